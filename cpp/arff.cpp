@@ -1,0 +1,3 @@
+#include "common.hpp"
+
+void bind_arff(nb::module_&) {}

@@ -1,0 +1,35 @@
+"""Replacing a file all at once, so that a crash or a full disk leaves the old one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from deciban.errors import DecibanError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a path to write to; it takes the place of `path` if the block ends well."""
+    if Path(path).exists() and not Path(path).is_file() and not Path(path).is_dir():
+        yield Path(path)  # A device or a pipe must be written to, never replaced.
+        return
+    final = Path(path).resolve()
+    draft = final.with_name(f".{final.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        draft.touch(exist_ok=False)
+        if final.is_file():
+            shutil.copymode(final, draft)
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(final)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DecibanError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()

@@ -1,0 +1,57 @@
+"""Between Arrow and NumPy through their buffers.
+
+PyArrow's own conversions import pandas wherever it is installed, which would double the time
+that a command takes to start.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.signedinteger[Any]]
+Flags = NDArray[np.bool_]
+
+
+def _bits(buffer: pa.Buffer, array: pa.Array) -> Flags:
+    first, skip = divmod(array.offset, 8)
+    packed = np.frombuffer(buffer, np.uint8)[first:]
+    return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
+
+
+def present(array: pa.Array) -> Flags | None:
+    """Which cells are not null, or None where all are."""
+    return _bits(array.buffers()[0], array) if array.null_count else None
+
+
+def values(array: pa.Array) -> NDArray[Any]:
+    """The cells of a boolean, numeric or temporal array, in place. Null cells hold anything."""
+    kind, buffer = array.type, array.buffers()[1]
+    if pa.types.is_boolean(kind):
+        return _bits(buffer, array) if len(array) else np.empty(0, bool)
+    code = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    dtype = np.dtype(f"{code}{kind.byte_width}")
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(buffer, dtype, len(array), array.offset * dtype.itemsize)
+
+
+def from_numpy(cells: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    """A boolean or numeric Arrow array, null where `valid` is false."""
+    data = np.packbits(cells, bitorder="little") if cells.dtype == bool else cells
+    mask = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [mask, pa.py_buffer(np.ascontiguousarray(data))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), buffers)
+
+
+def from_strings(strings: Sequence[str | None]) -> pa.Array:
+    """An Arrow string array, null for None."""
+    encoded = [b"" if text is None else text.encode(errors="replace") for text in strings]
+    offsets = np.zeros(len(encoded) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
+    valid = np.packbits(np.array([text is not None for text in strings], bool), bitorder="little")
+    buffers = [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)

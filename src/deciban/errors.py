@@ -1,0 +1,39 @@
+"""The one error and the one warning that users meet."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class DecibanError(ValueError):
+    """Something that the user can mend: bad input, a bad option or a damaged file."""
+
+
+class DecibanWarning(UserWarning):
+    """A guess that deciban made, or a doubt about the data."""
+
+
+def note(message: str) -> None:
+    """Tell the user something; the command line prints it to standard error."""
+    warnings.warn(message, DecibanWarning, stacklevel=3)
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's value as it stands in a message: short, on one line, with no control codes."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def listed(values: Iterable[object], limit: int = 8) -> str:
+    """The first few of some values, quoted."""
+    every = list(values)
+    more = f" and {len(every) - limit:,} more" if len(every) > limit else ""
+    return ", ".join(quoted(value) for value in every[:limit]) + more
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> DecibanError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    hint = f"Did you mean {quoted(nearest[0])}?" if nearest else f"Choose from {listed(names)}."
+    return DecibanError(f"There is no {what} {quoted(name)}. {hint}")

@@ -1,0 +1,42 @@
+"""What every source of rows offers, and what it may say about a column."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import pyarrow as pa
+
+Kind = Literal["number", "date", "raw"]
+
+# Keys of an Arrow field's metadata.
+DECLARED = b"deciban.declared"  # The values that a header declares, as a JSON list.
+COLUMN_WEIGHT = b"deciban.weight"  # An ARFF attribute's weight, as a decimal number.
+UNTYPED = b"deciban.untyped"  # The format has no types: "1" may be a number. CSV, spreadsheets.
+IGNORE_CASE = b"deciban.ignore_case"  # People typed it: case and outer spaces mean nothing.
+CONTENT = b"deciban.content"  # b"text" for documents; b"headers" for lines of "name: value".
+
+# The column in which a file's own row weights arrive. `names` does not list it.
+ROW_WEIGHT = "deciban.row_weight"
+
+
+class Source(ABC):
+    """Rows that arrive as Arrow batches."""
+
+    once: bool = False
+    """Whether `batches` can be called only once, as for a pipe or an iterator."""
+
+    fraction_read: float | None = None
+    """How far the running call of `batches` has come, where that is known."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The columns' names, in order. Asking uses up no rows."""
+
+    @abstractmethod
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        """Every row, in order, in batches of bounded size that share one schema.
+
+        A column named in `kinds` is not guessed at. "number" arrives as numbers or booleans and
+        "date" as timestamps or dates, or else the error names the cell. "raw" arrives as it is
+        stored: from a format without types, as strings that are null where empty.
+        """
