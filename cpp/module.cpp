@@ -1,7 +1,19 @@
 #include "common.hpp"
 
 void bind_arff(nb::module_&);
+void bind_cells(nb::module_&);
+void bind_numbers(nb::module_&);
+void bind_scores(nb::module_&);
+void bind_strings(nb::module_&);
+void bind_text(nb::module_&);
+void bind_tokens(nb::module_&);
 
 NB_MODULE(_core, module) {
   bind_arff(module);
+  bind_numbers(module);
+  bind_cells(module);
+  bind_scores(module);
+  bind_strings(module);
+  bind_text(module);
+  bind_tokens(module);
 }

@@ -1,0 +1,249 @@
+// Loops over coded cells. A term is up to three columns whose codes pick one cell of a table.
+#include <nanobind/stl/optional.h>
+
+#include <optional>
+
+#include "checks.hpp"
+#include "matrix.hpp"
+
+namespace {
+
+constexpr int64_t kRows = 256, kTerms = 32;
+
+// Finds cells a tile of rows at a time. The terms' cells lie one after another, and a row with a
+// code outside its column's size gets the cell after them all.
+class Cells {
+ public:
+  int64_t terms, total = 0;
+
+  Cells(const Matrix& codes, const In<int64_t>& sizes, const In<int64_t, 2>& members)
+      : terms(members.shape(0)),
+        codes_(codes),
+        sizes_(sizes.data()),
+        members_(members.data()),
+        order_(members.shape(1)),
+        step_(std::min(kRows, codes.rows)),
+        tile_(codes.columns * step_) {
+    require(int64_t(sizes.size()) == codes.columns && order_ <= 3, "sizes do not fit the columns");
+    require_indices(sizes, INT32_MAX);
+    for (int64_t t = 0; t < terms; ++t) {
+      starts_.push_back(total);
+      int64_t cells = 1;
+      for (int64_t k = 0; k < order_; ++k) {
+        const int64_t column = members_[t * order_ + k];
+        require(column >= -1 && column < codes.columns, "a term names no column");
+        if (column >= 0) cells *= sizes_[column];
+        require(total + cells < INT32_MAX, "too many cells");
+      }
+      total += cells;
+    }
+  }
+
+  int64_t rows() const { return codes_.rows; }
+  int64_t start(int64_t term) const { return term < terms ? starts_[term] : total; }
+
+  void load(int64_t row, int64_t height) {
+    codes_.by_column(row, height, 0, codes_.columns, tile_.data(), step_,
+                     [sizes = sizes_](int64_t j, auto code) {
+                       const bool inside = (code >= 0) & (double(code) < double(sizes[j]));
+                       return int32_t(inside ? code : decltype(code)(0)) - !inside;
+                     });
+  }
+
+  void find(int64_t term, int64_t height, uint32_t* __restrict cell) const {
+    const int32_t* code[3];
+    uint32_t size[3];
+    for (int64_t k = 0; k < 3; ++k) {
+      static constexpr int32_t kZeros[kRows] = {};
+      const int64_t column = k < order_ ? members_[term * order_ + k] : -1;
+      code[k] = column < 0 ? kZeros : &tile_[column * step_];
+      size[k] = column < 0 ? 1 : sizes_[column];
+    }
+    const uint32_t first = starts_[term], none = total;
+    for (int64_t i = 0; i < height; ++i) {
+      const uint32_t inner = (code[0][i] * size[1] + code[1][i]) * size[2] + code[2][i];
+      cell[i] = (code[0][i] | code[1][i] | code[2][i]) < 0 ? none : first + inner;
+    }
+  }
+
+ private:
+  const Matrix& codes_;
+  const int64_t *sizes_, *members_;
+  int64_t order_, step_;
+  std::vector<int32_t> tile_;
+  std::vector<int64_t> starts_;
+};
+
+VECTORISED void count(Cells& cells, const int32_t* labels, const double* weights, double* counts) {
+  uint32_t cell[4][kRows];
+  for (int64_t row = 0; row < cells.rows(); row += kRows) {
+    const int64_t height = std::min(kRows, cells.rows() - row);
+    cells.load(row, height);
+    // Four terms at a time, so that repeated additions to one count do not wait on each other.
+    for (int64_t first = 0; first < cells.terms; first += 4) {
+      const int64_t terms = std::min<int64_t>(4, cells.terms - first);
+      for (int64_t t = 0; t < terms; ++t) cells.find(first + t, height, cell[t]);
+      for (int64_t i = 0; i < height; ++i) {
+        double* of_class = counts + labels[row + i] * (cells.total + 1);
+        const double weight = weights[row + i];
+        for (int64_t t = 0; t < terms; ++t) of_class[cell[t][i]] += weight;
+      }
+    }
+  }
+}
+
+typedef double Two __attribute__((vector_size(16)));
+typedef double Four __attribute__((vector_size(32)));
+typedef double Eight __attribute__((vector_size(64)));
+
+template <class Vector>
+inline void add_lanes(Cells& cells, const double* table, int64_t width, double* scores,
+                      int64_t classes) {
+  constexpr int64_t kLanes = sizeof(Vector) / sizeof(double);
+  uint32_t cell[kTerms][kRows + 16];  // The padding keeps the terms off one cache set.
+  for (int64_t row = 0; row < cells.rows(); row += kRows) {
+    const int64_t height = std::min(kRows, cells.rows() - row);
+    cells.load(row, height);
+    for (int64_t first = 0; first < cells.terms; first += kTerms) {
+      const int64_t terms = std::min(kTerms, cells.terms - first);
+      for (int64_t t = 0; t < terms; ++t) cells.find(first + t, height, cell[t]);
+      for (int64_t i = 0; i < height; ++i) {
+        for (int64_t c = 0; c < classes; c += kLanes) {
+          Vector total = {};
+#pragma GCC unroll 4
+          for (int64_t t = 0; t < terms; ++t) {
+            Vector part;
+            std::memcpy(&part, table + cell[t][i] * width + c, sizeof part);
+            total += part;
+          }
+          for (int64_t k = 0; k < std::min<int64_t>(kLanes, classes - c); ++k)
+            scores[(row + i) * classes + c + k] += total[k];
+        }
+      }
+    }
+  }
+}
+
+VECTORISED void add(Cells& cells, const double* table, int64_t width, double* scores,
+                    int64_t classes) {
+  if (width % 8 == 0) return add_lanes<Eight>(cells, table, width, scores, classes);
+  if (width % 4 == 0) return add_lanes<Four>(cells, table, width, scores, classes);
+  add_lanes<Two>(cells, table, width, scores, classes);
+}
+
+// Each row of `residuals` ends with the sum of its squares. Per term, out[0] is how far residuals
+// of different rows agree within its cells, and out[1] the variance of that under chance.
+VECTORISED void agreement(Cells& cells, const float* residuals, int64_t width, float damping,
+                          float* sums, double* out) {
+  typedef float Vector __attribute__((vector_size(16), aligned(4)));
+  uint32_t cell[kRows];
+  for (int64_t row = 0; row < cells.rows(); row += kRows) {
+    const int64_t height = std::min(kRows, cells.rows() - row);
+    cells.load(row, height);
+    for (int64_t t = 0; t < cells.terms; ++t) {
+      cells.find(t, height, cell);
+      for (int64_t k = 0; k < width; k += 4)
+        for (int64_t i = 0; i < height; ++i)
+          *reinterpret_cast<Vector*>(sums + cell[i] * width + k) +=
+              *reinterpret_cast<const Vector*>(residuals + (row + i) * width + k);
+    }
+  }
+  for (int64_t t = 0; t < cells.terms; ++t) {
+    double excess = 0, variance = 0;
+    for (int64_t k = cells.start(t); k < cells.start(t + 1); ++k) {
+      const float *sum = sums + k * width, alone = sum[width - 1];
+      if (alone == 0) continue;
+      float together = 0;
+      for (int64_t c = 0; c < width - 1; ++c) together += sum[c] * sum[c];
+      excess += (together - alone) / (alone + damping);
+      variance += 2 * alone * alone / ((alone + damping) * (alone + damping));
+    }
+    out[t] = excess;
+    out[cells.terms + t] = variance;
+  }
+}
+
+// out[c, i] is counts[c, codes[i]] without the rows of i's unit. A row in cell a has added
+// weight * spread[a, b] to cell b; with no spread, it has added to its own cell alone.
+void held_out(const In<double, 2>& counts, const In<int32_t>& codes, const In<int32_t>& labels,
+              const In<double>& weights, const In<int64_t>& units,
+              const std::optional<In<double, 2>>& spread, const Out<float, 2>& out) {
+  const int64_t classes = counts.shape(0), cells = counts.shape(1), rows = codes.size();
+  require_indices(codes, cells);
+  require_labels(labels, weights, rows, classes);
+  require(int64_t(out.size()) == classes * rows, "the result does not fit");
+  require(!spread || int64_t(spread->size()) == cells * cells, "the spread does not fit");
+  const int32_t *code = codes.data(), *label = labels.data();
+  for (int64_t c = 0; c < classes; ++c) {
+    const double* from = counts.data() + c * cells;
+    float* to = out.data() + c * rows;
+    for (int64_t i = 0; i < rows; ++i) to[i] = from[code[i]];
+  }
+  const auto leave = [&](int64_t c, int64_t i, double own) {
+    const double left = counts.data()[c * cells + code[i]] - own;
+    out.data()[c * rows + i] = std::abs(left) > 1e-10 * std::abs(own) ? left : 0;
+  };
+  std::vector<double> own;
+  for (int64_t u = 0, n = require_runs(units, rows); u < n; ++u) {
+    const int64_t first = units(u), end = units(u + 1);
+    if (end - first == 1) {
+      const double share = spread ? spread->data()[code[first] * (cells + 1)] : 1;
+      leave(label[first], first, weights(first) * share);
+      continue;
+    }
+    own.resize(classes * cells);
+    for (int64_t i = first; i < end; ++i) {
+      double* of_class = &own[label[i] * cells];
+      if (!spread) of_class[code[i]] += weights(i);
+      for (int64_t b = 0; spread && b < cells; ++b)
+        of_class[b] += weights(i) * spread->data()[code[i] * cells + b];
+    }
+    for (int64_t c = 0; c < classes; ++c)
+      for (int64_t i = first; i < end; ++i) leave(c, i, own[c * cells + code[i]]);
+    for (int64_t i = first; i < end; ++i)
+      std::fill_n(&own[label[i] * cells + (spread ? 0 : code[i])], spread ? cells : 1, 0.0);
+  }
+}
+
+}  // namespace
+
+void bind_cells(nb::module_& module) {
+  using Sizes = In<int64_t>;
+  using Members = In<int64_t, 2>;
+  module.def(
+      "count_cells",
+      [](const Matrix& codes, const Sizes& sizes, const Members& members, const In<int32_t>& labels,
+         const In<double>& weights, const Out<double, 2>& counts) {
+        Cells cells(codes, sizes, members);
+        require(int64_t(counts.shape(1)) == cells.total + 1, "counts do not fit the cells");
+        require_labels(labels, weights, codes.rows, counts.shape(0));
+        count(cells, labels.data(), weights.data(), counts.data());
+      },
+      WithoutGil());
+  module.def(
+      "add_cells",
+      [](const Matrix& codes, const Sizes& sizes, const Members& members,
+         const In<double, 2>& table, const Out<double, 2>& scores) {
+        Cells cells(codes, sizes, members);
+        require(int64_t(table.shape(0)) == cells.total + 1 && table.shape(1) % 2 == 0 &&
+                    table.shape(1) >= scores.shape(1) && int64_t(scores.shape(0)) == codes.rows,
+                "the table does not fit the cells and classes");
+        add(cells, table.data(), table.shape(1), scores.data(), scores.shape(1));
+      },
+      WithoutGil());
+  module.def(
+      "agreement_in_cells",
+      [](const Matrix& codes, const Sizes& sizes, const Members& members,
+         const In<float, 2>& residuals, float damping, const Out<double, 2>& out) {
+        Cells cells(codes, sizes, members);
+        const int64_t width = residuals.shape(1);
+        require(int64_t(residuals.shape(0)) == codes.rows && width > 0 && width % 4 == 0 &&
+                    int64_t(out.size()) == 2 * cells.terms,
+                "residuals do not fit the rows");
+        std::vector<float> sums((cells.total + 1) * width);
+        agreement(cells, residuals.data(), width, damping, sums.data(), out.data());
+      },
+      WithoutGil());
+  module.def("held_out_cells", held_out, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg(), WithoutGil());
+}

@@ -1,0 +1,271 @@
+// Splitting text into words, and words into n-grams. Python normalises the distinct words after.
+#include <array>
+
+#include "strings.hpp"
+
+namespace {
+
+enum Kind : uint8_t { kSpace, kLetter, kMark, kSymbol, kUnspaced, kIdeograph, kFlag, kApostrophe };
+constexpr char32_t kJoiner = 0x200D, kCodePoints = 0x110000;
+constexpr int64_t kLongestWord = 96;  // Bytes. Anything longer is a blob; its start stands for it.
+
+const std::vector<Kind> kKinds = [] {
+  // Each entry is eight times the first code point of a range, plus its kind.
+  constexpr uint32_t kRanges[] = {
+#include "character_kinds.inc"
+  };
+  std::vector<Kind> kinds;
+  for (size_t i = 0; i < std::size(kRanges); ++i)
+    kinds.resize(i + 1 < std::size(kRanges) ? kRanges[i + 1] / 8 : kCodePoints,
+                 Kind(kRanges[i] % 8));
+  return kinds;
+}();
+
+struct Character {
+  char32_t code;
+  int size;
+  Kind kind;
+};
+
+// The text must end with NUL. A byte that is not valid UTF-8 reads as a space.
+inline Character decode(const char* text) {
+  const auto* at = reinterpret_cast<const uint8_t*>(text);
+  if (*at < 0x80) return {*at, 1, kKinds[*at]};
+  const int size = std::countl_one(*at);
+  if (size < 2 || size > 4) return {' ', 1, kSpace};
+  char32_t code = *at & (0x7F >> size);
+  for (int i = 1; i < size; ++i) {
+    if ((at[i] & 0xC0) != 0x80) return {' ', 1, kSpace};
+    code = code << 6 | (at[i] & 0x3F);
+  }
+  constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
+  if (code < kLeast[size] || code >= kCodePoints) return {' ', 1, kSpace};
+  return {code, size, kKinds[code]};
+}
+
+// How many of the next 16 bytes are lower-case ASCII letters or digits, up to the first other.
+inline int plain_letters(const char* at) {
+  typedef uint8_t Bytes __attribute__((vector_size(16)));
+  Bytes bytes;
+  std::memcpy(&bytes, at, 16);
+  const auto other = (bytes - 'a' > 25) & (bytes - '0' > 9);
+  const auto half = std::bit_cast<std::array<uint64_t, 2>>(other);
+  const int low = std::countr_zero(half[0]), high = std::countr_zero(half[1]);
+  return (low + (low == 64 ? high : 0)) / 8;
+}
+
+class Tokeniser {
+ public:
+  Vocabulary ascii, other;  // Words of `other` are numbered -1, -2, ... until `finish`.
+  Runs documents;
+  std::vector<int64_t> spans;
+
+  Tokeniser(bool tagged, bool with_spans) : tagged_(tagged), with_spans_(with_spans) {}
+
+  void read(std::string_view text) {
+    lower_.resize(text.size() + 32);
+    char* __restrict lower = lower_.data();
+    for (size_t i = 0; i < text.size(); ++i)
+      lower[i] = text[i] + (uint8_t(text[i] - 'A') < 26) * 32;
+    std::fill_n(lower + text.size(), 32, '\0');
+    const char *at = lower, *end = at + text.size();
+    while (tagged_ && at < end) {
+      const char *line_end = std::find(at, end, '\n'), *name_end = at;
+      while (name_end < line_end && *name_end > ' ' && *name_end < 127 && *name_end != ':')
+        ++name_end;
+      const bool named = *name_end == ':' && name_end - at < kLongestWord;
+      tag_ = std::string_view(at, named ? name_end + 1 - at : 0);
+      tag_hash_ = hash_word(tag_, end);
+      split(at + tag_.size(), line_end);
+      at = line_end + 1;
+    }
+    if (!tagged_) split(at, end);
+  }
+
+  void finish() {
+    for (int32_t& id : documents.items) id = id < 0 ? ascii.size - 1 - id : id;
+  }
+
+ private:
+  bool tagged_, with_spans_;
+  std::string lower_;
+  std::string_view tag_;
+  uint64_t tag_hash_ = 0;
+
+  void emit(const char* start, const char* end, bool is_ascii) {
+    if (with_spans_) spans.insert(spans.end(), {start - lower_.data(), end - lower_.data()});
+    if (end - start > kLongestWord)
+      for (end = start + kLongestWord; (*end & 0xC0) == 0x80;) --end;
+    const std::string_view word(start, end - start);
+    uint64_t hash = hash_word(word, lower_.data() + lower_.size());
+    if (tagged_) hash = mix(hash, tag_hash_);
+    const auto spell = [&](std::string& to) { to.append(tag_).append(word); };
+    documents.items.push_back(is_ascii ? ascii.add(hash, spell) : -1 - other.add(hash, spell));
+  }
+
+  static const char* after_marks(const char* at, bool joins) {
+    for (Character next; (next = decode(at)).kind == kMark;) {
+      at += next.size;
+      if (joins && next.code == kJoiner && decode(at).kind == kSymbol) at += decode(at).size;
+    }
+    return at;
+  }
+
+  const char* word(const char* start) {
+    bool is_ascii = true;
+    for (const char* at = start;;) {
+      at += plain_letters(at);
+      const Character next = decode(at);
+      if (next.kind != kLetter && next.kind != kMark &&
+          (next.kind != kApostrophe || decode(at + next.size).kind != kLetter)) {
+        emit(start, at, is_ascii);
+        return at + (next.code == ' ');
+      }
+      is_ascii &= next.size == 1;
+      at += next.size;
+    }
+  }
+
+  // Without spaces to go by, neighbouring characters pair up; an ideograph is also a word alone.
+  const char* unspaced(const char* at) {
+    const auto continues = [](Character c) { return c.kind == kUnspaced || c.kind == kIdeograph; };
+    const char* previous = nullptr;
+    for (Character next; continues(next = decode(at));) {
+      const char* end = after_marks(at + next.size, false);
+      if (previous) emit(previous, end, false);
+      if (next.kind == kIdeograph || (!previous && !continues(decode(end)))) emit(at, end, false);
+      previous = at;
+      at = end;
+    }
+    return at;
+  }
+
+  void split(const char* at, const char* end) {
+    while (at < end) {
+      const Character next = decode(at);
+      if (next.kind == kLetter) {
+        at = word(at);
+      } else if (next.kind == kUnspaced || next.kind == kIdeograph) {
+        at = unspaced(at);
+      } else if (next.kind == kSymbol || next.kind == kFlag) {
+        const char* stop = at + next.size;
+        if (next.kind == kFlag && decode(stop).kind == kFlag) stop += decode(stop).size;
+        stop = after_marks(stop, true);
+        emit(at, stop, stop - at == 1);
+        at = stop;
+      } else {
+        at += next.size;
+      }
+    }
+  }
+};
+
+nb::tuple tokenise(const Strings& strings, bool tagged, bool with_spans) {
+  Tokeniser tokeniser(tagged, with_spans);
+  Runs& documents = tokeniser.documents;
+  without_gil([&] {
+    size_t bytes = 0;
+    strings.each([&](int64_t, std::string_view text, const char*) { bytes += text.size(); });
+    documents.items.reserve(bytes / 4);
+    tokeniser.ascii.reserve(std::min<size_t>(bytes / 32, 1 << 15));
+    strings.each([&](int64_t row, std::string_view text, const char*) {
+      documents.starts.resize(row + 1, documents.items.size());
+      tokeniser.read(text);
+    });
+    documents.starts.resize(strings.size + 1, documents.items.size());
+    tokeniser.finish();
+  });
+  return nb::make_tuple(to_bytes(tokeniser.ascii.words), to_bytes(tokeniser.other.words),
+                        to_numpy(std::move(documents.starts)), to_numpy(std::move(documents.items)),
+                        to_numpy(std::move(tokeniser.spans)));
+}
+
+nb::tuple to_python(const Vocabulary& grams, Runs& runs) {
+  return nb::make_tuple(to_bytes(grams.words), to_numpy(std::move(runs.starts)),
+                        to_numpy(std::move(runs.items)));
+}
+
+// Per document, every `length` neighbouring words, joined by spaces.
+nb::tuple word_grams(const nb::bytes& bytes, const In<int64_t>& starts, const In<int32_t>& ids,
+                     int64_t length) {
+  Vocabulary grams;
+  Runs runs;
+  without_gil([&, text = view(bytes)] {
+    const WordList list(text);
+    require_indices(ids, list.size());
+    require(length > 0, "an n-gram needs a word");
+    grams.reserve(ids.size() / 2);
+    runs.items.reserve(ids.size());
+    std::vector<uint64_t> hashes;
+    for (int64_t row = 0, rows = require_runs(starts, ids.size()); row < rows; ++row) {
+      const int32_t* id = ids.data() + starts(row);
+      hashes.assign(std::max<int64_t>(0, starts(row + 1) - starts(row) - length + 1), 0);
+      for (size_t i = 0; i < hashes.size(); ++i) {
+        for (int64_t k = 0; k < length; ++k) hashes[i] = mix(hashes[i], list.hashes[id[i + k]]);
+        grams.prefetch(hashes[i]);
+      }
+      for (size_t i = 0; i < hashes.size(); ++i)
+        runs.items.push_back(grams.add(hashes[i], [&](std::string& to) {
+          for (int64_t k = 0; k < length; ++k)
+            to.append(k ? " " : "").append(list.words[id[i + k]]);
+        }));
+      runs.end_run();
+    }
+  });
+  return to_python(grams, runs);
+}
+
+// Per word, with a space before and after it, every run of `shortest` to `longest` characters.
+nb::tuple character_grams(const nb::bytes& bytes, size_t shortest, size_t longest) {
+  Vocabulary grams;
+  Runs runs;
+  without_gil([&, text = view(bytes)] {
+    std::string padded;
+    std::vector<size_t> cuts;
+    for (std::string_view word : WordList(text).words) {
+      padded.assign(1, ' ').append(word).append(1, ' ').append(32, '\0');
+      cuts.clear();
+      for (size_t i = 0; i <= word.size() + 2; ++i)
+        if ((padded[i] & 0xC0) != 0x80) cuts.push_back(i);
+      for (size_t length = shortest; length <= longest && length < cuts.size(); ++length) {
+        for (size_t i = 0; i + length < cuts.size(); ++i) {
+          const std::string_view gram(&padded[cuts[i]], cuts[i + length] - cuts[i]);
+          if (gram != " ")
+            runs.items.push_back(grams.add(hash_word(gram, padded.data() + padded.size()), gram));
+        }
+      }
+      runs.end_run();
+    }
+  });
+  return to_python(grams, runs);
+}
+
+// Each document without its repeats.
+nb::tuple once_each(const In<int64_t>& starts, const In<int32_t>& ids, int64_t distinct) {
+  Runs runs;
+  without_gil([&] {
+    require_indices(ids, distinct);
+    std::vector<int64_t> last_row(std::max<int64_t>(distinct, 0), -1);
+    runs.items.resize(ids.size());
+    int64_t kept = 0;
+    for (int64_t row = 0, rows = require_runs(starts, ids.size()); row < rows; ++row) {
+      for (const int32_t *id = ids.data() + starts(row), *end = ids.data() + starts(row + 1);
+           id < end; ++id) {
+        runs.items[kept] = *id;
+        kept += std::exchange(last_row[*id], row) != row;
+      }
+      runs.starts.push_back(kept);
+    }
+    runs.items.resize(kept);
+  });
+  return nb::make_tuple(to_numpy(std::move(runs.starts)), to_numpy(std::move(runs.items)));
+}
+
+}  // namespace
+
+void bind_text(nb::module_& module) {
+  module.def("tokenise", tokenise);
+  module.def("word_grams", word_grams);
+  module.def("character_grams", character_grams);
+  module.def("once_each", once_each);
+}

@@ -1,0 +1,298 @@
+// Sparse counts: per token, the classes that have it, in ascending order, and how often.
+#include <numeric>
+
+#include "vocabulary.hpp"
+
+namespace {
+
+// What is left of a count below this share of the amount taken from it is rounding.
+constexpr double kRounding = 1e-10;
+
+using Starts = In<int64_t>;
+using Ids = In<int32_t>;
+
+template <class Count>
+struct Pairs {
+  Runs classes;
+  std::vector<Count> counts;
+
+  void push(int32_t label, Count count) {
+    classes.items.push_back(label);
+    counts.push_back(count);
+  }
+  nb::tuple to_python() {
+    return nb::make_tuple(to_numpy(std::move(classes.starts)), to_numpy(std::move(classes.items)),
+                          to_numpy(std::move(counts)));
+  }
+};
+
+class TokenCounts {
+ public:
+  // Returns per word 1 where it gained its first count, -1 where it lost its last, else 0.
+  auto add(const nb::bytes& bytes, const Starts& starts, const Ids& classes,
+           const In<double>& counts) {
+    std::vector<int8_t> changes;
+    without_gil([&, text = view(bytes)] {
+      const WordList list(text);
+      require(
+          require_runs(starts, classes.size()) == list.size() && counts.size() == classes.size(),
+          "counts do not fit their words");
+      changes.resize(list.size());
+      vocabulary_.reserve(std::max<size_t>(vocabulary_.size, list.size()));
+      std::vector<int32_t> ids(list.size(), -1);
+      for (int64_t i = 0; i < list.size(); ++i) {
+        if (i + 8 < list.size()) vocabulary_.prefetch(list.hashes[i + 8]);
+        if (starts(i) < starts(i + 1)) ids[i] = vocabulary_.add(list.hashes[i], list.words[i]);
+      }
+      rows_.resize(vocabulary_.size);
+      for (int64_t i = 0; i < list.size(); ++i) {
+        prefetch(ids, i);
+        if (ids[i] < 0) continue;
+        Row& row = rows_[ids[i]];
+        const bool was_known = row.size > 0;
+        if (row.capacity == 0) move(row, starts(i + 1) - starts(i));
+        for (int64_t k = starts(i); k < starts(i + 1); ++k) add(row, classes(k), counts(k));
+        changes[i] = (row.size > 0) - was_known;
+      }
+    });
+    return to_numpy(std::move(changes));
+  }
+
+  // The counts of the given words; an unknown word has none.
+  nb::tuple gather(const nb::bytes& bytes) const {
+    Pairs<double> pairs;
+    without_gil([&, text = view(bytes)] {
+      const WordList list(text);
+      std::vector<int32_t> ids(list.size());
+      for (int64_t i = 0; i < list.size(); ++i) {
+        if (i + 8 < list.size()) vocabulary_.prefetch(list.hashes[i + 8]);
+        ids[i] = vocabulary_.find(list.hashes[i]);
+      }
+      for (int64_t i = 0; i < list.size(); ++i) {
+        prefetch(ids, i);
+        if (ids[i] >= 0) append(rows_[ids[i]], pairs);
+        pairs.classes.end_run();
+      }
+    });
+    return pairs.to_python();
+  }
+
+  // Every word that has a count, and its counts.
+  nb::tuple contents() const {
+    Pairs<double> pairs;
+    std::string words;
+    without_gil([&] {
+      const char* word = vocabulary_.words.c_str();
+      for (const Row& row : rows_) {
+        const size_t length = std::strlen(word) + 1;
+        if (row.size > 0) {
+          words.append(word, length);
+          append(row, pairs);
+          pairs.classes.end_run();
+        }
+        word += length;
+      }
+    });
+    return nb::make_tuple(to_bytes(words), pairs.to_python());
+  }
+
+ private:
+  struct __attribute__((packed, aligned(4))) Cell {
+    int32_t label;
+    double count;
+  };
+  struct Row {
+    int64_t start = 0;
+    int32_t size = 0, capacity = 0;
+  };
+  Vocabulary vocabulary_;
+  std::vector<Row> rows_;
+  std::vector<Cell> cells_;
+
+  void prefetch(const std::vector<int32_t>& ids, size_t i) const {
+    if (i + 16 < ids.size() && ids[i + 16] >= 0) __builtin_prefetch(&rows_[ids[i + 16]]);
+    if (i + 8 < ids.size() && ids[i + 8] >= 0)
+      __builtin_prefetch(cells_.data() + rows_[ids[i + 8]].start);
+  }
+
+  void append(const Row& row, Pairs<double>& pairs) const {
+    for (int64_t k = row.start; k < row.start + row.size; ++k)
+      pairs.push(cells_[k].label, cells_[k].count);
+  }
+
+  void move(Row& row, int64_t capacity) {
+    require(capacity < INT32_MAX, "too many classes");
+    const int64_t start = cells_.size();
+    cells_.resize(start + capacity);
+    std::copy_n(cells_.begin() + row.start, row.size, cells_.begin() + start);
+    row = {start, row.size, int32_t(capacity)};
+  }
+
+  void add(Row& row, int32_t label, double count) {
+    if (row.size == row.capacity && count > 0 && !holds(row, label))
+      move(row, 2 * int64_t(row.size));
+    Cell *cell = place(row, label), *end = cells_.data() + row.start + row.size;
+    if (cell != end && cell->label == label) {
+      cell->count = cell->count + count;
+      if (cell->count > -count * kRounding) return;
+      std::copy(cell + 1, end, cell);
+      --row.size;
+    } else if (count > 0) {
+      std::copy_backward(cell, end, end + 1);
+      *cell = {label, count};
+      ++row.size;
+    }
+  }
+
+  Cell* place(const Row& row, int32_t label) {
+    Cell* first = cells_.data() + row.start;
+    if (row.size == 0 || first[row.size - 1].label < label) return first + row.size;
+    return std::partition_point(first, first + row.size, [=](Cell c) { return c.label < label; });
+  }
+
+  bool holds(const Row& row, int32_t label) {
+    const Cell* cell = place(row, label);
+    return cell != cells_.data() + row.start + row.size && cell->label == label;
+  }
+};
+
+// Counts the tokens of documents by class.
+nb::tuple count_tokens(const Starts& starts, const Ids& ids, int64_t distinct, const Ids& labels,
+                       const In<double>& weights) {
+  Pairs<double> pairs;
+  without_gil([&] {
+    const int64_t rows = require_runs(starts, ids.size());
+    require(distinct >= 0, "a negative number of tokens");
+    require_indices(ids, distinct);
+    require_labels(labels, weights, rows, INT32_MAX);
+    std::vector<int64_t> order(rows);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](int64_t row) { return labels(row); });
+    struct Found {
+      int32_t id, label;
+      double count;
+    };
+    std::vector<Found> found;
+    std::vector<double> sums(distinct);
+    std::vector<int32_t> touched(distinct + 1);
+    std::vector<int64_t>& cuts = pairs.classes.starts;
+    cuts.assign(distinct + 2, 0);
+    for (int64_t i = 0, size = 0; i < rows; ++i) {
+      const int64_t row = order[i];
+      const double weight = weights(row);
+      for (int64_t k = starts(row), end = weight > 0 ? starts(row + 1) : 0; k < end; ++k) {
+        const int32_t id = touched[size] = ids.data()[k];
+        size += sums[id] == 0;
+        sums[id] += weight;
+      }
+      if (i + 1 < rows && labels(order[i + 1]) == labels(row)) continue;
+      for (; size > 0; --size) {
+        const int32_t id = touched[size - 1];
+        found.push_back({id, labels(row), std::exchange(sums[id], 0)});
+        ++cuts[id + 2];
+      }
+    }
+    std::partial_sum(cuts.begin(), cuts.end(), cuts.begin());
+    pairs.classes.items.resize(found.size());
+    pairs.counts.resize(found.size());
+    for (const Found& pair : found) {
+      const int64_t at = cuts[pair.id + 1]++;
+      pairs.classes.items[at] = pair.label;
+      pairs.counts[at] = pair.count;
+    }
+    cuts.pop_back();
+  });
+  return pairs.to_python();
+}
+
+template <class Value>
+VECTORISED void add_values(const int64_t* starts, int64_t rows, const int32_t* ids,
+                           const int64_t* cuts, const int32_t* labels, const Value* values,
+                           double* scores, int64_t classes, double* known) {
+  for (int64_t row = 0; row < rows; ++row) {
+    double* __restrict score = scores + row * classes;
+    int64_t found = 0;
+    for (int64_t k = starts[row]; k < starts[row + 1]; ++k) {
+      const int64_t first = cuts[ids[k]], size = cuts[ids[k] + 1] - first;
+      found += size > 0;
+      if (size == classes) {
+        for (int64_t c = 0; c < classes; ++c) score[c] += values[first + c];
+      } else {
+        for (int64_t at = first; at < first + size; ++at) score[labels[at]] += values[at];
+      }
+    }
+    known[row] = found;
+  }
+}
+
+// Adds each token's values to its document's scores, and tells how many tokens had any.
+template <class Value>
+void add_tokens(const Starts& starts, const Ids& ids, const Starts& cuts, const Ids& classes,
+                const In<Value>& values, const Out<double, 2>& scores, const Out<double>& known) {
+  const size_t rows = require_runs(starts, ids.size());
+  require_indices(ids, require_runs(cuts, classes.size()));
+  require_indices(classes, scores.shape(1));
+  require(values.size() == classes.size() && scores.shape(0) == rows && known.size() == rows,
+          "scores do not fit the documents");
+  add_values(starts.data(), rows, ids.data(), cuts.data(), classes.data(), values.data(),
+             scores.data(), scores.shape(1), known.data());
+}
+
+// For every token of every document in turn, its counts without the documents of the same unit.
+nb::tuple held_out_tokens(const Starts& starts, const Ids& ids, const Ids& labels,
+                          const In<double>& weights, const Starts& units, const Starts& cuts,
+                          const Ids& classes, const In<double>& counts) {
+  Pairs<float> pairs;
+  without_gil([&] {
+    const int64_t rows = require_runs(starts, ids.size());
+    require_indices(ids, require_runs(cuts, classes.size()));
+    require_labels(labels, weights, rows, INT32_MAX);
+    require(counts.size() == classes.size(), "counts do not fit their classes");
+    const int32_t *id = ids.data(), *label = classes.data();
+    const int64_t* cut = cuts.data();
+    int64_t most = 0, size = 0;
+    for (size_t k = 0; k < ids.size(); ++k) most += cut[id[k] + 1] - cut[id[k]];
+    pairs.classes.items.resize(most);
+    pairs.counts.resize(most);
+    pairs.classes.starts.reserve(ids.size() + 1);
+    std::vector<double> own(counts.size());
+    for (int64_t u = 0, n = require_runs(units, rows); u < n; ++u) {
+      for (int64_t row = units(u); row < units(u + 1); ++row)
+        for (int64_t k = starts(row); k < starts(row + 1); ++k)
+          for (int64_t at = cut[id[k]]; at < cut[id[k] + 1]; ++at)
+            own[at] += label[at] == labels(row) ? weights(row) : 0;
+      const int64_t first = starts(units(u)), end = starts(units(u + 1));
+      for (int64_t k = first; k < end; ++k) {
+        for (int64_t at = cut[id[k]]; at < cut[id[k] + 1]; ++at) {
+          const double left = counts.data()[at] - own[at];
+          pairs.classes.items[size] = label[at];
+          pairs.counts[size] = left;
+          size += left > own[at] * kRounding;
+        }
+        pairs.classes.starts.push_back(size);
+      }
+      for (int64_t k = first; k < end; ++k)
+        std::fill(own.begin() + cut[id[k]], own.begin() + cut[id[k] + 1], 0.0);
+    }
+    pairs.classes.items.resize(size);
+    pairs.counts.resize(size);
+  });
+  return pairs.to_python();
+}
+
+}  // namespace
+
+void bind_tokens(nb::module_& module) {
+  module.attr("ROUNDING") = kRounding;
+  nb::class_<TokenCounts>(module, "TokenCounts")
+      .def(nb::init<>())
+      .def("add",
+           [](TokenCounts& self, const nb::bytes& words, const Starts& starts, const Ids& classes,
+              const In<double>& counts) { return self.add(words, starts, classes, counts); })
+      .def("gather", &TokenCounts::gather)
+      .def("contents", &TokenCounts::contents);
+  module.def("count_tokens", count_tokens);
+  module.def("add_tokens", add_tokens<double>, WithoutGil());
+  module.def("add_tokens", add_tokens<float>, WithoutGil());
+  module.def("held_out_tokens", held_out_tokens);
+}

@@ -1,0 +1,1 @@
+"""Cells as the kernels take them: numbers, category keys and tokens."""

@@ -1,0 +1,96 @@
+"""Reading one Arrow array as numbers, distinct values or text."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from deciban import _core, buffers
+from deciban.buffers import Integers
+from deciban.columns.column import spelling
+from deciban.columns.words import Documents, packed, unpacked
+from deciban.errors import DecibanError, quoted
+
+_KERNEL_TYPES = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u1", "?")}
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SECONDS_PER_DAY = 86_400.0
+
+
+def is_string(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def numbers(array: pa.Array) -> NDArray[Any]:
+    """The cells as numbers, NaN where missing. Dates and times are seconds."""
+    kind = array.type
+    if array.null_count == len(array):
+        return np.full(len(array), np.nan)
+    if pa.types.is_dictionary(kind):
+        return numbers(array.dictionary_decode())
+    if pa.types.is_decimal(kind):
+        return numbers(array.cast(pa.float64()))
+    cells = buffers.values(array)
+    if pa.types.is_date32(kind):
+        cells = cells * _SECONDS_PER_DAY
+    elif pa.types.is_temporal(kind):
+        cells = cells / _PER_SECOND[getattr(kind, "unit", "ms")]
+    elif cells.dtype not in _KERNEL_TYPES:
+        cells = cells.astype(np.float64)
+    present = buffers.present(array)
+    return cells if present is None else np.where(present, cells.astype(np.float64), np.nan)
+
+
+def strings(array: pa.Array) -> _core.Strings:
+    """The cells as text for the kernels."""
+    if not is_string(array.type):
+        codes, values = distinct(array)
+        spelled = [*map(spelling, values), None]
+        array = buffers.from_strings([spelled[code] for code in codes.tolist()])
+    width = {pa.string(): 4, pa.large_string(): 8, pa.string_view(): 16}[array.type]
+    index, *data = (np.frombuffer(part or b"", np.uint8) for part in array.buffers()[1:])
+    first = array.offset * width
+    return _core.Strings(len(array), index[first:], width, data, buffers.present(array))
+
+
+def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
+    """The distinct values, and each cell's number among them: -1 where it is null."""
+    kind = array.type
+    if array.null_count == len(array):
+        return np.full(len(array), -1, np.int32), []
+    if is_string(kind):
+        codes, words = _core.distinct(strings(array))
+        return codes, unpacked(words)
+    if pa.types.is_nested(kind):
+        raise DecibanError(f"A column of type {quoted(kind)} cannot be read as single values.")
+    if pa.types.is_dictionary(kind) and len(array.dictionary) > len(array):
+        return distinct(array.dictionary_decode())
+    if pa.types.is_dictionary(kind):
+        inner, values = distinct(array.dictionary)
+        return np.append(inner, np.int32(-1))[_indices(array)], values
+    encoded = array.dictionary_encode()
+    if pa.types.is_float32(kind):  # As float32, 0.1 spells "0.1"; widened, it would not.
+        return _indices(encoded), list(buffers.values(encoded.dictionary))
+    return _indices(encoded), encoded.dictionary.to_pylist()
+
+
+def _indices(array: pa.Array) -> Integers:
+    codes = buffers.values(array.indices).astype(np.int32, copy=False)
+    present = buffers.present(array.indices)
+    return codes if present is None else np.where(present, codes, np.int32(-1))
+
+
+def token_lists(array: pa.Array) -> Documents:
+    """Lists of ready-made tokens, which are taken as they are."""
+    array = array.cast(pa.large_list(array.type.value_type))
+    sizes = np.diff(buffers.values(array.offsets))
+    present = buffers.present(array)
+    starts = np.concatenate([[0], np.cumsum(sizes if present is None else sizes * present)])
+    codes, values = distinct(array.flatten())
+    documents = Documents(packed(map(spelling, values)), starts, codes)
+    return documents.keep(np.arange(len(values) + 1) < len(values))

@@ -1,0 +1,188 @@
+"""Numbers as a normal distribution per class."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban import _core
+from deciban.buffers import Floats
+from deciban.columns.column import Column
+from deciban.columns.rows import Rows
+from deciban.families import describing
+from deciban.families.base import Array, Labels, Reasons, Terms
+from deciban.families.tallies import CannotForget, Change, Part, Tally, reduced
+
+LARGEST = 1e140
+"""Squares of larger numbers, summed over many rows, overflow."""
+
+_TINY = 1e-300
+_EPSILON = 8 * np.finfo(np.float64).eps
+_UNFAMILIAR_DEVIATIONS = 6
+
+
+def count_moments(cells: _core.Matrix, columns: int, labels: Labels) -> tuple[Part, int]:
+    """Each class's weight, mean and summed squared deviation, and the kernel's flags."""
+    sums = np.empty((4, labels.classes, columns))
+    flaws = _core.count_moments(cells, labels.codes, labels.weights, sums)
+    present, origin, distance, squares = sums[0], sums[1], sums[2], sums[3]
+    if len(labels.codes) == 1:  # The row is its class's origin.
+        return {"present": present, "mean": origin, "squares": squares}, flaws
+    with np.errstate(over="ignore", invalid="ignore"):
+        shift = distance / np.maximum(present, _TINY)
+        squares = np.maximum(squares - shift * distance, 0)
+    return {"present": present, "mean": origin + shift, "squares": squares}, flaws
+
+
+def pooled(present: Array, mean: Array, squares: Array) -> tuple[Array, Array]:
+    """Each column's mean and variance over all classes. Equal means leave no rounding."""
+    origin = mean[present.argmax(0), np.arange(mean.shape[1])]
+    total = np.maximum(np.add.reduce(present), _TINY)
+    distance = mean - origin
+    moved = present * distance
+    shift = np.add.reduce(moved) / total
+    return origin + shift, np.add.reduce(squares + moved * distance) / total - shift * shift
+
+
+class Moments(Tally):
+    """Means and squared deviations, which combine without cancellation (Chan et al. 1979)."""
+
+    def __init__(self, columns: int) -> None:
+        super().__init__(present=columns, mean=columns, squares=columns)
+
+    def add(self, part: Part) -> None:
+        present, mean, squares = self.tables.values()
+        distance = part["mean"] - mean
+        step = distance * (part["present"] / np.maximum(present + part["present"], _TINY))
+        squares += part["squares"] + step * present * distance
+        mean += step
+        present += part["present"]
+
+    def removal(self, part: Part) -> Change:
+        before, old_mean, old_squares = self.tables.values()
+        present = reduced(before, part["present"])
+        ratio = np.where(present > 0, part["present"] / np.maximum(present, _TINY), 0)
+        distance = old_mean - part["mean"]
+        mean = np.where(present > 0, old_mean + distance * ratio, 0)
+        squares = old_squares - part["squares"] - distance**2 * ratio * before
+        # How far rounding alone may have moved each result.
+        mean_noise = _EPSILON * (abs(old_mean) + np.sqrt(old_squares / np.maximum(before, _TINY)))
+        mean_noise *= np.where(ratio > 0, 1 + ratio, 0)
+        noise = _EPSILON * old_squares * (1 + ratio) * (ratio > 0)
+        noise += mean_noise * (abs(distance) * part["present"] + np.sqrt(old_squares * before))
+        if ((squares < -1e3 * noise) & (present > 0)).any():
+            raise CannotForget("they would take a variance below zero, so they were never learned")
+        squares = np.where((squares > noise) & (present > 0), squares, 0)
+        centre, variance = pooled(present, mean, squares)
+        mean_noise = mean_noise.max(0)
+        is_constant = (variance <= mean_noise**2) & (mean_noise > 0)
+        # A constant column has no variance to lose, if its value stands clear of the noise.
+        scale = np.where(is_constant, centre**2 * 1e-4, variance)
+        is_zero = is_constant & (abs(centre) <= mean_noise)
+        if ((noise > 1e-6 * np.maximum(squares, 1e-3 * present * scale)) & ~is_zero).any():
+            raise CannotForget("they would leave a variance as rounding noise; train anew instead")
+        mean = np.where(is_constant, np.where(is_zero, 0, centre), mean)
+        return lambda: self.tables.update(present=present, mean=mean, squares=squares)
+
+
+class Parabolas(NamedTuple):
+    """Evidence is peak − ((x − centre) · scale)²."""
+
+    peak: Floats
+    centre: Floats
+    scale: Floats
+
+
+def parabolas(mean: Array, variance: Array, weights: Any) -> Parabolas:
+    """The weighted log density, but for a constant."""
+    return Parabolas(np.log(variance) * (-0.5 * weights), mean, np.sqrt(0.5 * weights / variance))
+
+
+@dataclass(frozen=True)
+class Gaussian(Terms[Moments, Parabolas]):
+    """A class's variance gains `floor` times the column's pooled variance."""
+
+    floor: float = 1e-9
+    pooling: float = 0.0
+    """How many rows' worth of the average class's variance each class starts with."""
+
+    def tally(self) -> Moments:
+        return Moments(len(self.columns))
+
+    def count(self, rows: Rows, labels: Labels) -> Part:
+        part, _ = count_moments(rows.numbers(self.columns), len(self.columns), labels)
+        if not (abs(part["mean"]).max() < LARGEST and part["squares"].max() < 1e10 * LARGEST**2):
+            remedy = "That is too large for the gaussian family; rescale the column, or bin it."
+            raise rows.refusal(self.columns, lambda x: np.isfinite(x) & (abs(x) >= LARGEST), remedy)
+        return part
+
+    def normals(self, present: Array, mean: Array, squares: Array) -> tuple[Array, Array, Array]:
+        """Each class's mean and variance, and which columns vary at all."""
+        centre, spread = pooled(present, mean, squares)
+        varies = spread > 1e-280
+        if self.pooling:
+            within = np.add.reduce(squares) / np.maximum(np.add.reduce(present), _TINY)
+            squares = squares + self.pooling * within
+        variance = squares / np.maximum(present + self.pooling, _TINY) + self.floor * spread
+        if not present.all():
+            mean = np.where(present > 0, mean, centre)
+            variance = np.where(present > 0, variance, spread * (1 + self.floor))
+        return mean, np.where(varies, variance, 1.0), varies
+
+    def prepare(self, tally: Moments, sizes: Floats) -> Parabolas:
+        mean, variance, varies = self.normals(**tally.tables)
+        return parabolas(mean, variance, self._weights * varies)
+
+    def score(self, prepared: Parabolas, rows: Rows, scores: Floats) -> None:
+        _core.add_parabolas(rows.numbers(self.columns), *prepared, scores)
+
+    def explain(self, prepared: Parabolas, rows: Rows) -> Iterator[Reasons]:
+        for at, name in enumerate(self.columns):
+            evidence = _evidence(prepared, at, rows.number(name))
+            yield Reasons(name, *describing.shown_numbers(rows, name), evidence)
+
+    def unfamiliar(self, prepared: Parabolas, rows: Rows) -> Iterator[tuple[str, float]]:
+        for at, name in enumerate(self.columns):
+            values = rows.number(name)
+            drop = prepared.peak[:, at] - _evidence(prepared, at, values[np.isfinite(values)])
+            if len(drop):
+                yield name, (drop.min(1) > self.weights[at] * _UNFAMILIAR_DEVIATIONS**2 / 2).mean()
+
+    def describe(
+        self, tally: Moments, sizes: Floats, columns: Mapping[str, Column]
+    ) -> Iterator[dict[str, Any]]:
+        mean, variance, varies = self.normals(**tally.tables)
+        deviation = np.sqrt(variance) * varies
+        unweighted = parabolas(mean, variance, 1.0 * varies)
+        centre, spread = pooled(**tally.tables)
+        for at, (name, weight) in enumerate(zip(self.columns, self.weights, strict=True)):
+            grid = centre[at] + np.sqrt(max(spread[at], 0)) * np.linspace(
+                -3, 3, 61 if varies[at] else 1
+            )
+            evidence = _evidence(unweighted, at, grid).T
+            density = np.exp(evidence - evidence.max(1, keepdims=True))
+            joint = density * (sizes / density.sum(1))[:, None]
+            values = [describing.shown_number(x, columns[name], 4) for x in grid[::5]]
+            yield describing.described(
+                [name],
+                self.family,
+                {"floor": self.floor} | ({"pooling": self.pooling} if self.pooling else {}),
+                weight,
+                describing.information(joint),
+                mean=mean[:, at].tolist(),
+                deviation=deviation[:, at].tolist(),
+                curve=describing.table_rows(values, evidence[:, ::5], weight),
+            )
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.array(self.weights)
+
+
+def _evidence(prepared: Parabolas, at: int, values: Array) -> Floats:
+    evidence = np.zeros((len(values), len(prepared.peak)))
+    peak, centre, scale = (table[:, at : at + 1].copy() for table in prepared)
+    _core.add_parabolas(_core.Matrix([values]), peak, centre, scale, evidence)
+    return evidence

@@ -1,0 +1,34 @@
+"""Logarithms of counts that may be zero.
+
+With `alpha=0`, sums such as "every absent token, less the present ones" would meet ∞ − ∞. So a
+formula takes its logarithm as an argument and runs twice: once skipping the zero factors, and
+once counting them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from deciban.buffers import Floats
+
+Log = Callable[[Any], Any]
+
+
+def _log_of_positive(values: Any) -> Any:
+    return np.log(np.where(values > 0, values, 1.0))
+
+
+def _order_of_zero(values: Any) -> Any:
+    return np.where(values > 0, 0.0, -1.0)
+
+
+def logs_for(alpha: Any) -> list[Log]:
+    """The logarithm, followed by the count of zeros where there can be any."""
+    is_smooth = alpha > 0 if isinstance(alpha, float) else np.all(alpha > 0)
+    return [np.log] if is_smooth else [_log_of_positive, _order_of_zero]
+
+
+def rule_out(scores: Floats, order: Floats) -> None:
+    """Make impossible each class that has a zero factor, or that lacks another's infinite one."""
+    scores[order < order.max(1, keepdims=True).clip(0) - 1e-9] = -np.inf

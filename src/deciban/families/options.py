@@ -1,0 +1,93 @@
+"""Families with options, as users name them."""
+
+from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from deciban.columns.words import stemmer
+from deciban.errors import DecibanError, unknown
+from deciban.families.likelihoods import LIKELIHOODS
+
+_METHODS = ("mdl", "quantile", "width")
+_MOST_BINS = 1024
+_LONGEST_GRAM = 8
+
+
+def _require_whole(name: str, value: object, least: int, most: float = float("inf")) -> None:
+    if not isinstance(value, int) or not least <= value <= most:
+        limit = f"from {least} to {most}" if isinstance(most, int) else f"of at least {least}"
+        raise DecibanError(f"{name} must be a whole number {limit}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Binned:
+    """A number cut into bins.
+
+    Args:
+        method: "mdl" cuts where the classes change (Fayyad and Irani), "quantile" into bins of
+            equal weight, and "width" into bins of equal width.
+        bins: How many bins "quantile" and "width" make.
+    """
+
+    method: Literal["mdl", "quantile", "width"] = "mdl"
+    _: KW_ONLY
+    bins: int = 10
+
+    def __post_init__(self) -> None:
+        if self.method not in _METHODS:
+            raise unknown("binning method", self.method, _METHODS)
+        _require_whole("bins", self.bins, 2, _MOST_BINS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text:
+    """How to read a text column. What is left at None is chosen by the model.
+
+    Args:
+        family: "multinomial", "bernoulli" or "complement".
+        word_ngrams: Count runs of 1 up to this many words; 0 counts none.
+        character_ngrams: The shortest and longest run of characters within a word, or False.
+        presence: Count a token once a document, not once an occurrence.
+        stop_words: Words to drop.
+        stem: The language of a Snowball stemmer, such as "russian".
+        min_count: Keep only the tokens counted at least this often.
+        max_vocabulary: Keep only this many tokens of each view, the commonest.
+    """
+
+    family: Literal["multinomial", "bernoulli", "complement"] | None = None
+    word_ngrams: int | None = None
+    character_ngrams: tuple[int, int] | Literal[False] | None = None
+    presence: bool | None = None
+    stop_words: Collection[str] = ()
+    stem: str | None = None
+    min_count: int | None = None
+    max_vocabulary: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.family is not None and self.family not in LIKELIHOODS:
+            raise unknown("family for text", self.family, LIKELIHOODS)
+        if self.word_ngrams is not None:
+            _require_whole("word_ngrams", self.word_ngrams, 0, _LONGEST_GRAM)
+        if self.character_ngrams:
+            if (
+                not isinstance(self.character_ngrams, tuple | list)
+                or len(self.character_ngrams) != 2
+            ):
+                raise DecibanError("character_ngrams needs two lengths, such as (2, 4).")
+            shortest, longest = self.character_ngrams
+            _require_whole("The shortest character n-gram", shortest, 1, _LONGEST_GRAM)
+            _require_whole("The longest character n-gram", longest, shortest, _LONGEST_GRAM)
+        elif self.word_ngrams == 0:
+            raise DecibanError("With word_ngrams=0, give character_ngrams, such as (2, 4).")
+        if isinstance(self.stop_words, str):
+            raise DecibanError("stop_words needs a list of words, not one string.")
+        if self.family == "bernoulli" and self.presence is False:
+            raise DecibanError("The bernoulli family counts presence; leave presence unset.")
+        for name in ("min_count", "max_vocabulary"):
+            if getattr(self, name) is not None:
+                _require_whole(name, getattr(self, name), 1)
+        if self.stem is not None:
+            stemmer(self.stem)
+
+
+Family = str | Binned | Text

@@ -1,0 +1,136 @@
+"""Counts that add and subtract."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban import _core
+from deciban.buffers import Floats, Integers
+from deciban.columns.words import run_of_each, unpacked
+
+Part = dict[str, Any]
+"""Counts in transit or on disk: classes × cells tables, and the sparse arrays of `Pairs`."""
+
+Change = Callable[[], None]
+
+
+class CannotForget(Exception):
+    """Raised with the reason why some counts cannot be taken away."""
+
+
+class Pairs(NamedTuple):
+    """Token t has `counts[k]` in class `classes[k]`, for k from `cuts[t]` to `cuts[t + 1]`."""
+
+    cuts: Integers
+    classes: Integers
+    counts: Any
+
+    def totals(self) -> Floats:
+        """Each token's count over all classes."""
+        return np.bincount(run_of_each(self.cuts), self.counts, len(self.cuts) - 1)  # type: ignore[return-value]
+
+    def dense(self, classes: int) -> Floats:
+        table = np.zeros((classes, len(self.cuts) - 1))
+        table[self.classes, run_of_each(self.cuts)] = self.counts
+        return table
+
+    @classmethod
+    def of(cls, table: Floats) -> "Pairs":
+        tokens, classes = table.T.nonzero()
+        cuts = tokens.searchsorted(np.arange(table.shape[1] + 1))
+        return cls(cuts, classes.astype(np.int32), table[classes, tokens])
+
+    def part(self, words: bytes) -> Part:
+        return {"words": words, "cuts": self.cuts, "classes": self.classes, "counts": self.counts}
+
+
+def pairs_of(part: Part) -> Pairs:
+    return Pairs(part["cuts"], part["classes"], part["counts"])
+
+
+def placed(part: Part, places: Integers, classes: int) -> Part:
+    """A part with class c moved to `places[c]`, or dropped where that is -1."""
+    moved = dict(part)
+    for name, table in part.items():
+        if name == "classes":
+            moved[name] = places[table].astype(np.int32)
+        elif getattr(table, "ndim", 0) == 2:
+            moved[name] = np.zeros((classes, table.shape[1]))
+            moved[name][places[places >= 0]] = table[places >= 0]
+    return moved
+
+
+def reduced(counts: Floats, taken: Floats) -> Floats:
+    """The difference, with what is only rounding made zero."""
+    left, rounding = counts - taken, taken * _core.ROUNDING
+    if (left < -rounding).any():
+        raise CannotForget("they would take a count below zero, so the model never learned them")
+    return np.where(left > rounding, left, 0.0)
+
+
+class Tally:
+    """Named tables of sums, each classes × some width."""
+
+    def __init__(self, **widths: int) -> None:
+        self.tables = {name: np.zeros((0, width)) for name, width in widths.items()}
+
+    def grow(self, classes: int) -> None:
+        for name, table in self.tables.items():
+            self.tables[name] = np.pad(table, ((0, classes - len(table)), (0, 0)))
+
+    def add(self, part: Part) -> None:
+        for name, table in self.tables.items():
+            table += part[name]
+
+    def removal(self, part: Part) -> Change:
+        """Check that a part can be taken away, and return the change that does so."""
+        left = {name: reduced(table, part[name]) for name, table in self.tables.items()}
+        return lambda: self.tables.update(left)
+
+    def part(self) -> Part:
+        return {name: table.copy() for name, table in self.tables.items()}
+
+
+class WordTally(Tally):
+    """Sparse counts by word, whose size follows the (word, class) pairs seen."""
+
+    def __init__(self, **widths: int) -> None:
+        super().__init__(**widths)
+        self.store = _core.TokenCounts()
+        self.distinct = 0
+
+    def gather(self, words: bytes) -> Pairs:
+        return Pairs(*self.store.gather(words))
+
+    def contents(self) -> tuple[list[str], Pairs]:
+        words, pairs = self.store.contents()
+        return unpacked(words), Pairs(*pairs)
+
+    def add(self, part: Part) -> None:
+        super().add(part)
+        self._change(part["words"], pairs_of(part))
+
+    def removal(self, part: Part) -> Change:
+        taken, held = pairs_of(part), self.gather(part["words"])
+        width = int(max(taken.classes.max(initial=0), held.classes.max(initial=0))) + 1
+        wanted, had = (run_of_each(pairs.cuts) * width + pairs.classes for pairs in (taken, held))
+        at = had.searchsorted(wanted)
+        matches = np.append(had, -1)[at] == wanted
+        reduced(np.append(held.counts, 0)[at] * matches, taken.counts)
+        change_tables = super().removal(part)
+
+        def change() -> None:
+            change_tables()
+            self._change(part["words"], taken._replace(counts=-taken.counts))
+
+        return change
+
+    def part(self) -> Part:
+        words, pairs = self.store.contents()
+        return super().part() | Pairs(*pairs).part(words)
+
+    def _change(self, words: bytes, pairs: Pairs) -> Integers:
+        changes = self.store.add(words, *pairs)
+        self.distinct += int(changes.sum())
+        return changes
