@@ -2,3 +2,8 @@
 
 COLUMNS = 100_000
 CLASSES = 20_000
+ROW_BYTES = 64 << 20  # A line or row of a text file, a document, and so any cell in one.
+MESSAGE_BYTES = 100 << 20
+MIME_DEPTH = 50
+UNPACKED_BYTES = 1 << 30  # Of a workbook. Gzip streams are read a block at a time.
+SHEET_CELLS = 50_000_000

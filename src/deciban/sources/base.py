@@ -8,6 +8,8 @@ import pyarrow as pa
 
 Kind = Literal["number", "date", "raw"]
 
+BATCH_ROWS = 1 << 17  # The most rows that a batch from a file holds.
+
 # Keys of an Arrow field's metadata.
 DECLARED = b"deciban.declared"  # The values that a header declares, as a JSON list.
 COLUMN_WEIGHT = b"deciban.weight"  # An ARFF attribute's weight, as a decimal number.
@@ -40,3 +42,6 @@ class Source(ABC):
         "date" as timestamps or dates, or else the error names the cell. "raw" arrives as it is
         stored: from a format without types, as strings that are null where empty.
         """
+
+    def retain(self) -> None:  # noqa: B027
+        """Keep what is read from pipes, so that `once` turns false. `replayable` calls this."""

@@ -1,0 +1,37 @@
+"""Files and frames as Arrow batches. Nothing here knows of models.
+
+Names load on first use, so that `deciban.sources.mail` can be imported without Arrow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from deciban.sources.base import Source as Source
+    from deciban.sources.columns import conform as conform
+    from deciban.sources.dates import parse_date as parse_date
+    from deciban.sources.numbers import parse_number as parse_number
+    from deciban.sources.opening import as_source as as_source
+    from deciban.sources.opening import labelled as labelled
+    from deciban.sources.opening import read as read
+    from deciban.sources.opening import scan as scan
+    from deciban.sources.spool import replayable as replayable
+
+_HOMES = {
+    "Source": "base",
+    "as_source": "opening",
+    "conform": "columns",
+    "labelled": "opening",
+    "parse_date": "dates",
+    "parse_number": "numbers",
+    "read": "opening",
+    "replayable": "spool",
+    "scan": "opening",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
