@@ -2,8 +2,10 @@
 
 void bind_arff(nb::module_&);
 void bind_cells(nb::module_&);
+void bind_delimited(nb::module_&);
 void bind_numbers(nb::module_&);
 void bind_scores(nb::module_&);
+void bind_sparse(nb::module_&);
 void bind_strings(nb::module_&);
 void bind_text(nb::module_&);
 void bind_tokens(nb::module_&);
@@ -13,7 +15,9 @@ NB_MODULE(_core, module) {
   bind_numbers(module);
   bind_cells(module);
   bind_scores(module);
+  bind_sparse(module);
   bind_strings(module);
+  bind_delimited(module);
   bind_text(module);
   bind_tokens(module);
 }

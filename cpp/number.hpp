@@ -7,17 +7,20 @@
 #include <string>
 #include <string_view>
 
-// False unless all of `text` is a number.
-inline bool read_number(std::string_view text, double& value) {
-  // Most cells are short whole numbers, which need no rounding.
+// Most cells are short whole numbers, which need no rounding.
+inline bool read_whole(std::string_view text, double& value) {
   uint64_t whole = 0;
   size_t digits = 0;
   for (; digits < text.size() && digits < 15 && unsigned(text[digits] - '0') < 10; ++digits)
     whole = whole * 10 + unsigned(text[digits] - '0');
-  if (digits == text.size()) {
-    value = double(whole);
-    return digits > 0;
-  }
+  value = double(whole);
+  return digits > 0 && digits == text.size();
+}
+
+// False unless all of `text` is a number.
+inline bool read_number(std::string_view text, double& value) {
+  if (read_whole(text, value)) return true;
+  if (text.empty()) return false;
   if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
 #ifdef __cpp_lib_to_chars
   auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);

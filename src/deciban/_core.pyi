@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -10,6 +11,9 @@ _Pairs: TypeAlias = tuple[_Any, _Any, _Any]
 
 NEGATIVE: int
 INFINITE: int
+MISSING: int
+BEYOND: int
+REPEATED: int
 ROUNDING: float
 
 class Matrix:
@@ -26,15 +30,20 @@ def add_parabolas(
     cells: Matrix, peak: _Floats, centre: _Floats, scale: _Floats, scores: _Floats, /
 ) -> int: ...
 def add_lines(
-    cells: Matrix, intercept: _Floats, slope: _Floats, scores: _Floats, threshold: float | None, /
+    cells: Matrix,
+    intercept: _Floats | None,
+    slope: _Floats,
+    scores: _Floats,
+    threshold: float | None,
+    /,
 ) -> int: ...
 def find_bins(cells: Matrix, edges: _Floats, starts: _Any, codes: _Any, /) -> None: ...
 def count_cells(
     codes: Matrix, sizes: _Any, members: _Any, labels: _Any, weights: _Floats, counts: _Floats, /
-) -> None: ...
+) -> int: ...
 def add_cells(
     codes: Matrix, sizes: _Any, members: _Any, table: _Floats, scores: _Floats, /
-) -> None: ...
+) -> int: ...
 def agreement_in_cells(
     codes: Matrix, sizes: _Any, members: _Any, residuals: _Any, damping: float, out: _Floats, /
 ) -> None: ...
@@ -49,6 +58,30 @@ def held_out_cells(
     /,
 ) -> None: ...
 def normalise(scores: _Floats, fallback: _Floats, logarithms: bool, /) -> None: ...
+
+class Reading(Enum):
+    VALUE = 0
+    ABOVE = 1
+    SQUARE = 2
+    GAP = 3
+
+class Sparse:
+    def __init__(self, starts: _Any, indices: _Any, values: _Any, columns: int, /) -> None: ...
+
+def count_sparse(
+    cells: Sparse,
+    labels: _Any,
+    weights: _Floats,
+    first: int,
+    end: int,
+    out: _Floats,
+    reading: Reading,
+    threshold: float,
+    /,
+) -> int: ...
+def add_sparse(
+    cells: Sparse, table: _Floats, scores: _Floats, reading: Reading, threshold: float, /
+) -> int: ...
 
 class Evidence:
     def __init__(
@@ -102,3 +135,10 @@ def held_out_tokens(
     counts: _Floats,
     /,
 ) -> _Pairs: ...
+def whole_rows(data: _Any, mark: int, spaced: bool, most: int, /) -> tuple[int, int, int, int]: ...
+def plain_numbers(cells: Strings, mark: int, out: _Floats, /) -> int: ...
+def arff_tokens(line: bytes, /) -> list[tuple[bytes, bool]] | None: ...
+
+class ArffParser:
+    def __init__(self, letters: str, declared: Sequence[Sequence[str]], /) -> None: ...
+    def parse(self, data: _Any, /) -> tuple[Any, Any, Any, tuple[str, int, bytes] | None]: ...

@@ -36,13 +36,23 @@ class Block(NamedTuple):
     last: bool
 
 
+def block_bytes(width: int) -> int:
+    """Each column of each block has a fixed cost, so a wide table needs larger blocks."""
+    return min(max(BLOCK_BYTES, width << 12), 8 * BLOCK_BYTES)
+
+
 def blocks(
-    stream: Stream, name: str, line: int = 1, dialect: Dialect = LINES, rows: int = BATCH_ROWS
+    stream: Stream,
+    name: str,
+    line: int = 1,
+    dialect: Dialect = LINES,
+    step: int = 0,
+    rows: int = BATCH_ROWS,
 ) -> Iterator[Block]:
     """Cut the rest of a stream, which starts on `line`. The cuts depend on its content alone."""
     rest, ended = memoryview(b""), False
     while not ended:
-        rest, ended = _refill(stream, rest)
+        rest, ended = _refill(stream, rest, step or BLOCK_BYTES)
         # The last block has some rows in it, since totals and footnotes are looked for there.
         held = 0 if ended else BLOCK_BYTES // 256
         while len(rest) > held:
@@ -59,8 +69,8 @@ def blocks(
         raise _open_quote(name, line)
 
 
-def _refill(stream: Stream, rest: memoryview) -> tuple[memoryview, bool]:
-    wanted = max(BLOCK_BYTES, len(rest) // 2)
+def _refill(stream: Stream, rest: memoryview, step: int) -> tuple[memoryview, bool]:
+    wanted = max(step, len(rest) // 2)
     buffer = np.empty(len(rest) + wanted + 1, np.uint8).data
     buffer[: len(rest)] = rest
     size = len(rest) + stream.readinto(buffer[len(rest) : -1])
@@ -77,11 +87,11 @@ def _cut(
     """The bytes and lines of the whole rows that `data` starts with, and their dialect."""
     mark = ord(dialect.delimiter) if dialect.quoted else 0
     cells = np.frombuffer(data, np.uint8)
-    size, rows, lines, stray, runaway = _core.whole_rows(cells, mark, dialect.spaced, most)
+    size, rows, lines, runaway = _core.whole_rows(cells, mark, dialect.spaced, most)
     if dialect.quoted and dialect.delimiter == "\t":
         # Many tab-separated files know no quoting: in them a quote is a character like any other.
         unclosed = rows < most and size < len(data) and (ended or not size)
-        if stray >= 0 or ((unclosed or rows < lines) and _same_tabs(data)):
+        if runaway >= 0 or ((unclosed or rows < lines) and _same_tabs(data)):
             return _cut(data, dialect._replace(quoted=False), most, ended, name, line)
     if runaway >= 0:
         raise _open_quote(name, line + runaway)

@@ -11,10 +11,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from deciban import _core, buffers, limits
+from deciban.columns.arrays import is_string as is_string
+from deciban.columns.arrays import strings
 from deciban.errors import DecibanError, quoted
 from deciban.sources import dates, numbers
 from deciban.sources.base import ROW_WEIGHT, Kind
 from deciban.sources.numbers import AmbiguousError, Decimal, UnreadableError
+
+Rows = NDArray[Any]
 
 TIMESTAMP = pa.timestamp("us")
 _MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
@@ -34,12 +38,10 @@ class CellError(Exception):
         return DecibanError(f"{place}, column {quoted(column)}: {cell}.{advice}")
 
 
-def is_string(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
 def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
 
 
 def is_date(kind: pa.DataType) -> bool:
@@ -63,7 +65,7 @@ def string_parts(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
     return edges, np.frombuffer(data or b"", np.uint8)
 
 
-def cells_at(array: pa.Array, rows: NDArray[Any]) -> list[str]:
+def cells_at(array: pa.Array, rows: Rows) -> list[str]:
     """Some cells of a string or large string array."""
     offsets, data = string_parts(array)
     view = data.data
@@ -81,10 +83,10 @@ def filled_rows(array: pa.Array, among: buffers.Flags | None = None) -> NDArray[
 def plain_numbers(array: pa.Array, decimal: Decimal) -> tuple[buffers.Floats, int]:
     """The cells that are bare numbers, NaN for the others, and how many those are."""
     values = np.empty(len(array))
-    return values, _core.plain_numbers(*string_parts(array), _MARKS[decimal], values)
+    return values, _core.plain_numbers(strings(array), _MARKS[decimal], values)
 
 
-def _each_distinct(array: pa.Array, rows: NDArray[Any], read: Callable[[str], Any]) -> list[Any]:
+def _each_distinct(array: pa.Array, rows: Rows, read: Callable[[str], Any]) -> list[Any]:
     cells = cells_at(array, rows)
     known = dict.fromkeys(cells)
     for text in known:
@@ -104,9 +106,7 @@ def with_nulls(values: buffers.Floats) -> pa.Array:
 def to_numbers(array: pa.Array, decimal: Decimal = "point first") -> pa.Array:
     values, others = plain_numbers(array, decimal)
     if not others:
-        return buffers.from_numpy(values)
-    if array.null_count:
-        values[~np.asarray(buffers.present(array))] = np.nan
+        return buffers.from_numpy(values, buffers.present(array))
     rows = filled_rows(array, np.isnan(values))
     values[rows] = _each_distinct(array, rows, partial(numbers.number, decimal=decimal))
     return with_nulls(values)
@@ -147,7 +147,7 @@ def decoded(array: pa.Array) -> pa.Array:
     return array.cast(pa.large_string()) if array.type == pa.string_view() else array
 
 
-def _as_kind(array: pa.Array, kind: Kind) -> pa.Array:
+def as_kind(array: pa.Array, kind: Kind) -> pa.Array:
     array = decoded(array)
     if is_string(array.type):
         return to_numbers(array) if kind == "number" else _to_dates_in_any_order(array)
@@ -179,7 +179,7 @@ def conform(
         kind = kinds.get(field.name, "raw")
         if not _fits(field.type, kind):
             try:
-                changed[index] = _as_kind(batch.column(index), kind)
+                changed[index] = as_kind(batch.column(index), kind)
             except CellError as error:
                 raise error.at(place(error.row), field.name) from None
             fields[index] = pa.field(field.name, changed[index].type)

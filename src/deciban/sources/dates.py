@@ -81,6 +81,10 @@ def readings(text: str) -> dict[str, int]:
     return found
 
 
+def is_iso(text: str) -> bool:
+    return bool(re.match(r"\d{4}-\d\d-\d\d", text)) and bool(readings(text))
+
+
 def by_pattern(text: str, pattern: str) -> int | None:
     """A cell's microseconds under a strptime pattern, if it fits."""
     if "%z" in pattern:

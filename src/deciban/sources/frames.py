@@ -97,7 +97,9 @@ class _Pieces(Typed):
         schema = pa.schema(_widened(field, kinds.get(field.name)) for field in self.schema)
         for table in _tables(self._pieces):
             if new := set(table.column_names).difference(schema.names):
-                raise DecibanError(f"A later table has columns that the first lacks: {listed(new)}.")
+                raise DecibanError(
+                    f"A later table has columns that the first lacks: {listed(new)}."
+                )
             yield from (aligned(batch, schema, "A later table") for batch in table.to_batches())
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from deciban.errors import DecibanError, quoted
@@ -9,6 +10,7 @@ from deciban.errors import DecibanError, quoted
 # The decimal mark. Where none is known, a cell is read if it allows one reading only; "point
 # first" also reads 1.234 with a point, which a file with semicolons gives no reason to assume.
 Decimal = Literal[".", ",", "point first", "either"]
+Readings = Callable[[str], Mapping[str, float]]  # A cell's value in each style that fits it.
 
 _MARKERS = {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none"}
 _MARKERS |= {"<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
@@ -56,7 +58,9 @@ def readings(text: str) -> dict[str, float]:
         if parts := pattern.fullmatch(digits):
             whole, group, fraction = parts.groups("")
             power = int(exponent[1:] or 0) - 2 * bool(percent)
-            found[mark] = float(f"{sign or inner_sign}{whole.replace(group, '')}.{fraction}e{power}")
+            found[mark] = float(
+                f"{sign or inner_sign}{whole.replace(group, '')}.{fraction}e{power}"
+            )
     return found
 
 

@@ -26,7 +26,11 @@ _TABLES = {
     "parquet": "parquet.Parquet",
     "xlsx": "workbook.sheet",
 }
-_READERS = _TABLES | {"txt": "documents.Lines", "mbox": "documents.Mbox", "eml": "documents.message"}
+_READERS = _TABLES | {
+    "txt": "documents.Lines",
+    "mbox": "documents.Mbox",
+    "eml": "documents.Message",
+}
 _EXTENSIONS = {name: name for name in _READERS} | {"tab": "tsv", "pq": "parquet", "xlsm": "xlsx"}
 _EXTENSIONS |= {"ndjson": "jsonl", "json": "jsonl", "mbx": "mbox"}
 _SIGNS = {
@@ -70,7 +74,11 @@ def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
     for name, sign in _SIGNS.items():
         if re.match(sign, start):
             return name
-    return "eml" if re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start) else otherwise
+    return (
+        "eml"
+        if re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start)
+        else otherwise
+    )
 
 
 class _Empty(Source):
@@ -96,7 +104,11 @@ def _file(path: str, options: FileOptions, otherwise: str = "csv") -> Named:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("_SUCCESS", "_temporary", "__MACOSX", "Thumbs.db") or name.endswith("_metadata")
+    return (
+        name.startswith(".")
+        or name in ("_SUCCESS", "_temporary", "__MACOSX", "Thumbs.db")
+        or name.endswith("_metadata")
+    )
 
 
 def _is_maildir(folder: Path) -> bool:
@@ -143,7 +155,9 @@ def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[
     for name in objects.names_in(keys, root):
         values = [row.get(name) for row in keys]
         whole = all(v is None or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) for v in values)
-        columns[name] = objects.from_list(v and int(v) for v in values) if whole else objects.strings(values)
+        columns[name] = (
+            objects.from_list(v and int(v) for v in values) if whole else objects.strings(values)
+        )
     found = []
     for number, (place, source) in enumerate(_file(file, options) for file in files):
         if columns and not isinstance(source, _Empty):

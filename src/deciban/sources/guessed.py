@@ -1,0 +1,133 @@
+"""Files whose cells are strings until their columns' kinds are known."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar, cast
+
+import pyarrow as pa
+
+from deciban.errors import quoted
+from deciban.sources import columns
+from deciban.sources.base import IGNORE_CASE, UNTYPED, Kind
+from deciban.sources.blocks import in_parallel
+from deciban.sources.guessing import Clues
+from deciban.sources.numbers import Decimal
+from deciban.sources.options import FileOptions
+from deciban.sources.streams import FileSource, Input, NoRowsError
+
+Piece = TypeVar("Piece")
+Kinds = Mapping[str, Kind]
+
+
+class Cells(NamedTuple):
+    arrays: dict[str, pa.Array]
+    place: Callable[[int], str]  # Where in the file a row stands.
+
+
+class Guessed(FileSource, Generic[Piece]):
+    """Looks at as much of the file as it takes to settle every column, then reads it all."""
+
+    usual_decimal: Decimal = "point first"
+
+    def __init__(self, file: Input, options: FileOptions, *, typed: bool = False) -> None:
+        super().__init__(file, options)
+        flags = [] if typed else [UNTYPED] if options.keep_case else [UNTYPED, IGNORE_CASE]
+        self._metadata = dict.fromkeys(flags, b"1") or None
+        self._clues: dict[tuple[str, Kind | None], Clues] = {}
+        self._styles: dict[str, str | None] = {}
+
+    @abstractmethod
+    def pieces(self, *, last: bool) -> Iterator[Piece]:
+        """The file in parts that threads can work on. `last` is as for `Input.text`."""
+
+    @abstractmethod
+    def cells(self, piece: Piece, kinds: Kinds) -> Cells:
+        """A piece's cells, for columns that are to become `kinds`, as far as that is known."""
+
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
+        given = kinds or {}
+        clues = self._survey(given)
+        settled = {name: found.kind or "raw" for name, found in clues.items()}
+        styles = {name: self._style(found) for name, found in clues.items()}
+        empty = True
+        for batch in in_parallel(
+            partial(self._batch, given, settled, styles), self.pieces(last=True)
+        ):
+            self.fraction_read = self.file.fraction_read()
+            if batch.num_rows:
+                empty = False
+                yield batch
+        if empty:
+            raise NoRowsError(f"{self.file.name} has no rows.")
+
+    def _survey(self, given: Kinds) -> dict[str, Clues]:
+        keys = [(name, given.get(name)) for name in self.names()]
+        new = {key: Clues(key[1]) for key in keys if key not in self._clues}
+        pending = {name: clues for (name, kind), clues in new.items() if kind != "raw"}
+        known = self._clues | new
+        for piece in self.pieces(last=False) if pending else ():
+            arrays = self.cells(piece, given).arrays
+            for name, clues in pending.items():
+                if columns.is_string(arrays[name].type):
+                    clues.gather(arrays[name], self.options.date_format)
+                else:
+                    clues.kind = clues.kind or "raw"
+            told = {kind: self._shared_style(kind, known) for kind in ("number", "date")}
+            pending = {
+                name: clues
+                for name, clues in pending.items()
+                if clues.kind is None or (clues.doubtful and not (clues.style or told[clues.kind]))
+            }
+            if not pending:
+                break
+        self._clues = known
+        self._styles = {kind: self._shared_style(kind, known) for kind in ("number", "date")}
+        for (name, _), clues in new.items():
+            if clues.mixed is not None:
+                self.note(
+                    f"column {quoted(name)} is read as words, "
+                    f"because it has cells such as {quoted(clues.mixed)}."
+                )
+        return {key[0]: known[key] for key in keys}
+
+    def _option(self, kind: str | None) -> str | None:
+        return self.options.decimal if kind == "number" else self.options.date_format
+
+    def _shared_style(
+        self, kind: str, known: Mapping[tuple[str, Kind | None], Clues]
+    ) -> str | None:
+        """The style for a column that shows none: the option's, or that of all the others."""
+        shown = {clues.style for clues in known.values() if clues.kind == kind and clues.style}
+        return self._option(kind) or (shown.pop() if len(shown) == 1 else None)
+
+    def _style(self, clues: Clues) -> str | None:
+        return self._option(clues.kind) or clues.style or self._styles.get(clues.kind or "")
+
+    def _batch(
+        self, given: Kinds, kinds: Kinds, styles: Mapping[str, str | None], piece: Piece
+    ) -> pa.RecordBatch:
+        found, place = self.cells(piece, kinds)
+        arrays = []
+        for name, array in found.items():
+            try:
+                arrays.append(self._converted(array, kinds[name], styles[name]))
+            except columns.CellError as error:
+                remedy = "Mend or empty the cell"
+                if name not in given:
+                    remedy += f", or use --family {quoted(name + '=categorical', 80)}"
+                raise error.at(place(error.row), name, remedy) from None
+        fields = [
+            pa.field(name, array.type, metadata=self._metadata)
+            for name, array in zip(found, arrays, strict=True)
+        ]
+        return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+    def _converted(self, array: pa.Array, kind: Kind, style: str | None) -> pa.Array:
+        if kind == "raw":
+            return array
+        if not columns.is_string(array.type):
+            return columns.as_kind(array, kind)
+        if kind == "date":
+            return columns.to_dates(array, style)
+        return columns.to_numbers(array, cast(Decimal, style or self.usual_decimal))

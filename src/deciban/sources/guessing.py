@@ -1,0 +1,104 @@
+"""What a column of typed cells holds: numbers, dates or words, and how they are written."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from deciban.sources import columns, dates, numbers
+from deciban.sources.base import Kind
+
+_SAMPLE = 2000  # The most cells of a batch that Python looks at.
+_EXACT_DIGITS = 15
+_STRAY_SHARE = 0.1
+_VALUES_PER_STRAY = 5
+
+
+@dataclass
+class Clues:
+    """What the cells of a column have shown so far."""
+
+    kind: Kind | None = None
+    style: str | None = None  # The decimal mark, or the order of day and month.
+    doubtful: bool = False  # Whether some cell reads differently in another style.
+    mixed: str | None = None  # A word that keeps a column of mostly numbers or dates from being so.
+
+    def gather(self, array: pa.Array, date_format: str | None) -> None:
+        if self.kind is None:
+            self._guess(array, date_format)
+        if self.kind in ("number", "date") and self.style is None:
+            self._find_style(array)
+
+    def _guess(self, array: pa.Array, date_format: str | None) -> None:
+        values, others = columns.plain_numbers(array, ".")
+        bare = ~np.isnan(values)
+        if date_format and _fits_pattern(array, date_format):
+            self.kind = "date"
+        elif bare.any() and _has_codes(array, bare):
+            self.kind = "raw"
+        elif bare.any() and not others:
+            self.kind = "number"
+        else:
+            rows = columns.filled_rows(array)
+            cells = Counter(columns.cells_at(array, _spread(rows)))
+            if all(map(numbers.is_missing, cells)):  # The few that say more must not be missed.
+                cells = Counter(columns.cells_at(array, rows))
+            self._weigh({text: n for text, n in cells.items() if not numbers.is_missing(text)})
+
+    def _weigh(self, cells: dict[str, int]) -> None:
+        """A few strays do not make numbers into words: they are refused when they are read."""
+        if not cells:
+            return
+        total = sum(cells.values())
+        for kind, readings in _READINGS.items():
+            strays = [text for text in cells if not readings(text)]
+            count = sum(cells[text] for text in strays)
+            distinct = len(cells) - len(strays)
+            varied = distinct >= _VALUES_PER_STRAY * len(strays)
+            rare = count <= _STRAY_SHARE * total or (count == 1 and distinct > 1)
+            if distinct and (rare or varied):
+                self.kind, self.mixed = kind, None
+                return
+            if 2 * count <= total:
+                self.mixed = strays[0]
+        self.kind = "raw"
+
+    def _find_style(self, array: pa.Array) -> None:
+        among = np.isnan(columns.plain_numbers(array, "either")[0])
+        rows = columns.filled_rows(array, among)
+        readings = _READINGS[self.kind or "number"]
+        # One telling cell is enough, and it is usually among the first.
+        for part in (rows[:20], rows[20:]):
+            for text in dict.fromkeys(columns.cells_at(array, part)):
+                found = readings(text)
+                if len(found) == 1:
+                    self.style = next(iter(found))
+                    return
+                self.doubtful |= len(set(found.values())) > 1
+            if not self.doubtful and self.kind == "date" and len(part) and dates.is_iso(text):
+                return
+
+
+_READINGS: dict[Kind, numbers.Readings] = {"number": numbers.readings, "date": dates.readings}
+
+
+def _spread(rows: columns.Rows) -> columns.Rows:
+    return rows[:: len(rows) // _SAMPLE + 1]
+
+
+def _fits_pattern(array: pa.Array, pattern: str) -> bool:
+    cells = set(columns.cells_at(array, _spread(columns.filled_rows(array))))
+    fits = [dates.by_pattern(text, pattern) for text in cells if not numbers.is_missing(text)]
+    return bool(fits) and fits.count(None) <= _STRAY_SHARE * len(fits)
+
+
+def _has_codes(array: pa.Array, bare: columns.Rows) -> bool:
+    """Whether some cell is digits that a number would not keep: "01", or too many of them."""
+    offsets, data = columns.string_parts(array)
+    rows, lengths = np.flatnonzero(bare), np.diff(offsets)[bare]
+    starts = offsets[rows]
+    second = data[starts + (lengths > 1)]
+    padded = (data[starts] == ord("0")) & (lengths > 1) & (second - ord("0") < 10)
+    suspects = rows[padded | (lengths > _EXACT_DIGITS)]
+    return any(map(str.isdigit, columns.cells_at(array, _spread(suspects))))
