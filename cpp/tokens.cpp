@@ -96,6 +96,20 @@ class TokenCounts {
     return nb::make_tuple(to_bytes(words), pairs.to_python());
   }
 
+  // Gives class c the number places[c]; -1 drops its counts.
+  void rearrange(const Ids& places) {
+    for (Row& row : rows_) {
+      Cell *first = cells_.data() + row.start, *end = first + row.size;
+      for (Cell* cell = first; cell < end; ++cell) {
+        require(size_t(cell->label) < places.size(), "a class has no place");
+        cell->label = places(cell->label);
+      }
+      end = std::remove_if(first, end, [](Cell cell) { return cell.label < 0; });
+      std::sort(first, end, [](Cell a, Cell b) { return a.label < b.label; });
+      row.size = end - first;
+    }
+  }
+
  private:
   struct __attribute__((packed, aligned(4))) Cell {
     int32_t label;
@@ -289,6 +303,7 @@ void bind_tokens(nb::module_& module) {
       .def("add",
            [](TokenCounts& self, const nb::bytes& words, const Starts& starts, const Ids& classes,
               const In<double>& counts) { return self.add(words, starts, classes, counts); })
+      .def("rearrange", &TokenCounts::rearrange, WithoutGil())
       .def("gather", &TokenCounts::gather)
       .def("contents", &TokenCounts::contents);
   module.def("count_tokens", count_tokens);

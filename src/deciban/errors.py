@@ -1,6 +1,6 @@
 """The one error and the one warning that users meet."""
 
-import difflib
+import inspect
 import warnings
 from collections.abc import Iterable
 
@@ -15,7 +15,10 @@ class DecibanWarning(UserWarning):
 
 def note(message: str) -> None:
     """Tell the user something; the command line prints it to standard error."""
-    warnings.warn(message, DecibanWarning, stacklevel=3)
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("deciban."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, DecibanWarning, stacklevel=level)
 
 
 def quoted(value: object, limit: int = 60) -> str:
@@ -33,7 +36,9 @@ def listed(values: Iterable[object], limit: int = 8) -> str:
 
 def unknown(what: str, name: object, known: Iterable[str]) -> DecibanError:
     """The error for a name that is not among `known`, with the nearest one that is."""
+    from difflib import get_close_matches
+
     names = list(known)
-    nearest = difflib.get_close_matches(str(name), names, n=1)
+    nearest = get_close_matches(str(name), names, n=1)
     hint = f"Did you mean {quoted(nearest[0])}?" if nearest else f"Choose from {listed(names)}."
     return DecibanError(f"There is no {what} {quoted(name)}. {hint}")

@@ -15,6 +15,8 @@ from deciban.errors import DecibanError, quoted
 _KERNEL_TYPES = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u1", "?")}
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SECONDS_PER_DAY = 86_400.0
+_TOKEN_BYTES = 8
+_is_large_list = pa.types.is_large_list
 
 
 def is_string(kind: pa.DataType) -> bool:
@@ -94,3 +96,29 @@ def token_lists(array: pa.Array) -> Documents:
     codes, values = distinct(array.flatten())
     documents = Documents(packed(map(spelling, values)), starts, codes)
     return documents.keep(np.arange(len(values) + 1) < len(values))
+
+
+def text_sizes(array: pa.Array) -> Integers:
+    """About how many bytes of text each cell holds."""
+    kind = array.type
+    if not len(array) or not (is_string(kind) or pa.types.is_list(kind) or _is_large_list(kind)):
+        return np.full(len(array), _TOKEN_BYTES)
+    if kind == pa.string_view():
+        views = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)
+        return views[::4].clip(0)
+    width = np.dtype(np.int64 if kind == pa.large_string() or _is_large_list(kind) else np.int32)
+    offsets = np.frombuffer(
+        array.buffers()[1], width, len(array) + 1, array.offset * width.itemsize
+    )
+    return np.diff(offsets) * (1 if is_string(kind) else _TOKEN_BYTES)
+
+
+def taken(array: pa.Array, rows: Integers) -> pa.Array:
+    """Some cells, in an array that keeps no hold on the others."""
+    if pa.types.is_dictionary(array.type):
+        return taken(array.dictionary, _indices(array)[rows])
+    if array.type == pa.string_view():
+        array = array.cast(pa.large_string())
+    elif is_list(array.type) and array.type.value_type == pa.string_view():
+        array = array.cast(pa.large_list(pa.large_string()))
+    return array.take(buffers.from_numpy(rows, rows >= 0))

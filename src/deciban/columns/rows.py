@@ -45,6 +45,10 @@ class Rows(ABC):
     def category(self, name: str) -> Categories: ...
 
     @abstractmethod
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        """Each row's code, -1 where it is null, and the values as they were given."""
+
+    @abstractmethod
     def present(self, name: str) -> Flags: ...
 
     @abstractmethod
@@ -140,6 +144,9 @@ class OneRow(Rows):
 
     def present(self, name: str) -> Flags:
         return np.array([not is_missing(self.cells.get(name))])
+
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        return (_FIRST_CODE, [self.cells[name]]) if name in self.cells else (_NO_CODE, [])
 
     def _keys(self, names: Sequence[str]) -> list[list[str]]:
         cells, columns = self.cells, self.columns

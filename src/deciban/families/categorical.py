@@ -39,6 +39,10 @@ class CategoryTally(WordTally):
     def gather(self, words: bytes) -> Pairs:
         return super().gather(self.stored(words))
 
+    def uncounted(self, column: int, keys: list[str]) -> list[str]:
+        cuts = self.gather(packed(f"{column}:{key}" for key in keys)).cuts
+        return [keys[at] for at in np.flatnonzero(cuts[1:] == cuts[:-1])]
+
     def add(self, part: Part) -> None:
         if _BUCKET.encode() in part["words"]:
             keys = (word.partition(":") for word in unpacked(part["words"]))

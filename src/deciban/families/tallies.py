@@ -79,6 +79,10 @@ class Tally:
         for name, table in self.tables.items():
             self.tables[name] = np.pad(table, ((0, classes - len(table)), (0, 0)))
 
+    def rearrange(self, places: Integers, classes: int) -> None:
+        """Move class c to `places[c]`; -1 drops a class that has no counts."""
+        self.tables = placed(self.tables, places, classes)
+
     def add(self, part: Part) -> None:
         for name, table in self.tables.items():
             table += part[name]
@@ -106,6 +110,10 @@ class WordTally(Tally):
     def contents(self) -> tuple[list[str], Pairs]:
         words, pairs = self.store.contents()
         return unpacked(words), Pairs(*pairs)
+
+    def rearrange(self, places: Integers, classes: int) -> None:
+        super().rearrange(places, classes)
+        self.store.rearrange(places.astype(np.int32))
 
     def add(self, part: Part) -> None:
         super().add(part)

@@ -1,0 +1,52 @@
+"""Running jobs over a source in this process."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from deciban import sources
+from deciban.engines.base import Head, Job, Result, first_rows
+from deciban.sources.base import Kind, Source
+
+
+class Local:
+    """The first job goes on from where `head` stopped, so that a pipe is read only once."""
+
+    def __init__(self, source: Source, threads: int | None) -> None:
+        self.source, self.threads = source, threads
+        self._begun: tuple[list[pa.RecordBatch], Iterator[pa.RecordBatch]] | None = None
+
+    def names(self) -> list[str]:
+        return self.source.names()
+
+    def head(self, kinds: Mapping[str, Kind]) -> Head:
+        rest = self.source.batches(kinds)
+        head, used = first_rows(rest)
+        self._begun = used, rest
+        return head
+
+    def run(self, job: Job[Result]) -> Result:
+        return job.run(self.batches(job.kinds), 0, self.threads)
+
+    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
+        begun, self._begun = self._begun, None
+        return self.source.batches(kinds) if begun is None else _resumed(*begun, kinds)
+
+    @contextmanager
+    def replayable(self) -> Iterator["Local"]:
+        with sources.replayable(self.source) as source:
+            yield Local(source, self.threads)
+
+
+def _resumed(
+    used: list[pa.RecordBatch], rest: Iterator[pa.RecordBatch], kinds: Mapping[str, Kind]
+) -> Iterator[pa.RecordBatch]:
+    done = 0
+
+    def place(row: int) -> str:
+        return f"Row {done + row + 1:,}"
+
+    while (batch := used.pop(0) if used else next(rest, None)) is not None:
+        yield sources.conform(batch, kinds, place)
+        done += batch.num_rows

@@ -1,0 +1,1 @@
+"""The plan, the counts, scoring and the model file."""

@@ -1,0 +1,85 @@
+"""Classes: from cells to keys, and from keys back to the target's own type."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban import limits
+from deciban.buffers import Integers
+from deciban.columns.column import MISSING, spelling
+from deciban.columns.rows import Rows
+from deciban.errors import DecibanError, quoted
+from deciban.families.base import Labels
+from deciban.model.plan import LabelType, Plan
+from deciban.model.reading import row_weights
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]+")
+
+
+class Labelled(NamedTuple):
+    """Some rows' labels, numbered by `keys`. A row without a label has weight 0."""
+
+    labels: Labels
+    keys: list[str]
+    unlabelled: int
+
+
+def read_labels(plan: Plan, rows: Rows) -> Labelled:
+    codes, found = rows.category(plan.target.name)
+    weights, unlabelled = row_weights(plan, rows), 0
+    places = dict.fromkeys(found, 0)
+    if len(places) < len(found) or MISSING in places or "" in places:
+        keys = [key for key in places if key not in (MISSING, "")]
+        places = {key: at for at, key in enumerate(keys)}
+        codes = np.array([places.get(key, -1) for key in found], np.int32)[codes]
+        lacking = codes < 0
+        weights[lacking], codes[lacking], unlabelled = 0, 0, int(lacking.sum())
+    check_classes(len(places), plan)
+    return Labelled(Labels(codes, weights, len(places)), list(places), unlabelled)
+
+
+def check_classes(count: int, plan: Plan) -> None:
+    if count > limits.CLASSES:
+        raise DecibanError(
+            f"Column {quoted(plan.target.name)} has more classes than the limit of "
+            f"{limits.CLASSES:,}. Is it the target? Name the right one with -t or target=."
+        )
+
+
+def commonest_spellings(rows: Rows, name: str) -> tuple[dict[str, str], list[str]]:
+    """How a column most often writes each key, and two ways in which it writes one of them."""
+    codes, values = rows.distinct(name)
+    column = rows.columns[name]
+    keys, written = rows.category(name).keys, list(map(spelling, values))
+    shown = [text.strip() for text in written] if column.ignore_case else written
+    spellings = dict(zip(keys, shown, strict=False))
+    if len(spellings) == len(values):
+        return spellings, []
+    firsts: dict[str, int] = {}
+    variants: list[str] = []
+    for at in _by_frequency(codes, len(values)):
+        first = firsts.setdefault(keys[at], at)
+        if first != at and shown[at].casefold() == shown[first].casefold() and not variants:
+            variants = [written[first], written[at]]
+    return {key: shown[at] for key, at in firsts.items()}, variants
+
+
+def _by_frequency(codes: Integers, distinct: int) -> list[int]:
+    counts = np.bincount(codes + 1, minlength=distinct + 1)[1:]
+    return list(np.argsort(-counts, kind="stable").tolist())
+
+
+def typed_labels(label_type: LabelType, keys: Sequence[str], names: Sequence[str]) -> list[Any]:
+    """The classes as the target held them; as text where one does not fit that type."""
+    if label_type in ("boolean", "untyped") and set(keys) <= {"true", "false"}:
+        return [key == "true" for key in keys]
+    if label_type in ("integer", "untyped") and all(map(_WHOLE.fullmatch, keys)):
+        return list(map(int, keys))
+    if label_type in ("integer", "float", "untyped"):
+        numbers = [float(k) for k in keys if _WHOLE.fullmatch(k) or _FRACTION.fullmatch(k)]
+        if len(set(numbers)) == len(keys):
+            return numbers
+    return list(names)

@@ -1,0 +1,65 @@
+"""Counting new rows apart from the model, and how the model scored them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from deciban.buffers import Floats
+from deciban.columns.rows import Rows
+from deciban.engines.threads import in_order
+from deciban.model.counts import Counts, Piece, count_rows
+from deciban.model.labels import read_labels
+from deciban.model.scoring import Scorer
+
+LEAST_LOG_PROBABILITY = math.log(1e-15)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """How a model scored some rows before it counted them.
+
+    A row of a new class counts as a mistake, and is no part of the log loss. A figure that no
+    row goes into is NaN.
+    """
+
+    rows: int
+    accuracy: float
+    log_loss: float
+    new_classes: list[str]
+
+
+def marks(scorer: Scorer, rows: Rows) -> Floats:
+    """The weight of the rows that the model gets right, of those whose class it knows, and loss."""
+    (codes, weights, _), keys, _ = read_labels(scorer.counts.plan, rows)
+    logs = scorer.probabilities(rows, logarithms=True)
+    true = np.array([*(scorer.counts.places.get(key, -1) for key in keys), -1])[codes]
+    known = weights * (true >= 0)
+    losses = -np.maximum(logs[np.arange(rows.size), true], LEAST_LOG_PROBABILITY)
+    return np.array([known[logs.argmax(1) == true].sum(), known.sum(), (known * losses).sum()])
+
+
+def learned(counts: Counts, piece: Piece, right: float, known: float, loss: float) -> Learned:
+    sizes = piece.sizes.tolist()
+    keyed = zip(piece.keys, piece.names, sizes, strict=True)
+    return Learned(
+        piece.rows,
+        float(right / sum(sizes)) if piece.rows else math.nan,
+        float(loss / known) if known else math.nan,
+        [name for key, name, size in keyed if size and key not in counts.places],
+    )
+
+
+def count_and_mark(
+    scorer: Scorer, chunks: Iterable[Rows], threads: int | None
+) -> tuple[Piece, Learned]:
+    plan = scorer.counts.plan
+    new, totals = Counts(plan), np.zeros(3)
+    for piece, own in in_order(
+        lambda rows: (count_rows(plan, rows), marks(scorer, rows)), chunks, threads
+    ):
+        new.add(piece)
+        totals += own
+    piece = new.piece()
+    return piece, learned(scorer.counts, piece, *totals)

@@ -1,0 +1,81 @@
+"""Adding up models."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from deciban.errors import DecibanError, listed, quoted
+from deciban.model.counts import Counts
+from deciban.model.model import Model, load
+from deciban.model.names import folded
+from deciban.model.plan import Plan
+from deciban.model.summary import outline
+
+_REMEDY = "Train one of them like the other, with --like or like=, or learn its rows instead."
+
+
+def merge(models: Iterable[Model]) -> Model:
+    """A new model with the counts of all: plain ones over the same columns, or made with `like`."""
+    total: Counts | None = None
+    for number, model in enumerate(models, 1):
+        scorer = (model if isinstance(model, Model) else load(model))._scorer()
+        counts = scorer.counts
+        if total is None:
+            total = Counts(counts.plan)
+        elif difference := _difference(total, counts):
+            raise DecibanError(
+                f"Cannot merge model {number} with the first: {difference}. {_REMEDY}"
+            )
+        piece, names = counts.piece(), {folded(name): name for name in total.plan.columns}
+        spellings = {
+            name if name in total.plan.columns else names[folded(name)]: own
+            for name, own in piece.spellings.items()
+        }
+        total.add(piece._replace(spellings=spellings))
+    if total is None:
+        raise DecibanError("Give at least one model to merge.")
+    return Model(total.tidy())
+
+
+def _difference(first: Counts, other: Counts) -> str | None:
+    ours, theirs = first.plan, other.plan
+    if ours.plain != theirs.plain:
+        return "one is plain and the other tuned"
+    if folded(ours.target.name) != folded(theirs.target.name):
+        return f"their targets are {quoted(ours.target.name)} and {quoted(theirs.target.name)}"
+    columns, others = _columns(first), _columns(other)
+    if lone := columns.keys() ^ others.keys():
+        return f"only one of them uses {listed(sorted(lone))}"
+    for name, described in columns.items():
+        if described != others[name]:
+            return f"column {quoted(name)} is {described} in one and {others[name]} in the other"
+    if ours.prior != theirs.prior:
+        return "their priors differ"
+    terms, other_terms = _terms(ours), _terms(theirs)
+    if terms == other_terms and ours.offsets == theirs.offsets:
+        return None
+    if not ours.plain:
+        return "they were tuned apart, so their bins and weights differ"
+    for one, another in zip(terms, other_terms, strict=False):
+        if settings := [key for key, value in one.items() if another.get(key) != value]:
+            return f"they differ in {listed(settings)} of {listed(one['columns'])}"
+    return "they count different views of their text"
+
+
+def _columns(counts: Counts) -> dict[str, str]:
+    """Each column's type, family and rule for keys, in words."""
+    plan = counts.plan
+    families = {one["name"]: one["family"] for one in outline(counts)["columns"] if plan.plain}
+    return {
+        folded(column.name): (families.get(column.name) or column.type)
+        + (" (dates)" if column.type == "date" else "")
+        + (" ignoring case" if column.ignore_case else "")
+        + (" read literally" if column.literal else "")
+        for column in (plan.target, *plan.columns.values())
+    }
+
+
+def _terms(plan: Plan) -> list[dict[str, Any]]:
+    terms = [replace(one, columns=list(map(folded, one.columns))) for one in plan.terms]
+    found: list[dict[str, Any]] = replace(plan, terms=terms).to_json()["terms"]
+    return found

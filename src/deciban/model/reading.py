@@ -1,0 +1,121 @@
+"""From a source's batches to chunks of rows under a plan's names and types."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deciban.buffers import Floats, Integers
+from deciban.columns import arrays
+from deciban.columns.rows import BatchRows, OneRow, Rows
+from deciban.errors import DecibanError, listed, note, quoted
+from deciban.model.names import matched
+from deciban.model.plan import Plan
+from deciban.sources.base import ROW_WEIGHT, Kind
+
+# Chunks are cut by the data alone, so that the number of threads changes no sum.
+_CHUNK_ROWS = 1 << 16
+_CHUNK_CELLS = 1 << 22
+_CHUNK_TEXT = 2 << 20
+_FEWEST_ROWS = 16
+_GLANCE = 4096
+_KINDS: dict[str, Kind] = {"number": "number", "date": "date"}
+_TEXT = ("text", "headers", "tokens")
+
+
+class Chunk(BatchRows):
+    batch: pa.RecordBatch
+    """The same rows as the source gave them."""
+
+
+class Reading:
+    """How the columns of one source serve a plan. `counting` needs labels and weights too."""
+
+    def __init__(self, plan: Plan, names: Collection[str], *, counting: bool) -> None:
+        self.plan, self.counting = plan, counting
+        self.places = matched(plan.readable, names)
+        """The source's name for each column of the plan that it has."""
+        if not counting:
+            for name in (plan.row_weight, plan.group):
+                self.places.pop(name, None)  # type: ignore[arg-type]
+        self.absent = [name for name in plan.columns if name not in self.places]
+        if len(self.absent) == len(plan.columns):
+            raise DecibanError(
+                f"The data has none of the model's columns: {listed(plan.columns)}. "
+                f"It has {listed(names) or 'no columns'}."
+            )
+        if counting and plan.target.name not in self.places:
+            raise DecibanError(f"The data lacks the labels: column {quoted(plan.target.name)}.")
+        self.kinds: dict[str, Kind] = dict.fromkeys(names, "raw") | {
+            place: _KINDS.get(plan.readable[name].type, "raw")
+            for name, place in self.places.items()
+        }
+
+    def note_absent(self) -> None:
+        if self.absent:
+            note(f"The data lacks {listed(self.absent)}; an absent column gives no evidence.")
+
+    def one_row(self, row: Mapping[str, Any]) -> OneRow:
+        cells = {name: row[place] for name, place in self.places.items()}
+        return OneRow(self.plan.readable, cells, 1)
+
+    def chunks(self, batches: Iterable[pa.RecordBatch], width: int = 1) -> Iterator[Chunk]:
+        """Cut batches to size. `width` is how many numbers the work keeps for each row."""
+        first = 0
+        for batch in batches:
+            for start, end in pairwise(self._cuts(batch, width)):
+                yield self.chunk(batch.slice(start, end - start), first + start)
+            first += batch.num_rows
+
+    def chunk(self, batch: pa.RecordBatch, first: int = 0) -> Chunk:
+        own = dict(zip(batch.schema.names, batch.columns, strict=True))
+        cells = {name: own[place] for name, place in self.places.items()}
+        if ROW_WEIGHT in own:
+            cells[ROW_WEIGHT] = own[ROW_WEIGHT]
+        chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
+        chunk.batch = batch
+        return chunk
+
+    def _cuts(self, batch: pa.RecordBatch, width: int) -> list[int]:
+        size = batch.num_rows
+        if size <= _FEWEST_ROWS:
+            return [0, size]
+        if self.counting:
+            labels = batch.column(self.places[self.plan.target.name])
+            width = max(width, len(arrays.distinct(labels.slice(0, _GLANCE))[1]))
+        step = _CHUNK_CELLS // max(width, len(self.places) // 8)
+        pieces = -(-size // min(max(step, _FEWEST_ROWS), _CHUNK_ROWS))
+        cuts = {size * piece // pieces for piece in range(pieces + 1)}
+        if (sizes := text_sizes(self.chunk(batch))) is not None:
+            ends = sizes.cumsum()
+            marks = np.linspace(0, ends[-1], ends[-1] // _CHUNK_TEXT + 2)[1:-1]
+            cuts.update(ends.searchsorted(marks).tolist())
+        return sorted(cuts)
+
+
+def text_sizes(rows: BatchRows) -> Integers | None:
+    """Each row's bytes of text, or None where there is no text column."""
+    texts = [
+        arrays.text_sizes(cells)
+        for name, cells in rows.cells.items()
+        if name in rows.columns and rows.columns[name].type in _TEXT
+    ]
+    return np.sum(texts, 0, np.int64) if texts else None
+
+
+def row_weights(plan: Plan, rows: Rows) -> Floats:
+    """The weight column times the file's own weights; 1 without either."""
+    weights = np.ones(rows.size)
+    for name in (plan.row_weight, ROW_WEIGHT):
+        if name is not None and name in rows.cells:
+            if _is_bad_weight(rows.number(name)).any():
+                remedy = "A row's weight must be a number from 0 to 1e100."
+                raise rows.refusal([name], _is_bad_weight, remedy)
+            weights *= rows.number(name)
+    return weights
+
+
+def _is_bad_weight(weights: Any) -> Any:
+    return ~((weights >= 0) & (weights <= np.float64(1e100)))

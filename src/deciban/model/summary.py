@@ -1,0 +1,51 @@
+"""A model as plain data."""
+
+from typing import Any
+
+import numpy as np
+
+from deciban.families.base import DECIBANS
+from deciban.model.counts import Counts
+from deciban.model.decisions import log_prior
+
+
+def summary(counts: Counts) -> dict[str, Any]:
+    plan = counts.plan
+    terms = [
+        term
+        for own, tally in zip(plan.terms, counts.tallies, strict=True)
+        for term in own.describe(tally, counts.sizes, plan.columns)
+    ]
+    terms.sort(key=lambda term: -term["evidence"])
+    return outline(counts) | {"terms": terms}
+
+
+def outline(counts: Counts) -> dict[str, Any]:
+    """All but the terms, which take longer."""
+    plan = counts.plan
+    columns: dict[str, dict[str, Any]] = {
+        name: {"name": name, "type": column.type, "family": None, "note": None}
+        for name, column in plan.columns.items()
+    }
+    for terms, tally in zip(plan.terms, counts.tallies, strict=True):
+        if terms.family != "joint":
+            likelihoods = set(getattr(terms, "likelihoods", ())) if plan.plain else set()
+            for name in terms.columns:
+                columns[name]["family"] = likelihoods.pop() if likelihoods else terms.family
+        for at in getattr(tally, "hashed", ()):
+            columns[terms.columns[at]]["note"] = (
+                f"its values share {tally.buckets:,} buckets, by hash, to bound the memory"  # type: ignore[attr-defined]
+            )
+    return {
+        "plain": plan.plain,
+        "target": plan.target.name,
+        "rows": counts.rows,
+        "unlabelled": counts.unlabelled,
+        "classes": list(counts.classes),
+        "class_counts": counts.sizes.tolist(),
+        "prior": np.exp(log_prior(counts, None)).tolist(),
+        "offsets": [plan.offsets.get(key, 0.0) * DECIBANS for key in counts.places],
+        "columns": list(columns.values()),
+        "left_out": dict(plan.left_out),
+        "warnings": list(plan.warnings),
+    }

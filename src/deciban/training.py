@@ -1,0 +1,157 @@
+"""Training: plan, count, weigh."""
+
+from collections.abc import Collection, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from deciban import sources
+from deciban.engines.base import Engine
+from deciban.engines.local import Local
+from deciban.engines.threads import thread_count
+from deciban.errors import DecibanError, listed, note, quoted
+from deciban.families.options import Family
+from deciban.model import textbook
+from deciban.model.counts import Counting, Counts
+from deciban.model.decisions import check_prior, stored_prior
+from deciban.model.drafting import Draft, draft
+from deciban.model.model import Model, load
+from deciban.model.names import every_named, folded, named
+from deciban.model.options import Options, Prior
+from deciban.model.plan import Plan
+from deciban.model.reading import Reading
+from deciban.model.vocabulary import with_limited_vocabulary
+
+if TYPE_CHECKING:
+    from deciban.tuning.sample import Sample
+
+
+def train(
+    source: Any,
+    target: str | None = None,
+    *,
+    families: Mapping[str, Family] | None = None,
+    ignore: Collection[str] = (),
+    row_weight: str | None = None,
+    group: str | None = None,
+    plain: bool = False,
+    alpha: float | None = None,
+    prior: Prior = "empirical",
+    pairs: bool = True,
+    column_weights: Mapping[str, float] | None = None,
+    like: Model | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Model:
+    """Train a model. What is named here is kept as given, and the rest is tuned.
+
+    Args:
+        source: A path, a glob or a list of paths; a pandas, Polars or Arrow table; a dict of
+            columns; a list of row dicts; an iterator of tables; a Dask or Spark data frame.
+        target: The column of labels; the last one by default.
+        families: {column or glob: family}, where a family is a name, a `Binned` or a `Text`.
+        ignore: Columns or globs to leave out.
+        row_weight: The column of row weights.
+        group: A column whose rows are left out together in tuning. It is not evidence.
+        plain: Give the textbook model, with no tuning.
+        alpha: The pseudo-count; 1 in a plain model.
+        prior: "empirical", "laplace", "uniform" or {class: probability}.
+        pairs: Whether terms may join two or three columns.
+        column_weights: {column or glob: weight}, for weights that are not to be tuned.
+        like: A model whose plan and weights are reused, so that the two can be merged.
+        seed: Picks the sample for tuning. The same seed gives the same model.
+        threads: One a core by default. The number never changes the model.
+    """
+    options = Options(
+        target,
+        families or {},
+        () if ignore is None else ignore,
+        row_weight,
+        group,
+        plain,
+        alpha,
+        prior,
+        pairs,
+        column_weights or {},
+        seed,
+    )
+    engine = _engine(source, threads)
+    if like is not None:
+        counts = _count(engine, borrowed_plan(like, options, engine.names()))
+    else:
+        with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
+            counts = _train(engine, draft(engine, options))
+    check_prior(prior, counts)
+    counts.adopt(replace(counts.plan, warnings=counts.plan.warnings + _folding_notes(counts)))
+    for warning in counts.plan.warnings:
+        note(warning)
+    return Model(counts)
+
+
+def _engine(source: Any, threads: int | None) -> Engine:
+    thread_count(threads)
+    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    if libraries & {"dask", "dask_expr"}:
+        from deciban.engines.dask import Dask
+
+        return Dask(source, threads)
+    if "pyspark" in libraries:
+        from deciban.engines.spark import Spark
+
+        return Spark(source, threads)
+    return Local(sources.as_source(source), threads)
+
+
+def _train(engine: Engine, drafted: Draft) -> Counts:
+    if drafted.options.plain:
+        return _count(engine, plain_plan(engine, drafted))
+    from deciban.tuning.tune import tuned_counts
+
+    return tuned_counts(engine, drafted)
+
+
+def plain_plan(engine: Engine, drafted: Draft) -> Plan:
+    """Reads no rows, unless the user asks for bins or for a limited vocabulary."""
+
+    @cache
+    def sample() -> "Sample":
+        from deciban.tuning.sampling import draw
+
+        return draw(engine, drafted)
+
+    terms = textbook.plain_terms(drafted, lambda name: sample().sorted_values(name))
+    return replace(drafted.plan, terms=with_limited_vocabulary(engine, drafted, terms))
+
+
+def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan:
+    """Another model's plan, for the options that do not change it."""
+    plan = (like if isinstance(like, Model) else load(like))._counts.plan
+    clashing = [name for name in ("families", "column_weights") if getattr(options, name)]
+    clashing += ["alpha"] * (options.alpha is not None) + ["plain"] * (options.plain > plan.plain)
+    clashing += ["ignore"] * any(
+        name in plan.columns for name in every_named(options.ignore, names)
+    )
+    if options.target is not None and folded(options.target) != folded(plan.target.name):
+        clashing.append("target")
+    if clashing:
+        raise DecibanError(f"With like, the other model settles {listed(clashing)}; leave it out.")
+    if options.row_weight is not None:
+        plan = replace(plan, row_weight=named(options.row_weight, names))
+    if options.prior != "empirical":
+        plan = replace(plan, prior=stored_prior(options.prior, plan.target))
+    return replace(plan, warnings=[])
+
+
+def _count(engine: Engine, plan: Plan) -> Counts:
+    reading = Reading(plan, engine.names(), counting=True)
+    reading.note_absent()
+    return engine.run(Counting(reading)).tidy()
+
+
+def _folding_notes(counts: Counts) -> list[str]:
+    return [
+        f"In column {quoted(name)}, spellings that differ only in case or outer spaces, such as "
+        f"{quoted(one)} and {quoted(other)}, are one value. --keep-case keeps them apart."
+        for name, (one, other) in counts.variants.items()
+    ]
