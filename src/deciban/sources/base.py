@@ -9,6 +9,7 @@ import pyarrow as pa
 Kind = Literal["number", "date", "raw"]
 
 BATCH_ROWS = 1 << 17  # The most rows that a batch from a file holds.
+BATCH_CELLS = 4 << 20  # And the most cells, where a few bytes can stand for very many.
 
 # Keys of an Arrow field's metadata.
 DECLARED = b"deciban.declared"  # The values that a header declares, as a JSON list.
@@ -26,6 +27,9 @@ class Source(ABC):
 
     once: bool = False
     """Whether `batches` can be called only once, as for a pipe or an iterator."""
+
+    costly: bool = False
+    """Whether rows take so long to make that `replayable` should keep them, as for mail."""
 
     fraction_read: float | None = None
     """How far the running call of `batches` has come, where that is known."""

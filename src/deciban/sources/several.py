@@ -21,7 +21,7 @@ class WithConstants(Source):
 
     def __init__(self, source: Source, constants: Mapping[str, pa.Array], place: str) -> None:
         self._source, self._constants, self._place = source, constants, place
-        self.once = source.once
+        self.once, self.costly = source.once, source.costly
         if (schema := getattr(source, "schema", None)) is not None:
             self.schema = pa.schema([*schema, *((n, one.type) for n, one in constants.items())])
 
@@ -74,6 +74,7 @@ class Several(Source):
 
     def __init__(self, sources: Sequence[tuple[str, Source]]) -> None:
         self._sources = sources
+        self.costly = all(source.costly for _, source in sources)
         for _, source in sources:
             source.retain()  # Each is looked at before it is read.
 

@@ -37,7 +37,7 @@ class _Spooled(Typed):
 def replayable(source: Source) -> Iterator[Source]:
     """Yield a source with the same rows that can be read many times."""
     source.retain()
-    if not source.once:
+    if not (source.once or source.costly):
         yield source
         return
     import tempfile

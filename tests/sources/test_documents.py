@@ -1,0 +1,212 @@
+import gzip
+import io
+import mailbox
+import sys
+
+import pyarrow as pa
+import pytest
+from shared_data import shared
+
+from deciban import limits
+from deciban.errors import DecibanError, DecibanWarning
+from deciban.sources import documents, labelled, mbox, read, replayable, scan
+from deciban.sources.base import CONTENT
+
+ENVELOPE = b"From a@example.org Thu Jan  1 00:00:00 2026\n"
+MESSAGE = b"From: a@example.org\nSubject: Hi\n\nOne\n\nFrom here on:\nNote: two\n>From three\n"
+ROW = {
+    "subject": "Hi",
+    "headers": "from: a@example.org",
+    "body": "One\n\nFrom here on:\nNote: two\nFrom three",
+}
+
+
+@pytest.fixture
+def save(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def save(name, content):
+        data = content.encode() if isinstance(content, str) else content
+        if name == "-":
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        else:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+        return name
+
+    return save
+
+
+def rows(source):
+    return pa.Table.from_batches(list(source.batches())).to_pylist()
+
+
+def pairs(source):
+    return [tuple(row.values()) for row in rows(source)]
+
+
+def contents(source):
+    schema = next(source.batches()).schema
+    assert schema.names == source.names()
+    return [(field.name, (field.metadata or {}).get(CONTENT)) for field in schema]
+
+
+@pytest.mark.parametrize("name", ["good.txt", "good", "good.txt.gz", "-"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_document_a_line(save, name, newline):
+    text = '\ufeff"Fine, really\n\n  1 \nNA\ntwo\u2028halves'.replace("\n", newline)
+    source = labelled({"good": save(name, text), "bad": save("bad.txt", "awful\n")})
+    good = ['"Fine, really', "1", "NA", "two\u2028halves"]
+    assert pairs(source) == [*((line, "good") for line in good), ("awful", "bad")]
+    assert contents(source) == [("text", b"text"), ("label", None)]
+
+
+def test_lines_above_the_documents_are_skipped(save):
+    assert pairs(scan(save("a.txt", "Title\ntext\none\n"), skip_rows=1, header=True)) == [("one",)]
+
+
+def test_a_table_named_txt_is_pointed_out(save):
+    with pytest.warns(DecibanWarning, match="--delimiter tab"):
+        scan(save("a.txt", "ham\thello\nspam\twin\n"))
+
+
+def test_a_folder_per_class(save):
+    save("news/sport/2.txt", "\ufeffgoal\r\nscored\r\n")
+    save("news/sport/deeper/3.gz", "match")
+    save("news/sport/.DS_Store", b"\0\xff")
+    save("news/art/1.txt", "")
+    expected = [("", "art"), ("goal\nscored", "sport"), ("match", "sport")]
+    assert pairs(scan("news")) == expected
+    assert pairs(labelled({"art": "news/art", "sport": "news/sport"})) == expected
+    assert contents(scan("news")) == [("text", b"text"), ("label", None)]
+
+
+@pytest.mark.parametrize("path", ["a/b.txt", "a"])
+def test_other_encodings_must_be_named(save, path):
+    save("a/b.txt", b"\ncaf\xe9")
+    with pytest.raises(DecibanError, match=r"b\.txt, line 2 is not UTF-8.*--encoding"):
+        read(path)
+    assert pairs(scan(path, encoding="cp1252")) == [("café",)]
+    save("a/b.txt", "plain".encode("utf-16-le"))
+    with pytest.raises(DecibanError, match="--encoding"):
+        read(path)
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("before", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize(
+    ("name", "envelope"),
+    [
+        *((name, b"") for name in ("a.eml", "a", "-", "folder/a.eml", "folder/1")),
+        *((name, ENVELOPE) for name in ("a.mbox", "a.mbox.gz", "a", "a.eml", "-", "folder/1")),
+    ],
+)
+def test_a_message_gives_one_row_from_anywhere(save, name, envelope, before, newline):
+    save(name, before + (envelope + MESSAGE).replace(b"\n", newline))
+    assert rows(labelled({"spam": name.partition("/")[0]})) == [ROW | {"label": "spam"}]
+
+
+def test_mailboxes_that_python_writes(save):
+    ham, spam = mailbox.mbox("ham"), mailbox.Maildir("spam")
+    for box in ham, ham, spam, spam:
+        box.add(MESSAGE)
+    ham.close()
+    save("spam/cur/3:2,S", MESSAGE)
+    save("spam/tmp/unfinished", MESSAGE)
+    save("spam/.Trash/cur/4", MESSAGE)
+    save("spam/dovecot.index", b"\0")
+    source = labelled({"ham": "ham", "spam": "spam"})
+    assert rows(source) == [ROW | {"label": "ham"}] * 2 + [ROW | {"label": "spam"}] * 3
+    kinds = [("subject", b"text"), ("headers", b"headers"), ("body", b"text"), ("label", None)]
+    assert contents(source) == kinds
+    with replayable(source) as again:
+        assert contents(again) == kinds
+        assert rows(again) == rows(source)
+
+
+@pytest.mark.parametrize("chunk", [7, 50, 1 << 20])
+@pytest.mark.parametrize("gap", [b"", b"\n"])
+@pytest.mark.parametrize(
+    "envelope",
+    [ENVELOPE, b"From - Thu Jan 01 00:00:00 2026\n", b"From MAILER-DAEMON\n", b"From \n"],
+)
+def test_an_mbox_is_cut_between_messages(monkeypatch, envelope, gap, chunk):
+    monkeypatch.setattr(mbox, "_CHUNK", chunk)
+    one = envelope + MESSAGE + gap
+    assert list(mbox.messages(io.BytesIO(one * 30), "a")) == [one] * 30
+
+
+def test_batches_are_bounded_and_progress_is_told(save, monkeypatch):
+    monkeypatch.setattr(documents, "BLOCK_BYTES", 10 * len("".join(ROW.values())))
+    for number in range(25):
+        save(f"folder/{number}.eml", MESSAGE)
+    for path in "folder", save("a.mbox", (ENVELOPE + MESSAGE) * 25):
+        source = scan(path)
+        assert [batch.num_rows for batch in source.batches()] == [10, 10, 5]
+        assert source.fraction_read == 1
+
+
+@pytest.mark.parametrize("content", [MESSAGE, ENVELOPE + MESSAGE])
+def test_standard_input_can_be_replayed(save, content):
+    with replayable(scan(save("-", content))) as source:
+        assert rows(source) == rows(source) == [ROW]
+
+
+def test_mail_is_parsed_once_however_often_it_is_replayed(save):
+    source = labelled({1: save("a.mbox", ENVELOPE + MESSAGE), 2: save("b.eml", MESSAGE)})
+    with replayable(source) as kept:
+        save("a.mbox", "")
+        assert rows(kept) == [ROW | {"label": 1}, ROW | {"label": 2}]
+
+
+def test_most_files_decide_what_a_folder_holds(save):
+    for name, content in ("1", MESSAGE), ("2", "hello"), ("3", MESSAGE):
+        save(f"a/{name}", content)
+    with pytest.warns(DecibanWarning, match="'a/2' as mail"):
+        assert [row["body"] for row in rows(scan("a"))] == [ROW["body"], "hello", ROW["body"]]
+    assert pairs(scan("a", format="txt"))[0] == (MESSAGE.decode().strip(),)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.mbox", "a.eml"])
+def test_an_empty_file(save, name):
+    with pytest.raises(DecibanError, match=f"There are no (documents|messages) in {name}"):
+        read(save(name, "\n \n"))
+    with pytest.warns(DecibanWarning, match="no rows"):
+        assert pairs(labelled({"a": name, "b": save("b.txt", "x")})) == [("x", "b")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.mbox", MESSAGE, "not an mbox.*--format eml"),
+        ("a.mbox", (ENVELOPE + MESSAGE).decode().encode("utf-16"), "UTF-16"),
+        ("a.eml", MESSAGE.decode().encode("utf-16"), "UTF-16"),
+        ("a.mbox", gzip.compress(ENVELOPE + MESSAGE)[:-9], "Cannot read a.mbox"),
+        (
+            "a.mbox",
+            ENVELOPE + MESSAGE + ENVELOPE + b"Content-Type: message/rfc822\n\n" * 60,
+            "a.mbox, message 2: the message has more levels",
+        ),
+    ],
+    ids=range(5),
+)
+def test_bad_mail_files_are_named(save, name, content, message):
+    with pytest.raises(DecibanError, match=message):
+        read(save(name, content))
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a/b.txt", "a.eml", "a.mbox.gz"])
+def test_limits_of_size(save, monkeypatch, name):
+    monkeypatch.setattr(limits, "ROW_BYTES", 1 << 20)
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 1 << 20)
+    save(name, ENVELOPE + MESSAGE + b"x" * (5 << 20))
+    with pytest.raises(DecibanError, match=f"{name}.*limit of 1 MiB"):
+        read(name.partition("/")[0])
+
+
+def test_every_message_of_a_real_corpus_is_read():
+    source = labelled({name: shared(f"mail/test-{name}.mbox.gz") for name in ("ham", "spam")})
+    found = rows(source)
+    assert [row["label"] for row in found] == ["ham"] * 1245 + ["spam"] * 569
+    assert all("from: " in row["headers"] for row in found)
+    assert sum(not row["body"] for row in found) <= 2

@@ -1,0 +1,220 @@
+import base64
+import random
+import subprocess
+import sys
+from email import message_from_bytes, policy
+from email.message import EmailMessage
+
+import pytest
+
+from deciban import limits
+from deciban.errors import DecibanError
+from deciban.outputs.verdict import with_verdict
+from deciban.sources.mail import message_row
+
+MIXED = b"Content-Type: multipart/mixed; boundary=z\n\n"
+HTML = b"Content-Type: text/html\n\n"
+
+
+def body(raw):
+    return message_row(raw)["body"]
+
+
+def composed(transfer="quoted-printable", charset="utf-8"):
+    message = EmailMessage()
+    message["Subject"] = "Привет, это довольно длинная тема, которая займёт две строки"
+    message["From"] = "Zoë <zoe@example.org>"
+    message.set_content("Добрый день\nFrom here on", charset=charset, cte=transfer)
+    message.add_alternative('<p>Добрый <a href="http://example.org/a">день</a>', subtype="html")
+    message.add_attachment(b"\0\1\2", "application", "pdf", filename="счёт.pdf")
+    return message
+
+
+def nested(depth):
+    level = b"Content-Type: multipart/mixed; boundary=z%dz\n\n--z%dz\n"
+    return b"".join(level % (n, n) for n in range(depth)) + b"\nhello"
+
+
+def test_a_plain_message():
+    raw = b"Received: from a\n\tby b\nSubject: Hi\n there\nReceived: c\nTO: d\n\nOne\n\nTwo\n"
+    assert message_row(raw) == {
+        "subject": "Hi there",
+        "headers": "received: from a by b\nreceived: c\nto: d",
+        "body": "One\n\nTwo",
+    }
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "koi8-r", "windows-1251"])
+@pytest.mark.parametrize("transfer", ["quoted-printable", "base64", "8bit"])
+@pytest.mark.parametrize("forwarded", [False, True])
+def test_what_python_composes_reads_back(transfer, charset, forwarded):
+    message = composed(transfer, charset)
+    expected = "Добрый день\nFrom here on\nДобрый день\nhttp://example.org/a"
+    if forwarded:
+        enclosed = EmailMessage()
+        enclosed.set_content("enclosed")
+        message.add_attachment(enclosed)
+        expected += "\nenclosed"
+    raw = message.as_bytes()
+    row = message_row(raw)
+    assert row["subject"] == message_from_bytes(raw, policy=policy.default)["Subject"]
+    assert row["body"] == expected
+    lines = set(row["headers"].split("\n"))
+    assert {"from: Zoë <zoe@example.org>", "attachment: application/pdf счёт.pdf"} <= lines
+    assert message_row(raw.replace(b"\n", b"\r\n")) == row
+
+
+@pytest.mark.parametrize(
+    ("charset", "data", "text"),
+    [
+        ("x-made-up", b"hello", "hello"),
+        ("x-made-up", "café".encode(), "café"),
+        ("us-ascii", b"caf\xe9", "café"),
+        ('"ISO-8859-1"', b"\x80 5", "€ 5"),
+        ("gb2312", "镕".encode("gbk"), "镕"),
+        ("ks_c_5601-1987", "똠".encode("cp949"), "똠"),
+        ("windows-874", "ไทย".encode("cp874"), "ไทย"),
+        ("iso-8859-8-i", "שלום".encode("iso-8859-8"), "שלום"),
+        ("iso-2022-jp", "日本".encode("iso-2022-jp"), "日本"),
+        ("utf-8", b"a\xffb", "a\ufffdb"),
+        ("utf-7", b"a+2AA-", "a?"),
+        ("unicode_escape", rb"a\x41", r"a\x41"),
+        ("base64", b"hello", "hello"),
+        ("undefined", b"hello", "hello"),
+        ("", b"hello", "hello"),
+    ],
+)
+def test_charsets(charset, data, text):
+    assert body(f"Content-Type: text/plain; charset={charset}\n\n".encode() + data) == text
+
+
+def test_encoded_words():
+    row = message_row(b"Subject: =?x-made-up?q?hello?=\nA: =?utf-8?q?b=0Afrom:_c?=\n\n")
+    assert row == {"subject": "hello", "headers": "a: b from: c", "body": ""}
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"hello",
+        b" indented\nA: b\n\nhello",
+        b"A: b\nhello",
+        b"A: b\n\rhello",
+        b"Content-Type: text\n\nhello",
+        b"Content-Type: multipart/mixed\n\nhello",
+        MIXED + b"hello",
+        MIXED + b"--z\n\nhello",
+        MIXED + b"--z\n indented\n\nhello\n--z--",
+        b"Content-Type: multipart/mixed; boundary*=\0''z; boundary*0=z\n\nhello",
+        b"Content-Transfer-Encoding: made-up\n\nhello",
+        b"Content-Transfer-Encoding: base64\n\naGVsbG8",
+        b"Content-Transfer-Encoding: base64\n\naGV!sbG8=\n--\nA list's footer",
+    ],
+)
+def test_broken_mime_keeps_its_text(raw):
+    assert body(raw) == "hello"
+
+
+def test_bytes_that_should_have_been_quoted_are_kept():
+    assert body("Content-Transfer-Encoding: quoted-printable\n\ncafé =41".encode()) == "café A"
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("V<b>ia</b>g<!-- x -->ra", "Viagra"),
+        ("a<BR>b<p>c</p>d<table><td>e<td>f</table>g<li>h", "a b c d e f g h"),
+        ("<title>t</title><style>p {}</style><SCRIPT>if (a<b) c</SCRIPT>x", "t x"),
+        ("caf&eacute;&nbsp;&#8364; 1 < 2 &lt;b&gt;", "café € 1 < 2 <b>"),
+        ('<a title=">" HREF="/a?b&amp;c">x</a><img src=i.png>', "x\n/a?b&c\ni.png"),
+        ('<img src="data:image/png;base64,AAAA"><a href>x', "x"),
+        ("<div>" * 30_000 + "deep", "deep"),
+        ("", ""),
+    ],
+    ids=range(8),
+)
+def test_html_becomes_text_and_links(html, text):
+    assert body(HTML + html.encode()) == text
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"X-Spam-Status: Yes,\n\tscore=9",
+        b"x-spam: yes",
+        b"X-Bogosity: Spam",
+        b"X-DECIBAN : ham",
+        b"X-Rspamd-Score: 9",
+        b"X-DSPAM-Result: Spam",
+        b"X-CRM114-Status: SPAM",
+        b"X-Example-MailScanner-SpamCheck: spam",
+        b"X-Microsoft-Antispam: BCL:9",
+        b"X-MS-Exchange-Organization-SCL: 9",
+        b"X-Gmail-Labels: Spam",
+        b"X-Mozilla-Status: 0001",
+        b"Status: RO",
+        b"Content-Length: 5",
+    ],
+)
+def test_verdicts_and_marks_of_storage_are_not_evidence(header):
+    row = message_row(b"X-Mailer: m\n" + header + b"\nSubject: ***SPAM*** [SPAM] a spam\n\nb")
+    assert row == {"subject": "a spam", "headers": "x-mailer: m", "body": "b"}
+
+
+def test_filtering_a_message_does_not_change_its_row():
+    raw = b"From a@example.org Thu Jan  1 00:00:00 2026\n" + composed().as_bytes()
+    assert message_row(with_verdict(raw, "spam", 1)) == message_row(raw)
+
+
+def test_damaged_messages_always_give_a_row():
+    rng, raw = random.Random(0), composed("base64").as_bytes()
+    scraps = [b"", b"\n", b"\r", b"\0", b"\xff", b'"', b";", b"*", b"'", b"=?", b"--", b" ", b"%"]
+    for _ in range(2000):
+        damaged = bytearray(raw)
+        for _ in range(rng.randint(1, 12)):
+            at = rng.randrange(len(damaged))
+            damaged[at : at + rng.choice([0, 1, 20])] = rng.choice(scraps)
+        row = message_row(bytes(damaged))
+        assert "".join(row.values()).encode()
+        assert all(": " in line for line in row["headers"].split("\n") if line)
+
+
+def test_nesting_up_to_the_limit_is_read():
+    assert body(nested(limits.MIME_DEPTH)) == "hello"
+
+
+def test_encoded_nesting_does_not_reach_the_fast_parser():
+    head = b"Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n"
+    assert "message/rfc822" in message_row(head + base64.encodebytes(nested(30_000)))["headers"]
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        (nested(limits.MIME_DEPTH + 1), "nested parts than the limit of 50"),
+        (nested(30_000), "nested parts"),
+        (b"Content-Type: message/rfc822\n\n" * 30_000, "nested parts"),
+        (MIXED + b"--z\n\na\n" * (limits.MIME_PARTS + 1), "more parts"),
+        (b"Subject: " + b"=?" * limits.HEADER_BYTES, "bytes of headers"),
+        (HTML + b"<a>" * (limits.HTML_TAGS + 1), "HTML tags"),
+    ],
+    ids=range(6),
+)
+def test_limits_of_structure(raw, message):
+    with pytest.raises(DecibanError, match=message):
+        message_row(raw)
+
+
+@pytest.mark.parametrize("limit", ["MESSAGE_BYTES", "ROW_BYTES"])
+def test_limits_of_size(monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 1 << 20)
+    with pytest.raises(DecibanError, match="limit of 1 MiB"):
+        message_row(("A: b\n\n" + "é" * 600_000).encode())
+
+
+def test_it_loads_without_arrow_or_numpy():
+    code = (
+        "import sys; from deciban.sources.mail import message_row;"
+        f"message_row({HTML!r}); print({{'pyarrow', 'numpy', 'email'}} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
