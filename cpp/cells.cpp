@@ -1,20 +1,38 @@
 // Loops over coded cells. A term is up to three columns whose codes pick one cell of a table.
 #include <nanobind/stl/optional.h>
 
+#include <memory>
 #include <optional>
 
 #include "checks.hpp"
+#include "lanes.hpp"
 #include "matrix.hpp"
+#include "values.hpp"
 
 namespace {
 
-constexpr int64_t kRows = 256, kTerms = 32;
+constexpr int64_t kRows = 256, kTerms = 16, kTile = 2048;
+
+// A code as an index, or -1 outside the column's size. A fraction is cut off.
+template <class Code>
+inline int32_t inside(Code code, int64_t size) {
+  if constexpr (std::is_integral_v<Code>) return uint64_t(code) < uint64_t(size) ? code : -1;
+  const bool fits = (double(code) > -1) & (double(code) < double(size));
+  return int32_t(fits ? code : Code(0)) - !fits;
+}
+
+// The cells of some rows and terms: that of row i and term t is cell[i * down + t * along].
+struct Found {
+  const uint32_t* cell;
+  int64_t row, height, terms, down, along;
+};
 
 // Finds cells a tile of rows at a time. The terms' cells lie one after another, and a row with a
 // code outside its column's size gets the cell after them all.
 class Cells {
  public:
   int64_t terms, total = 0;
+  int met = 0;  // Why codes were outside their columns, in the rows that `scan` has passed.
 
   Cells(const Matrix& codes, const In<int64_t>& sizes, const In<int64_t, 2>& members)
       : terms(members.shape(0)),
@@ -23,7 +41,7 @@ class Cells {
         members_(members.data()),
         order_(members.shape(1)),
         step_(std::min(kRows, codes.rows)),
-        tile_(codes.columns * step_) {
+        in_rows_(codes.is_row_major() && order_ == 1 && terms == codes.columns) {
     require(int64_t(sizes.size()) == codes.columns && order_ <= 3, "sizes do not fit the columns");
     require_indices(sizes, INT32_MAX);
     for (int64_t t = 0; t < terms; ++t) {
@@ -36,18 +54,17 @@ class Cells {
         require(total + cells < INT32_MAX, "too many cells");
       }
       total += cells;
+      in_rows_ = in_rows_ && members_[t] == t;
     }
+    tile_.reset(new int32_t[codes.columns * step_]);
   }
 
   int64_t rows() const { return codes_.rows; }
   int64_t start(int64_t term) const { return term < terms ? starts_[term] : total; }
 
   void load(int64_t row, int64_t height) {
-    codes_.by_column(row, height, 0, codes_.columns, tile_.data(), step_,
-                     [sizes = sizes_](int64_t j, auto code) {
-                       const bool inside = (code >= 0) & (double(code) < double(sizes[j]));
-                       return int32_t(inside ? code : decltype(code)(0)) - !inside;
-                     });
+    codes_.by_column(row, height, 0, codes_.columns, tile_.get(), step_,
+                     [sizes = sizes_](int64_t j, auto code) { return inside(code, sizes[j]); });
   }
 
   void find(int64_t term, int64_t height, uint32_t* __restrict cell) const {
@@ -66,69 +83,108 @@ class Cells {
     }
   }
 
+  // Calls work(found, ahead) until it has seen every row and term, each row's terms in order.
+  template <class Work>
+  void scan(Work work) {
+    if (in_rows_) return scan_rows(work);
+    uint32_t cell[kTerms][kRows + 16];  // The padding keeps the terms off one cache set.
+    for (int64_t row = 0; row < rows(); row += kRows) {
+      const int64_t height = std::min(kRows, rows() - row);
+      load(row, height);
+      int32_t signs = 0;
+      for (int64_t j = 0; j < codes_.columns; ++j)
+        for (int64_t i = 0; i < height; ++i) signs |= tile_[j * step_ + i];
+      if (signs < 0) inspect(row, height, 0, codes_.columns);
+      Lookahead ahead = codes_.after(row, height, 0, codes_.columns);
+      for (int64_t first = 0; first < terms; first += kTerms) {
+        const int64_t count = std::min(kTerms, terms - first);
+        for (int64_t t = 0; t < count; ++t) find(first + t, height, cell[t]);
+        work(Found{cell[0], row, height, count, 1, kRows + 16}, ahead);
+      }
+    }
+  }
+
  private:
+  // Where each term is its own column and rows lie together, codes need no transposing.
+  template <class Work>
+  void scan_rows(Work work) {
+    const int64_t widest = std::min(terms, kTile / 8), tallest = kTile / widest;
+    const uint32_t none = total;
+    uint32_t cell[kTile];
+    for (int64_t row = 0; row < rows(); row += tallest) {
+      const int64_t height = std::min(tallest, rows() - row);
+      for (int64_t first = 0; first < terms; first += widest) {
+        const int64_t count = std::min(widest, terms - first);
+        codes_.by_row(row, height, first, count, cell, count,
+                      [none, sizes = sizes_, starts = starts_.data()](int64_t j, auto code) {
+                        const int32_t index = inside(code, sizes[j]), start = starts[j];
+                        return index < 0 ? none : start + index;
+                      });
+        uint32_t highest = 0;
+        for (int64_t k = 0; k < height * count; ++k) highest = std::max(highest, cell[k]);
+        if (highest == none) inspect(row, height, first, count);
+        Lookahead ahead = codes_.after(row, height, first, widest);
+        work(Found{cell, row, height, count, count, 1}, ahead);
+      }
+    }
+  }
+
+  void inspect(int64_t row, int64_t height, int64_t column, int64_t width) {
+    double x[kTile];
+    for (int64_t j = column; j < column + width; ++j) {
+      codes_.by_column(row, height, j, 1, x, height, as_double);
+      const double size = sizes_[j];
+      int64_t found = 0;
+      for (int64_t i = 0; i < height; ++i)
+        found |= (x[i] <= -1 ? kNegative : 0) | (x[i] >= size ? kBeyond : 0);
+      met |= found | (flaws(x, height) & kInfinite);
+    }
+  }
+
   const Matrix& codes_;
   const int64_t *sizes_, *members_;
   int64_t order_, step_;
-  std::vector<int32_t> tile_;
-  std::vector<int64_t> starts_;
+  bool in_rows_;
+  std::unique_ptr<int32_t[]> tile_;
+  std::vector<int32_t> starts_;
 };
 
-VECTORISED void count(Cells& cells, const int32_t* labels, const double* weights, double* counts) {
-  uint32_t cell[4][kRows];
-  for (int64_t row = 0; row < cells.rows(); row += kRows) {
-    const int64_t height = std::min(kRows, cells.rows() - row);
-    cells.load(row, height);
-    // Four terms at a time, so that repeated additions to one count do not wait on each other.
-    for (int64_t first = 0; first < cells.terms; first += 4) {
-      const int64_t terms = std::min<int64_t>(4, cells.terms - first);
-      for (int64_t t = 0; t < terms; ++t) cells.find(first + t, height, cell[t]);
-      for (int64_t i = 0; i < height; ++i) {
-        double* of_class = counts + labels[row + i] * (cells.total + 1);
-        const double weight = weights[row + i];
-        for (int64_t t = 0; t < terms; ++t) of_class[cell[t][i]] += weight;
-      }
-    }
+// Calls work(cell) for one row's terms, asking for the next tile as it goes.
+template <class Work>
+inline void for_terms(const Found& found, int64_t i, Lookahead& ahead, Work work) {
+  const uint32_t* cell = found.cell + i * found.down;
+  int64_t t = 0;
+  for (; t + 7 <= found.terms; t += 7) {
+    ahead.next();
+#pragma GCC unroll 7
+    for (int64_t k = 0; k < 7; ++k) work(cell[(t + k) * found.along]);
   }
+  for (; t < found.terms; ++t) work(cell[t * found.along]);
 }
 
-typedef double Two __attribute__((vector_size(16)));
-typedef double Four __attribute__((vector_size(32)));
-typedef double Eight __attribute__((vector_size(64)));
-
-template <class Vector>
-inline void add_lanes(Cells& cells, const double* table, int64_t width, double* scores,
-                      int64_t classes) {
-  constexpr int64_t kLanes = sizeof(Vector) / sizeof(double);
-  uint32_t cell[kTerms][kRows + 16];  // The padding keeps the terms off one cache set.
-  for (int64_t row = 0; row < cells.rows(); row += kRows) {
-    const int64_t height = std::min(kRows, cells.rows() - row);
-    cells.load(row, height);
-    for (int64_t first = 0; first < cells.terms; first += kTerms) {
-      const int64_t terms = std::min(kTerms, cells.terms - first);
-      for (int64_t t = 0; t < terms; ++t) cells.find(first + t, height, cell[t]);
-      for (int64_t i = 0; i < height; ++i) {
-        for (int64_t c = 0; c < classes; c += kLanes) {
-          Vector total = {};
-#pragma GCC unroll 4
-          for (int64_t t = 0; t < terms; ++t) {
-            Vector part;
-            std::memcpy(&part, table + cell[t][i] * width + c, sizeof part);
-            total += part;
-          }
-          for (int64_t k = 0; k < std::min<int64_t>(kLanes, classes - c); ++k)
-            scores[(row + i) * classes + c + k] += total[k];
-        }
-      }
+VECTORISED void count(Cells& cells, const int32_t* labels, const double* weights, double* counts) {
+  cells.scan([&](const Found found, Lookahead& ahead) {
+    for (int64_t i = 0; i < found.height; ++i) {
+      double* of_class = counts + labels[found.row + i] * (cells.total + 1);
+      const double weight = weights[found.row + i];
+      for_terms(found, i, ahead, [&](uint32_t cell) { of_class[cell] += weight; });
     }
-  }
+  });
 }
 
 VECTORISED void add(Cells& cells, const double* table, int64_t width, double* scores,
                     int64_t classes) {
-  if (width % 8 == 0) return add_lanes<Eight>(cells, table, width, scores, classes);
-  if (width % 4 == 0) return add_lanes<Four>(cells, table, width, scores, classes);
-  add_lanes<Two>(cells, table, width, scores, classes);
+  cells.scan([&](const Found found, Lookahead& ahead) {
+    for_runs_of_classes(classes, [&]<class Sum>(int64_t first, int64_t count) {
+      for (int64_t i = 0; i < found.height; ++i) {
+        double* score = scores + (found.row + i) * classes + first;
+        Sum sum(score, count);
+        for_terms(found, i, ahead,
+                  [&](uint32_t cell) { sum.add(table + cell * width + first, 1); });
+        sum.save(score);
+      }
+    });
+  });
 }
 
 // Each row of `residuals` ends with the sum of its squares. Per term, out[0] is how far residuals
@@ -218,6 +274,7 @@ void bind_cells(nb::module_& module) {
         require(int64_t(counts.shape(1)) == cells.total + 1, "counts do not fit the cells");
         require_labels(labels, weights, codes.rows, counts.shape(0));
         count(cells, labels.data(), weights.data(), counts.data());
+        return cells.met;
       },
       WithoutGil());
   module.def(
@@ -225,10 +282,11 @@ void bind_cells(nb::module_& module) {
       [](const Matrix& codes, const Sizes& sizes, const Members& members,
          const In<double, 2>& table, const Out<double, 2>& scores) {
         Cells cells(codes, sizes, members);
-        require(int64_t(table.shape(0)) == cells.total + 1 && table.shape(1) % 2 == 0 &&
-                    table.shape(1) >= scores.shape(1) && int64_t(scores.shape(0)) == codes.rows,
+        require(int64_t(table.shape(0)) == cells.total + 1 && table.shape(1) >= scores.shape(1) &&
+                    int64_t(scores.shape(0)) == codes.rows,
                 "the table does not fit the cells and classes");
         add(cells, table.data(), table.shape(1), scores.data(), scores.shape(1));
+        return cells.met;
       },
       WithoutGil());
   module.def(

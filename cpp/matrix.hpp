@@ -6,6 +6,18 @@
 
 #include "common.hpp"
 
+// Asks for a tile's memory a line at a time, so that it arrives while the tile before is worked on.
+struct Lookahead {
+  const char* run = nullptr;
+  int64_t runs = 0, length = 0, stride = 0, at = 0;
+
+  void next() {
+    if (runs <= 0) return;
+    __builtin_prefetch(run + at, 0, 2);
+    if ((at += 64) >= length) at = 0, run += stride, --runs;
+  }
+};
+
 class Matrix {
  public:
   using Whole = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
@@ -26,39 +38,79 @@ class Matrix {
     }
   }
 
+  bool is_row_major() const { return whole_.is_valid() && whole_.stride(1) == 1 && columns > 1; }
+
   // Sets tile[j * step + i] to convert(j, cell), for `height` rows and `width` columns.
   template <class T, class Convert>
-  void by_column(int64_t row, int64_t height, int64_t column, int64_t width, T* tile, int64_t step,
-                 Convert convert) const {
-    for (int64_t j = 0; j < width; ++j) {
-      const auto cell = [&](auto value) { return convert(column + j, value); };
-      if (parts_.empty()) {
-        const int64_t first = row * whole_.stride(0) + (column + j) * whole_.stride(1);
-        copy(whole_, first, whole_.stride(0), height, tile + j * step, 1, cell);
+  void by_column(int64_t row, int64_t height, int64_t column, int64_t width, T* __restrict tile,
+                 int64_t step, Convert convert) const {
+    for_columns(row, column, width, [&](int64_t j, auto cells, int64_t stride) {
+      T* __restrict to = tile + j * step;
+      if (stride == 1) {
+        __builtin_prefetch(cells.start + 2 * height * sizeof cells[0]);
+        for (int64_t i = 0; i < height; ++i) to[i] = convert(column + j, cells[i]);
       } else {
-        const Column& part = parts_[column + j];
-        copy(part, row * part.stride(0), part.stride(0), height, tile + j * step, 1, cell);
+        for (int64_t i = 0; i < height; ++i) to[i] = convert(column + j, cells[i * stride]);
       }
-    }
+    });
   }
 
-  // Sets tile[i * step + j] to the cell, for `height` rows and `width` columns.
-  void by_row(int64_t row, int64_t height, int64_t column, int64_t width, double* tile,
-              int64_t step) const {
-    const auto cell = [](auto value) { return double(value); };
-    for (int64_t i = 0; parts_.empty() && i < height; ++i) {
-      const int64_t first = (row + i) * whole_.stride(0) + column * whole_.stride(1);
-      copy(whole_, first, whole_.stride(1), width, tile + i * step, 1, cell);
+  // Sets tile[i * step + j] to convert(j, cell), for `height` rows and `width` columns.
+  template <class T, class Convert>
+  void by_row(int64_t row, int64_t height, int64_t column, int64_t width, T* __restrict tile,
+              int64_t step, Convert convert) const {
+    if (!is_row_major()) {
+      return for_columns(row, column, width, [&](int64_t j, auto cells, int64_t stride) {
+        for (int64_t i = 0; i < height; ++i)
+          tile[i * step + j] = convert(column + j, cells[i * stride]);
+      });
     }
-    for (int64_t j = 0; !parts_.empty() && j < width; ++j) {
-      const Column& part = parts_[column + j];
-      copy(part, row * part.stride(0), part.stride(0), height, tile + j, step, cell);
-    }
+    const int64_t stride = whole_.stride(0);
+    visit(whole_.dtype(), [&](auto zero) {
+      for (int64_t i = 0; i < height; ++i) {
+        const Run<decltype(zero)> cells(whole_.data(), (row + i) * stride + column);
+        T* __restrict to = tile + i * step;
+        for (int64_t j = 0; j < width; ++j) to[j] = convert(column + j, cells[j]);
+      }
+    });
+  }
+
+  // The tile after the given one, where tiles go along the columns and then down the rows.
+  Lookahead after(int64_t row, int64_t height, int64_t column, int64_t width) const {
+    if ((column += width) >= columns) column = 0, row += height;
+    if (!whole_.is_valid() || row >= rows) return {};
+    height = std::min(height, rows - row), width = std::min(width, columns - column);
+    const int64_t size = whole_.itemsize();
+    const int64_t down = whole_.stride(0) * size, along = whole_.stride(1) * size;
+    const char* first = static_cast<const char*>(whole_.data()) + row * down + column * along;
+    if (!is_row_major()) return {first, width, height * size, along};
+    if (down == width * size) return {first, 1, height * down, 0};
+    return {first, height, width * size, down};
+  }
+
+  // Some rows of the first of a list of columns.
+  Lookahead run(int64_t row, int64_t height) const {
+    const int64_t stride = parts_[0].stride(0) * int64_t(parts_[0].itemsize());
+    return {static_cast<const char*>(parts_[0].data()) + row * stride, 1, height * stride + 63};
   }
 
  private:
   Whole whole_;
   std::vector<Column> parts_;
+
+  template <class T>
+  struct Run {
+    const char* start;
+
+    Run(const void* data, int64_t first)
+        : start(static_cast<const char*>(data) + first * int64_t(sizeof(T))) {}
+
+    T operator[](int64_t i) const {  // Buffers from files and memory maps may be unaligned.
+      T value;
+      std::memcpy(&value, start + i * int64_t(sizeof(T)), sizeof(T));
+      return value;
+    }
+  };
 
   template <class Visitor>
   static bool visit(nb::dlpack::dtype type, Visitor visitor) {
@@ -66,24 +118,26 @@ class Matrix {
     const auto any = [&](auto... zero) {
       return ((type == nb::dtype<decltype(zero)>() && (visitor(zero), true)) || ...);
     };
-    return any(double(), int32_t(), int64_t(), float(), uint8_t(), int8_t(), int16_t());
+    return any(double(), int32_t(), int64_t(), float(), uint8_t(), int8_t(), int16_t(), uint16_t(),
+               uint32_t(), uint64_t());
   }
 
-  template <class Array, class T, class Convert>
-  static void copy(const Array& from, int64_t first, int64_t stride, int64_t count,
-                   T* __restrict to, int64_t step, Convert convert) {
-    visit(from.dtype(), [&](auto zero) {
-      const char* start = static_cast<const char*>(from.data()) + first * int64_t(sizeof zero);
-      const auto at = [&](int64_t i) {  // Buffers from files and memory maps may be unaligned.
-        decltype(zero) value;
-        std::memcpy(&value, start + i * int64_t(sizeof zero), sizeof zero);
-        return convert(value);
-      };
-      if (stride == 1 && step == 1) {
-        for (int64_t i = 0; i < count; ++i) to[i] = at(i);
-      } else {
-        for (int64_t i = 0; i < count; ++i) to[i * step] = at(i * stride);
-      }
-    });
+  // Calls work(j, cells, stride) for `width` columns, each from `row` on.
+  template <class Work>
+  void for_columns(int64_t row, int64_t column, int64_t width, Work work) const {
+    const int64_t together = parts_.empty() ? width : 1;
+    for (int64_t first = 0; first < width; first += together) {
+      const Column* part = parts_.empty() ? nullptr : &parts_[column + first];
+      const void* data = part ? part->data() : whole_.data();
+      const int64_t down = part ? part->stride(0) : whole_.stride(0);
+      const int64_t along = part ? 0 : whole_.stride(1);
+      visit(part ? part->dtype() : whole_.dtype(), [&](auto zero) {
+        for (int64_t j = first; j < first + together; ++j)
+          work(j, Run<decltype(zero)>(data, row * down + (column + j) * along), down);
+      });
+    }
   }
 };
+
+// The `convert` that leaves a cell's value as it is.
+inline constexpr auto as_double = [](int64_t, auto cell) { return double(cell); };

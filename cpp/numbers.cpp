@@ -2,135 +2,236 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
-#include <cmath>
 #include <optional>
 
 #include "checks.hpp"
+#include "lanes.hpp"
 #include "matrix.hpp"
+#include "values.hpp"
 
 namespace {
 
-constexpr int64_t kRows = 64, kColumns = 64, kLanes = 8;
-constexpr int kNegative = 1, kInfinite = 2;
+constexpr int64_t kRows = 64, kLanes = 8, kTile = 2048;
+constexpr int kReported = kNegative | kInfinite;
 
-inline bool finite(double x) { return std::abs(x) < INFINITY; }
+using Threshold = std::optional<double>;
+using Strided = nb::ndarray<const double, nb::ndim<2>, nb::device::cpu>;
+
 inline int64_t whole_lanes(int64_t count) { return (count + kLanes - 1) / kLanes * kLanes; }
-inline double marked(double x, bool binary, double threshold) {
-  return binary && finite(x) ? double(x > threshold) : x;
-}
 
-// Which of kNegative and kInfinite occur among `count` values.
-inline int flaws(const double* values, int64_t count) {
-  int64_t found = 0;
+inline void mark(double* tile, int64_t count, double threshold) {
   for (int64_t i = 0; i < count; ++i)
-    found |= (values[i] < 0 ? kNegative : 0) | (std::abs(values[i]) == INFINITY ? kInfinite : 0);
-  return found;
+    tile[i] = is_finite(tile[i]) ? double(tile[i] > threshold) : tile[i];
 }
 
-// Calls update(state, step, x, weight) per cell, where state[part * step] belongs to the cell's
-// class and column, then copies the states to out[part, class, column].
+// Zeros that start on a cache line.
+class Aligned {
+ public:
+  explicit Aligned(int64_t count) : held_(count + kLanes) {}
+  double* data() { return held_.data() + (-reinterpret_cast<uintptr_t>(held_.data()) & 63) / 8; }
+
+ private:
+  std::vector<double> held_;
+};
+
+// Calls update(state, x, weight) per cell, where state[part * kLanes] belongs to the cell's class
+// and column, then copies the states to out[part, class, column].
 template <int Parts, class Update>
 inline int accumulate(const Matrix& cells, const int32_t* labels, const double* weights,
-                      const Out<double, 3>& out, Update update) {
-  const int64_t classes = out.shape(1);
-  alignas(64) double tile[kRows * kColumns];
-  const int64_t blocks = (cells.columns + kColumns - 1) / kColumns;
-  std::vector<double> states(blocks * classes * Parts * kColumns);
+                      Threshold threshold, double* states, const Out<double, 3>& out,
+                      Update update) {
+  const int64_t classes = out.shape(1), padded = whole_lanes(cells.columns);
+  // Tiles are long in the direction in which the cells lie.
+  const int64_t widest = std::clamp<int64_t>(padded, kLanes, cells.is_row_major() ? kTile / 4 : 32);
+  const int64_t tallest = kTile / widest;
+  alignas(64) double tile[kTile];
   int found = 0;
-  for (int64_t row = 0; row < cells.rows; row += kRows) {
-    const int64_t height = std::min(kRows, cells.rows - row);
-    for (int64_t column = 0; column < cells.columns; column += kColumns) {
-      const int64_t width = std::min(kColumns, cells.columns - column), step = whole_lanes(width);
+  for (int64_t row = 0; row < cells.rows; row += tallest) {
+    const int64_t height = std::min(tallest, cells.rows - row);
+    for (int64_t column = 0; column < cells.columns; column += widest) {
+      const int64_t width = std::min(widest, cells.columns - column), step = whole_lanes(width);
       for (int64_t i = 1; i <= height; ++i) std::fill_n(tile + i * step - kLanes, kLanes, 0.0);
-      cells.by_row(row, height, column, width, tile, step);
+      cells.by_row(row, height, column, width, tile, step, as_double);
+      Lookahead ahead = cells.after(row, height, column, widest);
       found |= flaws(tile, height * step);
+      if (threshold) mark(tile, height * step, *threshold);
       for (int64_t i = 0; i < height; ++i) {
-        double* __restrict state = &states[(column * classes + labels[row + i] * kColumns) * Parts];
-        const double weight = weights[row + i];
-        for (int64_t j = 0; j < step; ++j) update(state + j, tile[i * step + j], weight);
-      }
-    }
-  }
-  for (int64_t part = 0; part < Parts; ++part)
-    for (int64_t c = 0; c < classes; ++c)
-      for (int64_t j = 0; j < cells.columns; ++j)
-        out(part, c, j) =
-            states[((j / kColumns * classes + c) * Parts + part) * kColumns + j % kColumns];
-  return found;
-}
-
-// Sums are taken around each class's first value, so a constant column has exactly no variance.
-VECTORISED int moments(const Matrix& cells, const int32_t* labels, const double* weights,
-                       const Out<double, 3>& out) {
-  return accumulate<4>(cells, labels, weights, out, [](double* state, double x, double weight) {
-    const double origin = state[0] == 0 && finite(x) ? x : state[kColumns];
-    const double distance = finite(x) ? x - origin : 0;
-    state[0] += finite(x) ? weight : 0;
-    state[kColumns] = origin;
-    state[2 * kColumns] += weight * distance;
-    state[3 * kColumns] += weight * distance * distance;
-  });
-}
-
-VECTORISED int sums(const Matrix& cells, const int32_t* labels, const double* weights, bool binary,
-                    double threshold, const Out<double, 3>& out) {
-  return accumulate<2>(cells, labels, weights, out, [=](double* state, double x, double weight) {
-    state[0] += finite(x) ? weight : 0;
-    state[kColumns] += finite(x) ? weight * marked(x, binary, threshold) : 0;
-  });
-}
-
-// Adds evidence(x, parameters of the class and column) over each row's present cells.
-template <class Convert, class Evidence>
-inline int add(const Matrix& cells, const Out<double, 2>& scores, Convert convert,
-               Evidence evidence) {
-  constexpr int64_t kBlock = 32;
-  const int64_t classes = scores.shape(1);
-  alignas(64) double tile[kColumns * kRows];
-  int found = 0;
-  for (int64_t row = 0; row < cells.rows; row += kRows) {
-    const int64_t height = std::min(kRows, cells.rows - row);
-    for (int64_t column = 0; column < cells.columns; column += kColumns) {
-      const int64_t width = std::min(kColumns, cells.columns - column);
-      if (height < kRows) std::fill_n(tile, width * kRows, 0.0);
-      cells.by_column(row, height, column, width, tile, kRows,
-                      [](int64_t, auto x) { return double(x); });
-      found |= flaws(tile, width * kRows);
-      for (int64_t i = 0; i < width * kRows; ++i) tile[i] = convert(tile[i]);
-      for (int64_t first = 0; first < height; first += kBlock) {
-        for (int64_t c = 0; c < classes; ++c) {
-          double total[kBlock] = {};
-          for (int64_t j = 0; j < width; ++j) {
-            const auto of = evidence(c * cells.columns + column + j);
-            const double* x = tile + j * kRows + first;
-#pragma GCC unroll 4
-            for (int64_t i = 0; i < kBlock; ++i) total[i] += finite(x[i]) ? of(x[i]) : 0;
-          }
-          double* score = scores.data() + (row + first) * classes + c;
-          for (int64_t i = 0; i < std::min(kBlock, height - first); ++i)
-            score[i * classes] += total[i];
+        double* __restrict state = states + (labels[row + i] * padded + column) * Parts;
+        const double weight = weights[row + i], *x = tile + i * step;
+        for (int64_t j = 0; j < step; j += kLanes) {
+          ahead.next();
+#pragma GCC unroll 1
+          for (int64_t k = 0; k < kLanes; ++k) update(state + j * Parts + k, x[j + k], weight);
         }
       }
     }
   }
-  return found;
+  for (int64_t c = 0; c < classes; ++c)
+    for (int64_t part = 0; part < Parts; ++part)
+      for (int64_t j = 0; j < cells.columns; j += kLanes)
+        std::copy_n(states + (c * padded + j) * Parts + part * kLanes,
+                    std::min(kLanes, cells.columns - j), &out(part, c, j));
+  return found & kReported;
 }
 
-VECTORISED int parabolas(const Matrix& cells, const double* peak, const double* centre,
-                         const double* scale, const Out<double, 2>& scores) {
-  return add(cells, scores, std::identity(), [=](int64_t k) {
-    return [p = peak[k], c = centre[k], s = scale[k]](double x) {
-      const double z = (x - c) * s;
-      return p - z * z;
-    };
-  });
+VECTORISED int moments(const Matrix& cells, const int32_t* labels, const double* weights,
+                       double* states, const Out<double, 3>& out) {
+  return accumulate<4>(
+      cells, labels, weights, {}, states, out,
+      [](double* state, double x, double weight) { add_moment(state, kLanes, x, weight); });
 }
 
-VECTORISED int lines(const Matrix& cells, const double* intercept, const double* slope, bool binary,
-                     double threshold, const Out<double, 2>& scores) {
-  return add(
-      cells, scores, [=](double x) { return marked(x, binary, threshold); },
-      [=](int64_t k) { return [a = intercept[k], b = slope[k]](double x) { return a + b * x; }; });
+VECTORISED int sums(const Matrix& cells, const int32_t* labels, const double* weights,
+                    Threshold threshold, double* states, const Out<double, 3>& out) {
+  return accumulate<2>(cells, labels, weights, threshold, states, out,
+                       [](double* state, double x, double weight) {
+                         state[0] += is_finite(x) ? weight : 0;
+                         state[kLanes] += is_finite(x) ? weight * x : 0;
+                       });
+}
+
+// One parameter by class and column, in any layout.
+struct Table {
+  const double* data = nullptr;
+  int64_t down = 0, along = 0;
+
+  Table() = default;
+  Table(const Strided& from) : data(from.data()), down(from.stride(0)), along(from.stride(1)) {}
+  double operator()(int64_t c, int64_t j) const { return data[c * down + j * along]; }
+};
+
+struct Line {
+  Table slope;
+
+  template <bool Gaps, class Vector>
+  void add(int64_t c, int64_t j, const Vector& x, const Vector&, Vector& total) const {
+    total += x * slope(c, j);
+  }
+};
+
+struct Parabola {
+  Table centre, scale;
+
+  template <bool Gaps, class Vector>
+  void add(int64_t c, int64_t j, const Vector& x, const Vector& present, Vector& total) const {
+    Vector z = x - centre(c, j);
+    if (Gaps) z *= present;
+    z *= scale(c, j);
+    total -= z * z;
+  }
+};
+
+constexpr int64_t kBlock = 32, kColumns = kTile / kBlock;
+
+// Up to kBlock rows of some columns, a column after another. A missing cell is 0 in both tables.
+struct Tile {
+  const double *cells, *present;
+  int64_t column, width, step;
+};
+
+// Adds a tile's evidence for some rows and classes to `totals`, which has a row for each class.
+template <class Vector, int Vectors, int Classes, bool Gaps, class Curve>
+inline void add_block(const Curve& curve, const Tile& tile, int64_t row, int64_t first,
+                      double* totals, Lookahead& ahead) {
+  constexpr int64_t kWide = kLanesOf<Vector>;
+  Vector total[Classes][Vectors] = {};
+  for (int64_t j = 0; j < tile.width; ++j) {
+    if (Vectors > 1) ahead.next(), ahead.next();
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      Vector x, present = {};
+      load(x, tile.cells + j * tile.step + row + v * kWide);
+      if (Gaps) load(present, tile.present + j * tile.step + row + v * kWide);
+#pragma GCC unroll 4
+      for (int c = 0; c < Classes; ++c)
+        curve.template add<Gaps>(first + c, tile.column + j, x, present, total[c][v]);
+    }
+  }
+#pragma GCC unroll 16
+  for (int k = 0; k < Classes * Vectors; ++k) {
+    double* to = totals + (first + k / Vectors) * tile.step + row + k % Vectors * kWide;
+    Vector before;
+    load(before, to);
+    store(before + total[k / Vectors][k % Vectors], to);
+  }
+}
+
+template <bool Gaps, class Curve>
+inline void add_tile(const Curve& curve, const Tile& tile, int64_t classes, double* totals,
+                     Lookahead& ahead) {
+  const auto blocks = [&]<class Vector, int Vectors, int Classes>() {
+    for (int64_t row = 0; row < tile.step; row += kLanesOf<Vector> * Vectors) {
+      int64_t c = 0;
+      for (; c + Classes <= classes; c += Classes)
+        add_block<Vector, Vectors, Classes, Gaps>(curve, tile, row, c, totals, ahead);
+      for (; c < classes; ++c)
+        add_block<Vector, Vectors, 1, Gaps>(curve, tile, row, c, totals, ahead);
+    }
+  };
+  if (tile.step < kBlock) return blocks.template operator()<Two, 1, 4>();
+  if (has_eight_lanes()) return blocks.template operator()<Eight, 4, 4>();
+  blocks.template operator()<Four, 4, 2>();
+}
+
+// Doubles of working space that `add` needs.
+inline int64_t space_for(const Matrix& cells, int64_t classes) {
+  return classes * (kBlock + (cells.columns + kColumns - 1) / kColumns);
+}
+
+// Adds constant + curve(x) over each row's present cells. Every path adds the same terms in the
+// same order, so a row's score does not depend on its neighbours.
+template <class Curve>
+inline int add(const Matrix& cells, const Table& constant, const Curve& curve, Threshold threshold,
+               double* space, const Out<double, 2>& scores) {
+  const int64_t classes = scores.shape(1);
+  double* __restrict totals = space, * __restrict constants = space + classes * kBlock;
+  for (int64_t j = 0; constant.data && j < cells.columns; ++j)
+    for (int64_t c = 0; c < classes; ++c) constants[j / kColumns * classes + c] += constant(c, j);
+  alignas(64) double x[kTile], present[kTile];
+  int found = 0;
+  for (int64_t row = 0; row < cells.rows; row += kBlock) {
+    const int64_t height = std::min(kBlock, cells.rows - row);
+    const int64_t step = height > 8 ? kBlock : height + height % 2;
+    std::fill_n(totals, classes * step, 0.0);
+    for (int64_t column = 0; column < cells.columns; column += kColumns) {
+      const int64_t width = std::min(kColumns, cells.columns - column), count = width * step;
+      if (height < step) std::fill_n(x, count, 0.0);
+      cells.by_column(row, height, column, width, x, step, as_double);
+      Lookahead ahead = cells.after(row, height, column, kColumns);
+      const int met = flaws(x, count);
+      found |= met;
+      if (threshold) mark(x, count, *threshold);
+      if (met & (kMissing | kInfinite)) {
+        for (int64_t i = 0; i < count; ++i) {
+          present[i] = is_finite(x[i]) ? 1 : 0;
+          x[i] = is_finite(x[i]) ? x[i] : 0;
+        }
+        add_tile<true>(curve, {x, present, column, width, step}, classes, totals, ahead);
+        if (constant.data)
+          add_tile<false>(Line{constant}, {present, {}, column, width, step}, classes, totals,
+                          ahead);
+        continue;
+      }
+      add_tile<false>(curve, {x, {}, column, width, step}, classes, totals, ahead);
+      for (int64_t c = 0; constant.data && c < classes; ++c)
+        for (int64_t i = 0; i < step; ++i)
+          totals[c * step + i] += constants[column / kColumns * classes + c];
+    }
+    double* __restrict score = scores.data() + row * classes;
+    for (int64_t i = 0; i < height; ++i)
+      for (int64_t c = 0; c < classes; ++c) score[i * classes + c] += totals[c * step + i];
+  }
+  return found & kReported;
+}
+
+VECTORISED int parabolas(const Matrix& cells, Table peak, Parabola curve, double* space,
+                         const Out<double, 2>& scores) {
+  return add(cells, peak, curve, {}, space, scores);
+}
+
+VECTORISED int lines(const Matrix& cells, Table intercept, Line curve, Threshold threshold,
+                     double* space, const Out<double, 2>& scores) {
+  return add(cells, intercept, curve, threshold, space, scores);
 }
 
 VECTORISED void bins(const Matrix& cells, const double* edges, const int64_t* starts,
@@ -139,7 +240,7 @@ VECTORISED void bins(const Matrix& cells, const double* edges, const int64_t* st
   for (int64_t j = 0; j < cells.columns; ++j) {
     for (int64_t row = 0; row < cells.rows; row += kRows) {
       const int64_t height = std::min(kRows, cells.rows - row);
-      cells.by_column(row, height, j, 1, x, kRows, [](int64_t, auto v) { return double(v); });
+      cells.by_column(row, height, j, 1, x, kRows, as_double);
       int64_t below[kRows] = {};
       for (int64_t e = starts[j]; e < starts[j + 1]; ++e)
         for (int64_t i = 0; i < kRows; ++i) below[i] += edges[e] < x[i];
@@ -149,10 +250,12 @@ VECTORISED void bins(const Matrix& cells, const double* edges, const int64_t* st
   }
 }
 
-void require_sums(const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
-                  const Out<double, 3>& out, size_t parts) {
+// Checks the arguments of `accumulate`, and makes its states.
+Aligned states_for(const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
+                   const Out<double, 3>& out, size_t parts) {
   require(out.shape(0) == parts && int64_t(out.shape(2)) == cells.columns, "sums do not fit");
   require_labels(labels, weights, cells.rows, out.shape(1));
+  return Aligned(parts * out.shape(1) * whole_lanes(cells.columns));
 }
 
 template <class... Tables>
@@ -166,10 +269,11 @@ void require_scores(const Matrix& cells, const Out<double, 2>& scores, const Tab
 }  // namespace
 
 void bind_numbers(nb::module_& module) {
-  using Table = In<double, 2>;
-  using Threshold = std::optional<double>;
   module.attr("NEGATIVE") = kNegative;
   module.attr("INFINITE") = kInfinite;
+  module.attr("MISSING") = kMissing;
+  module.attr("BEYOND") = kBeyond;
+  module.attr("REPEATED") = kRepeated;
   nb::class_<Matrix>(module, "Matrix")
       .def(nb::init<const Matrix::Whole&>())
       .def(nb::init<const std::vector<Matrix::Column>&>());
@@ -177,36 +281,37 @@ void bind_numbers(nb::module_& module) {
       "count_moments",
       [](const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
          const Out<double, 3>& out) {
-        require_sums(cells, labels, weights, out, 4);
-        return moments(cells, labels.data(), weights.data(), out);
+        Aligned states = states_for(cells, labels, weights, out, 4);
+        return moments(cells, labels.data(), weights.data(), states.data(), out);
       },
       WithoutGil());
   module.def(
       "count_sums",
       [](const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
          const Out<double, 3>& out, Threshold threshold) {
-        require_sums(cells, labels, weights, out, 2);
-        return sums(cells, labels.data(), weights.data(), bool(threshold), threshold.value_or(0),
-                    out);
+        Aligned states = states_for(cells, labels, weights, out, 2);
+        return sums(cells, labels.data(), weights.data(), threshold, states.data(), out);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
   module.def(
       "add_parabolas",
-      [](const Matrix& cells, const Table& peak, const Table& centre, const Table& scale,
+      [](const Matrix& cells, const Strided& peak, const Strided& centre, const Strided& scale,
          const Out<double, 2>& scores) {
         require_scores(cells, scores, peak, centre, scale);
-        return parabolas(cells, peak.data(), centre.data(), scale.data(), scores);
+        Aligned space(space_for(cells, scores.shape(1)));
+        return parabolas(cells, peak, {centre, scale}, space.data(), scores);
       },
       WithoutGil());
   module.def(
       "add_lines",
-      [](const Matrix& cells, const Table& intercept, const Table& slope,
+      [](const Matrix& cells, const std::optional<Strided>& intercept, const Strided& slope,
          const Out<double, 2>& scores, Threshold threshold) {
-        require_scores(cells, scores, intercept, slope);
-        return lines(cells, intercept.data(), slope.data(), bool(threshold), threshold.value_or(0),
-                     scores);
+        require_scores(cells, scores, intercept.value_or(slope), slope);
+        Aligned space(space_for(cells, scores.shape(1)));
+        return lines(cells, intercept ? Table(*intercept) : Table(), {slope}, threshold,
+                     space.data(), scores);
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
+      nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
   module.def(
       "find_bins",
       [](const Matrix& cells, const In<double>& edges, const In<int64_t>& starts,
