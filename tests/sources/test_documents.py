@@ -92,7 +92,7 @@ def test_other_encodings_must_be_named(save, path):
         read(path)
 
 
-@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize("before", [b"", b"\xef\xbb\xbf"])
 @pytest.mark.parametrize(
     ("name", "envelope"),

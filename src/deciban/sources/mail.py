@@ -29,7 +29,7 @@ _QUOTED_FROM = re.compile(rb"\n>+From ")
 def _as_sent(raw: bytes) -> bytes:
     """The same bytes however the message was stored."""
     if b"\r" in raw:
-        raw = raw.replace(b"\r\n", b"\n")
+        raw = raw.replace(b"\r\n" if b"\n" in raw else b"\r", b"\n")
     preamble = _PREAMBLE.match(raw)
     # Kinds of mbox disagree on how many ">" they put before "From ", so none is kept.
     return _QUOTED_FROM.sub(b"\nFrom ", raw[preamble.end() if preamble else 0 :]).rstrip() + b"\n"

@@ -26,7 +26,9 @@ def messages(stream: Stream, name: str) -> Iterator[bytes]:
             f"{name} is not an mbox, whose first line starts with 'From '. "
             "For a single message, try --format eml."
         )
-    number, searched = 1, 0
+    # Old Mac programs end lines with a carriage return alone.
+    newline = b"\r" if b"\r" in held[:-1] and b"\n" not in held else b"\n"
+    held, number, searched = held.replace(newline, b"\n"), 1, 0
     while True:
         start = 0
         for end in [found.start() + 1 for found in _SEPARATOR.finditer(held, searched)]:
@@ -38,6 +40,6 @@ def messages(stream: Stream, name: str) -> Iterator[bytes]:
         searched = max(0, len(held) - _LONGEST_SEPARATOR)
         if not (chunk := stream.read(_CHUNK)):
             break
-        held += chunk
+        held += chunk.replace(newline, b"\n")
     if held:
         yield bytes(held)

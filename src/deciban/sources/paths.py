@@ -24,7 +24,7 @@ _TABLES = {
     "arff": "arff.Arff",
     "jsonl": "jsonl.JsonLines",
     "parquet": "parquet.Parquet",
-    "xlsx": "workbook.sheet",
+    "xlsx": "workbook.Workbook",
 }
 _READERS = _TABLES | {
     "txt": "documents.Lines",
@@ -71,6 +71,7 @@ def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
         return named
     with file.binary() as stream:
         start = stream.read(1 << 16).removeprefix(b"\xef\xbb\xbf")
+    start = start if b"\n" in start else start.replace(b"\r", b"\n")
     for name, sign in _SIGNS.items():
         if re.match(sign, start):
             return name
