@@ -1,19 +1,22 @@
 """Several sources as one, and a source with constant columns added."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
+from deciban.columns.arrays import distinct
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.sources import columns
+from deciban.sources import columns, numbers
 from deciban.sources.base import Kind, Source
-from deciban.sources.frames import empty_batch
+from deciban.sources.frames import empty_batch, widened
 from deciban.sources.matching import aligned, common_field
 from deciban.sources.streams import NoRowsError
+
+Reader = Callable[[], Iterator[pa.RecordBatch]]
 
 
 class WithConstants(Source):
@@ -68,6 +71,9 @@ class _Part:
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
         return map(self.renamed, self.source.batches(self.own_kinds(kinds)))
 
+    def fitted(self, kinds: Mapping[str, Kind], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        return (aligned(batch, schema, self.place) for batch in self.batches(kinds))
+
 
 class Several(Source):
     """The rows of one source after another's, with columns matched by name."""
@@ -115,7 +121,7 @@ class Several(Source):
                     for field, array in zip(batch.schema, batch.columns, strict=True):
                         blank.setdefault(field.name, field)
                         if field.name in wanted and _tells_type(array, field.name in kinds):
-                            found[field.name].append(field)
+                            found[field.name].append(widened(field, kinds.get(field.name)))
                             wanted.remove(field.name)
                     if not wanted:
                         break
@@ -124,19 +130,26 @@ class Several(Source):
             for name, fields in found.items()
         )
 
+    def shares(self, kinds: Mapping[str, Kind]) -> list[tuple[str, Reader]]:
+        """Each source's place, and a call that reads its rows as `batches` does, in any process."""
+        schema = self._schema(kinds)
+        settled = {**_kinds_of({field.name: [field] for field in schema}), **kinds}
+        return [(part.place, partial(part.fitted, settled, schema)) for part in self._parts]
+
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        schema = self._schema(kinds or {})
-        settled = {**_kinds_of({field.name: [field] for field in schema}), **(kinds or {})}
-        for number, part in enumerate(self._parts):
-            for batch in part.batches(settled):
-                self.fraction_read = (number + (part.source.fraction_read or 0)) / len(self._parts)
-                yield aligned(batch, schema, part.place)
+        for number, (_, read) in enumerate(self.shares(kinds or {})):
+            source = self._parts[number].source
+            for batch in read():
+                self.fraction_read = (number + (source.fraction_read or 0)) / len(self._parts)
+                yield batch
 
 
 def _tells_type(array: pa.Array, named: bool) -> bool:
     if pa.types.is_null(array.type):
         return False
-    return named or not columns.is_string(array.type) or array.null_count < len(array)
+    if named or not columns.is_string(array.type):
+        return True
+    return not all(map(numbers.is_missing, distinct(array)[1]))
 
 
 def _kinds_of(found: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:

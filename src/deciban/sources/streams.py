@@ -163,6 +163,10 @@ class FileSource(Source):
         self.file.retain()
         self.once = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker opens the file anew."""
+        return type(self), (Input(self.file.path), self.options)
+
     def note(self, message: str) -> None:
         """Say something about the file, once however often it is read."""
         if message not in self._noted:
