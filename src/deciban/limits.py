@@ -10,3 +10,6 @@ HEADER_BYTES = 256 << 10  # All the headers of a message.
 HTML_TAGS = 1_000_000  # In one part of a message.
 UNPACKED_BYTES = 1 << 30  # Of a workbook. Gzip streams are read a block at a time.
 SHEET_CELLS = 50_000_000
+CATEGORY_COUNTS = 1 << 28  # Of CategoricalNB: classes × categories, over all columns.
+EVALUATED_CLASSES = 5_000  # The confusion matrix has a cell for every two.
+FOLDS = 1_000

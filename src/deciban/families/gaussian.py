@@ -27,13 +27,18 @@ def count_moments(cells: _core.Matrix, columns: int, labels: Labels) -> tuple[Pa
     """Each class's weight, mean and summed squared deviation, and the kernel's flags."""
     sums = np.empty((4, labels.classes, columns))
     flaws = _core.count_moments(cells, labels.codes, labels.weights, sums)
-    present, origin, distance, squares = sums[0], sums[1], sums[2], sums[3]
     if len(labels.codes) == 1:  # The row is its class's origin.
-        return {"present": present, "mean": origin, "squares": squares}, flaws
+        return {"present": sums[0], "mean": sums[1], "squares": sums[3]}, flaws
+    return moments_of(sums), flaws
+
+
+def moments_of(sums: Floats) -> Part:
+    """From a kernel's weights, origins, and summed distances and squares around those."""
+    present, origin, distance, squares = sums
     with np.errstate(over="ignore", invalid="ignore"):
         shift = distance / np.maximum(present, _TINY)
         squares = np.maximum(squares - shift * distance, 0)
-    return {"present": present, "mean": origin + shift, "squares": squares}, flaws
+    return {"present": present, "mean": origin + shift, "squares": squares}
 
 
 def pooled(present: Array, mean: Array, squares: Array) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,9 @@ _NEGATIVE = "Counts cannot be negative; mend the cell, or choose another family 
 
 
 class Lines(NamedTuple):
-    """Evidence is intercept + slope · x."""
+    """Evidence is intercept + slope · x. An intercept of None is 0."""
 
-    intercept: Floats
+    intercept: Any
     slope: Floats
 
 

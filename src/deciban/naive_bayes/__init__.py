@@ -1,0 +1,7 @@
+"""scikit-learn classifiers: five that replace `sklearn.naive_bayes`, and the tuned model."""
+
+from deciban.naive_bayes.bags import BernoulliNB, ComplementNB, MultinomialNB
+from deciban.naive_bayes.categorical import CategoricalNB
+from deciban.naive_bayes.gaussian import GaussianNB
+
+__all__ = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"]

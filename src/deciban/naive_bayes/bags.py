@@ -1,0 +1,273 @@
+"""The three families over a bag of tokens, with a column for each token."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from deciban import _core
+from deciban._core import Reading
+from deciban.buffers import Floats
+from deciban.errors import DecibanError
+from deciban.families.base import Labels
+from deciban.families.cells import log_likelihood
+from deciban.families.likelihoods import LIKELIHOODS
+from deciban.families.linear import Lines, add_lines, count_sums
+from deciban.families.logarithms import rule_out
+from deciban.families.tallies import Part, Tally
+from deciban.naive_bayes import sparse
+from deciban.naive_bayes.base import Scorer
+from deciban.naive_bayes.chunks import for_chunks
+from deciban.naive_bayes.discrete import NOT_NEGATIVE, Discrete, freeze
+from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.sparse import Csr
+
+_CACHED_CELLS = 1 << 15
+
+
+class _Bag(Discrete):
+    feature_count_: Floats
+    _family = "multinomial"
+    _refused_in_fit = _core.INFINITE | _core.NEGATIVE
+
+    def _count_features(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+        self._keep(self._sums(cells, labels, sizes), is_first)
+
+    def _sums(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
+        columns, threshold = cells.shape[1], getattr(self, "binarize", None)
+        if not isinstance(cells, Csr):
+            return self._tallied(
+                cells,
+                labels,
+                lambda rows, own: count_sums(rows, columns, own, threshold),
+                Tally(present=columns, sums=columns),
+            )[0]
+        reading = Reading.VALUE if threshold is None else Reading.ABOVE
+        sums, flaws = sparse.count(cells, labels, reading, threshold or 0.0)
+        self._refuse(cells, flaws)
+        return {"present": sparse.count_present(cells, labels, sizes, flaws), "sums": sums[0]}
+
+    def _keep(self, part: Part, is_first: bool) -> None:
+        self.feature_count_ = part["sums"] if is_first else self.feature_count_ + part["sums"]
+
+    def _log_likelihoods(self, alpha: Floats, totals: Floats | None = None) -> Floats:
+        likelihood, counts = LIKELIHOODS[self._family], self.feature_count_
+        with np.errstate(all="ignore"):
+            tokens = counts.sum(1, keepdims=True)
+            if not np.isfinite(tokens.sum()):
+                raise DecibanError("The counts in X are too large to add up; rescale them.")
+            below = likelihood.denominator(tokens, tokens.sum(), alpha.sum(), np.log)
+
+        def block(own: slice) -> Any:
+            everyone = None if totals is None else totals[own]
+            return likelihood.present(counts[:, own], everyone, None, alpha[own], np.log) - below
+
+        table = _by_blocks(counts.shape, block)
+        # Without smoothing or tokens, a class finds every token equally likely.
+        is_empty = np.isinf(below[:, 0])
+        table[is_empty] = np.sign(below[is_empty]) * np.log(len(alpha))
+        return table
+
+    def _scorer(self) -> Scorer:
+        slope = np.asfortranarray(self.feature_log_prob_, np.float64)
+        if np.isfinite(slope.sum()):
+            lines = [Lines(None, slope)]
+        else:
+            lines = [Lines(None, table) for table in _finite_and_order(slope)]
+        if lines[0].slope is not self.feature_log_prob_:
+            freeze(self.feature_log_prob_)
+        return _Straight(lines, None)
+
+
+class MultinomialNB(_Bag):
+    """Rows are counts of tokens, and P(token | class) = (N_ct + α) / (N_c + α·V).
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_features,), default=1.0
+        The pseudo-count α.
+    force_alpha : bool, default=True
+        If False, an `alpha` below 1e-10 is raised to that.
+    fit_prior : bool, default=True
+        Whether the prior is the classes' shares of the training weight, or uniform.
+    class_prior : array of shape (n_classes,), default=None
+        A prior to use instead.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_ : arrays of shape (n_classes,)
+    feature_count_, feature_log_prob_ : arrays of shape (n_classes, n_features)
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> MultinomialNB().fit([[2, 0], [0, 2]], ["a", "b"]).predict_proba([[0, 1]]).round(2)
+    array([[0.25, 0.75]])
+    """
+
+
+class ComplementNB(_Bag):
+    """A token counts for a class as far as it is rare in all the others (Rennie et al. 2003).
+
+    Parameters and attributes are those of `MultinomialNB`, and the two below. The prior is used
+    only where there is one class.
+
+    Parameters
+    ----------
+    norm : bool, default=False
+        Whether to scale each class's weights so that they sum to 1.
+
+    Attributes
+    ----------
+    feature_all_ : array of shape (n_features,)
+        Each token's count over all classes.
+
+    Examples
+    --------
+    >>> ComplementNB().fit([[2, 0], [0, 2]], ["a", "b"]).predict([[0, 1]]).tolist()
+    ['b']
+    """
+
+    _family = "complement"
+    _parameter_constraints: ClassVar[dict[str, Any]] = Discrete._parameter_constraints | {
+        "norm": ["boolean"]
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        norm: bool = False,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
+        )
+        self.norm = norm
+
+    def _log_likelihoods(self, alpha: Floats, totals: Floats | None = None) -> Floats:
+        with np.errstate(over="ignore"):
+            self.feature_all_ = self.feature_count_.sum(0)
+        table = super()._log_likelihoods(alpha, self.feature_all_)
+        if self.norm:
+            total = table.sum(1, keepdims=True, where=np.isfinite(table))
+            table /= np.where(total > 0, total, 1.0)
+        return table
+
+    def _log_prior(self) -> Floats:
+        return super()._log_prior() if len(self.classes_) == 1 else np.zeros(len(self.classes_))
+
+
+class BernoulliNB(_Bag):
+    """A token is present with p = (N_ct + α) / (N_c + 2α), and its absence is evidence too.
+
+    Parameters and attributes are those of `MultinomialNB`, and the one below.
+
+    Parameters
+    ----------
+    binarize : float or None, default=0.0
+        A cell above this is a present token. With None, cells must be 0 or 1 already.
+
+    Examples
+    --------
+    >>> BernoulliNB().fit([[1, 1], [1, 0]], ["a", "b"]).predict_proba([[1, 0]]).round(2)
+    array([[0.33, 0.67]])
+    """
+
+    _refused_in_fit = _core.INFINITE
+    _parameter_constraints: ClassVar[dict[str, Any]] = Discrete._parameter_constraints | {
+        "binarize": [NOT_NEGATIVE, None]
+    }
+    _present: Floats
+    """The weight of the cells that are not NaN: classes × columns, or classes × 1."""
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
+        )
+        self.binarize = binarize
+
+    def _keep(self, part: Part, is_first: bool) -> None:
+        super()._keep(part, is_first)
+        self._present = part["present"] if is_first else self._present + part["present"]
+
+    def _log_likelihoods(self, alpha: Floats, totals: Floats | None = None) -> Floats:
+        counts = self.feature_count_
+        if self.binarize is None and (
+            (counts < -alpha).any() or (counts > self._present * (1 + 1e-9) + alpha).any()
+        ):
+            raise DecibanError("With binarize=None, X must hold 0 and 1. Set binarize=0.0.")
+
+        def block(own: slice) -> Any:
+            present = self._present[:, own] if self._present.shape[1] > 1 else self._present
+            return log_likelihood(counts[:, own], present, alpha[own], 2)
+
+        return _by_blocks(counts.shape, block)
+
+    def _scorer(self) -> Scorer:
+        freeze(self.feature_log_prob_)
+        there = np.asfortranarray(self.feature_log_prob_, np.float64)
+        absent = _by_blocks(there.shape, lambda own: np.log(1 - np.exp(there[:, own]).clip(max=1)))
+        if np.isfinite(there.min() + absent.min()):
+            return _Straight([Lines(absent, there - absent)], self.binarize)
+        parts = zip(_finite_and_order(there), _finite_and_order(absent), strict=True)
+        return _Straight([Lines(absent, there - absent) for there, absent in parts], self.binarize)
+
+
+class _Straight:
+    """Scores with lines. A second set counts the zero factors; see `families.logarithms`."""
+
+    def __init__(self, lines: list[Lines], threshold: float | None) -> None:
+        self.lines, self.threshold = lines, threshold
+
+    def add(self, cells: Cells, scores: Floats) -> int:
+        if not isinstance(cells, Csr):
+            return add_lines(_core.Matrix(cells), self.lines, self.threshold, scores)
+        if len(self.lines) > 1:
+            order = np.zeros_like(scores)
+            self._add_sparse(cells, 1, order)
+            rule_out(scores, order)
+        return self._add_sparse(cells, 0, scores)
+
+    def _add_sparse(self, cells: Csr, at: int, scores: Floats) -> int:
+        if self.lines[at].intercept is not None:
+            scores += self._empty_row[at]
+        return sparse.add_lines(cells, self.lines[at], self.threshold, scores)
+
+    @cached_property
+    def _empty_row(self) -> list[Any]:
+        return [lines.intercept.sum(1) for lines in self.lines if lines.intercept is not None]
+
+
+def _finite_and_order(logarithms: Floats) -> tuple[Floats, Floats]:
+    """The finite entries, and −1 for each zero factor or 1 for each infinite one."""
+    is_infinite = np.isinf(logarithms)
+    return np.where(is_infinite, 0.0, logarithms), np.sign(logarithms) * is_infinite
+
+
+def _by_blocks(shape: tuple[int, ...], formula: Callable[[slice], Any]) -> Floats:
+    """A classes × columns table, worked out on blocks of columns that fit the cache.
+
+    It is in Fortran order, so that the sparse kernel finds a token's classes side by side.
+    """
+    table, step = np.empty(shape, order="F"), _CACHED_CELLS // shape[0] + 1
+
+    def fill(columns: slice) -> None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for first in range(columns.start, columns.stop, step):
+                own = slice(first, min(first + step, columns.stop))
+                table[:, own] = formula(own)
+
+    for_chunks(fill, shape[1], 4 * shape[0])
+    return table

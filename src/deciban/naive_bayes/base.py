@@ -1,0 +1,189 @@
+"""What the five drop-in estimators share: the methods, around hooks to count and to score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from deciban import _core
+from deciban.buffers import Floats
+from deciban.errors import DecibanError
+from deciban.families.base import Array, Labels
+from deciban.families.tallies import Part, Tally
+from deciban.naive_bayes import matrices
+from deciban.naive_bayes.chunks import CELLS, for_chunks, over_chunks
+from deciban.naive_bayes.labels import classes_of_batch, read_labels, read_weights
+from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.sparse import Csr, Repeats
+
+
+class Scorer(Protocol):
+    """The fitted attributes as a kernel wants them."""
+
+    def add(self, cells: Cells, scores: Floats) -> int:
+        """Add the rows' evidence to `scores`, and return the kernel's flags."""
+
+
+# Kept outside the estimators, so that predicting changes none and a pickle holds no table twice.
+SCORERS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+@contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """Put the attributes back after an error. They must be replaced, not changed in place."""
+    before = dict(estimator.__dict__)
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """Predictions follow the public fitted attributes, so a program may set those itself."""
+
+    classes_: Array
+    class_count_: Floats
+    n_features_in_: int
+
+    _takes_sparse = True
+    _refused_in_fit = _core.INFINITE
+    _refused_in_predict = _core.INFINITE
+
+    @abstractmethod
+    def _count(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+        """Add some rows, with `sizes` of weight a class, and set the fitted attributes."""
+
+    @abstractmethod
+    def _scoring(self, joint: bool) -> tuple[Floats, Scorer]:
+        """The log prior and the scorer. Unless `joint`, a row's scores may be off by a constant."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from `X`, rows × columns, in which NaN is a missing cell, and its labels `y`."""
+        return self._learn(X, y, sample_weight, known=None, is_first=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn one more batch, as if it had been part of `fit`. The first call names `classes`."""
+        known = classes_of_batch(self, classes)
+        return self._learn(X, y, sample_weight, known, is_first=not hasattr(self, "classes_"))
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest class. A tie goes to the first in `classes_`."""
+        best = self._scores(X, logarithms=False).argmax(1)
+        return self.classes_[best]  # type: ignore[no-any-return]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """P(class | row), rows × classes. A row that rules out every class gets the prior."""
+        return self._scores(X, logarithms=False)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """log P(class | row), rows × classes."""
+        return self._scores(X, logarithms=True)
+
+    def predict_joint_log_proba(self, X: Any) -> Floats:
+        """log P(class) + log P(row | class), rows × classes."""
+        return self._scores(X, logarithms=None)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.positive_only = bool(self._refused_in_fit & _core.NEGATIVE)
+        return tags
+
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, known: Array | None, is_first: bool
+    ) -> Self:
+        self._validate_params()
+        with all_or_nothing(self):
+            cells = matrices.read(self, X, reset=is_first, sparse=self._takes_sparse)
+            self.classes_, codes = read_labels(y, cells.shape[0], known, type(self).__name__)
+            weights = read_weights(sample_weight, codes, is_batch=known is not None)
+            labels = Labels(codes, weights, len(self.classes_))
+            sizes: Any = np.bincount(codes, weights, labels.classes)
+            self.class_count_ = sizes.copy() if is_first else self.class_count_ + sizes
+            _once_each(cells, lambda cells: self._count(cells, labels, sizes, is_first))
+        return self
+
+    def _refuse(self, cells: Cells, flaws: int) -> None:
+        matrices.refuse(cells, flaws & self._refused_in_fit, type(self).__name__)
+
+    def _tallied(
+        self,
+        cells: Array,
+        labels: Labels,
+        count: Callable[[_core.Matrix, Labels], tuple[Part, int]],
+        tally: Tally,
+    ) -> tuple[Part, int]:
+        """The sum of `count` over chunks of rows, made in an empty `tally`, and the flags."""
+
+        def count_rows(rows: slice) -> tuple[Part, int]:
+            own = Labels(labels.codes[rows], labels.weights[rows], labels.classes)
+            return count(_core.Matrix(cells[rows]), own)
+
+        # A chunk's table must stay small beside the cells that it counts.
+        table = labels.classes * sum(table.shape[1] for table in tally.tables.values())
+        at_least = 64 * table // cells.shape[1]
+        parts = iter(over_chunks(count_rows, len(cells), cells.shape[1] / 2, at_least))
+        tally.tables, flaws = next(parts)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part, met in parts:
+                tally.add(part)
+                flaws |= met
+        self._refuse(cells, flaws)
+        return tally.tables, flaws
+
+    def _scores(self, X: Any, logarithms: bool | None) -> Floats:
+        """Probabilities, or their logarithms, or for None the scores before normalising."""
+        if "classes_" not in self.__dict__:
+            check_is_fitted(self, "classes_")
+        cells = matrices.read(self, X, reset=False, sparse=self._takes_sparse)
+        prior, scorer = self._scoring(logarithms is None)
+        scores = np.empty((cells.shape[0], len(prior)))
+
+        def score(own: Cells, out: Floats) -> None:
+            out[:] = prior
+            if flaws := scorer.add(own, out) & self._refused_in_predict:
+                matrices.refuse(cells, flaws, type(self).__name__)
+            if logarithms is not None:
+                _core.normalise(out, prior, logarithms)
+
+        def score_all(cells: Cells) -> None:
+            cost = matrices.width(cells) * (1 + len(prior) / 16) + 2 * len(prior)
+            if cost * len(scores) <= CELLS:
+                return score(cells, scores)
+            # Every chunk reads the whole model, so it needs enough rows to pay for that.
+            return for_chunks(lambda rows: score(cells[rows], scores[rows]), len(scores), cost, 256)
+
+        _once_each(cells, score_all)
+        return scores
+
+
+def read_prior(prior: Any, classes: int) -> Floats:
+    """A prior that the user gave."""
+    given = np.array(prior, np.float64)
+    if given.shape != (classes,):
+        raise DecibanError(
+            f"Number of priors must match number of classes: got {given.size} for {classes}."
+        )
+    if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
+        raise DecibanError("Priors must be non-negative and finite, and not all zero.")
+    return given
+
+
+def shares(sizes: Floats) -> Floats:
+    """Each class's share of the weight; equal shares before there is any."""
+    return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+
+
+def _once_each(cells: Cells, work: Callable[[Cells], None]) -> None:
+    try:
+        work(cells)
+    except Repeats:
+        assert isinstance(cells, Csr)
+        work(cells.summed())

@@ -1,0 +1,160 @@
+"""The categorical family over columns that are already coded 0, 1, 2…"""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from deciban import _core, limits
+from deciban.buffers import Floats, Integers
+from deciban.errors import DecibanError
+from deciban.families.base import Array, Labels
+from deciban.families.cells import alone, log_likelihood, lookup_table
+from deciban.families.tallies import Part, Tally
+from deciban.naive_bayes.base import Scorer
+from deciban.naive_bayes.chunks import over_chunks
+from deciban.naive_bayes.discrete import NOT_NEGATIVE, Discrete, freeze
+from deciban.naive_bayes.matrices import Cells
+
+_SAMPLED_ROWS = 2000
+
+
+class CategoricalNB(Discrete):
+    """Cells are category codes, and P(value | class) = (N_cv + α) / (N_c + α·V) in each column.
+
+    A NaN, or a code beyond those in training, gives no evidence.
+
+    Parameters
+    ----------
+    alpha, force_alpha, fit_prior, class_prior
+        As for `MultinomialNB`, but `alpha` is one number.
+    min_categories : int or array of shape (n_features,), default=None
+        The least V of each column. By default, V is its largest code plus one.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_ : arrays of shape (n_classes,)
+    category_count_, feature_log_prob_ : lists of arrays of shape (n_classes, V), one a column
+    n_categories_ : array of shape (n_features,)
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> CategoricalNB().fit([[0], [0], [1]], list("aab")).predict_proba([[7]]).round(2)
+    array([[0.67, 0.33]])
+    """
+
+    _takes_sparse = False
+    _refused_in_fit = _refused_in_predict = _core.INFINITE | _core.NEGATIVE
+    _parameter_constraints: ClassVar[dict[str, Any]] = Discrete._parameter_constraints | {
+        "alpha": [NOT_NEGATIVE],
+        "min_categories": [Interval(Integral, 1, None, closed="left"), "array-like", None],
+    }
+    category_count_: list[Floats]
+    n_categories_: Integers
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        min_categories: Any = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
+        )
+        self.min_categories = min_categories
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        return tags
+
+    def _count_features(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+        assert isinstance(cells, np.ndarray)
+        least = self._least() if is_first else np.maximum(self._least(), self.n_categories_)
+        # A sample usually shows every column's largest code, which saves a pass over the rows.
+        highest = _highest(cells[:: len(cells) // _SAMPLED_ROWS + 1])
+        counts, flaws = self._counts(cells, labels, np.fmax(least, highest + 1.0))
+        if flaws & _core.BEYOND:
+            chunks = over_chunks(lambda rows: _highest(cells[rows]), *cells.shape)
+            highest = _highest(np.array(list(chunks)))
+            counts, _ = self._counts(cells, labels, np.fmax(least, highest + 1.0))
+        if not is_first:
+            for table, before in zip(counts, self.category_count_, strict=True):
+                table[:, : before.shape[1]] += before
+        self.category_count_ = counts
+        self.n_categories_ = _sizes(counts)
+
+    def _least(self) -> Integers:
+        least = np.asarray(1 if self.min_categories is None else self.min_categories)
+        if least.dtype.kind not in "iu":
+            raise DecibanError(f"'min_categories' should have integral type, not {least.dtype}.")
+        if least.shape not in [(), (1,), (self.n_features_in_,)]:
+            raise DecibanError(
+                f"'min_categories' should have shape ({self.n_features_in_},), not {least.shape}."
+            )
+        return np.maximum(least, 1)  # type: ignore[no-any-return]
+
+    def _counts(self, codes: Array, labels: Labels, wanted: Floats) -> tuple[list[Floats], int]:
+        """Each column's table of counts with `wanted` categories, and the kernel's flags."""
+        if np.isinf(wanted).any():
+            self._refuse(codes, _core.INFINITE)
+        if wanted.max() > limits.CATEGORY_COUNTS or (
+            wanted.sum() * labels.classes > limits.CATEGORY_COUNTS
+        ):
+            raise DecibanError(
+                f"Column {wanted.argmax()} has codes up to {wanted.max() - 1:.6g}, which needs "
+                f"more than {limits.CATEGORY_COUNTS:,} counts. Number its values from 0 with "
+                "OrdinalEncoder, or use NaiveBayes."
+            )
+        sizes, members = wanted.astype(np.int64), alone(len(wanted))
+        total = int(sizes.sum()) + 1
+
+        def count(rows: _core.Matrix, own: Labels) -> tuple[Part, int]:
+            counts = np.zeros((own.classes, total))
+            flaws = _core.count_cells(rows, sizes, members, own.codes, own.weights, counts)
+            return {"counts": counts}, flaws
+
+        part, flaws = self._tallied(codes, labels, count, Tally(counts=total))
+        return _split(part["counts"], sizes), flaws
+
+    def _log_likelihoods(self, alpha: Floats) -> list[Floats]:
+        counts, sizes = np.hstack(self.category_count_), self.n_categories_
+        present = np.add.reduceat(counts, sizes.cumsum() - sizes, axis=1).repeat(sizes, axis=1)
+        return _split(log_likelihood(counts, present, alpha[0], sizes.repeat(sizes)), sizes)
+
+    def _scorer(self) -> Scorer:
+        for table in self.feature_log_prob_:
+            freeze(table)
+        return _Lookup([np.asarray(table) for table in self.feature_log_prob_])
+
+
+class _Lookup:
+    def __init__(self, tables: list[Floats]) -> None:
+        self.sizes, self.members = _sizes(tables), alone(len(tables))
+        evidence = np.hstack(tables)
+        # Without smoothing, a code that no class has seen would rule them all out.
+        evidence[:, np.isneginf(evidence).all(0)] = 0
+        self.table = lookup_table(evidence)
+
+    def add(self, cells: Cells, scores: Floats) -> int:
+        assert isinstance(cells, np.ndarray)
+        return _core.add_cells(_core.Matrix(cells), self.sizes, self.members, self.table, scores)
+
+
+def _highest(codes: Array) -> Floats:
+    """Each column's largest code, or NaN where it has none."""
+    return np.fmax.reduce(codes).astype(np.float64)  # type: ignore[no-any-return]
+
+
+def _sizes(tables: list[Floats]) -> Integers:
+    return np.array([table.shape[1] for table in tables], np.int64)
+
+
+def _split(table: Floats, sizes: Integers) -> list[Floats]:
+    ends = sizes.cumsum().tolist()
+    return [table[:, first:end] for first, end in zip([0, *ends], ends, strict=False)]

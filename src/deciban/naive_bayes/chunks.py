@@ -1,0 +1,30 @@
+"""Work cut into chunks by its size alone, so that the number of threads changes no result."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import joblib
+
+from deciban.engines.threads import in_order, thread_count
+
+_Result = TypeVar("_Result")
+
+CELLS = 1 << 20
+"""The work in one chunk, in cells read: about a millisecond, or several times a thread's start."""
+
+
+def over_chunks(
+    work: Callable[[slice], _Result], items: int, cost: float, at_least: int = 1
+) -> Iterable[_Result]:
+    """`work` on consecutive slices of the items, each of which costs as much as `cost` cells."""
+    step = max(at_least, int(CELLS / cost))
+    if items <= step:
+        return [work(slice(0, items))]
+    chunks = [slice(first, min(first + step, items)) for first in range(0, items, step)]
+    return in_order(work, chunks, min(thread_count(), joblib.cpu_count()))
+
+
+def for_chunks(work: Callable[[slice], None], items: int, cost: float, at_least: int = 1) -> None:
+    """`over_chunks`, for work that fills its own part of a shared result."""
+    for _ in over_chunks(work, items, cost, at_least):
+        pass

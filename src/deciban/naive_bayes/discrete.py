@@ -1,0 +1,103 @@
+"""What the estimators over counts share: smoothing, the prior, and keeping their scorer."""
+
+from abc import abstractmethod
+from numbers import Real
+from operator import is_
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from deciban.buffers import Floats
+from deciban.errors import DecibanError, note
+from deciban.families.base import Labels
+from deciban.naive_bayes.base import SCORERS, DropIn, Scorer, read_prior, shares
+from deciban.naive_bayes.matrices import Cells
+
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_LEAST_ALPHA = 1e-10
+
+
+class Discrete(DropIn):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "alpha": [NOT_NEGATIVE, "array-like"],
+        "force_alpha": ["boolean"],
+        "fit_prior": ["boolean"],
+        "class_prior": ["array-like", None],
+    }
+    feature_log_prob_: Any
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    @abstractmethod
+    def _count_features(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+        """Add some rows to the counts."""
+
+    @abstractmethod
+    def _log_likelihoods(self, alpha: Any) -> Any:
+        """`feature_log_prob_`, from the counts."""
+
+    @abstractmethod
+    def _scorer(self) -> Scorer:
+        """A scorer for `feature_log_prob_`."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def _count(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+        alpha = self._alpha()
+        if self.class_prior is not None:
+            prior = read_prior(self.class_prior, labels.classes)
+        else:
+            prior = shares(self.class_count_ * self.fit_prior)
+        with np.errstate(divide="ignore"):
+            self.class_log_prior_ = np.log(prior)
+        self._count_features(cells, labels, sizes, is_first)
+        self.feature_log_prob_ = self._log_likelihoods(alpha)
+
+    def _alpha(self) -> Floats:
+        """One pseudo-count a column."""
+        alpha = np.array(self.alpha, np.float64)
+        if alpha.shape not in [(), (self.n_features_in_,)]:
+            raise DecibanError(
+                f"alpha has {alpha.size} elements, but X has {self.n_features_in_} features. "
+                "Give one number, or one for each feature."
+            )
+        if not (np.isfinite(alpha).all() and alpha.min() >= 0):
+            raise DecibanError("All values in alpha must be finite and at least 0.")
+        if alpha.min() < _LEAST_ALPHA and not self.force_alpha:
+            note(f"alpha too small: it was raised to {_LEAST_ALPHA}. force_alpha=True keeps it.")
+            alpha = np.maximum(alpha, _LEAST_ALPHA)
+        return np.broadcast_to(alpha, self.n_features_in_)
+
+    def _scoring(self, joint: bool) -> tuple[Floats, Scorer]:
+        # These tables are too large to compare at every call, so a new one is known by identity.
+        tables = self.feature_log_prob_
+        sources = [*tables] if isinstance(tables, list) else [tables]
+        sources.append(getattr(self, "binarize", None))
+        held = SCORERS.get(self)
+        if held is None or len(held[0]) != len(sources) or not all(map(is_, held[0], sources)):
+            held = SCORERS[self] = sources, self._scorer()
+        return self._log_prior(), held[1]
+
+    def _log_prior(self) -> Floats:
+        return np.asarray(self.class_log_prior_, np.float64)
+
+
+def freeze(table: Any) -> None:
+    """Make a change in place fail, where a scorer holds a copy and would not notice it."""
+    if isinstance(table, np.ndarray):
+        table.flags.writeable = False

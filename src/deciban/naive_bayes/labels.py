@@ -1,0 +1,94 @@
+"""`y` and `sample_weight` as class numbers and weights."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import unique_labels
+from sklearn.utils.validation import _check_sample_weight, assert_all_finite, column_or_1d
+
+from deciban.buffers import Floats, Integers
+from deciban.errors import DecibanError, listed
+from deciban.families.base import Array
+
+
+def read_labels(y: Any, rows: int, known: Array | None, name: str) -> tuple[Array, Integers]:
+    """The sorted classes, which are `known` if it is given, and each row's place among them."""
+    if y is None:
+        raise DecibanError(f"{name} requires y to be passed, but the target y is None.")
+    if type(y) is not np.ndarray or y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if len(y) != rows:
+        raise DecibanError(
+            f"Found input variables with inconsistent numbers of samples: [{rows}, {len(y)}]"
+        )
+    classes, codes = _distinct(y)
+    if known is None:
+        return classes, codes
+    places = {label: at for at, label in enumerate(known.tolist())}
+    if strangers := [label for label in classes.tolist() if label not in places]:
+        raise DecibanError(
+            f"The target label(s) {listed(strangers)} in y do not exist in the initial classes "
+            f"{listed(places)}. Name every class in the first call to partial_fit."
+        )
+    return known, np.array([places[label] for label in classes.tolist()], np.int32)[codes]
+
+
+def classes_of_batch(estimator: Any, classes: Any) -> Array:
+    """The classes of a call to `partial_fit`, which only the first call has to name."""
+    known: Array | None = getattr(estimator, "classes_", None)
+    if classes is None:
+        if known is None:
+            raise DecibanError("classes must be passed on the first call to partial_fit.")
+        return known
+    named: Array = unique_labels(classes)
+    if known is not None and not np.array_equal(known, named):
+        raise DecibanError(
+            f"classes=[{listed(named)}] is not the same as on last call to partial_fit, "
+            f"which had [{listed(known)}]."
+        )
+    return named
+
+
+def read_weights(sample_weight: Any, codes: Integers, *, is_batch: bool) -> Floats:
+    """One weight a row. Only a batch, which others may follow, can have no weight at all."""
+    if sample_weight is None:
+        return np.ones(len(codes))
+    weights: Floats = _check_sample_weight(
+        sample_weight,
+        codes,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        allow_all_zero_weights=is_batch,
+    )
+    with np.errstate(over="ignore"):
+        if not np.isfinite(weights.sum()):
+            raise DecibanError("sample_weight must be finite, and so must its sum.")
+    return np.ascontiguousarray(weights)
+
+
+def _distinct(y: Array) -> tuple[Array, Integers]:
+    if y.dtype.kind in "iu":
+        low, high = int(y.min()), int(y.max())
+        if high - low < len(y) and max(-low, high) < 2**31:  # Counting beats sorting.
+            offsets = y.astype(np.intp, copy=False) - low if low else y.astype(np.intp, copy=False)
+            seen = np.bincount(offsets) > 0
+            codes = (
+                offsets.astype(np.int32)
+                if seen.all()
+                else (seen.cumsum(dtype=np.int32) - 1)[offsets]
+            )
+            return (seen.nonzero()[0] + low).astype(y.dtype), codes
+    if y.dtype.kind in "OT":
+        labels = y.tolist()
+        distinct = set(labels)
+        if not all(isinstance(label, str) for label in distinct):
+            raise DecibanError(
+                "Unknown label type: y holds objects that are not strings, such as None or NaN. "
+                "Drop the rows without a label, and give y a numeric or string type."
+            )
+        places = {label: at for at, label in enumerate(sorted(distinct))}
+        return np.array(list(places)), np.fromiter(map(places.get, labels), np.int32, len(y))
+    classes = np.unique(y)
+    assert_all_finite(classes, input_name="y")
+    checked = unique_labels(classes)  # Refuses a continuous target.
+    return checked, classes.searchsorted(y).astype(np.int32)
