@@ -115,10 +115,17 @@ def text_sizes(array: pa.Array) -> Integers:
 
 def taken(array: pa.Array, rows: Integers) -> pa.Array:
     """Some cells, in an array that keeps no hold on the others."""
+    if array.null_count == len(array):
+        return pa.nulls(len(rows))
     if pa.types.is_dictionary(array.type):
         return taken(array.dictionary, _indices(array)[rows])
-    if array.type == pa.string_view():
-        array = array.cast(pa.large_string())
-    elif is_list(array.type) and array.type.value_type == pa.string_view():
+    if array.type == pa.string_view():  # Arrow cannot take from views, but they can be moved.
+        _, views, *data = array.buffers()
+        moved = np.frombuffer(views, "V16", len(array), 16 * array.offset)[rows].view(np.uint8)
+        present = buffers.present(array)
+        valid = buffers.from_numpy((rows >= 0) & (True if present is None else present[rows]))
+        parts = [valid.buffers()[1], pa.py_buffer(moved), *data]
+        return pa.Array.from_buffers(array.type, len(rows), parts).cast(pa.large_string())
+    if is_list(array.type) and array.type.value_type == pa.string_view():
         array = array.cast(pa.large_list(pa.large_string()))
     return array.take(buffers.from_numpy(rows, rows >= 0))

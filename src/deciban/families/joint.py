@@ -58,9 +58,9 @@ def padded_members(members: Sequence[Sequence[int]]) -> Integers:
     return np.array([[*own, -1, -1][:3] for own in members], np.int64).reshape(-1, 3)
 
 
-def axis_evidence(counts: Array, shares: Array) -> Array:
+def axis_evidence(counts: Array, shares: Array, strength: float) -> Array:
     """log P(c | cell) / P(c) for one column's coarse cells."""
-    return np.log((counts / shares + 1) / (counts.sum(0) + 1))  # type: ignore[no-any-return]
+    return np.log((counts / shares + strength) / (counts.sum(0) + strength))  # type: ignore[no-any-return]
 
 
 def joint_evidence(
@@ -124,7 +124,7 @@ class Joint(Terms[Tally, Floats]):
         ):
             flat, values = counts.reshape(len(counts), -1), self._shown(own, columns)
             alone = max(
-                describing.information(_margin(counts, k).reshape(len(counts), -1))
+                describing.information(margin(counts, k).reshape(len(counts), -1))
                 for k in range(len(own))
             )
             shown = describing.commonest(flat.sum(0))
@@ -144,11 +144,11 @@ class Joint(Terms[Tally, Floats]):
     def _evidence(self, counts: Floats, sizes: Floats) -> Floats:
         order = counts.ndim - 1
         shares = (sizes / sizes.sum()).reshape(-1, *[1] * order)
-        margins = [_margin(counts, axis) for axis in range(order)]
-        separate: Any = sum(axis_evidence(margin, shares) for margin in margins)
+        margins = [margin(counts, axis) for axis in range(order)]
+        separate: Any = sum(axis_evidence(own, shares, self.strength) for own in margins)
         evidence = joint_evidence(counts, separate, order, shares, self.strength, self.overlap)
-        for margin in margins:
-            evidence *= margin.any(0)
+        for own in margins:
+            evidence *= own.any(0)
         return evidence.reshape(len(counts), -1)
 
     def _names(self, own: list[int]) -> list[str]:
@@ -182,6 +182,6 @@ def joint_codes(codes: Sequence[Integers], sizes: Integers) -> Integers:
     return np.where(unknown < 0, np.int32(-1), cell)
 
 
-def _margin(counts: Floats, axis: int) -> Floats:
+def margin(counts: Floats, axis: int) -> Floats:
     others = tuple(k for k in range(1, counts.ndim) if k != axis + 1)
     return counts.sum(others, keepdims=True)  # type: ignore[no-any-return]

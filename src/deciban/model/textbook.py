@@ -32,18 +32,19 @@ class Sorted(NamedTuple):
     labels: Integers
 
 
-def family_name(draft: Draft, name: str) -> str | None:
-    family = draft.families.get(name)
-    return "binned" if isinstance(family, options.Binned) else family  # type: ignore[return-value]
+def numbers_by_family(draft: Draft, otherwise: str | None) -> dict[str, list[str]]:
+    """The numeric columns of each family. `otherwise` is for those that the user did not name."""
+    found: dict[str, list[str]] = {}
+    for name in draft.named("number", "date"):
+        if (family := draft.families.get(name, otherwise)) is not None:
+            found.setdefault(family if isinstance(family, str) else "binned", []).append(name)
+    return dict(sorted(found.items()))
 
 
 def plain_terms(draft: Draft, sorted_values: Callable[[str], Sorted]) -> list[AnyTerms]:
     """One term a column, with weight 1 unless the user or the file gives another."""
-    by_family: dict[str, list[str]] = {}
-    for name in draft.named("number", "date"):
-        by_family.setdefault(family_name(draft, name) or "gaussian", []).append(name)
     found: list[AnyTerms] = [categorical(draft)] if draft.named("category") else []
-    for family, names in sorted(by_family.items()):
+    for family, names in numbers_by_family(draft, "gaussian").items():
         if family in ("binned", "kernel"):
             found.append(binned(draft, family, names, sorted_values))
         else:

@@ -1,0 +1,1 @@
+"""Choosing smoothing, joint terms and weights, by scoring each row without itself."""

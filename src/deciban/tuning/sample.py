@@ -1,0 +1,83 @@
+"""The rows on which choices are made."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import buffers
+from deciban.buffers import Flags, Floats, Integers
+from deciban.columns.rows import BatchRows
+from deciban.errors import DecibanError
+from deciban.families.base import Labels
+from deciban.model.plan import Plan
+from deciban.model.textbook import Sorted
+
+
+def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) -> Flags:
+    """The first rows up to a budget, and as many more as give each class a fair part of it."""
+    order = np.argsort(labels, kind="stable")
+    spent = costs[order].cumsum() - costs[order]
+    in_class = np.empty(len(labels))
+    in_class[order] = spent - spent[labels[order].searchsorted(labels[order])]
+    return (costs.cumsum() - costs < budget) | (in_class < budget // (2 * classes))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Labelled rows in random order, with more than their share of the rare classes."""
+
+    plan: Plan
+    cells: dict[str, pa.Array]
+    labels: Labels
+    keys: list[str]
+    class_rows: Floats
+    """How many rows each class has in all the data."""
+
+    @cached_property
+    def rows(self) -> BatchRows:
+        return BatchRows(self.plan.readable, self.cells, self.size)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels.codes)
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.size == self.class_rows.sum())
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each class's weight in the sample."""
+        return np.bincount(*self.labels)  # type: ignore[return-value]
+
+    def take(self, rows: Integers) -> "Sample":
+        picked = buffers.from_numpy(rows)
+        codes, weights, classes = self.labels
+        return replace(
+            self,
+            cells={name: cells.take(picked) for name, cells in self.cells.items()},
+            labels=Labels(codes[rows], weights[rows], classes),
+        )
+
+    def numbered(self, keys: list[str]) -> "Sample":
+        """With its classes in another order."""
+        if sorted(keys) != self.keys:
+            raise DecibanError("The data changed while it was being read. Train again.")
+        order = np.searchsorted(np.array(self.keys, object), np.array(keys, object))
+        labels = self.labels._replace(codes=order.argsort().astype(np.int32)[self.labels.codes])
+        return replace(self, labels=labels, keys=keys, class_rows=self.class_rows[order])
+
+    def sorted_values(self, name: str, *, as_in_data: bool = True) -> Sorted:
+        """With `as_in_data`, weights undo the extra share of the rare classes."""
+        values = self.rows.number(name)
+        order = np.argsort(values)
+        order = order[np.isfinite(values[order])]
+        weights = self._restored_weights if as_in_data else self.labels.weights
+        return Sorted(values[order], weights[order], self.labels.codes[order])
+
+    @cached_property
+    def _restored_weights(self) -> Floats:
+        codes, weights, classes = self.labels
+        return weights * (self.class_rows / np.bincount(codes, None, classes).clip(1))[codes]

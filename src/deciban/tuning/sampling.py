@@ -1,0 +1,143 @@
+"""Drawing a bounded, seeded sample in one pass.
+
+Every row gets a random priority, and the lowest are kept: overall, and within each class. Two such
+samples merge into the sample of both, so the parts of a cluster's data can be drawn from apart.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import buffers
+from deciban.buffers import Floats, Integers
+from deciban.columns import arrays
+from deciban.engines.base import Engine
+from deciban.errors import DecibanError
+from deciban.families.base import Labels
+from deciban.model.drafting import Draft
+from deciban.model.labels import check_classes, read_labels
+from deciban.model.reading import Chunk, Reading, text_sizes
+from deciban.sources.base import Kind
+from deciban.tuning.sample import Sample, within_budget
+
+MOST_ROWS = 40_000
+MOST_CELLS = 4_000_000
+MOST_TEXT = 3 << 20
+_FEWEST_ROWS = 300
+
+
+class Drawn(NamedTuple):
+    table: pa.Table
+    labels: Integers
+    weights: Floats
+    costs: Floats
+    priorities: Floats
+
+
+class Reservoir:
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.places: dict[str, int] = {}
+        self.class_rows = np.zeros(0)
+        self.drawn: list[Drawn] = []
+        self._bars = np.zeros(0)  # Per class, the priority from which a row has no chance.
+        self._waiting = 0.0
+
+    def number(self, keys: list[str]) -> Integers:
+        places = np.array([self.places.setdefault(key, len(self.places)) for key in keys], np.int32)
+        new = len(self.places) - len(self._bars)
+        self.class_rows = np.append(self.class_rows, np.zeros(new))
+        self._bars = np.append(self._bars, np.ones(new))
+        return places
+
+    def admits(self, labels: Integers, priorities: Floats) -> buffers.Flags:
+        return priorities < self._bars[labels]
+
+    def add(self, drawn: Drawn) -> None:
+        self.drawn.append(drawn)
+        self._waiting += drawn.costs.sum() + 50  # Many small pieces cost memory too.
+        if self._waiting > self.budget:
+            self.trim()
+
+    def trim(self) -> Drawn:
+        tables, *parts = zip(*self.drawn, strict=True)
+        labels, weights, costs, priorities = map(np.concatenate, parts)
+        order = np.argsort(priorities, kind="stable")
+        kept = within_budget(labels[order], costs[order], self.budget, len(self.places))
+        np.minimum.at(self._bars, labels[order[~kept]], priorities[order[~kept]])
+        order = order[kept]
+        table = pa.concat_tables(tables, promote_options="permissive")
+        table = table.take(buffers.from_numpy(order))
+        self.drawn = [Drawn(table, labels[order], weights[order], costs[order], priorities[order])]
+        self._waiting = 0
+        return self.drawn[0]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    reading: Reading
+    seed: int
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return self.reading.kinds
+
+    def run(self, batches: Iterable[pa.RecordBatch], part: int, threads: int | None) -> Reservoir:
+        budget = min(MOST_ROWS, max(MOST_CELLS // len(self.reading.places), _FEWEST_ROWS))
+        reservoir, random = Reservoir(budget), np.random.default_rng([self.seed, part])
+        for rows in self.reading.chunks(batches):
+            self._draw(rows, reservoir, random.random(rows.size))
+        return reservoir
+
+    def combine(self, first: Reservoir, second: Reservoir) -> Reservoir:
+        places = first.number(list(second.places))
+        first.class_rows[places] += second.class_rows
+        for drawn in second.drawn:
+            first.add(drawn._replace(labels=places[drawn.labels]))
+        return first
+
+    def _draw(self, rows: Chunk, reservoir: Reservoir, priorities: Floats) -> None:
+        plan = self.reading.plan
+        (codes, weights, _), keys, _ = read_labels(plan, rows)
+        if not keys:
+            return
+        labels, counted = reservoir.number(keys)[codes], weights > 0
+        check_classes(len(reservoir.places), plan)
+        reservoir.class_rows += np.bincount(labels, counted, len(reservoir.places))
+        picked = np.flatnonzero(reservoir.admits(labels, priorities) & counted)
+        if not len(picked):
+            return
+        names, costs = (
+            [name for name in (*plan.columns, plan.group) if name in rows.cells],
+            np.ones(len(picked)),
+        )
+        if (sizes := text_sizes(rows)) is not None:
+            costs = (sizes[picked] * (reservoir.budget / MOST_TEXT)).clip(1, reservoir.budget / 20)
+        cells = [
+            buffers.from_numpy(rows.number(name)[picked].astype(np.float64))
+            if plan.readable[name].type in ("number", "date")
+            else arrays.taken(rows.cells[name], picked)
+            for name in names
+        ]
+        table = pa.Table.from_arrays(cells, names)
+        reservoir.add(Drawn(table, labels[picked], weights[picked], costs, priorities[picked]))
+
+
+def draw(engine: Engine, draft: Draft) -> Sample:
+    reading = Reading(draft.plan, engine.names(), counting=True)
+    reservoir = engine.run(Sampling(reading, int(draft.options.seed)))
+    if not reservoir.drawn:
+        raise DecibanError(
+            "There are no rows to learn from: none has a label and a weight above 0."
+        )
+    table, labels, weights, _, _ = reservoir.trim()
+    keys = sorted(key for key, at in reservoir.places.items() if reservoir.class_rows[at])
+    old = np.array([reservoir.places[key] for key in keys])
+    places = np.zeros(len(reservoir.places), np.int32)
+    places[old] = np.arange(len(keys))
+    cells = {name: table[name].combine_chunks() for name in table.column_names}
+    labelled = Labels(places[labels], weights, len(keys))
+    return Sample(draft.plan, cells, labelled, keys, reservoir.class_rows[old])
