@@ -1,0 +1,140 @@
+"""Dealing rows into folds as they stream by, the same way on every pass."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import buffers
+from deciban.buffers import Integers
+from deciban.columns.column import MISSING
+from deciban.columns.rows import Rows
+from deciban.engines.base import Head
+from deciban.errors import DecibanError
+from deciban.model.labels import read_labels
+from deciban.model.plan import Plan
+from deciban.model.reading import Chunk, Reading
+from deciban.sources.base import Kind, Source
+
+NO_FOLD = -1
+"""The fold of a row that has no label, or weight 0."""
+
+
+class Folds:
+    """Stratified folds, in memory that does not grow with the rows.
+
+    The head of the source, which is all of a small one, is shuffled and shared out evenly. After
+    it, each run of `count` rows of a class goes to the folds in a random order, and a new group
+    goes where its hash says.
+    """
+
+    def __init__(self, reading: Reading, head: Head, count: int, seed: int) -> None:
+        self.reading, self.count, self._seed = reading, count, seed
+        loose: Counter[str] = Counter()
+        groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for rows in reading.chunks(head.table.to_batches()):
+            codes, keys = _groups(reading.plan, rows)
+            for label, members in _classes(reading.plan, rows):
+                for code, size in Counter(codes[members].tolist()).items():
+                    (loose if keys[code] == MISSING else groups[keys[code]])[label] += size
+        # With no rows at all, training says what is wrong.
+        if head.is_whole and 0 < (units := loose.total() + len(groups)) < count:
+            raise DecibanError(
+                f"{count:,} folds need as many {'groups' if groups else 'labelled rows'}, but "
+                f"there are only {units:,}. Ask for fewer folds, or give a test source."
+            )
+        self._homes = self._share_out(groups)
+        self._decks: dict[str, Integers] = {}
+        dealt, shuffler = 0, np.random.default_rng(seed)
+        for label, size in sorted(loose.items()):
+            self._decks[label] = shuffler.permutation(np.arange(dealt, dealt + size) % count)
+            dealt += size
+
+    def deal(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Integers]]:
+        """Each chunk of one whole pass, with the fold of each of its rows."""
+        plan, decks = self.reading.plan, dict(self._decks)
+        shufflers: dict[str, np.random.Generator] = {}
+
+        def draw(label: str, wanted: int) -> Integers:
+            deck = decks.get(label, np.zeros(0, np.int64))
+            if wanted > len(deck):
+                if label not in shufflers:  # One each, so that the cuts of batches change nothing.
+                    shufflers[label] = np.random.default_rng(self._hash(label))
+                runs = -((len(deck) - wanted) // self.count)
+                deck = np.append(deck, shufflers[label].random((runs, self.count)).argsort(1))
+            decks[label] = deck[wanted:]
+            return deck[:wanted]
+
+        for chunk in chunks:
+            codes, keys = _groups(plan, chunk)
+            homes = np.array([self._home(key) for key in keys])[codes]
+            folds = np.full(chunk.size, NO_FOLD)
+            for label, members in _classes(plan, chunk):
+                folds[members] = homes[members]
+                loose = members[homes[members] == NO_FOLD]
+                folds[loose] = draw(label, len(loose))
+            yield chunk, folds
+
+    def _share_out(self, groups: Mapping[str, Counter[str]]) -> dict[str, int]:
+        """Largest first, each group joins the fold that has least of its classes so far."""
+        held: defaultdict[str, list[int]] = defaultdict(lambda: [0] * self.count)
+        sizes, homes = [0] * self.count, {}
+        for key in sorted(groups, key=lambda key: (-groups[key].total(), self._hash(key))):
+            own = groups[key].items()
+            _, _, homes[key] = min(
+                (sum(size * held[label][fold] for label, size in own), sizes[fold], fold)
+                for fold in range(self.count)
+            )
+            for label, size in own:
+                held[label][homes[key]] += size
+                sizes[homes[key]] += size
+        return homes
+
+    def _home(self, group: str) -> int:
+        if group == MISSING:
+            return NO_FOLD
+        return self._homes[group] if group in self._homes else self._hash(group) % self.count
+
+    def _hash(self, key: str) -> int:
+        text = f"{self._seed} {key}".encode(errors="replace")
+        return int.from_bytes(blake2b(text, digest_size=8).digest())
+
+
+def _classes(plan: Plan, rows: Rows) -> Iterator[tuple[str, Integers]]:
+    """Each class's key and the places of its rows that count."""
+    (codes, weights, _), keys, _ = read_labels(plan, rows)
+    counted = np.flatnonzero(weights)
+    # Classes are few enough for 16 bits, which NumPy sorts in linear time.
+    order = counted[codes[counted].astype(np.int16).argsort(kind="stable")]
+    ends = np.bincount(codes[counted], minlength=len(keys)).cumsum()
+    return ((key, own) for key, own in zip(keys, np.split(order, ends), strict=False) if len(own))
+
+
+def _groups(plan: Plan, rows: Rows) -> tuple[Integers, list[str]]:
+    """A row whose group is missing or empty stands alone."""
+    if plan.group is None or plan.group not in rows.cells:
+        return np.zeros(rows.size, np.int32), [MISSING]
+    codes, keys = rows.category(plan.group)
+    return codes, [key or MISSING for key in keys] or [MISSING]
+
+
+def taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
+    return batch.take(buffers.from_numpy(rows))
+
+
+class Training(Source):
+    """The rows of a source that lie outside one fold."""
+
+    def __init__(self, source: Source, folds: Folds, held_out: int) -> None:
+        self._source, self._folds, self._held_out = source, folds, held_out
+
+    def names(self) -> list[str]:
+        return self._source.names()
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        reading = self._folds.reading
+        batches = self._source.batches({**reading.kinds, **(kinds or {})})
+        for chunk, folds in self._folds.deal(map(reading.chunk, batches)):
+            yield taken(chunk.batch, np.flatnonzero((folds != self._held_out) & (folds != NO_FOLD)))

@@ -1,0 +1,99 @@
+"""The most confident mistakes, each explained by the model that made it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban.buffers import Integers
+from deciban.evaluation.scoreboard import Scored
+from deciban.model import explaining
+from deciban.model.highlighting import highlighted
+from deciban.model.labels import typed_labels
+from deciban.model.reading import Reading
+
+_MISTAKES = 12
+_REASONS = 6
+_TEXTS = 3
+_CHARACTERS = 700
+
+
+class Mistake(NamedTuple):
+    """Decibans speak for `predicted` against `rival`, and add up to the log of their odds."""
+
+    row: int
+    """Counted from 1."""
+    given: Any
+    predicted: Any
+    probability: float
+    rival: Any
+    """The given class, or the runner-up where the model does not know that."""
+    reasons: list[tuple[str, float]]
+    texts: dict[str, list[tuple[str, float]]]
+
+
+class Mistakes:
+    def __init__(self) -> None:
+        self._ranked: list[tuple[tuple[float, float, int], Mistake]] = []
+
+    @property
+    def worst(self) -> list[Mistake]:
+        return [mistake for _, mistake in self._ranked]
+
+    def add(self, found: Scored, numbers: Integers) -> None:
+        """`numbers` holds the place in the source of each row of the chunk."""
+        places = found.scorer.counts.places
+        truth = np.array([places.get(key, -1) for key in found.names], np.int64)[found.codes]
+        wrong = np.flatnonzero(truth != found.chosen)
+        # Where the predicted class has reached 1, the given one still tells rows apart.
+        keys = (
+            -found.probabilities[wrong, found.chosen[wrong]],
+            found.probabilities[wrong, truth[wrong]] * (truth[wrong] >= 0),
+            numbers[found.rows[wrong]],
+        )
+        for at in np.lexsort(keys[::-1])[:_MISTAKES]:
+            key = float(keys[0][at]), float(keys[1][at]), int(keys[2][at])
+            if len(self._ranked) == _MISTAKES and key > self._ranked[-1][0]:
+                break
+            self._ranked.append((key, _explained(found, wrong[at], truth[wrong[at]], key[2] + 1)))
+            self._ranked = sorted(self._ranked, key=lambda entry: entry[0])[:_MISTAKES]
+
+
+def _explained(found: Scored, at: int, truth: int, number: int) -> Mistake:
+    scorer, chosen, probabilities = found.scorer, found.chosen[at], found.probabilities[at]
+    plan, classes = scorer.counts.plan, scorer.counts.classes
+    batch = found.chunk.batch.slice(found.rows[at], 1)
+    row = Reading(plan, batch.schema.names, counting=False).chunk(batch)
+    if truth >= 0:
+        given, rival = classes[truth], truth
+    else:
+        key, name = list(found.names.items())[found.codes[at]]
+        (given,) = typed_labels(plan.label_type, [key], [name])
+        rival = int(np.where(np.arange(len(classes)) == chosen, -1, probabilities).argmax())
+
+    entries = explaining.entries(scorer, row)
+    support = entries.decibans[:, chosen] - entries.decibans[:, rival]
+    said = [
+        (entries.terms[term], entries.values[value], float(amount))
+        for term, value, amount in zip(entries.term, entries.value, support, strict=True)
+    ][1:]
+    said.sort(key=lambda entry: -abs(entry[2]))
+    reasons = [
+        (explaining.phrase(scorer, term, value), amount)
+        for term, value, amount in said[:_REASONS]
+        if amount
+    ]
+    if rest := [amount for _, _, amount in said[_REASONS:] if amount]:
+        reasons.append((f"{len(rest):,} more", sum(rest)))
+    reasons.append((explaining.PRIOR, float(support[0])))
+
+    texts: dict[str, list[tuple[str, float]]] = {}
+    for name, column in plan.columns.items():
+        if column.type in ("text", "headers") and name in row.cells and len(texts) < _TEXTS:
+            text = row.cells[name][0].as_py()
+            if isinstance(text, str) and text.strip():
+                evidence = {value: amount for term, value, amount in said if term == name}
+                texts[name] = highlighted(plan, name, text[:_CHARACTERS], evidence)
+                texts[name] += [("…", 0.0)] * (len(text) > _CHARACTERS)
+    return Mistake(
+        number, given, classes[chosen], float(probabilities[chosen]), classes[rival], reasons, texts
+    )

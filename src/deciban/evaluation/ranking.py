@@ -1,0 +1,82 @@
+"""How well probabilities rank each class against the rest, in bounded memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deciban.buffers import Floats, Integers
+
+EXACT_CELLS = 4_000_000
+"""Up to this many probabilities, rows × classes, are kept. More go into a histogram."""
+
+_HISTOGRAM_BINS = 1 << 22  # Over all classes.
+_MOST_BINS = 1 << 17
+# Bins are even in asinh(log odds): finest near one half, yet they span every double.
+_LOWEST, _HIGHEST = -7.5, 4.5
+
+
+class Levels(NamedTuple):
+    """The distinct probabilities given to one class, descending, and the weight of the rows at
+    each that do and do not belong to it."""
+
+    scores: Floats
+    positives: Floats
+    negatives: Floats
+
+    @property
+    def is_contested(self) -> bool:
+        return bool(self.positives.any() and self.negatives.any())
+
+    def roc_auc(self) -> float:
+        positives, negatives = (part / part.sum() for part in (self.positives, self.negatives))
+        return min(float((negatives * (positives.cumsum() - positives / 2)).sum()), 1.0)
+
+    def average_precision(self) -> float:
+        return min(float((self.positives * self.precisions()).sum() / self.positives.sum()), 1.0)
+
+    def precisions(self) -> Floats:
+        return self.positives.cumsum() / (self.positives + self.negatives).cumsum()
+
+
+class Ranking:
+    """Rows may belong to classes numbered past `classes`, whose probability is always 0."""
+
+    def __init__(self, classes: int) -> None:
+        self._classes = classes
+        self._kept: list[tuple[Floats, Integers, Floats]] = []
+        self._cells = 0
+        # A multiple of 8 puts an edge at exactly one half.
+        self._bins = min(_HISTOGRAM_BINS // classes // 8 * 8, _MOST_BINS)
+        self._histogram: Floats | None = None
+
+    def add(self, probabilities: Floats, truth: Integers, weights: Floats) -> None:
+        self._kept.append((probabilities, truth, weights))
+        self._cells += probabilities.size
+        while self._kept and self._cells > EXACT_CELLS:
+            self._bin(*self._kept.pop())
+
+    def levels(self, number: int) -> Levels:
+        if self._histogram is None:
+            if len(self._kept) > 1:
+                self._kept = [tuple(map(np.concatenate, zip(*self._kept, strict=True)))]  # type: ignore[list-item]
+            probabilities, truth, weights = self._kept[0]
+            scores, places = np.unique(probabilities[:, number], return_inverse=True)
+            tallies = np.bincount(2 * places + (truth == number), weights, 2 * len(scores))
+        else:
+            edges = _LOWEST + np.arange(self._bins) * (_HIGHEST - _LOWEST) / self._bins
+            scores = np.exp(-np.logaddexp(0, -np.sinh(edges)))
+            tallies = self._histogram.reshape(self._classes, -1)[number]  # type: ignore[assignment]
+        negatives, positives = tallies.reshape(-1, 2).T.astype(np.float64)
+        used = np.flatnonzero(negatives + positives)[::-1]
+        return Levels(scores[used], positives[used], negatives[used])
+
+    def _bin(self, probabilities: Floats, truth: Integers, weights: Floats) -> None:
+        if self._histogram is None:
+            self._histogram = np.zeros(self._classes * self._bins * 2)
+        with np.errstate(divide="ignore"):
+            spread = np.arcsinh(np.log(probabilities / (1 - probabilities)))
+        spread = (spread - _LOWEST) * self._bins / (_HIGHEST - _LOWEST)
+        numbers = np.arange(self._classes)
+        places = spread.clip(0, self._bins - 1).astype(np.int64) + numbers * self._bins
+        places = 2 * places + (truth[:, None] == numbers)
+        np.add.at(self._histogram, places.ravel(), weights.repeat(self._classes))

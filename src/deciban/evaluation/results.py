@@ -1,0 +1,62 @@
+"""What an evaluation found."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+Method = Literal["folds", "test", "model"]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Evaluation:
+    """How well a model scored some labelled rows. Get one from `deciban.evaluate`.
+
+    Every figure but `rows` and `unlabelled` counts a row by its weight. Lists follow the order of
+    `classes`. A figure that the rows leave undefined is None.
+    """
+
+    target: str
+    method: Method
+    """What was scored: held-out "folds", a "test" source, or the source by a saved "model"."""
+    folds: int | None
+    rows: int
+    """The rows scored: those with a label and a weight above 0."""
+    unlabelled: int
+    accuracy: float
+    majority_accuracy: float
+    """The accuracy of always naming the commonest class of these rows."""
+    log_loss: float
+    """In natural logarithms, with probabilities clipped at 1e-15."""
+    majority_log_loss: float
+    """The log loss of always answering with the classes' shares of these rows."""
+    roc_auc: float | None
+    """Of `positive`; beyond two classes, the mean of each class against the rest."""
+    average_precision: float | None
+    """Of `positive`; beyond two classes, the mean of each class against the rest."""
+    classes: list[Any]
+    """Those of the model and of the rows, sorted, in the target's own type."""
+    class_counts: list[float]
+    precision: list[float | None]
+    recall: list[float | None]
+    confusion: list[list[float]]
+    """`confusion[true][predicted]`. Whole numbers, unless weights make fractions."""
+    positive: Any
+    """Of two classes, the one that is sought; otherwise None."""
+    thresholds: list[dict[str, float | None]]
+    """For two classes: the `recall`, `false_positive_rate` and `precision` of naming `positive`
+    wherever its probability is at least `threshold`."""
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes by name, as `deciban evaluate --json` prints them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __repr__(self) -> str:
+        return (
+            f"<deciban.Evaluation: {self.rows:,} rows, accuracy {self.accuracy:.4f} "
+            f"(majority {self.majority_accuracy:.4f}), log loss {self.log_loss:.4f}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from deciban.evaluation.notebook import evaluation_html
+
+        return evaluation_html(self)

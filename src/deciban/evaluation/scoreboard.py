@@ -1,0 +1,201 @@
+"""Metrics that accumulate, chunk by chunk."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban import limits
+from deciban.buffers import Floats, Integers
+from deciban.errors import DecibanError, listed, note, quoted, unknown
+from deciban.evaluation.ranking import Levels, Ranking
+from deciban.evaluation.results import Evaluation, Method
+from deciban.model.counts import Counts
+from deciban.model.decisions import Decider
+from deciban.model.labels import commonest_spellings, read_labels, typed_labels
+from deciban.model.learning import LEAST_LOG_PROBABILITY
+from deciban.model.plan import Plan
+from deciban.model.reading import Chunk
+from deciban.model.scoring import Scorer
+
+THRESHOLDS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
+CONFIDENCE_BINS = 10
+
+
+class Scored(NamedTuple):
+    """A chunk's rows that count, as one model scored them. Classes are numbered as in it."""
+
+    scorer: Scorer
+    chunk: Chunk
+    rows: Integers
+    """Their places in the chunk."""
+    names: dict[str, str]
+    """The labels' spellings by key, in the order that `codes` numbers them."""
+    codes: Integers
+    weights: Floats
+    probabilities: Floats
+    chosen: Integers
+    unlabelled: int
+
+
+def scored(scorer: Scorer, chunk: Chunk, plan: Plan) -> Scored:
+    (codes, weights, _), keys, unlabelled = read_labels(plan, chunk)
+    rows = np.flatnonzero(weights)
+    used, codes = np.unique(codes[rows], return_inverse=True)
+    spellings = commonest_spellings(chunk, plan.target.name)[0]
+    names = {keys[at]: spellings[keys[at]] for at in used}
+    probabilities = scorer.probabilities(chunk)[rows]
+    chosen = Decider(scorer.counts, None, None).decide(probabilities)
+    return Scored(
+        scorer, chunk, rows, names, codes, weights[rows], probabilities, chosen, unlabelled
+    )
+
+
+def calibration(confidences: Floats, right: Floats, weights: Floats) -> Floats:
+    """Per band of confidence: the weight of the rows, of their confidence, and of the right."""
+    bands = np.minimum(confidences * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(np.int64)
+    parts = weights, weights * confidences, right
+    return np.array([np.bincount(bands, part, CONFIDENCE_BINS) for part in parts])
+
+
+class Scoreboard:
+    """Classes are numbered as in the whole model. Those that it lacks follow, as they come."""
+
+    def __init__(self, whole: Counts, positive: Any) -> None:
+        self._plan, self._known = whole.plan, len(whole.names)
+        self._places, self._names = dict(whole.places), list(whole.names)
+        self._check_size()
+        self._sought = positive
+        if positive is not None and self._known != 1:
+            self.positive()  # A slip is better told before the work than after.
+        self._confusion = np.zeros((self._known, self._known))
+        self._ranking = Ranking(self._known)
+        self._loss = 0.0
+        self.rows = self.unlabelled = 0
+        self.calibration = np.zeros((3, CONFIDENCE_BINS))
+
+    def add(self, found: Scored) -> None:
+        self.unlabelled += found.unlabelled
+        if not len(found.rows):
+            return
+        self._admit(found.names)
+        truth = np.array([self._places[key] for key in found.names])[found.codes]
+        own = np.array([self._places[key] for key in found.scorer.counts.places])
+        probabilities, chosen, weights = found.probabilities, own[found.chosen], found.weights
+        if not np.array_equal(own, np.arange(self._known)):
+            probabilities = np.zeros((len(truth), self._known))
+            probabilities[:, own] = found.probabilities
+        given = probabilities[np.arange(len(truth)), truth % self._known] * (truth < self._known)
+        with np.errstate(divide="ignore"):
+            self._loss -= float((weights * np.log(given).clip(LEAST_LOG_PROBABILITY)).sum())
+        self.rows += len(truth)
+        np.add.at(self._confusion, (truth, chosen), weights)
+        self.calibration += calibration(probabilities.max(1), weights * (truth == chosen), weights)
+        self._ranking.add(probabilities, truth, weights)
+
+    def labels(self) -> list[Any]:
+        return typed_labels(self._plan.label_type, list(self._places), self._names)
+
+    def positive(self) -> int | None:
+        """Of two classes: the one asked for, else 1 or True, else the rarer, else the later."""
+        if self._sought is not None:
+            if (key := self._plan.target.key(self._sought)) not in self._places:
+                raise unknown("class", self._sought, self._names)
+            if len(self._places) != 2:
+                raise DecibanError(f"positive needs two classes; there are {len(self._places):,}.")
+            return self._places[key]
+        if len(self._places) != 2:
+            return None
+        for no, yes in (("0", "1"), ("-1", "1"), ("false", "true")):
+            if self._places.keys() == {no, yes}:
+                return self._places[yes]
+        sizes = self._confusion.sum(1)
+        return int(sizes[1] <= sizes[0])
+
+    def levels(self, number: int) -> Levels:
+        if number < self._known:
+            return self._ranking.levels(number)
+        sizes = self._confusion.sum(1)
+        return Levels(np.zeros(1), sizes[[number]], np.delete(sizes, number).sum(keepdims=True))
+
+    def contests(self) -> Iterator[Levels]:
+        """The classes that ROC AUC and average precision are about."""
+        positive = self.positive()
+        numbers = range(len(self._places)) if positive is None else [positive]
+        return (levels for levels in map(self.levels, numbers) if levels.is_contested)
+
+    def note_strangers(self) -> None:
+        if strangers := self._names[self._known :]:
+            note(f"The model does not know the class {listed(strangers)}; such rows are mistakes.")
+
+    def result(self, method: Method, folds: int | None, warnings: list[str]) -> Evaluation:
+        if not self.rows:
+            raise DecibanError(
+                f"There are no rows to evaluate: none has a label in "
+                f"{quoted(self._plan.target.name)} and a weight above 0."
+            )
+        labels, positive = self.labels(), self.positive()
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+        confusion = np.pad(self._confusion, ((0, 0), (0, len(labels) - self._known)))
+        confusion = confusion[np.ix_(order, order)]
+        sizes, right, total = confusion.sum(1), confusion.diagonal(), float(confusion.sum())
+        shares = sizes[sizes > 0] / total
+        areas = [(levels.roc_auc(), levels.average_precision()) for levels in self.contests()]
+        roc_auc, average_precision = np.mean(areas, 0).tolist() if areas else (None, None)
+        if total < 2**53 and not (confusion % 1).any():
+            confusion = confusion.astype(np.int64)
+        return Evaluation(
+            target=self._plan.target.name,
+            method=method,
+            folds=folds,
+            rows=self.rows,
+            unlabelled=self.unlabelled,
+            accuracy=min(float(right.sum() / total), 1.0),
+            majority_accuracy=min(float(shares.max()), 1.0),
+            log_loss=self._loss / total,
+            majority_log_loss=abs(float((shares * np.log(shares)).sum())),
+            roc_auc=roc_auc,
+            average_precision=average_precision,
+            classes=[labels[at] for at in order],
+            class_counts=confusion.sum(1).tolist(),
+            precision=list(map(_ratio, right, confusion.sum(0))),
+            recall=list(map(_ratio, right, sizes)),
+            confusion=confusion.tolist(),
+            positive=None if positive is None else labels[positive],
+            thresholds=[] if positive is None else _thresholds(self.levels(positive)),
+            warnings=warnings,
+        )
+
+    def _admit(self, names: dict[str, str]) -> None:
+        if new := [key for key in names if key not in self._places]:
+            self._places |= {key: at for at, key in enumerate(new, len(self._places))}
+            self._names += [names[key] for key in new]
+            self._check_size()
+            self._confusion = np.pad(self._confusion, ((0, len(new)), (0, 0)))
+
+    def _check_size(self) -> None:
+        if len(self._places) > limits.EVALUATED_CLASSES:
+            raise DecibanError(
+                f"Column {quoted(self._plan.target.name)} has more classes than the "
+                f"{limits.EVALUATED_CLASSES:,} that a confusion matrix may have. Is it the target?"
+            )
+
+
+def _thresholds(levels: Levels) -> list[dict[str, float | None]]:
+    table = []
+    for threshold in THRESHOLDS:
+        named = levels.scores >= threshold
+        caught, alarms = levels.positives[named].sum(), levels.negatives[named].sum()
+        table.append(
+            {
+                "threshold": threshold,
+                "recall": _ratio(caught, levels.positives.sum()),
+                "false_positive_rate": _ratio(alarms, levels.negatives.sum()),
+                "precision": _ratio(caught, caught + alarms),
+            }
+        )
+    return table
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

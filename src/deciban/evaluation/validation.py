@@ -1,0 +1,130 @@
+"""Cross-validation: a model for each fold that has not seen it, and its scores on that fold."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from deciban.buffers import Integers
+from deciban.engines.base import Head
+from deciban.engines.local import Local
+from deciban.engines.threads import in_order
+from deciban.errors import DecibanError
+from deciban.evaluation.folds import NO_FOLD, Folds, Training, taken
+from deciban.evaluation.scoreboard import Scored, scored
+from deciban.model.counts import Counts, Piece, count_rows
+from deciban.model.drafting import Draft
+from deciban.model.plan import Plan
+from deciban.model.reading import Chunk, Reading
+from deciban.model.scoring import Scorer
+from deciban.sources.base import Kind, Source
+from deciban.training import _train, plain_plan
+
+Watcher = Callable[[Scored, Integers], None]
+"""Is shown scored rows, and the number in the source of each row of their chunk."""
+
+
+class Peeking(Local):
+    """Keeps the head that drafting reads, for the folds to be dealt by."""
+
+    peeked: Head
+
+    def head(self, kinds: Mapping[str, Kind]) -> Head:
+        self.peeked = super().head(kinds)
+        return self.peeked
+
+
+class Validation:
+    """`whole` is the model of all the rows, and `run` scores each fold without it.
+
+    A plan that is fixed beforehand costs two passes for all the folds together. One that is chosen
+    from the rows, by tuning or for bins or a vocabulary, is chosen anew for each.
+    """
+
+    def __init__(self, engine: Local, recipe: Draft | Plan, folds: Folds) -> None:
+        self._source: Source = engine.source
+        self._threads, self._folds = engine.threads, folds
+        if isinstance(recipe, Draft) and not recipe.options.needs_planning:
+            recipe = plain_plan(engine, recipe)
+        if isinstance(recipe, Draft):
+            self.whole = _train(engine, recipe)
+            self._rounds = self._replanned(recipe)
+        else:
+            pieces, unlabelled = self._count_each_fold(engine, recipe)
+            self.whole = Counts.of(recipe, pieces)
+            self.whole.unlabelled = unlabelled
+            self.whole.tidy()
+            self._rounds = self._summed(recipe, pieces)
+
+    def run(self, watcher: Watcher) -> None:
+        for scorers in self._rounds:
+            self._score(scorers, watcher)
+            scorers.clear()  # Frees this model before the next is trained.
+
+    def _count_each_fold(self, engine: Local, plan: Plan) -> tuple[list[Piece], int]:
+        reading = Reading(plan, engine.names(), counting=True)
+        reading.note_absent()
+
+        def count(dealt: tuple[Chunk, Integers]) -> list[tuple[int, Piece]]:
+            try:
+                parts = _split(reading, *dealt, range(NO_FOLD, self._folds.count))
+                return [(fold, count_rows(plan, part)) for fold, _, part in parts]
+            except DecibanError:
+                count_rows(plan, dealt[0])  # The same refusal, with the row's true number.
+                raise
+
+        counts = {fold: Counts(plan) for fold in range(NO_FOLD, self._folds.count)}
+        dealt = self._folds.deal(reading.chunks(engine.batches(reading.kinds)))
+        for pieces in in_order(count, dealt, self._threads):
+            for fold, piece in pieces:
+                counts[fold].add(piece)
+        unlabelled = counts.pop(NO_FOLD).unlabelled
+        return [counts.pop(fold).piece() for fold in list(counts)], unlabelled
+
+    def _summed(self, plan: Plan, pieces: list[Piece]) -> Iterator[dict[int, Scorer]]:
+        scorers = dict(enumerate(map(Scorer, _without_each(plan, pieces, []))))
+        pieces.clear()
+        yield scorers
+
+    def _replanned(self, drafted: Draft) -> Iterator[dict[int, Scorer]]:
+        for fold in range(self._folds.count):
+            rest = Local(Training(self._source, self._folds, fold), self._threads)
+            yield {fold: Scorer(_train(rest, drafted))}
+
+    def _score(self, scorers: Mapping[int, Scorer], watcher: Watcher) -> None:
+        plan = self.whole.plan
+        reading = Reading(plan, self._source.names(), counting=True)
+
+        def score(dealt: tuple[Chunk, Integers]) -> list[tuple[Scored, Integers]]:
+            return [
+                (scored(scorers[fold], part, plan), dealt[0].first + rows)
+                for fold, rows, part in _split(reading, *dealt, list(scorers))
+            ]
+
+        chunks = reading.chunks(self._source.batches(reading.kinds), len(self.whole.names))
+        for found in in_order(score, self._folds.deal(chunks), self._threads):
+            for one, numbers in found:
+                watcher(one, numbers)
+
+
+def _split(
+    reading: Reading, chunk: Chunk, folds: Integers, wanted: Sequence[int]
+) -> Iterator[tuple[int, Integers, Chunk]]:
+    for fold in wanted:
+        if len(rows := np.flatnonzero(folds == fold)):
+            yield fold, rows, reading.chunk(taken(chunk.batch, rows))
+
+
+def _without_each(plan: Plan, pieces: list[Piece], others: list[Piece]) -> Iterator[Counts]:
+    """For each piece, the sum of all the rest.
+
+    Subtracting it from the total could leave a variance as rounding noise. Halving takes only
+    k·log k additions.
+    """
+    rest = Counts.of(plan, others)
+    if len(pieces) == 1:
+        yield rest.tidy()
+        return
+    others, half = [rest.piece()] if others else [], len(pieces) // 2
+    del rest
+    yield from _without_each(plan, pieces[:half], others + pieces[half:])
+    yield from _without_each(plan, pieces[half:], others + pieces[:half])
