@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any
@@ -17,6 +16,7 @@ from deciban.engines.threads import thread_count
 from deciban.errors import DecibanError, DecibanWarning, listed, note, quoted, unknown
 from deciban.evaluation.folds import Folds
 from deciban.evaluation.mistakes import Mistakes
+from deciban.evaluation.notes import HeldNotes
 from deciban.evaluation.results import Evaluation, Method
 from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
 from deciban.evaluation.validation import Peeking, Validation
@@ -68,10 +68,9 @@ def evaluate(
         raise DecibanError(
             f"folds must be a whole number from 2 to {limits.FOLDS:,}, not {quoted(folds)}."
         )
-    with ExitStack() as stack:
+    with HeldNotes() as notes, ExitStack() as stack:
         # A report that cannot be written is refused before the work.
         page = None if report is None else stack.enter_context(replacing(report))
-        notes = stack.enter_context(_notes_once())
         run = _Run(positive, threads, explains=page is not None)
         baseline = None
         if page is not None and model is None and like is None and not options.plain:
@@ -88,7 +87,7 @@ def evaluate(
             run.with_test(source, test, options, like)
         else:
             run.with_folds(source, int(folds), options, like)
-        result = run.board.result(method, int(folds) if method == "folds" else None, notes())
+        result = run.board.result(method, int(folds) if method == "folds" else None, notes.messages)
 
         if page is not None:
             from deciban.evaluation.report import report_html
@@ -101,8 +100,8 @@ def evaluate(
                     else:
                         baseline.with_test(source, test, replace(options, plain=True), None)
                 plain = baseline.board.result(method, result.folds, [])
-            html = report_html(result, plain, run.board, summary(run.whole), run.mistakes)
-            page.write_text(html, encoding="utf-8", errors="replace")
+            html = report_html(result, plain, run.board, summary(run.whole), run.mistakes.worst)
+            page.write_text(html, encoding="utf-8")
         return result
 
 
@@ -186,23 +185,3 @@ def _options(target: str | None, given: dict[str, Any]) -> Options:
     for name in given.keys() - _TRAINING:
         raise unknown("option", name, [*_TRAINING, "like", "threads", "folds", "test", "report"])
     return Options(target, **{name: value for name, value in given.items() if value is not None})
-
-
-@contextmanager
-def _notes_once() -> Iterator[Any]:
-    """Hold warnings back, since every pass repeats them. Yields a way to list the notes so far."""
-    caught: list[warnings.WarningMessage] = []
-
-    def notes() -> list[str]:
-        return list(dict.fromkeys(str(w.message) for w in caught if w.category is DecibanWarning))
-
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", DecibanWarning)
-            yield notes
-    finally:
-        for message in notes():
-            note(message)
-        for other in caught:
-            if other.category is not DecibanWarning:
-                warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)

@@ -47,7 +47,7 @@ class Folds:
             )
         self._homes = self._share_out(groups)
         self._decks: dict[str, Integers] = {}
-        dealt, shuffler = 0, np.random.default_rng(seed)
+        dealt, shuffler = 0, np.random.default_rng(self._hash(""))
         for label, size in sorted(loose.items()):
             self._decks[label] = shuffler.permutation(np.arange(dealt, dealt + size) % count)
             dealt += size

@@ -35,7 +35,7 @@ class Levels(NamedTuple):
         return min(float((self.positives * self.precisions()).sum() / self.positives.sum()), 1.0)
 
     def precisions(self) -> Floats:
-        return self.positives.cumsum() / (self.positives + self.negatives).cumsum()
+        return self.positives.cumsum() / (self.positives + self.negatives).cumsum()  # type: ignore[no-any-return]
 
 
 class Ranking:
@@ -65,7 +65,7 @@ class Ranking:
         else:
             edges = _LOWEST + np.arange(self._bins) * (_HIGHEST - _LOWEST) / self._bins
             scores = np.exp(-np.logaddexp(0, -np.sinh(edges)))
-            tallies = self._histogram.reshape(self._classes, -1)[number]  # type: ignore[assignment]
+            tallies = self._histogram.reshape(self._classes, -1)[number]
         negatives, positives = tallies.reshape(-1, 2).T.astype(np.float64)
         used = np.flatnonzero(negatives + positives)[::-1]
         return Levels(scores[used], positives[used], negatives[used])
