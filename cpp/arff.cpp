@@ -227,13 +227,14 @@ class ArffParser {
   }
 };
 
-// A header line as (text, whether it was quoted) pairs, or None if a quote is never closed.
-nb::object arff_tokens(nb::bytes line) {
+// Up to `most` tokens of a header line as (text, whether it was quoted), or None if a quote is
+// never closed.
+nb::object arff_tokens(nb::bytes line, size_t most) {
   Tokens tokens;
   tokens.start({line.c_str(), line.size()});
   nb::list found;
   try {
-    for (Token token; (token = tokens.next()) != Token::end;)
+    for (Token token; found.size() < most && (token = tokens.next()) != Token::end;)
       found.append(nb::make_tuple(nb::bytes(tokens.text.data(), tokens.text.size()),
                                   token == Token::quoted));
   } catch (const Fault&) {

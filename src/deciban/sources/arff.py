@@ -11,7 +11,7 @@ from deciban import _core, buffers
 from deciban.errors import DecibanError, listed, quoted
 from deciban.sources import columns, dates
 from deciban.sources.arff_header import ISO_PATTERN, Attribute, read_header, strptime_pattern
-from deciban.sources.base import BATCH_ROWS, ROW_WEIGHT, Kind
+from deciban.sources.base import BATCH_CELLS, BATCH_ROWS, ROW_WEIGHT, Kind
 from deciban.sources.blocks import Block, blocks, in_parallel
 from deciban.sources.frames import empty_batch
 from deciban.sources.numbers import UnreadableError
@@ -19,7 +19,6 @@ from deciban.sources.options import FileOptions
 from deciban.sources.streams import FileSource, Input, decode, not_text
 
 _LETTERS = {"numeric": "n", "nominal": "c", "string": "s", "date": "s", "relational": "-"}
-_BATCH_CELLS = 4 << 20  # A short sparse row can stand for very many cells.
 _FAULTS = {
     "quote": "a quote is not closed",
     "brace": "a brace is not closed",
@@ -51,7 +50,7 @@ class Arff(FileSource):
         letters = "".join(_LETTERS[each.type] for each in self._attributes)
         parser = _core.ArffParser(letters, [each.values for each in self._attributes])
         declared = [_dictionary(each.values) if each.values else None for each in self._attributes]
-        rows = max(1, min(BATCH_ROWS, _BATCH_CELLS // len(letters)))
+        rows = max(1, min(BATCH_ROWS, BATCH_CELLS // len(letters)))
         empty = True
         with self.file.text(self.options.encoding, last=True) as stream:
             _, line = read_header(stream, self.file.name)

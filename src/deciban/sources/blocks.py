@@ -14,6 +14,7 @@ from deciban.sources.base import BATCH_ROWS
 from deciban.sources.streams import Stream, too_large
 
 BLOCK_BYTES = 4 << 20
+_BYTES_PER_COLUMN = 4096
 _MOST_THREADS = 8
 
 Item = TypeVar("Item")
@@ -32,13 +33,14 @@ LINES = Dialect()
 class Block(NamedTuple):
     data: memoryview
     line: int  # The number of its first line in the file.
+    lines: int
     dialect: Dialect
     last: bool
 
 
 def block_bytes(width: int) -> int:
     """Each column of each block has a fixed cost, so a wide table needs larger blocks."""
-    return min(max(BLOCK_BYTES, width << 12), 8 * BLOCK_BYTES)
+    return min(max(BLOCK_BYTES, width * _BYTES_PER_COLUMN), 8 * BLOCK_BYTES)
 
 
 def blocks(
@@ -60,7 +62,7 @@ def blocks(
             size, lines, dialect = _cut(data, dialect, rows, ended, name, line)
             if not size:
                 break
-            yield Block(rest[:size], line, dialect, ended and size == len(rest))
+            yield Block(rest[:size], line, lines, dialect, ended and size == len(rest))
             rest, line = rest[size:], line + lines
         if len(rest) - held >= limits.ROW_BYTES:
             what = "the row (is a quote left open?)" if dialect.quoted else "the line"
@@ -90,7 +92,8 @@ def _cut(
     size, rows, lines, runaway = _core.whole_rows(cells, mark, dialect.spaced, most)
     if dialect.quoted and dialect.delimiter == "\t":
         # Many tab-separated files know no quoting: in them a quote is a character like any other.
-        unclosed = rows < most and size < len(data) and (ended or not size)
+        endless = not size and len(data) >= BLOCK_BYTES // 2
+        unclosed = rows < most and size < len(data) and (ended or endless)
         if runaway >= 0 or ((unclosed or rows < lines) and _same_tabs(data)):
             return _cut(data, dialect._replace(quoted=False), most, ended, name, line)
     if runaway >= 0:

@@ -55,6 +55,13 @@ def is_blank(array: pa.Array) -> bool:
     return bool(pa.types.is_floating(array.type) and np.isnan(buffers.values(array)).all())
 
 
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """One array, which is a copy only if there are several chunks."""
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+
+
 def string_parts(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
     """The offsets and bytes of a string or large string array, in place."""
     width = np.dtype(np.int32 if array.type == pa.string() else np.int64)

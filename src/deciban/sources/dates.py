@@ -45,8 +45,6 @@ def _orders(first: str, mark: str, second: str, third: str) -> dict[str, tuple[s
         parts = third, second, first
     elif mark == " " or (mark == "." and len(third) < 4 and len(first + second) < 4):
         return {}  # More likely a telephone number or a version.
-    elif mark == "." and int(second) <= 12:
-        parts = third, second, first
     else:
         return {DAY_FIRST: (third, second, first), MONTH_FIRST: (third, first, second)}
     return {DAY_FIRST: parts, MONTH_FIRST: parts}
@@ -81,8 +79,9 @@ def readings(text: str) -> dict[str, int]:
     return found
 
 
-def is_iso(text: str) -> bool:
-    return bool(re.match(r"\d{4}-\d\d-\d\d", text)) and bool(readings(text))
+def has_order(text: str) -> bool:
+    """Whether a cell starts with two small numbers, either of which may be the day."""
+    return bool(re.match(r"\s*\d\d?([-/.]) ?\d\d?\1", text))
 
 
 def by_pattern(text: str, pattern: str) -> int | None:
@@ -108,6 +107,8 @@ def date(text: str, style: str | None) -> int | None:
     # A pattern's order also holds for cells that add a time of day to it.
     if (order := _order_of(style) if style and patterned else style) in found:
         return found[order]
+    if style is None and DAY_FIRST in found and "." in text.strip()[:3]:
+        return found[DAY_FIRST]  # Where dates have points, it is the custom.
     values = set(found.values())
     if style and (len(found) == 1 or len(values) > 1):
         expected = f"fit {style}" if patterned else f"have the {style}, as other dates there do"

@@ -44,8 +44,6 @@ class Delimited(Guessed[Block]):
             sample += read_line(stream, name, first + sample.count(b"\n"))
         if b"\0" in line:
             raise DecibanError(f"{name} is not UTF-8 text. Name its --encoding or its --format.")
-        for mark in b"\t;,|":  # Before a list of the cells is made.
-            columns.check_width(0 if b'"' in line else line.count(mark), name)
         return sample.decode(errors="replace"), first, self.options.delimiter or declared
 
     def _head(self, first: int) -> list[Row]:
@@ -116,7 +114,7 @@ class Delimited(Guessed[Block]):
             )
         except pa.ArrowInvalid:
             return None
-        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+        return [columns.whole(column) for column in table.columns]
 
     def _is_plain(self, every: list[pa.Array], last: bool) -> bool:
         """Whether `tidying.data_rows` would keep every row."""
@@ -128,7 +126,7 @@ class Delimited(Guessed[Block]):
         if _has_empty_row(named) or (layout.header and _may_hold_row(named, layout.header)):
             return False
         final = Row(0, [array[-1].as_py() or "" for array in named]) if last else None
-        return not (final and tidying.may_be_footer(final, len(named)))
+        return not (final and tidying.may_be_footer(final))
 
 
 def _has_empty_row(arrays: list[pa.Array]) -> bool:

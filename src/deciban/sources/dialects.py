@@ -9,11 +9,13 @@ from itertools import islice
 
 from deciban import limits
 from deciban.errors import DecibanError
+from deciban.sources import columns
 from deciban.sources.blocks import Block, Dialect
 from deciban.sources.layout import HEAD_ROWS, Row, usual_width
 from deciban.sources.streams import decode
 
 _DELIMITERS = "\t;,|"
+_DELIMITERS_PER_CELL = 20
 _SNIFFED_CHARACTERS = 2000  # The sniffer's time grows with the square of this.
 
 
@@ -24,8 +26,14 @@ def rows_of(block: Block, name: str) -> Iterator[Row]:
 
 def _rows(text: str, dialect: Dialect, name: str, first: int) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
+
+    def checked(line: str) -> str:
+        # Some may stand in quotes. The exact check needs a list of the cells, which costs memory.
+        columns.check_width(line.count(dialect.delimiter) // _DELIMITERS_PER_CELL, name)
+        return line
+
     reader = csv.reader(
-        io.StringIO(text, newline="\n"),
+        map(checked, io.StringIO(text, newline="\n")),
         delimiter=dialect.delimiter,
         quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
         skipinitialspace=dialect.spaced,

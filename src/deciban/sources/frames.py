@@ -1,7 +1,7 @@
 """Tables in memory, and streams of them."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -11,7 +11,7 @@ from deciban.errors import DecibanError, listed
 from deciban.sources import objects
 from deciban.sources.base import BATCH_ROWS, Kind, Source
 from deciban.sources.columns import checked_names, conform
-from deciban.sources.matching import aligned
+from deciban.sources.matching import aligned, common_schema
 
 
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
@@ -59,51 +59,47 @@ class Frame(Typed):
 
 class _LazyPolars(Typed):
     def __init__(self, query: Any) -> None:
-        self._query, self.schema = query, _table(query.clear().collect()).schema
+        self._query, self.schema = query, _from_polars(query.clear().collect()).schema
 
     def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         streams = hasattr(self._query, "collect_batches")
         query = self._query
         for frame in query.collect_batches(chunk_size=BATCH_ROWS) if streams else [query.collect()]:
-            yield from _table(frame).to_batches()
+            yield from _from_polars(frame).to_batches()
 
 
-class _Pieces(Typed):
-    """Tables that come one after another, with the columns and types of the first."""
+class Pieces(Typed):
+    """Tables that an iterator gives once, with the columns and types of the first."""
 
     place = "The stream of tables"
+    once = True
 
     def __init__(self, pieces: Iterable[Any]) -> None:
-        self._pieces, self._spent = pieces, False
-        self.once = not isinstance(pieces, Sequence)
-        self._reader = isinstance(pieces, pa.RecordBatchReader)
-        if isinstance(pieces, pa.RecordBatchReader):
-            self.schema = pieces.schema
-            return
         tables = _tables(pieces)
         first = next(tables, None)
         if first is None:
             raise DecibanError("There are no rows: the list or iterator is empty.")
         self.schema = first.schema
-        self._pieces = chain([first], tables) if self.once else pieces
+        self._rest: Iterator[pa.Table] | None = chain([first], tables)
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
-        if self._spent:
+    def unaligned(self) -> Iterator[pa.RecordBatch]:
+        """The batches with the types that each came with."""
+        tables, self._rest = self._rest, None
+        if tables is None:
             raise DecibanError("An iterator can be read only once. Give a table or a file instead.")
-        self._spent = self.once
-        if self._reader:
-            yield from self._pieces
-            return
-        schema = pa.schema(_widened(field, kinds.get(field.name)) for field in self.schema)
-        for table in _tables(self._pieces):
-            if new := set(table.column_names).difference(schema.names):
+        for table in tables:
+            if new := set(table.column_names).difference(self.schema.names):
                 raise DecibanError(
                     f"A later table has columns that the first lacks: {listed(new)}."
                 )
-            yield from (aligned(batch, schema, "A later table") for batch in table.to_batches())
+            yield from table.to_batches()
+
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        schema = pa.schema(widened(field, kinds.get(field.name)) for field in self.schema)
+        return (aligned(batch, schema, "A later table") for batch in self.unaligned())
 
 
-def _widened(field: pa.Field, kind: Kind | None) -> pa.Field:
+def widened(field: pa.Field, kind: Kind | None) -> pa.Field:
     """Later pieces may hold fractions where the first has whole numbers, or values where none."""
     if pa.types.is_null(field.type):
         return field.with_type(pa.large_string())
@@ -134,6 +130,12 @@ def _library(data: Any) -> str:
     return next((name for name in ("pandas", "polars") if name in roots), "")
 
 
+def _from_polars(frame: Any) -> pa.Table:
+    import polars
+
+    return frame.to_arrow(compat_level=polars.CompatLevel.newest())
+
+
 def _table(data: Any) -> pa.Table | None:
     if isinstance(data, pa.Table):
         return data
@@ -145,9 +147,7 @@ def _table(data: Any) -> pa.Table | None:
     if library and hasattr(data, "to_frame"):
         return _table(data.to_frame())
     if library == "polars":
-        import polars
-
-        return data.to_arrow(compat_level=polars.CompatLevel.newest())
+        return _from_polars(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return objects.table_of_rows(data)
     return None
@@ -166,8 +166,13 @@ def in_memory(data: Any) -> Source:
         return _LazyPolars(data)
     if (table := _table(data)) is not None:
         return Frame(table)
+    if isinstance(data, list | tuple) and data:
+        tables = list(_tables(data))
+        schema = common_schema([table.schema for table in tables])
+        parts = [aligned(part, schema, "A table") for each in tables for part in each.to_batches()]
+        return Frame(pa.Table.from_batches(parts, schema))
     if isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
-        return _Pieces(data)
+        return Pieces(data)
     if hasattr(data, "__arrow_c_stream__"):
-        return _Pieces(pa.RecordBatchReader.from_stream(data))
+        return Pieces(pa.RecordBatchReader.from_stream(data))
     raise _not_a_table(data)

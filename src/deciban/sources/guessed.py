@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Generic, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
@@ -45,16 +44,21 @@ class Guessed(FileSource, Generic[Piece]):
     def cells(self, piece: Piece, kinds: Kinds) -> Cells:
         """A piece's cells, for columns that are to become `kinds`, as far as that is known."""
 
+    def fraction(self, piece: Piece) -> float | None:
+        return self.file.fraction_read()
+
     def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         given = kinds or {}
         clues = self._survey(given)
         settled = {name: found.kind or "raw" for name, found in clues.items()}
         styles = {name: self._style(found) for name, found in clues.items()}
         empty = True
-        for batch in in_parallel(
-            partial(self._batch, given, settled, styles), self.pieces(last=True)
-        ):
-            self.fraction_read = self.file.fraction_read()
+
+        def work(piece: Piece) -> tuple[Piece, pa.RecordBatch]:
+            return piece, self._batch(given, settled, styles, piece)
+
+        for piece, batch in in_parallel(work, self.pieces(last=True)):
+            self.fraction_read = self.fraction(piece)
             if batch.num_rows:
                 empty = False
                 yield batch
@@ -73,22 +77,18 @@ class Guessed(FileSource, Generic[Piece]):
                     clues.gather(arrays[name], self.options.date_format)
                 else:
                     clues.kind = clues.kind or "raw"
-            told = {kind: self._shared_style(kind, known) for kind in ("number", "date")}
+            self._styles = {kind: self._shared_style(kind, known) for kind in ("number", "date")}
             pending = {
                 name: clues
                 for name, clues in pending.items()
-                if clues.kind is None or (clues.doubtful and not (clues.style or told[clues.kind]))
+                if clues.kind is None or (clues.doubtful and not self._style(clues))
             }
             if not pending:
                 break
         self._clues = known
-        self._styles = {kind: self._shared_style(kind, known) for kind in ("number", "date")}
         for (name, _), clues in new.items():
-            if clues.mixed is not None:
-                self.note(
-                    f"column {quoted(name)} is read as words, "
-                    f"because it has cells such as {quoted(clues.mixed)}."
-                )
+            if clues.remark and not (clues.kind == "date" and self.options.date_format):
+                self.note(f"column {quoted(name)} {clues.remark}.")
         return {key[0]: known[key] for key in keys}
 
     def _option(self, kind: str | None) -> str | None:

@@ -1,15 +1,18 @@
 """What a column of typed cells holds: numbers, dates or words, and how they are written."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from deciban.errors import quoted
 from deciban.sources import columns, dates, numbers
 from deciban.sources.base import Kind
 
 _SAMPLE = 2000  # The most cells of a batch that Python looks at.
+_FIRST_CELLS = 20
 _EXACT_DIGITS = 15
 _STRAY_SHARE = 0.1
 _VALUES_PER_STRAY = 5
@@ -22,7 +25,7 @@ class Clues:
     kind: Kind | None = None
     style: str | None = None  # The decimal mark, or the order of day and month.
     doubtful: bool = False  # Whether some cell reads differently in another style.
-    mixed: str | None = None  # A word that keeps a column of mostly numbers or dates from being so.
+    remark: str | None = None  # What the user should hear of the column.
 
     def gather(self, array: pa.Array, date_format: str | None) -> None:
         if self.kind is None:
@@ -58,26 +61,31 @@ class Clues:
             varied = distinct >= _VALUES_PER_STRAY * len(strays)
             rare = count <= _STRAY_SHARE * total or (count == 1 and distinct > 1)
             if distinct and (rare or varied):
-                self.kind, self.mixed = kind, None
+                self.kind, self.remark = kind, None
                 return
             if 2 * count <= total:
-                self.mixed = strays[0]
+                self.remark = f"is read as words, because it has cells such as {quoted(strays[0])}"
         self.kind = "raw"
 
     def _find_style(self, array: pa.Array) -> None:
-        among = np.isnan(columns.plain_numbers(array, "either")[0])
-        rows = columns.filled_rows(array, among)
-        readings = _READINGS[self.kind or "number"]
+        rows = columns.filled_rows(array, np.isnan(columns.plain_numbers(array, "either")[0]))
+        first = columns.cells_at(array, rows[:_FIRST_CELLS])
+        if self.kind == "date" and not any(map(dates.has_order, first)):
+            return
+        self.doubtful |= self.kind == "date"
         # One telling cell is enough, and it is usually among the first.
-        for part in (rows[:20], rows[20:]):
+        for part in (rows[:_FIRST_CELLS], rows[_FIRST_CELLS:]):
             for text in dict.fromkeys(columns.cells_at(array, part)):
-                found = readings(text)
+                found = _READINGS[self.kind or "number"](text)
                 if len(found) == 1:
                     self.style = next(iter(found))
+                    if self.style == dates.DAY_FIRST and not re.search(r"\d{4}", text):
+                        self.remark = (
+                            f"has dates such as {quoted(text)}, which are read with the year "
+                            "last. If it comes first, use --date-format"
+                        )
                     return
                 self.doubtful |= len(set(found.values())) > 1
-            if not self.doubtful and self.kind == "date" and len(part) and dates.is_iso(text):
-                return
 
 
 _READINGS: dict[Kind, numbers.Readings] = {"number": numbers.readings, "date": dates.readings}

@@ -1,4 +1,4 @@
-"""Where the table stands in a file that people typed: its header, and the rows that are not data."""
+"""Where the table starts in a file that people typed, and what its columns are called."""
 
 import re
 from collections import Counter
@@ -13,6 +13,7 @@ from deciban.sources.streams import NoRowsError
 
 HEAD_ROWS = 200  # How many rows `find_layout` needs to see.
 _ROWS_FOR_TYPES = 30
+_CELLS_FOR_TYPES = 10_000
 _SENTENCE_WORDS = 5
 
 Note = Callable[[str], None]
@@ -51,7 +52,7 @@ def is_remark(row: Row) -> bool:
 
 
 def _is_value(text: str) -> bool:
-    return bool(numbers.readings(text) or dates.readings(text))
+    return text.isdecimal() or bool(numbers.readings(text) or dates.readings(text))
 
 
 def _is_word(text: str) -> bool:
@@ -60,9 +61,9 @@ def _is_word(text: str) -> bool:
 
 def _value_columns(body: Sequence[Row], width: int) -> set[int]:
     """The columns that mostly hold numbers or dates."""
-    found = set()
+    found, rows = set(), body[: min(_ROWS_FOR_TYPES, 3 + _CELLS_FOR_TYPES // width)]
     for index in range(width):
-        cells = (row.cell(index) for row in body[:_ROWS_FOR_TYPES])
+        cells = (row.cell(index) for row in rows)
         kinds = [_is_value(cell) for cell in cells if not numbers.is_missing(cell)]
         if kinds and 2 * sum(kinds) >= len(kinds):
             found.add(index)
@@ -72,7 +73,7 @@ def _value_columns(body: Sequence[Row], width: int) -> set[int]:
 def _is_title(row: Row, width: int, used: int) -> bool:
     """Whether a row is too bare to be the header of `used` columns."""
     filled = row.filled()
-    if len(row.cells) < width and row.cells[0].startswith(("#", "```")):
+    if len(row.cells) != width and row.cells[0].startswith(("#", "```")):
         return True
     if width == 1:
         return False
@@ -83,7 +84,7 @@ def _is_title(row: Row, width: int, used: int) -> bool:
 
 def _counts_up(cells: Sequence[str]) -> bool:
     """Whether the numbers among some cells go 0, 1, 2 or 2023, 2024, as names of columns do."""
-    values = [cell for cell in cells if _is_value(cell)]
+    values = [cell.strip() for cell in cells if _is_value(cell)]
     if len(values) < 2 or not all(re.fullmatch(r"[0-9]{1,9}", cell) for cell in values):
         return False
     start = int(values[0])
@@ -110,8 +111,8 @@ def _is_header(row: Row, body: Sequence[Row], values: set[int]) -> bool | None:
     if words:
         return None if recurring and figures > words else True
     if figures:
-        if not recurring and _counts_up([row.cell(index) for index in row.filled()]):
-            return True
+        if not recurring and _counts_up(row.cells):
+            return True if novel or figures > 3 else None
         return None if novel and not recurring else False
     if recurring and (sentences or 2 * recurring > len(others)):
         return False
@@ -184,11 +185,13 @@ def find_layout(
         if options.header is None:
             note("the first row looks like data, so the columns are column_1, column_2, …")
         return Layout(_named(None, rows, width, name), width, None, first.line)
+    if options.header is None and not any(map(_is_word, first.cells)):
+        note(f"took {first.shown()} for the header. If it is data, use --no-header.")
     if len(body) > 1 and body[0].cells != first.cells:
         if _holds_units(body[0], values):
             note(f"left out {unit} {body[0].line:,}, which seems to hold units.")
             body = body[1:]
-        else:
+        elif options.skip_rows is None:
             _check_second_header(first, body[0], values, place)
     if not body:
         raise NoRowsError(f"{name} has a header but no rows.")

@@ -31,6 +31,15 @@ def common_field(fields: Sequence[pa.Field]) -> pa.Field:
     return pa.field(first.name, kind, metadata=metadata or None)
 
 
+def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
+    """The columns of all the schemas, each with a type that holds its values in all."""
+    found: dict[str, list[pa.Field]] = {}
+    for schema in schemas:
+        for field in schema:
+            found.setdefault(field.name, []).append(field)
+    return pa.schema(common_field(fields) for fields in found.values())
+
+
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if array.type == kind:
         return array

@@ -26,6 +26,7 @@ _DIGITS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ])(?:\d{3}\2)*\d{3})(?:,(\d*))?"),
 }
 _TYPOGRAPHY = str.maketrans("−–’\xa0\u202f\u2009", "--'   ")
+_TYPOGRAPHY |= {ord("！") + n: ord("!") + n for n in range(94)}  # Full-width forms.
 _LONGEST = 400
 
 

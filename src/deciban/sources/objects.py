@@ -25,10 +25,10 @@ def _is_null(value: Any) -> bool:
     return type(value).__name__ in _NULL_TYPES or (isinstance(value, _FLOATS) and math.isnan(value))
 
 
-def _spelled(value: Any) -> str | None:
+def spelled(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, _FLOATS) and float(value).is_integer() and abs(value) < 2**53:
+    if isinstance(value, _FLOATS) and float(value).is_integer() and abs(float(value)) < 2**53:
         return str(int(value))  # 1 and 1.0 are one category.
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
@@ -37,7 +37,7 @@ def _spelled(value: Any) -> str | None:
 
 def strings(values: Iterable[Any]) -> pa.Array:
     """Any values as text."""
-    return buffers.from_strings([None if _is_null(value) else _spelled(value) for value in values])
+    return buffers.from_strings([None if _is_null(value) else spelled(value) for value in values])
 
 
 def _filled(values: Sequence[Any], dtype: type) -> pa.Array:

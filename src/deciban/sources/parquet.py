@@ -8,13 +8,12 @@ import pyarrow.parquet as pq
 
 from deciban import limits
 from deciban.errors import DecibanError
-from deciban.sources.base import Kind
+from deciban.sources.base import BATCH_CELLS, Kind
 from deciban.sources.frames import Typed
 from deciban.sources.options import FileOptions
 from deciban.sources.streams import Input
 
 _BATCH_BYTES = 16 << 20
-_BATCH_CELLS = 4 << 20
 _BATCH_ROWS = 1 << 16
 
 
@@ -30,9 +29,10 @@ class Parquet(Typed):
             size = sum(footer.row_group(n).total_byte_size for n in range(footer.num_row_groups))
         # pandas stores an index that has no name as a column, but it is not one of the data's.
         self.schema = pa.schema(f for f in schema if not f.name.startswith("__index_level_"))
+        self.names()
         self.rows = footer.num_rows
         by_size = _BATCH_BYTES * footer.num_rows // max(size, 1)
-        self._batch_rows = max(1, min(_BATCH_ROWS, by_size, _BATCH_CELLS // max(len(schema), 1)))
+        self._batch_rows = max(1, min(_BATCH_ROWS, by_size, BATCH_CELLS // max(len(schema), 1)))
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:

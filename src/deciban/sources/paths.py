@@ -83,7 +83,7 @@ def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
 
 
 class _Empty(Source):
-    """Stands for a file that turned out to be empty, until it is clear whether it is the only one."""
+    """Stands for an empty file, until it is clear whether it is the only one."""
 
     def __init__(self, error: NoRowsError) -> None:
         self._error = error

@@ -2,35 +2,42 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 
 from deciban.errors import DecibanError
 from deciban.sources.base import Kind, Source
-from deciban.sources.frames import Typed
+from deciban.sources.frames import Pieces, Typed
+from deciban.sources.matching import aligned, common_schema
 
 
 class _Spooled(Typed):
-    """A source's batches in a temporary file."""
+    """A source's batches in a temporary file, with types that fit the last as well as the first."""
 
     def __init__(self, source: Source, path: Path) -> None:
         self._path, self.rows = str(path), 0
         # Whole numbers must stay whole, since one of these columns may be the target.
-        batches = source.batches(dict.fromkeys(source.names(), "raw"))
-        first = next(batches, None)
-        if first is None:
+        raw: dict[str, Kind] = dict.fromkeys(source.names(), "raw")
+        batches = source.unaligned() if isinstance(source, Pieces) else source.batches(raw)
+        schemas = []
+        with pa.OSFile(self._path, "w") as file:
+            for schema, run in groupby(batches, lambda batch: batch.schema):
+                schemas.append(schema)
+                with pa.ipc.new_stream(file, schema) as writer:
+                    for batch in run:
+                        writer.write_batch(batch)
+                        self.rows += batch.num_rows
+        if not schemas:
             raise DecibanError("There are no rows.")
-        self.schema, self.rows = first.schema, first.num_rows
-        with pa.OSFile(self._path, "w") as file, pa.ipc.new_stream(file, self.schema) as writer:
-            writer.write_batch(first)
-            for batch in batches:
-                writer.write_batch(batch)
-                self.rows += batch.num_rows
+        self.schema = common_schema(schemas)
 
     def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         with pa.OSFile(self._path) as file:
-            yield from pa.ipc.open_stream(file)
+            while file.tell() < file.size():
+                for batch in pa.ipc.open_stream(file):
+                    yield aligned(batch, self.schema, "A later table")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
@@ -22,8 +23,8 @@ MISSING = (
 )  # In a column of words, "NA" and "None" are words.
 
 _TOTAL = re.compile(
-    r"(?i)(?:grand |overall )?(?:total(?:s|e|es|t)?|totaal|sum|summe|somme|suma|soma|gesamt"
-    r"|average|mean|итого|всего|合計|合计|总计|합계)\b.{0,20}"
+    r"(?i)(?:(?:grand |overall )?(?:total(?:s|e|es|t)?|totaal|sum|summe|somme|suma|soma|gesamt"
+    r"|итого|всего|合計|合计|总计|합계)|(?P<common>average|mean))[^a-z]{0,20}"
 )
 _FOOTNOTE = re.compile(r"[#*©(]|[^:]{1,30}: |(?i:generated|exported|printed|end of) |\d+ rows")
 _MOST_FOOTER_ROWS = 20
@@ -39,10 +40,19 @@ def as_arrays(rows: Sequence[Row], layout: Layout) -> dict[str, pa.Array]:
     }
 
 
-def may_be_footer(row: Row, width: int) -> bool:
+def _words_and_figures(row: Row) -> tuple[list[int], list[int]]:
+    filled = [index for index in row.filled() if not numbers.is_missing(row.cells[index])]
+    figures = [index for index in filled if numbers.readings(row.cells[index])]
+    return sorted(set(filled) - set(figures)), figures
+
+
+def may_be_footer(row: Row) -> bool:
     """Whether a last row deserves the closer look that `data_rows` takes."""
-    filled = row.filled()
-    return len(filled) < width or bool(filled and _TOTAL.fullmatch(row.cell(filled[0])))
+    words, figures = _words_and_figures(row)
+    if len(words) > 1:
+        return False
+    named = bool(words and _TOTAL.fullmatch(row.cell(words[0])))
+    return named or len(words) + len(figures) < len(row.cells)
 
 
 def _adds_up(cell: str, above: Iterable[str]) -> bool:
@@ -53,22 +63,31 @@ def _adds_up(cell: str, above: Iterable[str]) -> bool:
     return False
 
 
+def _has_gaps(row: Row, above: Sequence[Row]) -> bool:
+    """Whether a row leaves out a cell that most of those just above it have."""
+    near = [other for other in above[-_MOST_FOOTER_ROWS:] if other.filled()]
+    counts = Counter(index for other in near for index in other.filled())
+    return any(2 * count > len(near) and not row.cell(index) for index, count in counts.items())
+
+
 def _is_total(row: Row, above: Sequence[Row], layout: Layout) -> bool:
-    filled = [index for index in row.filled() if not numbers.is_missing(row.cells[index])]
-    figures = [index for index in filled if numbers.readings(row.cells[index])]
-    words = sorted(set(filled) - set(figures))
+    words, figures = _words_and_figures(row)
     if len(words) > 1 or (words and any(r.cell(words[0]) == row.cell(words[0]) for r in above)):
         return False
-    gaps = len(filled) < len(layout.columns)
-    if words and _TOTAL.fullmatch(row.cell(words[0])):
-        return bool(figures) or (gaps and len(layout.columns) > 2)
+    gaps = _has_gaps(row, above)
     sums = (_adds_up(row.cells[index], [other.cell(index) for other in above]) for index in figures)
-    return gaps and len(figures) > 1 and all(sums)
+    if not (words and (name := _TOTAL.fullmatch(row.cell(words[0])))):
+        return gaps and len(figures) > 1 and all(sums)
+    if gaps:
+        return bool(figures) or len(layout.columns) > 2
+    return not name["common"] and (len(figures) > 1 or any(sums))
 
 
 def _is_footnote(row: Row, above: Sequence[Row], layout: Layout) -> bool:
     """Whether a row is a lone remark, and not a row of which only the first cell is known."""
     if row.filled() != [0] or not (len(row.cells) < layout.width or len(layout.columns) > 2):
+        return False
+    if not _has_gaps(row, above):
         return False
     apart = not above[-1].filled() and all(other.filled() for other in above[-4:-2])
     return bool(_FOOTNOTE.match(row.cell(0))) or (apart and not numbers.readings(row.cell(0)))

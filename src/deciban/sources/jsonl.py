@@ -1,0 +1,132 @@
+"""JSON Lines. Arrow parses a block if it has the keys and types seen so far, and Python if not."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json as arrow_json
+
+from deciban.errors import DecibanError
+from deciban.sources import columns, objects
+from deciban.sources.base import BATCH_CELLS, BATCH_ROWS
+from deciban.sources.blocks import Block, blocks, in_parallel
+from deciban.sources.guessed import Cells, Guessed, Kinds
+from deciban.sources.matching import aligned, common_field
+from deciban.sources.options import FileOptions
+from deciban.sources.streams import Input, NoRowsError, check_text, decode
+
+_HEAD_ROWS = 100
+
+
+class JsonLines(Guessed[Block]):
+    def __init__(self, file: Input, options: FileOptions) -> None:
+        super().__init__(file, options, typed=True)
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        """Any row may bring a new key or a first fraction, so this takes a pass of its own."""
+        name, fields = self.file.name, dict[str, pa.Field]()
+        schema = pa.schema([])
+
+        def unforeseen(block: Block) -> Block | None:
+            return None if self._parsed(block, schema) is not None else block
+
+        def surprises() -> Iterator[Block]:
+            with self.file.text(self.options.encoding) as stream:
+                yield from islice(blocks(stream, name, rows=_HEAD_ROWS), 1)
+            with self.file.text(self.options.encoding) as stream:
+                yield from filter(None, in_parallel(unforeseen, blocks(stream, name)))
+
+        for block in surprises():
+            values: dict[str, list[Any]] = {}
+            for _, row in self._objects(block):
+                for key, value in row.items():
+                    values.setdefault(key, []).append(value)
+            for key, cells in values.items():
+                field = pa.field(key, _column(cells).type)
+                fields[key] = common_field([fields.get(key, field), field])
+            columns.check_width(len(fields), name)
+            schema = pa.schema(fields.values())
+        if not fields:
+            raise NoRowsError(f"{name} is empty.")
+        return schema
+
+    def names(self) -> list[str]:
+        return columns.checked_names(self._schema.names, self.file.name)
+
+    def pieces(self, *, last: bool) -> Iterator[Block]:
+        rows = min(BATCH_ROWS, BATCH_CELLS // len(self._schema))
+        with self.file.text(self.options.encoding, last=last) as stream:
+            yield from blocks(stream, self.file.name, rows=rows)
+
+    def cells(self, piece: Block, kinds: Kinds) -> Cells:
+        def place(row: int) -> str:
+            lines = [line for line, _ in islice(self._objects(piece), row + 1)]
+            return f"{self.file.name}, line {lines[-1]:,}"
+
+        schema = self._schema
+        arrays = self._parsed(piece, schema)
+        if arrays is None:
+            rows = [row for _, row in self._objects(piece)]
+            found = [_column([row.get(f.name) for row in rows], f.type) for f in schema]
+            batch = pa.RecordBatch.from_arrays(found, schema.names)
+            arrays = aligned(batch, schema, self.file.name).columns
+        return Cells(dict(zip(schema.names, arrays, strict=True)), place)
+
+    def _parsed(self, block: Block, schema: pa.Schema) -> list[pa.Array] | None:
+        check_text(block.data, self.file.name, block.line)
+        if len(schema) * block.lines > BATCH_CELLS:  # Short rows can stand for very many cells.
+            return None
+        try:
+            table = arrow_json.read_json(
+                pa.BufferReader(pa.py_buffer(block.data)),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            )
+        except pa.ArrowException:
+            return None
+        return [columns.whole(column) for column in table.columns]
+
+    def _objects(self, block: Block) -> Iterator[tuple[int, dict[str, Any]]]:
+        lines = decode(block.data, self.file.name, block.line).split("\n")
+        for number, line in enumerate(lines, block.line):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line.lstrip("\ufeff"))
+                if isinstance(row, dict):
+                    yield number, dict(_flat(row))
+                    continue
+                reason = "it is not an object"
+            except json.JSONDecodeError as error:
+                reason = f"{error.msg.lower().removesuffix(' at')} at character {error.colno:,}"
+            except (RecursionError, ValueError):
+                reason = "it is nested too deeply, or has a number that is too long"
+            if line.lstrip().startswith("["):
+                reason = "it holds an array"
+            raise DecibanError(
+                f"{self.file.name}, line {number:,} is not a row of JSON Lines: {reason}. "
+                'Write one whole object, such as {"age": 31}, on each line.'
+            )
+
+
+def _flat(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The keys of inner objects become columns such as "address.city"."""
+    for key, value in row.items():
+        name = prefix + key.encode(errors="replace").decode()
+        if isinstance(value, dict):
+            yield from _flat(value, f"{name}.")
+        else:
+            yield name, value
+
+
+def _column(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
+    """Values of one type keep it, and lists of strings are tokens. Anything else is text."""
+    types = set(map(type, cells)) - {type(None)}
+    tokens = types == {list} and all(type(item) is str for cell in cells for item in cell or ())
+    keeps = tokens or types <= {int, float} or types == {bool}
+    as_text = not keeps or (kind is not None and columns.is_string(kind))
+    return objects.strings(cells) if as_text else objects.from_list(cells)

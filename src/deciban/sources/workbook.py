@@ -1,0 +1,165 @@
+"""One sheet of an .xlsx workbook. Calamine reads it; from there on it is treated like CSV."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from deciban import limits
+from deciban.errors import DecibanError, listed, quoted, unknown
+from deciban.sources import objects, tidying
+from deciban.sources.guessed import Cells, Guessed, Kinds
+from deciban.sources.layout import HEAD_ROWS, Row, find_layout
+from deciban.sources.options import FileOptions
+from deciban.sources.streams import Input, NoRowsError, too_large
+
+_PIECE_CELLS = 1 << 18
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?r=["']([A-Za-z]{1,9})(\d{1,12})[^<>]*(?<!/)>""")
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+
+
+class _Piece(NamedTuple):
+    rows: list[tuple[int, list[Any]]]
+    last: bool
+
+
+class Workbook(Guessed[_Piece]):
+    def __init__(self, file: Input, options: FileOptions) -> None:
+        super().__init__(file, options)
+        content = file.whole(limits.UNPACKED_BYTES, "the workbook", last=True)
+        if not content:
+            raise NoRowsError(f"{file.name} is empty.")
+        self.once = False
+        try:
+            _check_size(content, file.name)
+            self._sheet = self._chosen(CalamineWorkbook.from_filelike(io.BytesIO(content)))
+        except _DAMAGE as error:
+            raise DecibanError(
+                f"Cannot read {file.name} as a workbook: {error}. "
+                "Save it as .xlsx, without a password."
+            ) from error
+        self._place = f"{file.name}, sheet {quoted(self._sheet.name)}"
+        rows = (Row(number, [_text(cell) for cell in cells]) for number, cells in self._rows())
+        filled = (row for row in rows if row.line > (options.skip_rows or 0) and row.filled())
+        head = list(islice(filled, HEAD_ROWS))
+        self._layout = find_layout(head, options, self._place, "row", self.note)
+
+    def _chosen(self, book: CalamineWorkbook) -> CalamineSheet:
+        sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        names = [each.name for each in sheets]
+        if (wanted := self.options.sheet) is not None:
+            numbered = {str(number): name for number, name in enumerate(names, 1)}
+            known = numbered | {name.strip().casefold(): name for name in names}
+            if (name := known.get(str(wanted).strip().casefold())) is None:
+                raise unknown("sheet", wanted, names)
+            return book.get_sheet_by_name(name)
+        shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+        filled = (sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height)
+        if (sheet := next(filled, None)) is None:
+            raise NoRowsError(f"{self.file.name} is empty.")
+        if not _holds_table(sheet):
+            sheet = next(filter(_holds_table, filled), sheet)
+        if others := [name for name in shown if name != sheet.name]:
+            self.note(f"read the sheet {quoted(sheet.name)}. For {listed(others)}, use --sheet.")
+        return sheet
+
+    def _rows(self) -> Iterator[tuple[int, list[Any]]]:
+        """The rows with their numbers. A cell that is merged downwards counts in each row."""
+        if self._sheet.start is None:
+            return
+        left = self._sheet.start[1]
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for (top, column), (bottom, right) in self._sheet.merged_cell_ranges or ():
+            if column == right and 0 <= column - left < self._sheet.width:
+                spans.setdefault(top, []).append((column - left, bottom))
+        running: dict[int, tuple[Any, int]] = {}
+        for index, cells in enumerate(self._sheet.iter_rows()):
+            cells = cells[-self._sheet.width :]
+            for column, (value, bottom) in running.items():
+                if index <= bottom:
+                    cells[column] = value
+            running |= {column: (cells[column], end) for column, end in spans.get(index, ())}
+            yield index + 1, cells
+
+    def names(self) -> list[str]:
+        return list(self._layout.columns)
+
+    def fraction(self, piece: _Piece) -> float | None:
+        return piece.rows[-1][0] / (self._sheet.total_height + 1)
+
+    def pieces(self, *, last: bool) -> Iterator[_Piece]:
+        rows = islice(self._rows(), self._layout.start - 1, None)
+        size = _PIECE_CELLS // self._sheet.width + 1
+        held = list(islice(rows, size))
+        # A short last piece joins the one before, since totals are looked for there.
+        while len(following := list(islice(rows, size))) == size:
+            yield _Piece(held, last=False)
+            held = following
+        yield _Piece(held + following, last=True)
+
+    def cells(self, piece: _Piece, kinds: Kinds) -> Cells:
+        stored = dict(piece.rows)
+        spelled = (Row(number, [_text(cell) for cell in cells]) for number, cells in piece.rows)
+        layout, place = self._layout, self._place
+        rows = tidying.data_rows(spelled, layout, place, "row", self.note, last=piece.last)
+        for name, index in layout.columns.items():
+            for row in rows if kinds.get(name) != "raw" else ():
+                if "." in row.cells[index] and isinstance(value := stored[row.line][index], float):
+                    row.cells[index] = _without_mark(value)
+        return Cells(tidying.as_arrays(rows, layout), lambda at: f"{place}, row {rows[at].line:,}")
+
+
+def _holds_table(sheet: CalamineSheet) -> bool:
+    """Whether a sheet has more than a cover or a page of notes does."""
+    return sheet.width > 1 and sheet.height > 2
+
+
+def _text(cell: Any) -> str:
+    return str(cell).upper() if isinstance(cell, bool) else objects.spelled(cell) or ""
+
+
+def _without_mark(value: float) -> str:
+    """1.234 as 1234e-3, which stays right where cells of text beside it have a decimal comma."""
+    sign, digits, exponent = Decimal(repr(value)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+
+
+def _check_size(content: bytes, name: str) -> None:
+    """Calamine takes memory for every cell up to the last, and aborts where there is none."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
+            raise too_large(name, "the unpacked workbook", limits.UNPACKED_BYTES)
+        for member in members:
+            with archive.open(member) as part:  # Reading it also checks the size that it declares.
+                rows, columns = _extent(part)
+            if rows * columns > limits.SHEET_CELLS:
+                raise DecibanError(
+                    f"{name} has a sheet of {rows:,} rows and {columns:,} columns, past the limit "
+                    f"of {limits.SHEET_CELLS:,} cells. Clear stray cells, or save it as CSV."
+                )
+
+
+def _extent(part: IO[bytes]) -> tuple[int, int]:
+    rows, letters, overlap = 0, {b""}, b""
+    while chunk := part.read(1 << 20):
+        found = _FILLED_CELL.findall(overlap + chunk)
+        letters.update(column for column, _ in found)
+        rows = max([rows, *map(int, {row for _, row in found})])
+        overlap = chunk[-1000:]
+    return rows, max(
+        sum((letter & 31) * 26**power for power, letter in enumerate(column[::-1]))
+        for column in letters
+    )

@@ -1,0 +1,26 @@
+"""Small files for the tests of the readers."""
+
+import warnings
+
+import pyarrow as pa
+
+from deciban.sources import scan
+
+
+def written(folder, content, name="table.csv"):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def columns_of(source, kinds=None):
+    return pa.Table.from_batches(list(source.batches(kinds))).to_pydict()
+
+
+def read_with_notes(path, kinds=None, **options):
+    """A file's columns as lists, and the notes on it as one string."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        found = columns_of(scan(path, **options), kinds)
+    return found, "\n".join(str(each.message) for each in caught)
