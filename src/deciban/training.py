@@ -100,6 +100,8 @@ def _engine(source: Any, threads: int | None) -> Engine:
         from deciban.engines.spark import Spark
 
         return Spark(source, threads)
+    if hasattr(type(source), "cluster_engine"):  # What `engines.dask.cluster_source` yields.
+        return source.cluster_engine(threads)  # type: ignore[no-any-return]
     return Local(sources.as_source(source), threads)
 
 

@@ -6,7 +6,7 @@ Tables are class-major, classes × cells. Scores are rows × classes, in natural
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -82,6 +82,10 @@ class Terms(ABC, Generic[Counted, Prepared]):
     def unfamiliar(self, prepared: Prepared, rows: Rows) -> Iterator[tuple[str, float]]:
         """Per column, the share of its present cells that are unlike anything counted."""
         return iter(())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the plan goes to a cluster's workers; not all that is cached can be pickled."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
 
 def weighted(evidence: Array, weights: Any) -> Array:

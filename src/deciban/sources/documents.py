@@ -190,7 +190,7 @@ class Files(_Documents):
 
     def _rows(self) -> Iterator[Row]:
         for self._done, (path, format) in enumerate(self._files, 1):  # noqa: B020
-            if self.schema is _TEXT:
+            if self.schema == _TEXT:
                 yield _document(Input(path), self._options.encoding)
             else:
                 yield from (_mbox_rows if format == "mbox" else _message_rows)(Input(path))

@@ -62,6 +62,9 @@ class Input:
         self._spent = False
         self._file: Stream | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Input, (self.path, self._content)
+
     def retain(self) -> None:
         self.once = False
 
@@ -165,7 +168,7 @@ class FileSource(Source):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker opens the file anew."""
-        return type(self), (Input(self.file.path), self.options)
+        return type(self), (self.file, self.options)
 
     def note(self, message: str) -> None:
         """Say something about the file, once however often it is read."""

@@ -1,0 +1,53 @@
+"""Scoring Dask data frames. To train on one, give it to `deciban.train`."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from deciban.engines.dask import checked_frame
+from deciban.engines.partitions import arrived_model, shipped_model
+from deciban.model.model import Model
+from deciban.model.names import named
+
+__all__ = ["predict"]
+
+
+def predict(model: Model, frame: Any, **options: Any) -> Any:
+    """A lazy frame with the index of `frame`, and the columns of `Model.predict_batches`.
+
+    The options are that method's, and are checked at once. The frame holds the model as it is
+    now. Kept columns and `given` keep their types.
+    """
+    from dask.delayed import delayed
+
+    shipped, options = shipped_model(model, options)
+    meta = _predictions(checked_frame(frame)._meta, model, options)
+    once = delayed(shipped, traverse=False)
+    return frame.map_partitions(_on_worker, once, options, meta=meta, enforce_metadata=False)
+
+
+def _on_worker(partition: Any, shipped: bytes, options: dict[str, Any]) -> Any:
+    return _predictions(partition, arrived_model(shipped), options)
+
+
+def _predictions(partition: Any, model: Model, options: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    table = model.predict_batches(partition, **options).read_all()
+    own = {str(name): cells for name, cells in partition.items()}
+    passed = {name: own[name] for name in table.column_names[: _kept(table)]}
+    if "given" in table.column_names[_kept(table) :]:
+        passed["given"] = own[named(model._counts.plan.target.name, own)]
+    # Types that can hold a null, so that every partition has the same ones.
+    types = {
+        pa.int64(): pd.Int64Dtype(),
+        pa.bool_(): pd.BooleanDtype(),
+        pa.large_string(): pd.StringDtype("pyarrow"),
+    }
+    scored = table.drop_columns(list(passed)).to_pandas(types_mapper=types.get)
+    found = dict(scored.items()) | passed
+    return pd.DataFrame({name: found[name].array for name in table.column_names}, partition.index)
+
+
+def _kept(table: pa.Table) -> int:
+    return int(table.column_names.index("prediction"))

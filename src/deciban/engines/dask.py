@@ -1,0 +1,208 @@
+"""Running jobs on Dask: over the partitions of a data frame, or over files."""
+
+import os
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from deciban import sources
+from deciban.engines import partitions
+from deciban.engines.base import HEAD_ROWS, Head, Job, Result, first_rows
+from deciban.errors import DecibanError, note, quoted
+from deciban.sources import columns, objects, paths
+from deciban.sources.base import Kind, Source
+from deciban.sources.frames import empty_batch
+from deciban.sources.several import Reader, Several
+
+CONNECT_SECONDS = 5
+_FAN_IN = 8
+
+
+class Dask:
+    """A Dask data frame, on whichever scheduler Dask would use to compute it."""
+
+    def __init__(self, frame: Any, threads: int | None) -> None:
+        self.frame, self.threads = checked_frame(frame), threads
+
+    def names(self) -> list[str]:
+        return columns.checked_names(list(map(str, self.frame.columns)), "The data frame")
+
+    def head(self, kinds: Mapping[str, Kind]) -> Head:
+        """Looks at ever more partitions at a time, since most may be empty."""
+        starts: list[pa.RecordBatch] = []
+        done = 0
+        while done < len(self._partitions) and not _fills_head(starts):
+            wave = self._partitions[done : 4 * done + 1]
+            found = _reduced([_task(_start_of, one) for one in wave], _joined_starts).compute()
+            starts, done = _joined_starts([starts, found]), done + len(wave)
+        return partitions.head_of(starts, kinds, not _fills_head(starts))
+
+    def run(self, job: Job[Result]) -> Result:
+        return _run(job, _run_partition, self._partitions, self.threads)
+
+    def replayable(self) -> AbstractContextManager["Dask"]:
+        return nullcontext(self)
+
+    @cached_property
+    def _partitions(self) -> list[Any]:
+        return list(self.frame.to_delayed())
+
+
+@dataclass(frozen=True)
+class DaskFiles:
+    """Files, with a task for each. The driver reads only enough to settle the columns."""
+
+    source: Source
+    place: str
+    client: Any
+    threads: int | None = None
+
+    def cluster_engine(self, threads: int | None) -> "DaskFiles":
+        return replace(self, threads=threads)
+
+    def names(self) -> list[str]:
+        return self.source.names()
+
+    def head(self, kinds: Mapping[str, Kind]) -> Head:
+        return first_rows(self.source.batches(kinds))[0]
+
+    def run(self, job: Job[Result]) -> Result:
+        if isinstance(self.source, Several):
+            shares = self.source.shares(job.kinds)
+        else:
+            shares = [(self.place, partial(self.source.batches, job.kinds))]
+        # Unpickling opens the file, which must happen in the task and not on the scheduler.
+        return _run(job, _run_file, list(map(pickle.dumps, shares)), self.threads, self.client)
+
+    def replayable(self) -> AbstractContextManager["DaskFiles"]:
+        return nullcontext(self)
+
+
+@contextmanager
+def cluster_source(
+    address: str, path: str | os.PathLike[str] | Sequence[Any], **file_options: Any
+) -> Iterator[DaskFiles]:
+    """Connect to a scheduler, and yield files for `deciban.train` that its workers will read.
+
+    The files must have the same paths here and on every worker. The options are those of `scan`.
+    """
+    try:
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+    except ImportError:
+        raise DecibanError("Training on Dask needs: pip install 'deciban[dask]'") from None
+    files = _absolute([path] if isinstance(path, str | os.PathLike) else path)
+    source = sources.scan(files, **file_options)
+    with _connected(address) as client:
+        if not client.nthreads():
+            note(f"The Dask scheduler at {quoted(address)} has no workers yet; waiting for one.")
+        try:
+            yield DaskFiles(source, files[0], client)
+        except KilledWorker as error:
+            raise DecibanError(
+                "Dask's workers died again and again on one task. Do they have enough memory?"
+            ) from error
+        except (CancelledError, CommClosedError) as error:
+            raise DecibanError(f"Lost the Dask scheduler at {quoted(address)}.") from error
+
+
+def checked_frame(frame: Any) -> Any:
+    if not (hasattr(frame, "to_delayed") and hasattr(frame, "columns") and frame.ndim == 2):
+        raise DecibanError(f"Give a Dask data frame, not a value of type {type(frame).__name__}.")
+    return frame
+
+
+def _absolute(patterns: Sequence[Any]) -> list[str]:
+    """Workers have their own working folders, and none of our pipes."""
+    found = [Path(match) for pattern in patterns for match in paths.matches(os.fspath(pattern))]
+    for path in found:
+        if str(path) == "-" or not (path.is_file() or path.is_dir()):
+            raise DecibanError(f"Dask's workers cannot read the pipe {quoted(path)}. Give files.")
+    return [str(path.absolute()) for path in found]
+
+
+def _connected(address: str) -> Any:
+    client: Any
+    from distributed import Client as client
+
+    try:
+        if not address:  # Dask would start a cluster of its own.
+            raise ValueError("no address")
+        return client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise DecibanError(
+            f"Cannot reach a Dask scheduler at {quoted(address)}. "
+            "Check that it runs, and give its address as tcp://HOST:PORT."
+        ) from error
+
+
+def _task(work: Any, *arguments: Any) -> Any:
+    from dask.delayed import delayed
+
+    return delayed(work, pure=False)(*arguments)
+
+
+def _reduced(tasks: list[Any], combine: Any, *leading: Any) -> Any:
+    """A tree of tasks that keeps the order of its leaves."""
+    while len(tasks) > 1:
+        groups = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
+        tasks = [_task(combine, *leading, own) if own[1:] else own[0] for own in groups]
+    return tasks[0]
+
+
+def _run(
+    job: Job[Result], work: Any, parts: Sequence[Any], threads: int | None, client: Any = None
+) -> Result:
+    shipped = _task(bytes, pickle.dumps(job))  # Once in the graph, not once a task.
+    leaves = [_task(work, shipped, one, part, threads) for part, one in enumerate(parts)]
+    root = _reduced(leaves, partitions.combine_parts, shipped)
+    result: Result = pickle.loads(root.compute(scheduler=client))
+    return result
+
+
+def _run_partition(job: bytes, partition: Any, part: int, threads: int | None) -> bytes:
+    batches = map(_untyped_if_blank, objects.table_of_columns(partition.items()).to_batches())
+    return partitions.run_part(job, batches, part, f"Partition {part}", threads)
+
+
+def _untyped_if_blank(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """pandas takes a blank column for numbers, whatever other partitions hold in it."""
+    arrays = [pa.nulls(len(one)) if columns.is_blank(one) else one for one in batch.columns]
+    return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
+
+
+def _run_file(job: bytes, share: bytes, part: int, threads: int | None) -> bytes:
+    read: Reader
+    place, read = pickle.loads(share)
+    return partitions.run_part(job, read(), part, place, threads)
+
+
+def _start_of(partition: Any) -> list[pa.RecordBatch]:
+    table = objects.table_of_columns(partition.iloc[: HEAD_ROWS + 1].items())
+    table = table.slice(0, partitions.rows_for_head(table.num_rows, table.nbytes))
+    # A pickled slice would carry the whole partition with it.
+    batches = [pa.concat_batches([batch]) for batch in table.to_batches()]
+    return _joined_starts([batches or [empty_batch(table.schema)]])
+
+
+def _joined_starts(starts: Sequence[list[pa.RecordBatch]]) -> list[pa.RecordBatch]:
+    """As many of these batches as the head needs; an empty one if there are no rows."""
+    every, kept = [batch for start in starts for batch in start], []
+    for batch in every:
+        if batch.num_rows:
+            kept.append(batch)
+            if _fills_head(kept):
+                break
+    return kept or every[:1]
+
+
+def _fills_head(batches: Sequence[pa.RecordBatch]) -> bool:
+    rows = sum(batch.num_rows for batch in batches)
+    return bool(rows >= partitions.rows_for_head(rows, sum(batch.nbytes for batch in batches)))

@@ -1,0 +1,121 @@
+"""Running jobs on Spark. Rows cross to Python only as Arrow batches."""
+
+import pickle
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from deciban.engines import partitions
+from deciban.engines.base import Head, Job, Result
+from deciban.errors import DecibanError
+from deciban.sources import columns
+from deciban.sources.base import Kind
+from deciban.sources.frames import empty_batch
+
+# A user's error travels as a value. Spark would retry a raised one, then bury it in a Java trace.
+_OUTCOME = "part long, result binary, error string"
+_OUTCOME_ARROW = pa.schema({"part": pa.int64(), "result": pa.binary(), "error": pa.string()})
+_BRANCHES = 64
+_PROBE_ROWS = 1000
+_PROBE_CELLS = 1 << 20
+
+
+class Spark:
+    def __init__(self, frame: Any, threads: int | None) -> None:
+        self.frame, self.threads = checked_frame(frame), threads
+        if frame.isStreaming:
+            raise DecibanError("A stream never ends. Train on each batch of it, and merge those.")
+
+    def names(self) -> list[str]:
+        return columns.checked_names(self.frame.columns, "The data frame")
+
+    def head(self, kinds: Mapping[str, Kind]) -> Head:
+        """A few rows first, whose size tells how many the driver may take."""
+        wanted = min(_PROBE_ROWS, _PROBE_CELLS // len(self.frame.columns))
+        table = self.frame.limit(wanted).toArrow()
+        if table.num_rows == wanted < (more := partitions.rows_for_head(wanted, table.nbytes)):
+            table, wanted = self.frame.limit(more).toArrow(), more
+        batches = table.to_batches() or [empty_batch(table.schema)]
+        return partitions.head_of(batches, kinds, table.num_rows < wanted)
+
+    def run(self, job: Job[Result]) -> Result:
+        """Merges in two levels, since to ask how many partitions there are can run the query."""
+        shipped = pickle.dumps(job)
+        count = partial(_run_partition, shipped, self.frame.columns, self.threads)
+        leaves = numbered(self.frame).mapInArrow(count, _OUTCOME)
+        branches = _merged(leaves.repartition(leaves["part"] % _BRANCHES), shipped)
+        roots = _merged(branches.repartition(1), shipped).collect()
+        if not roots:  # Spark starts no worker for an empty partition.
+            return job.run([], 0, self.threads)
+        if roots[0].error is not None:
+            raise DecibanError(roots[0].error)
+        result: Result = pickle.loads(roots[0].result)
+        return result
+
+    def replayable(self) -> AbstractContextManager["Spark"]:
+        return nullcontext(self)
+
+
+def checked_frame(frame: Any) -> Any:
+    if not hasattr(type(frame), "mapInArrow"):
+        raise DecibanError(f"Give a pyspark.sql data frame, not a {type(frame).__name__}.")
+    columns.checked_names(frame.columns, "The data frame")
+    return frame
+
+
+def numbered(frame: Any) -> Any:
+    """The frame under plain column names: `mapInArrow` takes "petal.width" for a nested field."""
+    return frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+
+
+def renamed(batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.RecordBatch]:
+    return (batch.rename_columns(names) for batch in batches)
+
+
+def _merged(outcomes: Any, job: bytes) -> Any:
+    return outcomes.sortWithinPartitions("part").mapInArrow(partial(_combine, job), _OUTCOME)
+
+
+def _outcome(part: int, result: bytes | None = None, error: str | None = None) -> pa.RecordBatch:
+    return pa.record_batch([[part], [result], [error]], schema=_OUTCOME_ARROW)
+
+
+def _run_partition(
+    job: bytes, names: list[str], threads: int | None, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    from pyspark import TaskContext
+
+    task = TaskContext.get()
+    assert task is not None
+    part = task.partitionId()
+    try:
+        result = partitions.run_part(
+            job, renamed(batches, names), part, f"Partition {part}", threads
+        )
+        yield _outcome(part, result)
+    except DecibanError as error:
+        yield _outcome(part, error=str(error))
+
+
+def _combine(job: bytes, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    outcomes = (batch.slice(at, 1) for batch in batches for at in range(batch.num_rows))
+    first, second = next(outcomes, None), next(outcomes, None)
+    if first is None or second is None:
+        yield from [] if first is None else [first]
+        return
+    part = first["part"][0].as_py()
+    try:
+        results = map(_result, chain([first, second], outcomes))
+        yield _outcome(part, partitions.combine_parts(job, results))
+    except DecibanError as error:
+        yield _outcome(part, error=str(error))
+
+
+def _result(outcome: pa.RecordBatch) -> bytes:
+    if outcome["error"][0].is_valid:
+        raise DecibanError(outcome["error"][0].as_py())
+    return bytes(outcome["result"][0].as_py())

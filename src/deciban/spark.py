@@ -1,0 +1,48 @@
+"""Scoring Spark data frames. To train on one, give it to `deciban.train`."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from deciban.engines.partitions import arrived_model, shipped_model
+from deciban.engines.spark import checked_frame, numbered, renamed
+from deciban.model.model import Model
+
+__all__ = ["predict"]
+
+
+def predict(model: Model, frame: Any, **options: Any) -> Any:
+    """A lazy frame with the columns of `Model.predict_batches`. `frame` may be a stream.
+
+    The options are that method's, and are checked at once. The frame holds the model as it is now.
+    """
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    shipped, options = shipped_model(model, options)
+    session = checked_frame(frame).sparkSession
+    found = model.predict_batches(_no_rows(session, frame.schema), **options).schema
+    schema = from_arrow_schema(found, prefer_timestamp_ntz=True)
+    score = partial(_on_worker, shipped, options, frame.columns, _no_rows(session, schema).schema)
+    return numbered(frame).mapInArrow(score, schema)
+
+
+def _no_rows(session: Any, schema: Any) -> pa.Table:
+    """An empty table with the Arrow types that this session uses for a schema."""
+    return session.createDataFrame([], schema).limit(0).toArrow()
+
+
+def _on_worker(
+    shipped: bytes,
+    options: dict[str, Any],
+    names: list[str],
+    schema: pa.Schema,
+    batches: Iterator[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    batches = renamed(batches, names)
+    if (first := next(batches, None)) is not None:
+        rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
+        for batch in arrived_model(shipped).predict_batches(rows, **options):
+            yield batch.cast(schema)

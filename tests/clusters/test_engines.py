@@ -1,0 +1,142 @@
+"""What must hold on Dask and on Spark alike."""
+
+import datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from made_up import assert_same_model, log_loss, mixed_table
+
+import deciban
+from deciban.engines.base import HEAD_BYTES, HEAD_ROWS
+from deciban.training import _engine
+from deciban.tuning.sampling import MOST_ROWS
+
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet:FutureWarning")
+
+ROWS, FRESH = mixed_table(3000), mixed_table(2000, seed=1)
+PLAIN = {
+    "plain": True,
+    "row_weight": "weight",
+    "families": {"birds": "poisson", "bees": "bernoulli"},
+}
+
+
+def awkward_parts():
+    """Empty partitions, a first one with blank columns, one with no label, one with one class."""
+    blank, unlabelled = ROWS[:20], ROWS[20:30]
+    for name in ("size", "soil", "wet", "text", "tags"):
+        blank = with_column(blank, name, pa.nulls(20, ROWS[name].type))
+    unlabelled = with_column(unlabelled, "tree", pa.nulls(10, pa.string()))
+    rest = ROWS[30:].sort_by([("tree", "descending")])
+    return [
+        ROWS[:0],
+        blank,
+        ROWS[:0],
+        unlabelled,
+        *(rest[at : at + 1500] for at in (0, 1500)),
+    ]
+
+
+def with_column(table, name, cells):
+    return table.set_column(table.column_names.index(name), name, pa.array(cells))
+
+
+def test_a_plain_model_equals_the_local_one(engine):
+    parts = awkward_parts()
+    model = deciban.train(engine.frame(parts), **PLAIN)
+    assert_same_model(model, deciban.train(pa.concat_tables(parts), **PLAIN), FRESH)
+    assert model.summary()["unlabelled"] == 10
+
+
+def test_planning_passes_run_on_the_cluster(engine):
+    families = {
+        "size": deciban.Binned("quantile"),
+        "year": "kernel",
+        "text": deciban.Text(max_vocabulary=40),
+    }
+    options = {"plain": True, "families": families, "ignore": ["weight"]}
+    model = deciban.train(engine.frame([ROWS[:1000], ROWS[:0], ROWS[1000:]]), **options)
+    assert_same_model(model, deciban.train(ROWS, **options), FRESH)
+
+
+def test_a_tuned_model_is_as_good_as_the_local_one(engine):
+    parts = awkward_parts()
+    frame, whole = engine.frame(parts), pa.concat_tables(parts)
+    local = deciban.train(whole, row_weight="weight")
+    tuned = deciban.train(frame, row_weight="weight")
+    assert log_loss(tuned, FRESH) == pytest.approx(log_loss(local, FRESH), rel=0.02)
+    assert_same_model(deciban.train(frame, like=local), local, FRESH)
+
+
+def test_tuning_on_a_sample_of_the_partitions_is_as_good_too(engine):
+    rows = mixed_table(MOST_ROWS + 8000).select(["size", "left", "right", "tree"]).sort_by("tree")
+    tuned = deciban.train(engine.frame([rows[:30_000], rows[30_000:]]))
+    assert tuned.summary()["rows"] == len(rows)
+    assert log_loss(tuned, FRESH) == pytest.approx(log_loss(deciban.train(rows), FRESH), rel=0.02)
+
+
+def test_dotted_names_dates_and_whole_labels(engine):
+    days = [datetime.datetime(2024, 1, 1 + at, tzinfo=datetime.UTC) for at in range(8)]
+    table = pa.table({"a.b": np.arange(8.0) % 5, "when `": days, "y": [1, 1, 1, 2, 1, 2, 2, 2]})
+    frame = engine.frame([table[:3], table[3:]])
+    model = deciban.train(frame, plain=True)
+    assert_same_model(model, deciban.train(table, plain=True), table)
+    options = {"keep": ["when `"], "min_confidence": 0.9}
+    found = engine.collect(engine.predict(model, frame, **options))
+    assert found.to_pydict() == model.predict_batches(table, **options).read_all().to_pydict()
+    assert None in found["prediction"].to_pylist()
+
+
+def test_a_bad_cell_on_a_worker_gives_the_short_error(engine):
+    bad = with_column(ROWS[:3], "birds", [1, -4, 2])
+    with pytest.raises(deciban.DecibanError) as local:
+        deciban.train(bad, **PLAIN)
+    with pytest.raises(deciban.DecibanError) as remote:
+        deciban.train(engine.frame([ROWS[:500], ROWS[500:], bad]), **PLAIN)
+    assert str(remote.value) == str(local.value).replace("Row 2", "Partition 2, row 2")
+
+
+def test_a_frame_without_rows_is_refused(engine):
+    frame = engine.frame([ROWS[:0], ROWS[:0]])
+    for options in (PLAIN, {"like": deciban.train(ROWS, **PLAIN)}):
+        with pytest.raises(deciban.DecibanError, match="no rows"):
+            deciban.train(frame, **options)
+
+
+def test_a_column_is_not_a_frame(engine):
+    with pytest.raises(deciban.DecibanError, match="data frame, not"):
+        deciban.train(engine.frame([ROWS[:5]])["size"])
+
+
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+def test_the_head_that_reaches_the_driver_is_bounded(engine):
+    narrow = pa.table({"x": np.arange(HEAD_ROWS * 2)})
+    head = _engine(engine.frame([narrow[:10], narrow[10:]]), None).head({})
+    assert not head.is_whole
+    assert head.table["x"].equals(narrow["x"][:HEAD_ROWS])
+    wide = pa.table({"text": pa.repeat("word " * 2000, 4000)})
+    head = _engine(engine.frame([wide]), None).head({})
+    assert not head.is_whole
+    assert HEAD_BYTES * 0.9 < head.table.nbytes < HEAD_BYTES * 1.1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"keep": ["year", "soil"], "top": 2, "reasons": 2, "prior": "uniform", "positive": "oak"}],
+)
+def test_predictions_equal_the_local_ones(engine, options):
+    model, parts = deciban.train(ROWS, **PLAIN), awkward_parts()[:5]
+    wanted = model.predict_batches(pa.concat_tables(parts), **options).read_all()
+    lazy = engine.predict(model, engine.frame(parts), **options)
+    assert list(lazy.columns) == wanted.column_names
+    model.learn(FRESH)  # Too late to matter.
+    assert engine.collect(lazy).to_pydict() == wanted.to_pydict()
+
+
+def test_predict_checks_its_options_at_once_but_reads_no_rows(engine):
+    model = deciban.train(ROWS, **PLAIN)
+    frame = engine.frame([with_column(ROWS[:2], "birds", [-1, -1])])
+    assert "p_oak" in engine.predict(model, frame).columns
+    with pytest.raises(deciban.DecibanError, match="no column 'sole'"):
+        engine.predict(model, frame, keep=["sole"])
