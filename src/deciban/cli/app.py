@@ -1,0 +1,91 @@
+"""The commands, put together for Typer."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+import deciban
+from deciban.errors import DecibanError, unknown
+
+COMMANDS = ("train", "show", "predict", "evaluate", "explain", "learn", "forget", "merge", "filter")
+
+
+def commands(name: str | None = None) -> Any:
+    """The group of commands. Building one takes time, so one that is named is the only one."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(epilog=_examples(_EXAMPLES))(_deciban)
+    for each in [name] if name in COMMANDS else COMMANDS:
+        module = import_module(f"deciban.cli.commands.{each}")
+        app.command(each, epilog=_examples(module.EXAMPLES))(_with_groups(module.command))
+    return typer.main.get_command(app)
+
+
+def invoke(group: Any, name: str | None, arguments: list[str]) -> None:
+    """Run a command. A mistake in the arguments is a DecibanError like any other."""
+    if name is not None and name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    try:
+        with group.make_context("deciban", arguments or ["--help"]) as context:
+            group.invoke(context)
+    except typer.Exit:  # After --help or --version.
+        return
+    except typer.TyperException as error:
+        helper = " ".join(filter(None, ["deciban", name, "--help"]))
+        raise DecibanError(f"{error.format_message().rstrip('.')}. See '{helper}'.") from None
+
+
+_EXAMPLES = """
+deciban train customers.csv -t churned -o churn.model
+deciban predict churn.model new-customers.csv
+deciban train --help
+"""
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"deciban {deciban.__version__}")
+        raise typer.Exit
+
+
+def _deciban(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Naive Bayes for tables, text and mail: fast, calibrated and exactly explained."""
+
+
+def _examples(lines: str) -> str:
+    # "\b" keeps a paragraph from being wrapped anew.
+    return "\b\nExamples:" + lines.rstrip().replace("\n", "\n  ")
+
+
+def _with_groups(function: Callable[..., None]) -> Callable[..., None]:
+    """Let a dataclass parameter stand for its fields, so that commands can share options."""
+    groups, flat = {}, []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
+            groups[name] = group
+            flat += list(inspect.signature(group).parameters.values())
+        else:
+            flat.append(parameter)
+
+    def command(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        function(**given)
+
+    command.__doc__ = function.__doc__
+    command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    )
+    return command

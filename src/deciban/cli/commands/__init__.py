@@ -1,0 +1,1 @@
+"""One file a command. Only the one that runs is imported."""

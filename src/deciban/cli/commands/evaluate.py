@@ -1,0 +1,69 @@
+from dataclasses import asdict
+from typing import Annotated
+
+from deciban import sources
+from deciban.cli import flags, inputs
+from deciban.cli.flags import FileFlags, Repeated, TrainingFlags, option
+from deciban.cli.messages import print_json
+from deciban.cli.metrics import print_evaluation
+from deciban.cli.printing import Screen
+from deciban.cli.progress import progress
+from deciban.errors import DecibanError
+from deciban.evaluation import evaluate
+from deciban.model.model import load
+
+EXAMPLES = """
+deciban evaluate customers.csv -t churned --report churn.html
+deciban evaluate train.csv --test test.csv --plain --json
+deciban evaluate --model spam.model --class ham=new-ham.mbox --class spam=new-spam.mbox
+"""
+
+
+def command(
+    *,
+    data: flags.Data = None,
+    classes: flags.Classes = None,
+    folds: Annotated[int | None, option("--folds N", "How many folds; 5 by default.")] = None,
+    test: Annotated[
+        Repeated, option("--test DATA", "In place of folds: train, then score these. Repeatable.")
+    ] = None,
+    path: Annotated[
+        str | None, option("--model MODEL", "In place of training: score with this model.")
+    ] = None,
+    positive: Annotated[
+        str | None, option("--positive CLASS", "Of two classes, the one sought.")
+    ] = None,
+    report: Annotated[
+        str | None, option("--report FILE.html", "Also write a page with plots and mistakes.")
+    ] = None,
+    as_json: flags.Json = False,
+    training: TrainingFlags,
+    files: FileFlags,
+) -> None:
+    """Measure a model on rows that it did not learn from.
+
+    By default each of 5 stratified folds is scored by a model trained, and tuned, on the rest.
+    """
+    if sum(way is not None for way in (folds, test or None, path)) > 1:
+        raise DecibanError("Give only one of --folds, --test and --model.")
+    if report is not None:
+        paths = [*(data or ()), *(test or ()), *(each for _, each in inputs.class_paths(classes))]
+        inputs.check_destination(report, [*paths, path or ""])
+    options = training.keywords()
+    if folds is not None:
+        options["folds"] = folds
+    model = None if path is None else load(path)
+    source = inputs.labelled_rows(data, classes, files, training.target, model or options["like"])
+    held_out = sources.scan(test, **asdict(files)) if test else None
+    with progress("Evaluating", held_out, source):
+        found = evaluate(
+            source, test=held_out, model=model, positive=positive, report=report, **options
+        )
+    if as_json:
+        print_json(found.to_dict())
+        return
+    screen = Screen()
+    print_evaluation(screen, found)
+    if report is not None:
+        screen.line()
+        screen.say(f"Report saved to {report}")

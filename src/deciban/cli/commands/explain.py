@@ -1,0 +1,88 @@
+from typing import Annotated, Any
+
+from deciban.cli import flags, inputs, values
+from deciban.cli.flags import FileFlags, option
+from deciban.cli.messages import counted, print_json
+from deciban.cli.printing import Screen
+from deciban.cli.progress import progress
+from deciban.cli.reasons import print_reasons, print_steps, print_texts
+from deciban.errors import DecibanError, note
+from deciban.model.contrast import contrast
+from deciban.model.model import load
+from deciban.model.reading import Chunk
+from deciban.model.scoring import Scorer
+from deciban.model.steps import worked_steps
+from deciban.sources.base import Source
+
+EXAMPLES = """
+deciban explain churn.model customers.csv --row 12 --positive yes
+deciban explain sentiment.model --text "Lovely food, but slow service"
+deciban explain tennis.model --set outlook=sunny --set wind=strong --steps
+"""
+
+_REASONS_ON_SCREEN = 15
+_CLASSES_IN_STEPS = 4
+
+
+def command(
+    *,
+    path: flags.ModelPath,
+    data: flags.Data = None,
+    row: Annotated[
+        int | None, option("--row N", "Which row of DATA, counted from 1; the first by default.")
+    ] = None,
+    settings: flags.Settings = None,
+    text: Annotated[str | None, option("--text TEXT", "In place of DATA: a text.")] = None,
+    positive: Annotated[
+        str | None, option("--positive CLASS", "Argue for this class, whatever is predicted.")
+    ] = None,
+    top: Annotated[
+        int | None, option("--top K", "Give the K strongest reasons and add up the rest.")
+    ] = None,
+    steps: Annotated[
+        bool, option("--steps", "For a plain model, show the fractions and their product.")
+    ] = False,
+    prior: flags.Prior = None,
+    as_json: flags.Json = False,
+    files: FileFlags,
+) -> None:
+    """Show why one row gets its class.
+
+    Each reason speaks for the predicted class or for the runner-up, in decibans. They add up to
+    exactly 10·log10 of the odds between the two.
+    """
+    values.at_least("--row", row, 1)
+    values.at_least("--top", top, 1)
+    model = load(path)
+    if steps and not model._counts.plan.plain:
+        raise DecibanError("--steps needs a plain model. Train one with --plain.")
+    scorer = model._scorer(values.prior(prior))
+    source = inputs.rows_to_score(model, data, settings, None if text is None else [text], files)
+    with progress("Reading", source):
+        cells = _find_row(scorer, source, row)
+    found = contrast(scorer, cells, positive)
+    classes, worked = scorer.counts.classes, None
+    if steps:
+        shown = dict.fromkeys([found.favoured, *found.ranking[:_CLASSES_IN_STEPS]])
+        worked = worked_steps(scorer, cells, values.prior(prior), list(shown))
+    if as_json:
+        result: dict[str, Any] = {"row": row or 1} | found.to_dict(classes, top)
+        print_json(result | ({} if worked is None else {"steps": worked.to_dict(classes)}))
+        return
+    screen = Screen()
+    print_reasons(screen, found, classes, top or _REASONS_ON_SCREEN)
+    print_texts(screen, found, classes, scorer.counts.plan, cells)
+    if worked is not None:
+        print_steps(screen, worked, classes)
+
+
+def _find_row(scorer: Scorer, source: Source, number: int | None) -> Chunk:
+    reading, batches = scorer.open(source)
+    wanted, before = (number or 1) - 1, 0
+    for batch in batches:
+        if wanted < before + batch.num_rows:
+            if number is None and batch.num_rows > 1:
+                note("This is the first row. Choose another with --row N.")
+            return reading.chunk(batch.slice(wanted - before, 1), wanted)
+        before += batch.num_rows
+    raise DecibanError(f"There is no row {wanted + 1:,}: the data has {counted(before, 'row')}.")

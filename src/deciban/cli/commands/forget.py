@@ -1,0 +1,32 @@
+from deciban.cli import flags
+from deciban.cli.flags import FileFlags
+from deciban.cli.inputs import labelled_rows
+from deciban.cli.messages import counted, safe
+from deciban.cli.progress import progress
+from deciban.model.model import updating
+
+EXAMPLES = """
+deciban forget tickets.model mislabelled.csv
+deciban forget spam.model --class spam=- < not-spam-after-all.eml
+"""
+
+
+def command(
+    *,
+    path: flags.ModelPath,
+    data: flags.Data = None,
+    classes: flags.Classes = None,
+    threads: flags.Threads = None,
+    files: FileFlags,
+) -> None:
+    """Take learned rows out of a model file, all or none.
+
+    Rows that would take a count below zero are refused. That cannot catch every row that was
+    never learned.
+    """
+    with updating(path) as model:
+        source, before = labelled_rows(data, classes, files, model=model), model._counts.rows
+        with progress("Forgetting", source):
+            model.forget(source, threads=threads)
+    left = model._counts.rows
+    print(f"Forgot {counted(before - left, 'row')}; {safe(path)} now has {left:,}.")

@@ -1,0 +1,43 @@
+import math
+from dataclasses import asdict
+
+from deciban.cli import flags
+from deciban.cli.flags import FileFlags
+from deciban.cli.inputs import labelled_rows
+from deciban.cli.messages import counted, print_json, safe
+from deciban.cli.progress import progress
+from deciban.errors import listed
+from deciban.model.model import updating
+
+EXAMPLES = """
+deciban learn tickets.model new-tickets.csv
+deciban learn spam.model --class spam=- < missed.eml
+"""
+
+
+def command(
+    *,
+    path: flags.ModelPath,
+    data: flags.Data = None,
+    classes: flags.Classes = None,
+    as_json: flags.Json = False,
+    threads: flags.Threads = None,
+    files: FileFlags,
+) -> None:
+    """Count more rows into a model file, all or none.
+
+    It tells how the model scored them beforehand. When that falls off, train anew.
+    """
+    with updating(path) as model:
+        source = labelled_rows(data, classes, files, model=model)
+        with progress("Learning", source):
+            learned = model.learn(source, threads=threads)
+    if as_json:
+        print_json(asdict(learned))
+        return
+    print(f"Learned {counted(learned.rows, 'row')}; {safe(path)} now has {model._counts.rows:,}.")
+    if learned.rows:
+        loss = "" if math.isnan(learned.log_loss) else f", log loss {learned.log_loss:.4f}"
+        print(f"Scored before learning: accuracy {learned.accuracy:.4f}{loss}.")
+    if learned.new_classes:
+        print(f"New classes, which count as mistakes there: {listed(learned.new_classes)}.")

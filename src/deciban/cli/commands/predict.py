@@ -1,0 +1,80 @@
+import sys
+from typing import Annotated
+
+from deciban.cli import flags, inputs
+from deciban.cli.flags import DecisionFlags, FileFlags, Repeated, option
+from deciban.cli.progress import progress
+from deciban.errors import DecibanError
+from deciban.model.model import load
+from deciban.outputs import check_output, write_batches
+
+EXAMPLES = """
+deciban predict churn.model customers.csv --keep id --reasons 3 --positive yes -o risks.xlsx
+deciban predict tennis.model --set outlook=sunny --set wind=strong
+deciban predict sentiment.model --text "What a lovely film"
+"""
+
+_CLASSES_ON_SCREEN = 5
+_TOP_ON_SCREEN = 2
+
+
+def command(
+    *,
+    path: flags.ModelPath,
+    data: flags.Data = None,
+    settings: flags.Settings = None,
+    texts: Annotated[
+        Repeated, option("--text TEXT", "In place of DATA: a text to classify. Repeatable.")
+    ] = None,
+    output: Annotated[
+        str | None, option("-o --output FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx file.")
+    ] = None,
+    keep: Annotated[
+        Repeated, option("--keep COLUMN", "A column to copy into the output. Repeatable.")
+    ] = None,
+    top: Annotated[int | None, option("--top K", "Give only the K likeliest classes.")] = None,
+    reasons: Annotated[int, option("--reasons K", "Add each row's K strongest reasons.")] = 0,
+    positive: Annotated[
+        str | None,
+        option("--positive CLASS", "Give reasons for this class, whatever is predicted."),
+    ] = None,
+    decisions: DecisionFlags,
+    raw: Annotated[
+        bool, option("--raw", "Write text that a spreadsheet would run as a formula untouched.")
+    ] = False,
+    threads: flags.Threads = None,
+    files: FileFlags,
+) -> None:
+    """Give each row's class and probabilities.
+
+    A terminal gets a table, and a pipe gets CSV. Without DATA, --set or --text, the rows come
+    from standard input.
+    """
+    output = None if output == "-" else output
+    if output is not None:
+        check_output(output)
+        inputs.check_destination(output, data or ())
+    if positive is not None and not reasons:
+        raise DecibanError("--positive chooses the class that reasons speak for; add --reasons K.")
+    model = load(path)
+    is_for_reading = output is None and sys.stdout.isatty()
+    if is_for_reading and top is None and len(model.classes) > _CLASSES_ON_SCREEN:
+        top = _TOP_ON_SCREEN
+    options = decisions.keywords(model)
+    source = inputs.rows_to_score(model, data, settings, texts, files)
+    with progress("Predicting", source):
+        batches = model.predict_batches(
+            source,
+            keep=keep or (),
+            top=top,
+            reasons=reasons,
+            positive=positive,
+            threads=threads,
+            **options,
+        )
+        if not is_for_reading:
+            write_batches(batches, output, raw=raw)
+    if is_for_reading:
+        from deciban.cli.predictions import print_predictions
+
+        print_predictions(batches)

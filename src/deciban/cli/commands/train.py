@@ -1,0 +1,61 @@
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from deciban.cli import flags, inputs
+from deciban.cli.flags import FileFlags, TrainingFlags, option
+from deciban.cli.outline import print_outline
+from deciban.cli.printing import Screen
+from deciban.cli.progress import progress
+from deciban.errors import DecibanError
+from deciban.model.model import Model
+from deciban.model.summary import outline
+from deciban.training import train
+
+EXAMPLES = """
+deciban train customers.csv -t churned --ignore name -o churn.model
+deciban train play-tennis.csv --plain -o tennis.model
+deciban train --class ham=ham.mbox --class spam=spam.mbox -o spam.model
+"""
+
+
+def command(
+    *,
+    data: flags.Data = None,
+    output: flags.ModelOutput,
+    classes: flags.Classes = None,
+    training: TrainingFlags,
+    dask: Annotated[
+        str | None, option("--dask ADDRESS", "A Dask scheduler whose workers read and count DATA.")
+    ] = None,
+    files: FileFlags,
+) -> None:
+    """Train a model on labelled rows, and save it.
+
+    What you name is kept as given, and the rest is tuned.
+    """
+    paths = [*(data or ()), *(path for _, path in inputs.class_paths(classes))]
+    inputs.check_destination(output, paths)
+    options = training.keywords()
+    rows: AbstractContextManager[Any]
+    if dask is None:
+        rows = nullcontext(
+            inputs.labelled_rows(data, classes, files, training.target, options["like"])
+        )
+    elif classes or not data:
+        raise DecibanError("--dask needs the rows as DATA, not as --class.")
+    else:
+        from deciban.engines.dask import cluster_source
+
+        rows = cluster_source(dask, data, **asdict(files))
+    with rows as source, progress("Training", source):
+        model = train(source, **options)
+    save_and_summarise(model, output)
+
+
+def save_and_summarise(model: Model, path: str) -> None:
+    model.save(path)
+    screen = Screen()
+    print_outline(screen, outline(model._counts))
+    screen.line()
+    screen.say(f"Saved to {path}")

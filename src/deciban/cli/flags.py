@@ -1,0 +1,157 @@
+"""The arguments and options that several commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from deciban.cli import values
+from deciban.model.model import Model, load
+
+
+def option(names: str, help: str) -> Any:
+    """An option written as help shows it, such as "-o --output FILE"."""
+    flags = [word for word in names.split() if word.startswith("-")]
+    metavar = next((word for word in names.split() if word not in flags), None)
+    return typer.Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help, show_default=False)
+
+
+Repeated = list[str] | None
+
+ModelPath = Annotated[str, argument("MODEL", "A model file.")]
+Data = Annotated[Repeated, argument("DATA", "Files, folders or globs; - is standard input.")]
+ModelOutput = Annotated[str, option("-o --output MODEL", "Where to save the model.")]
+Json = Annotated[bool, option("--json", "Print JSON.")]
+Threads = Annotated[int | None, option("--threads N", "How many threads; one a core by default.")]
+Classes = Annotated[
+    Repeated,
+    option("--class LABEL=PATH", "In place of DATA: the rows of one class. Repeat for each."),
+]
+Prior = Annotated[
+    Repeated, option("--prior PRIOR", "empirical, laplace, uniform, or CLASS=P for each class.")
+]
+Settings = Annotated[
+    Repeated, option("--set COLUMN=VALUE", "In place of DATA: one cell of a row. Repeatable.")
+]
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """The options of `deciban.scan`."""
+
+    format: Annotated[
+        str | None, option("--format NAME", "csv, tsv, arff, jsonl, parquet, xlsx, txt, mbox, eml.")
+    ] = None
+    delimiter: Annotated[
+        str | None, option("--delimiter CHARACTER", "What stands between cells; tab for a tab.")
+    ] = None
+    skip_rows: Annotated[
+        int | None, option("--skip-rows N", "How many lines stand above the header.")
+    ] = None
+    header: Annotated[
+        bool | None, option("--header/--no-header", "Whether the first row names the columns.")
+    ] = None
+    decimal: Annotated[str | None, option("--decimal MARK", "A point or a comma.")] = None
+    date_format: Annotated[
+        str | None, option("--date-format PATTERN", "How dates are written, such as %d/%m/%Y.")
+    ] = None
+    encoding: Annotated[
+        str | None, option("--encoding NAME", "Of text that is not UTF-8, such as cp1252.")
+    ] = None
+    sheet: Annotated[
+        str | None, option("--sheet SHEET", "A workbook's sheet, by name or counted from 1.")
+    ] = None
+    keep_case: Annotated[
+        bool, option("--keep-case", "Keep apart values that differ in case or outer spaces.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class TrainingFlags:
+    """The options of `deciban.train`."""
+
+    target: Annotated[
+        str | None, option("-t --target COLUMN", "The column of labels; the last by default.")
+    ] = None
+    plain: Annotated[bool, option("--plain", "The textbook model, with no tuning.")] = False
+    family: Annotated[
+        Repeated,
+        option(
+            "--family COLUMN=FAMILY",
+            "categorical, gaussian, poisson, binned, kernel, text, multinomial, bernoulli or "
+            "complement, for a column or glob. Options follow a colon: "
+            "age=binned:method=quantile,bins=5 or review=text:stem=russian. Repeatable.",
+        ),
+    ] = None
+    ignore: Annotated[
+        Repeated, option("--ignore COLUMN", "A column or glob to leave out. Repeatable.")
+    ] = None
+    row_weight: Annotated[
+        str | None, option("--row-weight COLUMN", "The column of row weights.")
+    ] = None
+    group: Annotated[
+        str | None,
+        option("--group COLUMN", "A column, such as a customer, whose rows belong together."),
+    ] = None
+    alpha: Annotated[
+        float | None, option("--alpha NUMBER", "The pseudo-count; tuned, or 1 with --plain.")
+    ] = None
+    prior: Prior = None
+    no_pairs: Annotated[bool, option("--no-pairs", "No terms that join columns.")] = False
+    column_weight: Annotated[
+        Repeated,
+        option("--column-weight COLUMN=WEIGHT", "Fix the weight of a column or glob. Repeatable."),
+    ] = None
+    like: Annotated[
+        str | None, option("--like MODEL", "Reuse a model's plan and weights, so that they merge.")
+    ] = None
+    seed: Annotated[int, option("--seed N", "Picks the sample for tuning; 0 by default.")] = 0
+    threads: Threads = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "families": dict(map(values.family, self.family or ())),
+            "ignore": self.ignore or (),
+            "row_weight": self.row_weight,
+            "group": self.group,
+            "plain": self.plain,
+            "alpha": self.alpha,
+            "prior": values.prior(self.prior) or "empirical",
+            "pairs": not self.no_pairs,
+            "column_weights": values.amounts(
+                self.column_weight, "--column-weight", "COLUMN=WEIGHT"
+            ),
+            "like": None if self.like is None else load(self.like),
+            "seed": self.seed,
+            "threads": self.threads,
+        }
+
+
+@dataclass(frozen=True)
+class DecisionFlags:
+    """The options of `Model.predict`."""
+
+    prior: Prior = None
+    cost: Annotated[
+        Repeated,
+        option("--cost TRUE:PREDICTED=COST", "What a mistake costs, in place of 1. Repeatable."),
+    ] = None
+    min_confidence: Annotated[
+        Repeated,
+        option(
+            "--min-confidence [CLASS=]P",
+            "Name no class under this probability: any class, or the one given. Repeatable.",
+        ),
+    ] = None
+
+    def keywords(self, model: Model) -> dict[str, Any]:
+        return {
+            "prior": values.prior(self.prior),
+            "costs": values.costs(self.cost, model),
+            "min_confidence": values.confidence(self.min_confidence, model),
+        }

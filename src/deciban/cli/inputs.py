@@ -1,0 +1,166 @@
+"""From paths and typed values to a source of rows."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pyarrow as pa
+
+from deciban import sources
+from deciban.cli.flags import FileFlags
+from deciban.cli.values import halves
+from deciban.errors import DecibanError, listed, note, quoted
+from deciban.model.model import Model
+from deciban.model.names import matched, named
+from deciban.model.plan import Plan
+from deciban.model.reading import Reading
+from deciban.sources.base import Kind, Source
+
+# What the readers call the columns that a file does not name.
+_LABEL, _DOCUMENT = "label", "text"
+
+
+class _Renamed(Source):
+    def __init__(self, source: Source, new_names: Mapping[str, str]) -> None:
+        self._source, self._new_names, self.once = source, new_names, source.once
+
+    def retain(self) -> None:
+        self._source.retain()
+        self.once = self._source.once
+
+    def names(self) -> list[str]:
+        return [self._new_names.get(name, name) for name in self._source.names()]
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        old_names = {new: old for old, new in self._new_names.items()}
+        own = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
+        for batch in self._source.batches(own):
+            self.fraction_read = self._source.fraction_read
+            fields = [f.with_name(self._new_names.get(f.name, f.name)) for f in batch.schema]
+            yield pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
+
+
+def class_paths(classes: Sequence[str] | None) -> list[tuple[str, str]]:
+    def fits(label: str, path: str) -> bool:
+        return path == "-" or bool(glob.glob(path)) or Path(path).exists()  # noqa: PTH207
+
+    return [halves(text, "--class", "LABEL=PATH", fits) for text in classes or ()]
+
+
+def labelled_rows(
+    data: Sequence[str] | None,
+    classes: Sequence[str] | None,
+    files: FileFlags,
+    target: str | None = None,
+    model: Model | None = None,
+) -> Source:
+    """DATA, or else the paths of --class, whose labels take the target's name."""
+    if bool(data) == bool(classes):
+        raise DecibanError("Give the rows either as DATA or as --class LABEL=PATH for each class.")
+    if data:
+        return _for_model(sources.scan(data, **asdict(files)), model)
+    paths: dict[str, list[str]] = {}
+    for label, path in class_paths(classes):
+        paths.setdefault(label, []).append(path)
+    source = sources.labelled(paths, **asdict(files))
+    target = target if model is None else model._counts.plan.target.name
+    if target is not None and not matched([target], [_LABEL]):
+        if matched([target], source.names()):
+            raise DecibanError(
+                f"The rows have labels in column {quoted(target)}; give them without --class."
+            )
+        source = _Renamed(source, {_LABEL: target})
+    return _for_model(source, model)
+
+
+def rows_to_score(
+    model: Model,
+    data: Sequence[str] | None,
+    settings: Sequence[str] | None,
+    texts: Sequence[str] | None,
+    files: FileFlags,
+) -> Source:
+    """DATA, or the rows typed with --set and --text, or else standard input."""
+    if settings or texts:
+        if data:
+            raise DecibanError("Give either DATA or a row typed with --set and --text, not both.")
+        return _typed_rows(model, settings or (), texts or ())
+    if not data and (sys.stdin is None or sys.stdin.isatty()):
+        raise DecibanError("Give the rows as DATA, with --set COLUMN=VALUE, or with --text TEXT.")
+    return _for_model(sources.scan(data or "-", **asdict(files)), model)
+
+
+def _text_columns(plan: Plan) -> list[str]:
+    """Where a bare document may belong. In mail, that is the body."""
+    found = [name for name, column in plan.columns.items() if column.type in ("text", "tokens")]
+    is_mail = any(column.type == "headers" for column in plan.columns.values())
+    return ["body"] if is_mail and "body" in found else found
+
+
+def _for_model(source: Source, model: Model | None) -> Source:
+    """Documents from text files go to the model's one text column, whatever it is called."""
+    if model is None:
+        return source
+    plan, names = model._counts.plan, source.names()
+    wanted = _text_columns(plan)
+    if len(wanted) != 1 or matched(plan.columns, names) or _DOCUMENT not in names:
+        return source
+    new_names = {_DOCUMENT: wanted[0]}
+    if names == [_DOCUMENT, _LABEL]:  # A folder for each class.
+        new_names[_LABEL] = plan.target.name
+    return _Renamed(source, new_names)
+
+
+def _typed_rows(model: Model, settings: Sequence[str], texts: Sequence[str]) -> Source:
+    plan = model._counts.plan
+    known = [*plan.columns, plan.target.name, *plan.left_out]
+    row: dict[str, str | None] = {}
+    for setting in settings:
+        name, value = halves(
+            setting, "--set", "COLUMN=VALUE", lambda name, _: bool(matched([name], known))
+        )
+        if (name := named(name, known)) in row:
+            raise DecibanError(f"--set gives column {quoted(name)} twice.")
+        row[name] = value or None
+    _note_unseen(model, row)
+    if not texts:
+        return sources.as_source([row])
+    wanted = [name for name in _text_columns(plan) if name not in row]
+    if len(wanted) != 1:
+        raise DecibanError(
+            "--text needs a model with one text column to fill. "
+            f"Use --set COLUMN=VALUE with {listed(wanted or plan.columns)}."
+        )
+    return sources.as_source([row | {wanted[0]: text} for text in texts])
+
+
+def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
+    """A slip in a typed category would otherwise just give no evidence."""
+    scorer = model._scorer()
+    columns = scorer.counts.plan.columns
+    if not (cells := {name: row[name] for name in row if name in columns}):
+        return
+    rows = Reading(scorer.counts.plan, cells, counting=False).one_row(cells)
+    for terms, prepared in scorer.terms:
+        for name, share in terms.unfamiliar(prepared, rows):
+            if share and columns[name].type == "category":
+                note(
+                    f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence."
+                )
+
+
+def check_destination(path: str, inputs: Sequence[str]) -> None:
+    """Refuse, before any work, a path that cannot be written or that would replace an input."""
+    file = Path(path)
+    if path == "-" or file.is_dir():
+        raise DecibanError(f"Cannot write to {quoted(path, 200)}. Name a file.")
+    if not file.parent.is_dir():
+        raise DecibanError(f"Cannot write {path}: there is no folder {file.parent}.")
+    is_device = file.exists() and not file.is_file()
+    if not is_device and not os.access(file.resolve().parent, os.W_OK):
+        raise DecibanError(f"Cannot write {path}: its folder is not writable.")
+    if file.is_file() and any(Path(each).is_file() and file.samefile(each) for each in inputs):
+        raise DecibanError(f"Cannot write {path}: it is also an input. Name another file.")

@@ -1,0 +1,124 @@
+"""Tables and bars for people to read. All text passes through `safe`, and none is markup."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rich import console as rich_console
+from rich import table as rich_table
+from rich.text import Text
+
+from deciban.cli.messages import safe
+
+FOR, AGAINST = "green", "red"
+LISTED = 100
+"""The most classes, columns or rows that a listing has."""
+
+_GAP = 2
+_NARROWEST_WRAPPED = 14
+_LONGEST_NAME = 60
+
+Cell = str | Text
+
+
+class Table(NamedTuple):
+    """`layout` has a mark a column: "<" for text, which may wrap, ">" for numbers, "|" for bars."""
+
+    layout: str
+    header: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+
+    def widths(self) -> list[int]:
+        lines = [self.header, *self.rows] if self.header else self.rows
+        return [
+            max(line.cell_len for cell in column for line in _text(cell).split(allow_blank=True))
+            for column in zip(*lines, strict=True)
+        ]
+
+
+class Screen(rich_console.Console):
+    """Standard output."""
+
+    def __init__(self) -> None:
+        super().__init__(markup=False, emoji=False, highlight=False)
+
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+    def say(self, line: Cell, style: str = "") -> None:
+        """A sentence. In a file or a pipe it stays on one line, for the sake of grep."""
+        self.print(_text(line), style=style, soft_wrap=not self.is_terminal)
+
+    def heading(self, title: str, remark: str = "") -> None:
+        self.line()
+        self.say(Text.assemble((safe(title), "bold"), (safe(remark and f"  {remark}"), "dim")))
+
+    def more(self, count: int, what: str) -> None:
+        if count > 0:
+            self.say(f"… and {count:,} more {what}", "dim")
+
+    def fits(self, table: Table) -> bool:
+        """Whether there is room for every number, if the text wraps."""
+        least = [
+            min(width, _NARROWEST_WRAPPED) if mark == "<" else width
+            for mark, width in zip(table.layout, table.widths(), strict=True)
+        ]
+        return sum(least) + _GAP * (len(least) - 1) <= self.width
+
+    def table(self, table: Table, *plainer: Table) -> None:
+        """Print the first of some forms of a table that fits, or else the last."""
+        forms = table, *plainer
+        chosen = next((form for form in forms[:-1] if self.fits(form)), forms[-1])
+        drawn = rich_table.Table(box=None, pad_edge=False, show_header=bool(chosen.header))
+        is_tight = not self.fits(chosen)
+        for at, mark in enumerate(chosen.layout):
+            drawn.add_column(
+                _text(chosen.header[at]) if chosen.header else "",
+                header_style="dim",
+                justify="right" if mark == ">" else "left",
+                no_wrap=mark != "<" and not is_tight,
+                overflow="fold",
+            )
+        for row in chosen.rows:
+            drawn.add_row(*map(_text, row))
+        self.print(drawn)
+
+
+def _text(cell: Cell) -> Text:
+    return cell if isinstance(cell, Text) else Text(safe(cell))
+
+
+def short(value: object, limit: int = _LONGEST_NAME) -> str:
+    text = str(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def signed(decibans: float) -> str:
+    if math.isinf(decibans):
+        return "+∞" if decibans > 0 else "-∞"
+    if abs(decibans) < 0.05:
+        return "0.0"
+    return f"{decibans:+.1f}" if abs(decibans) < 1e5 else f"{decibans:+.1e}"
+
+
+def chance(probability: float) -> str:
+    """A probability to four places, which is never rounded to a certainty."""
+    text = f"{probability:.4f}"
+    if text == "0.0000" and probability > 0:
+        return "<0.0001"
+    return ">0.9999" if text == "1.0000" and probability < 1 else text
+
+
+def bars(amounts: Iterable[float], width: int, *, both_ways: bool = True) -> list[Text]:
+    """Bars on one scale, in half cells, to the right of an axis or, if negative, to its left."""
+    every = list(amounts)
+    side = (width - 1) // 2 if both_ways else width
+    longest = max((abs(each) for each in every if math.isfinite(each)), default=0) or 1
+    drawn = []
+    for each in every:
+        whole, half = divmod(round(2 * side * min(1, abs(each) / longest)), 2)
+        left = ("▐" * half + "█" * whole) * (each < 0)
+        right = ("█" * whole + "▌" * half) * (each > 0)
+        axis = [(left.rjust(side), AGAINST), ("│", "dim")] if both_ways else []
+        drawn.append(Text.assemble(*axis, (right, FOR)))
+    return drawn

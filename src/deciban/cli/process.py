@@ -1,0 +1,123 @@
+"""How a command starts and ends: exit statuses, signals and closed pipes."""
+
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from types import FrameType
+
+from deciban.cli.messages import printing_notes, tell
+from deciban.errors import DecibanError
+
+USER_ERROR = 2
+TRY_AGAIN = 75  # EX_TEMPFAIL, on which mail systems keep the message.
+CLOSED_PIPE = 141  # As a shell reports a death by SIGPIPE.
+
+_SECONDS_TO_UNWIND = 0.6
+
+
+def main() -> int:
+    """Run the command in `sys.argv` as the whole work of this process."""
+    # Nothing here gains from BLAS's threads, and starting them takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    received = _catch_signals()
+    try:
+        status = run(sys.argv[1:])
+    except BaseException:
+        # An interrupt inside an import or a library can come out as any error.
+        if not received:
+            raise
+    if received:
+        os._exit(128 + received[0])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os._exit(status)  # Python would try again on its way out, and complain.
+    gc.freeze()  # Spares the last collections, a tenth of a short command's time.
+    return status
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and give its exit status."""
+    name = next((word for word in arguments if not word.startswith("-")), None)
+    try:
+        with printing_notes():
+            _invoke(name, list(arguments))
+        sys.stdout.flush()
+    except Exception as error:
+        if name == "filter":
+            _pass_message_on()
+            tell("Error", _described(error))
+            return TRY_AGAIN
+        if isinstance(error, BrokenPipeError):
+            return CLOSED_PIPE
+        if not isinstance(error, DecibanError | OSError | MemoryError):
+            raise
+        tell("Error", _described(error))
+        return USER_ERROR
+    return 0
+
+
+def _invoke(name: str | None, arguments: list[str]) -> None:
+    gc.disable()  # Imports make many objects and no garbage.
+    try:
+        from deciban.cli import app
+
+        commands = app.commands(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+    app.invoke(commands, name, arguments)
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, DecibanError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return repr(error)
+
+
+def _pass_message_on() -> None:
+    """Copy what `filter` has not read. It has written what it did read."""
+    with suppress(OSError, ValueError, AttributeError):
+        while not sys.stdin.isatty() and (block := sys.stdin.buffer.read(1 << 16)):
+            sys.stdout.buffer.write(block)
+        sys.stdout.buffer.flush()
+
+
+def _catch_signals() -> list[int]:
+    """Make Ctrl-C and `kill` unwind the command, which removes its drafts. Lists those that came.
+
+    Python sees a signal only between compiled calls, so a thread ends a process that is in a long
+    one.
+    """
+    received: list[int] = []
+    reading, writing = os.pipe()
+
+    def unwind(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        if len(received) == 1:
+            raise KeyboardInterrupt
+
+    def end_in_time() -> None:
+        number = os.read(reading, 1)[0]
+        time.sleep(_SECONDS_TO_UNWIND)
+        os._exit(128 + number)
+
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, unwind)
+    threading.Thread(target=end_in_time, daemon=True).start()
+    return received

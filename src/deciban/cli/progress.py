@@ -1,0 +1,47 @@
+"""A progress bar on standard error, for long work on a terminal."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_QUIET_SECONDS = 0.7
+_FRAME_SECONDS = 0.1
+
+
+@contextmanager
+def progress(task: str, *sources: object) -> Iterator[None]:
+    """Show how far the sources have been read while the block runs, unless it ends soon."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield
+        return
+    ended = threading.Event()
+    painter = threading.Thread(target=_paint, args=(task, sources, ended), daemon=True)
+    painter.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        painter.join()
+
+
+def _paint(task: str, sources: tuple[object, ...], ended: threading.Event) -> None:
+    if ended.wait(_QUIET_SECONDS):
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    columns = "{task.description}", bars.BarColumn(), bars.TimeElapsedColumn()
+    with bars.Progress(
+        *columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False
+    ) as bar:
+        console.show_cursor()  # A process that is killed could not bring it back.
+        reading = bar.add_task(task, total=1, visible=False)
+        waiting = bar.add_task(task, total=None)
+        while not ended.wait(_FRAME_SECONDS):
+            fractions = (getattr(source, "fraction_read", None) or 0.0 for source in sources)
+            # Between passes, and on a pipe, nothing tells how much is left.
+            fraction = next((each for each in fractions if 0 < each < 1), 0.0)
+            bar.update(reading, completed=fraction, visible=fraction > 0)
+            bar.update(waiting, visible=not fraction, refresh=True)

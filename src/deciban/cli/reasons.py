@@ -1,0 +1,116 @@
+"""One row's explanation for people: bars, coloured words and worked steps."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rich.text import Text
+
+from deciban.cli.messages import counted, safe
+from deciban.cli.printing import AGAINST, FOR, Screen, Table, bars, chance, short, signed
+from deciban.columns.rows import Rows
+from deciban.model.contrast import Contrast
+from deciban.model.highlighting import highlighted
+from deciban.model.plan import Plan
+from deciban.model.steps import Steps, from_logarithm
+
+_BAR = 31
+_NAMED_CLASSES = 3
+_LONGEST_TEXT = 2000
+_FAINT, _STRONG = 0.1, 0.5  # As shares of the row's strongest word.
+
+
+def print_reasons(screen: Screen, found: Contrast, classes: Sequence[Any], top: int) -> None:
+    named = dict.fromkeys([*found.ranking[:_NAMED_CLASSES], found.favoured])
+    chances = ", ".join(f"{short(classes[c])} {chance(found.probabilities[c])}" for c in named)
+    screen.say(f"Prediction: {short(classes[found.ranking[0]])}", "bold")
+    screen.say(f"Probabilities: {chances}")
+    if found.rival is None:
+        screen.say("The model knows only this class.")
+        return
+    favoured, rival = short(classes[found.favoured], 30), short(classes[found.rival], 30)
+    lines = [("prior", found.prior)]
+    telling = [reason for reason in found.reasons if reason.decibans or not reason.is_word]
+    lines += [(short(reason.phrase, 100), reason.decibans) for reason in telling[:top]]
+    if rest := telling[top:]:
+        lines.append((counted(len(rest), "weaker reason"), sum(each.decibans for each in rest)))
+    drawn = bars((decibans for _, decibans in lines), min(_BAR, screen.width // 2 - 5))
+    rows: list[list[Any]] = [
+        [name, signed(decibans), bar] for (name, decibans), bar in zip(lines, drawn, strict=True)
+    ]
+    rows.append([Text("total", "bold"), Text(signed(found.total), "bold"), _odds(found.total)])
+    side = drawn[0].plain.index("│")
+    axis = f"{short(rival, side - 1).rjust(side - 1)} │ {short(favoured, side - 1)}"
+    screen.heading(f"For {favoured} against {rival}")
+    screen.table(Table("<>|", ("reason", "decibans", axis), rows))
+
+
+def _odds(decibans: float) -> str:
+    if math.isinf(decibans):
+        return ""
+    odds = from_logarithm(abs(decibans) / 10 * math.log(10), 3)
+    return f"odds of {odds} to 1" if decibans >= 0 else f"odds of 1 to {odds}"
+
+
+def print_texts(
+    screen: Screen, found: Contrast, classes: Sequence[Any], plan: Plan, row: Rows
+) -> None:
+    """Each text of the row, with its words in the colour of the class that they speak for."""
+    if found.rival is None:
+        return
+    texts = {}
+    for name, column in plan.columns.items():
+        evidence = {r.value: r.decibans for r in found.reasons if r.term == name and r.is_word}
+        if (
+            column.type == "text"
+            and evidence
+            and isinstance(text := row.cells[name][0].as_py(), str)
+        ):
+            texts[name] = highlighted(plan, name, text, evidence)
+    strongest = max((abs(r.decibans) for r in found.reasons if r.is_word), default=0.0)
+    for name, stretches in texts.items():
+        title = Text(safe(short(name)), "bold")
+        if screen.color_system:
+            for c, style in ((found.favoured, FOR), (found.rival, f"{AGAINST} underline")):
+                title.append("  ").append(f"for {safe(short(classes[c]))}", f"not bold {style}")
+        screen.line()
+        screen.say(title)
+        screen.say(_coloured(stretches, min(strongest, 10.0)))
+
+
+def _coloured(stretches: Sequence[tuple[str, float]], strongest: float) -> Text:
+    text = Text()
+    for stretch, decibans in stretches:
+        style = FOR if decibans > 0 else f"{AGAINST} underline"
+        style += " bold" * (abs(decibans) >= _STRONG * strongest)
+        lines = stretch[:_LONGEST_TEXT].replace("\r\n", "\n").replace("\t", " ").split("\n")
+        text.append(
+            "\n".join(map(safe, lines)), style if abs(decibans) > _FAINT * strongest else ""
+        )
+        if len(text) >= _LONGEST_TEXT:
+            return text.append(" …")
+    return text
+
+
+def print_steps(screen: Screen, steps: Steps, classes: Sequence[Any]) -> None:
+    for at, c in enumerate(steps.shown):
+        rows: list[list[Any]] = [
+            [short(factor.phrase), factor.formulas[at], from_logarithm(factor.logarithms[c])]
+            for factor in steps.factors
+        ]
+        rows.append([Text("product", "bold"), "", Text(from_logarithm(steps.products[c]), "bold")])
+        screen.heading(f"Steps for {short(classes[c])}")
+        screen.table(Table("<<>", (), rows))
+    screen.line()
+    if not math.isfinite(steps.total):
+        screen.say("Without smoothing these products cannot be shared out, so the model's rule")
+        screen.say("for classes that are ruled out gives the probabilities above.")
+        return
+    parts = [from_logarithm(steps.products[c]) for c in steps.shown]
+    if hidden := len(classes) - len(parts):
+        parts.append(f"those of {counted(hidden, 'other class')}")
+    total = from_logarithm(steps.total)
+    screen.say(f"Sum of the products: {' + '.join(parts)} = {total}")
+    for c, part in zip(steps.shown, parts, strict=False):
+        share = chance(math.exp(steps.products[c] - steps.total))
+        screen.say(f"P({short(classes[c])}) = {part} / {total} = {share}")

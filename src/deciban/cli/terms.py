@@ -1,0 +1,169 @@
+"""One term of `Model.summary` as a table: its counts, its curve or its words."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from deciban.cli.messages import amount
+from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, short, signed
+from deciban.columns.column import Column
+from deciban.families.describing import shown_number
+from deciban.model.steps import fraction
+
+_Item = TypeVar("_Item")
+Term = dict[str, Any]
+
+_BRIEF_VALUES = 16
+_BRIEF_CELLS = 8
+_BRIEF_POINTS = 7
+_BRIEF_WORDS = 10
+_FAVOURED = 3
+_MOST_SIDE_BY_SIDE = 20
+_BAR = 21
+_STATISTICS = ("mean", "deviation", "rate", "total")
+_DAY = 86_400
+
+
+class _Columns(NamedTuple):
+    """Some columns of a table, each a list of cells."""
+
+    layout: str = ""
+    header: Sequence[str] = ()
+    cells: Sequence[Sequence[Cell]] = ()
+
+
+def family_of(term: Term) -> str:
+    return f"{term['family']}, {term['view']}" if "view" in term else str(term["family"])
+
+
+def smoothing_of(term: Term) -> str:
+    return ", ".join(f"{name} {value:.3g}" for name, value in term["smoothing"].items())
+
+
+class TermPrinter:
+    """Long tables are cut to their telling rows, unless `whole` is set."""
+
+    def __init__(self, screen: Screen, summary: dict[str, Any], *, whole: bool) -> None:
+        self._screen, self._whole, self._plain = screen, whole, summary["plain"]
+        self._classes = [short(label, 30) for label in summary["classes"]]
+        self._types = {column["name"]: column["type"] for column in summary["columns"]}
+
+    def print(self, term: Term) -> None:
+        if "words" in term:
+            self._screen.heading(short(term["term"]), f"the most telling {term['view']}")
+            self._words(term)
+            return
+        rows = term.get("table") or term.get("curve") or []
+        shown, every = self._picked(term, rows), term.get("values", len(rows))
+        is_cut = "table" in term and len(shown) < every
+        remark = f"{term['family']}, {len(shown)} of {every:,} values" if is_cut else term["family"]
+        self._screen.heading(short(term["term"]), remark)
+        self._statistics(term)
+        if shown:
+            self._screen.table(*self._forms(term, shown))
+
+    def _picked(self, term: Term, rows: list[Term]) -> list[Term]:
+        if self._whole:
+            return rows
+        if "curve" in term:
+            return _spread(rows, _BRIEF_POINTS)
+        if "edges" in term:
+            bins = len(term["edges"]) + 1
+            return _spread(rows[:bins], _BRIEF_VALUES) + rows[bins:]
+        merit = np.array([sum(row["counts"]) for row in rows])
+        if term["family"] == "joint":
+            merit = np.sqrt(merit) * [np.ptp(row["decibans"]) for row in rows]
+        most = _BRIEF_CELLS if term["family"] == "joint" else _BRIEF_VALUES
+        return [rows[at] for at in sorted(np.argsort(-merit, kind="stable")[:most])]
+
+    def _forms(self, term: Term, rows: list[Term]) -> list[Table]:
+        """The table in several forms, from the fullest to the narrowest."""
+        classes, everyone = self._classes, range(len(self._classes))
+        values = _Columns("<", ["value"], [[short(row["value"]) for row in rows]])
+        totals = _Columns()
+        if "counts" in rows[0]:
+            totals = _Columns(">", ["rows"], [[amount(sum(row["counts"])) for row in rows]])
+        favoured = _Columns("<", ["speaks most for (decibans)"], [list(map(self._favoured, rows))])
+        if len(classes) > _MOST_SIDE_BY_SIDE:
+            return [_joined(values, totals, favoured)]
+
+        def per_class(title: str, cell: Callable[[Term, int], str]) -> _Columns:
+            cells = [[cell(row, c) for row in rows] for c in everyone]
+            return _Columns(">" * len(classes), [title.format(name) for name in classes], cells)
+
+        drawn = _Columns()
+        if len(classes) == 2:
+            amounts = [_difference(*row["decibans"]) for row in rows]
+            said = _Columns(">", [f"for {classes[1]}"], [list(map(signed, amounts))])
+            drawn = _Columns("|", ["decibans"], [bars(amounts, _BAR)])
+        else:
+            said = per_class("for {}", lambda row, c: signed(row["decibans"][c]))
+        forms = []
+        if self._plain and "probabilities" in rows[0]:
+            if term["family"] != "kernel":
+                worked = per_class("P(value | {})", lambda row, c: _worked(term, row, c))
+                forms += [[worked, said]] * (len(classes) == 2) + [[worked]]
+            brief = per_class(
+                "{}: rows, P", lambda r, c: f"{amount(r['counts'][c])}  {r['probabilities'][c]:.3f}"
+            )
+            forms += [[brief, said]] * (len(classes) == 2) + [[brief]]
+        elif "counts" in rows[0] and len(classes) == 2:
+            forms.append([per_class("{}", lambda row, c: amount(row["counts"][c])), said, drawn])
+        forms += [[totals, said, drawn], [totals, favoured]]
+        return [_joined(values, *form) for form in forms]
+
+    def _favoured(self, row: Term) -> str:
+        decibans = np.array(row["decibans"])
+        best = [c for c in np.argsort(-decibans, kind="stable")[:_FAVOURED] if decibans[c] >= 0.05]
+        return ", ".join(f"{self._classes[c]} {signed(decibans[c])}" for c in best)
+
+    def _statistics(self, term: Term) -> None:
+        """Each class's parameters; of many classes, some from the lowest to the highest."""
+        if not (names := [name for name in _STATISTICS if name in term]):
+            return
+        column = Column(term["term"], self._types[term["term"]])
+        shown: Sequence[int] = range(len(self._classes))
+        if len(shown) > (most := LISTED if self._whole else _BRIEF_POINTS):
+            shown = _spread(np.argsort(term[names[0]], kind="stable").tolist(), most)
+
+        def cell(name: str, value: float) -> str:
+            is_span = column.type == "date" and name == "deviation"
+            return f"{value / _DAY:.4g} days" if is_span else shown_number(value, column, 4)
+
+        rows = [[self._classes[c], *(cell(name, term[name][c]) for name in names)] for c in shown]
+        title = "class" if len(shown) == len(self._classes) else f"{len(shown)} of the classes"
+        self._screen.table(Table("<" + ">" * len(names), [title, *names], rows))
+
+    def _words(self, term: Term) -> None:
+        most = None if self._whole else _BRIEF_WORDS
+        rows = [
+            (name, ", ".join([short(w["word"], 30) for w in words if w["decibans"] > 0][:most]))
+            for name, words in zip(self._classes, term["words"], strict=True)
+        ]
+        shown = rows if self._whole else rows[:LISTED]
+        self._screen.table(Table("|<", (), shown))
+        self._screen.more(len(rows) - len(shown), "classes; --column shows all")
+
+
+def _joined(*parts: _Columns) -> Table:
+    return Table(
+        "".join(part.layout for part in parts),
+        [title for part in parts for title in part.header],
+        list(zip(*(cells for part in parts for cells in part.cells), strict=True)),
+    )
+
+
+def _spread(items: list[_Item], most: int) -> list[_Item]:
+    """At most so many items, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
+    return [items[int(at)] for at in places]
+
+
+def _difference(first: float, second: float) -> float:
+    return 0.0 if first == second else second - first  # Both may be ruled out.
+
+
+def _worked(term: Term, row: Term, c: int) -> str:
+    parts = row["counts"][c], term["present"][c], term["smoothing"]["alpha"], term["values"]
+    return f"{fraction(*parts)} = {row['probabilities'][c]:.3f}"
