@@ -111,6 +111,13 @@ def test_refusals(arff, content, message):
         arff(content)
 
 
+def test_limit_on_declared_values(arff, monkeypatch):
+    monkeypatch.setattr("deciban.limits.DECLARED_VALUES", 3)
+    assert arff("@attribute c {p,q,r} {2}\n@data\nr")["c"] == ["r"]
+    with pytest.raises(DecibanError, match="more values than the limit of 3"):
+        arff("@attribute c {p,q,r,s}\n@data\nr")
+
+
 def spelled(value, rng):
     if not isinstance(value, str):
         return "?" if value is None else repr(value)

@@ -53,9 +53,9 @@ def test_choice_of_sheet(workbook, read):
 
 
 def test_stored_numbers_are_not_read_with_the_mark_of_typed_ones(workbook):
-    rows = [["fee", "code"], [1.234, 1.5], ["2,5", 2], ["1.000", 3]]
+    rows = [["fee", "code"], [1.234, 1.5], ["2,5", 2], ["1.000", 3], [-1.25e-7, 4]]
     found = workbook({"Data": rows}, kinds={"code": "raw"})
-    assert found == {"fee": [1.234, 2.5, 1000], "code": ["1.5", "2", "3"]}
+    assert found == {"fee": [1.234, 2.5, 1000, -1.25e-7], "code": ["1.5", "2", "3", "4"]}
 
 
 def test_fractions_among_words_keep_their_spelling(workbook):

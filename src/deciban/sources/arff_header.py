@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from deciban import _core
+from deciban import _core, limits
 from deciban.errors import DecibanError, quoted
 from deciban.sources.base import COLUMN_WEIGHT, DECLARED
 from deciban.sources.columns import TIMESTAMP, check_width
 from deciban.sources.streams import NoRowsError, Stream, decode, read_line
 
 ISO_PATTERN = "yyyy-MM-dd'T'HH:mm:ss"
+_OTHER_TOKENS = 7  # As in: @attribute name { } { 0.5 }
 _NUMERIC = ("numeric", "real", "integer")
 _TYPES = {
     "numeric": pa.float64(),
@@ -78,9 +79,12 @@ def _weight(rest: list[Token]) -> float:
 
 
 def _nominal(name: str, rest: list[Token]) -> Attribute:
-    if _CLOSE not in rest:
+    end = [*rest, _CLOSE].index(_CLOSE)
+    if end > limits.DECLARED_VALUES:
+        most = limits.DECLARED_VALUES
+        raise _BadLineError(f"{quoted(name)} has more values than the limit of {most:,}")
+    if end == len(rest):
         raise _BadLineError(f"the values of {quoted(name)} must end with }} on the same line")
-    end = rest.index(_CLOSE)
     values = tuple(text for text, _ in rest[:end])
     for value, count in Counter(values).items():
         if count > 1:
@@ -109,7 +113,7 @@ def _attribute(tokens: list[Token]) -> Attribute:
 
 
 def _tokens(line: bytes, name: str, number: int) -> list[Token]:
-    found = _core.arff_tokens(line)
+    found = _core.arff_tokens(line, limits.DECLARED_VALUES + _OTHER_TOKENS)
     if found is None:
         raise _BadLineError("a quote is not closed")
     return [(decode(text, name, number), in_quotes) for text, in_quotes in found]

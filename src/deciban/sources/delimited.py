@@ -32,7 +32,7 @@ class Delimited(Guessed[Block]):
         places = [str(index) for index in range(self._layout.width)]
         self._places, self._strings = places, dict.fromkeys(places, pa.large_string())
 
-    def _sample(self) -> tuple[str, int, str | None]:
+    def _sample(self) -> tuple[bytes, int, str | None]:
         """The first lines that count, the number of the first, and the delimiter if it is given."""
         name, first = self.file.name, (self.options.skip_rows or 0) + 1
         with self.file.text(self.options.encoding) as stream:
@@ -44,19 +44,19 @@ class Delimited(Guessed[Block]):
             sample += read_line(stream, name, first + sample.count(b"\n"))
         if b"\0" in line:
             raise DecibanError(f"{name} is not UTF-8 text. Name its --encoding or its --format.")
-        return sample.decode(errors="replace"), first, self.options.delimiter or declared
+        return sample, first, self.options.delimiter or declared
 
     def _head(self, first: int) -> list[Row]:
         rows: list[Row] = []
         size = 0
         with self.file.text(self.options.encoding) as stream:
             skip_lines(stream, self.file.name, first - 1)
-            for block in blocks(stream, self.file.name, first, self._dialect, rows=HEAD_ROWS // 10):
+            for block in blocks(stream, self.file.name, first, self._dialect, _SAMPLE_BYTES):
                 rows += (row for row in dialects.rows_of(block, self.file.name) if row.filled())
                 size += len(block.data)
                 if len(rows) >= (HEAD_ROWS if size < _HEAD_BYTES else HEAD_ROWS // 20):
                     break
-        return rows
+        return rows[:HEAD_ROWS]
 
     def names(self) -> list[str]:
         return list(self._layout.columns)

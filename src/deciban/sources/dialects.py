@@ -12,28 +12,30 @@ from deciban.errors import DecibanError
 from deciban.sources import columns
 from deciban.sources.blocks import Block, Dialect
 from deciban.sources.layout import HEAD_ROWS, Row, usual_width
-from deciban.sources.streams import decode
+from deciban.sources.streams import check_text
 
 _DELIMITERS = "\t;,|"
 _DELIMITERS_PER_CELL = 20
-_SNIFFED_CHARACTERS = 2000  # The sniffer's time grows with the square of this.
+_MOST_SAMPLE_BYTES = 1 << 21
+_SNIFFED_BYTES = 2000  # The sniffer's time grows with the square of this.
 
 
 def rows_of(block: Block, name: str) -> Iterator[Row]:
     """A block's rows with their lines. This is many times slower than Arrow."""
-    return _rows(decode(block.data, name, block.line), block.dialect, name, block.line)
+    check_text(block.data, name, block.line)
+    return _rows(block.data, block.dialect, name, block.line)
 
 
-def _rows(text: str, dialect: Dialect, name: str, first: int) -> Iterator[Row]:
+def _rows(text: bytes | memoryview, dialect: Dialect, name: str, first: int) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
 
-    def checked(line: str) -> str:
+    def checked(line: bytes) -> str:
         # Some may stand in quotes. The exact check needs a list of the cells, which costs memory.
-        columns.check_width(line.count(dialect.delimiter) // _DELIMITERS_PER_CELL, name)
-        return line
+        columns.check_width(line.count(ord(dialect.delimiter)) // _DELIMITERS_PER_CELL, name)
+        return line.decode(errors="replace")
 
     reader = csv.reader(
-        map(checked, io.StringIO(text, newline="\n")),
+        map(checked, io.BytesIO(text)),
         delimiter=dialect.delimiter,
         quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
         skipinitialspace=dialect.spaced,
@@ -50,21 +52,21 @@ def _rows(text: str, dialect: Dialect, name: str, first: int) -> Iterator[Row]:
         ) from None
 
 
-def _sample(text: str, dialect: Dialect) -> list[Row]:
+def _sample(text: bytes, dialect: Dialect) -> list[Row]:
     rows: list[Row] = []
     with suppress(DecibanError):  # With the wrong delimiter, quotes may go unnoticed.
         rows.extend(islice(_rows(text, dialect, "", 1), HEAD_ROWS))
     return [row for row in rows if row.filled()]
 
 
-def _evenness(text: str, delimiter: str) -> float:
+def _evenness(text: bytes, delimiter: str) -> float:
     """The share of rows that a delimiter splits into the usual number of cells, if several."""
-    rows = _sample(text, Dialect(delimiter, True, True)) if delimiter in text else []
+    rows = _sample(text, Dialect(delimiter, True, True)) if ord(delimiter) in text else []
     width = usual_width(rows)
     return sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0
 
 
-def _delimiter(text: str, usual: str) -> str:
+def _delimiter(text: bytes, usual: str) -> str:
     # Left to choose among all, the sniffer is misled by apostrophes and commas in sentences.
     shares = {mark: _evenness(text, mark) for mark in _DELIMITERS}
     best = [mark for mark, share in shares.items() if share == max(shares.values()) > 0]
@@ -72,7 +74,7 @@ def _delimiter(text: str, usual: str) -> str:
         sniffer = csv.Sniffer()
         sniffer.preferred = best
         with suppress(csv.Error):
-            lines = text[:_SNIFFED_CHARACTERS].rpartition("\n")[0]
+            lines = text[:_SNIFFED_BYTES].rpartition(b"\n")[0].decode(errors="replace")
             return sniffer.sniff(lines, "".join(best)).delimiter
     return best[0] if best else usual
 
@@ -83,8 +85,9 @@ def declared_delimiter(line: bytes) -> str | None:
     return match[1].decode() if match else None
 
 
-def find_dialect(text: str, delimiter: str | None, usual: str) -> Dialect:
+def find_dialect(text: bytes, delimiter: str | None, usual: str) -> Dialect:
     """The dialect of a file that starts with `text`. `usual` is for one with a single column."""
+    text = text[:_MOST_SAMPLE_BYTES]
     delimiter = delimiter or _delimiter(text, usual)
     seconds = [row.cells[1] for row in _sample(text, Dialect(delimiter, True)) if row.cells[1:]]
     spaced = 2 * sum(cell.startswith(" ") for cell in seconds) > len(seconds)

@@ -106,7 +106,11 @@ def _is_header(row: Row, body: Sequence[Row], values: set[int]) -> bool | None:
         prose = 2 * sum(text.count(" ") >= 2 for text in below) > len(below)
         recurs = cell in below
         recurring += recurs
-        sentences += prose and len(cell.split()) >= _SENTENCE_WORDS and not cell.endswith("?")
+        sentences += (
+            prose
+            and len(cell.split(None, _SENTENCE_WORDS)) >= _SENTENCE_WORDS
+            and not cell.endswith("?")
+        )
         novel += not recurs and (" " not in cell if prose else 3 * len(set(below)) <= len(below))
     if words:
         return None if recurring and figures > words else True

@@ -40,17 +40,19 @@ class AmbiguousError(UnreadableError):
 
 def is_missing(text: str) -> bool:
     """Whether a cell among numbers or dates says that there is no value."""
-    return text.strip().lower() in _MARKERS
+    return text.strip()[:20].lower() in _MARKERS
 
 
 def readings(text: str) -> dict[str, float]:
     """The value of a cell under each decimal mark that gives it one."""
+    if len(text) > _LONGEST:
+        return {}
     text = text.strip().translate(_TYPOGRAPHY)
     if text.lower().lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
         return dict.fromkeys(_DIGITS, float(text))
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
-    match = _DRESSED.fullmatch(text) if len(text) < _LONGEST else None
+    match = _DRESSED.fullmatch(text)
     if not match:
         return {}
     sign, inner_sign, digits, exponent, percent = match.groups("")

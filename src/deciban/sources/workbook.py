@@ -5,7 +5,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
@@ -27,7 +26,15 @@ from deciban.sources.streams import Input, NoRowsError, too_large
 
 _PIECE_CELLS = 1 << 18
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?r=["']([A-Za-z]{1,9})(\d{1,12})[^<>]*(?<!/)>""")
-_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    OSError,
+    ValueError,
+)
 
 
 class _Piece(NamedTuple):
@@ -45,6 +52,8 @@ class Workbook(Guessed[_Piece]):
         try:
             _check_size(content, file.name)
             self._sheet = self._chosen(CalamineWorkbook.from_filelike(io.BytesIO(content)))
+        except DecibanError:
+            raise
         except _DAMAGE as error:
             raise DecibanError(
                 f"Cannot read {file.name} as a workbook: {error}. "
@@ -116,8 +125,8 @@ class Workbook(Guessed[_Piece]):
         rows = tidying.data_rows(spelled, layout, place, "row", self.note, last=piece.last)
         for name, index in layout.columns.items():
             for row in rows if kinds.get(name) != "raw" else ():
-                if "." in row.cells[index] and isinstance(value := stored[row.line][index], float):
-                    row.cells[index] = _without_mark(value)
+                if "." in row.cells[index] and isinstance(stored[row.line][index], float):
+                    row.cells[index] = _without_mark(row.cells[index])
         return Cells(tidying.as_arrays(rows, layout), lambda at: f"{place}, row {rows[at].line:,}")
 
 
@@ -127,13 +136,16 @@ def _holds_table(sheet: CalamineSheet) -> bool:
 
 
 def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
     return str(cell).upper() if isinstance(cell, bool) else objects.spelled(cell) or ""
 
 
-def _without_mark(value: float) -> str:
+def _without_mark(text: str) -> str:
     """1.234 as 1234e-3, which stays right where cells of text beside it have a decimal comma."""
-    sign, digits, exponent = Decimal(repr(value)).as_tuple()
-    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+    digits, _, exponent = text.partition("e")
+    whole, _, fraction = digits.partition(".")
+    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}"
 
 
 def _check_size(content: bytes, name: str) -> None:
