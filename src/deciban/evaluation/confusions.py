@@ -9,6 +9,7 @@ from deciban.evaluation.results import Evaluation
 _MOST_IN_MATRIX = 100
 _MOST_IN_TABLE = 1000
 _CONFUSIONS = 10
+_NAMED_CELLS = 1500  # The fullest cells of a large matrix have a tooltip.
 
 
 def confusion_view(result: Evaluation) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def confusion_view(result: Evaluation) -> dict[str, Any]:
         "cells": cells.tolist(),
         # The root keeps a few stray rows visible.
         "shades": np.sqrt(cells / sizes[shown, None].clip(1e-300)).round(2).tolist(),
+        "unnamed": np.sort(cells, None)[-_NAMED_CELLS] if cells.size > _NAMED_CELLS else 0,
         "commonest": [
             (result.classes[row], result.classes[column], matrix[row, column])
             for row, column in zip(true[commonest], predicted[commonest], strict=True)

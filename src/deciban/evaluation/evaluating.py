@@ -184,4 +184,10 @@ class _Run:
 def _options(target: str | None, given: dict[str, Any]) -> Options:
     for name in given.keys() - _TRAINING:
         raise unknown("option", name, [*_TRAINING, "like", "threads", "folds", "test", "report"])
-    return Options(target, **{name: value for name, value in given.items() if value is not None})
+    # An empty list asks for nothing, just as None does.
+    asked = {
+        name: value
+        for name, value in given.items()
+        if value is not None and not (isinstance(value, list | set) and not value)
+    }
+    return Options(target, **asked)

@@ -14,6 +14,7 @@ _COLUMNS = 200
 _JOINT_TERMS = 6
 _BARS = 12
 _LINES = 5
+_POINTS = 100
 _WORDS = 8
 _LISTS_OF_WORDS = 1000  # Over all columns.
 _REACH = 40.0
@@ -27,18 +28,22 @@ def evidence_view(summary: Mapping[str, Any], positive: Any = None) -> dict[str,
     if len(classes) == 2:
         favoured = classes.index(positive) if positive in classes else 1
     speaking = [term for term in terms if term["evidence"] > 0 and len(classes) > 1]
-    single = [term for term in speaking if len(term["columns"]) == 1][:_COLUMNS]
-    joint = [term for term in speaking if len(term["columns"]) > 1][:_JOINT_TERMS]
+    single = [term for term in speaking if len(term["columns"]) == 1]
+    joint = [term for term in speaking if len(term["columns"]) > 1]
     listed = max(_LISTS_OF_WORDS // max(sum("words" in term for term in single), 1), 2)
-    plots = [
-        {name: term[name] for name in ("term", "family", "weight", "evidence")}
-        | (_words(term, summary, listed) if "words" in term else _values(term, summary, favoured))
-        for term in sorted(single + joint, key=lambda term: -term["evidence"])
-    ]
+
+    def plot(term: Term) -> dict[str, Any]:
+        drawn = (
+            _words(term, summary, listed) if "words" in term else _values(term, summary, favoured)
+        )
+        return {name: term[name] for name in ("term", "family", "weight", "evidence")} | drawn
+
     heard = {name for term in speaking for name in term["columns"]}
     return {
-        "plots": plots,
-        "omitted": len(speaking) - len(plots),
+        "plots": list(map(plot, single[:_COLUMNS])),
+        "omitted": len(single[_COLUMNS:]),
+        "joint": list(map(plot, joint[:_JOINT_TERMS])),
+        "joint_count": len(joint),
         "silent": [column["name"] for column in summary["columns"] if column["name"] not in heard],
         "sides": None if favoured is None else (classes[favoured], classes[1 - favoured]),
     }
@@ -87,12 +92,13 @@ def _values(term: Term, summary: Mapping[str, Any], favoured: int | None) -> dic
             bars.sort(key=lambda bar: -bar[1])
         more = max(term.get("values", 0), np.count_nonzero(seen)) - len(bars)
         return {"kind": "bars", "bars": bars, "more": more if len(bars) == _BARS else 0}
-    curves = table[:length].clip(-_REACH, _REACH)
+    steps = np.linspace(0, length - 1, min(length, _POINTS)).round().astype(np.int64)
+    curves = table[steps].clip(-_REACH, _REACH)
     # The classes that the column most speaks for, allowing for their size.
     drawn = np.sort(np.argsort(-curves.max(0) * np.sqrt(sizes), kind="stable")[:_LINES]).tolist()
     drawn = drawn if favoured is None else [favoured]
     reach = max(float(np.ceil(abs(curves[:, drawn]).max())), 1.0)
-    across = np.linspace(0, 1, length)
+    across = steps / (length - 1)
     return {
         "kind": "lines",
         "reach": reach,

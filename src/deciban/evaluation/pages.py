@@ -13,7 +13,6 @@ from deciban.evaluation.results import Evaluation
 
 # Control codes, lone surrogates, and the marks that would turn the text after them around.
 _HIDDEN = re.compile("[\0-\b\v\f\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_LABEL_CHARACTERS = 80
 _UNDEFINED = "–"
 
 
@@ -44,9 +43,9 @@ def _visible(value: Any) -> Any:
     return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), value)
 
 
-def label(value: Any) -> str:
+def label(value: Any, characters: int = 80) -> str:
     text = str(value)
-    return text if len(text) <= _LABEL_CHARACTERS else text[: _LABEL_CHARACTERS - 1] + "…"
+    return text if len(text) <= characters else text[: characters - 1] + "…"
 
 
 def percent(share: float | None) -> str:
