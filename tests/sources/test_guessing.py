@@ -131,3 +131,9 @@ def test_what_comes_many_blocks_down_counts(column, small_blocks, usual, late, f
 def test_a_stray_many_blocks_down_is_refused(column, small_blocks):
     with pytest.raises(DecibanError, match="line 6,002, column 'x': 'lots'"):
         column(["1"] * 6000 + ["lots"])
+
+
+@pytest.mark.parametrize("cell", ["2024-01-31", "2024-01-31T01:00:00+01:00"])
+def test_long_columns_of_iso_dates_read_as_short_ones_do(column, cell):
+    assert column([cell] * 6000 + [""]) == [JAN_31] * 6000 + [None]
+    assert column([cell] * 6000 + ["n/a"]) == [JAN_31] * 6000 + [None]

@@ -52,6 +52,8 @@ class Delimited(Guessed[Block]):
         with self.file.text(self.options.encoding) as stream:
             skip_lines(stream, self.file.name, first - 1)
             for block in blocks(stream, self.file.name, first, self._dialect, _SAMPLE_BYTES):
+                if bytes(block.data).isspace():
+                    continue
                 rows += (row for row in dialects.rows_of(block, self.file.name) if row.filled())
                 size += len(block.data)
                 if len(rows) >= (HEAD_ROWS if size < _HEAD_BYTES else HEAD_ROWS // 20):
