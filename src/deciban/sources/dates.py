@@ -102,6 +102,10 @@ def date(text: str, style: str | None) -> int | None:
     if style and patterned and (moment := by_pattern(text, style)) is not None:
         return moment
     found = readings(text)
+    if not found and re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
+        raise AmbiguousError(
+            "is not a date, but may be a spreadsheet's count of days. Format the column as dates"
+        )
     if not found:
         raise UnreadableError(f"is not a date like {style}" if patterned else "is not a date")
     # A pattern's order also holds for cells that add a time of day to it.
