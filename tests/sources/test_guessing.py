@@ -106,7 +106,7 @@ def test_kinds_overrule_the_guess(column):
     assert column(["1", "2", "about 3", ""], kind="raw") == ["1", "2", "about 3", None]
     assert column(["01", "n/a"], kind="number") == [1, None]
     assert column(["", ""], kind="date") == [None, None]
-    with pytest.raises(DecibanError, match="'45000' is not a date.*Format the column"):
+    with pytest.raises(DecibanError, match=r"'45000' is not a date.*Format the column"):
         column(["45000"], kind="date")
 
 
