@@ -13,7 +13,7 @@ from deciban.engines.threads import thread_count
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.families.options import Family
 from deciban.model import textbook
-from deciban.model.counts import Counting, Counts
+from deciban.model.counts import FOLDED, Counting, Counts
 from deciban.model.decisions import check_prior, stored_prior
 from deciban.model.drafting import Draft, draft
 from deciban.model.model import Model, load
@@ -153,7 +153,7 @@ def _count(engine: Engine, plan: Plan) -> Counts:
 
 def _folding_notes(counts: Counts) -> list[str]:
     return [
-        f"In column {quoted(name)}, spellings that differ only in case or outer spaces, such as "
+        f"In column {quoted(name)}, {FOLDED}, such as "
         f"{quoted(one)} and {quoted(other)}, are one value. --keep-case keeps them apart."
         for name, (one, other) in counts.variants.items()
     ]

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deciban import _core
-from deciban.buffers import Floats
+from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.column import Column
 from deciban.columns.rows import Rows
 from deciban.families import describing
 from deciban.families.base import Array, Labels, Reasons, Terms
-from deciban.families.tallies import CannotForget, Change, Part, Tally, reduced
+from deciban.families.tallies import CannotForget, Change, Part, Tally, placed, reduced
 
 LARGEST = 1e140
 """Squares of larger numbers, summed over many rows, overflow."""
 
 _TINY = 1e-300
 _EPSILON = 8 * np.finfo(np.float64).eps
+_HIDDEN_VARIANCE = 1e-4
 _UNFAMILIAR_DEVIATIONS = 6
 
 
@@ -56,8 +57,13 @@ class Moments(Tally):
 
     def __init__(self, columns: int) -> None:
         super().__init__(present=columns, mean=columns, squares=columns)
+        self.noise: Part = {}
+        """The most rounding that any removal left, without which the next could not judge it."""
 
     def add(self, part: Part) -> None:
+        if "sum_noise" in part:
+            names = ("sum_noise", "squares_noise")
+            self.noise = {name: np.maximum(part[name], self.noise.get(name, 0)) for name in names}
         present, mean, squares = self.tables.values()
         distance = part["mean"] - mean
         step = distance * (part["present"] / np.maximum(present + part["present"], _TINY))
@@ -68,28 +74,53 @@ class Moments(Tally):
     def removal(self, part: Part) -> Change:
         before, old_mean, old_squares = self.tables.values()
         present = reduced(before, part["present"])
-        ratio = np.where(present > 0, part["present"] / np.maximum(present, _TINY), 0)
+        left = np.maximum(present, _TINY)
+        ratio = np.where(present > 0, part["present"] / left, 0)
         distance = old_mean - part["mean"]
         mean = np.where(present > 0, old_mean + distance * ratio, 0)
         squares = old_squares - part["squares"] - distance**2 * ratio * before
-        # How far rounding alone may have moved each result.
-        mean_noise = _EPSILON * (abs(old_mean) + np.sqrt(old_squares / np.maximum(before, _TINY)))
-        mean_noise *= np.where(ratio > 0, 1 + ratio, 0)
+        # How far rounding alone may have moved each result, now or in an earlier removal.
+        sum_noise = _EPSILON * (abs(old_mean) * before + np.sqrt(old_squares) * np.sqrt(before))
         noise = _EPSILON * old_squares * (1 + ratio) * (ratio > 0)
-        noise += mean_noise * (abs(distance) * part["present"] + np.sqrt(old_squares * before))
+        noise += sum_noise * (ratio > 0) * np.sqrt(old_squares / np.maximum(before, _TINY))
+        sum_noise = np.maximum(sum_noise * (ratio > 0), self.noise.get("sum_noise", 0))
+        noise += 2 * sum_noise * abs(distance) * ratio
+        noise = np.maximum(noise, self.noise.get("squares_noise", 0)) * (present > 0)
+        sum_noise *= present > 0
         if ((squares < -1e3 * noise) & (present > 0)).any():
             raise CannotForget("they would take a variance below zero, so they were never learned")
         squares = np.where((squares > noise) & (present > 0), squares, 0)
         centre, variance = pooled(present, mean, squares)
-        mean_noise = mean_noise.max(0)
-        is_constant = (variance <= mean_noise**2) & (mean_noise > 0)
-        # A constant column has no variance to lose, if its value stands clear of the noise.
-        scale = np.where(is_constant, centre**2 * 1e-4, variance)
-        is_zero = is_constant & (abs(centre) <= mean_noise)
-        if ((noise > 1e-6 * np.maximum(squares, 1e-3 * present * scale)) & ~is_zero).any():
+        mean_noise = (sum_noise / left).max(0)
+        is_constant = (variance <= mean_noise**2) & (mean_noise > 0) & ~squares.any(0)
+        # A constant column has no variance to lose, unless the noise could hide one.
+        hidden = np.maximum(1e-13 * centre**2, _HIDDEN_VARIANCE)
+        bearable = np.maximum(
+            1e-6 * squares, present * np.where(is_constant, hidden, 1e-9 * variance)
+        )
+        if (noise > bearable).any():
             raise CannotForget("they would leave a variance as rounding noise; train anew instead")
-        mean = np.where(is_constant, np.where(is_zero, 0, centre), mean)
-        return lambda: self.tables.update(present=present, mean=mean, squares=squares)
+        mean = np.where(is_constant, np.where(abs(centre) <= mean_noise, 0, centre), mean)
+
+        def change() -> None:
+            self.tables.update(present=present, mean=mean * (present > 0), squares=squares)
+            self.noise = {"sum_noise": sum_noise, "squares_noise": noise}
+
+        return change
+
+    def outlasts(self, part: Part, classes: Flags) -> bool:
+        return False  # Means are no sums, and those of an emptied class go with it.
+
+    def grow(self, classes: int) -> None:
+        self.noise = placed(self.noise, np.arange(len(self.tables["mean"])), classes)
+        super().grow(classes)
+
+    def rearrange(self, places: Integers, classes: int) -> None:
+        self.noise = placed(self.noise, places, classes)
+        super().rearrange(places, classes)
+
+    def part(self) -> Part:
+        return super().part() | self.noise
 
 
 class Parabolas(NamedTuple):

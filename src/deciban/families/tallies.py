@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deciban import _core
-from deciban.buffers import Floats, Integers
+from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.words import run_of_each, unpacked
 
 Part = dict[str, Any]
@@ -63,7 +63,11 @@ def placed(part: Part, places: Integers, classes: int) -> Part:
 
 def reduced(counts: Floats, taken: Floats) -> Floats:
     """The difference, with what is only rounding made zero."""
-    left, rounding = counts - taken, taken * _core.ROUNDING
+    # The second bound is for what larger counts, taken away earlier, have left behind.
+    left, rounding = (
+        counts - taken,
+        np.maximum(taken * _core.ROUNDING, (taken * 1e-6).clip(0, 1e-8)),
+    )
     if (left < -rounding).any():
         raise CannotForget("they would take a count below zero, so the model never learned them")
     return np.where(left > rounding, left, 0.0)
@@ -91,6 +95,13 @@ class Tally:
         """Check that a part can be taken away, and return the change that does so."""
         left = {name: reduced(table, part[name]) for name, table in self.tables.items()}
         return lambda: self.tables.update(left)
+
+    def outlasts(self, part: Part, classes: Flags) -> bool:
+        """Whether these classes hold more than a part would take away."""
+        return any(
+            (table[classes] > part[name][classes] * (1 + 1e-6) + 1e-8).any()
+            for name, table in self.tables.items()
+        )
 
     def part(self) -> Part:
         return {name: table.copy() for name, table in self.tables.items()}
@@ -125,12 +136,13 @@ class WordTally(Tally):
         wanted, had = (run_of_each(pairs.cuts) * width + pairs.classes for pairs in (taken, held))
         at = had.searchsorted(wanted)
         matches = np.append(had, -1)[at] == wanted
-        reduced(np.append(held.counts, 0)[at] * matches, taken.counts)
+        counts = np.append(held.counts, 0)[at] * matches
+        steps = -np.where(reduced(counts, taken.counts) > 0, taken.counts, counts)
         change_tables = super().removal(part)
 
         def change() -> None:
             change_tables()
-            self._change(part["words"], taken._replace(counts=-taken.counts))
+            self._change(part["words"], taken._replace(counts=steps))
 
         return change
 

@@ -1,7 +1,7 @@
 """A plan's counts, which add and subtract."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from deciban.model.plan import Plan
 from deciban.model.reading import Reading
 from deciban.sources.base import Kind
 
+FOLDED = "spellings that differ only in case or outer spaces"
 _MOST_SPELLINGS = 1000  # A column's further values are shown by their keys.
 
 
@@ -115,9 +116,12 @@ class Counts:
             taken = np.bincount(places.clip(0), piece.sizes, len(self.sizes))
             if not (sizes := reduced(self.sizes, taken)).any():
                 raise CannotForget("they would leave the model without any rows")
-            changes = [
-                tally.removal(part) for tally, part in zip(self.tallies, parts, strict=False)
-            ]
+            both = list(zip(self.tallies, parts, strict=False))
+            changes = [tally.removal(part) for tally, part in both]
+            if not sizes.all() and any(tally.outlasts(part, sizes == 0) for tally, part in both):
+                raise CannotForget(
+                    "a class would have counts but no rows, so they were never learned"
+                )
         except CannotForget as reason:
             raise DecibanError(f"Cannot forget these rows: {reason}. Nothing changed.") from None
         self.__dict__.pop("prepared", None)
@@ -126,6 +130,11 @@ class Counts:
         self.sizes, self.rows = sizes, max(self.rows - piece.rows, 1)
         self.unlabelled = max(self.unlabelled - piece.unlabelled, 0)
         self._drop_unused_spellings()
+        # Such a note quotes values, which may have been in these rows alone.
+        if len(notes := [n for n in self.plan.warnings if FOLDED not in n]) < len(
+            self.plan.warnings
+        ):
+            self.plan = replace(self.plan, warnings=notes)
 
     def piece(self) -> Piece:
         return Piece(
