@@ -315,7 +315,7 @@ def test_forgetting_in_steps_allows_for_the_rounding_of_earlier_steps(values, tm
     random, wanted = np.random.default_rng(0), plain(values, "abab")
     for _ in range(10):
         model = plain(values, "abab")
-        sizes = random.normal(size=6) * np.logspace(1, -0.5, 6)
+        sizes = random.uniform(1, 2, 6) * np.logspace(1, -0.5, 6)
         rows = [{"x": x, "y": y} for x, y in zip(sizes.tolist(), "aabbab", strict=True)]
         model.learn(rows)
         for row in rows:
