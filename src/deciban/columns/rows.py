@@ -19,6 +19,9 @@ from deciban.errors import DecibanError, quoted
 
 _T = TypeVar("_T")
 
+SHUFFLED = -1
+"""`Rows.first` for rows that are not in the order of their source."""
+
 
 class Categories(NamedTuple):
     """Each row's code, and the key of each code. Two codes may share a key."""
@@ -83,6 +86,7 @@ class Rows(ABC):
         for name in names:
             for row in np.flatnonzero(is_bad(self.number(name)))[:1]:
                 place = f"Row {self.first + row + 1:,} of column {quoted(name)}"
+                place = f"Column {quoted(name)}" if self.first == SHUFFLED else place
                 return DecibanError(f"{place} holds {self.number(name)[row]:g}. {remedy}")
         return DecibanError(remedy)
 

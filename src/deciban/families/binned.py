@@ -125,7 +125,9 @@ class Binned(cells.Smoothed[Tally, Floats]):
             smooth = smoothed(counts, spread(counts.sum(0), self.widths[at]))[:, :values]
             totals = counts[:, :values].sum(1, keepdims=True)
             evidence = np.zeros_like(counts)
-            evidence[:, :values] = cells.log_likelihood(smooth, totals, pseudo[:, at, None], values)
+            evidence[:, :values] = cells.backed_off(
+                smooth, totals, pseudo[:, at, None], values, self.backoff
+            )
             found.append(evidence)
         return found
 

@@ -197,8 +197,8 @@ class Categorical(cells.Smoothed[CategoryTally, Tables]):
         pairs, owners = tally.gather(packed(found.words)), found.owners
         counts, known = pairs.dense(len(pseudo)), pairs.cuts[1:] > pairs.cuts[:-1]
         totals = tally.tables["present"].take(owners, 1)
-        evidence = cells.log_likelihood(
-            counts, totals, pseudo.take(owners, 1), tally.values[owners]
+        evidence = cells.backed_off(
+            counts, totals, pseudo.take(owners, 1), tally.values[owners], self.backoff
         )
         if not known.all():
             known |= np.array([word in tally.declared for word in found.words], bool)

@@ -24,12 +24,19 @@ def count_cells(
     return counts[:, :-1]
 
 
+def aligned_table(cells: int, classes: int) -> Floats:
+    """An empty table that starts on a cache line, so that a lookup touches the fewest lines."""
+    room = np.empty(cells * classes + 8)
+    first = -room.__array_interface__["data"][0] % 64 // 8
+    return room[first : first + cells * classes].reshape(cells, classes)
+
+
 def lookup_table(evidence: Floats) -> Floats:
-    """Evidence as the kernel reads it: a padded row a cell, then one for no evidence."""
+    """Evidence as the kernel reads it: a row a cell, then one for no evidence."""
     classes, cells = evidence.shape
-    width = 2 if classes <= 2 else 4 if classes <= 4 else -(-classes // 8) * 8
-    table = np.zeros((cells + 1, width))
-    table[:-1, :classes] = evidence.T
+    # Aligning costs more than it saves on the few cells of a single row.
+    table = aligned_table(cells + 1, classes) if cells > 500 else np.empty((cells + 1, classes))
+    table[:-1], table[-1] = evidence.T, 0
     return table
 
 
@@ -42,6 +49,17 @@ def log_likelihood(counts: Array, totals: Array, pseudo: Any, values: Any) -> Ar
         return np.log(np.where(whole > 0, (counts + pseudo) / whole, 1 / np.maximum(values, 1)))
 
 
+def backed_off(counts: Array, totals: Array, pseudo: Any, values: Any, backoff: float) -> Array:
+    """`log_likelihood` once each class has `backoff` more rows, spread over values as all rows are.
+
+    So a class of two rows does not rule out every value that it happens to lack.
+    """
+    if backoff:
+        counts = counts + counts.sum(0) * (backoff / totals.sum(0).clip(1e-30))
+        totals = totals + backoff
+    return log_likelihood(counts, totals, pseudo, values)
+
+
 @dataclass(frozen=True)
 class Smoothed(Terms[Counted, Prepared]):
     """Columns of cells, smoothed by `alpha` in every class or else by their `strengths`."""
@@ -49,6 +67,7 @@ class Smoothed(Terms[Counted, Prepared]):
     alpha: float | None
     strengths: list[float]
     """Per column, the rows that each cell starts with, shared out as the classes are."""
+    backoff: float
     learns_missing: bool
 
     def pseudo_counts(self, sizes: Floats) -> Floats:

@@ -30,8 +30,8 @@ def quantile_cuts(values: Floats, weights: Floats, bins: int, tails: bool = Fals
     capped = np.minimum(np.diff(below, prepend=0, append=1), 1 / bins).cumsum()
     picked = _nearest(capped[:-1] / capped[-1], np.arange(1, bins) / bins)
     if tails:
-        far = 2.0 ** -np.arange(7, 12)
-        far = far[far * len(values) >= 4]
+        far = 2.0 ** -np.arange(7, 11.5, 0.5)
+        far = far[far * len(values) >= 8]
         picked = np.append(picked, _nearest(below, np.concatenate([far, 1 - far])))
     return _between(values, steps[np.unique(picked)])
 

@@ -91,6 +91,8 @@ class TextView(Terms[WordTally, Denominators]):
     stop_words: list[str]
     stem: str | None
     vocabulary: list[str] | None = None
+    usual_length: float = 0.0
+    """The length, plus 1, of a document whose tokens count 1 each. With 0, all do."""
 
     def tally(self) -> WordTally:
         return WordTally(tokens=1)
@@ -111,9 +113,18 @@ class TextView(Terms[WordTally, Denominators]):
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         documents = self.tokens(rows)
-        pairs = Pairs(*_core.count_tokens(*documents[1:], documents.distinct, *labels[:2]))
+        weights = labels.weights * self.votes(documents) if self.usual_length else labels.weights
+        pairs = Pairs(
+            *_core.count_tokens(*documents[1:], documents.distinct, labels.codes, weights)
+        )
         tokens = np.bincount(pairs.classes, pairs.counts, labels.classes)
         return pairs.part(documents.words) | {"tokens": tokens[:, None]}
+
+    def votes(self, documents: Documents) -> Floats:
+        """How much each document's tokens count: less in a long one, which would drown the rest."""
+        ratios = self.usual_length / (1.0 + documents.starts[1:] - documents.starts[:-1])
+        # Eighths add up exactly, and fit a narrow type in the model file.
+        return np.rint(8 * ratios**0.75).clip(1, 32) / 8  # type: ignore[no-any-return]
 
     def prepare(self, tally: WordTally, sizes: Floats) -> Denominators:
         tokens, channels = tally.tables["tokens"][:, 0], []

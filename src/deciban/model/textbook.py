@@ -62,10 +62,10 @@ def _weights(draft: Draft, names: Sequence[str]) -> list[float]:
     return [draft.weights.get(name, 1.0) for name in names]
 
 
-def _smoothing(draft: Draft, names: Sequence[str]) -> tuple[float | None, list[float], bool]:
+def _smoothing(draft: Draft, names: Sequence[str]) -> tuple[float | None, list[float], float, bool]:
     if draft.options.plain:
-        return _alpha(draft), [], False
-    return draft.options.alpha, [1.0] * len(names), True
+        return _alpha(draft), [], 0.0, False
+    return draft.options.alpha, [1.0] * len(names), 0.0, True
 
 
 def categorical(draft: Draft) -> Categorical:

@@ -1,7 +1,6 @@
 """Choosing terms and weights on a sample, against that sample's own counts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +10,17 @@ from deciban.errors import quoted
 from deciban.families.gaussian import Gaussian
 from deciban.families.joint import Joint
 from deciban.families.registry import AnyTerms
-from deciban.families.tallies import Tally
 from deciban.model import textbook
 from deciban.model.drafting import Draft
 from deciban.tuning import joints
 from deciban.tuning.copies import Twins
 from deciban.tuning.held_out import HeldOut, hold_out
-from deciban.tuning.knobs import K
 from deciban.tuning.sample import Sample
 from deciban.tuning.weighing import Weighable, evidence_of, weighable, weighted
-from deciban.tuning.weights import fit
+from deciban.tuning.weights import Term, fit, offsets_for
 
-_MOST_EVIDENCE = 40_000_000
 _LARGEST_GAUSSIAN = 1e100
+_FEWEST_FOR_GAUSSIAN = 50  # With fewer values, one that lies far out does too much harm.
 _GIVEAWAY = 0.94
 _FEWEST_FOR_GIVEAWAY = 30
 
@@ -34,54 +31,37 @@ class Choice(NamedTuple):
     warnings: list[str]
 
 
-def rows_to_hold_out(sample: Sample) -> int:
-    """Enough to fit the weights, and few enough that their evidence is quick to go through."""
-    classes, columns = sample.labels.classes, len(sample.plan.columns)
-    enough = np.clip(K.cells // classes, K.fewest, K.rows)
-    return int(max(min(enough, _MOST_EVIDENCE // (classes * (columns + 20))), 100))
-
-
 def choose(draft: Draft, sample: Sample, twins: Twins, views: Sequence[AnyTerms]) -> Choice:
     class_rows = np.bincount(sample.labels.codes, minlength=sample.labels.classes) * 1.0
-    held = hold_out(
-        sample, twins, twins.in_sample, sample.sizes, class_rows, rows_to_hold_out(sample)
-    )
+    held = hold_out(sample, twins, twins.in_sample, sample.sizes, class_rows)
 
     def tried(terms: AnyTerms) -> Weighable:
-        return weighable(draft, terms, _tally(terms, sample), held)
+        return weighable(draft, terms, sample.tally(terms), held)
 
     parts = [tried(terms) for terms in [*_named_terms(draft, sample), *views]]
-    if free := [n for n in draft.named("number", "date") if n not in draft.families]:
+    if free := [name for name in draft.named("number", "date") if name not in draft.families]:
         kernel = tried(textbook.binned(draft, "kernel", free, sample.sorted_values))
-        bell = [at for at, name in enumerate(free) if _may_be_gaussian(sample, name)]
-        bells = (
-            [tried(Gaussian("gaussian", [free[at] for at in bell], [1.0] * len(bell)))]
-            if bell
-            else []
-        )
-        parts += _better_of(kernel, bells, bell)
+        if smooth := [name for name in free if _may_be_gaussian(sample, name)]:
+            parts += _better_of(kernel, tried(Gaussian("gaussian", smooth, [1.0] * len(smooth))))
+        else:
+            parts.append(kernel)
     evidence = evidence_of(parts, held)
+    columns = _by_column(parts, evidence)
     fitted = fit(evidence, held)
-    names = _strongest(draft, parts, [term.fixed for term in evidence])
-    if draft.options.pairs and len(names) > 1 and held.classes > 1:
-        search, found = joints.Search(sample, names, held), []
-        for _ in range(K.rounds):
-            if not (more := search.more(fitted, K.joints // K.rounds)):
-                break
-            found += more
-            fitted = fit(evidence + found, held, fitted)
-        parts.append(Weighable(search.joint, found))
+    if draft.options.pairs and held.classes > 1:
+        # A column whose weight is fixed, by the user or at 0, must not speak through other terms.
+        names = [name for name, term in columns.items() if term.fixed is None]
+        names.sort(key=lambda name: -columns[name].gain)
+        joint, found = joints.search(sample, names, held, fitted.residuals)
+        if found:
+            evidence += found
+            fitted = fit(evidence, held, fitted)
+            parts.append(Weighable(joint, found))
     terms = weighted(draft, parts, fitted.weights.tolist())
     if isinstance(terms[-1], Joint):
-        terms[-1:] = joints.weighted_joint(terms[-1], terms[-1].weights)
-    return Choice(terms, fitted.offsets, _giveaways(parts, held))
-
-
-def _tally(terms: AnyTerms, sample: Sample) -> Tally:
-    tally: Tally = terms.tally()
-    tally.grow(sample.labels.classes)
-    tally.add(terms.count(sample.rows, sample.labels))
-    return tally
+        terms[-1:] = joints.without_idle_terms(terms[-1])
+    offsets = offsets_for(sample.shares_in_data, evidence, fitted, held)
+    return Choice(terms, offsets, _giveaways(columns, held))
 
 
 def _named_terms(draft: Draft, sample: Sample) -> list[AnyTerms]:
@@ -92,62 +72,44 @@ def _named_terms(draft: Draft, sample: Sample) -> list[AnyTerms]:
             found.append(textbook.binned(draft, family, names, sample.sorted_values))
         elif family == "poisson":  # Apart, so that each has its own weight.
             found += [textbook.parametric(draft, family, [name]) for name in names]
-        elif family is not None:
+        else:
             found.append(textbook.parametric(draft, family, names))
     return found
 
 
 def _may_be_gaussian(sample: Sample, name: str) -> bool:
+    """Not a column in which a few values fill most rows."""
     values = sample.rows.number(name)
     values = values[~np.isnan(values)]
-    return bool(
-        len(values)
-        and abs(values).max() < _LARGEST_GAUSSIAN
-        and len(np.unique(values[:200])) > min(len(values) / 4, 12)
-    )
+    if len(values) < _FEWEST_FOR_GAUSSIAN or abs(values).max() > _LARGEST_GAUSSIAN:
+        return False
+    times = np.unique(values[:200], return_counts=True)[1]
+    return bool(len(times) > 16 and times.max() < times.sum() / 4)
 
 
-def _better_of(kernel: Weighable, bells: list[Weighable], places: list[int]) -> list[Weighable]:
-    """Each number as a kernel or as a Gaussian, whichever predicts better alone."""
-    wins = [
-        at
-        for bell in bells
-        for at, term in enumerate(bell.evidence)
-        if term.gain > max(kernel.evidence[places[at]].gain + K.gauss_margin, 0)
-    ]
-    rest = sorted(set(range(len(kernel.evidence))) - {places[at] for at in wins})
-    return [
-        part for part in [kernel.only(rest), *(bell.only(wins) for bell in bells)] if part.evidence
-    ]
+def _better_of(kernel: Weighable, bell: Weighable) -> list[Weighable]:
+    """Each number as a kernel, or as a Gaussian where that clearly predicts better."""
+    gains = dict(zip(kernel.terms.columns, (term.gain for term in kernel.evidence), strict=True))
+    both = zip(bell.terms.columns, bell.evidence, strict=True)
+    wins = {name for name, term in both if term.gain > max(gains[name] + 1, 0)}
+    return [part for part in (kernel.only(gains.keys() - wins), bell.only(wins)) if part.evidence]
 
 
-def _gains(parts: Sequence[Weighable]) -> dict[str, float]:
-    return {
-        name: term.gain
-        for part in parts
-        if part.is_by_column
-        for name, term in zip(part.terms.columns, part.evidence, strict=True)
-    }
-
-
-def _strongest(
-    draft: Draft, parts: Sequence[Weighable], fixed: Sequence[float | None]
-) -> list[str]:
-    """The columns that may join others: none whose weight the user has fixed, or that is dropped."""
-    rest, names = iter(fixed), []
+def _by_column(parts: Sequence[Weighable], evidence: Sequence[Term]) -> dict[str, Term]:
+    rest, found = iter(evidence), {}
     for part in parts:
-        is_free = [next(rest) is None for _ in part.evidence]
+        own = [next(rest) for _ in part.evidence]
         if part.is_by_column:
-            names += [name for name, free in zip(part.terms.columns, is_free, strict=True) if free]
-    return sorted(names, key=_gains(parts).__getitem__, reverse=True)
+            found |= dict(zip(part.terms.columns, own, strict=True))
+    return found
 
 
-def _giveaways(parts: Sequence[Weighable], held: HeldOut) -> list[str]:
+def _giveaways(columns: dict[str, Term], held: HeldOut) -> list[str]:
     if held.importance.sum() < _FEWEST_FOR_GIVEAWAY or held.classes < 2:
         return []
     return [
         f"Column {quoted(name)} all but gives the label away. If it will not be known when you "
         "predict, leave it out with --ignore or ignore=."
-        for name, gain in _gains(parts).items()
-        if gain > _GIVEAWAY * held.prior_loss
+        for name, term in columns.items()
+        if term.gain > _GIVEAWAY * held.prior_loss - _FEWEST_FOR_GIVEAWAY / 3 > held.prior_loss / 2
     ]

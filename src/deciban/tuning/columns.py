@@ -1,9 +1,8 @@
 """Held-out evidence of single columns, at the smoothing that predicts best."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,52 +16,48 @@ from deciban.families.gaussian import Gaussian, Moments
 from deciban.families.registry import AnyTerms
 from deciban.families.tallies import Tally
 from deciban.tuning.held_out import HeldOut, Singles
-from deciban.tuning.knobs import K
 from deciban.tuning.weights import Term, centred
 
+# These three are in rows.
+_STRENGTHS = np.array([[0.5], [2.0], [8.0]])
+_BACKOFF = 0.7
+_POOLING = 20.0
+_VARIANCE_FLOOR = 1e-3
+# Each kernel width, and the gain that it must show over the widest: narrow ones also fit luck.
+_WIDTHS = {12.0: 0.0, 4.0: 1.7, 1.5: 3.5, 0.0: 7.0}
+_PULL = 3.0
+_FEW_ROWS = 80
 _FOLDS = 10
 _WORST = -50.0  # Evidence against a class counts no further; with alpha=0 it can be infinite.
 
 
+class Trial(NamedTuple):
+    gain: float
+    strength: float
+    left: Singles
+    """Classes × rows: the held-out counts of each row's cell."""
+
+
 def column_term(evidence: Singles, gain: float, held: HeldOut) -> Term:
-    """A column that predicts no better than the prior is expected to have no weight.
+    """A column that predicts no better than luck allows is expected to have no weight.
 
-    On very few rows that test means little, and every column gets the benefit of the doubt.
+    The bar rises with the rows, as in the Bayesian information criterion. On very few rows no test
+    means much, and every column gets the benefit of the doubt.
     """
-    is_real = 1 / (1 + math.exp(min(K.doubt - gain, 50)))
-    doubt = 1 / (1 + (held.importance.sum() / K.small) ** 2)
-    return Term(centred(evidence), K.pull, max(is_real, doubt), gain)
-
-
-def _bounded(evidence: Any) -> Singles:
-    with np.errstate(invalid="ignore"):
-        return np.nan_to_num(evidence - evidence.max(0)).clip(_WORST).astype(np.float32)  # type: ignore[no-any-return]
-
-
-def _best_strength(left: Singles, held: HeldOut) -> tuple[float, float]:
-    """The gain and strength of the best smoothing, from the held-out counts of each row's cell."""
-    strengths = np.array(K.strengths)[:, None] * held.row_weight
-    own_class = held.of_own_class(left) + strengths * held.own_share
-    gains = held.gain(own_class, left.sum(0) + strengths)
-    return float(gains.max()), float(strengths[gains.argmax(), 0])
-
-
-def _cell_evidence(
-    left: Singles, is_known: Any, values: int, strength: float, alpha: float | None, held: HeldOut
-) -> Singles:
-    pseudo = (held.shares[:, None] * strength if alpha is None else np.array(alpha)).astype(
-        np.float32
-    )
-    evidence = cells.log_likelihood(left, held.sizes_left, pseudo, np.float32(values))
-    if alpha == 0:
-        evidence = _bounded(evidence)
-    evidence *= is_known
-    return evidence
+    rows, evidence = held.importance.sum() + 1, centred(evidence)
+    is_real = 1 / (1 + math.exp(min(math.log(rows / 400) - gain, 50)))
+    trust = max(is_real, 1 / (1 + (rows / _FEW_ROWS) ** 2))
+    if trust > 0.999:
+        return Term(evidence, _PULL, 1.0, gain)
+    usual = np.einsum("ci,c->i", evidence, np.exp(held.log_prior).astype(np.float32))
+    slopes = (held.of_own_class(evidence) - usual) * held.importance
+    return Term(evidence, _PULL, trust, gain, (1 - trust) * math.sqrt((slopes * slopes).sum()))
 
 
 def categorical(
     terms: Categorical, tally: CategoryTally, held: HeldOut
 ) -> tuple[AnyTerms, list[Term]]:
+    terms = replace(terms, backoff=_BACKOFF * held.row_weight if terms.alpha is None else 0.0)
     strengths, found = [], []
     for at, name in enumerate(terms.columns):
         codes, keys = held.rows.category(name)
@@ -70,43 +65,30 @@ def categorical(
         places = {word: place for place, word in enumerate(words)}
         if len(places) < len(words):
             codes = np.array([places[word] for word in words], np.int32)[codes]
-        left = held.without_own(tally.gather(packed(words)).dense(held.classes), codes)
-        gain, strength = _best_strength(left, held)
-        evidence = _cell_evidence(left, left.any(0), tally.values[at], strength, terms.alpha, held)
-        strengths.append(strength)
-        found.append(column_term(evidence, gain, held))
+        counts = tally.gather(packed(words)).dense(held.classes)
+        best = _best_strength(held.without_own(counts, codes), held)
+        strengths.append(best.strength)
+        found.append(_cell_term(terms, best, best.left.any(0), tally.values[at], held))
     return replace(terms, strengths=strengths), found
 
 
 def bins(terms: Binned, tally: Tally, held: HeldOut) -> tuple[AnyTerms, list[Term]]:
+    terms = replace(terms, backoff=_BACKOFF * held.row_weight if terms.alpha is None else 0.0)
     strengths, widths, found = [], [], []
     for counts, codes in zip(terms.by_column(tally), terms.bins.codes(held.rows), strict=True):
-        is_kernel = terms.family == "kernel" and counts.shape[1] > 3
-        gain, strength, width, left = _best_width(
-            counts, codes, K.widths if is_kernel else [0.0], held
-        )
-        values = counts.shape[1] - (not counts[:, -1].any())
-        is_known = (codes < counts.shape[1] - 1) | left.any(0)
-        evidence = _cell_evidence(left, is_known, values, strength, terms.alpha, held)
-        strengths.append(strength)
-        widths.append(float(width))
-        found.append(column_term(evidence, gain, held))
+        missing = counts.shape[1] - 1
+        tried = _WIDTHS if terms.family == "kernel" and missing > 2 else {0.0: 0.0}
+        trials = {width: _at_width(counts, codes, width, tried[width], held) for width in tried}
+        width = max(trials, key=lambda width: trials[width].gain)
+        best, values = trials[width], missing + bool(counts[:, missing].any())
+        strengths.append(best.strength)
+        widths.append(width)
+        found.append(_cell_term(terms, best, (codes < missing) | best.left.any(0), values, held))
     return replace(terms, strengths=strengths, widths=widths), found
 
 
-def _best_width(
-    counts: Floats, codes: Integers, widths: Sequence[float], held: HeldOut
-) -> tuple[float, float, float, Singles]:
-    tried, totals = [], counts.sum(0)
-    for width in widths:
-        spread = binned.spread(totals, width)
-        left = held.without_own(binned.smoothed(counts, spread), codes, spread)
-        tried.append((*_best_strength(left, held), width, left))
-    return max(tried, key=lambda one: one[0])
-
-
 def gaussian(terms: Gaussian, tally: Moments, held: HeldOut) -> tuple[AnyTerms, list[Term]]:
-    terms, found = replace(terms, pooling=K.pooling * held.row_weight), []
+    terms, found = replace(terms, floor=_VARIANCE_FLOOR, pooling=_POOLING * held.row_weight), []
     for at, name in enumerate(terms.columns):
         present, mean, squares = (table[:, at, None] for table in tally.tables.values())
         values = held.rows.number(name)
@@ -117,7 +99,7 @@ def gaussian(terms: Gaussian, tally: Moments, held: HeldOut) -> tuple[AnyTerms, 
         shift = -held.own_sums(distance) / np.where(has_rows, left, np.inf)
         squares = (squares - held.own_sums(distance**2) - left * shift**2).clip(0)
         mean, variance, varies = terms.normals(left * has_rows, mean + shift, squares * has_rows)
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             evidence = _bounded(-0.5 * (np.log(variance) + (values - mean) ** 2 / variance))
         evidence *= has_value & varies
         found.append(column_term(evidence, held.gain_of(evidence), held))
@@ -139,3 +121,36 @@ def by_folds(terms: AnyTerms, tally: Tally, held: HeldOut) -> Singles:
         evidence[:, folds == fold] = scores[folds == fold].T
         rest.add(part)
     return _bounded(evidence)
+
+
+def _at_width(counts: Floats, codes: Integers, width: float, bar: float, held: HeldOut) -> Trial:
+    spread = binned.spread(counts.sum(0), width) if width else None
+    smooth = counts if spread is None else binned.smoothed(counts, spread)
+    best = _best_strength(held.without_own(smooth, codes, spread), held)
+    return best._replace(gain=best.gain - bar)
+
+
+def _best_strength(left: Singles, held: HeldOut) -> Trial:
+    strengths = (_STRENGTHS * held.row_weight).astype(np.float32)
+    own_class = held.of_own_class(left) + strengths * held.own_share
+    gains = held.gain(own_class, np.add.reduce(left) + strengths)
+    return Trial(float(gains.max()), float(strengths[gains.argmax(), 0]), left)
+
+
+def _cell_term(
+    terms: Categorical | Binned, best: Trial, is_known: Any, values: int, held: HeldOut
+) -> Term:
+    pseudo = held.shares[:, None] * best.strength if terms.alpha is None else np.array(terms.alpha)
+    evidence = cells.backed_off(
+        best.left, held.sizes_left, pseudo.astype(np.float32), np.float32(values), terms.backoff
+    )
+    evidence = _bounded(evidence) if terms.alpha == 0 else evidence
+    evidence *= is_known
+    return column_term(evidence, best.gain, held)
+
+
+def _bounded(evidence: Any) -> Singles:
+    with np.errstate(invalid="ignore"):
+        bounded: Singles = np.maximum(evidence - evidence.max(0), _WORST).astype(np.float32)
+    bounded[np.isnan(bounded)] = 0
+    return bounded

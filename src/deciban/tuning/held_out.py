@@ -16,7 +16,10 @@ from deciban.tuning.sample import Sample, within_budget
 
 Singles = NDArray[np.float32]
 
+_USUAL_SCORES = 100_000
+_MOST_EVIDENCE = 40_000_000
 _FEWEST_GROUPS = 20
+_MOST_ALIKE = 10.0
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class HeldOut:
 
     def gain(self, own_class: NDArray[np.floating], every_class: NDArray[np.floating]) -> Floats:
         """How much better than the prior some shares predict the labels, over the last axis."""
-        logs = np.log((own_class / every_class).clip(1e-12))
+        logs = np.log(np.maximum(own_class / every_class, 1e-12))
         return np.einsum("...i,i->...", logs, self.importance) + self.prior_loss  # type: ignore[no-any-return]
 
     def gain_of(self, evidence: Singles) -> float:
@@ -102,10 +105,13 @@ class HeldOut:
 
 
 def hold_out(
-    sample: Sample, twins: Twins, repeats: Repeats, sizes: Floats, class_rows: Floats, most: int
+    sample: Sample, twins: Twins, repeats: Repeats, sizes: Floats, class_rows: Floats
 ) -> HeldOut:
-    """About `most` of a sample's rows, against counts that hold these repeats, sizes and rows."""
+    """Some of a sample's rows, against counts that hold these repeats, sizes and rows."""
     codes, weights, classes = sample.labels
+    # Enough to fit the weights, and few enough that their evidence is quick to go through.
+    enough = min(max(_USUAL_SCORES // classes, 3000), 12_000)
+    most = max(min(enough, _MOST_EVIDENCE // (classes * (len(sample.plan.columns) + 20))), 100)
     if sample.plan.group is None:
         is_copy = twins.are_copies(repeats.times, class_rows[codes[twins.firsts]])[twins.which]
         own = np.where(is_copy, repeats.weights[twins.which], weights)
@@ -116,10 +122,12 @@ def hold_out(
         units = np.arange(len(rows) + 1)
     else:
         own, (rows, units, per_group) = weights, _whole_groups(sample, most)
-        row_weight = float(weights.mean())
+        # A group's rows may be all but copies. Those of a very large one cannot all be.
+        per_group = min(per_group, _MOST_ALIKE)
+        row_weight = float(weights.mean()) * per_group
     labels, importance = codes[rows], weights[rows] / weights[rows].mean()
     if sample.plan.group is not None:
-        importance /= np.sqrt(per_group)  # A group's rows are worth more than one, but not all.
+        importance /= per_group
     picked = sample if np.array_equal(rows, np.arange(sample.size)) else sample.take(rows)
     held = HeldOut(picked.rows, labels, own[rows], units, importance, sizes, row_weight)
     importance *= _has_classmates(held)

@@ -8,20 +8,29 @@ import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Flags, Floats, Integers
-from deciban.columns.rows import BatchRows
+from deciban.columns.rows import SHUFFLED, BatchRows
 from deciban.errors import DecibanError
 from deciban.families.base import Labels
+from deciban.families.registry import AnyTerms
+from deciban.families.tallies import Tally
 from deciban.model.plan import Plan
 from deciban.model.textbook import Sorted
 
 
 def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) -> Flags:
     """The first rows up to a budget, and as many more as give each class a fair part of it."""
-    order = np.argsort(labels, kind="stable")
+    if costs.sum() <= budget:
+        return np.ones(len(labels), bool)
+    order = np.argsort(labels.astype(np.uint16), kind="stable")  # Narrow keys sort by radix.
     spent = costs[order].cumsum() - costs[order]
     in_class = np.empty(len(labels))
     in_class[order] = spent - spent[labels[order].searchsorted(labels[order])]
     return (costs.cumsum() - costs < budget) | (in_class < budget // (2 * classes))  # type: ignore[no-any-return]
+
+
+def _finite_in_order(values: Floats) -> Integers:
+    order = np.argsort(values)
+    return order[np.isfinite(values[order])]
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Sample:
 
     @cached_property
     def rows(self) -> BatchRows:
-        return BatchRows(self.plan.readable, self.cells, self.size)
+        return BatchRows(self.plan.readable, self.cells, self.size, SHUFFLED)
 
     @property
     def size(self) -> int:
@@ -51,6 +60,17 @@ class Sample:
     def sizes(self) -> Floats:
         """Each class's weight in the sample."""
         return np.bincount(*self.labels)  # type: ignore[return-value]
+
+    @property
+    def shares_in_data(self) -> Floats:
+        sizes = np.bincount(self.labels.codes, self._restored_weights, self.labels.classes)
+        return sizes / sizes.sum()  # type: ignore[no-any-return]
+
+    def tally(self, terms: AnyTerms) -> Tally:
+        tally: Tally = terms.tally()
+        tally.grow(self.labels.classes)
+        tally.add(terms.count(self.rows, self.labels))
+        return tally
 
     def take(self, rows: Integers) -> "Sample":
         picked = buffers.from_numpy(rows)
@@ -72,8 +92,7 @@ class Sample:
     def sorted_values(self, name: str, *, as_in_data: bool = True) -> Sorted:
         """With `as_in_data`, weights undo the extra share of the rare classes."""
         values = self.rows.number(name)
-        order = np.argsort(values)
-        order = order[np.isfinite(values[order])]
+        order = self.rows.remembered(("order", name), lambda: _finite_in_order(values))
         weights = self._restored_weights if as_in_data else self.labels.weights
         return Sorted(values[order], weights[order], self.labels.codes[order])
 

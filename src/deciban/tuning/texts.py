@@ -13,12 +13,15 @@ from deciban.model import textbook
 from deciban.model.drafting import Draft
 from deciban.tuning.columns import by_folds
 from deciban.tuning.held_out import HeldOut
-from deciban.tuning.knobs import K
 from deciban.tuning.sample import Sample
 from deciban.tuning.weights import Term, centred
 
 _SHORT_TEXT = 600  # Characters. Longer texts gain too little from their character n-grams.
+_CHARACTERS = (1, 5)
+_ALPHAS = (0.02, 0.2, 2.0)
 _LEAST_ALPHA = 1e-6
+_DAMPING = 0.55
+_PULL = 1.0
 
 
 def views(draft: Draft, sample: Sample, name: str) -> list[TextView]:
@@ -28,14 +31,22 @@ def views(draft: Draft, sample: Sample, name: str) -> list[TextView]:
     if text.word_ngrams is None:
         text = replace(text, word_ngrams=1 + is_prose)
     if text.character_ngrams is None and is_prose and _mean_length(sample, name) < _SHORT_TEXT:
-        text = replace(text, character_ngrams=tuple(K.chars))
+        text = replace(text, character_ngrams=_CHARACTERS)
     text = replace(text, presence=text.presence is not False)
     found = textbook.text_views(draft, name, text)
     if text.family == "bernoulli":
         return found
     likelihoods = [text.family] if text.family else ["multinomial", "complement"]
     likelihoods = likelihoods[: 1 if sample.labels.classes <= 2 else 2]  # With two, they are equal.
-    return [replace(view, likelihoods=likelihoods, damping=K.damping) for view in found]
+    return [
+        replace(
+            view,
+            likelihoods=likelihoods,
+            damping=_DAMPING,
+            usual_length=1 + float(np.diff(view.tokens(sample.rows).starts).mean()),
+        )
+        for view in found
+    ]
 
 
 def _mean_length(sample: Sample, name: str) -> float:
@@ -51,16 +62,24 @@ def view_terms(
     """A term for each likelihood and smoothing. Their weights shape how much a count matters."""
     if not view.damping:
         view = replace(view, weights=[1.0])
-        return view, [Term(centred(by_folds(view, tally, held)), K.text_pull, 0.3)]
+        return view, [Term(centred(by_folds(view, tally, held)), _PULL, 0.3)]
     documents = view.tokens(held.rows)
     pairs = Pairs(
         *_core.held_out_tokens(
-            *documents[1:], held.labels, held.own, held.units, *tally.gather(documents.words)
+            *documents[1:],
+            held.labels,
+            held.own * view.votes(documents),
+            held.units,
+            *tally.gather(documents.words),
         )
     )
     each = Documents(b"", documents.starts, np.arange(len(documents.ids), dtype=np.int32))
-    tokens = (tally.tables["tokens"] - held.own_sums(np.diff(documents.starts) * 1.0)).clip(0).T
-    alphas = [own * held.row_weight for own in K.alphas] if alpha is None else [alpha]
+    tokens = (
+        (tally.tables["tokens"] - held.own_sums(np.diff(documents.starts) * view.votes(documents)))
+        .clip(0)
+        .T
+    )
+    alphas = [own * held.row_weight for own in _ALPHAS] if alpha is None else [alpha]
     settings = [(family, own) for family in dict.fromkeys(view.likelihoods) for own in alphas]
     found = []
     for family, own in settings:
@@ -69,7 +88,7 @@ def view_terms(
         sums, known = sum_tokens(each, pairs, values, held.classes)
         sums += known * unseen_values(family, own, tokens, tally.distinct, held.sizes, np.log)
         evidence = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -view.damping
-        found.append(Term(evidence.T.astype(np.float32, order="C"), K.text_pull, 1 / len(settings)))
+        found.append(Term(evidence.T.astype(np.float32, order="C"), _PULL, 1 / len(settings)))
     likelihoods, alphas = map(list, zip(*settings, strict=True))
     return replace(view, likelihoods=likelihoods, alphas=alphas, weights=[1.0] * len(found)), found
 

@@ -12,13 +12,13 @@ from deciban.model.reading import Reading
 from deciban.model.textbook import TEXT_TYPES
 from deciban.model.vocabulary import with_limited_vocabulary
 from deciban.tuning import texts
-from deciban.tuning.choosing import Choice, choose, rows_to_hold_out
+from deciban.tuning.choosing import Choice, choose
 from deciban.tuning.copies import CountingRepeats, Repeats, Twins
 from deciban.tuning.held_out import hold_out
 from deciban.tuning.sample import Sample
 from deciban.tuning.sampling import draw
 from deciban.tuning.weighing import evidence_of, weighable, weighted
-from deciban.tuning.weights import fit
+from deciban.tuning.weights import fit, offsets_for
 
 
 def tuned_counts(engine: Engine, draft: Draft) -> Counts:
@@ -55,13 +55,13 @@ def tuned_counts(engine: Engine, draft: Draft) -> Counts:
 
 
 def _weigh(draft: Draft, counts: Counts, sample: Sample, twins: Twins, repeats: Repeats) -> Choice:
-    held = hold_out(
-        sample, twins, repeats, counts.sizes, sample.class_rows, rows_to_hold_out(sample)
-    )
+    held = hold_out(sample, twins, repeats, counts.sizes, sample.class_rows)
     both = zip(counts.plan.terms, counts.tallies, strict=True)
     parts = [weighable(draft, terms, tally, held) for terms, tally in both]
-    fitted = fit(evidence_of(parts, held), held)
-    return Choice(weighted(draft, parts, fitted.weights.tolist()), fitted.offsets, [])
+    evidence = evidence_of(parts, held)
+    fitted = fit(evidence, held)
+    offsets = offsets_for(held.shares, evidence, fitted, held)
+    return Choice(weighted(draft, parts, fitted.weights.tolist()), offsets, [])
 
 
 def _drop_idle_views(counts: Counts) -> None:

@@ -1,7 +1,7 @@
 """From terms and their counts to held-out evidence, and from fitted weights back to terms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
@@ -30,8 +30,8 @@ class Weighable(NamedTuple):
     def is_by_column(self) -> bool:
         return isinstance(self.terms, Categorical | Binned | Gaussian)
 
-    def only(self, kept: Sequence[int]) -> "Weighable":
-        """Some of the columns."""
+    def only(self, names: Collection[str]) -> "Weighable":
+        kept = [at for at, name in enumerate(self.terms.columns) if name in names]
         lists = {
             one.name: [getattr(self.terms, one.name)[at] for at in kept]
             for one in fields(self.terms)

@@ -1,7 +1,7 @@
 """Weights and offsets that give held-out evidence the least log loss, which also calibrates."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,13 @@ import numpy as np
 from deciban import _core
 from deciban.buffers import Floats
 from deciban.tuning.held_out import HeldOut, Singles
-from deciban.tuning.knobs import K
 
+# The level that expected weights share is drawn to this, so that a few rows give a usable model.
+_LEVEL, _LEVEL_PULL = 0.7, 4.0
 _OFFSET_PULL = 1.0
+_USUAL_CURVATURE = 0.1
+_OPTIMISER = {"maxiter": 100, "ftol": 3e-4, "gtol": 0.02, "maxcor": 20}
+_STRATIFIED = 2.0
 
 
 class Term(NamedTuple):
@@ -23,6 +27,9 @@ class Term(NamedTuple):
     expected: float
     """That value, as a multiple of a level that all terms share."""
     gain: float = 0.0
+    """How much the term alone lowers the loss."""
+    toll: float = 0.0
+    """The loss that each unit of weight is charged, since luck may have had a part in the gain."""
     fixed: float | None = None
 
 
@@ -35,59 +42,68 @@ class Fit(NamedTuple):
 
 def centred(evidence: Singles) -> Singles:
     """In place. Only the differences between classes matter."""
-    evidence -= evidence.mean(0)
+    evidence -= np.add.reduce(evidence) / len(evidence)
     return evidence
 
 
 def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
     """`start` may have fewer terms; the others start at 0."""
-    from scipy.optimize import minimize
+    from scipy.optimize import Bounds, minimize
 
     count, classes = len(terms), held.classes
     residuals = np.zeros((classes, held.rows.size), np.float32)
     evidence = _core.Evidence([t.evidence for t in terms], held.labels, held.importance, residuals)
     is_free = np.array([term.fixed is None for term in terms])
-    fixed = np.array([term.fixed or 0.0 for term in terms])
-    pulls = np.array([term.pull for term in terms]) * is_free
-    expected = np.array([term.expected for term in terms])
-    toward = pulls * expected
-    base = np.concatenate([np.zeros(count), held.log_prior])
+    fixed, pulls, expected, tolls = np.array(
+        [(term.fixed or 0.0, term.pull, term.expected, term.toll) for term in terms]
+    ).T
+    pulls = pulls * is_free
+    toward, base = pulls * expected, np.append(np.zeros(count), held.log_prior)
+    firmness = (toward * expected).sum() + _LEVEL_PULL
 
     # In these units the loss curves about equally in every direction, so few steps are needed.
-    curvatures = [np.einsum("ci,ci->", t.evidence, t.evidence) * K.curve / classes for t in terms]
-    class_rows = np.exp(held.log_prior) * held.importance.sum()
-    scale = np.concatenate([np.add(curvatures, 2 * pulls), class_rows * K.curve + 2 * _OFFSET_PULL])
-    scale = scale.clip(1e-3) ** -0.5
+    spreads = [np.einsum("ci,ci->", term.evidence, term.evidence) / classes for term in terms]
+    curvature = np.append(spreads, np.exp(held.log_prior) * held.rows.size) * _USUAL_CURVATURE
+    scale = (curvature + 2 * np.append(pulls, [_OFFSET_PULL] * classes)).clip(1e-3) ** -0.5
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         point, gradient = scaled * scale, np.zeros(count + classes)
         loss = evidence.loss(point + base, 0, held.rows.size, gradient)
         weights, offsets = point[:count], point[count:]
-        level = ((toward * weights).sum() + K.level_pull * K.level) / (
-            (toward * expected).sum() + K.level_pull
-        )
+        level = ((toward * weights).sum() + _LEVEL_PULL * _LEVEL) / firmness
         excess = weights - level * expected
-        loss += (pulls * excess * excess).sum() + K.level_pull * (level - K.level) ** 2
-        gradient[:count] += 2 * pulls * excess
+        loss += (pulls * excess * excess + tolls * weights).sum()
+        loss += _LEVEL_PULL * (level - _LEVEL) ** 2 + _OFFSET_PULL * (offsets * offsets).sum()
+        gradient[:count] += 2 * pulls * excess + tolls
         gradient[count:] += 2 * _OFFSET_PULL * offsets
-        return loss + _OFFSET_PULL * (offsets * offsets).sum(), gradient * scale
+        return loss, gradient * scale
 
-    point = np.zeros(count + classes)
+    first = np.zeros(count + classes)
     if start is None:
-        point[:count] = expected * min(K.level, 3 / max(expected.sum(), 1))
+        first[:count] = expected * min(_LEVEL, 3 / max(expected.sum(), 1))
     else:
-        point[: len(start.weights)], point[count:] = start.weights, start.offsets
-    point[:count] = np.where(is_free, point[:count], fixed)
-    lower = np.concatenate([fixed, np.full(classes, -np.inf)])
-    upper = np.concatenate([np.where(is_free, np.inf, fixed), np.full(classes, np.inf)])
+        first[: len(start.weights)], first[count:] = start.weights, start.offsets
+    lower = np.append(fixed, [-np.inf] * classes)
+    upper = np.append(np.where(is_free, np.inf, fixed), [np.inf] * classes)
     found = minimize(
         objective,
-        point / scale,
+        first.clip(lower, upper) / scale,
         jac=True,
         method="L-BFGS-B",
-        bounds=list(zip(lower / scale, upper / scale, strict=True)),
-        options={"maxiter": K.steps, "ftol": K.ftol, "gtol": K.gtol, "maxcor": 20},
+        bounds=Bounds(lower / scale, upper / scale),
+        options=_OPTIMISER,
     )
-    K.evals += found.nfev
     point = found.x * scale
     return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals)
+
+
+def offsets_for(shares: Floats, terms: Sequence[Term], fitted: Fit, held: HeldOut) -> Floats:
+    """The offsets for data with these shares of the classes, where the held-out rows' differ."""
+    ratios = shares / np.exp(held.log_prior)
+    if ratios.max() < _STRATIFIED * ratios[held.labels].min():
+        return fitted.offsets
+    total = np.tile(fitted.offsets[:, None], held.rows.size).astype(np.float32)
+    for term, weight in zip(terms, fitted.weights.tolist(), strict=True):
+        total += weight * term.evidence
+    restored = replace(held, importance=held.importance * ratios[held.labels])
+    return fitted.offsets + fit([Term(total, 0.0, 0.0, fixed=1.0)], restored).offsets
