@@ -1,5 +1,6 @@
 """The output of `predict` on a terminal."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -7,46 +8,63 @@ from rich.text import Text
 
 from deciban.cli.messages import safe
 from deciban.cli.printing import LISTED, Cell, Screen, Table, chance, short, signed
+from deciban.columns.column import spelling
 from deciban.outputs.cells import as_text, plain_values
+
+Row = dict[str, Any]
 
 
 def print_predictions(batches: pa.RecordBatchReader) -> None:
     names: list[str] = batches.schema.names
-    rows: list[dict[str, Any]] = []
+    rows: list[Row] = []
     for batch in batches:
         columns = map(plain_values, batch.slice(0, LISTED + 1).columns)
         rows += [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         if len(rows) > LISTED:
             break
-    kept, own = names[: names.index("prediction")], names[names.index("prediction") :]
-    chances = [name for name in own if name.startswith(("p_", "probability_"))]
-    ranks = [name.removeprefix("reason_") for name in own if name.startswith("reason_")]
-    shown = kept + [name for name in own if not name.startswith(("reason_", "decibans_"))]
-
-    def cell(name: str, value: Any) -> Cell:
-        if name in chances:
-            return chance(value)
-        if name == "prediction":
-            return Text("unsure", "italic") if value is None else Text(safe(short(value)), "bold")
-        return short(as_text(value) or "")
-
-    def reasons(row: dict[str, Any]) -> list[Cell]:
-        said = [(row[f"decibans_{rank}"], row[f"reason_{rank}"]) for rank in ranks]
-        lines = [f"{signed(decibans)} {safe(short(why))}" for decibans, why in said if why]
-        return [Text("\n".join(lines))] if ranks else []
-
-    header = ["row", *shown] + ["reasons (decibans)"] * bool(ranks)
-    layout = ">" + "".join(">" if name in chances else "<" for name in shown) + "<" * bool(ranks)
-    cells = [
-        [str(number), *(cell(name, row[name]) for name in shown), *reasons(row)]
-        for number, row in enumerate(rows[:LISTED], 1)
-    ]
-    screen, table = Screen(), Table(layout, list(map(short, header)), cells)
+    screen, table = Screen(), _table(names, rows[:LISTED])
     if screen.fits(table):
         screen.table(table)
     else:
-        for line in cells:
+        for line in table.rows:
             screen.heading(f"row {line[0]}")
             screen.table(Table("<<", (), list(zip(table.header, line, strict=True))[1:]))
     if len(rows) > LISTED:
         screen.say(f"These are the first {LISTED} rows. For all, add -o FILE or a pipe.", "dim")
+
+
+def _table(names: list[str], rows: list[Row]) -> Table:
+    """Ranked classes and reasons stand one under another, which saves width."""
+    kept, own = names[: names.index("prediction")], names[names.index("prediction") :]
+    columns: list[tuple[str, str, Sequence[Cell]]] = [
+        (">", "row", [str(number) for number in range(1, len(rows) + 1)]),
+        *(("<", short(name), [_plain(row[name]) for row in rows]) for name in kept),
+        ("<", "prediction", [_predicted(row["prediction"]) for row in rows]),
+    ]
+    if "given" in own:
+        columns.append(("<", "given", [_plain(row["given"]) for row in rows]))
+    for name in own:
+        if name.startswith("p_"):
+            columns.append((">", short(name), [chance(row[name]) for row in rows]))
+    for title, word, number, shown in (
+        ("likeliest", "class_", "probability_", lambda share: chance(share).rjust(7)),
+        ("reasons (decibans)", "reason_", "decibans_", signed),
+    ):
+        pairs = [(number + name.removeprefix(word), name) for name in own if name.startswith(word)]
+        if pairs:
+            columns.append(("<", title, [_ranked(row, pairs, shown) for row in rows]))
+    marks, header, cells = zip(*columns, strict=True)
+    return Table("".join(marks), header, list(zip(*cells, strict=True)))
+
+
+def _plain(value: Any) -> str:
+    return short(spelling(value) if isinstance(value, float) else as_text(value) or "")
+
+
+def _predicted(label: Any) -> Text:
+    return Text("unsure", "italic") if label is None else Text(safe(_plain(label)), "bold")
+
+
+def _ranked(row: Row, pairs: list[tuple[str, str]], shown: Callable[[float], str]) -> Text:
+    filled = [(row[number], row[name]) for number, name in pairs if row[name] is not None]
+    return Text("\n".join(f"{shown(number)} {safe(_plain(name))}" for number, name in filled))

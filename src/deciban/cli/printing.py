@@ -109,14 +109,20 @@ def chance(probability: float) -> str:
     return ">0.9999" if text == "1.0000" and probability < 1 else text
 
 
-def bars(amounts: Iterable[float], width: int, *, both_ways: bool = True) -> list[Text]:
-    """Bars on one scale, in half cells, to the right of an axis or, if negative, to its left."""
+def bars(
+    amounts: Iterable[float], width: int, *, least: float = 1e-9, both_ways: bool = True
+) -> list[Text]:
+    """Bars on one scale, in half cells, to the right of an axis or, if negative, to its left.
+
+    A bar of full length stands for the largest amount, or for `least` if that is more.
+    """
     every = list(amounts)
     side = (width - 1) // 2 if both_ways else width
-    longest = max((abs(each) for each in every if math.isfinite(each)), default=0) or 1
+    longest = max([least, *(abs(each) for each in every if math.isfinite(each))])
     drawn = []
     for each in every:
-        whole, half = divmod(round(2 * side * min(1, abs(each) / longest)), 2)
+        halves = round(2 * side * min(1, abs(each) / longest))
+        whole, half = divmod(halves, 2)
         left = ("▐" * half + "█" * whole) * (each < 0)
         right = ("█" * whole + "▌" * half) * (each > 0)
         axis = [(left.rjust(side), AGAINST), ("│", "dim")] if both_ways else []

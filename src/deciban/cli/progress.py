@@ -10,22 +10,23 @@ _FRAME_SECONDS = 0.1
 
 
 @contextmanager
-def progress(task: str, *sources: object) -> Iterator[None]:
-    """Show how far the sources have been read while the block runs, unless it ends soon."""
+def progress(task: str) -> Iterator[list[object]]:
+    """Show a bar unless the block ends soon. It follows the sources put into the yielded list."""
+    sources: list[object] = []
     if sys.stderr is None or not sys.stderr.isatty():
-        yield
+        yield sources
         return
     ended = threading.Event()
     painter = threading.Thread(target=_paint, args=(task, sources, ended), daemon=True)
     painter.start()
     try:
-        yield
+        yield sources
     finally:
         ended.set()
         painter.join()
 
 
-def _paint(task: str, sources: tuple[object, ...], ended: threading.Event) -> None:
+def _paint(task: str, sources: list[object], ended: threading.Event) -> None:
     if ended.wait(_QUIET_SECONDS):
         return
     from rich import progress as bars

@@ -14,7 +14,7 @@ from deciban.model.highlighting import highlighted
 from deciban.model.plan import Plan
 from deciban.model.steps import Steps, from_logarithm
 
-_BAR = 31
+_SHORT_BAR, _LONG_BAR = 21, 31
 _NAMED_CLASSES = 3
 _LONGEST_TEXT = 2000
 _FAINT, _STRONG = 0.1, 0.5  # As shares of the row's strongest word.
@@ -34,7 +34,9 @@ def print_reasons(screen: Screen, found: Contrast, classes: Sequence[Any], top: 
     lines += [(short(reason.phrase, 100), reason.decibans) for reason in telling[:top]]
     if rest := telling[top:]:
         lines.append((counted(len(rest), "weaker reason"), sum(each.decibans for each in rest)))
-    drawn = bars((decibans for _, decibans in lines), min(_BAR, screen.width // 2 - 5))
+    room = screen.width - max(len(name) for name, _ in lines) - len("  decibans  ")
+    width = min(max(room, _SHORT_BAR), _LONG_BAR)
+    drawn = bars((decibans for _, decibans in lines), width, least=1)
     rows: list[list[Any]] = [
         [name, signed(decibans), bar] for (name, decibans), bar in zip(lines, drawn, strict=True)
     ]
@@ -103,8 +105,7 @@ def print_steps(screen: Screen, steps: Steps, classes: Sequence[Any]) -> None:
         screen.table(Table("<<>", (), rows))
     screen.line()
     if not math.isfinite(steps.total):
-        screen.say("Without smoothing these products cannot be shared out, so the model's rule")
-        screen.say("for classes that are ruled out gives the probabilities above.")
+        screen.say("Without smoothing, these products have no sum to divide by; try --alpha 1.")
         return
     parts = [from_logarithm(steps.products[c]) for c in steps.shown]
     if hidden := len(classes) - len(parts):

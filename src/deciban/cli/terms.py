@@ -5,9 +5,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from deciban.buffers import Floats
 from deciban.cli.messages import amount
 from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, short, signed
 from deciban.columns.column import Column
+from deciban.families.base import DECIBANS
 from deciban.families.describing import shown_number
 from deciban.model.steps import fraction
 
@@ -15,12 +17,14 @@ _Item = TypeVar("_Item")
 Term = dict[str, Any]
 
 _BRIEF_VALUES = 16
+_BRIEF_BINS = 12
 _BRIEF_CELLS = 8
-_BRIEF_POINTS = 7
+_BRIEF_POINTS = 9
 _BRIEF_WORDS = 10
 _FAVOURED = 3
 _MOST_SIDE_BY_SIDE = 20
 _BAR = 21
+_FULL_BAR = 5  # Decibans at least, so that a weak term looks weak.
 _STATISTICS = ("mean", "deviation", "rate", "total")
 _DAY = 86_400
 
@@ -33,20 +37,13 @@ class _Columns(NamedTuple):
     cells: Sequence[Sequence[Cell]] = ()
 
 
-def family_of(term: Term) -> str:
-    return f"{term['family']}, {term['view']}" if "view" in term else str(term["family"])
-
-
-def smoothing_of(term: Term) -> str:
-    return ", ".join(f"{name} {value:.3g}" for name, value in term["smoothing"].items())
-
-
 class TermPrinter:
     """Long tables are cut to their telling rows, unless `whole` is set."""
 
     def __init__(self, screen: Screen, summary: dict[str, Any], *, whole: bool) -> None:
         self._screen, self._whole, self._plain = screen, whole, summary["plain"]
         self._classes = [short(label, 30) for label in summary["classes"]]
+        self._shares = np.array(summary["class_counts"]) / sum(summary["class_counts"])
         self._types = {column["name"]: column["type"] for column in summary["columns"]}
 
     def print(self, term: Term) -> None:
@@ -56,21 +53,26 @@ class TermPrinter:
             return
         rows = term.get("table") or term.get("curve") or []
         shown, every = self._picked(term, rows), term.get("values", len(rows))
-        is_cut = "table" in term and len(shown) < every
-        remark = f"{term['family']}, {len(shown)} of {every:,} values" if is_cut else term["family"]
+        remark = term["family"]
+        if term["family"] == "joint":
+            remark += ", the most telling cells"
+        elif "edges" in term and len(shown) < every:
+            remark += f", {every} bins averaged into {len(shown)}"
+        elif "table" in term and len(shown) < every:
+            remark += f", the {len(shown)} commonest of {every:,} values"
         self._screen.heading(short(term["term"]), remark)
         self._statistics(term)
         if shown:
             self._screen.table(*self._forms(term, shown))
 
     def _picked(self, term: Term, rows: list[Term]) -> list[Term]:
-        if self._whole:
+        if self._whole or len(rows) <= _BRIEF_CELLS:
             return rows
         if "curve" in term:
-            return _spread(rows, _BRIEF_POINTS)
+            return _spread(rows[2:-2] if term["family"] == "gaussian" else rows, _BRIEF_POINTS)
         if "edges" in term:
             bins = len(term["edges"]) + 1
-            return _spread(rows[:bins], _BRIEF_VALUES) + rows[bins:]
+            return rows if bins <= _BRIEF_VALUES else _coarser(rows[:bins]) + rows[bins:]
         merit = np.array([sum(row["counts"]) for row in rows])
         if term["family"] == "joint":
             merit = np.sqrt(merit) * [np.ptp(row["decibans"]) for row in rows]
@@ -80,6 +82,7 @@ class TermPrinter:
     def _forms(self, term: Term, rows: list[Term]) -> list[Table]:
         """The table in several forms, from the fullest to the narrowest."""
         classes, everyone = self._classes, range(len(self._classes))
+        rows = [row | {"lift": self._lift(np.array(row["decibans"]))} for row in rows]
         values = _Columns("<", ["value"], [[short(row["value"]) for row in rows]])
         totals = _Columns()
         if "counts" in rows[0]:
@@ -96,9 +99,9 @@ class TermPrinter:
         if len(classes) == 2:
             amounts = [_difference(*row["decibans"]) for row in rows]
             said = _Columns(">", [f"for {classes[1]}"], [list(map(signed, amounts))])
-            drawn = _Columns("|", ["decibans"], [bars(amounts, _BAR)])
+            drawn = _Columns("|", ["decibans"], [bars(amounts, _BAR, least=_FULL_BAR)])
         else:
-            said = per_class("for {}", lambda row, c: signed(row["decibans"][c]))
+            said = per_class("for {}", lambda row, c: signed(row["lift"][c]))
         forms = []
         if self._plain and "probabilities" in rows[0]:
             if term["family"] != "kernel":
@@ -113,8 +116,13 @@ class TermPrinter:
         forms += [[totals, said, drawn], [totals, favoured]]
         return [_joined(values, *form) for form in forms]
 
+    def _lift(self, decibans: Floats) -> Floats:
+        """How much likelier a value makes each class: P(class | value) / P(class), in decibans."""
+        usual = np.logaddexp.reduce(decibans / DECIBANS + np.log(self._shares)) * DECIBANS
+        return decibans - usual if np.isfinite(usual) else np.zeros_like(decibans)
+
     def _favoured(self, row: Term) -> str:
-        decibans = np.array(row["decibans"])
+        decibans = row["lift"]
         best = [c for c in np.argsort(-decibans, kind="stable")[:_FAVOURED] if decibans[c] >= 0.05]
         return ", ".join(f"{self._classes[c]} {signed(decibans[c])}" for c in best)
 
@@ -158,6 +166,26 @@ def _spread(items: list[_Item], most: int) -> list[_Item]:
     """At most so many items, evenly spaced from the first to the last."""
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
     return [items[int(at)] for at in places]
+
+
+def _coarser(bins: list[Term]) -> list[Term]:
+    """Runs of neighbouring bins as one, with the mean evidence of their rows."""
+    bottoms = [row["value"].split(" to ")[0] for row in bins]
+    tops = [row["value"].split(" to ")[-1] for row in bins]
+    found = []
+    for run in np.array_split(np.arange(len(bins)), _BRIEF_BINS):
+        first, last = run[0], run[-1]
+        value = f"{bottoms[first]} to {tops[last]}" if first < last else bins[first]["value"]
+        counts = np.array([bins[at]["counts"] for at in run])
+        shares = counts.sum(1) + 1e-9
+        found.append(
+            {
+                "value": f"over {tops[first - 1]}" if last == len(bins) - 1 else value,
+                "counts": counts.sum(0).tolist(),
+                "decibans": np.average([bins[at]["decibans"] for at in run], 0, shares).tolist(),
+            }
+        )
+    return found
 
 
 def _difference(first: float, second: float) -> float:

@@ -259,11 +259,12 @@ def _absent_words(
     seen = cells.log_likelihood(lacking, sizes[classes], alpha, 2)
     never = absent - np.bincount(classes, minlength=len(sizes))
     unseen = never * cells.log_likelihood(sizes, sizes, alpha, 2)
+    logarithms: Any = unseen + np.bincount(classes, seen, len(sizes))
     return _Step(
         name,
         "(absent words)",
         lambda c: f"product of 1 - p over {absent:,} tokens",
-        unseen + np.bincount(classes, seen, len(sizes)),
+        logarithms,
     )
 
 

@@ -53,9 +53,12 @@ def command(
     if folds is not None:
         options["folds"] = folds
     model = None if path is None else load(path)
-    source = inputs.labelled_rows(data, classes, files, training.target, model or options["like"])
-    held_out = sources.scan(test, **asdict(files)) if test else None
-    with progress("Evaluating", held_out, source):
+    with progress("Evaluating") as watched:
+        source = inputs.labelled_rows(
+            data, classes, files, training.target, model or options["like"]
+        )
+        held_out = sources.scan(test, **asdict(files)) if test else None
+        watched += [held_out, source]
         found = evaluate(
             source, test=held_out, model=model, positive=positive, report=report, **options
         )

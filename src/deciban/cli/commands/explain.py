@@ -57,8 +57,9 @@ def command(
     if steps and not model._counts.plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")
     scorer = model._scorer(values.prior(prior))
-    source = inputs.rows_to_score(model, data, settings, None if text is None else [text], files)
-    with progress("Reading", source):
+    texts = None if text is None else [text]
+    with progress("Reading") as watched:
+        watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         cells = _find_row(scorer, source, row)
     found = contrast(scorer, cells, positive)
     classes, worked = scorer.counts.classes, None

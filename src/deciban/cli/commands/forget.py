@@ -24,9 +24,9 @@ def command(
     Rows that would take a count below zero are refused. That cannot catch every row that was
     never learned.
     """
-    with updating(path) as model:
-        source, before = labelled_rows(data, classes, files, model=model), model._counts.rows
-        with progress("Forgetting", source):
-            model.forget(source, threads=threads)
+    with progress("Forgetting") as watched, updating(path) as model:
+        watched.append(source := labelled_rows(data, classes, files, model=model))
+        before = model._counts.rows
+        model.forget(source, threads=threads)
     left = model._counts.rows
     print(f"Forgot {counted(before - left, 'row')}; {safe(path)} now has {left:,}.")

@@ -28,10 +28,9 @@ def command(
 
     It tells how the model scored them beforehand. When that falls off, train anew.
     """
-    with updating(path) as model:
-        source = labelled_rows(data, classes, files, model=model)
-        with progress("Learning", source):
-            learned = model.learn(source, threads=threads)
+    with progress("Learning") as watched, updating(path) as model:
+        watched.append(source := labelled_rows(data, classes, files, model=model))
+        learned = model.learn(source, threads=threads)
     if as_json:
         print_json(asdict(learned))
         return

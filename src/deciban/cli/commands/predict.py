@@ -61,8 +61,8 @@ def command(
     if is_for_reading and top is None and len(model.classes) > _CLASSES_ON_SCREEN:
         top = _TOP_ON_SCREEN
     options = decisions.keywords(model)
-    source = inputs.rows_to_score(model, data, settings, texts, files)
-    with progress("Predicting", source):
+    with progress("Predicting") as watched:
+        watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         batches = model.predict_batches(
             source,
             keep=keep or (),

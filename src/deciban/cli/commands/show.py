@@ -1,12 +1,12 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 from deciban.cli import flags
 from deciban.cli.flags import Repeated, option
 from deciban.cli.messages import print_json
 from deciban.cli.outline import print_outline
-from deciban.cli.printing import LISTED, Screen, Table, bars, short
+from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, short
 from deciban.cli.progress import progress
-from deciban.cli.terms import Term, TermPrinter, family_of, smoothing_of
+from deciban.cli.terms import Term, TermPrinter
 from deciban.cli.values import at_least
 from deciban.errors import note
 from deciban.model.model import load
@@ -18,6 +18,7 @@ deciban show churn.model --column age
 """
 
 _BAR = 10
+_JOINT_TABLES = 3
 
 
 def command(
@@ -49,52 +50,78 @@ def command(
     screen, terms = Screen(), summary["terms"]
     if not columns:
         print_outline(screen, summary)
-    alone = [term for term in terms if len(term["columns"]) == 1]
+    alone = _by_column([term for term in terms if len(term["columns"]) == 1])
     together = [term for term in terms if len(term["columns"]) > 1]
-    _print_ranking(screen, "Columns by evidence", alone, max(top, LISTED))
-    _print_ranking(screen, "Columns together", together, top)
+    groups = [[term] for term in alone] if columns else _alike(alone)
+    _print_ranking(screen, "Columns by evidence", groups, max(top, LISTED))
+    _print_ranking(screen, "Columns together", _alike(together), top)
 
     tables = _worth_a_table(alone)
     shown = tables if columns else tables[:top]
     for term in shown:
         TermPrinter(screen, summary, whole=bool(columns)).print(term)
-    for term in together[: top if columns else min(top, 3)]:
+    for term in together[: top if columns else min(top, _JOINT_TABLES)]:
         TermPrinter(screen, summary, whole=False).print(term)
     if len(shown) < len(tables):
         screen.line()
         screen.more(len(tables) - len(shown), "tables; see --top K and --column COLUMN")
 
 
-def _print_ranking(screen: Screen, title: str, terms: list[Term], most: int) -> None:
-    if not (shown := terms[:most]):
+def _by_column(terms: list[Term]) -> list[Term]:
+    """The strongest column's terms first, and of a text's its words."""
+    evidence: dict[str, float] = {}
+    for term in terms:
+        evidence[term["term"]] = evidence.get(term["term"], 0.0) + term["evidence"]
+    return sorted(terms, key=lambda t: (-evidence[t["term"]], t["term"], t.get("view") != "words"))
+
+
+def _alike(terms: list[Term]) -> list[list[Term]]:
+    """A tuned view of a text is many terms over the same counts."""
+    found: dict[tuple[str, str], list[Term]] = {}
+    for term in terms:
+        found.setdefault((term["term"], term.get("view") or term["family"]), []).append(term)
+    return list(found.values())
+
+
+def _print_ranking(screen: Screen, title: str, groups: list[list[Term]], most: int) -> None:
+    if not (shown := groups[:most]):
         return
-    drawn = bars((term["evidence"] for term in shown), _BAR, both_ways=False)
-    rows: list[list[Any]] = [
-        [
-            short(term["term"]),
-            family_of(term),
-            smoothing_of(term),
-            f"{term['weight']:.3g}" if term["weight"] >= 0.001 else "0",
-            f"{term['evidence']:.2f}",
-            bar,
-        ]
-        for term, bar in zip(shown, drawn, strict=True)
+    evidence = [sum(term["evidence"] for term in group) for group in shown]
+    drawn = bars(evidence, _BAR, both_ways=False)
+    rows: list[list[Cell]] = [
+        [*_described(group), f"{decibans:.3f}", bar]
+        for group, decibans, bar in zip(shown, evidence, drawn, strict=True)
     ]
     header = ["term", "family", "smoothing", "weight", "decibans", ""]
     screen.heading(title)
     screen.table(
-        Table("|||>>|", header, rows),
-        Table("<<<>>", header[:-1], [row[:-1] for row in rows]),
+        Table("|||>>|", header, rows), Table("<<<>>", header[:-1], [row[:-1] for row in rows])
     )
-    screen.more(len(terms) - len(shown), "terms; see --top K")
+    screen.more(len(groups) - len(shown), "terms; see --top K")
+
+
+def _described(group: list[Term]) -> list[str]:
+    """The name, family, smoothing and summed weight of terms that are alike."""
+    first, weight = group[0], sum(term["weight"] for term in group)
+    family = first["family"] if len({term["family"] for term in group}) == 1 else "text"
+    smoothing = []
+    for name in first["smoothing"]:
+        used = [term["smoothing"][name] for term in group]
+        ends = dict.fromkeys(f"{end:.3g}" for end in (min(used), max(used)))
+        smoothing.append(f"{name} {'-'.join(ends)}")
+    return [
+        short(first["term"], 100),
+        f"{family}, {first['view']}" if "view" in first else family,
+        ", ".join(smoothing),
+        f"{weight:.3f}".rstrip("0").rstrip("."),
+    ]
 
 
 def _worth_a_table(terms: list[Term]) -> list[Term]:
-    """A text's terms share their counts, and pieces of words tell a reader less than words do."""
+    """Pieces of words tell a reader less than words do."""
     with_words = {term["term"] for term in terms if term.get("view") == "words"}
-    found: dict[tuple[str, str], Term] = {}
-    for term in terms:
-        view = term.get("view") or term["family"]
-        if not (view.startswith("character") and term["term"] in with_words):
-            found.setdefault((term["term"], view), term)
-    return list(found.values())
+    return [
+        term
+        for term, *_ in _alike(terms)
+        if not (term.get("view", "").startswith("character") and term["term"] in with_words)
+    ]

@@ -1,6 +1,6 @@
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.flags import FileFlags, TrainingFlags, option
@@ -37,18 +37,17 @@ def command(
     paths = [*(data or ()), *(path for _, path in inputs.class_paths(classes))]
     inputs.check_destination(output, paths)
     options = training.keywords()
-    rows: AbstractContextManager[Any]
-    if dask is None:
-        rows = nullcontext(
-            inputs.labelled_rows(data, classes, files, training.target, options["like"])
-        )
-    elif classes or not data:
-        raise DecibanError("--dask needs the rows as DATA, not as --class.")
-    else:
-        from deciban.engines.dask import cluster_source
+    with progress("Training") as watched, ExitStack() as stack:
+        source: object
+        if dask is None:
+            source = inputs.labelled_rows(data, classes, files, training.target, options["like"])
+        elif classes or not data:
+            raise DecibanError("--dask needs the rows as DATA, not as --class.")
+        else:
+            from deciban.engines.dask import cluster_source
 
-        rows = cluster_source(dask, data, **asdict(files))
-    with rows as source, progress("Training", source):
+            source = stack.enter_context(cluster_source(dask, data, **asdict(files)))
+        watched.append(source)
         model = train(source, **options)
     save_and_summarise(model, output)
 
