@@ -42,7 +42,9 @@ def with_column(table, name, cells):
     return table.set_column(table.column_names.index(name), name, pa.array(cells))
 
 
-def test_a_plain_model_equals_the_local_one(engine):
+def test_a_plain_model_equals_the_local_one(engine, monkeypatch):
+    for module in ("dask", "spark"):
+        monkeypatch.setattr(f"deciban.engines.{module}.FAN_IN", 3)  # A tree of two levels.
     parts = awkward_parts()
     model = deciban.train(engine.frame(parts), **PLAIN)
     assert_same_model(model, deciban.train(pa.concat_tables(parts), **PLAIN), FRESH)

@@ -22,7 +22,7 @@ from deciban.sources.frames import empty_batch
 from deciban.sources.several import Reader, Several
 
 CONNECT_SECONDS = 5
-_FAN_IN = 8
+FAN_IN = 8
 
 
 class Dask:
@@ -152,7 +152,7 @@ def _task(work: Any, *arguments: Any) -> Any:
 def _reduced(tasks: list[Any], combine: Any, *leading: Any) -> Any:
     """A tree of tasks that keeps the order of its leaves."""
     while len(tasks) > 1:
-        groups = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
+        groups = (tasks[at : at + FAN_IN] for at in range(0, len(tasks), FAN_IN))
         tasks = [_task(combine, *leading, own) if own[1:] else own[0] for own in groups]
     return tasks[0]
 

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -19,7 +19,8 @@ from deciban.sources.frames import empty_batch
 # A user's error travels as a value. Spark would retry a raised one, then bury it in a Java trace.
 _OUTCOME = "part long, result binary, error string"
 _OUTCOME_ARROW = pa.schema({"part": pa.int64(), "result": pa.binary(), "error": pa.string()})
-_BRANCHES = 64
+FAN_IN = 16
+_LIKELY_PARTITIONS = 1024
 _PROBE_ROWS = 1000
 _PROBE_CELLS = 1 << 20
 
@@ -36,19 +37,21 @@ class Spark:
     def head(self, kinds: Mapping[str, Kind]) -> Head:
         """A few rows first, whose size tells how many the driver may take."""
         wanted = min(_PROBE_ROWS, _PROBE_CELLS // len(self.frame.columns))
-        table = self.frame.limit(wanted).toArrow()
+        # One task then reads on until it has enough. A bare limit would start every partition.
+        in_order = self.frame.coalesce(1)
+        table = in_order.limit(wanted).toArrow()
         if table.num_rows == wanted < (more := partitions.rows_for_head(wanted, table.nbytes)):
-            table, wanted = self.frame.limit(more).toArrow(), more
+            table, wanted = in_order.limit(more).toArrow(), more
         batches = table.to_batches() or [empty_batch(table.schema)]
         return partitions.head_of(batches, kinds, table.num_rows < wanted)
 
     def run(self, job: Job[Result]) -> Result:
-        """Merges in two levels, since to ask how many partitions there are can run the query."""
-        shipped = pickle.dumps(job)
+        shipped, width = pickle.dumps(job), self._partitions
         count = partial(_run_partition, shipped, self.frame.columns, self.threads)
-        leaves = numbered(self.frame).mapInArrow(count, _OUTCOME)
-        branches = _merged(leaves.repartition(leaves["part"] % _BRANCHES), shipped)
-        roots = _merged(branches.repartition(1), shipped).collect()
+        outcomes = numbered(self.frame).mapInArrow(count, _OUTCOME)
+        while (width := -(-width // FAN_IN)) > 1:
+            outcomes = _merged(outcomes.repartition(width, "part"), shipped)
+        roots = _merged(outcomes.repartition(1), shipped).collect()
         if not roots:  # Spark starts no worker for an empty partition.
             return job.run([], 0, self.threads)
         if roots[0].error is not None:
@@ -58,6 +61,14 @@ class Spark:
 
     def replayable(self) -> AbstractContextManager["Spark"]:
         return nullcontext(self)
+
+    @cached_property
+    def _partitions(self) -> int:
+        """Shapes the tree and nothing else, so a guess will do for Spark Connect."""
+        try:
+            return int(self.frame.rdd.getNumPartitions())
+        except (AttributeError, NotImplementedError):
+            return _LIKELY_PARTITIONS
 
 
 def checked_frame(frame: Any) -> Any:
