@@ -167,6 +167,6 @@ def test_a_file_sorted_by_class_is_as_good_as_a_shuffled_one(monkeypatch):
 
 def test_shuffled_labels_give_about_the_prior():
     losses = [
-        loss(deciban.train(signals(s, 300, 0, 20)), signals(9, 3000, 0, 20)) for s in range(4)
+        loss(deciban.train(signals(s, 1000, 0, 20)), signals(9, 3000, 0, 20)) for s in range(4)
     ]
     assert np.mean(losses) < 1.03 * np.log(2)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 ColumnType = Literal["number", "date", "category", "text", "headers", "tokens"]
+TEXT_TYPES: tuple[ColumnType, ...] = ("text", "headers", "tokens")
 
 MISSING = "\x02"
 """The key of a missing cell."""
@@ -28,7 +29,8 @@ def spelling(value: Any) -> str:
     if is_missing(value):
         return MISSING
     if isinstance(value, float | np.floating | Decimal):
-        return str(int(value)) if abs(value) < 2**63 and value == int(value) else str(value)
+        is_whole = abs(float(value)) < 2**63 and value == int(value)
+        return str(int(value)) if is_whole else str(value)
     if isinstance(value, datetime.date):
         return value.isoformat().removesuffix("T00:00:00")
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

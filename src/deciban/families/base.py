@@ -32,6 +32,10 @@ class Labels(NamedTuple):
     weights: Floats
     classes: int
 
+    def sizes(self) -> Floats:
+        """Each class's weight."""
+        return np.bincount(self.codes, self.weights, self.classes)  # type: ignore[return-value]
+
 
 class Reasons(NamedTuple):
     """What one term says. Entry i has the value `values[codes[i]]` and belongs to `rows[i]`."""

@@ -121,7 +121,7 @@ class Categorical(cells.Smoothed[CategoryTally, Tables]):
         ):
             counts[:, gaps] = 0
         present = np.zeros((labels.classes, len(self.columns)))
-        np.add.at(present, (slice(None), found.owners), counts)
+        np.add.at(present.T, found.owners, counts.T)
         return Pairs.of(counts).part(packed(found.words)) | {"present": present}
 
     def prepare(self, tally: CategoryTally, sizes: Floats) -> Tables:
@@ -155,8 +155,8 @@ class Categorical(cells.Smoothed[CategoryTally, Tables]):
     ) -> Iterator[dict[str, Any]]:
         keys = [dict.fromkeys(declared) for declared in self.declared]
         for word in sorted(tally.contents()[0]):
-            at, _, key = word.partition(":")
-            keys[int(at)][key] = None
+            column, _, key = word.partition(":")
+            keys[int(column)][key] = None
         found = self._found(_core.Matrix([]), [list(one) for one in keys])
         counts, evidence, _ = self._look_up(self.prepare(tally, sizes), found)
         starts = found.sizes.cumsum() - found.sizes

@@ -46,7 +46,7 @@ def log_likelihood(counts: Array, totals: Array, pseudo: Any, values: Any) -> Ar
     if whole.all() and np.all(pseudo):
         return np.log((counts + pseudo) / whole)  # type: ignore[no-any-return]
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log(np.where(whole > 0, (counts + pseudo) / whole, 1 / np.maximum(values, 1)))
+        return np.log(np.where(whole > 0, (counts + pseudo) / whole, 1 / np.maximum(values, 1)))  # type: ignore[no-any-return]
 
 
 def backed_off(counts: Array, totals: Array, pseudo: Any, values: Any, backoff: float) -> Array:

@@ -74,7 +74,7 @@ def joint_evidence(
     guess *= strength / (guess * shares).sum(0)
     guess += counts / shares
     guess /= counts.sum(0) + strength
-    return np.log(guess, out=guess) - overlap * separate  # type: ignore[no-any-return]
+    return np.log(guess, out=guess) - overlap * separate
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Poisson(Linear):
 
     def lines(self, present: Array, sums: Array, log: Log) -> Lines:
         rates = self.rates(present, sums)
-        return Lines(-rates * log(np.e), log(rates))
+        return Lines(-rates * log(np.exp(1.0)), log(rates))
 
     def describe(
         self, tally: Tally, sizes: Floats, columns: Mapping[str, Column]

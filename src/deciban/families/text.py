@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -227,7 +228,7 @@ class TextView(Terms[WordTally, Denominators]):
         return tokens.once_each() if self.presence else tokens
 
     def _credits(self, words: Documents) -> tuple[Integers, Integers, Floats]:
-        """For each token's occurrence: a word that it came from, its number, and that word's share."""
+        """For each occurrence of a token: a word that it came from, its number, and the share."""
         if self.words:
             tokens = words.word_grams(self.words)
             row_of = run_of_each(tokens.starts)
@@ -301,5 +302,5 @@ def _telling_words(
             }
             for k in order[first:end][: describing.SHOWN_WORDS]
         ]
-        for first, end in zip(firsts[:-1], firsts[1:], strict=True)
+        for first, end in pairwise(firsts)
     ]

@@ -12,6 +12,7 @@ from deciban.buffers import Floats, Integers
 from deciban.columns.rows import Rows
 from deciban.engines.threads import in_order
 from deciban.errors import DecibanError, listed
+from deciban.families.base import Labels
 from deciban.families.categorical import Categorical
 from deciban.families.tallies import CannotForget, Part, placed, reduced
 from deciban.model.labels import check_classes, commonest_spellings, read_labels, typed_labels
@@ -51,7 +52,7 @@ def count_rows(plan: Plan, rows: Rows) -> Piece:
     return Piece(
         keys,
         [names[key] for key in keys],
-        np.bincount(labels.codes, labels.weights, len(keys)),
+        labels.sizes(),
         int(np.count_nonzero(labels.weights)),
         unlabelled,
         [terms.count(rows, labels) for terms in plan.terms],
@@ -113,7 +114,7 @@ class Counts:
             if strangers:
                 raise CannotForget(f"the model never learned the class {listed(strangers)}")
             places, parts = self._aligned(piece)
-            taken = np.bincount(places.clip(0), piece.sizes, len(self.sizes))
+            taken = Labels(places.clip(0), piece.sizes, len(self.sizes)).sizes()
             if not (sizes := reduced(self.sizes, taken)).any():
                 raise CannotForget("they would leave the model without any rows")
             both = list(zip(self.tallies, parts, strict=False))
@@ -213,7 +214,7 @@ class Counts:
             if isinstance(terms, Categorical):
                 for at, name in enumerate(terms.columns):
                     spellings = self.plan.columns[name].spellings
-                    for key in tally.uncounted(at, list(spellings)):  # type: ignore[attr-defined]
+                    for key in tally.uncounted(at, list(spellings)):
                         spellings.pop(key)
 
 

@@ -93,7 +93,7 @@ def _cost_matrix(counts: Counts, costs: Costs) -> Floats:
     classes = len(counts.names)
     try:
         if isinstance(costs, Mapping):
-            matrix = 1 - np.eye(classes)
+            matrix: Floats = 1 - np.eye(classes)
             for true, row in costs.items():
                 for predicted, cost in row.items():
                     matrix[class_number(counts, true), class_number(counts, predicted)] = cost
@@ -108,7 +108,7 @@ def _cost_matrix(counts: Counts, costs: Costs) -> Floats:
             "costs must hold finite numbers as {true: {predicted: cost}}, "
             f"or as a {classes} × {classes} matrix in the order of the classes."
         )
-    return matrix / (abs(matrix).max() or 1)  # type: ignore[no-any-return]
+    return matrix / (abs(matrix).max() or 1)
 
 
 def _least_confidences(counts: Counts, least: Confidence) -> Floats:

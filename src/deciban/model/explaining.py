@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Floats, Integers
+from deciban.columns.column import TEXT_TYPES
 from deciban.columns.rows import Rows
 from deciban.families.base import Reasons, in_decibans
 from deciban.families.text import TextView
@@ -31,7 +32,8 @@ class Entries(NamedTuple):
     """Entries × classes, centred over the classes."""
 
     def take(self, picked: Integers) -> "Entries":
-        return Entries(self.terms, self.values, *(part[picked] for part in self[2:]))
+        row, term, value = self.row[picked], self.term[picked], self.value[picked]
+        return Entries(self.terms, self.values, row, term, value, self.decibans.take(picked, 0))
 
     def ranked(self, strength: Floats, count: int) -> tuple[Integers, Integers]:
         """Each row's strongest entries, in order, and their ranks from 0."""
@@ -64,7 +66,8 @@ def entries(scorer: Scorer, rows: Rows) -> Entries:
         term.append(np.full(len(row[-1]), terms.setdefault(reasons.term, len(terms)), np.int32))
         value.append(places[reasons.codes])
     evidence = np.concatenate([reasons.evidence[:, :classes] for reasons in found])
-    whole = Entries(list(terms), list(values), *map(np.concatenate, (row, term, value)), evidence)
+    row_of, term_of, value_of = (np.concatenate(parts) for parts in (row, term, value))
+    whole = Entries(list(terms), list(values), row_of, term_of, value_of, evidence)
     if not np.isfinite(evidence).all():
         _fall_back_on_prior(whole, rows.size, scorer.log_prior)
     whole = whole.take(np.argsort(whole.row, kind="stable"))
@@ -88,7 +91,7 @@ def _fall_back_on_prior(found: Entries, size: int, log_prior: Floats) -> None:
     """Where the evidence rules out every class, only the prior speaks."""
     ruled_out = np.zeros((size, len(log_prior)), bool)
     np.logical_or.at(ruled_out, found.row, ~np.isfinite(found.decibans))
-    hopeless = ruled_out.all(1)
+    hopeless = np.asarray(ruled_out.all(1))
     found.decibans[hopeless[found.row]] = 0
     found.decibans[:size][hopeless] = log_prior
 
@@ -124,7 +127,7 @@ def explanation(
 
 def is_prior(found: Entries) -> buffers.Flags:
     """Each row's first entry. A column may be called "prior" too."""
-    return np.diff(found.row, prepend=-1) > 0  # type: ignore[no-any-return]
+    return np.diff(found.row, prepend=-1) > 0
 
 
 def phrase(scorer: Scorer, term: str, value: str) -> str:
@@ -141,7 +144,7 @@ def phrase(scorer: Scorer, term: str, value: str) -> str:
 
 
 def _link(column_type: str, value: str) -> str:
-    if column_type in ("text", "headers", "tokens"):
+    if column_type in TEXT_TYPES:
         return ": "
     is_range = column_type != "category" and (
         " to " in f" {value}" or value.startswith(("over", "any"))

@@ -71,7 +71,8 @@ def by_column(
     given: Mapping[Any, _Value], names: Collection[str], reserved: Collection[str]
 ) -> dict[str, _Value]:
     """Spread values over columns. A name beats a glob, and no glob matches a reserved column."""
-    exact, found = matched([str(key) for key in given], names), {}
+    exact = matched([str(key) for key in given], names)
+    found: dict[str, _Value] = {}
     for key, value in given.items():
         if str(key) not in exact:
             hits = [n for n in names if n not in reserved and fnmatchcase(folded(n), folded(key))]

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from deciban.buffers import Floats, Integers
 from deciban.columns import arrays
+from deciban.columns.column import TEXT_TYPES
 from deciban.columns.rows import BatchRows, OneRow, Rows
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.model.names import matched
@@ -22,7 +23,6 @@ _CHUNK_TEXT = 2 << 20
 _FEWEST_ROWS = 16
 _GLANCE = 4096
 _KINDS: dict[str, Kind] = {"number": "number", "date": "date"}
-_TEXT = ("text", "headers", "tokens")
 
 
 class Chunk(BatchRows):
@@ -48,7 +48,8 @@ class Reading:
             )
         if counting and plan.target.name not in self.places:
             raise DecibanError(f"The data lacks the labels: column {quoted(plan.target.name)}.")
-        self.kinds: dict[str, Kind] = dict.fromkeys(names, "raw") | {
+        self.kinds: dict[str, Kind] = dict.fromkeys(names, "raw")
+        self.kinds |= {
             place: _KINDS.get(plan.readable[name].type, "raw")
             for name, place in self.places.items()
         }
@@ -100,7 +101,7 @@ def text_sizes(rows: BatchRows) -> Integers | None:
     texts = [
         arrays.text_sizes(cells)
         for name, cells in rows.cells.items()
-        if name in rows.columns and rows.columns[name].type in _TEXT
+        if name in rows.columns and rows.columns[name].type in TEXT_TYPES
     ]
     return np.sum(texts, 0, np.int64) if texts else None
 

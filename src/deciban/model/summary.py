@@ -34,7 +34,7 @@ def outline(counts: Counts) -> dict[str, Any]:
                 columns[name]["family"] = likelihoods.pop() if likelihoods else terms.family
         for at in getattr(tally, "hashed", ()):
             columns[terms.columns[at]]["note"] = (
-                f"its values share {tally.buckets:,} buckets, by hash, to bound the memory"  # type: ignore[attr-defined]
+                f"its values share {tally.buckets:,} buckets, by hash, to bound the memory"
             )
     return {
         "plain": plan.plain,

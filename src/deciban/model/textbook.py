@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deciban.buffers import Floats, Integers
+from deciban.columns.column import TEXT_TYPES
 from deciban.columns.words import normal_form
 from deciban.families import cuts, options
 from deciban.families.bag import Bag
@@ -19,7 +20,6 @@ from deciban.families.registry import AnyTerms
 from deciban.families.text import TextView
 from deciban.model.drafting import Draft
 
-TEXT_TYPES = ("text", "headers", "tokens")
 KERNEL_BINS = 64
 _PLAIN_KERNEL_WIDTH = 2.0
 

@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
 
 def choose(draft: Draft, sample: Sample, twins: Twins, views: Sequence[AnyTerms]) -> Choice:
-    class_rows = np.bincount(sample.labels.codes, minlength=sample.labels.classes) * 1.0
+    class_rows = sample.labels._replace(weights=np.ones(sample.size)).sizes()
     held = hold_out(sample, twins, twins.in_sample, sample.sizes, class_rows)
 
     def tried(terms: AnyTerms) -> Weighable:
@@ -96,7 +96,8 @@ def _better_of(kernel: Weighable, bell: Weighable) -> list[Weighable]:
 
 
 def _by_column(parts: Sequence[Weighable], evidence: Sequence[Term]) -> dict[str, Term]:
-    rest, found = iter(evidence), {}
+    rest = iter(evidence)
+    found: dict[str, Term] = {}
     for part in parts:
         own = [next(rest) for _ in part.evidence]
         if part.is_by_column:

@@ -116,7 +116,7 @@ def by_folds(terms: AnyTerms, tally: Tally, held: HeldOut) -> Singles:
         labels = Labels(held.labels, held.own * (folds == fold), held.classes)
         part, scores = terms.count(held.rows, labels), np.zeros(evidence.shape[::-1])
         rest.removal(part)()
-        sizes = (held.sizes - np.bincount(*labels)).clip(0)
+        sizes = (held.sizes - labels.sizes()).clip(0)
         terms.score(terms.prepare(rest, sizes), held.rows, scores)
         evidence[:, folds == fold] = scores[folds == fold].T
         rest.add(part)

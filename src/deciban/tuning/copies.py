@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from deciban import _core
 from deciban.buffers import Flags, Floats, Integers
+from deciban.columns.column import TEXT_TYPES
 from deciban.columns.rows import Rows
 from deciban.columns.words import packed
 from deciban.engines.threads import in_order
 from deciban.model.counts import Counts, Piece, count_rows
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading, row_weights
-from deciban.model.textbook import TEXT_TYPES
 from deciban.sources.base import Kind
 from deciban.tuning.sample import Sample
 
@@ -91,7 +91,7 @@ class Twins:
         if disagrees.sum() > 2 * _MOST_DISAGREEING * (repeated | disagrees).sum():
             return np.zeros(len(times), bool)
         expected = self._chance * classmates
-        return repeated & ~disagrees & (expected < _IMPROBABLE * (times - 1))  # type: ignore[no-any-return]
+        return repeated & ~disagrees & (expected < _IMPROBABLE * (times - 1))
 
     @cached_property
     def _chance(self) -> Floats:

@@ -148,5 +148,5 @@ def _whole_groups(sample: Sample, most: int) -> tuple[Integers, Integers, float]
     _, firsts, which = np.unique(groups, True, True)
     rows = np.argsort(firsts[which], kind="stable")
     starts = np.append(np.flatnonzero(np.diff(firsts[which][rows], prepend=-1)), len(rows))
-    units = starts[: max(starts.searchsorted(most), _FEWEST_GROUPS) + 1]
+    units = starts[: max(int(starts.searchsorted(most)), _FEWEST_GROUPS) + 1]
     return rows[: units[-1]], units, float(units[-1] / (len(units) - 1))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations, islice
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def joint_terms(joint: Joint, tally: Tally, held: HeldOut) -> list[Term]:
         found = held.without_own(padded, own + np.int32(1))
         return np.maximum(found, 0, out=found)
 
-    alone: dict[int, tuple[Singles, Singles]] = {}
+    alone: dict[int, tuple[Singles, Any]] = {}
     found = []
     for members, counts in zip(joint.members, joint.by_term(tally), strict=True):
         for at, axis in enumerate(members):
@@ -129,7 +130,8 @@ def _screened(axes: Axes, held: HeldOut, residuals: Singles) -> list[Members]:
     damping = _STRENGTH * float(padded[:, -1].mean()) + 1e-30
 
     def agreement(members: list[Members]) -> dict[Members, float]:
-        table, found = padded_members(members), {}
+        table = padded_members(members)
+        found: dict[Members, float] = {}
         counts = np.append(axes.sizes, 1)[table].prod(1) * held.classes
         fits = np.flatnonzero(counts <= _MOST_COUNTS)
         # A few terms at a time, so that their sums stay in the cache.

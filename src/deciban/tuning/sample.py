@@ -59,11 +59,11 @@ class Sample:
     @cached_property
     def sizes(self) -> Floats:
         """Each class's weight in the sample."""
-        return np.bincount(*self.labels)  # type: ignore[return-value]
+        return self.labels.sizes()
 
     @property
     def shares_in_data(self) -> Floats:
-        sizes = np.bincount(self.labels.codes, self._restored_weights, self.labels.classes)
+        sizes = self.labels._replace(weights=self._restored_weights).sizes()
         return sizes / sizes.sum()  # type: ignore[no-any-return]
 
     def tally(self, terms: AnyTerms) -> Tally:
@@ -99,4 +99,4 @@ class Sample:
     @cached_property
     def _restored_weights(self) -> Floats:
         codes, weights, classes = self.labels
-        return weights * (self.class_rows / np.bincount(codes, None, classes).clip(1))[codes]
+        return weights * (self.class_rows / np.bincount(codes, None, classes).clip(1))[codes]  # type: ignore[no-any-return]

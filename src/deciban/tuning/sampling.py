@@ -27,6 +27,7 @@ MOST_ROWS = 40_000
 MOST_CELLS = 4_000_000
 MOST_TEXT = 3 << 20
 _FEWEST_ROWS = 300
+_STREAM = 0xDEC1BA
 
 
 class Drawn(NamedTuple):
@@ -87,7 +88,8 @@ class Sampling:
 
     def run(self, batches: Iterable[pa.RecordBatch], part: int, threads: int | None) -> Reservoir:
         budget = min(MOST_ROWS, max(MOST_CELLS // len(self.reading.places), _FEWEST_ROWS))
-        reservoir, random = Reservoir(budget), np.random.default_rng([self.seed, part])
+        # A stream of its own: made-up data often comes from a generator with the same small seed.
+        reservoir, random = Reservoir(budget), np.random.default_rng([self.seed, part, _STREAM])
         for rows in self.reading.chunks(batches):
             self._draw(rows, reservoir, random.random(rows.size))
         return reservoir
@@ -111,7 +113,7 @@ class Sampling:
         if not len(picked):
             return
         names, costs = (
-            [name for name in (*plan.columns, plan.group) if name in rows.cells],
+            [str(name) for name in (*plan.columns, plan.group) if name in rows.cells],
             np.ones(len(picked)),
         )
         if (sizes := text_sizes(rows)) is not None:

@@ -17,6 +17,7 @@ from deciban.tuning.sample import Sample
 from deciban.tuning.weights import Term, centred
 
 _SHORT_TEXT = 600  # Characters. Longer texts gain too little from their character n-grams.
+_GLANCE = 500
 _CHARACTERS = (1, 5)
 _ALPHAS = (0.02, 0.2, 2.0)
 _LEAST_ALPHA = 1e-6
@@ -36,21 +37,22 @@ def views(draft: Draft, sample: Sample, name: str) -> list[TextView]:
     found = textbook.text_views(draft, name, text)
     if text.family == "bernoulli":
         return found
-    likelihoods = [text.family] if text.family else ["multinomial", "complement"]
+    likelihoods: list[str] = [text.family] if text.family else ["multinomial", "complement"]
     likelihoods = likelihoods[: 1 if sample.labels.classes <= 2 else 2]  # With two, they are equal.
+    first = sample.take(np.arange(min(sample.size, _GLANCE))).rows
     return [
         replace(
             view,
             likelihoods=likelihoods,
             damping=_DAMPING,
-            usual_length=1 + float(np.diff(view.tokens(sample.rows).starts).mean()),
+            usual_length=1 + float(np.diff(view.tokens(first).starts).mean()),
         )
         for view in found
     ]
 
 
 def _mean_length(sample: Sample, name: str) -> float:
-    cells = sample.cells[name].slice(0, 1000)
+    cells = sample.cells[name].slice(0, _GLANCE)
     codes, values = arrays.distinct(cells)
     lengths = np.array([len(str(value)) for value in values])[codes[codes >= 0]] if values else [0]
     return float(np.mean(lengths))
@@ -64,21 +66,12 @@ def view_terms(
         view = replace(view, weights=[1.0])
         return view, [Term(centred(by_folds(view, tally, held)), _PULL, 0.3)]
     documents = view.tokens(held.rows)
-    pairs = Pairs(
-        *_core.held_out_tokens(
-            *documents[1:],
-            held.labels,
-            held.own * view.votes(documents),
-            held.units,
-            *tally.gather(documents.words),
-        )
-    )
-    each = Documents(b"", documents.starts, np.arange(len(documents.ids), dtype=np.int32))
-    tokens = (
-        (tally.tables["tokens"] - held.own_sums(np.diff(documents.starts) * view.votes(documents)))
-        .clip(0)
-        .T
-    )
+    (_, starts, ids), votes = documents, view.votes(documents)
+    counted = tally.gather(documents.words)
+    own_rows = held.labels, held.own * votes, held.units
+    pairs = Pairs(*_core.held_out_tokens(starts, ids, *own_rows, *counted))
+    each = Documents(b"", starts, np.arange(len(ids), dtype=np.int32))
+    tokens = (tally.tables["tokens"] - held.own_sums(np.diff(starts) * votes)).clip(0).T
     alphas = [own * held.row_weight for own in _ALPHAS] if alpha is None else [alpha]
     settings = [(family, own) for family in dict.fromkeys(view.likelihoods) for own in alphas]
     found = []

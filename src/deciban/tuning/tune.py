@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from deciban.columns.column import TEXT_TYPES
 from deciban.engines.base import Engine
 from deciban.families.text import TextView
 from deciban.model.counts import Counting, Counts
 from deciban.model.drafting import Draft
 from deciban.model.reading import Reading
-from deciban.model.textbook import TEXT_TYPES
 from deciban.model.vocabulary import with_limited_vocabulary
 from deciban.tuning import texts
 from deciban.tuning.choosing import Choice, choose
@@ -24,12 +24,10 @@ from deciban.tuning.weights import fit, offsets_for
 def tuned_counts(engine: Engine, draft: Draft) -> Counts:
     sample = draw(engine, draft)
     twins = Twins(sample)
-    views = [view for name in draft.named(*TEXT_TYPES) for view in texts.views(draft, sample, name)]
-    views = with_limited_vocabulary(engine, draft, views)
+    named = [view for name in draft.named(*TEXT_TYPES) for view in texts.views(draft, sample, name)]
+    views = with_limited_vocabulary(engine, draft, named)
     # The rest of a group would stay in the full counts, so groups are tuned on the sample alone.
-    is_final = (sample.is_whole and not views) or (
-        not sample.is_whole and draft.plan.group is not None
-    )
+    is_final = not views if sample.is_whole else draft.plan.group is not None
     if is_final:
         choice = choose(draft, sample, twins, views)
     elif draft.named("number", "date", "category"):

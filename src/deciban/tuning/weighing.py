@@ -32,7 +32,7 @@ class Weighable(NamedTuple):
 
     def only(self, names: Collection[str]) -> "Weighable":
         kept = [at for at, name in enumerate(self.terms.columns) if name in names]
-        lists = {
+        lists: dict[str, Any] = {
             one.name: [getattr(self.terms, one.name)[at] for at in kept]
             for one in fields(self.terms)
             if isinstance(getattr(self.terms, one.name), list)
