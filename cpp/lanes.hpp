@@ -12,6 +12,12 @@ typedef double Eight __attribute__((vector_size(64)));
 template <class Vector>
 constexpr int64_t kLanesOf = sizeof(Vector) / sizeof(double);
 
+// Into the second-level cache, which can wait for many more lines at once than the first.
+// GCC drops a call to a function that only prefetches, so every such function is forced inline.
+[[gnu::always_inline]] inline void prefetch(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+}
+
 // A vector wider than the processor's is kept in memory, which is far slower than a narrow one.
 inline bool has_eight_lanes() {
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
@@ -41,9 +47,10 @@ class Totals {
     for (int v = 0; v < Count; ++v) load(totals_[v], scores + place(v));
   }
 
-  static void prefetch(const double* row) {
+  [[gnu::always_inline]] static void prefetch_row(const double* row) {
 #pragma GCC unroll 4
-    for (int64_t k = 0; k < Count * kLanesOf<Vector>; k += 8) __builtin_prefetch(row + k);
+    for (int64_t k = 0; k < Count * kLanesOf<Vector>; k += 8) prefetch(row + k);
+    if (Count > 1) prefetch(row + Count * kLanesOf<Vector> - 1);
   }
 
   void add(const double* row, double times) {
@@ -67,10 +74,12 @@ class Totals {
   int64_t last_;
 };
 
+constexpr int64_t kLongestRun = 24;
+
 // Calls work.operator()<Totals<…>>(first, count) for runs of classes that fit the registers.
 template <class Work>
 inline void for_runs_of_classes(int64_t classes, Work work) {
-  const int64_t runs = (classes + 23) / 24;
+  const int64_t runs = (classes + kLongestRun - 1) / kLongestRun;
   for (int64_t run = 0; run < runs; ++run) {
     const int64_t first = classes * run / runs, count = classes * (run + 1) / runs - first;
     const auto fits = [&]<class Vector, int Count>() {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "common.hpp"
+#include "lanes.hpp"
 
 // Asks for a tile's memory a line at a time, so that it arrives while the tile before is worked on.
 struct Lookahead {
@@ -13,7 +14,7 @@ struct Lookahead {
 
   void next() {
     if (runs <= 0) return;
-    __builtin_prefetch(run + at, 0, 2);
+    ::prefetch(run + at);
     if ((at += 64) >= length) at = 0, run += stride, --runs;
   }
 };
@@ -47,9 +48,10 @@ class Matrix {
     for_columns(row, column, width, [&](int64_t j, auto cells, int64_t stride) {
       T* __restrict to = tile + j * step;
       if (stride == 1) {
-        __builtin_prefetch(cells.start + 2 * height * sizeof cells[0]);
+        ::prefetch(cells.start + 2 * height * sizeof cells[0]);
         for (int64_t i = 0; i < height; ++i) to[i] = convert(column + j, cells[i]);
       } else {
+#pragma GCC unroll 8
         for (int64_t i = 0; i < height; ++i) to[i] = convert(column + j, cells[i * stride]);
       }
     });
@@ -61,6 +63,7 @@ class Matrix {
               int64_t step, Convert convert) const {
     if (!is_row_major()) {
       return for_columns(row, column, width, [&](int64_t j, auto cells, int64_t stride) {
+#pragma GCC unroll 4
         for (int64_t i = 0; i < height; ++i)
           tile[i * step + j] = convert(column + j, cells[i * stride]);
       });
@@ -78,6 +81,10 @@ class Matrix {
   // The tile after the given one, where tiles go along the columns and then down the rows.
   Lookahead after(int64_t row, int64_t height, int64_t column, int64_t width) const {
     if ((column += width) >= columns) column = 0, row += height;
+    return at(row, height, column, width);
+  }
+
+  Lookahead at(int64_t row, int64_t height, int64_t column, int64_t width) const {
     if (!whole_.is_valid() || row >= rows) return {};
     height = std::min(height, rows - row), width = std::min(width, columns - column);
     const int64_t size = whole_.itemsize();
@@ -88,10 +95,12 @@ class Matrix {
     return {first, height, width * size, down};
   }
 
-  // Some rows of the first of a list of columns.
-  Lookahead run(int64_t row, int64_t height) const {
+  // Asks for some rows of the first of a list of columns.
+  [[gnu::always_inline]] void prefetch(int64_t row, int64_t height) const {
     const int64_t stride = parts_[0].stride(0) * int64_t(parts_[0].itemsize());
-    return {static_cast<const char*>(parts_[0].data()) + row * stride, 1, height * stride + 63};
+    const char* first = static_cast<const char*>(parts_[0].data()) + row * stride;
+    for (int64_t k = 0; k < std::min<int64_t>(stride, 8) * height + 63; k += 64)
+      ::prefetch(first + k);
   }
 
  private:

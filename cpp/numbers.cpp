@@ -34,29 +34,33 @@ class Aligned {
   std::vector<double> held_;
 };
 
+// How many columns are counted at once. Tiles are long in the direction in which the cells lie.
+inline int64_t band_of(const Matrix& cells) {
+  return std::clamp<int64_t>(whole_lanes(cells.columns), kLanes, cells.is_row_major() ? 256 : 32);
+}
+
 // Calls update(state, x, weight) per cell, where state[part * kLanes] belongs to the cell's class
 // and column, then copies the states to out[part, class, column].
 template <int Parts, class Update>
 inline int accumulate(const Matrix& cells, const int32_t* labels, const double* weights,
                       Threshold threshold, double* states, const Out<double, 3>& out,
                       Update update) {
-  const int64_t classes = out.shape(1), padded = whole_lanes(cells.columns);
-  // Tiles are long in the direction in which the cells lie.
-  const int64_t widest = std::clamp<int64_t>(padded, kLanes, cells.is_row_major() ? kTile / 4 : 32);
-  const int64_t tallest = kTile / widest;
+  const int64_t classes = out.shape(1), band = band_of(cells);
+  const int64_t tallest = (cells.is_row_major() ? kTile / 2 : kTile) / band;
   alignas(64) double tile[kTile];
   int found = 0;
-  for (int64_t row = 0; row < cells.rows; row += tallest) {
-    const int64_t height = std::min(tallest, cells.rows - row);
-    for (int64_t column = 0; column < cells.columns; column += widest) {
-      const int64_t width = std::min(widest, cells.columns - column), step = whole_lanes(width);
-      for (int64_t i = 1; i <= height; ++i) std::fill_n(tile + i * step - kLanes, kLanes, 0.0);
+  for (int64_t column = 0; column < cells.columns; column += band) {
+    const int64_t width = std::min(band, cells.columns - column), step = whole_lanes(width);
+    std::fill_n(states, classes * step * Parts, 0.0);
+    std::fill_n(tile, std::min(tallest, cells.rows) * step, 0.0);
+    for (int64_t row = 0; row < cells.rows; row += tallest) {
+      const int64_t height = std::min(tallest, cells.rows - row);
       cells.by_row(row, height, column, width, tile, step, as_double);
-      Lookahead ahead = cells.after(row, height, column, widest);
+      Lookahead ahead = cells.at(row + 2 * tallest, tallest, column, width);
       found |= flaws(tile, height * step);
       if (threshold) mark(tile, height * step, *threshold);
       for (int64_t i = 0; i < height; ++i) {
-        double* __restrict state = states + (labels[row + i] * padded + column) * Parts;
+        double* __restrict state = states + labels[row + i] * step * Parts;
         const double weight = weights[row + i], *x = tile + i * step;
         for (int64_t j = 0; j < step; j += kLanes) {
           ahead.next();
@@ -65,12 +69,15 @@ inline int accumulate(const Matrix& cells, const int32_t* labels, const double* 
         }
       }
     }
+    for (int64_t c = 0; c < classes; ++c) {
+      for (int64_t part = 0; part < Parts; ++part) {
+        const double* from = states + c * step * Parts + part * kLanes;
+        double* __restrict to = out.data() + (part * classes + c) * cells.columns + column;
+        for (int64_t j = 0; j < width; ++j)
+          to[j] = from[(j & -kLanes) * Parts + (j & (kLanes - 1))];
+      }
+    }
   }
-  for (int64_t c = 0; c < classes; ++c)
-    for (int64_t part = 0; part < Parts; ++part)
-      for (int64_t j = 0; j < cells.columns; j += kLanes)
-        std::copy_n(states + (c * padded + j) * Parts + part * kLanes,
-                    std::min(kLanes, cells.columns - j), &out(part, c, j));
   return found & kReported;
 }
 
@@ -98,10 +105,16 @@ struct Table {
   Table() = default;
   Table(const Strided& from) : data(from.data()), down(from.stride(0)), along(from.stride(1)) {}
   double operator()(int64_t c, int64_t j) const { return data[c * down + j * along]; }
+  [[gnu::always_inline]] void prefetch(int64_t c, int64_t j) const {
+    ::prefetch(data + c * down + j * along);
+  }
 };
 
 struct Line {
   Table slope;
+
+  // A large table does not stay in the cache, and a line takes too little work to hide that.
+  [[gnu::always_inline]] void prefetch(int64_t c, int64_t j) const { slope.prefetch(c, j); }
 
   template <bool Gaps, class Vector>
   void add(int64_t c, int64_t j, const Vector& x, const Vector&, Vector& total) const {
@@ -111,6 +124,8 @@ struct Line {
 
 struct Parabola {
   Table centre, scale;
+
+  void prefetch(int64_t, int64_t) const {}
 
   template <bool Gaps, class Vector>
   void add(int64_t c, int64_t j, const Vector& x, const Vector& present, Vector& total) const {
@@ -136,7 +151,8 @@ inline void add_block(const Curve& curve, const Tile& tile, int64_t row, int64_t
   constexpr int64_t kWide = kLanesOf<Vector>;
   Vector total[Classes][Vectors] = {};
   for (int64_t j = 0; j < tile.width; ++j) {
-    if (Vectors > 1) ahead.next(), ahead.next();
+    ahead.next();
+    if (Classes > 1) curve.prefetch(first + 8 + j % 4, tile.column + j);
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
       Vector x, present = {};
@@ -156,9 +172,29 @@ inline void add_block(const Curve& curve, const Tile& tile, int64_t row, int64_t
   }
 }
 
+// A few rows cannot fill a vector, but classes can where they lie side by side in the table.
+inline void add_across_classes(const Table& slope, const Tile& tile, int64_t classes,
+                               double* totals) {
+  for_runs_of_classes(classes, [&]<class Sum>(int64_t first, int64_t count) {
+    for (int64_t i = 0; i < tile.step; ++i) {
+      double total[kLongestRun] = {};
+      Sum sum(total, count);
+      for (int64_t j = 0; j < tile.width; ++j)
+        sum.add(slope.data + (tile.column + j) * slope.along + first,
+                tile.cells[j * tile.step + i]);
+      sum.save(total);
+      for (int64_t c = 0; c < count; ++c) totals[(first + c) * tile.step + i] += total[c];
+    }
+  });
+}
+
 template <bool Gaps, class Curve>
 inline void add_tile(const Curve& curve, const Tile& tile, int64_t classes, double* totals,
                      Lookahead& ahead) {
+  if constexpr (std::is_same_v<Curve, Line>) {
+    if (tile.step < kBlock && curve.slope.down == 1)
+      return add_across_classes(curve.slope, tile, classes, totals);
+  }
   const auto blocks = [&]<class Vector, int Vectors, int Classes>() {
     for (int64_t row = 0; row < tile.step; row += kLanesOf<Vector> * Vectors) {
       int64_t c = 0;
@@ -168,7 +204,7 @@ inline void add_tile(const Curve& curve, const Tile& tile, int64_t classes, doub
         add_block<Vector, Vectors, 1, Gaps>(curve, tile, row, c, totals, ahead);
     }
   };
-  if (tile.step < kBlock) return blocks.template operator()<Two, 1, 4>();
+  if (tile.step < kBlock) return blocks.template operator()<double, 1, 4>();
   if (has_eight_lanes()) return blocks.template operator()<Eight, 4, 4>();
   blocks.template operator()<Four, 4, 2>();
 }
@@ -179,7 +215,7 @@ inline int64_t space_for(const Matrix& cells, int64_t classes) {
 }
 
 // Adds constant + curve(x) over each row's present cells. Every path adds the same terms in the
-// same order, so a row's score does not depend on its neighbours.
+// same order, so that a row's score does not depend on its neighbours.
 template <class Curve>
 inline int add(const Matrix& cells, const Table& constant, const Curve& curve, Threshold threshold,
                double* space, const Out<double, 2>& scores) {
@@ -187,17 +223,24 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
   double* __restrict totals = space, * __restrict constants = space + classes * kBlock;
   for (int64_t j = 0; constant.data && j < cells.columns; ++j)
     for (int64_t c = 0; c < classes; ++c) constants[j / kColumns * classes + c] += constant(c, j);
+  // With few classes the sums are too quick to cover the next tile's arrival.
+  const int64_t ahead_while_loading = classes < 8 ? 28 : 12;
   alignas(64) double x[kTile], present[kTile];
   int found = 0;
   for (int64_t row = 0; row < cells.rows; row += kBlock) {
     const int64_t height = std::min(kBlock, cells.rows - row);
-    const int64_t step = height > 8 ? kBlock : height + height % 2;
+    const int64_t step = height > 4 ? kBlock : height;
     std::fill_n(totals, classes * step, 0.0);
     for (int64_t column = 0; column < cells.columns; column += kColumns) {
       const int64_t width = std::min(kColumns, cells.columns - column), count = width * step;
       if (height < step) std::fill_n(x, count, 0.0);
-      cells.by_column(row, height, column, width, x, step, as_double);
       Lookahead ahead = cells.after(row, height, column, kColumns);
+      if (height == 1) cells.by_row(row, 1, column, width, x, 0, as_double);
+      for (int64_t j = 0; height > 1 && j < width; j += kLanes) {
+        for (int64_t k = 0; k < ahead_while_loading; ++k) ahead.next();
+        cells.by_column(row, height, column + j, std::min(kLanes, width - j), x + j * step, step,
+                        as_double);
+      }
       const int met = flaws(x, count);
       found |= met;
       if (threshold) mark(x, count, *threshold);
@@ -255,7 +298,7 @@ Aligned states_for(const Matrix& cells, const In<int32_t>& labels, const In<doub
                    const Out<double, 3>& out, size_t parts) {
   require(out.shape(0) == parts && int64_t(out.shape(2)) == cells.columns, "sums do not fit");
   require_labels(labels, weights, cells.rows, out.shape(1));
-  return Aligned(parts * out.shape(1) * whole_lanes(cells.columns));
+  return Aligned(parts * out.shape(1) * band_of(cells));
 }
 
 template <class... Tables>

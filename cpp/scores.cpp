@@ -15,44 +15,56 @@ inline double exp_below_zero(double x) {
   const double clipped = x > kLeast ? x : kLeast;
   const double rounded = clipped * 1.4426950408889634 + kRound, twos = rounded - kRound;
   const double rest = clipped - twos * 6.93147180369123816490e-01 - twos * 1.90821492927058770e-10;
-  double series = 1;
+  double factorial = 1;
 #pragma GCC unroll 16
-  for (int k = Degree; k > 0; --k) series = 1 + series * (rest * (1.0 / k));
+  for (int k = 2; k <= Degree; ++k) factorial *= k;
+  double series = 1 / factorial;
+#pragma GCC unroll 16
+  for (int k = Degree; k > 0; --k) series = series * rest + 1 / (factorial /= k);
   const double power = std::bit_cast<double>((std::bit_cast<uint64_t>(rounded) + 1023) << 52);
   return x > kLeast ? series * power : 0;
 }
 
-template <int64_t Fixed>
-inline void normalise_rows(double* scores, int64_t rows, int64_t any, const double* fallback,
-                           bool logarithms, double* __restrict powers, int64_t step) {
-  const int64_t classes = Fixed ? Fixed : any;
-  for (int64_t first = 0; first < rows; first += step) {
-    const int64_t height = std::min(step, rows - first);
-    double* tile = scores + first * classes;
-    for (double* row = tile; row < tile + height * classes; row += classes) {
-      double best = -INFINITY;
-      for (int64_t c = 0; c < classes; ++c) best = row[c] > best ? row[c] : best;
-      if (!(std::abs(best) < INFINITY)) {
-        std::copy_n(fallback, classes, row);
-        best = *std::max_element(row, row + classes);
-      }
-      for (int64_t c = 0; c < classes; ++c) row[c] = row[c] == row[c] ? row[c] - best : -INFINITY;
-    }
-    for (int64_t i = 0; i < height * classes; ++i) powers[i] = exp_below_zero<13>(tile[i]);
-    for (int64_t i = 0; i < height * classes; i += classes) {
-      double total = 0;
-      for (int64_t c = 0; c < classes; ++c) total += powers[i + c];
-      const double factor = logarithms ? std::log(total) : 1 / total;
-      for (int64_t c = 0; c < classes; ++c)
-        tile[i + c] = logarithms ? tile[i + c] - factor : powers[i + c] * factor;
-    }
+constexpr int64_t kTogether = 32;
+
+// Works on `Rows` rows turned on their side, so that vectors are full however few the classes.
+template <int64_t Rows>
+inline void normalise_rows(double* __restrict scores, int64_t classes, const double* fallback,
+                           bool logarithms, double* __restrict tile) {
+  double best[Rows], total[Rows] = {};
+  std::fill_n(best, Rows, -INFINITY);
+  const auto each = [&](auto work) {
+    for (int64_t c = 0; c < classes; ++c)
+      for (int64_t i = 0; i < Rows; ++i) work(i, tile[c * Rows + i], scores[i * classes + c]);
+  };
+  each([](int64_t, double& x, double score) { x = score; });
+  each([&](int64_t i, double x, double&) { best[i] = x > best[i] ? x : best[i]; });
+  for (int64_t i = 0; i < Rows; ++i) {
+    if (std::abs(best[i]) < INFINITY) continue;
+    for (int64_t c = 0; c < classes; ++c) tile[c * Rows + i] = fallback[c];
+    best[i] = *std::max_element(fallback, fallback + classes);
+  }
+  if (logarithms) {
+    each([&](int64_t i, double& x, double&) {
+      x = x == x ? x - best[i] : -INFINITY;
+      total[i] += exp_below_zero<13>(x);
+    });
+    for (double& sum : total) sum = std::log(sum);
+    each([&](int64_t i, double x, double& score) { score = x - total[i]; });
+  } else {
+    each([&](int64_t i, double& x, double&) { total[i] += x = exp_below_zero<13>(x - best[i]); });
+    for (double& sum : total) sum = 1 / sum;
+    each([&](int64_t i, double x, double& score) { score = x * total[i]; });
   }
 }
 
 VECTORISED void normalise(double* scores, int64_t rows, int64_t classes, const double* fallback,
-                          bool logarithms, double* powers, int64_t step) {
-  if (classes == 2) return normalise_rows<2>(scores, rows, 2, fallback, logarithms, powers, step);
-  normalise_rows<0>(scores, rows, classes, fallback, logarithms, powers, step);
+                          bool logarithms, double* tile) {
+  int64_t row = 0;
+  for (; row + kTogether <= rows; row += kTogether)
+    normalise_rows<kTogether>(scores + row * classes, classes, fallback, logarithms, tile);
+  for (; row < rows; ++row)
+    normalise_rows<1>(scores + row * classes, classes, fallback, logarithms, tile);
 }
 
 constexpr int64_t kRows = 512;
@@ -158,9 +170,8 @@ void bind_scores(nb::module_& module) {
       [](const Out<double, 2>& scores, const In<double>& fallback, bool logarithms) {
         const int64_t rows = scores.shape(0), classes = scores.shape(1);
         require(classes > 0 && int64_t(fallback.size()) == classes, "the fallback does not fit");
-        const int64_t step = std::min(rows, 1 + 1024 / classes);
-        std::vector<double> powers(step * classes);
-        normalise(scores.data(), rows, classes, fallback.data(), logarithms, powers.data(), step);
+        std::vector<double> tile(std::min(rows, kTogether) * classes);
+        normalise(scores.data(), rows, classes, fallback.data(), logarithms, tile.data());
       },
       WithoutGil());
   nb::class_<Evidence>(module, "Evidence")

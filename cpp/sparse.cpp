@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <memory>
 #include <numeric>
+#include <span>
 
 #include "checks.hpp"
 #include "lanes.hpp"
@@ -10,7 +11,7 @@
 
 namespace {
 
-constexpr int64_t kPiece = 1024, kAhead = 16;
+constexpr int64_t kPiece = 1024, kAhead = 64;
 constexpr int kMalformed = 1 << 16;
 
 // What a loop takes from a stored cell. Only kGap takes anything from one that is not finite.
@@ -41,78 +42,107 @@ inline constexpr auto as_index = [](int64_t, auto cell) {
   return int64_t(-1);
 };
 
-// Holds up to kPiece consecutive stored cells, checked and converted.
+// A row's cells in a piece. A long row comes in several pieces.
+struct Segment {
+  int64_t row, from, to;
+};
+
+// Goes through some rows in pieces of up to kPiece stored cells, which it checks and converts.
 class Reader {
  public:
-  int met = 0;
-  int64_t index[kPiece + kAhead] = {};
+  int64_t cells = 0, index[kPiece + kAhead] = {};
   double value[kPiece];
-  std::vector<int64_t> starts;
 
-  Reader(const Sparse& sparse, Reading reading, double threshold)
-      : starts(sparse.rows + 1), sparse_(sparse), reading_(reading), threshold_(threshold) {
-    sparse.starts.by_column(0, starts.size(), 0, 1, starts.data(), 0, as_index);
-    require(starts[0] >= 0 && starts.back() <= sparse.indices.rows &&
-                std::is_sorted(starts.begin(), starts.end()),
+  Reader(const Sparse& sparse, std::vector<int64_t> rows, Reading reading, double threshold)
+      : sparse_(sparse),
+        rows_(std::move(rows)),
+        starts_(sparse.rows + 1),
+        reading_(reading),
+        threshold_(threshold) {
+    sparse.starts.by_column(0, starts_.size(), 0, 1, starts_.data(), 0, as_index);
+    require(starts_[0] >= 0 && starts_.back() <= sparse.indices.rows &&
+                std::is_sorted(starts_.begin(), starts_.end()),
             "the sparse matrix is malformed: its indptr does not fit its cells");
   }
 
-  // False if an index is out of range. Values stay as they are stored until `convert`.
-  bool load(int64_t first, int64_t count) {
-    sparse_.indices.by_column(first, count, 0, 1, index, 0, as_index);
-    sparse_.values.by_column(first, count, 0, 1, value, 0, as_double);
+  // False at the end, or if an index is out of range. Values stay as stored until `convert`.
+  bool next() {
+    for (cells = segments_ = 0; at_ < rows_.size() && cells < kPiece;) {
+      const int64_t row = rows_[at_], first = starts_[row] + taken_;
+      const int64_t count = std::min(kPiece - cells, starts_[row + 1] - first);
+      sparse_.indices.by_column(first, count, 0, 1, index + cells, 0, as_index);
+      sparse_.values.by_column(first, count, 0, 1, value + cells, 0, as_double);
+      if (count) segment_[segments_++] = {row, cells, cells + count};
+      cells += count;
+      taken_ = first + count < starts_[row + 1] ? taken_ + count : 0;
+      at_ += !taken_;
+    }
     const uint64_t columns = sparse_.columns;
     int64_t outside = 0;
-    for (int64_t k = 0; k < count; ++k) outside |= uint64_t(index[k]) >= columns;
-    met |= flaws(value, count) | (outside ? kMalformed : 0);
-    return !outside;
+    for (int64_t k = 0; k < cells; ++k) outside |= uint64_t(index[k]) >= columns;
+    met_ |= flaws(value, cells) | (outside ? kMalformed : 0);
+    if (outside) return false;
+    for (int64_t s = 0; reading_ != Reading::kValue && s < segments_; ++s)
+      look_for_repeats(segment_[s]);
+    asked_ = at_;
+    return cells > 0;
   }
 
-  void convert(int64_t count) {
+  std::span<const Segment> segments() const { return {segment_, size_t(segments_)}; }
+
+  // Asks for the memory of one more row of the next piece. Call it once a segment.
+  void prefetch() {
+    if (++asked_ + 8 >= rows_.size()) return;
+    __builtin_prefetch(&starts_[rows_[asked_ + 8]]);
+    const int64_t first = starts_[rows_[asked_]];
+    const int64_t count = std::min(kPiece, starts_[rows_[asked_] + 1] - first);
+    sparse_.indices.prefetch(first, count);
+    sparse_.values.prefetch(first, count);
+  }
+
+  void convert() {
     const auto each = [&](auto read) {
-      for (int64_t k = 0; k < count; ++k) value[k] = is_finite(value[k]) ? read(value[k]) : 0;
+      for (int64_t k = 0, n = cells; k < n; ++k)
+        value[k] = is_finite(value[k]) ? read(value[k]) : 0;
     };
     if (reading_ == Reading::kGap) {
-      for (int64_t k = 0; k < count; ++k) value[k] = value[k] != value[k] ? 1 : 0;
+      for (int64_t k = 0, n = cells; k < n; ++k) value[k] = value[k] != value[k] ? 1 : 0;
     } else if (reading_ == Reading::kAbove) {
       each([threshold = threshold_](double x) { return x > threshold ? 1.0 : 0.0; });
     } else if (reading_ == Reading::kSquare) {
       each([](double x) { return x * x; });
-    } else if (met & (kMissing | kInfinite)) {
+    } else if (met_ & (kMissing | kInfinite)) {
       each([](double x) { return x; });
     }
   }
 
+  int result() const {
+    require(!(met_ & kMalformed), "the sparse matrix is malformed: a column index is out of range");
+    return met_;
+  }
+
+ private:
   // A column stored twice in a row means the sum, which only a straight line can take in parts.
-  // The loaded cells from `from` to `to` belong to `row`; a long row comes in several pieces.
-  void look_for_repeats(int64_t row, int64_t from, int64_t to) {
-    if (reading_ == Reading::kValue) return;
-    int64_t unsorted = to - from < starts[row + 1] - starts[row];
+  void look_for_repeats(const Segment& segment) {
+    const auto [row, from, to] = segment;
+    int64_t unsorted = to - from < starts_[row + 1] - starts_[row];
     for (int64_t k = from + 1; k < to; ++k) unsorted |= index[k] <= index[k - 1];
     if (!unsorted) return;
     if (!last_row_) last_row_.reset(static_cast<uint32_t*>(std::calloc(sparse_.columns, 4)));
     bool repeats = !last_row_;  // Without the memory, the caller's safe path takes over.
     for (int64_t k = from; last_row_ && k < to; ++k)
       repeats |= std::exchange(last_row_[index[k]], uint32_t(row + 1)) == uint32_t(row + 1);
-    if (repeats) met |= kRepeated;
-  }
-
-  Lookahead index_lines(int64_t row) const { return lines(sparse_.indices, row); }
-  Lookahead value_lines(int64_t row) const { return lines(sparse_.values, row); }
-
-  int result() const {
-    require(!(met & kMalformed), "the sparse matrix is malformed: a column index is out of range");
-    return met;
-  }
-
- private:
-  Lookahead lines(const Matrix& array, int64_t row) const {
-    return array.run(starts[row], std::min(kPiece, starts[row + 1] - starts[row]));
+    if (repeats) met_ |= kRepeated;
   }
 
   const Sparse& sparse_;
+  std::vector<int64_t> rows_, starts_;
   Reading reading_;
   double threshold_;
+  int met_ = 0;
+  size_t at_ = 0, asked_ = 0;  // Places in `rows_`.
+  int64_t taken_ = 0, segments_ = 0;
+  Segment segment_[kPiece];
   // Zeroed by the system, so a short row of a very wide matrix pays only for the pages it touches.
   std::unique_ptr<uint32_t[], void (*)(void*)> last_row_{nullptr, std::free};
 };
@@ -121,73 +151,60 @@ class Reader {
 // stay in the cache. Threads take different classes, so they share nothing and add nothing up.
 std::vector<int64_t> rows_by_class(const In<int32_t>& labels, int64_t first, int64_t end) {
   const int32_t* label = labels.data();
-  const int64_t rows = labels.size(), others = end - first;
-  const auto slot = [&](int64_t i) { return std::min<uint64_t>(label[i] - first, others); };
-  std::vector<int64_t> next(others + 2);
-  for (int64_t i = 0; i < rows; ++i) ++next[slot(i) + 1];
-  std::partial_sum(next.begin(), next.end(), next.begin());
-  std::vector<int64_t> order(next[others] + 1);
-  for (int64_t i = 0; i < rows; ++i) {
-    order[next[slot(i)]] = i;
-    next[slot(i)] += int64_t(slot(i)) < others;
+  std::vector<int64_t> own(labels.size() + 1), next(end - first + 1);
+  int64_t count = 0;
+  for (int64_t i = 0, rows = labels.size(); i < rows; ++i) {
+    own[count] = i;
+    count += (label[i] >= first) & (label[i] < end);
   }
-  order.pop_back();
+  own.resize(count);
+  for (int64_t row : own) ++next[label[row] - first + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::vector<int64_t> order(count);
+  for (int64_t row : own) order[next[label[row] - first]++] = row;
   return order;
 }
 
 // One part in `out` takes the sums of the readings; four take the moments of the stored values.
-VECTORISED void count(Reader& reader, const std::vector<int64_t>& order, const int32_t* labels,
-                      const double* weights, const Out<double, 3>& out) {
-  const int64_t columns = out.shape(2), step = out.shape(1) * columns, rows = order.size();
-  for (int64_t at = 0; at < rows; ++at) {
-    const int64_t row = order[at], end = reader.starts[row + 1];
-    __builtin_prefetch(&reader.starts[order[std::min(at + 8, rows - 1)]]);
-    __builtin_prefetch(&weights[order[std::min(at + 8, rows - 1)]]);
-    const int64_t soon = order[std::min(at + 3, rows - 1)];
-    for (Lookahead ahead : {reader.index_lines(soon), reader.value_lines(soon)})
-      while (ahead.runs > 0) ahead.next();
-    double* __restrict sums = out.data() + labels[row] * columns;
-    const double weight = weights[row];
-    for (int64_t first = reader.starts[row]; first < end; first += kPiece) {
-      const int64_t cells = std::min(kPiece, end - first);
-      if (!reader.load(first, cells)) return;
-      reader.look_for_repeats(row, 0, cells);
-      if (out.shape(0) == 4) {
-        for (int64_t k = 0; k < cells; ++k)
-          add_moment(sums + reader.index[k], step, reader.value[k], weight);
-        continue;
+VECTORISED void count(Reader& reader, const int32_t* labels, const double* weights,
+                      const Out<double, 3>& out) {
+  const int64_t columns = out.shape(2), step = out.shape(1) * columns;
+  const bool is_moments = out.shape(0) == 4;
+  while (reader.next()) {
+    if (!is_moments) reader.convert();
+    for (const auto [row, from, to] : reader.segments()) {
+      reader.prefetch();
+      double* __restrict sums = out.data() + labels[row] * columns;
+      const double weight = weights[row];
+      for (int64_t k = from; is_moments && k < to; ++k)
+        add_moment(sums + reader.index[k], step, reader.value[k], weight);
+#pragma GCC unroll 2
+      for (int64_t k = from; !is_moments && k < to; ++k) {
+        prefetch(sums + reader.index[k + kAhead]);
+        sums[reader.index[k]] += weight * reader.value[k];
       }
-      reader.convert(cells);
-#pragma GCC unroll 4
-      for (int64_t k = 0; k < cells; ++k) sums[reader.index[k]] += weight * reader.value[k];
     }
   }
 }
 
 VECTORISED void add(Reader& reader, const double* table, const Out<double, 2>& scores) {
-  const int64_t *starts = reader.starts.data(), rows = scores.shape(0), classes = scores.shape(1);
-  for (int64_t first = starts[0], top = 0; first < starts[rows];) {
-    while (starts[top + 1] <= first) ++top;
-    int64_t bottom = top + 1;  // Whole rows where they fit, else a piece of one.
-    while (bottom < rows && starts[bottom + 1] - first <= kPiece) ++bottom;
-    const int64_t cells = std::min(kPiece, starts[bottom] - first);
-    const auto place = [&](int64_t row) { return std::clamp(starts[row] - first, {}, cells); };
-    if (!reader.load(first, cells)) return;
-    for (int64_t row = top; row < bottom; ++row)
-      reader.look_for_repeats(row, place(row), place(row + 1));
-    reader.convert(cells);
-    for_runs_of_classes(classes, [&]<class Sum>(int64_t c, int64_t count) {
-      for (int64_t row = top; row < bottom; ++row) {
-        double* score = scores.data() + row * classes + c;
+  const int64_t classes = scores.shape(1);
+  while (reader.next()) {
+    reader.convert();
+    for_runs_of_classes(classes, [&]<class Sum>(int64_t first, int64_t count) {
+      const auto of = [&](int64_t k) { return table + reader.index[k] * classes + first; };
+      for (int64_t k = 0; k < std::min(kAhead, reader.cells); ++k) Sum::prefetch_row(of(k));
+      for (const auto [row, from, to] : reader.segments()) {
+        if (first == 0) reader.prefetch();
+        double* score = scores.data() + row * classes + first;
         Sum sum(score, count);
-        for (int64_t k = place(row), end = place(row + 1); k < end; ++k) {
-          Sum::prefetch(table + reader.index[k + kAhead] * classes + c);
-          sum.add(table + reader.index[k] * classes + c, reader.value[k]);
+        for (int64_t k = from; k < to; ++k) {
+          Sum::prefetch_row(of(k + kAhead));
+          sum.add(of(k), reader.value[k]);
         }
         sum.save(score);
       }
     });
-    first += cells;
   }
 }
 
@@ -209,8 +226,8 @@ void bind_sparse(nb::module_& module) {
                     end <= int64_t(out.shape(1)) && int64_t(out.shape(2)) == sparse.columns,
                 "sums do not fit");
         require_labels(labels, weights, sparse.rows, out.shape(1));
-        Reader reader(sparse, reading, threshold);
-        count(reader, rows_by_class(labels, first, end), labels.data(), weights.data(), out);
+        Reader reader(sparse, rows_by_class(labels, first, end), reading, threshold);
+        count(reader, labels.data(), weights.data(), out);
         return reader.result();
       },
       WithoutGil());
@@ -221,7 +238,9 @@ void bind_sparse(nb::module_& module) {
         require(int64_t(table.shape(0)) == sparse.columns && table.shape(1) == scores.shape(1) &&
                     int64_t(scores.shape(0)) == sparse.rows,
                 "the table does not fit the columns and classes");
-        Reader reader(sparse, reading, threshold);
+        std::vector<int64_t> rows(sparse.rows);
+        std::iota(rows.begin(), rows.end(), 0);
+        Reader reader(sparse, std::move(rows), reading, threshold);
         add(reader, table.data(), scores);
         return reader.result();
       },

@@ -1,6 +1,7 @@
 // What dense and sparse loops agree on about a numeric cell.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -11,6 +12,15 @@ inline bool is_finite(double x) { return std::abs(x) < INFINITY; }
 
 // Which of kNegative, kInfinite and kMissing occur among `count` values.
 inline int flaws(const double* values, int64_t count) {
+  // Bit tests are several times quicker than comparisons, and settle it where all is finite.
+  constexpr uint64_t kSign = uint64_t(1) << 63, kExponentStep = uint64_t(1) << 52;
+  uint64_t negative = 0, not_finite = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t bits = std::bit_cast<uint64_t>(values[i]);
+    negative |= bits & (bits - 1);  // Keeps the sign of all but -0.
+    not_finite |= (bits & ~kSign) + kExponentStep;
+  }
+  if (!(not_finite & kSign)) return negative & kSign ? kNegative : 0;
   int64_t found = 0;
   for (int64_t i = 0; i < count; ++i) {
     const double x = values[i];

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
 from deciban import _core
@@ -97,7 +97,7 @@ def test_a_rows_score_does_not_depend_on_its_neighbours():
     _core.add_parabolas(_core.Matrix(cells), *curves, together)
     for row in range(40):
         _core.add_parabolas(_core.Matrix(cells[row : row + 1]), *curves, apart[row : row + 1])
-    assert_array_equal(together, apart)
+    assert_allclose(together, apart, rtol=1e-14)  # A compiler may fuse one path only.
 
 
 @pytest.mark.parametrize(

@@ -3,5 +3,13 @@
 from deciban.naive_bayes.bags import BernoulliNB, ComplementNB, MultinomialNB
 from deciban.naive_bayes.categorical import CategoricalNB
 from deciban.naive_bayes.gaussian import GaussianNB
+from deciban.naive_bayes.mixed import NaiveBayes
 
-__all__ = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"]
+__all__ = [
+    "BernoulliNB",
+    "CategoricalNB",
+    "ComplementNB",
+    "GaussianNB",
+    "MultinomialNB",
+    "NaiveBayes",
+]

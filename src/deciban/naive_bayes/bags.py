@@ -11,7 +11,7 @@ from deciban._core import Reading
 from deciban.buffers import Floats
 from deciban.errors import DecibanError
 from deciban.families.base import Labels
-from deciban.families.cells import log_likelihood
+from deciban.families.cells import aligned_table, log_likelihood
 from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.linear import Lines, add_lines, count_sums
 from deciban.families.logarithms import rule_out
@@ -220,7 +220,8 @@ class BernoulliNB(_Bag):
         there = np.asfortranarray(self.feature_log_prob_, np.float64)
         absent = _by_blocks(there.shape, lambda own: np.log(1 - np.exp(there[:, own]).clip(max=1)))
         if np.isfinite(there.min() + absent.min()):
-            return _Straight([Lines(absent, there - absent)], self.binarize)
+            slope = _by_blocks(there.shape, lambda own: there[:, own] - absent[:, own])
+            return _Straight([Lines(absent, slope)], self.binarize)
         parts = zip(_finite_and_order(there), _finite_and_order(absent), strict=True)
         return _Straight([Lines(absent, there - absent) for there, absent in parts], self.binarize)
 
@@ -261,7 +262,7 @@ def _by_blocks(shape: tuple[int, ...], formula: Callable[[slice], Any]) -> Float
 
     It is in Fortran order, so that the sparse kernel finds a token's classes side by side.
     """
-    table, step = np.empty(shape, order="F"), _CACHED_CELLS // shape[0] + 1
+    table, step = aligned_table(shape[1], shape[0]).T, _CACHED_CELLS // shape[0] + 1
 
     def fill(columns: slice) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -102,10 +102,10 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self._validate_params()
         with all_or_nothing(self):
             cells = matrices.read(self, X, reset=is_first, sparse=self._takes_sparse)
-            self.classes_, codes = read_labels(y, cells.shape[0], known, type(self).__name__)
+            self.classes_, codes, rows = read_labels(y, cells.shape[0], known, type(self).__name__)
             weights = read_weights(sample_weight, codes, is_batch=known is not None)
             labels = Labels(codes, weights, len(self.classes_))
-            sizes: Any = np.bincount(codes, weights, labels.classes)
+            sizes: Any = rows if sample_weight is None else np.bincount(codes, weights, len(rows))
             self.class_count_ = sizes.copy() if is_first else self.class_count_ + sizes
             _once_each(cells, lambda cells: self._count(cells, labels, sizes, is_first))
         return self
@@ -128,7 +128,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
         # A chunk's table must stay small beside the cells that it counts.
         table = labels.classes * sum(table.shape[1] for table in tally.tables.values())
-        at_least = 64 * table // cells.shape[1]
+        at_least = 32 * table // cells.shape[1]
         parts = iter(over_chunks(count_rows, len(cells), cells.shape[1] / 2, at_least))
         tally.tables, flaws = next(parts)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -158,7 +158,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             if cost * len(scores) <= CELLS:
                 return score(cells, scores)
             # Every chunk reads the whole model, so it needs enough rows to pay for that.
-            return for_chunks(lambda rows: score(cells[rows], scores[rows]), len(scores), cost, 256)
+            return for_chunks(lambda rows: score(cells[rows], scores[rows]), len(scores), cost, 64)
 
         _once_each(cells, score_all)
         return scores

@@ -1,5 +1,6 @@
 """Work cut into chunks by its size alone, so that the number of threads changes no result."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -14,17 +15,20 @@ CELLS = 1 << 20
 
 
 def over_chunks(
-    work: Callable[[slice], _Result], items: int, cost: float, at_least: int = 1
+    work: Callable[[slice], _Result], items: int, cost: float, unit: int = 1
 ) -> Iterable[_Result]:
-    """`work` on consecutive slices of the items, each of which costs as much as `cost` cells."""
-    step = max(at_least, int(CELLS / cost))
+    """`work` on consecutive slices of the items, each of which costs as much as `cost` cells.
+
+    The slices are whole multiples of `unit` items, but for the last.
+    """
+    step = math.ceil(CELLS / cost / unit) * unit
     if items <= step:
         return [work(slice(0, items))]
     chunks = [slice(first, min(first + step, items)) for first in range(0, items, step)]
     return in_order(work, chunks, min(thread_count(), joblib.cpu_count()))
 
 
-def for_chunks(work: Callable[[slice], None], items: int, cost: float, at_least: int = 1) -> None:
+def for_chunks(work: Callable[[slice], None], items: int, cost: float, unit: int = 1) -> None:
     """`over_chunks`, for work that fills its own part of a shared result."""
-    for _ in over_chunks(work, items, cost, at_least):
+    for _ in over_chunks(work, items, cost, unit):
         pass

@@ -132,7 +132,7 @@ class GaussianNB(DropIn):
             with np.errstate(divide="ignore"):
                 scoring = np.log(prior), _Normals(mean, variance, prior > 0, joint)
             held = SCORERS[self] = key, scoring
-        return held[1]  # type: ignore[no-any-return]
+        return held[1]
 
 
 class _Normals:

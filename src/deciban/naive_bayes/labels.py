@@ -11,26 +11,26 @@ from deciban.errors import DecibanError, listed
 from deciban.families.base import Array
 
 
-def read_labels(y: Any, rows: int, known: Array | None, name: str) -> tuple[Array, Integers]:
-    """The sorted classes, which are `known` if it is given, and each row's place among them."""
+def read_labels(
+    y: Any, rows: int, known: Array | None, name: str
+) -> tuple[Array, Integers, Floats]:
+    """The sorted classes (`known`, if given), each row's place among them, and each one's rows."""
     if y is None:
         raise DecibanError(f"{name} requires y to be passed, but the target y is None.")
     if type(y) is not np.ndarray or y.ndim != 1:
         y = column_or_1d(y, warn=True)
+    if not rows:
+        raise DecibanError("There are no rows to learn from.")
     if len(y) != rows:
         raise DecibanError(
             f"Found input variables with inconsistent numbers of samples: [{rows}, {len(y)}]"
         )
-    classes, codes = _distinct(y)
-    if known is None:
-        return classes, codes
-    places = {label: at for at, label in enumerate(known.tolist())}
-    if strangers := [label for label in classes.tolist() if label not in places]:
-        raise DecibanError(
-            f"The target label(s) {listed(strangers)} in y do not exist in the initial classes "
-            f"{listed(places)}. Name every class in the first call to partial_fit."
-        )
-    return known, np.array([places[label] for label in classes.tolist()], np.int32)[codes]
+    classes, codes, counts = _tallied(y) or (*_distinct(y), None)
+    if known is not None:
+        classes, codes, counts = known, _places(classes, known)[codes], None
+    if counts is None:
+        counts = np.bincount(codes, minlength=len(classes))
+    return classes, codes, counts.astype(np.float64)
 
 
 def classes_of_batch(estimator: Any, classes: Any) -> Array:
@@ -66,18 +66,32 @@ def read_weights(sample_weight: Any, codes: Integers, *, is_batch: bool) -> Floa
     return np.ascontiguousarray(weights)
 
 
+def _places(classes: Array, known: Array) -> Integers:
+    places = {label: at for at, label in enumerate(known.tolist())}
+    if strangers := [label for label in classes.tolist() if label not in places]:
+        raise DecibanError(
+            f"The target label(s) {listed(strangers)} in y do not exist in the initial classes "
+            f"{listed(places)}. Name every class in the first call to partial_fit."
+        )
+    return np.array([places[label] for label in classes.tolist()], np.int32)
+
+
+def _tallied(y: Array) -> tuple[Array, Integers, Integers] | None:
+    """Classes, codes and counts of whole numbers in a short range, which need no sorting."""
+    if y.dtype.kind not in "iu":
+        return None
+    low, high = int(y.min()), int(y.max())
+    if high - low >= len(y) or max(-low, high) >= 2**31:
+        return None
+    offsets = y.astype(np.intp, copy=False)
+    offsets = offsets - low if low else offsets
+    counts = np.bincount(offsets)
+    seen = counts > 0
+    codes = offsets.astype(np.int32) if seen.all() else (seen.cumsum(dtype=np.int32) - 1)[offsets]
+    return (seen.nonzero()[0] + low).astype(y.dtype), codes, counts[seen]
+
+
 def _distinct(y: Array) -> tuple[Array, Integers]:
-    if y.dtype.kind in "iu":
-        low, high = int(y.min()), int(y.max())
-        if high - low < len(y) and max(-low, high) < 2**31:  # Counting beats sorting.
-            offsets = y.astype(np.intp, copy=False) - low if low else y.astype(np.intp, copy=False)
-            seen = np.bincount(offsets) > 0
-            codes = (
-                offsets.astype(np.int32)
-                if seen.all()
-                else (seen.cumsum(dtype=np.int32) - 1)[offsets]
-            )
-            return (seen.nonzero()[0] + low).astype(y.dtype), codes
     if y.dtype.kind in "OT":
         labels = y.tolist()
         distinct = set(labels)

@@ -23,21 +23,24 @@ _CSR = scipy.sparse.csr_matrix, scipy.sparse.csr_array
 def read(estimator: Any, X: Any, *, reset: bool, sparse: bool) -> Cells:
     """Check the shape and the column names. The kernels check the values as they pass."""
     is_ready = (type(X) is np.ndarray or (sparse and type(X) in _CSR)) and X.ndim == 2
-    fitted = estimator.__dict__
-    if not is_ready or reset or "feature_names_in_" in fitted:
+    if not is_ready or reset or "feature_names_in_" in estimator.__dict__:
         validate_data(estimator, X, reset=reset, skip_check_array=True, ensure_2d=False)
     if not (is_ready and X.dtype in _READABLE and all(X.shape)):
         X = _converted(estimator, X, sparse)
-    if reset:
-        estimator.n_features_in_ = X.shape[1]
-    elif X.shape[1] != fitted.get("n_features_in_", X.shape[1]):
-        raise DecibanError(
-            f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input."
-        )
+    check_width(estimator, X.shape[1], reset=reset)
     if isinstance(X, np.ndarray):
         return _readable(X)
     return Csr(_readable(X.indptr), _readable(X.indices), _readable(X.data), X.shape)
+
+
+def check_width(estimator: Any, columns: int, *, reset: bool) -> None:
+    if reset:
+        estimator.n_features_in_ = columns
+    elif columns != getattr(estimator, "n_features_in_", columns):
+        raise DecibanError(
+            f"X has {columns} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
 
 
 def refuse(cells: Cells, flaws: int, name: str) -> None:

@@ -11,12 +11,11 @@ import scipy.sparse
 from deciban import _core
 from deciban._core import Reading
 from deciban.buffers import Floats
+from deciban.engines.threads import thread_count
 from deciban.errors import DecibanError
 from deciban.families.base import Array, Labels
 from deciban.families.linear import Lines
 from deciban.naive_bayes.chunks import over_chunks
-
-_MOST_CHUNKS = 10
 
 
 class Repeats(Exception):
@@ -62,8 +61,10 @@ def count(
             cells.core, labels.codes, labels.weights, own.start, own.stop, sums, reading, threshold
         )
 
-    # Each chunk looks through all the labels for its own rows, so there are only a few.
-    cost, at_least = len(cells.values) / labels.classes, math.ceil(labels.classes / _MOST_CHUNKS)
+    # Each chunk looks through all the labels for its own rows, so there are only a few. They
+    # share no counts, so here their size can follow the threads and still change nothing.
+    cost = len(cells.values) / labels.classes
+    at_least = math.ceil(labels.classes / (2 * thread_count()))
     flaws = reduce(or_, over_chunks(count_classes, labels.classes, cost + 1, at_least))
     return sums, _unless_repeated(flaws)
 

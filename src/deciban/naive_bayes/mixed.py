@@ -1,0 +1,205 @@
+"""`deciban.train` as a scikit-learn classifier."""
+
+from collections.abc import Collection, Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from deciban import buffers, sources
+from deciban.buffers import Floats
+from deciban.errors import DecibanError, listed
+from deciban.families.base import Array
+from deciban.families.options import Family
+from deciban.model.model import Model
+from deciban.model.names import folded
+from deciban.model.options import Prior
+from deciban.naive_bayes.base import all_or_nothing
+from deciban.naive_bayes.labels import classes_of_batch, read_labels, read_weights
+from deciban.naive_bayes.matrices import check_width
+from deciban.sources import objects
+from deciban.sources.base import ROW_WEIGHT
+from deciban.training import train
+
+
+class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The tuned model, over numbers, categories, text and gaps as they come.
+
+    `X` is a pandas, Polars or Arrow table; an array or a list of rows, whose columns are called
+    x0, x1 and so on; or a list of strings, which is one column called text.
+
+    Parameters
+    ----------
+    families, ignore, group, plain, alpha, prior, pairs, column_weights, seed, threads
+        As for `deciban.train`. A column is given by its name or its position.
+
+    Attributes
+    ----------
+    model_ : deciban.Model
+        The model itself, which can explain its predictions and be saved.
+    classes_ : array of shape (n_classes,)
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> model = NaiveBayes(plain=True).fit(["win a prize", "the agenda"], ["spam", "ham"])
+    >>> model.predict(["your prize"]).tolist()
+    ['spam']
+    """
+
+    model_: Model
+    classes_: Array
+    _names: list[str]
+    _target: str
+
+    def __init__(
+        self,
+        *,
+        families: Mapping[Any, Family] | None = None,
+        ignore: Collection[Any] = (),
+        group: str | int | None = None,
+        plain: bool = False,
+        alpha: float | None = None,
+        prior: Prior = "empirical",
+        pairs: bool = True,
+        column_weights: Mapping[Any, float] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.families = families
+        self.ignore = ignore
+        self.group = group
+        self.plain = plain
+        self.alpha = alpha
+        self.prior = prior
+        self.pairs = pairs
+        self.column_weights = column_weights
+        self.seed = seed
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Plan, count and tune."""
+        return self._train(X, y, sample_weight, known=None)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Count one more batch. The first call names `classes`, and its rows settle the tuning."""
+        known = classes_of_batch(self, classes)
+        if not hasattr(self, "model_"):
+            return self._train(X, y, sample_weight, known)
+        table, _ = self._labelled(self._table(X, reset=False), y, sample_weight, known)
+        self.model_.learn(table, threads=self.threads)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest class."""
+        table = self._table(X, reset=False)
+        labels = self.model_.predict(table, threads=self.threads)
+        return labels.astype(self.classes_.dtype)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """P(class | row), rows × classes. A class that has no rows has probability 0."""
+        table = self._table(X, reset=False)
+        return self._placed(self.model_.predict_proba(table, threads=self.threads), 0.0)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """log P(class | row), rows × classes."""
+        table = self._table(X, reset=False)
+        return self._placed(self.model_.predict_log_proba(table, threads=self.threads), -np.inf)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _train(self, X: Any, y: Any, sample_weight: Any, known: Array | None) -> Self:
+        with all_or_nothing(self):
+            table = self._table(X, reset=True)
+            self._target = y.name if isinstance(getattr(y, "name", None), str) else "class"
+            while folded(self._target) in map(folded, ["", *self._names]):
+                self._target += "_"
+            table, weighty = self._labelled(table, y, sample_weight, known)
+            families = self._by_name(self.families) or ({"*": "text"} if _is_texts(X) else {})
+            ignore = [self.ignore] if isinstance(self.ignore, str | int) else self.ignore
+            self.model_ = train(
+                table,
+                self._target,
+                families=families | {self._target: "categorical"},
+                ignore=[*map(self._name, () if ignore is None else ignore)],
+                group=self._name(self.group),
+                plain=self.plain,
+                alpha=self.alpha,
+                prior=self.prior,
+                pairs=self.pairs,
+                column_weights=self._by_name(self.column_weights),
+                seed=self.seed,
+                threads=self.threads,
+            )
+            if lost := sorted(set(weighty.tolist()).difference(self.model_.classes)):
+                raise DecibanError(
+                    f"The model cannot keep {listed(lost)} as a class of its own. "
+                    "Rename the labels, or number them with LabelEncoder."
+                )
+        return self
+
+    def _table(self, X: Any, *, reset: bool) -> pa.Table:
+        """`X` under the names that the model knows."""
+        if not reset:
+            check_is_fitted(self, "model_")
+        validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
+        table = _as_table(X, self)
+        check_width(self, table.num_columns, reset=reset)
+        if reset:
+            unnamed = ["text"] if _is_texts(X) else [f"x{at}" for at in range(table.num_columns)]
+            self._names = list(getattr(self, "feature_names_in_", unnamed))
+        return table.rename_columns(self._names)
+
+    def _labelled(
+        self, table: pa.Table, y: Any, sample_weight: Any, known: Array | None
+    ) -> tuple[pa.Table, Array]:
+        """The table with its labels and weights, and the classes that have weight in it."""
+        self.classes_, codes, _ = read_labels(y, table.num_rows, known, type(self).__name__)
+        weights = read_weights(sample_weight, codes, is_batch=known is not None)
+        labels = objects.from_list(self.classes_.tolist()).take(buffers.from_numpy(codes))
+        table = table.append_column(self._target, labels)
+        if sample_weight is not None:
+            table = table.append_column(ROW_WEIGHT, buffers.from_numpy(weights))
+        return table, self.classes_[np.bincount(codes, weights, len(self.classes_)) > 0]
+
+    def _name(self, column: Any) -> Any:
+        is_position = isinstance(column, Integral) and 0 <= int(column) < len(self._names)
+        return self._names[column] if is_position else column
+
+    def _by_name(self, by_column: Mapping[Any, Any] | None) -> dict[str, Any]:
+        if not isinstance(by_column, Mapping | None):
+            raise DecibanError("families and column_weights must be dicts, by column.")
+        return {self._name(column): value for column, value in (by_column or {}).items()}
+
+    def _placed(self, found: Floats, absent: float) -> Floats:
+        """The model's columns among those of `classes_`, which may have more."""
+        classes, own = self.classes_.tolist(), self.model_.classes
+        if classes == own:
+            return found
+        placed = np.full((len(found), len(classes)), absent)
+        placed[:, [classes.index(label) for label in own]] = found
+        return placed
+
+
+def _is_texts(X: Any) -> bool:
+    if not isinstance(X, list | tuple) and len(getattr(X, "shape", ())) != 1:
+        return False
+    return any(isinstance(cell, str) for cell in X)
+
+
+def _as_table(X: Any, estimator: NaiveBayes) -> pa.Table:
+    if _is_texts(X):
+        return objects.table_of_columns([("text", objects.strings(X))])
+    if hasattr(X, "columns"):
+        source = sources.as_source(X)
+        return pa.Table.from_batches(list(source.batches(dict.fromkeys(source.names(), "raw"))))
+    # As objects, the numbers in a list of rows stay numbers beside its strings.
+    kind = object if isinstance(X, list | tuple) else None
+    cells = check_array(X, dtype=kind, ensure_all_finite=False, estimator=estimator, input_name="X")
+    return objects.table_of_columns((f"x{at}", column) for at, column in enumerate(cells.T))
