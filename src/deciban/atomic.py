@@ -9,6 +9,9 @@ from pathlib import Path
 
 from deciban.errors import DecibanError
 
+open_drafts: set[Path] = set()
+"""For a process that must end without unwinding to remove."""
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -18,6 +21,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         return
     final = Path(path).resolve()
     draft = final.with_name(f".{final.name[:100]}.{secrets.token_hex(4)}.tmp")
+    open_drafts.add(draft)
     try:
         draft.touch(exist_ok=False)
         if final.is_file():
@@ -33,3 +37,4 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+        open_drafts.discard(draft)

@@ -56,35 +56,34 @@ def test_closed_pipe_ends_quietly(line):
     assert ended(process) == (141, b"")
 
 
-def test_ctrl_c_while_writing_leaves_the_old_output():
+@pytest.mark.parametrize(
+    "work",
+    ["time.sleep(600)", "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1, 4096)"],
+    ids=["in Python", "in a compiled call that would run for hours"],
+)
+def test_ctrl_c_leaves_the_old_output_and_no_draft(work):
     Path("out.csv").write_text("old")
     setup = (
+        "import hashlib, signal, threading\n"
         "from deciban.outputs import delimited\n"
-        "delimited.write = lambda *_, **__: (print(flush=True), time.sleep(600))"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "announce = threading.Timer(0.1, print, kwargs={'flush': True})\n"
+        f"delimited.write = lambda *_, **__: (announce.start(), {work})"
     )
     process = start("predict tennis.model play-tennis.csv -o out.csv", setup)
-    process.stdout.readline()
-    assert drafts()
-    process.send_signal(signal.SIGINT)
-    assert ended(process) == (130, b"")
-    assert Path("out.csv").read_text() == "old" and not drafts()
-
-
-def test_ctrl_c_ends_a_compiled_call_that_would_run_for_hours():
-    setup = (
-        "import hashlib, threading, deciban.training\n"
-        "def train(*_, **__):\n"
-        "    threading.Timer(0.1, print, kwargs={'flush': True}).start()\n"
-        "    hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1, 4096)\n"
-        "deciban.training.train = train"
-    )
-    process = start("train play-tennis.csv -o m", setup)
     try:
         process.stdout.readline()
+        assert drafts()
         process.send_signal(signal.SIGINT)
         assert ended(process) == (130, b"")
     finally:
         process.kill()
+    assert Path("out.csv").read_text() == "old" and not drafts()
+
+
+def test_closed_streams_do_no_harm():
+    assert ended(start("train play-tennis.csv --plain -o m", "sys.stdout = None")) == (0, b"")
+    assert deciban.load("m").classes == ["no", "yes"]
 
 
 def test_progress_shows_on_a_terminal_and_results_stay_clean(monkeypatch):
@@ -103,8 +102,13 @@ def test_progress_shows_on_a_terminal_and_results_stay_clean(monkeypatch):
 
 
 def test_twenty_processes_learning_into_one_file_all_count():
-    processes = [start("learn tennis.model play-tennis.csv") for _ in range(20)]
-    assert [ended(process) for process in processes] == [(0, b"")] * 20
+    # Forked after the imports, they reach the lock together. All hold the pipe that is waited on.
+    setup = (
+        "os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
+        "import filelock, deciban.cli.commands.learn, deciban.sources.delimited\n"
+        "all(os.fork() for _ in range(19))"
+    )
+    assert ended(start("learn tennis.model play-tennis.csv", setup)) == (0, b"")
     assert deciban.load("tennis.model").summary()["class_counts"] == [5 * 21, 9 * 21]
 
 

@@ -23,7 +23,7 @@ def argument(metavar: str, help: str) -> Any:
 Repeated = list[str] | None
 
 ModelPath = Annotated[str, argument("MODEL", "A model file.")]
-Data = Annotated[Repeated, argument("DATA", "Files, folders or globs; - is standard input.")]
+Data = Annotated[Repeated, argument("DATA...", "Files, folders or globs; - is standard input.")]
 ModelOutput = Annotated[str, option("-o --output MODEL", "Where to save the model.")]
 Json = Annotated[bool, option("--json", "Print JSON.")]
 Threads = Annotated[int | None, option("--threads N", "How many threads; one a core by default.")]

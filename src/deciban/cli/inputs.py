@@ -88,7 +88,7 @@ def rows_to_score(
         if data:
             raise DecibanError("Give either DATA or a row typed with --set and --text, not both.")
         return _typed_rows(model, settings or (), texts or ())
-    if not data and (sys.stdin is None or sys.stdin.isatty()):
+    if not data and sys.stdin.isatty():
         raise DecibanError("Give the rows as DATA, with --set COLUMN=VALUE, or with --text TEXT.")
     return _for_model(sources.scan(data or "-", **asdict(files)), model)
 

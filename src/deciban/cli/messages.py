@@ -20,10 +20,9 @@ def safe(value: object) -> str:
 
 
 def tell(kind: str, message: object) -> None:
-    """Write one line to standard error, if there is one to write to."""
-    if sys.stderr is not None:
-        with suppress(OSError):
-            print(f"{kind}: {safe(message)}", file=sys.stderr, flush=True)
+    """Write one line to standard error. Failing to is no reason to stop."""
+    with suppress(OSError):
+        print(f"{kind}: {safe(message)}", file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -9,8 +9,10 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from types import FrameType
 
+from deciban.atomic import open_drafts
 from deciban.cli.messages import printing_notes, tell
 from deciban.errors import DecibanError
 
@@ -25,6 +27,9 @@ def main() -> int:
     """Run the command in `sys.argv` as the whole work of this process."""
     # Nothing here gains from BLAS's threads, and starting them takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     received = _catch_signals()
@@ -89,14 +94,14 @@ def _described(error: Exception) -> str:
 
 def _pass_message_on() -> None:
     """Copy what `filter` has not read. It has written what it did read."""
-    with suppress(OSError, ValueError, AttributeError):
+    with suppress(OSError):
         while not sys.stdin.isatty() and (block := sys.stdin.buffer.read(1 << 16)):
             sys.stdout.buffer.write(block)
         sys.stdout.buffer.flush()
 
 
 def _catch_signals() -> list[int]:
-    """Make Ctrl-C and `kill` unwind the command, which removes its drafts. Lists those that came.
+    """Make Ctrl-C and `kill` unwind the command. The list gains the signals that come.
 
     Python sees a signal only between compiled calls, so a thread ends a process that is in a long
     one.
@@ -112,6 +117,9 @@ def _catch_signals() -> list[int]:
     def end_in_time() -> None:
         number = os.read(reading, 1)[0]
         time.sleep(_SECONDS_TO_UNWIND)
+        for draft in list(open_drafts):
+            with suppress(OSError):
+                draft.unlink()
         os._exit(128 + number)
 
     os.set_blocking(writing, False)

@@ -13,7 +13,7 @@ _FRAME_SECONDS = 0.1
 def progress(task: str) -> Iterator[list[object]]:
     """Show a bar unless the block ends soon. It follows the sources put into the yielded list."""
     sources: list[object] = []
-    if sys.stderr is None or not sys.stderr.isatty():
+    if not sys.stderr.isatty():
         yield sources
         return
     ended = threading.Event()

@@ -14,7 +14,7 @@ deciban merge january.model february.model -o both.model
 
 
 def command(
-    models: Annotated[list[str], flags.argument("MODEL", "The model files to add up.")],
+    models: Annotated[list[str], flags.argument("MODEL...", "The model files to add up.")],
     output: flags.ModelOutput,
 ) -> None:
     """Add up the counts of several models.
