@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -128,6 +129,15 @@ def test_workers_read_workbooks(address, tmp_path):
         ROWS[at : at + 40].to_pandas().to_excel(tmp_path / f"{at}.xlsx", index=False)
     with cluster_source(address, tmp_path) as source:
         assert_same_model(deciban.train(source, **PLAIN), deciban.train(tmp_path, **PLAIN), FRESH)
+
+
+def test_the_command_trains_on_the_cluster(address, tmp_path):
+    path, model = tmp_path / "rows.parquet", tmp_path / "model"
+    pq.write_table(ROWS, path)
+    command = ["-m", "deciban", "train", path, "--plain", "--dask", address, "-o", model]
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert_same_model(deciban.load(model), deciban.train(path, plain=True), FRESH)
 
 
 def test_file_options_reach_the_workers(address, tmp_path):

@@ -1,5 +1,6 @@
 """Running jobs on Dask: over the partitions of a data frame, or over files."""
 
+import logging
 import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
@@ -95,12 +96,12 @@ def cluster_source(
     """
     try:
         from distributed import KilledWorker
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
     except ImportError:
         raise DecibanError("Training on Dask needs: pip install 'deciban[dask]'") from None
     files = _absolute([path] if isinstance(path, str | os.PathLike) else path)
     source = sources.scan(files, **file_options)
-    with _connected(address) as client:
+    with _quiet_client(), _connected(address) as client:
         if not client.nthreads():
             note(f"The Dask scheduler at {quoted(address)} has no workers yet; waiting for one.")
         try:
@@ -128,14 +129,24 @@ def _absolute(patterns: Sequence[Any]) -> list[str]:
     return [str(path.absolute()) for path in found]
 
 
+@contextmanager
+def _quiet_client() -> Iterator[None]:
+    """A client that loses its scheduler logs tracebacks, where one line of ours says it all."""
+    logger = logging.getLogger("distributed.client")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+
+
 def _connected(address: str) -> Any:
-    client: Any
-    from distributed import Client as client
+    from distributed import Client
 
     try:
         if not address:  # Dask would start a cluster of its own.
             raise ValueError("no address")
-        return client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError) as error:
         raise DecibanError(
             f"Cannot reach a Dask scheduler at {quoted(address)}. "
