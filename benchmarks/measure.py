@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 DATA = Path(os.environ.get("DECIBAN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COMMAND = str(Path(sys.executable).with_name("deciban"))
 BARE_IMPORTS = [sys.executable, "-c", "import numpy, pyarrow"]
@@ -56,3 +58,11 @@ def report_speed(name, ours, peer, at_least):
     """Print how many times faster than the peer we are, given both times in seconds."""
     detail = f"{ours:.3g} s against {peer:.3g} s"
     report(name, peer / ours, at_least=at_least, unit="×", detail=detail)
+
+
+def scores(classes, probabilities, labels):
+    """Per row, whether the likeliest class is right, and the log loss, clipped at 1e-15."""
+    places = {label: at for at, label in enumerate(classes)}
+    true = np.array([places.get(label, -1) for label in labels])
+    shares = np.where(true < 0, 0, probabilities[np.arange(len(true)), true])
+    return probabilities.argmax(1) == true, -np.log(shares.clip(1e-15))

@@ -1,0 +1,56 @@
+"""The SpamAssassin corpus: accuracy, and speed beside bogofilter, which must be installed."""
+
+import gzip
+import mailbox
+import tempfile
+from pathlib import Path
+
+from measure import BARE_IMPORTS, COMMAND, DATA, process, report, report_speed
+from sklearn.metrics import roc_auc_score
+
+import deciban
+
+CLASSES = ("ham", "spam")
+
+
+def accuracy(model):
+    logs = [model.predict_log_proba(DATA / "mail" / f"test-{name}.mbox.gz") for name in CLASSES]
+    ham, spam = (own[:, 1] - own[:, 0] for own in logs)
+    auc = roc_auc_score([0] * len(ham) + [1] * len(spam), [*ham, *spam])
+    report("ROC AUC", auc, at_least=0.9997, detail=f"{auc:.5f}")
+    report(
+        f"spam caught of {len(spam)}, with 1 ham lost", (spam > sorted(ham)[-2]).sum(), at_least=540
+    )
+
+
+def training(folder):
+    peer, flags = 0, []
+    for name, flag in zip(CLASSES, ("-n", "-s"), strict=True):
+        path = folder / f"{name}.mbox"
+        path.write_bytes(gzip.decompress((DATA / "mail" / f"train-{name}.mbox.gz").read_bytes()))
+        flags += ["--class", f"{name}={path}"]
+        peer += process(["bogofilter", "-C", "-d", folder / "words", "-M", flag, "-I", path])[0]
+    for name, more in (("plain", ["--plain"]), ("tuned", [])):
+        ours, _ = process([COMMAND, "train", *flags, *more, "-o", folder / name], 3)
+        report_speed(f"{name} training on the mbox files, whole process", ours, peer, 1)
+
+
+def filtering(folder):
+    message = mailbox.mbox(folder / "spam.mbox").get_bytes(0)
+    ours, _ = process([COMMAND, "filter", folder / "tuned"], 15, message)
+    bare, _ = process(BARE_IMPORTS, 15)
+    detail = f"{ours:.3f} s against {bare:.3f} s"
+    report(
+        "deciban filter, one message, in bare imports",
+        ours / bare,
+        at_most=3,
+        unit="×",
+        detail=detail,
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        training(Path(scratch))
+        accuracy(deciban.load(Path(scratch) / "tuned"))
+        filtering(Path(scratch))
