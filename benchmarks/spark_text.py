@@ -3,7 +3,7 @@
 import os
 import sys
 
-from measure import DATA, best_time, report, report_speed, timed
+from measure import DATA, report, report_speed, timed
 from pyspark.ml import Pipeline
 from pyspark.ml.classification import NaiveBayes
 from pyspark.ml.feature import CountVectorizer, RegexTokenizer, StringIndexer
@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 import deciban
 
 CORES = 2
+TURNS = 5
 
 
 def local_session():
@@ -55,7 +56,9 @@ def main():
         # The first calls start Python workers and warm the JVM up.
         (our_first, model), (peer_first, peer) = timed(ours), timed(mllib)
         name = f"Spark, {rows:,} posts to a plain model, against MLlib"
-        report_speed(name, best_time(ours), best_time(mllib), at_least=5)
+        # By turns, so that both meet the same state of the machine.
+        turns = [(timed(ours)[0], timed(mllib)[0]) for _ in range(TURNS)]
+        report_speed(name, *map(min, zip(*turns, strict=True)), at_least=5)
         report_speed("  the session's first call", our_first, peer_first, at_least=None)
         report(
             "  accuracy on those posts",

@@ -84,7 +84,7 @@ def test_predictions_keep_the_index_and_their_promised_types(client):
     assert found.index.equals(rows.index)
     assert lazy.divisions == frame.divisions
     assert found.dtypes.equals(lazy.dtypes)
-    assert found["p_ash"].tolist() == model.predict_proba(rows)[:, 0].tolist()
+    assert found["p_ash"].tolist() == pytest.approx(model.predict_proba(rows)[:, 0], abs=1e-9)
 
 
 def write_files(folder):

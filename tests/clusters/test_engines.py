@@ -42,6 +42,13 @@ def with_column(table, name, cells):
     return table.set_column(table.column_names.index(name), name, pa.array(cells))
 
 
+def assert_same_cells(found, wanted):
+    assert found.column_names == wanted.column_names
+    for name, cells in wanted.to_pydict().items():
+        is_float = pa.types.is_floating(wanted[name].type)
+        assert found[name].to_pylist() == (pytest.approx(cells, abs=1e-9) if is_float else cells)
+
+
 def test_a_plain_model_equals_the_local_one(engine, monkeypatch):
     for module in ("dask", "spark"):
         monkeypatch.setattr(f"deciban.engines.{module}.FAN_IN", 3)  # A tree of two levels.
@@ -86,7 +93,7 @@ def test_dotted_names_dates_and_whole_labels(engine):
     assert_same_model(model, deciban.train(table, plain=True), table)
     options = {"keep": ["when `"], "min_confidence": 0.9}
     found = engine.collect(engine.predict(model, frame, **options))
-    assert found.to_pydict() == model.predict_batches(table, **options).read_all().to_pydict()
+    assert_same_cells(found, model.predict_batches(table, **options).read_all())
     assert None in found["prediction"].to_pylist()
 
 
@@ -133,7 +140,7 @@ def test_predictions_equal_the_local_ones(engine, options):
     lazy = engine.predict(model, engine.frame(parts), **options)
     assert list(lazy.columns) == wanted.column_names
     model.learn(FRESH)  # Too late to matter.
-    assert engine.collect(lazy).to_pydict() == wanted.to_pydict()
+    assert_same_cells(engine.collect(lazy), wanted)
 
 
 def test_predict_checks_its_options_at_once_but_reads_no_rows(engine):

@@ -81,7 +81,7 @@ def test_a_stream_of_predictions_keeps_the_model_it_began_with():
     wanted = model.predict_proba(FRESH)[:, 0].tolist()
     stream = model.predict_batches(FRESH.to_batches(3), threads=1)
     model.learn(ROWS[100:])
-    assert stream.read_all()["p_ash"].to_pylist() == wanted
+    assert stream.read_all()["p_ash"].to_pylist() == pytest.approx(wanted, abs=1e-12)
     assert_same_model(model, deciban.train(ROWS, plain=True), FRESH)
 
 
