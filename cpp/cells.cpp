@@ -1,6 +1,7 @@
 // Loops over coded cells. A term is up to three columns whose codes pick one cell of a table.
 #include <nanobind/stl/optional.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -26,6 +27,8 @@ struct Found {
   const uint32_t* cell;
   int64_t row, height, terms, down, along;
 };
+
+using Work = std::function<void(const Found&, Lookahead&)>;
 
 // Finds cells a tile of rows at a time. The terms' cells lie one after another, and a row with a
 // code outside its column's size gets the cell after them all.
@@ -62,7 +65,7 @@ class Cells {
   int64_t rows() const { return codes_.rows; }
   int64_t start(int64_t term) const { return term < terms ? starts_[term] : total; }
 
-  void load(int64_t row, int64_t height) {
+  VECTORISED void load(int64_t row, int64_t height) {
     codes_.by_column(row, height, 0, codes_.columns, tile_.get(), step_,
                      [sizes = sizes_](int64_t j, auto code) { return inside(code, sizes[j]); });
   }
@@ -84,8 +87,7 @@ class Cells {
   }
 
   // Calls work(found, ahead) until it has seen every row and term, each row's terms in order.
-  template <class Work>
-  void scan(Work work) {
+  VECTORISED void scan(const Work& work) {
     if (in_rows_) return scan_rows(work);
     uint32_t cell[kTerms][kRows + 16];  // The padding keeps the terms off one cache set.
     for (int64_t row = 0; row < rows(); row += kRows) {
@@ -106,8 +108,7 @@ class Cells {
 
  private:
   // Where each term is its own column and rows lie together, codes need no transposing.
-  template <class Work>
-  void scan_rows(Work work) {
+  void scan_rows(const Work& work) {
     const int64_t widest = std::min(terms, kTile / 8), tallest = kTile / widest;
     const uint32_t none = total;
     uint32_t cell[kTile];
@@ -132,7 +133,7 @@ class Cells {
   void inspect(int64_t row, int64_t height, int64_t column, int64_t width) {
     double x[kTile];
     for (int64_t j = column; j < column + width; ++j) {
-      codes_.by_column(row, height, j, 1, x, height, as_double);
+      read_columns(codes_, row, height, j, 1, x, height);
       const double size = sizes_[j];
       int64_t found = 0;
       for (int64_t i = 0; i < height; ++i)
@@ -162,29 +163,29 @@ inline void for_terms(const Found& found, int64_t i, Lookahead& ahead, Work work
   for (; t < found.terms; ++t) work(cell[t * found.along]);
 }
 
-VECTORISED void count(Cells& cells, const int32_t* labels, const double* weights, double* counts) {
-  cells.scan([&](const Found found, Lookahead& ahead) {
-    for (int64_t i = 0; i < found.height; ++i) {
-      double* of_class = counts + labels[found.row + i] * (cells.total + 1);
-      const double weight = weights[found.row + i];
-      for_terms(found, i, ahead, [&](uint32_t cell) { of_class[cell] += weight; });
-    }
-  });
+VECTORISED void count(const Found found, Lookahead& next, const int32_t* labels,
+                      const double* weights, double* counts, int64_t width) {
+  Lookahead ahead = next;  // A copy can stay in registers.
+  for (int64_t i = 0; i < found.height; ++i) {
+    double* of_class = counts + labels[found.row + i] * width;
+    const double weight = weights[found.row + i];
+    for_terms(found, i, ahead, [&](uint32_t cell) { of_class[cell] += weight; });
+  }
+  next = ahead;
 }
 
-VECTORISED void add(Cells& cells, const double* table, int64_t width, double* scores,
-                    int64_t classes) {
-  cells.scan([&](const Found found, Lookahead& ahead) {
-    for_runs_of_classes(classes, [&]<class Sum>(int64_t first, int64_t count) {
-      for (int64_t i = 0; i < found.height; ++i) {
-        double* score = scores + (found.row + i) * classes + first;
-        Sum sum(score, count);
-        for_terms(found, i, ahead,
-                  [&](uint32_t cell) { sum.add(table + cell * width + first, 1); });
-        sum.save(score);
-      }
-    });
+VECTORISED void add(const Found found, Lookahead& next, const double* table, int64_t width,
+                    double* scores, int64_t classes) {
+  Lookahead ahead = next;
+  for_runs_of_classes(classes, [&]<class Sum>(int64_t first, int64_t count) {
+    for (int64_t i = 0; i < found.height; ++i) {
+      double* score = scores + (found.row + i) * classes + first;
+      Sum sum(score, count);
+      for_terms(found, i, ahead, [&](uint32_t cell) { sum.add(table + cell * width + first, 1); });
+      sum.save(score);
+    }
   });
+  next = ahead;
 }
 
 // Each row of `residuals` ends with the sum of its squares. Per term, out[0] is how far residuals
@@ -273,7 +274,9 @@ void bind_cells(nb::module_& module) {
         Cells cells(codes, sizes, members);
         require(int64_t(counts.shape(1)) == cells.total + 1, "counts do not fit the cells");
         require_labels(labels, weights, codes.rows, counts.shape(0));
-        count(cells, labels.data(), weights.data(), counts.data());
+        cells.scan([&](const Found& found, Lookahead& ahead) {
+          count(found, ahead, labels.data(), weights.data(), counts.data(), counts.shape(1));
+        });
         return cells.met;
       },
       WithoutGil());
@@ -285,7 +288,9 @@ void bind_cells(nb::module_& module) {
         require(int64_t(table.shape(0)) == cells.total + 1 && table.shape(1) >= scores.shape(1) &&
                     int64_t(scores.shape(0)) == codes.rows,
                 "the table does not fit the cells and classes");
-        add(cells, table.data(), table.shape(1), scores.data(), scores.shape(1));
+        cells.scan([&](const Found& found, Lookahead& ahead) {
+          add(found, ahead, table.data(), table.shape(1), scores.data(), scores.shape(1));
+        });
         return cells.met;
       },
       WithoutGil());

@@ -81,7 +81,9 @@ class Matrix {
   // The tile after the given one, where tiles go along the columns and then down the rows.
   Lookahead after(int64_t row, int64_t height, int64_t column, int64_t width) const {
     if ((column += width) >= columns) column = 0, row += height;
-    return at(row, height, column, width);
+    Lookahead ahead = at(row, height, column, width);
+    ahead.length += 63;  // A run seldom starts on a line, so it reaches into one more.
+    return ahead;
   }
 
   Lookahead at(int64_t row, int64_t height, int64_t column, int64_t width) const {
@@ -150,3 +152,10 @@ class Matrix {
 
 // The `convert` that leaves a cell's value as it is.
 inline constexpr auto as_double = [](int64_t, auto cell) { return double(cell); };
+
+// `by_column` and `by_row` with `as_double`. Each holds a loop for every type and vector width, so
+// it is compiled once, not into each of its callers.
+void read_columns(const Matrix& cells, int64_t row, int64_t height, int64_t column, int64_t width,
+                  double* tile, int64_t step);
+void read_rows(const Matrix& cells, int64_t row, int64_t height, int64_t column, int64_t width,
+               double* tile, int64_t step);

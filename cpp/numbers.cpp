@@ -55,7 +55,7 @@ inline int accumulate(const Matrix& cells, const int32_t* labels, const double* 
     std::fill_n(tile, std::min(tallest, cells.rows) * step, 0.0);
     for (int64_t row = 0; row < cells.rows; row += tallest) {
       const int64_t height = std::min(tallest, cells.rows - row);
-      cells.by_row(row, height, column, width, tile, step, as_double);
+      read_rows(cells, row, height, column, width, tile, step);
       Lookahead ahead = cells.at(row + 2 * tallest, tallest, column, width);
       found |= flaws(tile, height * step);
       if (threshold) mark(tile, height * step, *threshold);
@@ -111,6 +111,7 @@ struct Table {
 };
 
 struct Line {
+  static constexpr bool kMindsGaps = false;  // At 0 it adds nothing anyway.
   Table slope;
 
   // A large table does not stay in the cache, and a line takes too little work to hide that.
@@ -123,6 +124,7 @@ struct Line {
 };
 
 struct Parabola {
+  static constexpr bool kMindsGaps = true;
   Table centre, scale;
 
   void prefetch(int64_t, int64_t) const {}
@@ -189,8 +191,8 @@ inline void add_across_classes(const Table& slope, const Tile& tile, int64_t cla
 }
 
 template <bool Gaps, class Curve>
-inline void add_tile(const Curve& curve, const Tile& tile, int64_t classes, double* totals,
-                     Lookahead& ahead) {
+VECTORISED void add_tile(const Curve curve, const Tile tile, int64_t classes, double* totals,
+                         Lookahead& ahead) {
   if constexpr (std::is_same_v<Curve, Line>) {
     if (tile.step < kBlock && curve.slope.down == 1)
       return add_across_classes(curve.slope, tile, classes, totals);
@@ -235,11 +237,11 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
       const int64_t width = std::min(kColumns, cells.columns - column), count = width * step;
       if (height < step) std::fill_n(x, count, 0.0);
       Lookahead ahead = cells.after(row, height, column, kColumns);
-      if (height == 1) cells.by_row(row, 1, column, width, x, 0, as_double);
+      if (height == 1) read_rows(cells, row, 1, column, width, x, 0);
       for (int64_t j = 0; height > 1 && j < width; j += kLanes) {
         for (int64_t k = 0; k < ahead_while_loading; ++k) ahead.next();
-        cells.by_column(row, height, column + j, std::min(kLanes, width - j), x + j * step, step,
-                        as_double);
+        read_columns(cells, row, height, column + j, std::min(kLanes, width - j), x + j * step,
+                     step);
       }
       const int met = flaws(x, count);
       found |= met;
@@ -249,7 +251,8 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
           present[i] = is_finite(x[i]) ? 1 : 0;
           x[i] = is_finite(x[i]) ? x[i] : 0;
         }
-        add_tile<true>(curve, {x, present, column, width, step}, classes, totals, ahead);
+        add_tile<Curve::kMindsGaps>(curve, {x, present, column, width, step}, classes, totals,
+                                    ahead);
         if (constant.data)
           add_tile<false>(Line{constant}, {present, {}, column, width, step}, classes, totals,
                           ahead);
@@ -283,7 +286,7 @@ VECTORISED void bins(const Matrix& cells, const double* edges, const int64_t* st
   for (int64_t j = 0; j < cells.columns; ++j) {
     for (int64_t row = 0; row < cells.rows; row += kRows) {
       const int64_t height = std::min(kRows, cells.rows - row);
-      cells.by_column(row, height, j, 1, x, kRows, as_double);
+      read_columns(cells, row, height, j, 1, x, kRows);
       int64_t below[kRows] = {};
       for (int64_t e = starts[j]; e < starts[j + 1]; ++e)
         for (int64_t i = 0; i < kRows; ++i) below[i] += edges[e] < x[i];

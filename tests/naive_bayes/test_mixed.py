@@ -112,3 +112,8 @@ def test_search_and_calibration(customers):
     search = GridSearchCV(make_pipeline(NaiveBayes()), grid, cv=2, n_jobs=2, error_score="raise")
     assert search.fit(*customers).cv_results_["mean_test_score"].min() > 0.7
     assert CalibratedClassifierCV(NaiveBayes(), cv=2).fit(*customers).score(*customers) > 0.7
+
+
+def test_an_unsmoothed_class_without_tokens_finds_them_equally_likely():
+    model = NaiveBayes(plain=True, alpha=0, families={"*": "multinomial"})
+    assert_allclose(model.fit([[3, 1], [0, 0]], ["a", "b"]).predict_proba([[1, 0]]), [[0.6, 0.4]])

@@ -12,7 +12,7 @@ from deciban.families import describing
 from deciban.families.base import Array
 from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.linear import Linear, Lines
-from deciban.families.logarithms import Log
+from deciban.families.logarithms import Log, order_of_zero
 from deciban.families.tallies import Tally
 
 
@@ -23,6 +23,10 @@ def bag_lines(family: str, present: Array, sums: Array, alpha: Any, log: Log) ->
     smoothing = np.broadcast_to(alpha, sums.shape[-1]).sum()
     slope = likelihood.present(sums, sums.sum(0), present, alpha, log)
     slope -= likelihood.denominator(tokens, tokens.sum(0), smoothing, log)
+    if not smoothing:
+        # A class without tokens has 0 / 0 for each. As α shrinks, that tends to 1 / V.
+        empty = likelihood.denominator(tokens, tokens.sum(0), 0.0, order_of_zero)
+        slope += empty * log(slope.shape[-1])
     return Lines(likelihood.absent(sums, present, alpha, log), slope)
 
 

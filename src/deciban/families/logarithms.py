@@ -19,14 +19,15 @@ def _log_of_positive(values: Any) -> Any:
     return np.log(np.where(values > 0, values, 1.0))
 
 
-def _order_of_zero(values: Any) -> Any:
+def order_of_zero(values: Any) -> Any:
+    """−1 for each zero, and 0 for the rest."""
     return np.where(values > 0, 0.0, -1.0)
 
 
 def logs_for(alpha: Any) -> list[Log]:
     """The logarithm, followed by the count of zeros where there can be any."""
     is_smooth = alpha > 0 if isinstance(alpha, float) else np.all(alpha > 0)
-    return [np.log] if is_smooth else [_log_of_positive, _order_of_zero]
+    return [np.log] if is_smooth else [_log_of_positive, order_of_zero]
 
 
 def rule_out(scores: Floats, order: Floats) -> None:

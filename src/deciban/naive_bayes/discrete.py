@@ -73,7 +73,7 @@ class Discrete(DropIn):
         alpha = np.array(self.alpha, np.float64)
         if alpha.shape not in [(), (self.n_features_in_,)]:
             raise DecibanError(
-                f"alpha has {alpha.size} elements, but X has {self.n_features_in_} features. "
+                f"alpha has the shape {alpha.shape}, but X has {self.n_features_in_} features. "
                 "Give one number, or one for each feature."
             )
         if not (np.isfinite(alpha).all() and alpha.min() >= 0):
