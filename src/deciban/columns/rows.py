@@ -3,7 +3,7 @@
 import datetime
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -137,7 +137,18 @@ class OneRow(Rows):
         return np.array([self._value(name)])
 
     def numbers(self, names: Sequence[str]) -> _core.Matrix:
-        return _core.Matrix(np.array([[self._value(name) for name in names]]))
+        return self.remembered(
+            ("numbers", *names), lambda: _core.Matrix(np.array([list(map(self._value, names))]))
+        )
+
+    def resume(self, earlier: "OneRow", names: Collection[str]) -> bool:
+        """Take over the work done on a row, if these columns hold the very same fixed values."""
+        for name in names:
+            value = self.cells.get(name, self)
+            if value is not earlier.cells.get(name, self) or isinstance(value, list | np.ndarray):
+                return False
+        self._known = dict(earlier._known)
+        return True
 
     def category(self, name: str) -> Categories:
         (keys,) = self._keys([name])
@@ -165,8 +176,10 @@ class OneRow(Rows):
             return float((sources.parse_date if is_date else sources.parse_number)(value, name))
         if is_missing(value):
             return math.nan
-        if isinstance(value, np.datetime64):
-            value = value.astype("datetime64[us]").item()
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            value = value.astype(f"{value.dtype.char}8[us]").item()
+        if isinstance(value, datetime.time):
+            value = datetime.datetime.combine(_EPOCH, value)
         if isinstance(value, datetime.timedelta):
             return value.total_seconds()
         if isinstance(value, datetime.date):

@@ -13,7 +13,7 @@ from deciban.evaluation.results import Evaluation, Method
 from deciban.model.counts import Counts
 from deciban.model.decisions import Decider
 from deciban.model.labels import commonest_spellings, read_labels, typed_labels
-from deciban.model.learning import LEAST_LOG_PROBABILITY
+from deciban.model.learning import LEAST_PROBABILITY
 from deciban.model.plan import Plan
 from deciban.model.reading import Chunk
 from deciban.model.scoring import Scorer
@@ -86,8 +86,7 @@ class Scoreboard:
             probabilities = np.zeros((len(truth), self._known))
             probabilities[:, own] = found.probabilities
         given = probabilities[np.arange(len(truth)), truth % self._known] * (truth < self._known)
-        with np.errstate(divide="ignore"):
-            self._loss -= float((weights * np.log(given).clip(LEAST_LOG_PROBABILITY)).sum())
+        self._loss -= float((weights * np.log(given.clip(LEAST_PROBABILITY))).sum())
         self.rows += len(truth)
         np.add.at(self._confusion, (truth, chosen), weights)
         self.calibration += calibration(probabilities.max(1), weights * (truth == chosen), weights)

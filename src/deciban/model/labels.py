@@ -17,6 +17,7 @@ from deciban.model.reading import row_weights
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]+")
+_SCIENTIFIC = re.compile(r"-?[1-9](?:\.[0-9]+)?e[-+][0-9]{2,3}")
 
 
 class Labelled(NamedTuple):
@@ -28,6 +29,12 @@ class Labelled(NamedTuple):
 
 
 def read_labels(plan: Plan, rows: Rows) -> Labelled:
+    return rows.remembered(
+        ("labels", plan.target.name, plan.row_weight), lambda: _read_labels(plan, rows)
+    )
+
+
+def _read_labels(plan: Plan, rows: Rows) -> Labelled:
     codes, found = rows.category(plan.target.name)
     weights, unlabelled = row_weights(plan, rows), 0
     places = dict.fromkeys(found, 0)
@@ -79,7 +86,8 @@ def typed_labels(label_type: LabelType, keys: Sequence[str], names: Sequence[str
     if label_type in ("integer", "untyped") and all(map(_WHOLE.fullmatch, keys)):
         return list(map(int, keys))
     if label_type in ("integer", "float", "untyped"):
-        numbers = [float(k) for k in keys if _WHOLE.fullmatch(k) or _FRACTION.fullmatch(k)]
+        forms = (_WHOLE, _FRACTION, _SCIENTIFIC) if label_type == "float" else (_WHOLE, _FRACTION)
+        numbers = [float(key) for key in keys if any(form.fullmatch(key) for form in forms)]
         if len(set(numbers)) == len(keys):
             return numbers
     return list(names)

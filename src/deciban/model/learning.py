@@ -13,7 +13,7 @@ from deciban.model.counts import Counts, Piece, count_rows
 from deciban.model.labels import read_labels
 from deciban.model.scoring import Scorer
 
-LEAST_LOG_PROBABILITY = math.log(1e-15)
+LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class Learned:
     new_classes: list[str]
 
 
-def marks(scorer: Scorer, rows: Rows) -> Floats:
+def marks(counts: Counts, rows: Rows, probabilities: Floats) -> tuple[float, float, float]:
     """The weight of the rows that the model gets right, of those whose class it knows, and loss."""
-    (codes, weights, _), keys, _ = read_labels(scorer.counts.plan, rows)
-    logs = scorer.probabilities(rows, logarithms=True)
-    true = np.array([*(scorer.counts.places.get(key, -1) for key in keys), -1])[codes]
+    (codes, weights, _), keys, _ = read_labels(counts.plan, rows)
+    true = np.array([*(counts.places.get(key, -1) for key in keys), -1])[codes]
     known = weights * (true >= 0)
-    losses = -np.maximum(logs[np.arange(rows.size), true], LEAST_LOG_PROBABILITY)
-    return np.array([known[logs.argmax(1) == true].sum(), known.sum(), (known * losses).sum()])
+    logs = np.log(np.maximum(probabilities[np.arange(rows.size), true], LEAST_PROBABILITY))
+    total = np.add.reduce
+    return total(known[probabilities.argmax(1) == true]), total(known), -total(known * logs)
 
 
 def learned(counts: Counts, piece: Piece, right: float, known: float, loss: float) -> Learned:
@@ -56,9 +56,11 @@ def count_and_mark(
 ) -> tuple[Piece, Learned]:
     plan = scorer.counts.plan
     new, totals = Counts(plan), np.zeros(3)
-    for piece, own in in_order(
-        lambda rows: (count_rows(plan, rows), marks(scorer, rows)), chunks, threads
-    ):
+
+    def work(rows: Rows) -> tuple[Piece, tuple[float, float, float]]:
+        return count_rows(plan, rows), marks(scorer.counts, rows, scorer.probabilities(rows))
+
+    for piece, own in in_order(work, chunks, threads):
         new.add(piece)
         totals += own
     piece = new.piece()

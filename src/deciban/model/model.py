@@ -48,6 +48,7 @@ class Model:
         self._lock = threading.Lock()
         self._readers: weakref.WeakSet[Scorer] = weakref.WeakSet()
         self._layouts: dict[tuple[Any, ...], Reading] = {}
+        self._scored: tuple[OneRow, Floats] | None = None  # A row is often learned next.
 
     @property
     def classes(self) -> list[Any]:
@@ -101,6 +102,7 @@ class Model:
         rows = self._one_row(row, counting=False)
         with self._lock:
             probabilities = Scorer(self._counts, prior).probabilities(rows)
+            self._scored = (rows, probabilities) if prior is None else None
             return dict(zip(self._counts.classes, probabilities[0].tolist(), strict=True))
 
     def predict_batches(
@@ -183,10 +185,12 @@ class Model:
         """Count more rows, all or none, and tell how the model scored them beforehand."""
         if (row := _only_row(source)) is not None:
             rows = self._one_row(row, counting=True)
-            piece = count_rows(self._counts.plan, rows)
             with self._lock:
-                marks = learning.marks(Scorer(self._counts), rows)
-                report = learning.learned(self._counts, piece, *marks)
+                counts, scored = self._counts, self._scored
+                if scored is None or not rows.resume(scored[0], counts.plan.columns):
+                    scored = rows, Scorer(counts).probabilities(rows)
+                piece = count_rows(counts.plan, rows)
+                report = learning.learned(counts, piece, *learning.marks(counts, rows, scored[1]))
         else:
             scorer, source = self._scorer(), sources.as_source(source)
             reading = self._counting(source.names())
@@ -238,7 +242,7 @@ class Model:
         with self._lock:
             if self._readers:
                 self._counts, self._readers = self._counts.copy(), weakref.WeakSet()
-            classes = len(self._counts.names)
+            classes, self._scored = len(self._counts.names), None
             change(self._counts, piece)
             if change is Counts.remove or len(self._counts.names) != classes:
                 self._counts.tidy()
