@@ -17,7 +17,7 @@ from deciban.model.counts import FOLDED, Counting, Counts
 from deciban.model.decisions import check_prior, stored_prior
 from deciban.model.drafting import Draft, draft
 from deciban.model.model import Model, load
-from deciban.model.names import every_named, folded, named
+from deciban.model.names import folded, matched, named
 from deciban.model.options import Options, Prior
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading
@@ -131,9 +131,10 @@ def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan
     plan = (like if isinstance(like, Model) else load(like))._counts.plan
     clashing = [name for name in ("families", "column_weights") if getattr(options, name)]
     clashing += ["alpha"] * (options.alpha is not None) + ["plain"] * (options.plain > plan.plain)
-    clashing += ["ignore"] * any(
-        name in plan.columns for name in every_named(options.ignore, names)
-    )
+    clashing += ["ignore"] * bool(matched(plan.columns, options.ignored(names, ())))
+    if options.row_weight is not None:
+        taken = plan.readable.keys() - {plan.row_weight}
+        clashing += ["row_weight"] * bool(matched(taken, [named(options.row_weight, names)]))
     if options.target is not None and folded(options.target) != folded(plan.target.name):
         clashing.append("target")
     if clashing:

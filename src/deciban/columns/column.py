@@ -17,6 +17,7 @@ MISSING = "\x02"
 """The key of a missing cell."""
 
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
+_OTHER_WIDTH = re.compile("[\u3000\uff01-\uffee]+")
 _REMEMBERED_KEYS = 10_000
 
 
@@ -44,6 +45,12 @@ def is_missing(value: Any) -> bool:
         or (value != value) is True
         or (isinstance(value, np.generic) and bool(value != value))
     )
+
+
+def _usual_width(text: str) -> str:
+    """Without full- and half-width forms. All of NFKC would also make "m²" and "m2" one."""
+    usual = _OTHER_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    return unicodedata.normalize("NFC", usual)
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,7 @@ class Column:
     def _reduce(self, text: str) -> str:
         text = unicodedata.normalize("NFC", text).replace("\0", "\1")
         if self.ignore_case:
+            text = text if text.isascii() else _usual_width(text)
             text = text.strip().casefold() or MISSING
         if self.literal:
             return text

@@ -48,14 +48,16 @@ class Bag(Linear):
         prepared = self.prepare(tally, sizes)
         whole = present if self.threshold is not None else sums.sum(1, keepdims=True)
         rest, per_row = (whole - sums).clip(0), whole.sum(0).max() / sizes.sum()
+        entropy = describing.information(np.diag(sizes))
         for at, (name, weight) in enumerate(zip(self.columns, self.weights, strict=True)):
             evidence = self.evidence(prepared, at, np.array([0.0, 1.0])).T
+            carried = describing.information(np.stack([sums[:, at], rest[:, at]], 1)) * per_row
             yield describing.described(
                 [name],
                 self.family,
                 {"alpha": self.alpha},
                 weight,
-                describing.information(np.stack([sums[:, at], rest[:, at]], 1)) * float(per_row),
+                float(min(carried, entropy)),
                 total=sums[:, at].tolist(),
                 curve=describing.table_rows(["0", "1"], evidence, 1.0),
             )

@@ -20,6 +20,8 @@ from deciban.families.tallies import Part, Tally
 DECIBANS = 10 / math.log(10)
 """Decibans in one natural unit."""
 
+_DECISIVE = 1e300  # Sums of larger evidence overflow.
+
 Prepared = TypeVar("Prepared")
 Counted = TypeVar("Counted", bound=Tally)
 Array = NDArray[Any]
@@ -99,8 +101,9 @@ def weighted(evidence: Array, weights: Any) -> Array:
 
 def in_decibans(evidence: Array, axis: int) -> Array:
     """Evidence in decibans, centred over the classes that it does not rule out."""
-    possible = np.isfinite(evidence)
+    possible = abs(evidence) < _DECISIVE
     if possible.all():
         return (evidence - evidence.mean(axis, keepdims=True)) * DECIBANS  # type: ignore[no-any-return]
     total = np.where(possible, evidence, 0).sum(axis, keepdims=True)
-    return (evidence - total / possible.sum(axis, keepdims=True).clip(1)) * DECIBANS  # type: ignore[no-any-return]
+    with np.errstate(over="ignore"):
+        return (evidence - total / possible.sum(axis, keepdims=True).clip(1)) * DECIBANS  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,7 +118,7 @@ class Categorical(cells.Smoothed[CategoryTally, Tables]):
             found.codes, found.sizes, self._members, len(found.words), labels
         )
         if not self.learns_missing and (
-            gaps := [at for at, word in enumerate(found.words) if word[-1] == MISSING]
+            gaps := [at for at, key in enumerate(chain(*found.keys)) if key == MISSING]
         ):
             counts[:, gaps] = 0
         present = np.zeros((labels.classes, len(self.columns)))

@@ -79,8 +79,7 @@ def _worthwhile_cut(before: Floats) -> int | None:
         return None
     remaining = _bits(lefts) + _bits(whole - lefts)
     best = int(remaining.argmin())
-    # As in Weka, naming the cut costs the log of the number of candidates, not of rows.
-    cost = math.log2(len(lefts)) + math.log2(3 ** int((whole > 0).sum()) - 2)
+    cost = math.log2(max(whole.sum() - 1, 1)) + math.log2(3 ** int((whole > 0).sum()) - 2)
     for sign, side in ((-1, whole), (1, lefts[best]), (1, whole - lefts[best])):
         cost += sign * (side > 0).sum() * _bits(side) / max(side.sum(), 1e-300)
     gain = _bits(whole) - remaining[best]

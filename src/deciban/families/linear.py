@@ -12,7 +12,7 @@ from deciban.buffers import Floats
 from deciban.columns.rows import Rows
 from deciban.families import describing
 from deciban.families.base import Array, Labels, Reasons, Terms
-from deciban.families.logarithms import Log, logs_for, rule_out
+from deciban.families.logarithms import Log, is_ruled_out, logs_for, rule_out
 from deciban.families.tallies import Part, Tally
 
 _NEGATIVE = "Counts cannot be negative; mend the cell, or choose another family for the column."
@@ -77,8 +77,14 @@ class Linear(Terms[Tally, list[Lines]]):
         self._check(rows, add_lines(rows.numbers(self.columns), prepared, self.threshold, scores))
 
     def explain(self, prepared: list[Lines], rows: Rows) -> Iterator[Reasons]:
+        whole = np.zeros((rows.size, len(prepared[0].slope)))
+        self._check(
+            rows, add_lines(rows.numbers(self.columns), prepared[-1:], self.threshold, whole)
+        )
         for at, name in enumerate(self.columns):
-            evidence = self.evidence(prepared, at, rows.number(name))
+            evidence, *zeros = (self.evidence([one], at, rows.number(name)) for one in prepared)
+            for order in zeros:
+                rule_out(evidence, order, is_ruled_out(whole))
             yield Reasons(name, *describing.shown_numbers(rows, name), evidence)
 
     def evidence(self, prepared: list[Lines], at: int, values: Array) -> Floats:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from deciban.buffers import Floats
+from deciban.buffers import Flags, Floats
 
 Log = Callable[[Any], Any]
 
@@ -30,6 +30,11 @@ def logs_for(alpha: Any) -> list[Log]:
     return [np.log] if is_smooth else [_log_of_positive, order_of_zero]
 
 
-def rule_out(scores: Floats, order: Floats) -> None:
-    """Make impossible each class that has a zero factor, or that lacks another's infinite one."""
-    scores[order < order.max(1, keepdims=True).clip(0) - 1e-9] = -np.inf
+def is_ruled_out(order: Floats) -> Flags:
+    """Whether a class has a zero factor, or lacks another's infinite one."""
+    return order < order.max(1, keepdims=True).clip(0) - 1e-9  # type: ignore[no-any-return]
+
+
+def rule_out(scores: Floats, order: Floats, among: Flags | bool = True) -> None:
+    """A part of a sum rules out only classes `among` those that the whole sum rules out."""
+    scores[is_ruled_out(order) & among] = -np.inf

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from typing import Literal
 
 from deciban.columns.words import stemmer
@@ -14,7 +15,7 @@ _LONGEST_GRAM = 8
 
 
 def _require_whole(name: str, value: object, least: int, most: float = float("inf")) -> None:
-    if not isinstance(value, int) or not least <= value <= most:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
         limit = f"from {least} to {most}" if isinstance(most, int) else f"of at least {least}"
         raise DecibanError(f"{name} must be a whole number {limit}, not {value!r}.")
 
@@ -79,15 +80,16 @@ class Text:
             _require_whole("The longest character n-gram", longest, shortest, _LONGEST_GRAM)
         elif self.word_ngrams == 0:
             raise DecibanError("With word_ngrams=0, give character_ngrams, such as (2, 4).")
-        if isinstance(self.stop_words, str):
-            raise DecibanError("stop_words needs a list of words, not one string.")
+        is_list = isinstance(self.stop_words, Collection) and not isinstance(self.stop_words, str)
+        if not is_list or not all(isinstance(word, str) for word in self.stop_words):
+            raise DecibanError('stop_words needs a list of words, such as ["a", "the"].')
         if self.family == "bernoulli" and self.presence is False:
             raise DecibanError("The bernoulli family counts presence; leave presence unset.")
         for name in ("min_count", "max_vocabulary"):
             if getattr(self, name) is not None:
                 _require_whole(name, getattr(self, name), 1)
         if self.stem is not None:
-            stemmer(self.stem)
+            stemmer(str(self.stem))
 
 
 Family = str | Binned | Text

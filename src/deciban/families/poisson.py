@@ -23,7 +23,9 @@ class Poisson(Linear):
         rows = present.sum(0)
         pooled = np.where(rows > 0, (sums.sum(0) + self.alpha) / rows.clip(1e-300), 1.0)
         exposure = present + self.alpha / pooled.clip(1e-300)
-        return np.where(present > 0, (sums + self.alpha) / exposure.clip(1e-300), pooled)
+        # Where the count never occurs, smoothing alone would favour the smaller classes.
+        is_own = (present > 0) & (sums.sum(0) > 0)
+        return np.where(is_own, (sums + self.alpha) / exposure.clip(1e-300), pooled)
 
     def lines(self, present: Array, sums: Array, log: Log) -> Lines:
         rates = self.rates(present, sums)

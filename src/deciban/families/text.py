@@ -16,7 +16,7 @@ from deciban.columns.words import Documents, packed, run_of_each, unpacked
 from deciban.families import describing
 from deciban.families.base import DECIBANS, Array, Labels, Reasons, Terms
 from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.logarithms import Log, logs_for, rule_out
+from deciban.families.logarithms import Log, is_ruled_out, logs_for, rule_out
 from deciban.families.tallies import Pairs, Part, WordTally
 
 
@@ -177,7 +177,11 @@ class TextView(Terms[WordTally, Denominators]):
         absent = first.absent * scale * self._has_text(rows)
         for channel in zeros:
             order = credited(channel)
-            rule_out(evidence, order if not self._counts_absence else order.clip(max=0))
+            if self._counts_absence:
+                rule_out(evidence, order.clip(max=0))
+            else:
+                whole = self._present(prepared, channel, tokens, pairs)[0]
+                rule_out(evidence, order, is_ruled_out(whole)[row_of])
             lacking = np.tile(channel.absent, (rows.size, 1))
             np.add.at(lacking, row_of, order.clip(0))
             rule_out(absent, lacking * self._has_text(rows) * self._counts_absence)
@@ -197,7 +201,9 @@ class TextView(Terms[WordTally, Denominators]):
         self, tally: WordTally, sizes: Floats, columns: Mapping[str, Column]
     ) -> Iterator[dict[str, Any]]:
         words, pairs = tally.store.contents()
-        carried, telling = _telling_words(words, Pairs(*pairs), tally.tables["tokens"][:, 0])
+        tokens = tally.tables["tokens"][:, 0]
+        carried = _token_information(Pairs(*pairs), tokens, sizes.sum())
+        telling = _telling_words(words, Pairs(*pairs), tokens)
         length = tally.tables["tokens"].sum() / sizes.sum()
         for family, alpha, weight in self._terms:
             yield describing.described(
@@ -278,20 +284,36 @@ class TextView(Terms[WordTally, Denominators]):
         return allowed
 
 
-def _telling_words(
-    words: bytes, pairs: Pairs, tokens: Floats
-) -> tuple[float, list[list[dict[str, Any]]]]:
-    """A token's information in decibans, and per class the words that most set it apart."""
+def _token_information(pairs: Pairs, tokens: Floats, rows: float) -> float:
+    """What a token tells of the class, in decibans.
+
+    As counted, every rare token would seem to tell all, so each is judged without one occurrence.
+    In a few rows hardly any token recurs, and a share of the counted figure has to serve.
+    """
+    total = max(tokens.sum(), 1e-300)
+    everywhere, shares = pairs.totals()[run_of_each(pairs.cuts)], tokens[pairs.classes] / total
+
+    def gain(left_out: Any, strength: float) -> float:
+        ratios = ((pairs.counts - left_out) / shares + strength) / (
+            everywhere - left_out + strength
+        )
+        return float((pairs.counts * np.log(ratios)).sum() / total * DECIBANS)
+
+    held_out = max(gain(pairs.counts.clip(max=1), strength) for strength in (2.0, 32.0))
+    return max(held_out, gain(0.0, 0.0) / (1 + rows), 0.0)
+
+
+def _telling_words(words: bytes, pairs: Pairs, tokens: Floats) -> list[list[dict[str, Any]]]:
+    """Per class, the words that most set it apart."""
     token_of, own = run_of_each(pairs.cuts), tokens[pairs.classes]
     everywhere, total = pairs.totals()[token_of], max(tokens.sum(), 1e-300)
-    carried = (pairs.counts * np.log(pairs.counts * total / (everywhere * own))).sum() / total
     elsewhere = (everywhere - pairs.counts + 0.5) / (total - own + 1)
     decibans = np.log((pairs.counts + 0.5) / (own + 1) / elsewhere) * DECIBANS
     merit = decibans * np.sqrt(pairs.counts)  # Neither the rarest words nor the commonest.
     order = np.lexsort((-merit, pairs.classes))
     ends = np.flatnonzero(np.frombuffer(b"\0" + words, np.uint8) == 0)
     firsts = pairs.classes[order].searchsorted(np.arange(len(tokens) + 1))
-    return carried * DECIBANS, [
+    return [
         [
             {
                 "word": words[ends[token_of[k]] : ends[token_of[k] + 1] - 1].decode(

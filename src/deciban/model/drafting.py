@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from deciban.columns.column import Column, ColumnType
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError, listed, quoted
@@ -47,8 +49,7 @@ def draft(engine: Engine, options: Options) -> Draft:
         if name is not None
     }
     reserved = [target, *left_out]
-    ignore = [options.ignore] if isinstance(options.ignore, str) else options.ignore
-    left_out = by_column(dict.fromkeys(ignore, "ignored"), names, reserved) | left_out
+    left_out = options.ignored(names, reserved) | left_out
     if target in left_out:
         raise DecibanError(f"{quoted(target)} is the target, so it cannot be ignored.")
     families = by_column(options.families, names, reserved)
@@ -64,6 +65,11 @@ def draft(engine: Engine, options: Options) -> Draft:
     glances = {
         f.name: Glance(f, cells) for f, cells in zip(table.schema, table.columns, strict=True)
     }
+    if pa.types.is_nested(glances[target].kind):
+        raise DecibanError(
+            f"The target {quoted(target)} holds lists or records, not one label a row. "
+            "Name another with -t or target=."
+        )
     if families.pop(target, None) != "categorical":
         glances[target].refuse_if_continuous()
 

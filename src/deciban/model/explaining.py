@@ -1,6 +1,6 @@
 """A row's score, taken apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,11 +76,14 @@ def entries(scorer: Scorer, rows: Rows) -> Entries:
 
 def _reasons(scorer: Scorer, rows: Rows) -> Iterator[Reasons]:
     """In the order of the columns. The views of one text add up, word by word."""
-    found: dict[tuple[str, bool], Reasons] = {}
+    found: dict[Hashable, Reasons] = {}
     for terms, prepared in scorer.terms:
         for reasons in terms.explain(prepared, rows):
-            key = reasons.term, reasons.rows is None
-            if isinstance(terms, TextView) and key in found:
+            # Other terms stay apart even where, as with a column "a & b", they share a name.
+            key = (
+                (reasons.term, reasons.rows is None) if isinstance(terms, TextView) else len(found)
+            )
+            if key in found:
                 reasons = reasons._replace(evidence=reasons.evidence + found[key].evidence)
             found[key] = reasons
     places = {name: at for at, name in enumerate(scorer.counts.plan.columns)}

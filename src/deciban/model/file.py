@@ -14,6 +14,7 @@ from deciban.columns.words import TOKENISER_VERSION
 from deciban.errors import DecibanError, quoted
 from deciban.families.base import Array
 from deciban.families.tallies import Part
+from deciban.model.checking import check_part, check_plan, fits, require
 from deciban.model.counts import Counts, Piece
 from deciban.model.plan import Plan
 from deciban.model.scoring import Scorer
@@ -78,15 +79,19 @@ def _require_version(what: str, found: object, known: int, place: str) -> None:
 def _counts(saved: Mapping[str, Any], arrays: dict[str, Array], place: str) -> Counts:
     _require_version("tokeniser", saved["tokeniser"], TOKENISER_VERSION, place)
     plan, sizes = Plan.from_json(saved["plan"]), arrays.pop("sizes").astype(np.float64)
+    check_plan(plan)
     parts: list[Part] = [{} for _ in plan.terms]
     for key, array in arrays.items():
         at, name = key.split(".")
         parts[int(at)][name] = _unpacked(name, array, len(sizes))
-    if not (sizes.shape == (len(set(saved["keys"])),) and sizes.min() > 0):
-        raise ValueError("the classes do not fit their sizes")
+    keys, names = saved["keys"], saved["names"]
+    require(fits([keys, names], list[list[str]]) and len(keys) == len(names), "classes")
+    require(sizes.shape == (len(set(keys)),) and sizes.min() > 0 and sizes.sum() < np.inf, "sizes")
+    for terms, part in zip(plan.terms, parts, strict=True):
+        check_part(part, terms, len(keys))
     spellings = {column.name: column.spellings for column in plan.folding}
     totals = int(saved["rows"]), int(saved["unlabelled"])
-    piece = Piece(saved["keys"], saved["names"], sizes, *totals, parts, spellings, {})
+    piece = Piece(keys, names, sizes, *totals, parts, spellings, {})
     counts = Counts.of(plan, [piece])
     Scorer(counts).probabilities(OneRow(plan.readable, {}, 1))  # Do the parts fit together?
     return counts

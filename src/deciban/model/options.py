@@ -49,10 +49,15 @@ class Options:
                 raise unknown("family", family, NAMED_FAMILIES)
         for name, weight in self.column_weights.items():
             checked_amount(f"The weight of {quoted(name)}", weight, 1e6)
+        object.__setattr__(self, "plain", bool(self.plain))  # NumPy's own cannot be saved.
         if self.alpha is not None:
             object.__setattr__(self, "alpha", checked_amount("alpha", self.alpha))
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise DecibanError(f"seed must be a whole number of at least 0, not {self.seed!r}.")
+
+    def ignored(self, names: Collection[str], reserved: Collection[str]) -> dict[str, str]:
+        ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        return by_column(dict.fromkeys(ignore, "ignored"), names, reserved)
 
     @property
     def needs_planning(self) -> bool:

@@ -16,6 +16,8 @@ from deciban.model.decisions import Decider
 from deciban.model.reading import Chunk
 from deciban.model.scoring import Scorer
 
+_LEAST_MERIT = np.finfo(np.float64).min
+
 
 def label_array(classes: Sequence[Any]) -> pa.Array:
     if isinstance(classes[0], str):
@@ -40,7 +42,10 @@ class Predictions:
     def batch(self, rows: Chunk) -> pa.RecordBatch:
         counts = self.scorer.counts
         probabilities, labels = self.scorer.probabilities(rows), label_array(counts.classes)
-        chosen = self.decider.decide(probabilities)
+        chosen, merits = self.decider.decide(probabilities), probabilities
+        if (self.top or self.reasons) and not probabilities.all():
+            # Logarithms still rank the classes whose probabilities are rounded to 0.
+            merits = self.scorer.probabilities(rows, logarithms=True).clip(_LEAST_MERIT)
         columns = [(name, rows.batch.column(name)) for name in self.keep]
         columns.append(("prediction", _picked(labels, chosen)))
         if counts.plan.target.name in rows.cells:
@@ -49,12 +54,12 @@ class Predictions:
             for name, own in zip(counts.names, probabilities.T.copy(), strict=True):
                 columns.append((f"p_{name}", buffers.from_numpy(own)))
         else:
-            for rank, own in enumerate(_likeliest(probabilities, self.top).T, 1):
+            for rank, own in enumerate(_likeliest(merits, self.top).T, 1):
                 columns.append((f"class_{rank}", _picked(labels, own)))
                 shares = probabilities[np.arange(rows.size), own]
                 columns.append((f"probability_{rank}", buffers.from_numpy(shares)))
         if self.reasons:
-            columns += self._reasons(rows, probabilities, chosen)
+            columns += self._reasons(rows, merits, chosen)
         names = [name for name, _ in columns]
         if len(set(names)) < len(names):
             twice = Counter(names).most_common(1)[0][0]
@@ -63,15 +68,13 @@ class Predictions:
             )
         return pa.RecordBatch.from_arrays([cells for _, cells in columns], names)
 
-    def _reasons(
-        self, rows: Chunk, probabilities: Floats, chosen: Integers
-    ) -> list[tuple[str, pa.Array]]:
+    def _reasons(self, rows: Chunk, merits: Floats, chosen: Integers) -> list[tuple[str, pa.Array]]:
         """What speaks most for the chosen or the positive class, against its strongest rival."""
-        favoured = np.where(chosen < 0, probabilities.argmax(1), chosen)
+        favoured = np.where(chosen < 0, merits.argmax(1), chosen)
         if self.positive is not None:
             favoured[:] = self.positive
-        is_favoured = favoured[:, None] == np.arange(probabilities.shape[1])
-        rival = np.where(is_favoured, -1, probabilities).argmax(1)
+        is_favoured = favoured[:, None] == np.arange(merits.shape[1])
+        rival = np.where(is_favoured, -np.inf, merits).argmax(1)
         found = explaining.entries(self.scorer, rows)
         at = np.arange(len(found.row))
         with np.errstate(invalid="ignore"):
@@ -102,12 +105,12 @@ class Predictions:
         return columns
 
 
-def _likeliest(probabilities: Floats, count: int) -> Integers:
+def _likeliest(merits: Floats, count: int) -> Integers:
     """Rows × `count` classes, best first, with ties in the classes' order."""
     if count > 16:
-        return np.argsort(-probabilities, 1, kind="stable")[:, :count]
-    left, found = probabilities.copy(), []
+        return np.argsort(-merits, 1, kind="stable")[:, :count]
+    left, found = merits.copy(), []
     for _ in range(min(count, left.shape[1])):
         found.append(left.argmax(1))
-        left[np.arange(len(left)), found[-1]] = -1
+        left[np.arange(len(left)), found[-1]] = -np.inf
     return np.stack(found, 1)

@@ -1,10 +1,12 @@
 """A model as plain data."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from deciban.families.base import DECIBANS
+from deciban.families.describing import information
 from deciban.model.counts import Counts
 from deciban.model.decisions import log_prior
 
@@ -16,8 +18,22 @@ def summary(counts: Counts) -> dict[str, Any]:
         for own, tally in zip(plan.terms, counts.tallies, strict=True)
         for term in own.describe(tally, counts.sizes, plan.columns)
     ]
+    _saturate_texts(terms, information(np.diag(counts.sizes)))
     terms.sort(key=lambda term: -term["evidence"])
     return outline(counts) | {"terms": terms}
+
+
+def _saturate_texts(terms: list[dict[str, Any]], entropy: float) -> None:
+    """Tokens and views repeat each other: together they tell no more than the classes' entropy."""
+    views: dict[str, list[dict[str, Any]]] = {}
+    for term in terms:
+        if "view" in term:
+            views.setdefault(term["term"], []).append(term)
+    for own in views.values():
+        total = sum(term["evidence"] for term in own)
+        share = -math.expm1(-total / entropy) * entropy / total if total and entropy else 0.0
+        for term in own:
+            term["evidence"] *= share
 
 
 def outline(counts: Counts) -> dict[str, Any]:

@@ -134,5 +134,5 @@ def text_views(draft: Draft, name: str, text: options.Text | None = None) -> lis
     longest = 1 if text.word_ngrams is None else text.word_ngrams
     views = [replace(words, words=length) for length in range(1, longest + 1)]
     if text.character_ngrams:
-        views.append(replace(words, words=0, characters=list(text.character_ngrams)))
+        views.append(replace(words, words=0, characters=list(map(int, text.character_ngrams))))
     return views

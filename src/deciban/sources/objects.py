@@ -88,7 +88,9 @@ def from_list(cells: Iterable[Any]) -> pa.Array:
     if every(*_BOOLEANS):
         return _filled(values, bool)
     try:
-        if every(*_INTEGERS, *_FLOATS):
+        if every(np.float32):  # Widened, 0.1 would be another category.
+            return _filled(values, np.float32)
+        if every(*_INTEGERS, *_FLOATS) and np.timedelta64 not in types:
             return _filled(values, np.int64 if every(*_INTEGERS) else np.float64)
     except OverflowError:
         return strings(values)
