@@ -110,17 +110,28 @@ class Cells {
   // Where each term is its own column and rows lie together, codes need no transposing.
   void scan_rows(const Work& work) {
     const int64_t widest = std::min(terms, kTile / 8), tallest = kTile / widest;
+    // Short rows are read several as one, since a vector loop is slow on what is left at its end.
+    const int64_t joined =
+        codes_.is_one_run() && rows() > tallest && terms == widest ? tallest / 32 * 8 + 8 : 1;
+    std::vector<int32_t> sizes(joined * terms), starts(joined * terms);
+    for (int64_t k = 0; k < joined; ++k) {
+      std::copy_n(sizes_, terms, &sizes[k * terms]);
+      std::copy_n(starts_.data(), terms, &starts[k * terms]);
+    }
     const uint32_t none = total;
-    uint32_t cell[kTile];
+    const auto to_cell = [none, sizes = sizes.data(), starts = starts.data()](int64_t j,
+                                                                              auto code) {
+      const int32_t index = inside(code, sizes[j]), start = starts[j];
+      return index < 0 ? none : start + index;
+    };
+    alignas(64) uint32_t cell[kTile];
     for (int64_t row = 0; row < rows(); row += tallest) {
       const int64_t height = std::min(tallest, rows() - row);
       for (int64_t first = 0; first < terms; first += widest) {
         const int64_t count = std::min(widest, terms - first);
-        codes_.by_row(row, height, first, count, cell, count,
-                      [none, sizes = sizes_, starts = starts_.data()](int64_t j, auto code) {
-                        const int32_t index = inside(code, sizes[j]), start = starts[j];
-                        return index < 0 ? none : start + index;
-                      });
+        for (int64_t i = 0; i < height; i += joined)
+          codes_.by_row(row + i, 1, first, std::min(joined, height - i) * count, cell + i * count,
+                        0, to_cell);
         uint32_t highest = 0;
         for (int64_t k = 0; k < height * count; ++k) highest = std::max(highest, cell[k]);
         if (highest == none) inspect(row, height, first, count);
@@ -163,15 +174,39 @@ inline void for_terms(const Found& found, int64_t i, Lookahead& ahead, Work work
   for (; t < found.terms; ++t) work(cell[t * found.along]);
 }
 
-VECTORISED void count(const Found found, Lookahead& next, const int32_t* labels,
-                      const double* weights, double* counts, int64_t width) {
+template <class Count>
+void count(const Found found, Lookahead& next, const int32_t* labels, const double* weights,
+           Count* counts, int64_t width) {
   Lookahead ahead = next;  // A copy can stay in registers.
   for (int64_t i = 0; i < found.height; ++i) {
-    double* of_class = counts + labels[found.row + i] * width;
-    const double weight = weights[found.row + i];
+    Count* of_class = counts + labels[found.row + i] * width;
+    const Count weight = weights[found.row + i];
     for_terms(found, i, ahead, [&](uint32_t cell) { of_class[cell] += weight; });
   }
   next = ahead;
+}
+
+// Rows of weight 1 are counted in 16 bits, which keeps four times the table in the nearest cache.
+void count_ones(Cells& cells, const int32_t* labels, const double* weights,
+                const Out<double, 2>& counts) {
+  const int64_t classes = counts.shape(0), width = cells.total + 1;
+  std::vector<uint16_t> small(classes * width);
+  const auto carry = [&] {
+    for (int64_t c = 0; c < classes; ++c) {
+      int64_t placed = 0;
+      for (int64_t k = c * width; k < c * width + cells.total; ++k)
+        counts.data()[k] += small[k], placed += std::exchange(small[k], 0);
+      counts(c, cells.total) -=
+          placed;  // All terms share the last cell, so there 16 bits can wrap.
+    }
+  };
+  int64_t carried = 0;
+  cells.scan([&](const Found& found, Lookahead& ahead) {
+    if (found.row + found.height - carried > UINT16_MAX) carry(), carried = found.row;
+    count(found, ahead, labels, weights, small.data(), width);
+  });
+  carry();
+  for (int64_t i = 0; i < cells.rows(); ++i) counts(labels[i], cells.total) += cells.terms;
 }
 
 VECTORISED void add(const Found found, Lookahead& next, const double* table, int64_t width,
@@ -274,9 +309,15 @@ void bind_cells(nb::module_& module) {
         Cells cells(codes, sizes, members);
         require(int64_t(counts.shape(1)) == cells.total + 1, "counts do not fit the cells");
         require_labels(labels, weights, codes.rows, counts.shape(0));
-        cells.scan([&](const Found& found, Lookahead& ahead) {
-          count(found, ahead, labels.data(), weights.data(), counts.data(), counts.shape(1));
-        });
+        const double *first = weights.data(), *end = first + codes.rows;
+        if (codes.rows * cells.terms > 8 * int64_t(counts.size()) &&
+            std::count(first, end, 1.0) == codes.rows) {
+          count_ones(cells, labels.data(), first, counts);
+        } else {
+          cells.scan([&](const Found& found, Lookahead& ahead) {
+            count(found, ahead, labels.data(), weights.data(), counts.data(), counts.shape(1));
+          });
+        }
         return cells.met;
       },
       WithoutGil());

@@ -41,6 +41,9 @@ class Matrix {
 
   bool is_row_major() const { return whole_.is_valid() && whole_.stride(1) == 1 && columns > 1; }
 
+  // Whether each row runs on into the next, so that `by_row` may read several as one.
+  bool is_one_run() const { return is_row_major() && whole_.stride(0) == columns; }
+
   // Sets tile[j * step + i] to convert(j, cell), for `height` rows and `width` columns.
   template <class T, class Convert>
   void by_column(int64_t row, int64_t height, int64_t column, int64_t width, T* __restrict tile,

@@ -69,7 +69,8 @@ class Reader {
   bool next() {
     for (cells = segments_ = 0; at_ < rows_.size() && cells < kPiece;) {
       const int64_t row = rows_[at_], first = starts_[row] + taken_;
-      const int64_t count = std::min(kPiece - cells, starts_[row + 1] - first);
+      const int64_t count = std::min(kPiece, starts_[row + 1] - first);
+      if (cells + count > kPiece) break;
       sparse_.indices.by_column(first, count, 0, 1, index + cells, 0, as_index);
       sparse_.values.by_column(first, count, 0, 1, value + cells, 0, as_double);
       if (count) segment_[segments_++] = {row, cells, cells + count};
@@ -91,9 +92,11 @@ class Reader {
   std::span<const Segment> segments() const { return {segment_, size_t(segments_)}; }
 
   // Asks for the memory of one more row of the next piece. Call it once a segment.
-  void prefetch() {
+  template <class... ByRow>
+  void prefetch(const ByRow*... also) {
     if (++asked_ + 8 >= rows_.size()) return;
     __builtin_prefetch(&starts_[rows_[asked_ + 8]]);
+    (__builtin_prefetch(also + rows_[asked_]), ...);
     const int64_t first = starts_[rows_[asked_]];
     const int64_t count = std::min(kPiece, starts_[rows_[asked_] + 1] - first);
     sparse_.indices.prefetch(first, count);
@@ -173,7 +176,7 @@ VECTORISED void count(Reader& reader, const int32_t* labels, const double* weigh
   while (reader.next()) {
     if (!is_moments) reader.convert();
     for (const auto [row, from, to] : reader.segments()) {
-      reader.prefetch();
+      reader.prefetch(labels, weights);
       double* __restrict sums = out.data() + labels[row] * columns;
       const double weight = weights[row];
       for (int64_t k = from; is_moments && k < to; ++k)

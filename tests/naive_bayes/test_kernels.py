@@ -138,6 +138,15 @@ def test_cells(seed, order):
     assert_allclose(scores, case.start + table[cells, : case.classes].sum(0), atol=1e-9)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_more_rows_of_weight_one_than_16_bits_can_count(order):
+    codes, counts = np.zeros((140_000, 3), np.int8, order), np.ones((2, 4))
+    codes[:, 1:], codes[:5, 2] = 9, 0
+    labels, sizes = (np.arange(140_000) < 3).astype(np.int32), np.ones(3, np.int64)
+    _core.count_cells(_core.Matrix(codes), sizes, np.c_[:3], labels, np.ones(140_000), counts)
+    assert (counts - 1).tolist() == [[139_997, 0, 2, 279_992], [3, 0, 3, 3]]
+
+
 @seeds
 def test_sparse(seed):
     case = Case(seed)

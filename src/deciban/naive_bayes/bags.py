@@ -57,16 +57,18 @@ class _Bag(Discrete):
             tokens = counts.sum(1, keepdims=True)
             if not np.isfinite(tokens.sum()):
                 raise DecibanError("The counts in X are too large to add up; rescale them.")
-            below = likelihood.denominator(tokens, tokens.sum(), alpha.sum(), np.log)
+            smoothing = alpha.mean() * counts.shape[1]
+            below = likelihood.denominator(tokens, tokens.sum(), smoothing, np.log)
 
         def block(own: slice) -> Any:
             everyone = None if totals is None else totals[own]
-            return likelihood.present(counts[:, own], everyone, None, alpha[own], np.log) - below
+            above = likelihood.present(counts[:, own], everyone, None, _part(alpha, own), np.log)
+            return above - below
 
         table = _by_blocks(counts.shape, block)
         # Without smoothing or tokens, a class finds every token equally likely.
         is_empty = np.isinf(below[:, 0])
-        table[is_empty] = np.sign(below[is_empty]) * np.log(len(alpha))
+        table[is_empty] = np.sign(below[is_empty]) * np.log(counts.shape[1])
         return table
 
     def _scorer(self) -> Scorer:
@@ -210,8 +212,7 @@ class BernoulliNB(_Bag):
             raise DecibanError("With binarize=None, X must hold 0 and 1. Set binarize=0.0.")
 
         def block(own: slice) -> Any:
-            present = self._present[:, own] if self._present.shape[1] > 1 else self._present
-            return log_likelihood(counts[:, own], present, alpha[own], 2)
+            return log_likelihood(counts[:, own], _part(self._present, own), _part(alpha, own), 2)
 
         return _by_blocks(counts.shape, block)
 
@@ -255,6 +256,11 @@ def _finite_and_order(logarithms: Floats) -> tuple[Floats, Floats]:
     """The finite entries, and −1 for each zero factor or 1 for each infinite one."""
     is_infinite = np.isinf(logarithms)
     return np.where(is_infinite, 0.0, logarithms), np.sign(logarithms) * is_infinite
+
+
+def _part(table: Floats, columns: slice) -> Floats:
+    """Some columns of a table in which one column may stand for all."""
+    return table[..., columns] if table.shape[-1] > 1 else table
 
 
 def _by_blocks(shape: tuple[int, ...], formula: Callable[[slice], Any]) -> Floats:

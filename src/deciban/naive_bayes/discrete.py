@@ -69,7 +69,7 @@ class Discrete(DropIn):
         self.feature_log_prob_ = self._log_likelihoods(alpha)
 
     def _alpha(self) -> Floats:
-        """One pseudo-count a column."""
+        """One pseudo-count a column, or one for them all."""
         alpha = np.array(self.alpha, np.float64)
         if alpha.shape not in [(), (self.n_features_in_,)]:
             raise DecibanError(
@@ -81,7 +81,7 @@ class Discrete(DropIn):
         if alpha.min() < _LEAST_ALPHA and not self.force_alpha:
             note(f"alpha too small: it was raised to {_LEAST_ALPHA}. force_alpha=True keeps it.")
             alpha = np.maximum(alpha, _LEAST_ALPHA)
-        return np.broadcast_to(alpha, self.n_features_in_)
+        return alpha.reshape(-1)
 
     def _scoring(self, joint: bool) -> tuple[Floats, Scorer]:
         # These tables are too large to compare at every call, so a new one is known by identity.
