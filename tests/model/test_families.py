@@ -84,7 +84,7 @@ def slow_probabilities(likelihood, x, w, alpha, prior, weights, row):
     return special.softmax(scores if np.isfinite(scores).any() else start)
 
 
-@pytest.mark.parametrize(("seed", "alpha"), enumerate([1, 0, 0.3, 0]))
+@pytest.mark.parametrize(("seed", "alpha"), [(0, 1), (1, 0), (2, 0.3), (3, 0)])
 @pytest.mark.parametrize(
     "likelihood", [categorical, binned, gaussian, poisson, multinomial, complement, bernoulli]
 )

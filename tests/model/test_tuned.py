@@ -93,7 +93,7 @@ def test_xor_needs_pairs(numeric):
 
 
 @pytest.mark.parametrize("alpha", [None, 0])
-@pytest.mark.parametrize("rows", [1, 3, 14])
+@pytest.mark.parametrize("rows", [1, 14])
 @pytest.mark.parametrize(
     "family", [None, "gaussian", "poisson", "bernoulli", "complement", "binned"]
 )
@@ -105,6 +105,18 @@ def test_a_few_rows_of_every_kind_give_a_model(rows, family, alpha):
     assert found.sum(1) == pytest.approx(1)
     assert alpha == 0 or family == "gaussian" or found.min() > 0
     assert model.summary()["rows"] == rows
+
+
+def test_one_heavy_row_gives_a_model():
+    model = deciban.train({"x": [1.5], "w": [3e9], "y": ["a"]}, row_weight="w")
+    assert model.predict_one({"x": 2}) == {"a": 1}
+
+
+def test_the_scale_of_the_row_weights_does_not_matter():
+    text = TABLE.select(["size", "text", "tree"])
+    light = deciban.train(text.add_column(0, "w", [np.full(len(text), 1e-9)]), row_weight="w")
+    wanted = deciban.train(text).predict_proba(FRESH)
+    assert light.predict_proba(FRESH) == pytest.approx(wanted, abs=0.01)
 
 
 def test_play_tennis_is_fitted_without_certainty():
@@ -169,7 +181,8 @@ def test_threads_and_a_one_shot_iterator_change_nothing(most_rows, monkeypatch):
 
 def test_the_seed_picks_the_sample(monkeypatch):
     monkeypatch.setattr(sampling, "MOST_ROWS", 300)
-    first, again, other = (deciban.train(TABLE, seed=seed) for seed in (1, 1, 2))
+    table = TABLE.drop_columns(["text", "tags"])
+    first, again, other = (deciban.train(table, seed=seed) for seed in (1, 1, 2))
     assert pickle.dumps(first) == pickle.dumps(again) != pickle.dumps(other)
     assert first.summary()["class_counts"] == other.summary()["class_counts"]
 

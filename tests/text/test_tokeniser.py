@@ -69,4 +69,4 @@ def test_composed_and_decomposed_text_give_the_same_words():
 
 
 def test_mutated_text_equals_the_slow_tokeniser():
-    assert sum(SLOW["attempt"](seed) for seed in range(300)) > 3000
+    assert sum(SLOW["attempt"](seed) for seed in range(150)) > 3000

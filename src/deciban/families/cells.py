@@ -55,7 +55,7 @@ def backed_off(counts: Array, totals: Array, pseudo: Any, values: Any, backoff: 
     So a class of two rows does not rule out every value that it happens to lack.
     """
     if backoff:
-        counts = counts + counts.sum(0) * (backoff / totals.sum(0).clip(1e-30))
+        counts = counts + counts.sum(0) / totals.sum(0).clip(1e-30) * backoff
         totals = totals + backoff
     return log_likelihood(counts, totals, pseudo, values)
 

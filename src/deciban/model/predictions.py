@@ -52,7 +52,8 @@ class Predictions:
             columns.append(("given", rows.cells[counts.plan.target.name]))
         if self.top is None:
             for name, own in zip(counts.names, probabilities.T.copy(), strict=True):
-                columns.append((f"p_{name}", buffers.from_numpy(own)))
+                heading = f"p_{name}".encode(errors="replace").decode()
+                columns.append((heading, buffers.from_numpy(own)))
         else:
             for rank, own in enumerate(_likeliest(merits, self.top).T, 1):
                 columns.append((f"class_{rank}", _picked(labels, own)))

@@ -76,7 +76,7 @@ def view_terms(
     settings = [(family, own) for family in dict.fromkeys(view.likelihoods) for own in alphas]
     found = []
     for family, own in settings:
-        own = max(own, _LEAST_ALPHA)
+        own = max(own, _LEAST_ALPHA * held.row_weight)
         values = seen_values(family, own, pairs, held.sizes, np.log)
         sums, known = sum_tokens(each, pairs, values, held.classes)
         sums += known * unseen_values(family, own, tokens, tally.distinct, held.sizes, np.log)
