@@ -62,9 +62,8 @@ def classic_tables():
         shuffled = table.set_column(table.num_columns - 1, table.schema[-1], labels)
         _, noise, prior, _ = cross_validated(shuffled, folds)
         results.append((accuracy, loss, weka[path.stem] - accuracy, noise / prior, seconds, peer))
-        print(
-            f"  {path.stem:<12} accuracy {accuracy:.4f}  log loss {loss:.4f}  {seconds:.2f} s against {peer:.2f} s"
-        )
+        times = f"{seconds:.2f} s against {peer:.2f} s"
+        print(f"  {path.stem:<12} accuracy {accuracy:.4f}  log loss {loss:.4f}  {times}")
     accuracy, loss, behind, noise, seconds, peer = np.array(results).T
     report(f"mean accuracy, {len(results)} sets", accuracy.mean(), at_least=0.91)
     report("mean log loss", loss.mean(), at_most=0.25)

@@ -17,7 +17,9 @@ BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
@@ -47,7 +49,9 @@ def test_every_limit_is_stated():
     page = (ROOT / "docs" / "limits.md").read_text()
     for name, value in vars(limits).items():
         if name.isupper():
-            sizes = [f"{value / 1024**k:g} {unit}" for k, unit in enumerate(("KiB", "MiB", "GiB"), 1)]
+            sizes = [
+                f"{value / 1024**k:g} {unit}" for k, unit in enumerate(("KiB", "MiB", "GiB"), 1)
+            ]
             assert any(form in page for form in (f"{value:,}", *sizes)), name
 
 

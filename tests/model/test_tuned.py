@@ -245,3 +245,10 @@ def test_mail_is_subject_headers_and_body(tmp_path):
     assert model.predict(source).tolist() == ["ham"] * 6 + ["spam"] * 6
     found = {(one["term"], one["value"]) for one in model.explain(source).to_pylist()}
     assert {("subject", "prize"), ("headers", "from:bot"), ("body", "hello")} <= found
+
+
+@pytest.mark.parametrize(("weight", "alpha"), [(1e-50, None), (1e37, None), (1, 1e-50), (1, 1e100)])
+def test_sizes_that_single_precision_cannot_hold_are_refused(weight, alpha):
+    table = {"w": [weight] * 4, "x": list("uuvv"), "y": list("aabb")}
+    with pytest.raises(deciban.DecibanError, match="Tuning needs"):
+        deciban.train(table, row_weight="w", alpha=alpha)

@@ -88,7 +88,8 @@ def bins(terms: Binned, tally: Tally, held: HeldOut) -> tuple[AnyTerms, list[Ter
 
 
 def gaussian(terms: Gaussian, tally: Moments, held: HeldOut) -> tuple[AnyTerms, list[Term]]:
-    terms, found = replace(terms, floor=_VARIANCE_FLOOR, pooling=_POOLING * held.row_weight), []
+    floor = max(_VARIANCE_FLOOR, held.rows.size**-2.0)  # A class of one row has no spread to go by.
+    terms, found = replace(terms, floor=floor, pooling=_POOLING * held.row_weight), []
     for at, name in enumerate(terms.columns):
         present, mean, squares = (table[:, at, None] for table in tally.tables.values())
         values = held.rows.number(name)

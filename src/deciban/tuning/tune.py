@@ -6,6 +6,7 @@ import numpy as np
 
 from deciban.columns.column import TEXT_TYPES
 from deciban.engines.base import Engine
+from deciban.errors import DecibanError
 from deciban.families.text import TextView
 from deciban.model.counts import Counting, Counts
 from deciban.model.drafting import Draft
@@ -20,9 +21,12 @@ from deciban.tuning.sampling import draw
 from deciban.tuning.weighing import evidence_of, weighable, weighted
 from deciban.tuning.weights import fit, offsets_for
 
+_EXTREME = 1e20
+
 
 def tuned_counts(engine: Engine, draft: Draft) -> Counts:
     sample = draw(engine, draft)
+    _refuse_extremes(sample, draft.options.alpha)
     twins = Twins(sample)
     named = [view for name in draft.named(*TEXT_TYPES) for view in texts.views(draft, sample, name)]
     views = with_limited_vocabulary(engine, draft, named)
@@ -50,6 +54,21 @@ def tuned_counts(engine: Engine, draft: Draft) -> Counts:
     counts.adopt(replace(plan, terms=choice.terms, offsets=offsets))
     _drop_idle_views(counts)
     return counts
+
+
+def _refuse_extremes(sample: Sample, alpha: float | None) -> None:
+    """Held-out evidence is worked out in single precision."""
+    weights = sample.labels.weights
+    for name, value in (
+        ("row weights", weights.mean()),
+        ("row weights", weights.max()),
+        ("alpha", alpha),
+    ):
+        if value and not 1 / _EXTREME <= value <= _EXTREME:
+            raise DecibanError(
+                f"Tuning needs {name} between {1 / _EXTREME:g} and {_EXTREME:g}, not {value:g}. "
+                "Rescale, or train a plain model."
+            )
 
 
 def _weigh(draft: Draft, counts: Counts, sample: Sample, twins: Twins, repeats: Repeats) -> Choice:

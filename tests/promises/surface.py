@@ -1,0 +1,46 @@
+"""The public names, signatures and flags, as lines of text. Run it to print them."""
+
+import dataclasses
+import inspect
+from importlib import import_module
+
+import deciban
+from deciban.cli import app
+
+
+def signature(function):
+    own = inspect.signature(function)
+    bare = [one.replace(annotation=one.empty) for one in own.parameters.values()]
+    return own.replace(parameters=bare, return_annotation=own.empty)
+
+
+def members(name, value):
+    if not inspect.isclass(value):
+        yield f"{name}{signature(value)}"
+    elif issubclass(value, Exception):
+        yield f"{name}({value.__base__.__name__})"
+    else:
+        is_made_by_users = value.__name__ not in ("Model", "Evaluation", "Learned")
+        yield f"{name}{signature(value) if is_made_by_users else ''}"
+        if dataclasses.is_dataclass(value):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(value))
+        for key, member in inspect.getmembers(value):
+            is_ours = getattr(getattr(member, "fget", member), "__module__", None) or ""
+            if not key.startswith("_") and is_ours.startswith("deciban"):
+                yield f"{name}.{key}{signature(member) if callable(member) else ''}"
+
+
+def lines():
+    for module in ("deciban", "deciban.dask", "deciban.spark", "deciban.naive_bayes"):
+        for name in import_module(module).__all__:
+            yield from members(f"{module}.{name}", getattr(import_module(module), name))
+    model = deciban.train({"x": ["u", "v"], "y": ["a", "b"]}, plain=True)
+    yield from members("Model.learn()", type(model.learn({"x": "u", "y": "a"})))
+    yield from (f"Model.summary()[{key!r}]" for key in model.summary())
+    for name, command in app.commands().commands.items():
+        flags = (flag for one in command.params for flag in (*one.opts, *one.secondary_opts))
+        yield from (f"$ deciban {name} {flag}" for flag in flags if flag.startswith("-"))
+
+
+if __name__ == "__main__":
+    print(*lines(), sep="\n")
