@@ -1,5 +1,7 @@
 """The `adult` table, repeated to any number of rows."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -26,6 +28,6 @@ def write_csv(path, rows):
 
 
 def write_arff(path, rows):
-    header, data = ARFF.read_text().split("@data\n")
+    header, data = re.split(r"(?im)^@data\s*\n", ARFF.read_text())
     lines = [line + "\n" for line in data.splitlines() if line.strip()]
     path.write_text(f"{header}@data\n" + "".join((lines * (rows // len(lines) + 1))[:rows]))

@@ -15,7 +15,6 @@ def test_public_names_signatures_and_flags():
     assert sorted(surface.lines()) == sorted((HERE / "surface.txt").read_text().splitlines())
 
 
-@pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
 @pytest.mark.parametrize("path", sorted(HERE.glob("models/*.model")), ids=lambda path: path.stem)
 def test_saved_models_open_whole(path, tmp_path):
     expected, model = json.loads(path.with_suffix(".json").read_text()), deciban.load(path)

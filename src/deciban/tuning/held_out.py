@@ -16,7 +16,7 @@ from deciban.tuning.sample import Sample, within_budget
 
 Singles = NDArray[np.float32]
 
-_USUAL_SCORES = 100_000
+_USUAL_SCORES = 150_000
 _MOST_EVIDENCE = 40_000_000
 _FEWEST_GROUPS = 20
 _MOST_ALIKE = 10.0
@@ -110,7 +110,7 @@ def hold_out(
     """Some of a sample's rows, against counts that hold these repeats, sizes and rows."""
     codes, weights, classes = sample.labels
     # Enough to fit the weights, and few enough that their evidence is quick to go through.
-    enough = min(max(_USUAL_SCORES // classes, 3000), 12_000)
+    enough = min(max(_USUAL_SCORES // classes, 3000), 20_000)
     most = max(min(enough, _MOST_EVIDENCE // (classes * (len(sample.plan.columns) + 20))), 100)
     if sample.plan.group is None:
         is_copy = twins.are_copies(repeats.times, class_rows[codes[twins.firsts]])[twins.which]
