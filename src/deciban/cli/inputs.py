@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from deciban import sources
+from deciban import arrow, sources
 from deciban.cli.flags import FileFlags
 from deciban.cli.values import halves
 from deciban.errors import DecibanError, listed, note, quoted
@@ -39,8 +39,7 @@ class _Renamed(Source):
         own = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
         for batch in self._source.batches(own):
             self.fraction_read = self._source.fraction_read
-            fields = [f.with_name(self._new_names.get(f.name, f.name)) for f in batch.schema]
-            yield pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
+            yield arrow.renamed(batch, self._new_names)
 
 
 def class_paths(classes: Sequence[str] | None) -> list[tuple[str, str]]:

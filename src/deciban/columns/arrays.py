@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from deciban import _core, buffers
+from deciban.arrow import is_list, is_string
 from deciban.buffers import Integers
 from deciban.columns.column import spelling
 from deciban.columns.words import Documents, packed, unpacked
@@ -16,16 +17,6 @@ _KERNEL_TYPES = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1",
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SECONDS_PER_DAY = 86_400.0
 _TOKEN_BYTES = 8
-_is_large_list = pa.types.is_large_list
-
-
-def is_string(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def is_list(kind: pa.DataType) -> bool:
-    types = pa.types
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
 def numbers(array: pa.Array) -> NDArray[Any]:
@@ -75,6 +66,9 @@ def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
     if pa.types.is_dictionary(kind):
         inner, values = distinct(array.dictionary)
         return np.append(inner, np.int32(-1))[_indices(array)], values
+    if isinstance(kind, pa.BaseExtensionType):  # Such as UUIDs, which Arrow cannot tell apart.
+        cells = array.to_pylist()
+        return distinct(buffers.from_strings([None if c is None else spelling(c) for c in cells]))
     encoded = array.dictionary_encode()
     if pa.types.is_float32(kind):  # As float32, 0.1 spells "0.1"; widened, it would not.
         return _indices(encoded), list(buffers.values(encoded.dictionary))
@@ -101,15 +95,14 @@ def token_lists(array: pa.Array) -> Documents:
 def text_sizes(array: pa.Array) -> Integers:
     """About how many bytes of text each cell holds."""
     kind = array.type
-    if not len(array) or not (is_string(kind) or pa.types.is_list(kind) or _is_large_list(kind)):
+    is_large = kind == pa.large_string() or pa.types.is_large_list(kind)
+    if not len(array) or not (is_large or is_string(kind) or pa.types.is_list(kind)):
         return np.full(len(array), _TOKEN_BYTES)
     if kind == pa.string_view():
         views = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)
         return views[::4].clip(0)
-    width = np.dtype(np.int64 if kind == pa.large_string() or _is_large_list(kind) else np.int32)
-    offsets = np.frombuffer(
-        array.buffers()[1], width, len(array) + 1, array.offset * width.itemsize
-    )
+    width = 8 if is_large else 4
+    offsets = np.frombuffer(array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width)
     return np.diff(offsets) * (1 if is_string(kind) else _TOKEN_BYTES)
 
 
@@ -126,6 +119,8 @@ def taken(array: pa.Array, rows: Integers) -> pa.Array:
         valid = buffers.from_numpy((rows >= 0) & (True if present is None else present[rows]))
         parts = [valid.buffers()[1], pa.py_buffer(moved), *data]
         return pa.Array.from_buffers(array.type, len(rows), parts).cast(pa.large_string())
+    if array.type == pa.binary_view():
+        array = array.cast(pa.large_binary())
     if is_list(array.type) and array.type.value_type == pa.string_view():
         array = array.cast(pa.large_list(pa.large_string()))
     return array.take(buffers.from_numpy(rows, rows >= 0))

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from deciban import _core, buffers, sources
+from deciban import _core, arrow, buffers
 from deciban.buffers import Flags, Integers
 from deciban.columns import arrays
 from deciban.columns.column import MISSING, Column, is_missing, spelling
+from deciban.columns.dates import microseconds, parse_date
+from deciban.columns.numbers import parse_number
 from deciban.columns.words import Documents, packed, refined, tokenise
 from deciban.errors import DecibanError, quoted
 
@@ -118,7 +120,7 @@ class BatchRows(Rows):
 
     def _tokens(self, name: str) -> Documents:
         array, column = self._array(name), self.columns[name]
-        if arrays.is_list(array.type):
+        if arrow.is_list(array.type):
             return arrays.token_lists(array)
         return tokenise(arrays.strings(array), tagged=column.type == "headers")[0]
 
@@ -127,7 +129,7 @@ class BatchRows(Rows):
 
 
 _FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_EPOCH = datetime.date(1970, 1, 1)
 
 
 class OneRow(Rows):
@@ -173,7 +175,7 @@ class OneRow(Rows):
             return value
         if isinstance(value, str):
             is_date = self.columns[name].type == "date"
-            return float((sources.parse_date if is_date else sources.parse_number)(value, name))
+            return (parse_date if is_date else parse_number)(value, name)
         if is_missing(value):
             return math.nan
         if isinstance(value, np.datetime64 | np.timedelta64):
@@ -183,8 +185,7 @@ class OneRow(Rows):
         if isinstance(value, datetime.timedelta):
             return value.total_seconds()
         if isinstance(value, datetime.date):
-            moment = datetime.datetime.fromisoformat(value.isoformat())
-            return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH).total_seconds()
+            return microseconds(datetime.datetime.fromisoformat(value.isoformat())) / 10**6
         try:
             return float(value)  # type: ignore[arg-type]
         except (TypeError, OverflowError):

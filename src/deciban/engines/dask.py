@@ -13,13 +13,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban import sources
+from deciban import arrow, sources
 from deciban.engines import partitions
 from deciban.engines.base import HEAD_ROWS, Head, Job, Result, first_rows
 from deciban.errors import DecibanError, note, quoted
 from deciban.sources import columns, objects, paths
 from deciban.sources.base import Kind, Source
-from deciban.sources.frames import empty_batch
 from deciban.sources.several import Reader, Several
 
 CONNECT_SECONDS = 5
@@ -185,7 +184,7 @@ def _run_partition(job: bytes, partition: Any, part: int, threads: int | None) -
 
 def _untyped_if_blank(batch: pa.RecordBatch) -> pa.RecordBatch:
     """pandas takes a blank column for numbers, whatever other partitions hold in it."""
-    arrays = [pa.nulls(len(one)) if columns.is_blank(one) else one for one in batch.columns]
+    arrays = [pa.nulls(len(one)) if arrow.is_blank(one) else one for one in batch.columns]
     return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
 
 
@@ -200,7 +199,7 @@ def _start_of(partition: Any) -> list[pa.RecordBatch]:
     table = table.slice(0, partitions.rows_for_head(table.num_rows, table.nbytes))
     # A pickled slice would carry the whole partition with it.
     batches = [pa.concat_batches([batch]) for batch in table.to_batches()]
-    return _joined_starts([batches or [empty_batch(table.schema)]])
+    return _joined_starts([batches or [arrow.empty_batch(table.schema)]])
 
 
 def _joined_starts(starts: Sequence[list[pa.RecordBatch]]) -> list[pa.RecordBatch]:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
 from deciban.errors import DecibanError
 from deciban.sources import columns, matching
 from deciban.sources.base import Kind
-from deciban.sources.frames import empty_batch
 
 if TYPE_CHECKING:
     from deciban.model.model import Model
@@ -66,13 +66,13 @@ def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_who
     """The head from the starts of some partitions, whose types may differ."""
     schema = pa.schema(_shared_field(batches, at) for at in range(batches[0].num_columns))
     fitted = (matching.aligned(batch, schema, "A partition") for batch in batches)
-    found = list(conformed(fitted, kinds)) or [empty_batch(schema)]
+    found = list(conformed(fitted, kinds)) or [arrow.empty_batch(schema)]
     return Head(pa.Table.from_batches(found).slice(0, HEAD_ROWS), is_whole)
 
 
 def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:
     """A partition in which a column is blank has no say in its type."""
-    telling = [batch for batch in batches if not columns.is_blank(batch.column(at))]
+    telling = [batch for batch in batches if not arrow.is_blank(batch.column(at))]
     return matching.common_field([batch.field(at) for batch in telling or batches[:1]])
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from deciban.arrow import empty_batch
 from deciban.engines import partitions
 from deciban.engines.base import Head, Job, Result
 from deciban.errors import DecibanError
 from deciban.sources import columns
 from deciban.sources.base import Kind
-from deciban.sources.frames import empty_batch
 
 # A user's error travels as a value. Spark would retry a raised one, then bury it in a Java trace.
 _OUTCOME = "part long, result binary, error string"

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban.sources.columns import decoded
+from deciban.arrow import decoded
 
 
 def _plain(value: Any) -> Any:

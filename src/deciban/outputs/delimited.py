@@ -11,8 +11,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 from deciban import buffers
+from deciban.arrow import decoded, is_string, string_parts
 from deciban.outputs.cells import as_text, plain_values
-from deciban.sources.columns import decoded, is_string, string_parts
 
 _FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@－＋＝＠])"
 # Signed numbers, and labels that are nothing but signs, give a spreadsheet nothing to run.

@@ -6,7 +6,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from deciban.sources.columns import decoded
+from deciban.arrow import decoded
 
 
 def _storable(batch: pa.RecordBatch) -> pa.RecordBatch:

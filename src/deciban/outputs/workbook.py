@@ -9,9 +9,9 @@ import pyarrow as pa
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
+from deciban.arrow import decoded, is_date
 from deciban.errors import DecibanError, quoted
 from deciban.outputs.cells import as_text, plain_values
-from deciban.sources.columns import decoded, is_date
 
 # What Excel can hold.
 ROWS = 1_048_576

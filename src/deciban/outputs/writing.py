@@ -97,7 +97,7 @@ def _pieces(batches: "Iterable[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":
     """The rows in batches of bounded size; always at least one, which gives the columns."""
     import pyarrow as pa
 
-    from deciban.sources.frames import empty_batch
+    from deciban.arrow import empty_batch
 
     schema, any_rows = getattr(batches, "schema", pa.schema([])), False
     for batch in batches:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from deciban.sources.base import Source as Source
     from deciban.sources.columns import conform as conform
-    from deciban.sources.dates import parse_date as parse_date
-    from deciban.sources.numbers import parse_number as parse_number
     from deciban.sources.opening import as_source as as_source
     from deciban.sources.opening import labelled as labelled
     from deciban.sources.opening import read as read
@@ -22,8 +20,6 @@ _HOMES = {
     "as_source": "opening",
     "conform": "columns",
     "labelled": "opening",
-    "parse_date": "dates",
-    "parse_number": "numbers",
     "read": "opening",
     "replayable": "spool",
     "scan": "opening",

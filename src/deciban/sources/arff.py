@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from deciban import _core, buffers
+from deciban import _core, arrow, buffers
+from deciban.columns import dates
+from deciban.columns.numbers import UnreadableError
 from deciban.errors import DecibanError, listed, quoted
-from deciban.sources import columns, dates
+from deciban.sources import columns
 from deciban.sources.arff_header import ISO_PATTERN, Attribute, read_header, strptime_pattern
 from deciban.sources.base import BATCH_CELLS, BATCH_ROWS, ROW_WEIGHT, Kind
 from deciban.sources.blocks import Block, blocks, in_parallel
-from deciban.sources.frames import empty_batch
-from deciban.sources.numbers import UnreadableError
 from deciban.sources.options import FileOptions
 from deciban.sources.streams import FileSource, Input, decode, not_text
 
@@ -61,7 +61,7 @@ class Arff(FileSource):
                     empty = False
                     yield batch
         if empty:
-            yield columns.conform(empty_batch(self.schema), kinds)
+            yield columns.conform(arrow.empty_batch(self.schema), kinds)
 
     def _parse(
         self,
@@ -102,7 +102,7 @@ class Arff(FileSource):
 
 
 def _dictionary(values: tuple[str, ...]) -> pa.Array:
-    offsets, data = columns.string_parts(buffers.from_strings(values))
+    offsets, data = arrow.string_parts(buffers.from_strings(values))
     parts = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(values), parts)
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from deciban import _core, buffers, limits
-from deciban.columns.arrays import is_string as is_string
+from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
+from deciban.columns import dates, numbers
 from deciban.columns.arrays import strings
+from deciban.columns.numbers import AmbiguousError, Decimal, UnreadableError
 from deciban.errors import DecibanError, quoted
-from deciban.sources import dates, numbers
 from deciban.sources.base import ROW_WEIGHT, Kind
-from deciban.sources.numbers import AmbiguousError, Decimal, UnreadableError
 
 Rows = NDArray[Any]
 
@@ -36,40 +36,6 @@ class CellError(Exception):
         advice = "" if isinstance(self.reason, AmbiguousError) else f" {remedy}."
         cell = f"{quoted(self.text)} {self.reason}"
         return DecibanError(f"{place}, column {quoted(column)}: {cell}.{advice}")
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
-
-
-def is_date(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
-
-
-def is_blank(array: pa.Array) -> bool:
-    """Whether no cell has a value, so that the array's type says nothing."""
-    if array.null_count == len(array):
-        return True
-    return bool(pa.types.is_floating(array.type) and np.isnan(buffers.values(array)).all())
-
-
-def whole(column: pa.ChunkedArray) -> pa.Array:
-    """One array, which is a copy only if there are several chunks."""
-    if column.num_chunks == 1:
-        return column.chunk(0)
-    return pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
-
-
-def string_parts(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
-    """The offsets and bytes of a string or large string array, in place."""
-    width = np.dtype(np.int32 if array.type == pa.string() else np.int64)
-    if not len(array):
-        return np.zeros(1, width), np.empty(0, np.uint8)
-    _, offsets, data = array.buffers()
-    edges = np.frombuffer(offsets, width, len(array) + 1, array.offset * width.itemsize)
-    return edges, np.frombuffer(data or b"", np.uint8)
 
 
 def cells_at(array: pa.Array, rows: Rows) -> list[str]:
@@ -145,13 +111,6 @@ def _to_dates_in_any_order(array: pa.Array) -> pa.Array:
         return to_dates(array)
     except CellError:
         return to_dates(array, dates.order_among(cells_at(array, filled_rows(array))))
-
-
-def decoded(array: pa.Array) -> pa.Array:
-    """The same cells without a dictionary or string views, which many Arrow functions refuse."""
-    if pa.types.is_dictionary(array.type):
-        return decoded(array.dictionary).take(array.indices)
-    return array.cast(pa.large_string()) if array.type == pa.string_view() else array
 
 
 def as_kind(array: pa.Array, kind: Kind) -> pa.Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from deciban import buffers
+from deciban import arrow, buffers
 from deciban.errors import DecibanError
 from deciban.sources import columns, dialects, tidying
 from deciban.sources.blocks import Block, block_bytes, blocks
@@ -116,7 +116,7 @@ class Delimited(Guessed[Block]):
             )
         except pa.ArrowInvalid:
             return None
-        return [columns.whole(column) for column in table.columns]
+        return [arrow.whole(column) for column in table.columns]
 
     def _is_plain(self, every: list[pa.Array], last: bool) -> bool:
         """Whether `tidying.data_rows` would keep every row."""
@@ -144,6 +144,6 @@ def _may_hold_row(arrays: list[pa.Array], cells: list[str]) -> bool:
     """Whether some row has these cells. The first is passed over: it may have a byte-order mark."""
     rows = np.arange(len(arrays[0]))
     for array, cell in zip(arrays[1:], cells[1:], strict=True):
-        offsets, _ = columns.string_parts(array)
+        offsets, _ = arrow.string_parts(array)
         rows = rows[offsets[rows + 1] - offsets[rows] == len(cell.encode())]
     return len(cells) > 1 and cells[-1] in columns.cells_at(arrays[-1], rows)

@@ -7,15 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from deciban.arrow import empty_batch
 from deciban.errors import DecibanError, listed
 from deciban.sources import objects
 from deciban.sources.base import BATCH_ROWS, Kind, Source
 from deciban.sources.columns import checked_names, conform
 from deciban.sources.matching import aligned, common_schema
-
-
-def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 class Typed(Source):
@@ -133,6 +130,14 @@ def _library(data: Any) -> str:
 def _from_polars(frame: Any) -> pa.Table:
     import polars
 
+    # Arrow has no type for these.
+    wide = [name for name, kind in frame.schema.items() if str(kind) in ("Int128", "UInt128")]
+    boxed = [name for name, kind in frame.schema.items() if kind == polars.Object]
+    if wide or boxed:
+        frame = frame.with_columns(
+            *(frame[name].cast(polars.Decimal(38, 0)) for name in wide),
+            *(polars.Series(name, objects.from_list(frame[name])) for name in boxed),
+        )
     return frame.to_arrow(compat_level=polars.CompatLevel.newest())
 
 
@@ -154,6 +159,11 @@ def _table(data: Any) -> pa.Table | None:
 
 
 def _not_a_table(data: Any) -> DecibanError:
+    if type(data).__module__.partition(".")[0] in ("dask", "dask_expr", "pyspark"):
+        return DecibanError(
+            "Only train, deciban.dask.predict and deciban.spark.predict take a cluster's frame. "
+            "Give its files here, or collect it with compute() or toPandas()."
+        )
     return DecibanError(
         f"Cannot read rows from a value of type {type(data).__name__}. "
         "Give a path, a data frame, a dict of columns or a list of dicts."

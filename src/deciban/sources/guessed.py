@@ -6,12 +6,13 @@ from typing import Generic, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 
+from deciban import arrow
+from deciban.columns.numbers import Decimal
 from deciban.errors import quoted
 from deciban.sources import columns
 from deciban.sources.base import IGNORE_CASE, UNTYPED, Kind
 from deciban.sources.blocks import in_parallel
 from deciban.sources.guessing import Clues
-from deciban.sources.numbers import Decimal
 from deciban.sources.options import FileOptions
 from deciban.sources.streams import FileSource, Input, NoRowsError
 
@@ -73,7 +74,7 @@ class Guessed(FileSource, Generic[Piece]):
         for piece in self.pieces(last=False) if pending else ():
             arrays = self.cells(piece, given).arrays
             for name, clues in pending.items():
-                if columns.is_string(arrays[name].type):
+                if arrow.is_string(arrays[name].type):
                     clues.gather(arrays[name], self.options.date_format)
                 else:
                     clues.kind = clues.kind or "raw"
@@ -126,7 +127,7 @@ class Guessed(FileSource, Generic[Piece]):
     def _converted(self, array: pa.Array, kind: Kind, style: str | None) -> pa.Array:
         if kind == "raw":
             return array
-        if not columns.is_string(array.type):
+        if not arrow.is_string(array.type):
             return columns.as_kind(array, kind)
         if kind == "date":
             return columns.to_dates(array, style)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from deciban import arrow
+from deciban.columns import dates, numbers
 from deciban.errors import quoted
-from deciban.sources import columns, dates, numbers
+from deciban.sources import columns
 from deciban.sources.base import Kind
 
 _SAMPLE = 2000  # The most cells of a batch that Python looks at.
@@ -103,7 +105,7 @@ def _fits_pattern(array: pa.Array, pattern: str) -> bool:
 
 def _has_codes(array: pa.Array, bare: columns.Rows) -> bool:
     """Whether some cell is digits that a number would not keep: "01", or too many of them."""
-    offsets, data = columns.string_parts(array)
+    offsets, data = arrow.string_parts(array)
     rows, lengths = np.flatnonzero(bare), np.diff(offsets)[bare]
     starts = offsets[rows]
     second = data[starts + (lengths > 1)]

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
+from deciban import arrow
 from deciban.errors import DecibanError
 from deciban.sources import columns, objects
 from deciban.sources.base import BATCH_CELLS, BATCH_ROWS
@@ -88,7 +89,7 @@ class JsonLines(Guessed[Block]):
             )
         except pa.ArrowException:
             return None
-        return [columns.whole(column) for column in table.columns]
+        return [arrow.whole(column) for column in table.columns]
 
     def _objects(self, block: Block) -> Iterator[tuple[int, dict[str, Any]]]:
         lines = decode(block.data, self.file.name, block.line).split("\n")
@@ -128,5 +129,5 @@ def _column(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
     types = set(map(type, cells)) - {type(None)}
     tokens = types == {list} and all(type(item) is str for cell in cells for item in cell or ())
     keeps = tokens or types <= {int, float} or types == {bool}
-    as_text = not keeps or (kind is not None and columns.is_string(kind))
+    as_text = not keeps or (kind is not None and arrow.is_string(kind))
     return objects.strings(cells) if as_text else objects.from_list(cells)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from deciban.columns import dates, numbers
 from deciban.errors import DecibanError, listed, quoted
-from deciban.sources import columns, dates, numbers
+from deciban.sources import columns
 from deciban.sources.options import FileOptions
 from deciban.sources.streams import NoRowsError
 

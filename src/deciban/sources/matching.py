@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from deciban import buffers
+from deciban import arrow, buffers
 from deciban.errors import DecibanError, quoted
 from deciban.sources import columns
 from deciban.sources.base import DECLARED, ROW_WEIGHT
@@ -19,7 +19,7 @@ def common_field(fields: Sequence[pa.Field]) -> pa.Field:
         schemas = [pa.schema([(first.name, field.type)]) for field in fields]
         kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pa.ArrowException:
-        dated = all(columns.is_date(field.type) for field in fields)
+        dated = all(arrow.is_date(field.type) for field in fields)
         kind = columns.TIMESTAMP if dated else pa.large_string()
     metadata = dict(first.metadata or {})
     declared = [(field.metadata or {}).get(DECLARED) for field in fields]
@@ -43,12 +43,12 @@ def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if array.type == kind:
         return array
-    if columns.is_blank(array):
+    if arrow.is_blank(array):
         return pa.nulls(len(array), kind)
-    array = columns.decoded(array)
+    array = arrow.decoded(array)
     if pa.types.is_dictionary(kind):
         return array.cast(pa.large_string()).dictionary_encode().cast(kind)
-    if pa.types.is_floating(kind) and columns.is_string(array.type):
+    if pa.types.is_floating(kind) and arrow.is_string(array.type):
         return columns.to_numbers(array).cast(kind)
     return array.cast(kind, safe=not pa.types.is_floating(kind))
 

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from deciban import buffers
+from deciban import arrow, buffers
+from deciban.columns import dates
 from deciban.errors import DecibanError, note, quoted
-from deciban.sources import columns, dates
+from deciban.sources import columns
 
 _NULL_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+_SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and `to_period`.
 _FLOATS = (float, np.floating)
 _INTEGERS = (int, np.integer)
 _BOOLEANS = (bool, np.bool_)
@@ -117,6 +119,9 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if library == "polars":
         return pa.chunked_array(values)
     if library == "pandas":
+        kind = getattr(values, "dtype", None)
+        if getattr(getattr(kind, "categories", None), "dtype", kind).__class__.__name__ in _SPANS:
+            return strings(values)
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
             return pa.array(values, from_pandas=True)
     if type(values) is np.ndarray:
@@ -130,7 +135,7 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         values = values.tolist()
     cells = list(values)
     array = from_list(cells)
-    if columns.is_string(array.type) and {str} < set(map(type, cells)):
+    if arrow.is_string(array.type) and {str} < set(map(type, cells)):
         _note_mixture(cells, name)
     return array
 

@@ -7,12 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from deciban import buffers
+from deciban import arrow, buffers
+from deciban.columns import numbers
 from deciban.columns.arrays import distinct
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.sources import columns, numbers
+from deciban.sources import columns
 from deciban.sources.base import Kind, Source
-from deciban.sources.frames import empty_batch, widened
+from deciban.sources.frames import widened
 from deciban.sources.matching import aligned, common_field
 from deciban.sources.streams import NoRowsError
 
@@ -62,8 +63,7 @@ class _Part:
         self.renames = {n: spellings.setdefault(_key(n), n) if loose else n for n in own}
 
     def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        fields = [f.with_name(self.renames.get(f.name, f.name)) for f in batch.schema]
-        return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
+        return arrow.renamed(batch, self.renames)
 
     def own_kinds(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         return {own: kinds[name] for own, name in self.renames.items() if name in kinds}
@@ -112,7 +112,7 @@ class Several(Source):
         blank: dict[str, pa.Field] = {}
         for part in self._parts:
             if (schema := getattr(part.source, "schema", None)) is not None:
-                for field in columns.conform(part.renamed(empty_batch(schema)), kinds).schema:
+                for field in columns.conform(part.renamed(arrow.empty_batch(schema)), kinds).schema:
                     found.setdefault(field.name, []).append(field)
         for part in self._parts:
             wanted = {name for name in part.renames.values() if not found[name]}
@@ -147,7 +147,7 @@ class Several(Source):
 def _tells_type(array: pa.Array, named: bool) -> bool:
     if pa.types.is_null(array.type):
         return False
-    if named or not columns.is_string(array.type):
+    if named or not arrow.is_string(array.type):
         return True
     return not all(map(numbers.is_missing, distinct(array)[1]))
 
@@ -155,7 +155,7 @@ def _tells_type(array: pa.Array, named: bool) -> bool:
 def _kinds_of(found: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:
     types = {name: fields[0].type for name, fields in found.items() if fields}
     return {
-        name: "number" if columns.is_number(kind) else "date" if columns.is_date(kind) else "raw"
+        name: "number" if arrow.is_number(kind) else "date" if arrow.is_date(kind) else "raw"
         for name, kind in types.items()
     }
 

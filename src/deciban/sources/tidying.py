@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from deciban import buffers
+from deciban.columns import numbers
 from deciban.errors import DecibanError, quoted
-from deciban.sources import numbers
 from deciban.sources.layout import Layout, Note, Row, is_remark
 
 MISSING = (

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+from deciban.columns.numbers import AmbiguousError, UnreadableError, is_missing
 from deciban.errors import DecibanError, quoted
-from deciban.sources.numbers import AmbiguousError, UnreadableError, is_missing
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 

@@ -1,0 +1,70 @@
+"""Arrow's types and layouts, for the readers, the model and the writers alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from deciban import buffers
+
+
+def is_string(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def is_date(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def is_blank(array: pa.Array) -> bool:
+    """Whether no cell has a value, so that the array's type says nothing."""
+    if array.null_count == len(array):
+        return True
+    return bool(pa.types.is_floating(array.type) and np.isnan(buffers.values(array)).all())
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """One array, which is a copy only if there are several chunks."""
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+
+
+def string_parts(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
+    """The offsets and bytes of a string or large string array, in place."""
+    width = np.dtype(np.int32 if array.type == pa.string() else np.int64)
+    if not len(array):
+        return np.zeros(1, width), np.empty(0, np.uint8)
+    _, offsets, data = array.buffers()
+    edges = np.frombuffer(offsets, width, len(array) + 1, array.offset * width.itemsize)
+    return edges, np.frombuffer(data or b"", np.uint8)
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    """The same cells without a dictionary or string views, which many Arrow functions refuse."""
+    if pa.types.is_dictionary(array.type):
+        return decoded(array.dictionary).take(array.indices)
+    return array.cast(pa.large_string()) if array.type == pa.string_view() else array
+
+
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def renamed(batch: pa.RecordBatch, new_names: Mapping[str, str]) -> pa.RecordBatch:
+    """Some columns under other names, with their metadata."""
+    fields = [f.with_name(new_names.get(f.name, f.name)) for f in batch.schema]
+    return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
