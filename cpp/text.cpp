@@ -77,9 +77,11 @@ class Tokeniser {
       tag_ = std::string_view(at, named ? name_end + 1 - at : 0);
       tag_hash_ = hash_word(tag_, end);
       split(at + tag_.size(), line_end);
+      number_words();
       at = line_end + 1;
     }
     if (!tagged_) split(at, end);
+    number_words();
   }
 
   void finish() {
@@ -91,16 +93,31 @@ class Tokeniser {
   std::string lower_;
   std::string_view tag_;
   uint64_t tag_hash_ = 0;
+  // Words wait here for a while, so that their slots in the vocabulary arrive in the cache.
+  static constexpr size_t kWaiting = 64;
+  uint64_t hashes_[kWaiting];
+  const char *starts_[kWaiting], *ends_[kWaiting];
+  bool are_ascii_[kWaiting];
+  size_t waiting_ = 0;
+
+  void number_words() {
+    for (size_t i = 0, count = std::exchange(waiting_, 0); i < count; ++i) {
+      const auto spell = [&](std::string& to) { to.append(tag_).append(starts_[i], ends_[i]); };
+      documents.items.push_back(are_ascii_[i] ? ascii.add(hashes_[i], spell)
+                                              : -1 - other.add(hashes_[i], spell));
+    }
+  }
 
   void emit(const char* start, const char* end, bool is_ascii) {
     if (with_spans_) spans.insert(spans.end(), {start - lower_.data(), end - lower_.data()});
     if (end - start > kLongestWord)
       for (end = start + kLongestWord; (*end & 0xC0) == 0x80;) --end;
-    const std::string_view word(start, end - start);
-    uint64_t hash = hash_word(word, lower_.data() + lower_.size());
+    uint64_t hash = hash_word({start, end}, lower_.data() + lower_.size());
     if (tagged_) hash = mix(hash, tag_hash_);
-    const auto spell = [&](std::string& to) { to.append(tag_).append(word); };
-    documents.items.push_back(is_ascii ? ascii.add(hash, spell) : -1 - other.add(hash, spell));
+    (is_ascii ? ascii : other).prefetch(hash);
+    const size_t i = waiting_++;
+    hashes_[i] = hash, starts_[i] = start, ends_[i] = end, are_ascii_[i] = is_ascii;
+    if (i + 1 == kWaiting) number_words();
   }
 
   static const char* after_marks(const char* at, bool joins) {

@@ -16,10 +16,6 @@ struct Pairs {
   Runs classes;
   std::vector<Count> counts;
 
-  void push(int32_t label, Count count) {
-    classes.items.push_back(label);
-    counts.push_back(count);
-  }
   nb::tuple to_python() {
     return nb::make_tuple(to_numpy(std::move(classes.starts)), to_numpy(std::move(classes.items)),
                           to_numpy(std::move(counts)));
@@ -68,11 +64,7 @@ class TokenCounts {
         if (i + 8 < list.size()) vocabulary_.prefetch(list.hashes[i + 8]);
         ids[i] = vocabulary_.find(list.hashes[i]);
       }
-      for (int64_t i = 0; i < list.size(); ++i) {
-        prefetch(ids, i);
-        if (ids[i] >= 0) append(rows_[ids[i]], pairs);
-        pairs.classes.end_run();
-      }
+      copy_rows(ids, pairs);
     });
     return pairs.to_python();
   }
@@ -83,15 +75,16 @@ class TokenCounts {
     std::string words;
     without_gil([&] {
       const char* word = vocabulary_.words.c_str();
-      for (const Row& row : rows_) {
+      std::vector<int32_t> ids;
+      for (size_t id = 0; id < rows_.size(); ++id) {
         const size_t length = std::strlen(word) + 1;
-        if (row.size > 0) {
+        if (rows_[id].size > 0) {
           words.append(word, length);
-          append(row, pairs);
-          pairs.classes.end_run();
+          ids.push_back(id);
         }
         word += length;
       }
+      copy_rows(ids, pairs);
     });
     return nb::make_tuple(to_bytes(words), pairs.to_python());
   }
@@ -129,9 +122,24 @@ class TokenCounts {
       __builtin_prefetch(cells_.data() + rows_[ids[i + 8]].start);
   }
 
-  void append(const Row& row, Pairs<double>& pairs) const {
-    for (int64_t k = row.start; k < row.start + row.size; ++k)
-      pairs.push(cells_[k].label, cells_[k].count);
+  void copy_rows(const std::vector<int32_t>& ids, Pairs<double>& pairs) const {
+    std::vector<int64_t> firsts(ids.size() + 16), &cuts = pairs.classes.starts;
+    cuts.resize(ids.size() + 1);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const Row row = ids[i] < 0 ? Row() : rows_[ids[i]];
+      firsts[i] = row.start;
+      cuts[i + 1] = cuts[i] + row.size;
+    }
+    pairs.classes.items.resize(cuts.back());
+    pairs.counts.resize(cuts.back());
+    for (size_t i = 0; i < ids.size(); ++i) {
+      __builtin_prefetch(cells_.data() + firsts[i + 16]);
+      const Cell* cell = cells_.data() + firsts[i];
+      for (int64_t at = cuts[i]; at < cuts[i + 1]; ++at, ++cell) {
+        pairs.classes.items[at] = cell->label;
+        pairs.counts[at] = cell->count;
+      }
+    }
   }
 
   void move(Row& row, int64_t capacity) {
@@ -227,6 +235,11 @@ VECTORISED void add_values(const int64_t* starts, int64_t rows, const int32_t* i
     double* __restrict score = scores + row * classes;
     int64_t found = 0;
     for (int64_t k = starts[row]; k < starts[row + 1]; ++k) {
+      if (k + 16 < starts[rows]) {
+        __builtin_prefetch(cuts + ids[k + 16]);
+        __builtin_prefetch(values + cuts[ids[k + 8]]);
+        __builtin_prefetch(labels + cuts[ids[k + 8]]);
+      }
       const int64_t first = cuts[ids[k]], size = cuts[ids[k] + 1] - first;
       found += size > 0;
       if (size == classes) {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from deciban import arrow
 from deciban.columns import arrays
 from deciban.columns.column import Column, ColumnType, spelling
 from deciban.errors import DecibanError, quoted
@@ -16,6 +17,8 @@ from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED
 _GLANCE = 2000
 _FEWEST_FOR_IDENTIFIER = 100
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
+_MOST_USUAL_VALUES = 50
 _TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|key|index|idx|no|nr|number|row)|unnamed.*|column_1|^)$|[a-z]I[dD]$"
@@ -45,23 +48,21 @@ class Glance:
         kind, types = self.kind, pa.types
         if CONTENT in self.marks:
             return "headers" if self.marks[CONTENT] == b"headers" else "text"
-        if arrays.is_list(kind):
+        if arrow.is_list(kind):
             inner = kind.value_type
             return None if types.is_nested(inner) or types.is_floating(inner) else "tokens"
         if types.is_nested(kind):
             return None
-        if types.is_timestamp(kind) or types.is_date(kind):
+        if arrow.is_date(kind):
             return "date"
         if self.is_numeric:
             return "number"
-        is_free = arrays.is_string(kind) and not self.declared
+        is_free = arrow.is_string(kind) and not self.declared
         return "text" if is_free and self._is_free_text() else "category"
 
     @property
     def is_numeric(self) -> bool:
-        types = pa.types
-        tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_temporal)
-        return any(test(self.kind) for test in tests)
+        return arrow.is_number(self.kind) or bool(pa.types.is_temporal(self.kind))
 
     def column(self, column_type: ColumnType) -> Column:
         if column_type != "category":
@@ -69,7 +70,7 @@ class Glance:
         column = Column(self.name, "category", IGNORE_CASE in self.marks)
         if self.declared:
             values = self.declared
-        elif arrays.is_string(self.kind) and not column.ignore_case:
+        elif arrow.is_string(self.kind) and not column.ignore_case:
             values = [value for value in self.seen()[1] if "." in column.key(value)]
         else:
             values = []
@@ -90,6 +91,14 @@ class Glance:
             if filled < _FEWEST_FOR_IDENTIFIER or len(values) < share * filled:
                 return False
         return column_type == "category" or not np.any(np.array(values, float) % 1)
+
+    def is_unconverted(self) -> bool:
+        """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
+        if UNTYPED in self.marks or not arrays.is_string(self.kind) or self.declared:
+            return False
+        values = self.seen()[1][: 2 * _MOST_USUAL_VALUES]
+        measures = sum(_MEASURE.match(value) is not None for value in values)
+        return len(values) > _MOST_USUAL_VALUES and measures > len(values) / 2
 
     def label_type(self) -> LabelType:
         kind = self.kind.value_type if pa.types.is_dictionary(self.kind) else self.kind
@@ -122,7 +131,8 @@ class Glance:
             )
 
     def _is_free_text(self) -> bool:
-        filled, values = self.seen()
+        first = self._cells.slice(0, 20).combine_chunks()
+        filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else _GLANCE)
         if not filled and len(self._cells) > _GLANCE:
             filled, values = self.seen(len(self._cells))
         if not values:

@@ -19,7 +19,7 @@ from deciban.sources.base import ROW_WEIGHT, Kind
 # Chunks are cut by the data alone, so that the number of threads changes no sum.
 _CHUNK_ROWS = 1 << 16
 _CHUNK_CELLS = 1 << 22
-_CHUNK_TEXT = 2 << 20
+_CHUNK_TEXT = 7 << 19
 _FEWEST_ROWS = 16
 _GLANCE = 4096
 _KINDS: dict[str, Kind] = {"number": "number", "date": "date"}
@@ -91,7 +91,9 @@ class Reading:
         cuts = {size * piece // pieces for piece in range(pieces + 1)}
         if (sizes := text_sizes(self.chunk(batch))) is not None:
             ends = sizes.cumsum()
-            marks = np.linspace(0, ends[-1], ends[-1] // _CHUNK_TEXT + 2)[1:-1]
+            pieces = ends[-1] // _CHUNK_TEXT + 1
+            pieces += pieces % 2 * (pieces > 1)  # An odd one out would leave a core idle.
+            marks = np.linspace(0, ends[-1], pieces + 1)[1:-1]
             cuts.update(ends.searchsorted(marks).tolist())
         return sorted(cuts)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deciban import _core, sources
 from deciban.buffers import Floats
@@ -13,12 +14,13 @@ from deciban.errors import listed, note
 from deciban.model.counts import Counts
 from deciban.model.decisions import log_prior
 from deciban.model.options import Prior
-from deciban.model.reading import Chunk, Reading
+from deciban.model.reading import Chunk, Reading, text_sizes
 
 _Result = TypeVar("_Result")
 
 _FEWEST_TO_DOUBT = 10
 _MOST_TO_DOUBT = 500
+_MOST_TEXT_TO_DOUBT = 50_000
 _LARGELY = 0.5
 
 
@@ -60,7 +62,7 @@ class Scorer:
         def chunks() -> Iterator[Chunk]:
             for chunk in reading.chunks(batches, len(self.start) * per_class):
                 if not chunk.first and chunk.size >= _FEWEST_TO_DOUBT:
-                    self._note_unfamiliar(reading.chunk(chunk.batch.slice(0, _MOST_TO_DOUBT)))
+                    self._note_unfamiliar(reading.chunk(chunk.batch.slice(0, _glance(chunk))))
                 yield chunk
 
         return in_order(work, chunks(), threads)
@@ -79,6 +81,14 @@ class Scorer:
             )
 
 
-def stacked(parts: Iterator[Any]) -> Any:
+def _glance(chunk: Chunk) -> int:
+    """How many rows are looked at for unfamiliar values."""
+    if (sizes := text_sizes(chunk)) is None:
+        return _MOST_TO_DOUBT
+    fitting = int(sizes[:_MOST_TO_DOUBT].cumsum().searchsorted(_MOST_TEXT_TO_DOUBT))
+    return max(fitting, _FEWEST_TO_DOUBT)
+
+
+def stacked(parts: Iterator[NDArray[Any]]) -> NDArray[Any]:
     found = list(parts)
     return found[0] if len(found) == 1 else np.concatenate(found)

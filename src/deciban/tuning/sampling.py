@@ -25,7 +25,7 @@ from deciban.tuning.sample import Sample, within_budget
 
 MOST_ROWS = 40_000
 MOST_CELLS = 4_000_000
-MOST_TEXT = 3 << 20
+MOST_TEXT = 6 << 20
 _FEWEST_ROWS = 300
 _STREAM = 0xDEC1BA
 

@@ -12,7 +12,7 @@ from deciban.families.text import TextView, seen_values, sum_tokens, unseen_valu
 from deciban.model import textbook
 from deciban.model.drafting import Draft
 from deciban.tuning.columns import by_folds
-from deciban.tuning.held_out import HeldOut
+from deciban.tuning.held_out import HeldOut, Singles
 from deciban.tuning.sample import Sample
 from deciban.tuning.weights import Term, centred
 
@@ -22,16 +22,17 @@ _CHARACTERS = (1, 5)
 _ALPHAS = (0.02, 0.2, 2.0)
 _LEAST_ALPHA = 1e-6
 _DAMPING = 0.55
-_PULL = 1.0
+_PULL = 2.0
 
 
 def views(draft: Draft, sample: Sample, name: str) -> list[TextView]:
-    text, is_prose = textbook.text_options(draft, name), draft.plan.columns[name].type == "text"
+    text, column_type = textbook.text_options(draft, name), draft.plan.columns[name].type
     if name in draft.weights:  # A fixed weight is that of the textbook term.
         return textbook.text_views(draft, name)
     if text.word_ngrams is None:
-        text = replace(text, word_ngrams=1 + is_prose)
-    if text.character_ngrams is None and is_prose and _mean_length(sample, name) < _SHORT_TEXT:
+        text = replace(text, word_ngrams=1 if column_type == "tokens" else 2)
+    is_open = text.character_ngrams is None and column_type == "text"
+    if is_open and _mean_length(sample, name) < _SHORT_TEXT:
         text = replace(text, character_ngrams=_CHARACTERS)
     text = replace(text, presence=text.presence is not False)
     found = textbook.text_views(draft, name, text)
@@ -64,7 +65,7 @@ def view_terms(
     """A term for each likelihood and smoothing. Their weights shape how much a count matters."""
     if not view.damping:
         view = replace(view, weights=[1.0])
-        return view, [Term(centred(by_folds(view, tally, held)), _PULL, 0.3)]
+        return view, [_term(centred(by_folds(view, tally, held)), 0.3, held)]
     documents = view.tokens(held.rows)
     (_, starts, ids), votes = documents, view.votes(documents)
     counted = tally.gather(documents.words)
@@ -81,9 +82,18 @@ def view_terms(
         sums, known = sum_tokens(each, pairs, values, held.classes)
         sums += known * unseen_values(family, own, tokens, tally.distinct, held.sizes, np.log)
         evidence = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -view.damping
-        found.append(Term(evidence.T.astype(np.float32, order="C"), _PULL, 1 / len(settings)))
+        found.append(_term(evidence.T.astype(np.float32, order="C"), 1 / len(settings), held))
     likelihoods, alphas = map(list, zip(*settings, strict=True))
     return replace(view, likelihoods=likelihoods, alphas=alphas, weights=[1.0] * len(found)), found
+
+
+def _term(evidence: Singles, expected: float, held: HeldOut) -> Term:
+    """Text often gets every held-out row right, which would drive its weights without bound.
+
+    So the fit is charged as if half of one more usual row had the wrong label.
+    """
+    margin = held.of_own_class(evidence).mean() * held.classes / max(held.classes - 1, 1)
+    return Term(evidence, _PULL, expected, toll=max(float(margin), 0.0) / 2)
 
 
 def weighted_view(view: TextView, weights: list[float]) -> TextView:
