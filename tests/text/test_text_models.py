@@ -183,3 +183,18 @@ def test_the_evidence_of_real_text_is_within_the_entropy():
     table = deciban.read(path).select(["text", "label"])
     found, entropy = evidence_and_entropy(deciban.train(table, plain=True))
     assert entropy / 2 < found["text"] <= entropy
+
+
+@pytest.mark.parametrize("family", ["multinomial", "complement"])
+def test_without_smoothing_a_class_without_words_finds_each_equally_likely(family):
+    table = {"t": ["a b b", None], "y": ["x", "z"]}
+    model = deciban.train(table, plain=True, alpha=0, families={"t": family})
+    assert model.predict_one({"t": "b"})["x"] == pytest.approx((2 / 3) / (2 / 3 + 1 / 2))
+
+
+@pytest.mark.parametrize("group", [None, "g"])
+def test_tuning_in_pieces_changes_nothing(group, monkeypatch):
+    table = {"t": TEXTS, "g": [n // 3 % 7 for n in range(len(TEXTS))], "y": Y}
+    whole = deciban.train(table, group=group).predict_proba(table)
+    monkeypatch.setattr("deciban.tuning.texts._PAIRS_AT_ONCE", 1)
+    assert (deciban.train(table, group=group).predict_proba(table) == whole).all()

@@ -16,7 +16,7 @@ from deciban.columns.words import Documents, packed, run_of_each, unpacked
 from deciban.families import describing
 from deciban.families.base import DECIBANS, Array, Labels, Reasons, Terms
 from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.logarithms import Log, is_ruled_out, logs_for, rule_out
+from deciban.families.logarithms import Log, is_ruled_out, logs_for, order_of_zero, rule_out
 from deciban.families.tallies import Pairs, Part, WordTally
 
 
@@ -38,9 +38,10 @@ def unseen_values(
 ) -> Array:
     """The evidence of a known token in each class that lacks it. The class is the last axis."""
     likelihood = LIKELIHOODS[family]
-    below = likelihood.denominator(
-        tokens, tokens.sum(-1, keepdims=True), alpha * max(distinct, 1), log
-    )
+    everyone, distinct = tokens.sum(-1, keepdims=True), max(distinct, 1)
+    below = likelihood.denominator(tokens, everyone, alpha * distinct, log)
+    if not alpha:  # A class without tokens gives each 1 / V, as in a bag of count columns.
+        below -= likelihood.denominator(tokens, everyone, 0.0, order_of_zero) * log(distinct)
     return likelihood.present(0.0, 1.0, sizes, alpha, log) - below  # type: ignore[no-any-return]
 
 

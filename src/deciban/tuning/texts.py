@@ -1,10 +1,13 @@
 """The views of a text column, and their held-out evidence under several smoothings."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from deciban import _core
+from deciban.buffers import Floats
 from deciban.columns import arrays
 from deciban.columns.words import Documents
 from deciban.families.tallies import Pairs, WordTally
@@ -21,6 +24,7 @@ _GLANCE = 500
 _CHARACTERS = (1, 5)
 _ALPHAS = (0.02, 0.2, 2.0)
 _LEAST_ALPHA = 1e-6
+_PAIRS_AT_ONCE = 1 << 19
 _DAMPING = 0.55
 _PULL = 2.0
 
@@ -67,24 +71,38 @@ def view_terms(
         view = replace(view, weights=[1.0])
         return view, [_term(centred(by_folds(view, tally, held)), 0.3, held)]
     documents = view.tokens(held.rows)
-    (_, starts, ids), votes = documents, view.votes(documents)
-    counted = tally.gather(documents.words)
-    own_rows = held.labels, held.own * votes, held.units
-    pairs = Pairs(*_core.held_out_tokens(starts, ids, *own_rows, *counted))
-    each = Documents(b"", starts, np.arange(len(ids), dtype=np.int32))
-    tokens = (tally.tables["tokens"] - held.own_sums(np.diff(starts) * votes)).clip(0).T
+    votes, counted = view.votes(documents), tally.gather(documents.words)
+    tokens = (tally.tables["tokens"] - held.own_sums(np.diff(documents.starts) * votes)).clip(0).T
     alphas = [own * held.row_weight for own in _ALPHAS] if alpha is None else [alpha]
     settings = [(family, own) for family in dict.fromkeys(view.likelihoods) for own in alphas]
-    found = []
-    for family, own in settings:
-        own = max(own, _LEAST_ALPHA * held.row_weight)
-        values = seen_values(family, own, pairs, held.sizes, np.log)
-        sums, known = sum_tokens(each, pairs, values, held.classes)
-        sums += known * unseen_values(family, own, tokens, tally.distinct, held.sizes, np.log)
-        evidence = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -view.damping
-        found.append(_term(evidence.T.astype(np.float32, order="C"), 1 / len(settings), held))
+    evidence = np.empty((len(settings), held.classes, held.rows.size), np.float32)
+    for rows, each, pairs in _held_out_pairs(documents, counted, votes, held):
+        for table, (family, own) in zip(evidence, settings, strict=True):
+            own = max(own, _LEAST_ALPHA * held.row_weight)
+            values = seen_values(family, own, pairs, held.sizes, np.log)
+            sums, known = sum_tokens(each, pairs, values, held.classes)
+            unseen = unseen_values(family, own, tokens[rows], tally.distinct, held.sizes, np.log)
+            sums += known * unseen
+            table.T[rows] = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -view.damping
+    found = [_term(table, 1 / len(settings), held) for table in evidence]
     likelihoods, alphas = map(list, zip(*settings, strict=True))
     return replace(view, likelihoods=likelihoods, alphas=alphas, weights=[1.0] * len(found)), found
+
+
+def _held_out_pairs(
+    documents: Documents, counted: Pairs, votes: Floats, held: HeldOut
+) -> Iterator[tuple[slice, Documents, Pairs]]:
+    """Some units at a time, since each token of each row has a count for each of its classes."""
+    _, starts, ids = documents
+    before = np.append(0, np.diff(counted.cuts)[ids].cumsum())[starts[held.units[:-1]]]
+    firsts = np.unique(before // max(_PAIRS_AT_ONCE, len(counted.counts)), return_index=True)[1]
+    for first, end in pairwise([*firsts, len(before)]):
+        units = held.units[first : end + 1]
+        rows, edges = slice(units[0], units[-1]), starts[units[0] : units[-1] + 1]
+        some, edges = ids[edges[0] : edges[-1]], edges - edges[0]
+        own_rows = held.labels[rows], held.own[rows] * votes[rows], units - units[0]
+        pairs = Pairs(*_core.held_out_tokens(edges, some, *own_rows, *counted))
+        yield rows, Documents(b"", edges, np.arange(len(some), dtype=np.int32)), pairs
 
 
 def _term(evidence: Singles, expected: float, held: HeldOut) -> Term:
