@@ -38,3 +38,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if draft.exists():
             draft.unlink()
         open_drafts.discard(draft)
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Keep others who would read and then replace this file waiting."""
+    from filelock import FileLock
+
+    final = Path(path).resolve()
+    lock = FileLock(final.with_name(f".{final.name}.lock"))
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise DecibanError(f"Cannot lock {path}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import filelock
 import pytest
 
 import deciban
@@ -57,3 +58,18 @@ def test_merging_is_learning(cli, refused):
     cli("learn old new-tickets.csv")
     assert probabilities("both") == pytest.approx(probabilities("old"))
     assert "Cannot merge model 2" in refused("merge old tennis.model -o both")
+
+
+def test_merging_into_an_input_reads_it_under_the_lock(cli, monkeypatch):
+    cli("train tickets.csv --plain -o total")
+    cli("train new-tickets.csv --plain -o new")
+    acquire = filelock.FileLock.acquire
+
+    def after_another_writer(lock):
+        monkeypatch.setattr(filelock.FileLock, "acquire", acquire)
+        with deciban.updating("total") as model:
+            model.learn("new-tickets.csv")
+        acquire(lock)
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", after_another_writer)
+    assert "66 rows" in cli("merge total new -o ./total").lines[0]

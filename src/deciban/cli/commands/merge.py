@@ -1,5 +1,8 @@
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated
 
+from deciban.atomic import locked
 from deciban.cli import flags
 from deciban.cli.commands.train import save_and_summarise
 from deciban.cli.inputs import check_destination
@@ -22,6 +25,8 @@ def command(
     They must be plain models over the same columns, or trained --like one another.
     """
     check_destination(output, ())
-    with progress("Merging"):
-        model = merge(map(load, models))
-    save_and_summarise(model, output)
+    is_update = Path(output).resolve() in {Path(path).resolve() for path in models}
+    with locked(output) if is_update else nullcontext():
+        with progress("Merging"):
+            model = merge(map(load, models))
+        save_and_summarise(model, output)
