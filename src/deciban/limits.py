@@ -9,6 +9,7 @@ MIME_DEPTH = 50
 MIME_PARTS = 10_000
 HEADER_BYTES = 256 << 10  # All the headers of a message.
 HTML_TAGS = 1_000_000  # In one part of a message.
+HTML_NAMES = 3_000  # Different names of tags and attributes in one part.
 UNPACKED_BYTES = 1 << 30  # Of a workbook. Gzip streams are read a block at a time.
 SHEET_CELLS = 50_000_000
 CATEGORY_COUNTS = 1 << 28  # Of CategoricalNB: classes × categories, over all columns.

@@ -129,9 +129,10 @@ def test_bytes_that_should_have_been_quoted_are_kept():
         ('<a title=">" HREF="/a?b&amp;c">x</a><img src=i.png>', "x\n/a?b&c\ni.png"),
         ('<img src="data:image/png;base64,AAAA"><a href>x', "x"),
         ("<div>" * 30_000 + "deep", "deep"),
+        ("".join(f"<b title='{n} x{n}'>" for n in range(20_000)) + "long", "long"),
         ("", ""),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_html_becomes_text_and_links(html, text):
     assert body(HTML + html.encode()) == text
@@ -197,8 +198,9 @@ def test_encoded_nesting_does_not_reach_the_fast_parser():
         (MIXED + b"--z\n\na\n" * (limits.MIME_PARTS + 1), "more parts"),
         (b"Subject: " + b"=?" * limits.HEADER_BYTES, "bytes of headers"),
         (HTML + b"<a>" * (limits.HTML_TAGS + 1), "HTML tags"),
+        (HTML + b"<a " + b" ".join(b"a%d='>'" % n for n in range(50_000)), "different names"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_limits_of_structure(raw, message):
     with pytest.raises(DecibanError, match=message):

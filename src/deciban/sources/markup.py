@@ -14,6 +14,9 @@ _BLOCK = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _START_TAG = re.compile(r"<(?!(?:script|style)[\s/>])[a-z][^\s/<>]*", re.ASCII | re.IGNORECASE)
+_NAME, _VALUE = r"[^\s/>][^\s/>=]*+", r"""(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?+"""
+_TAG = re.compile(rf"<(?=/?[a-zA-Z])((?:[\s/]*+{_NAME}{_VALUE})*+)", re.ASCII)
+_NAMED = re.compile(f"({_NAME}){_VALUE}", re.ASCII)
 
 
 def text_and_links(html: str) -> str:
@@ -21,6 +24,10 @@ def text_and_links(html: str) -> str:
     if html.count("<") > limits.HTML_TAGS:
         raise DecibanError(
             f"The message has more HTML tags than the limit of {limits.HTML_TAGS:,}."
+        )
+    if len(html) > 10 * limits.HTML_NAMES and _names(html) > limits.HTML_NAMES:
+        raise DecibanError(
+            f"The message's HTML has more different names than the limit of {limits.HTML_NAMES:,}."
         )
     # HTML's rules for mending nested tags take quadratic time. Nesting says nothing here, so
     # every element becomes one that cannot have children.
@@ -31,3 +38,8 @@ def text_and_links(html: str) -> str:
     # Inline data is a picture's bytes, not an address.
     addresses = (link for link in links if link and link[:5].lower() != "data:")
     return "\n".join([" ".join((page.text() or "").split()), *addresses])
+
+
+def _names(html: str) -> int:
+    """How many names tags and attributes have. The parser takes time by the square of it."""
+    return len({name for tag in set(_TAG.findall(html)) for name in _NAMED.findall(tag)})
