@@ -5,9 +5,9 @@ from typing import Any
 import pyarrow as pa
 
 from deciban.engines.dask import checked_frame
-from deciban.engines.partitions import arrived_model, shipped_model
-from deciban.model.model import Model
+from deciban.model.model import Model, counts_of
 from deciban.model.names import named
+from deciban.model.shipping import arrived_model, shipped_model
 
 __all__ = ["predict"]
 
@@ -37,7 +37,7 @@ def _predictions(partition: Any, model: Model, options: dict[str, Any]) -> Any:
     own = {str(name): cells for name, cells in partition.items()}
     passed = {name: own[name] for name in table.column_names[: _kept(table)]}
     if "given" in table.column_names[_kept(table) :]:
-        passed["given"] = own[named(model._counts.plan.target.name, own)]
+        passed["given"] = own[named(counts_of(model).plan.target.name, own)]
     # Types that can hold a null, so that every partition has the same ones.
     types = {
         pa.int64(): pd.Int64Dtype(),

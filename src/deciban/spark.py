@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban.engines.partitions import arrived_model, shipped_model
 from deciban.engines.spark import checked_frame, numbered, renamed
 from deciban.model.model import Model
+from deciban.model.shipping import arrived_model, shipped_model
 
 __all__ = ["predict"]
 

@@ -6,17 +6,15 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from deciban import sources
 from deciban.engines.base import Engine
-from deciban.engines.local import Local
-from deciban.engines.threads import thread_count
+from deciban.engines.choosing import engine_for
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.families.options import Family
 from deciban.model import textbook
 from deciban.model.counts import FOLDED, Counting, Counts
 from deciban.model.decisions import check_prior, stored_prior
 from deciban.model.drafting import Draft, draft
-from deciban.model.model import Model, load
+from deciban.model.model import Model, as_model, counts_of
 from deciban.model.names import folded, matched, named
 from deciban.model.options import Options, Prior
 from deciban.model.plan import Plan
@@ -76,36 +74,20 @@ def train(
         column_weights or {},
         seed,
     )
-    engine = _engine(source, threads)
+    engine = engine_for(source, threads)
     if like is not None:
         counts = _count(engine, borrowed_plan(like, options, engine.names()))
     else:
         with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
-            counts = _train(engine, draft(engine, options))
+            counts = trained_counts(engine, draft(engine, options))
     check_prior(prior, counts)
-    counts.adopt(replace(counts.plan, warnings=counts.plan.warnings + _folding_notes(counts)))
+    counts.adopt(replace(counts.plan, warnings=counts.plan.warnings + folding_notes(counts)))
     for warning in counts.plan.warnings:
         note(warning)
     return Model(counts)
 
 
-def _engine(source: Any, threads: int | None) -> Engine:
-    thread_count(threads)
-    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
-    if libraries & {"dask", "dask_expr"}:
-        from deciban.engines.dask import Dask
-
-        return Dask(source, threads)
-    if "pyspark" in libraries:
-        from deciban.engines.spark import Spark
-
-        return Spark(source, threads)
-    if hasattr(type(source), "cluster_engine"):  # What `engines.dask.cluster_source` yields.
-        return source.cluster_engine(threads)  # type: ignore[no-any-return]
-    return Local(sources.as_source(source), threads)
-
-
-def _train(engine: Engine, drafted: Draft) -> Counts:
+def trained_counts(engine: Engine, drafted: Draft) -> Counts:
     if drafted.options.plain:
         return _count(engine, plain_plan(engine, drafted))
     from deciban.tuning.tune import tuned_counts
@@ -128,7 +110,7 @@ def plain_plan(engine: Engine, drafted: Draft) -> Plan:
 
 def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan:
     """Another model's plan, for the options that do not change it."""
-    plan = (like if isinstance(like, Model) else load(like))._counts.plan
+    plan = counts_of(as_model(like)).plan
     clashing = [name for name in ("families", "column_weights") if getattr(options, name)]
     clashing += ["alpha"] * (options.alpha is not None) + ["plain"] * (options.plain > plan.plain)
     clashing += ["ignore"] * bool(matched(plan.columns, options.ignored(names, ())))
@@ -152,7 +134,7 @@ def _count(engine: Engine, plan: Plan) -> Counts:
     return engine.run(Counting(reading)).tidy()
 
 
-def _folding_notes(counts: Counts) -> list[str]:
+def folding_notes(counts: Counts) -> list[str]:
     return [
         f"In column {quoted(name)}, {FOLDED}, such as "
         f"{quoted(one)} and {quoted(other)}, are one value. --keep-case keeps them apart."

@@ -9,7 +9,7 @@ from made_up import assert_same_model, log_loss, mixed_table
 
 import deciban
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS
-from deciban.training import _engine
+from deciban.engines.choosing import engine_for
 from deciban.tuning.sampling import MOST_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet:FutureWarning")
@@ -121,11 +121,11 @@ def test_a_column_is_not_a_frame(engine):
 @pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_the_head_that_reaches_the_driver_is_bounded(engine):
     narrow = pa.table({"x": np.arange(HEAD_ROWS * 2)})
-    head = _engine(engine.frame([narrow[:10], narrow[10:]]), None).head({})
+    head = engine_for(engine.frame([narrow[:10], narrow[10:]]), None).head({})
     assert not head.is_whole
     assert head.table["x"].equals(narrow["x"][:HEAD_ROWS])
     wide = pa.table({"text": pa.repeat("word " * 2000, 4000)})
-    head = _engine(engine.frame([wide]), None).head({})
+    head = engine_for(engine.frame([wide]), None).head({})
     assert not head.is_whole
     assert HEAD_BYTES * 0.9 < head.table.nbytes < HEAD_BYTES * 1.1
 

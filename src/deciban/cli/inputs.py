@@ -13,7 +13,7 @@ from deciban import arrow, sources
 from deciban.cli.flags import FileFlags
 from deciban.cli.values import halves
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.model.model import Model
+from deciban.model.model import Model, counts_of, scorer_of
 from deciban.model.names import matched, named
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading
@@ -65,7 +65,7 @@ def labelled_rows(
     for label, path in class_paths(classes):
         paths.setdefault(label, []).append(path)
     source = sources.labelled(paths, **asdict(files))
-    target = target if model is None else model._counts.plan.target.name
+    target = target if model is None else counts_of(model).plan.target.name
     if target is not None and not matched([target], [_LABEL]):
         if matched([target], source.names()):
             raise DecibanError(
@@ -103,7 +103,7 @@ def _for_model(source: Source, model: Model | None) -> Source:
     """Documents from text files go to the model's one text column, whatever it is called."""
     if model is None:
         return source
-    plan, names = model._counts.plan, source.names()
+    plan, names = counts_of(model).plan, source.names()
     wanted = _text_columns(plan)
     if len(wanted) != 1 or matched(plan.columns, names) or _DOCUMENT not in names:
         return source
@@ -114,7 +114,7 @@ def _for_model(source: Source, model: Model | None) -> Source:
 
 
 def _typed_rows(model: Model, settings: Sequence[str], texts: Sequence[str]) -> Source:
-    plan = model._counts.plan
+    plan = counts_of(model).plan
     known = [*plan.columns, plan.target.name, *plan.left_out]
     row: dict[str, str | None] = {}
     for setting in settings:
@@ -138,7 +138,7 @@ def _typed_rows(model: Model, settings: Sequence[str], texts: Sequence[str]) -> 
 
 def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
     """A slip in a typed category would otherwise just give no evidence."""
-    scorer = model._scorer()
+    scorer = scorer_of(model)
     columns = scorer.counts.plan.columns
     if not (cells := {name: row[name] for name in row if name in columns}):
         return

@@ -5,14 +5,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from deciban.sources.base import Source
+
 _QUIET_SECONDS = 0.7
 _FRAME_SECONDS = 0.1
 
 
 @contextmanager
-def progress(task: str) -> Iterator[list[object]]:
+def progress(task: str) -> Iterator[list[Source]]:
     """Show a bar unless the block ends soon. It follows the sources put into the yielded list."""
-    sources: list[object] = []
+    sources: list[Source] = []
     if not sys.stderr.isatty():
         yield sources
         return
@@ -26,7 +28,7 @@ def progress(task: str) -> Iterator[list[object]]:
         painter.join()
 
 
-def _paint(task: str, sources: list[object], ended: threading.Event) -> None:
+def _paint(task: str, sources: list[Source], ended: threading.Event) -> None:
     if ended.wait(_QUIET_SECONDS):
         return
     from rich import progress as bars
@@ -41,7 +43,7 @@ def _paint(task: str, sources: list[object], ended: threading.Event) -> None:
         reading = bar.add_task(task, total=1, visible=False)
         waiting = bar.add_task(task, total=None)
         while not ended.wait(_FRAME_SECONDS):
-            fractions = (getattr(source, "fraction_read", None) or 0.0 for source in sources)
+            fractions = (source.fraction_read or 0.0 for source in sources)
             # Between passes, and on a pipe, nothing tells how much is left.
             fraction = next((each for each in fractions if 0 < each < 1), 0.0)
             bar.update(reading, completed=fraction, visible=fraction > 0)

@@ -8,7 +8,7 @@ from typing import Any
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.options import Binned, Family, Text
-from deciban.model.model import Model
+from deciban.model.model import Model, counts_of
 from deciban.model.options import NAMED_FAMILIES, Prior
 
 _NUMBER = r" *[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? *"
@@ -52,7 +52,7 @@ def prior(texts: Sequence[str] | None) -> Prior | None:
 
 def costs(texts: Sequence[str] | None, model: Model) -> dict[str, dict[str, float]] | None:
     form, found = "TRUE:PREDICTED=COST", dict[str, dict[str, float]]()
-    counts = model._counts
+    counts = counts_of(model)
 
     def are_classes(*labels: str) -> bool:
         return all(counts.plan.target.key(label) in counts.places for label in labels)

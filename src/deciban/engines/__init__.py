@@ -1,1 +1,1 @@
-"""Running "count" and "score" over pieces of the data: on threads, on Dask and on Spark."""
+"""Running jobs over pieces of the data: on threads, on Dask and on Spark."""

@@ -1,5 +1,6 @@
 """What training asks of whatever holds the rows: this process, Dask or Spark."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeVar
@@ -36,8 +37,6 @@ class Head(NamedTuple):
 
 
 class Engine(Protocol):
-    threads: int | None
-
     def names(self) -> list[str]: ...
 
     def head(self, kinds: Mapping[str, Kind]) -> Head: ...
@@ -46,6 +45,13 @@ class Engine(Protocol):
 
     def replayable(self) -> AbstractContextManager["Engine"]:
         """An engine that can run several jobs. Ask for it before `head`."""
+
+
+class Remote(ABC):
+    """Files that a cluster's workers read themselves."""
+
+    @abstractmethod
+    def engine(self, threads: int | None) -> Engine: ...
 
 
 def first_rows(batches: Iterator[pa.RecordBatch]) -> tuple[Head, list[pa.RecordBatch]]:

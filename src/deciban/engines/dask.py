@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from deciban import arrow, sources
 from deciban.engines import partitions
-from deciban.engines.base import HEAD_ROWS, Head, Job, Result, first_rows
+from deciban.engines.base import HEAD_ROWS, Head, Job, Remote, Result, first_rows
 from deciban.errors import DecibanError, note, quoted
 from deciban.sources import columns, objects, paths
 from deciban.sources.base import Kind, Source
@@ -56,7 +56,7 @@ class Dask:
 
 
 @dataclass(frozen=True)
-class DaskFiles:
+class DaskFiles(Remote):
     """Files, with a task for each. The driver reads only enough to settle the columns."""
 
     source: Source
@@ -64,7 +64,7 @@ class DaskFiles:
     client: Any
     threads: int | None = None
 
-    def cluster_engine(self, threads: int | None) -> "DaskFiles":
+    def engine(self, threads: int | None) -> "DaskFiles":
         return replace(self, threads=threads)
 
     def names(self) -> list[str]:

@@ -31,7 +31,9 @@ class Local:
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
         begun, self._begun = self._begun, None
-        return self.source.batches(kinds) if begun is None else _resumed(*begun, kinds)
+        if begun is None:
+            return self.source.batches(kinds)
+        return sources.conformed(_resumed(*begun), kinds)
 
     @contextmanager
     def replayable(self) -> Iterator["Local"]:
@@ -40,13 +42,8 @@ class Local:
 
 
 def _resumed(
-    used: list[pa.RecordBatch], rest: Iterator[pa.RecordBatch], kinds: Mapping[str, Kind]
+    used: list[pa.RecordBatch], rest: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    done = 0
-
-    def place(row: int) -> str:
-        return f"Row {done + row + 1:,}"
-
-    while (batch := used.pop(0) if used else next(rest, None)) is not None:
-        yield sources.conform(batch, kinds, place)
-        done += batch.num_rows
+    while used:
+        yield used.pop(0)  # Frees the head as it goes.
+    yield from rest

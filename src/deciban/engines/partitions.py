@@ -6,8 +6,8 @@ can never change a result that the cluster keeps for a retry.
 
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,25 +17,14 @@ from deciban.errors import DecibanError
 from deciban.sources import columns, matching
 from deciban.sources.base import Kind
 
-if TYPE_CHECKING:
-    from deciban.model.model import Model
-
 TASK_THREADS = 1
 """Unless the user says otherwise: a cluster already runs a task on each core."""
 
 
-def conformed(
+def _conformed(
     batches: Iterable[pa.RecordBatch], kinds: Mapping[str, Kind]
 ) -> Iterator[pa.RecordBatch]:
-    done = 0
-
-    def place(row: int) -> str:
-        return f"Row {done + row + 1:,}"
-
-    for batch in batches:
-        if batch.num_rows:
-            yield columns.conform(batch, kinds, place)
-            done += batch.num_rows
+    return columns.conformed((batch for batch in batches if batch.num_rows), kinds)
 
 
 def run_part(
@@ -44,7 +33,7 @@ def run_part(
     """A job's result for one part. Rows are numbered within it, so errors name its place."""
     own: Job[Any] = pickle.loads(job)
     try:
-        return pickle.dumps(own.run(conformed(batches, own.kinds), part, threads or TASK_THREADS))
+        return pickle.dumps(own.run(_conformed(batches, own.kinds), part, threads or TASK_THREADS))
     except DecibanError as error:
         if str(error).startswith("Row "):
             raise DecibanError(f"{place}, row {str(error).removeprefix('Row ')}") from None
@@ -66,7 +55,7 @@ def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_who
     """The head from the starts of some partitions, whose types may differ."""
     schema = pa.schema(_shared_field(batches, at) for at in range(batches[0].num_columns))
     fitted = (matching.aligned(batch, schema, "A partition") for batch in batches)
-    found = list(conformed(fitted, kinds)) or [arrow.empty_batch(schema)]
+    found = list(_conformed(fitted, kinds)) or [arrow.empty_batch(schema)]
     return Head(pa.Table.from_batches(found).slice(0, HEAD_ROWS), is_whole)
 
 
@@ -74,15 +63,3 @@ def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:
     """A partition in which a column is blank has no say in its type."""
     telling = [batch for batch in batches if not arrow.is_blank(batch.column(at))]
     return matching.common_field([batch.field(at) for batch in telling or batches[:1]])
-
-
-def shipped_model(model: "Model", options: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
-    """A model as it is now, whatever it learns before a lazy frame is computed."""
-    return pickle.dumps(model), {**options, "threads": options.get("threads") or TASK_THREADS}
-
-
-@lru_cache(maxsize=1)
-def arrived_model(shipped: bytes) -> "Model":
-    """A worker unpacks a model once, not once a partition."""
-    model: Model = pickle.loads(shipped)
-    return model

@@ -23,14 +23,14 @@ from deciban.evaluation.validation import Peeking, Validation
 from deciban.model.counts import Counts
 from deciban.model.decisions import check_prior
 from deciban.model.drafting import Draft, draft
-from deciban.model.model import Model, load
+from deciban.model.model import Model, as_model, scorer_of
 from deciban.model.names import folded, named
 from deciban.model.options import Options
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading
 from deciban.model.scoring import Scorer
 from deciban.model.summary import summary
-from deciban.training import _folding_notes, borrowed_plan, train
+from deciban.training import borrowed_plan, folding_notes, train
 
 _TRAINING = [field.name for field in fields(Options)]
 _SCORING = ("target", "row_weight", "prior", "seed")
@@ -80,7 +80,7 @@ def evaluate(
             source = stack.enter_context(sources.replayable(sources.as_source(source)))
 
         if model is not None:
-            run.with_model(model if isinstance(model, Model) else load(model), source, options)
+            run.with_model(as_model(model), source, options)
         elif test is not None:
             test = sources.as_source(test)
             test = stack.enter_context(sources.replayable(test)) if baseline else test
@@ -130,7 +130,7 @@ class _Run:
         validation = Validation(engine, recipe, Folds(reading, engine.peeked, count, options.seed))
         whole = validation.whole
         check_prior(options.prior, whole)
-        for warning in whole.plan.warnings + _folding_notes(whole):
+        for warning in whole.plan.warnings + folding_notes(whole):
             note(warning)
         self._begin(whole)
         self.board.unlabelled = whole.unlabelled
@@ -141,7 +141,7 @@ class _Run:
     def with_test(self, source: Any, test: Any, options: Options, like: Model | None) -> None:
         test.names()  # A missing file is better told before training.
         given = {name: getattr(options, name) for name in _TRAINING}
-        scorer = train(source, like=like, threads=self._threads, **given)._scorer()
+        scorer = scorer_of(train(source, like=like, threads=self._threads, **given))
         self._score(scorer, scorer.counts.plan, test)
 
     def with_model(self, model: Model, data: Any, options: Options) -> None:
@@ -149,7 +149,7 @@ class _Run:
         changed = [name for name in _TRAINING if getattr(options, name) != getattr(usual, name)]
         if settled := [name for name in changed if name not in _SCORING]:
             raise DecibanError(f"A saved model is not trained anew; leave out {listed(settled)}.")
-        scorer = model._scorer(options.prior if "prior" in changed else None)
+        scorer = scorer_of(model, options.prior if "prior" in changed else None)
         plan = scorer.counts.plan
         if options.target is not None and folded(options.target) != folded(plan.target.name):
             raise DecibanError(

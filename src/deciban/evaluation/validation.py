@@ -17,7 +17,7 @@ from deciban.model.plan import Plan
 from deciban.model.reading import Chunk, Reading
 from deciban.model.scoring import Scorer
 from deciban.sources.base import Kind, Source
-from deciban.training import _train, plain_plan
+from deciban.training import plain_plan, trained_counts
 
 Watcher = Callable[[Scored, Integers], None]
 """Is shown scored rows, and the number in the source of each row of their chunk."""
@@ -46,7 +46,7 @@ class Validation:
         if isinstance(recipe, Draft) and not recipe.options.needs_planning:
             recipe = plain_plan(engine, recipe)
         if isinstance(recipe, Draft):
-            self.whole = _train(engine, recipe)
+            self.whole = trained_counts(engine, recipe)
             self._rounds = self._replanned(recipe)
         else:
             pieces, unlabelled = self._count_each_fold(engine, recipe)
@@ -88,7 +88,7 @@ class Validation:
     def _replanned(self, drafted: Draft) -> Iterator[dict[int, Scorer]]:
         for fold in range(self._folds.count):
             rest = Local(Training(self._source, self._folds, fold), self._threads)
-            yield {fold: Scorer(_train(rest, drafted))}
+            yield {fold: Scorer(trained_counts(rest, drafted))}
 
     def _score(self, scorers: Mapping[int, Scorer], watcher: Watcher) -> None:
         plan = self.whole.plan

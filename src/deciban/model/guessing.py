@@ -94,7 +94,7 @@ class Glance:
 
     def is_unconverted(self) -> bool:
         """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
-        if UNTYPED in self.marks or not arrays.is_string(self.kind) or self.declared:
+        if UNTYPED in self.marks or not arrow.is_string(self.kind) or self.declared:
             return False
         values = self.seen()[1][: 2 * _MOST_USUAL_VALUES]
         measures = sum(_MEASURE.match(value) is not None for value in values)

@@ -6,7 +6,7 @@ from typing import Any
 
 from deciban.errors import DecibanError, listed, quoted
 from deciban.model.counts import Counts
-from deciban.model.model import Model, load
+from deciban.model.model import Model, as_model, scorer_of
 from deciban.model.names import folded
 from deciban.model.plan import Plan
 from deciban.model.summary import outline
@@ -18,7 +18,7 @@ def merge(models: Iterable[Model]) -> Model:
     """A new model with the counts of all: plain ones over the same columns, or made with `like`."""
     total: Counts | None = None
     for number, model in enumerate(models, 1):
-        scorer = (model if isinstance(model, Model) else load(model))._scorer()
+        scorer = scorer_of(as_model(model))
         counts = scorer.counts
         if total is None:
             total = Counts(counts.plan)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from deciban import sources
-from deciban.atomic import replacing
+from deciban.atomic import locked, replacing
 from deciban.buffers import Floats
 from deciban.columns.rows import OneRow
 from deciban.engines.local import Local
@@ -78,8 +78,8 @@ class Model:
             *scorer.open(source), lambda rows: decider.decide(scorer.probabilities(rows)), threads
         )
         if min_confidence is None and not isinstance(classes[0], str):
-            return np.array(classes)[stacked(chosen)]  # type: ignore[no-any-return]
-        return np.array([*classes, None], object)[stacked(chosen)]  # type: ignore[no-any-return]
+            return np.array(classes).take(stacked(chosen))
+        return np.array([*classes, None], object).take(stacked(chosen))
 
     def predict_proba(
         self, source: Any, *, prior: Prior | None = None, threads: int | None = None
@@ -256,7 +256,7 @@ class Model:
             lambda rows: scorer.probabilities(rows, logarithms=logarithms),
             threads,
         )
-        return stacked(found)  # type: ignore[no-any-return]
+        return stacked(found)
 
     def _counting(self, names: Collection[str]) -> Reading:
         reading = Reading(self._counts.plan, names, counting=True)
@@ -313,22 +313,27 @@ def load(path: str | os.PathLike[str]) -> Model:
     return _from_bytes(content, os.fspath(path))
 
 
+def as_model(model: Model | str | os.PathLike[str]) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
+# These two are functions, since a method without an underscore would be promised to users.
+def counts_of(model: Model) -> Counts:
+    """The model's own counts, which `learn` and `forget` may change in place."""
+    return model._counts
+
+
+def scorer_of(model: Model, prior: Prior | None = None) -> Scorer:
+    """The model as it is now, for as long as the scorer lives."""
+    return model._scorer(prior)
+
+
 @contextmanager
 def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
     """Lock a model file, load it, and save it if the block ends without an error."""
-    from filelock import FileLock
-
-    final = Path(path).resolve()
-    if not final.is_file():
+    if not Path(path).is_file():
         raise DecibanError(f"There is no model file {quoted(path, 200)}.")
-    lock = FileLock(final.with_name(f".{final.name}.lock"))
-    try:
-        lock.acquire()
-    except OSError as error:
-        raise DecibanError(f"Cannot lock {path}: {error.strerror}.") from error
-    try:
+    with locked(path):
         model = load(path)
         yield model
         model.save(path)
-    finally:
-        lock.release()

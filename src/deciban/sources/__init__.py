@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from deciban.sources.base import Source as Source
-    from deciban.sources.columns import conform as conform
+    from deciban.sources.columns import conformed as conformed
     from deciban.sources.opening import as_source as as_source
     from deciban.sources.opening import labelled as labelled
     from deciban.sources.opening import read as read
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Source": "base",
     "as_source": "opening",
-    "conform": "columns",
+    "conformed": "columns",
     "labelled": "opening",
     "read": "opening",
     "replayable": "spool",

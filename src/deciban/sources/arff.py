@@ -38,7 +38,7 @@ class Arff(FileSource):
             self._attributes, _ = read_header(stream, file.name)
         kept = [each for each in self._attributes if each.type != "relational"]
         fields = [*(each.field() for each in kept), pa.field(ROW_WEIGHT, pa.float64())]
-        self.schema = pa.schema(fields)
+        self.schema: pa.Schema = pa.schema(fields)
         self._names = columns.checked_names(self.schema.names, file.name)
         if left_out := [each.name for each in self._attributes if each.type == "relational"]:
             self.note(f"left out {listed(left_out)}: relational attributes are not supported.")

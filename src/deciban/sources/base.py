@@ -25,6 +25,9 @@ ROW_WEIGHT = "deciban.row_weight"
 class Source(ABC):
     """Rows that arrive as Arrow batches."""
 
+    schema: pa.Schema | None = None
+    """The columns' types, where they are known before any row is read."""
+
     once: bool = False
     """Whether `batches` can be called only once, as for a pipe or an iterator."""
 
@@ -49,3 +52,8 @@ class Source(ABC):
 
     def retain(self) -> None:  # noqa: B027
         """Keep what is read from pipes, so that `once` turns false. `replayable` calls this."""
+
+
+def libraries_of(data: object) -> set[str]:
+    """Whose frame this is, also for a subclass, without importing anything."""
+    return {kind.__module__.partition(".")[0] for kind in type(data).__mro__}

@@ -1,7 +1,7 @@
 """Columns of strings as numbers or dates."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -153,6 +153,20 @@ def conform(
         return batch
     arrays = [changed.get(index, array) for index, array in enumerate(batch.columns)]
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def conformed(
+    batches: Iterable[pa.RecordBatch], kinds: Mapping[str, Kind]
+) -> Iterator[pa.RecordBatch]:
+    """`conform` for each batch, with the rows numbered through all of them."""
+    done = 0
+
+    def place(row: int) -> str:
+        return f"Row {done + row + 1:,}"
+
+    for batch in batches:
+        yield conform(batch, kinds, place)
+        done += batch.num_rows
 
 
 def check_width(count: int, place: str) -> None:

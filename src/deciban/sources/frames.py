@@ -10,7 +10,7 @@ import pyarrow as pa
 from deciban.arrow import empty_batch
 from deciban.errors import DecibanError, listed
 from deciban.sources import objects
-from deciban.sources.base import BATCH_ROWS, Kind, Source
+from deciban.sources.base import BATCH_ROWS, Kind, Source, libraries_of
 from deciban.sources.columns import checked_names, conform
 from deciban.sources.matching import aligned, common_schema
 
@@ -122,8 +122,7 @@ def _tables(pieces: Iterable[Any]) -> Iterator[pa.Table]:
 
 
 def _library(data: Any) -> str:
-    """Whose frame this is, also for a subclass, without importing anything."""
-    roots = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+    roots = libraries_of(data)
     return next((name for name in ("pandas", "polars") if name in roots), "")
 
 
@@ -136,7 +135,7 @@ def _from_polars(frame: Any) -> pa.Table:
     if wide or boxed:
         frame = frame.with_columns(
             *(frame[name].cast(polars.Decimal(38, 0)) for name in wide),
-            *(polars.Series(name, objects.from_list(frame[name])) for name in boxed),
+            *(polars.Series(name, objects.strings(frame[name])) for name in boxed),
         )
     return frame.to_arrow(compat_level=polars.CompatLevel.newest())
 

@@ -26,7 +26,7 @@ class WithConstants(Source):
     def __init__(self, source: Source, constants: Mapping[str, pa.Array], place: str) -> None:
         self._source, self._constants, self._place = source, constants, place
         self.once, self.costly = source.once, source.costly
-        if (schema := getattr(source, "schema", None)) is not None:
+        if (schema := source.schema) is not None:
             self.schema = pa.schema([*schema, *((n, one.type) for n, one in constants.items())])
 
     def retain(self) -> None:
@@ -111,7 +111,7 @@ class Several(Source):
         found: dict[str, list[pa.Field]] = {name: [] for name in self.names()}
         blank: dict[str, pa.Field] = {}
         for part in self._parts:
-            if (schema := getattr(part.source, "schema", None)) is not None:
+            if (schema := part.source.schema) is not None:
                 for field in columns.conform(part.renamed(arrow.empty_batch(schema)), kinds).schema:
                     found.setdefault(field.name, []).append(field)
         for part in self._parts:

@@ -58,7 +58,7 @@ def command(
             data, classes, files, training.target, model or options["like"]
         )
         held_out = sources.scan(test, **asdict(files)) if test else None
-        watched += [held_out, source]
+        watched += [source] if held_out is None else [held_out, source]
         found = evaluate(
             source, test=held_out, model=model, positive=positive, report=report, **options
         )

@@ -8,7 +8,7 @@ from deciban.cli.progress import progress
 from deciban.cli.reasons import print_reasons, print_steps, print_texts
 from deciban.errors import DecibanError, note
 from deciban.model.contrast import contrast
-from deciban.model.model import load
+from deciban.model.model import counts_of, load, scorer_of
 from deciban.model.reading import Chunk
 from deciban.model.scoring import Scorer
 from deciban.model.steps import worked_steps
@@ -54,9 +54,9 @@ def command(
     values.at_least("--row", row, 1)
     values.at_least("--top", top, 1)
     model = load(path)
-    if steps and not model._counts.plan.plain:
+    if steps and not counts_of(model).plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")
-    scorer = model._scorer(values.prior(prior))
+    scorer = scorer_of(model, values.prior(prior))
     texts = None if text is None else [text]
     with progress("Reading") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))

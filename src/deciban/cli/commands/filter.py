@@ -7,7 +7,7 @@ from deciban.cli import flags
 from deciban.cli.flags import DecisionFlags
 from deciban.errors import DecibanError
 from deciban.model.decisions import Decider
-from deciban.model.model import Model, load
+from deciban.model.model import Model, counts_of, load
 from deciban.outputs.verdict import with_verdict
 from deciban.sources.mail import message_row
 
@@ -35,10 +35,10 @@ def command(path: flags.ModelPath, decisions: DecisionFlags) -> None:
 
 
 def _verdict(model: Model, message: bytes, decisions: DecisionFlags) -> tuple[str | None, float]:
-    options = decisions.keywords(model)
+    options, counts = decisions.keywords(model), counts_of(model)
     found = model.predict_one(message_row(message), prior=options["prior"])
     probabilities = np.array([list(found.values())])
-    decider = Decider(model._counts, options["costs"], options["min_confidence"])
+    decider = Decider(counts, options["costs"], options["min_confidence"])
     if (chosen := decider.decide(probabilities)[0]) < 0:
         return None, float(probabilities.max())
-    return model._counts.names[chosen], float(probabilities[0, chosen])
+    return counts.names[chosen], float(probabilities[0, chosen])

@@ -3,7 +3,7 @@ from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, safe
 from deciban.cli.progress import progress
-from deciban.model.model import updating
+from deciban.model.model import counts_of, updating
 
 EXAMPLES = """
 deciban forget tickets.model mislabelled.csv
@@ -26,7 +26,7 @@ def command(
     """
     with progress("Forgetting") as watched, updating(path) as model:
         watched.append(source := labelled_rows(data, classes, files, model=model))
-        before = model._counts.rows
+        before = counts_of(model).rows
         model.forget(source, threads=threads)
-    left = model._counts.rows
+    left = counts_of(model).rows
     print(f"Forgot {counted(before - left, 'row')}; {safe(path)} now has {left:,}.")

@@ -7,7 +7,7 @@ from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, print_json, safe
 from deciban.cli.progress import progress
 from deciban.errors import listed
-from deciban.model.model import updating
+from deciban.model.model import counts_of, updating
 
 EXAMPLES = """
 deciban learn tickets.model new-tickets.csv
@@ -34,7 +34,8 @@ def command(
     if as_json:
         print_json(asdict(learned))
         return
-    print(f"Learned {counted(learned.rows, 'row')}; {safe(path)} now has {model._counts.rows:,}.")
+    total = counts_of(model).rows
+    print(f"Learned {counted(learned.rows, 'row')}; {safe(path)} now has {total:,}.")
     if learned.rows:
         loss = "" if math.isnan(learned.log_loss) else f", log loss {learned.log_loss:.4f}"
         print(f"Scored before learning: accuracy {learned.accuracy:.4f}{loss}.")

@@ -8,7 +8,7 @@ from deciban.cli.outline import print_outline
 from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
-from deciban.model.model import Model
+from deciban.model.model import Model, counts_of
 from deciban.model.summary import outline
 from deciban.training import train
 
@@ -41,13 +41,13 @@ def command(
         source: object
         if dask is None:
             source = inputs.labelled_rows(data, classes, files, training.target, options["like"])
+            watched.append(source)
         elif classes or not data:
             raise DecibanError("--dask needs the rows as DATA, not as --class.")
         else:
             from deciban.engines.dask import cluster_source
 
             source = stack.enter_context(cluster_source(dask, data, **asdict(files)))
-        watched.append(source)
         model = train(source, **options)
     save_and_summarise(model, output)
 
@@ -55,6 +55,6 @@ def command(
 def save_and_summarise(model: Model, path: str) -> None:
     model.save(path)
     screen = Screen()
-    print_outline(screen, outline(model._counts))
+    print_outline(screen, outline(counts_of(model)))
     screen.line()
     screen.say(f"Saved to {path}")
