@@ -77,7 +77,7 @@ class CategoryTally(WordTally):
 
     def _change(self, words: bytes, pairs: Pairs) -> Integers:
         changes = super()._change(words, pairs)
-        if changes.any():
+        if np.count_nonzero(changes):
             for word, change in zip(unpacked(words), changes.tolist(), strict=True):
                 if change and word not in self.declared:
                     self.values[int(word.partition(":")[0])] += change
@@ -201,13 +201,18 @@ class Categorical(cells.Smoothed[CategoryTally, Tables]):
         evidence = cells.backed_off(
             counts, totals, pseudo.take(owners, 1), tally.values[owners], self.backoff
         )
-        if not known.all():
+        if np.count_nonzero(known) < len(known):
             known |= np.array([word in tally.declared for word in found.words], bool)
             evidence[:, ~known] = 0
         return counts, evidence, known
 
     def _weighted(self, prepared: Tables, found: Found) -> Floats:
-        return weighted(self._look_up(prepared, found)[1], self._weights[found.owners])
+        evidence = self._look_up(prepared, found)[1]
+        return evidence if self._is_unweighted else weighted(evidence, self._weights[found.owners])
+
+    @cached_property
+    def _is_unweighted(self) -> bool:
+        return set(self.weights) == {1}
 
     @cached_property
     def _members(self) -> Integers:

@@ -43,7 +43,7 @@ def lookup_table(evidence: Floats) -> Floats:
 def log_likelihood(counts: Array, totals: Array, pseudo: Any, values: Any) -> Array:
     """log (N_cv + α) / (N_c + α·V). Without smoothing, a class without rows is uniform."""
     whole = totals + pseudo * values
-    if whole.all() and np.all(pseudo):
+    if np.count_nonzero(whole) + np.count_nonzero(pseudo) == np.size(whole) + np.size(pseudo):
         return np.log((counts + pseudo) / whole)  # type: ignore[no-any-return]
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.log(np.where(whole > 0, (counts + pseudo) / whole, 1 / np.maximum(values, 1)))  # type: ignore[no-any-return]

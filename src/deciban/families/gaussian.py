@@ -18,6 +18,7 @@ from deciban.families.tallies import CannotForget, Change, Part, Tally, placed, 
 LARGEST = 1e140
 """Squares of larger numbers, summed over many rows, overflow."""
 
+_SQUARES = 1e10 * LARGEST  # Over this, the largest sum of squares compares with the largest mean.
 _TINY = 1e-300
 _EPSILON = 8 * np.finfo(np.float64).eps
 _HIDDEN_VARIANCE = 1e-4
@@ -149,7 +150,7 @@ class Gaussian(Terms[Moments, Parabolas]):
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         part, _ = count_moments(rows.numbers(self.columns), len(self.columns), labels)
-        if not (abs(part["mean"]).max() < LARGEST and part["squares"].max() < 1e10 * LARGEST**2):
+        if not np.maximum.reduce(abs(part["mean"]) + part["squares"] / _SQUARES, None) < LARGEST:
             remedy = "That is too large for the gaussian family; rescale the column, or bin it."
             raise rows.refusal(self.columns, lambda x: np.isfinite(x) & (abs(x) >= LARGEST), remedy)
         return part
@@ -162,7 +163,7 @@ class Gaussian(Terms[Moments, Parabolas]):
             within = np.add.reduce(squares) / np.maximum(np.add.reduce(present), _TINY)
             squares = squares + self.pooling * within
         variance = squares / np.maximum(present + self.pooling, _TINY) + self.floor * spread
-        if not present.all():
+        if np.count_nonzero(present) < present.size:
             mean = np.where(present > 0, mean, centre)
             variance = np.where(present > 0, variance, spread * (1 + self.floor))
         return mean, np.where(varies, variance, 1.0), varies
@@ -194,9 +195,8 @@ class Gaussian(Terms[Moments, Parabolas]):
         unweighted = parabolas(mean, variance, 1.0 * varies)
         centre, spread = pooled(**tally.tables)
         for at, (name, weight) in enumerate(zip(self.columns, self.weights, strict=True)):
-            grid = centre[at] + np.sqrt(max(spread[at], 0)) * np.linspace(
-                -3, 3, 61 if varies[at] else 1
-            )
+            steps = np.linspace(-3, 3, 61 if varies[at] else 1)
+            grid = centre[at] + np.sqrt(max(spread[at], 0)) * steps
             evidence = _evidence(unweighted, at, grid).T
             density = np.exp(evidence - evidence.max(1, keepdims=True))
             joint = density * (sizes / density.sum(1))[:, None]

@@ -51,23 +51,22 @@ def pairs_of(part: Part) -> Pairs:
 
 def placed(part: Part, places: Integers, classes: int) -> Part:
     """A part with class c moved to `places[c]`, or dropped where that is -1."""
-    moved = dict(part)
+    moved, keeps_all = dict(part), -1 not in places.tolist()
     for name, table in part.items():
         if name == "classes":
-            moved[name] = places[table].astype(np.int32)
+            moved[name] = places.astype(np.int32).take(table)
         elif getattr(table, "ndim", 0) == 2:
-            moved[name] = np.zeros((classes, table.shape[1]))
-            moved[name][places[places >= 0]] = table[places >= 0]
+            room = np.zeros((classes + (not keeps_all), table.shape[1]))
+            room[places] = table
+            moved[name] = room if keeps_all else room[:-1]
     return moved
 
 
 def reduced(counts: Floats, taken: Floats) -> Floats:
     """The difference, with what is only rounding made zero."""
+    left = counts - taken
     # The second bound is for what larger counts, taken away earlier, have left behind.
-    left, rounding = (
-        counts - taken,
-        np.maximum(taken * _core.ROUNDING, (taken * 1e-6).clip(0, 1e-8)),
-    )
+    rounding = np.maximum(taken * _core.ROUNDING, (taken * 1e-6).clip(0, 1e-8))
     if (left < -rounding).any():
         raise CannotForget("they would take a count below zero, so the model never learned them")
     return np.where(left > rounding, left, 0.0)
@@ -152,5 +151,5 @@ class WordTally(Tally):
 
     def _change(self, words: bytes, pairs: Pairs) -> Integers:
         changes = self.store.add(words, *pairs)
-        self.distinct += int(changes.sum())
+        self.distinct += int(np.add.reduce(changes))
         return changes

@@ -97,7 +97,7 @@ class Counts:
         self.__dict__.pop("prepared", None)
         for tally, part in zip(self.tallies, parts, strict=False):
             tally.add(part)
-        self.sizes[places] += piece.sizes
+        np.add.at(self.sizes, places, piece.sizes)
         self.rows += piece.rows
         self.unlabelled += piece.unlabelled
         self.variants = piece.variants | self.variants
@@ -132,9 +132,8 @@ class Counts:
         self.unlabelled = max(self.unlabelled - piece.unlabelled, 0)
         self._drop_unused_spellings()
         # Such a note quotes values, which may have been in these rows alone.
-        if len(notes := [n for n in self.plan.warnings if FOLDED not in n]) < len(
-            self.plan.warnings
-        ):
+        notes = [note for note in self.plan.warnings if FOLDED not in note]
+        if notes != self.plan.warnings:
             self.plan = replace(self.plan, warnings=notes)
 
     def piece(self) -> Piece:

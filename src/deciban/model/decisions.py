@@ -59,8 +59,8 @@ def log_prior(counts: Counts, given: Prior | None) -> Floats:
         prior = stored_prior(given, counts.plan.target)
         check_prior(given, counts)
     if isinstance(prior, str):
-        shares = np.ones(len(sizes)) if prior == "uniform" else sizes + (prior == "laplace")
-        return np.log(shares / shares.sum())  # type: ignore[no-any-return]
+        shares = sizes if prior == "empirical" else sizes * (prior == "laplace") + 1
+        return np.log(shares / np.add.reduce(shares))  # type: ignore[no-any-return]
     shares = np.array([prior.get(key, np.nan) for key in counts.places])
     others, spare = np.isnan(shares), 1 - sum(prior.values())
     # A class learned after the prior was set, with nothing left for it, takes its share of rows.

@@ -33,11 +33,15 @@ class Learned:
 def marks(counts: Counts, rows: Rows, probabilities: Floats) -> tuple[float, float, float]:
     """The weight of the rows that the model gets right, of those whose class it knows, and loss."""
     (codes, weights, _), keys, _ = read_labels(counts.plan, rows)
+    if rows.size == 1 and keys:  # The same, where NumPy's overhead would be most of the work.
+        shares, at = probabilities[0].tolist(), counts.places.get(keys[0], -1)
+        weight = float(weights[0]) * (at >= 0)
+        loss = -math.log(max(shares[at], LEAST_PROBABILITY))
+        return weight * (shares.index(max(shares)) == at), weight, weight * loss
     true = np.array([*(counts.places.get(key, -1) for key in keys), -1])[codes]
     known = weights * (true >= 0)
     logs = np.log(np.maximum(probabilities[np.arange(rows.size), true], LEAST_PROBABILITY))
-    total = np.add.reduce
-    return total(known[probabilities.argmax(1) == true]), total(known), -total(known * logs)
+    return known[probabilities.argmax(1) == true].sum(), known.sum(), -(known * logs).sum()
 
 
 def learned(counts: Counts, piece: Piece, right: float, known: float, loss: float) -> Learned:
