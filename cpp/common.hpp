@@ -12,8 +12,7 @@
 namespace nb = nanobind;
 
 // One copy of a hot loop per vector width; the loader picks the widest that the processor has.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
-    !defined(DECIBAN_ONE_TARGET)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(DECIBAN_ONE_TARGET)
 #define VECTORISED \
   __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
