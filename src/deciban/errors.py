@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class DecibanError(ValueError):
@@ -21,10 +22,14 @@ def note(message: str) -> None:
     warnings.warn(message, DecibanWarning, stacklevel=level)
 
 
+def shortened(value: object, limit: int = 60) -> str:
+    text = str(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
 def quoted(value: object, limit: int = 60) -> str:
     """A user's value as it stands in a message: short, on one line, with no control codes."""
-    text = str(value)
-    return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+    return repr(shortened(value, limit))
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:
@@ -42,3 +47,10 @@ def unknown(what: str, name: object, known: Iterable[str]) -> DecibanError:
     nearest = get_close_matches(str(name), names, n=1)
     hint = f"Did you mean {quoted(nearest[0])}?" if nearest else f"Choose from {listed(names)}."
     return DecibanError(f"There is no {what} {quoted(name)}. {hint}")
+
+
+def checked_whole(what: str, value: object, least: int, most: int | None = None) -> int:
+    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+        return int(value)
+    bounds = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+    raise DecibanError(f"{what} must be a whole number {bounds}, not {shortened(repr(value))}.")

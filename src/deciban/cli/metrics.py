@@ -5,7 +5,8 @@ import heapq
 from rich.text import Text
 
 from deciban.cli.messages import amount, counted
-from deciban.cli.printing import LISTED, Cell, Screen, Table, short
+from deciban.cli.printing import LISTED, Cell, Screen, Table
+from deciban.errors import shortened
 from deciban.evaluation import Evaluation
 
 _MOST_IN_A_MATRIX = 40
@@ -20,7 +21,7 @@ def print_evaluation(screen: Screen, found: Evaluation) -> None:
     }[found.method]
     skipped = f", {counted(found.unlabelled, 'row')} without a label skipped"
     screen.say(
-        f"Target {short(found.target)}: scored {counted(found.rows, 'row')} {how}"
+        f"Target {shortened(found.target)}: scored {counted(found.rows, 'row')} {how}"
         + skipped * bool(found.unlabelled),
         "bold",
     )
@@ -30,7 +31,7 @@ def print_evaluation(screen: Screen, found: Evaluation) -> None:
     _print_classes(screen, found)
     _print_confusion(screen, found)
     if found.thresholds:
-        screen.heading("Thresholds", f"naming {short(found.positive)} from this probability up")
+        screen.heading("Thresholds", f"naming {shortened(found.positive)} from this probability up")
         keys = "recall", "false_positive_rate", "precision"
         rows = [
             [f"{row['threshold']:g}", *(_figure(row[key]) for key in keys)]
@@ -45,7 +46,7 @@ def _figure(value: float | None) -> str:
 
 
 def _print_headline(screen: Screen, found: Evaluation) -> None:
-    whose = "mean of the classes" if found.positive is None else f"of {short(found.positive)}"
+    whose = "mean of the classes" if found.positive is None else f"of {shortened(found.positive)}"
     rows = [
         ("accuracy", _figure(found.accuracy), _figure(found.majority_accuracy)),
         ("log loss", _figure(found.log_loss), _figure(found.majority_log_loss)),
@@ -59,7 +60,7 @@ def _print_classes(screen: Screen, found: Evaluation) -> None:
     largest = heapq.nlargest(LISTED, range(len(found.classes)), found.class_counts.__getitem__)
     rows = [
         (
-            short(found.classes[at]),
+            shortened(found.classes[at]),
             amount(found.class_counts[at]),
             _figure(found.precision[at]),
             _figure(found.recall[at]),
@@ -72,7 +73,7 @@ def _print_classes(screen: Screen, found: Evaluation) -> None:
 
 def _print_confusion(screen: Screen, found: Evaluation) -> None:
     """The matrix if it fits, with the classes numbered if need be; else its largest mistakes."""
-    names = [short(label, 30) for label in found.classes]
+    names = [shortened(label, 30) for label in found.classes]
     if len(names) <= _MOST_IN_A_MATRIX:
         cells: list[list[Cell]] = [
             [

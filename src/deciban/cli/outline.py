@@ -3,16 +3,17 @@
 from typing import Any
 
 from deciban.cli.messages import amount, counted
-from deciban.cli.printing import LISTED, Screen, Table, chance, short
+from deciban.cli.printing import LISTED, Screen, Table, chance
+from deciban.errors import shortened
 
 _CLASSES_IN_A_TABLE = 12
 _COLUMNS_IN_A_TABLE = 30
 
 
 def print_outline(screen: Screen, outline: dict[str, Any]) -> None:
-    skipped = outline["unlabelled"]
+    kind, skipped = "Plain" if outline["plain"] else "Tuned", outline["unlabelled"]
     screen.say(
-        f"{'Plain' if outline['plain'] else 'Tuned'} model with target {short(outline['target'])}: "
+        f"{kind} model with target {shortened(outline['target'])}: "
         f"{counted(len(outline['classes']), 'class')}, {counted(outline['rows'], 'row')}"
         + (f", {counted(skipped, 'row')} without a label skipped" if skipped else ""),
         "bold",
@@ -26,11 +27,11 @@ def print_outline(screen: Screen, outline: dict[str, Any]) -> None:
 def _print_classes(screen: Screen, outline: dict[str, Any]) -> None:
     classes = list(zip(outline["classes"], outline["class_counts"], outline["prior"], strict=True))
     if len(classes) <= _CLASSES_IN_A_TABLE:
-        rows = [(short(label), amount(count), chance(prior)) for label, count, prior in classes]
+        rows = [(shortened(label), amount(count), chance(prior)) for label, count, prior in classes]
         screen.table(Table("<>>", ("class", "rows", "prior"), rows))
     else:
         classes.sort(key=lambda each: -each[1])
-        named = [f"{short(label)} ({amount(count)})" for label, count, _ in classes]
+        named = [f"{shortened(label)} ({amount(count)})" for label, count, _ in classes]
         screen.table(Table("<", ("classes (rows)",), [(_first(named),)]))
 
 
@@ -46,9 +47,9 @@ def _print_columns(screen: Screen, outline: dict[str, Any]) -> None:
     columns += [(name, "", f"left out: {why}") for name, why in outline["left_out"].items()]
     alike: dict[tuple[str, str], list[str]] = {}
     for name, kind, family in columns:
-        alike.setdefault((kind, family), []).append(short(name))
+        alike.setdefault((kind, family), []).append(shortened(name))
     if len(columns) <= _COLUMNS_IN_A_TABLE:
-        rows = [(short(name), kind, family) for name, kind, family in columns]
+        rows = [(shortened(name), kind, family) for name, kind, family in columns]
     else:
         rows = [(_first(names), kind, family) for (kind, family), names in alike.items()]
     screen.table(Table("<|<", ("column", "type", "family"), rows))

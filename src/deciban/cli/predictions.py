@@ -7,8 +7,9 @@ import pyarrow as pa
 from rich.text import Text
 
 from deciban.cli.messages import safe
-from deciban.cli.printing import LISTED, Cell, Screen, Table, chance, short, signed
+from deciban.cli.printing import LISTED, Cell, Screen, Table, chance, signed
 from deciban.columns.column import spelling
+from deciban.errors import shortened
 from deciban.outputs.cells import as_text, plain_values
 
 Row = dict[str, Any]
@@ -38,14 +39,14 @@ def _table(names: list[str], rows: list[Row]) -> Table:
     kept, own = names[: names.index("prediction")], names[names.index("prediction") :]
     columns: list[tuple[str, str, Sequence[Cell]]] = [
         (">", "row", [str(number) for number in range(1, len(rows) + 1)]),
-        *(("<", short(name), [_plain(row[name]) for row in rows]) for name in kept),
+        *(("<", shortened(name), [_plain(row[name]) for row in rows]) for name in kept),
         ("<", "prediction", [_predicted(row["prediction"]) for row in rows]),
     ]
     if "given" in own:
         columns.append(("<", "given", [_plain(row["given"]) for row in rows]))
     for name in own:
         if name.startswith("p_"):
-            columns.append((">", short(name), [chance(row[name]) for row in rows]))
+            columns.append((">", shortened(name), [chance(row[name]) for row in rows]))
     for title, word, number, shown in (
         ("likeliest", "class_", "probability_", lambda share: chance(share).rjust(7)),
         ("reasons (decibans)", "reason_", "decibans_", signed),
@@ -58,7 +59,7 @@ def _table(names: list[str], rows: list[Row]) -> Table:
 
 
 def _plain(value: Any) -> str:
-    return short(spelling(value) if isinstance(value, float) else as_text(value) or "")
+    return shortened(spelling(value) if isinstance(value, float) else as_text(value) or "")
 
 
 def _predicted(label: Any) -> Text:

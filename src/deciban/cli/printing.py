@@ -16,7 +16,6 @@ LISTED = 100
 
 _GAP = 2
 _NARROWEST_WRAPPED = 14
-_LONGEST_NAME = 60
 
 Cell = str | Text
 
@@ -86,11 +85,6 @@ class Screen(rich_console.Console):
 
 def _text(cell: Cell) -> Text:
     return cell if isinstance(cell, Text) else Text(safe(cell))
-
-
-def short(value: object, limit: int = _LONGEST_NAME) -> str:
-    text = str(value)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def signed(decibans: float) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 from rich.text import Text
 
 from deciban.cli.messages import counted, safe
-from deciban.cli.printing import AGAINST, FOR, Screen, Table, bars, chance, short, signed
+from deciban.cli.printing import AGAINST, FOR, Screen, Table, bars, chance, signed
 from deciban.columns.rows import Rows
+from deciban.errors import shortened
 from deciban.model.contrast import Contrast
 from deciban.model.highlighting import highlighted
 from deciban.model.plan import Plan
@@ -22,16 +23,16 @@ _FAINT, _STRONG = 0.1, 0.5  # As shares of the row's strongest word.
 
 def print_reasons(screen: Screen, found: Contrast, classes: Sequence[Any], top: int) -> None:
     named = dict.fromkeys([*found.ranking[:_NAMED_CLASSES], found.favoured])
-    chances = ", ".join(f"{short(classes[c])} {chance(found.probabilities[c])}" for c in named)
-    screen.say(f"Prediction: {short(classes[found.ranking[0]])}", "bold")
+    chances = ", ".join(f"{shortened(classes[c])} {chance(found.probabilities[c])}" for c in named)
+    screen.say(f"Prediction: {shortened(classes[found.ranking[0]])}", "bold")
     screen.say(f"Probabilities: {chances}")
     if found.rival is None:
         screen.say("The model knows only this class.")
         return
-    favoured, rival = short(classes[found.favoured], 30), short(classes[found.rival], 30)
+    favoured, rival = shortened(classes[found.favoured], 30), shortened(classes[found.rival], 30)
     lines = [("prior", found.prior)]
     telling = [reason for reason in found.reasons if reason.decibans or not reason.is_word]
-    lines += [(short(reason.phrase, 100), reason.decibans) for reason in telling[:top]]
+    lines += [(shortened(reason.phrase, 100), reason.decibans) for reason in telling[:top]]
     if rest := telling[top:]:
         lines.append((counted(len(rest), "weaker reason"), sum(each.decibans for each in rest)))
     room = screen.width - max(len(name) for name, _ in lines) - len("  decibans  ")
@@ -42,7 +43,7 @@ def print_reasons(screen: Screen, found: Contrast, classes: Sequence[Any], top: 
     ]
     rows.append([Text("total", "bold"), Text(signed(found.total), "bold"), _odds(found.total)])
     side = drawn[0].plain.index("│")
-    axis = f"{short(rival, side - 1).rjust(side - 1)} │ {short(favoured, side - 1)}"
+    axis = f"{shortened(rival, side - 1).rjust(side - 1)} │ {shortened(favoured, side - 1)}"
     screen.heading(f"For {favoured} against {rival}")
     screen.table(Table("<>|", ("reason", "decibans", axis), rows))
 
@@ -63,18 +64,15 @@ def print_texts(
     texts = {}
     for name, column in plan.columns.items():
         evidence = {r.value: r.decibans for r in found.reasons if r.term == name and r.is_word}
-        if (
-            column.type == "text"
-            and evidence
-            and isinstance(text := row.cells[name][0].as_py(), str)
-        ):
+        text = row.cells[name][0].as_py() if column.type == "text" and evidence else None
+        if isinstance(text, str):
             texts[name] = highlighted(plan, name, text, evidence)
     strongest = max((abs(r.decibans) for r in found.reasons if r.is_word), default=0.0)
     for name, stretches in texts.items():
-        title = Text(safe(short(name)), "bold")
+        title = Text(safe(shortened(name)), "bold")
         if screen.color_system:
             for c, style in ((found.favoured, FOR), (found.rival, f"{AGAINST} underline")):
-                title.append("  ").append(f"for {safe(short(classes[c]))}", f"not bold {style}")
+                title.append("  ").append(f"for {safe(shortened(classes[c]))}", f"not bold {style}")
         screen.line()
         screen.say(title)
         screen.say(_coloured(stretches, min(strongest, 10.0)))
@@ -97,11 +95,11 @@ def _coloured(stretches: Sequence[tuple[str, float]], strongest: float) -> Text:
 def print_steps(screen: Screen, steps: Steps, classes: Sequence[Any]) -> None:
     for at, c in enumerate(steps.shown):
         rows: list[list[Any]] = [
-            [short(factor.phrase), factor.formulas[at], from_logarithm(factor.logarithms[c])]
+            [shortened(factor.phrase), factor.formulas[at], from_logarithm(factor.logarithms[c])]
             for factor in steps.factors
         ]
         rows.append([Text("product", "bold"), "", Text(from_logarithm(steps.products[c]), "bold")])
-        screen.heading(f"Steps for {short(classes[c])}")
+        screen.heading(f"Steps for {shortened(classes[c])}")
         screen.table(Table("<<>", (), rows))
     screen.line()
     if not math.isfinite(steps.total):
@@ -114,4 +112,4 @@ def print_steps(screen: Screen, steps: Steps, classes: Sequence[Any]) -> None:
     screen.say(f"Sum of the products: {' + '.join(parts)} = {total}")
     for c, part in zip(steps.shown, parts, strict=False):
         share = chance(math.exp(steps.products[c] - steps.total))
-        screen.say(f"P({short(classes[c])}) = {part} / {total} = {share}")
+        screen.say(f"P({shortened(classes[c])}) = {part} / {total} = {share}")

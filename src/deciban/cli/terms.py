@@ -7,8 +7,9 @@ import numpy as np
 
 from deciban.buffers import Floats
 from deciban.cli.messages import amount
-from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, short, signed
+from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
 from deciban.columns.column import Column
+from deciban.errors import shortened
 from deciban.families.base import DECIBANS
 from deciban.families.describing import shown_number
 from deciban.model.steps import fraction
@@ -42,13 +43,13 @@ class TermPrinter:
 
     def __init__(self, screen: Screen, summary: dict[str, Any], *, whole: bool) -> None:
         self._screen, self._whole, self._plain = screen, whole, summary["plain"]
-        self._classes = [short(label, 30) for label in summary["classes"]]
+        self._classes = [shortened(label, 30) for label in summary["classes"]]
         self._shares = np.array(summary["class_counts"]) / sum(summary["class_counts"])
         self._types = {column["name"]: column["type"] for column in summary["columns"]}
 
     def print(self, term: Term) -> None:
         if "words" in term:
-            self._screen.heading(short(term["term"]), f"the most telling {term['view']}")
+            self._screen.heading(shortened(term["term"]), f"the most telling {term['view']}")
             self._words(term)
             return
         rows = term.get("table") or term.get("curve") or []
@@ -60,7 +61,7 @@ class TermPrinter:
             remark += f", {every} bins averaged into {len(shown)}"
         elif "table" in term and len(shown) < every:
             remark += f", the {len(shown)} commonest of {every:,} values"
-        self._screen.heading(short(term["term"]), remark)
+        self._screen.heading(shortened(term["term"]), remark)
         self._statistics(term)
         if shown:
             self._screen.table(*self._forms(term, shown))
@@ -83,7 +84,7 @@ class TermPrinter:
         """The table in several forms, from the fullest to the narrowest."""
         classes, everyone = self._classes, range(len(self._classes))
         rows = [row | {"lift": self._lift(np.array(row["decibans"]))} for row in rows]
-        values = _Columns("<", ["value"], [[short(row["value"]) for row in rows]])
+        values = _Columns("<", ["value"], [[shortened(row["value"]) for row in rows]])
         totals = _Columns()
         if "counts" in rows[0]:
             totals = _Columns(">", ["rows"], [[amount(sum(row["counts"])) for row in rows]])
@@ -146,7 +147,7 @@ class TermPrinter:
     def _words(self, term: Term) -> None:
         most = None if self._whole else _BRIEF_WORDS
         rows = [
-            (name, ", ".join([short(w["word"], 30) for w in words if w["decibans"] > 0][:most]))
+            (name, ", ".join([shortened(w["word"], 30) for w in words if w["decibans"] > 0][:most]))
             for name, words in zip(self._classes, term["words"], strict=True)
         ]
         shown = rows if self._whole else rows[:LISTED]

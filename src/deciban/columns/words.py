@@ -55,10 +55,6 @@ class Documents(NamedTuple):
     def distinct(self) -> int:
         return self.words.count(0)
 
-    def take(self, rows: Integers) -> "Documents":
-        starts, origins = spread_runs(self.starts, rows)
-        return Documents(self.words, starts, self.ids[origins])
-
     def keep(self, wanted: np.typing.NDArray[np.bool_]) -> "Documents":
         """Only the words for which `wanted` is true."""
         kept = wanted[self.ids]

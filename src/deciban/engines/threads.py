@@ -22,9 +22,8 @@ def thread_count(threads: int | None = None) -> int:
         if not isinstance(threads, int) or threads < 1:
             raise DecibanError(f"threads must be a whole number of at least 1, not {threads!r}.")
         return threads
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
 

@@ -4,7 +4,6 @@ import os
 import warnings
 from contextlib import ExitStack
 from dataclasses import fields, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,15 @@ from deciban import limits, sources
 from deciban.atomic import replacing
 from deciban.buffers import Integers
 from deciban.engines.threads import thread_count
-from deciban.errors import DecibanError, DecibanWarning, listed, note, quoted, unknown
+from deciban.errors import (
+    DecibanError,
+    DecibanWarning,
+    checked_whole,
+    listed,
+    note,
+    quoted,
+    unknown,
+)
 from deciban.evaluation.folds import Folds
 from deciban.evaluation.mistakes import Mistakes
 from deciban.evaluation.notes import HeldNotes
@@ -64,10 +71,7 @@ def evaluate(
     options = _options(target, train_options)
     if model is not None and (test is not None or like is not None):
         raise DecibanError("A saved model scores the source itself; leave out test and like.")
-    if not isinstance(folds, Integral) or not 2 <= folds <= limits.FOLDS:
-        raise DecibanError(
-            f"folds must be a whole number from 2 to {limits.FOLDS:,}, not {quoted(folds)}."
-        )
+    folds = checked_whole("folds", folds, 2, limits.FOLDS)
     with HeldNotes() as notes, ExitStack() as stack:
         # A report that cannot be written is refused before the work.
         page = None if report is None else stack.enter_context(replacing(report))
@@ -86,8 +90,8 @@ def evaluate(
             test = stack.enter_context(sources.replayable(test)) if baseline else test
             run.with_test(source, test, options, like)
         else:
-            run.with_folds(source, int(folds), options, like)
-        result = run.board.result(method, int(folds) if method == "folds" else None, notes.messages)
+            run.with_folds(source, folds, options, like)
+        result = run.board.result(method, folds if method == "folds" else None, notes.messages)
 
         if page is not None:
             from deciban.evaluation.report import report_html
@@ -96,7 +100,7 @@ def evaluate(
             if baseline is not None:
                 with warnings.catch_warnings(action="ignore", category=DecibanWarning):
                     if test is None:
-                        baseline.with_folds(source, int(folds), replace(options, plain=True), None)
+                        baseline.with_folds(source, folds, replace(options, plain=True), None)
                     else:
                         baseline.with_test(source, test, replace(options, plain=True), None)
                 plain = baseline.board.result(method, result.folds, [])

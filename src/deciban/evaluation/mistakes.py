@@ -6,7 +6,8 @@ import numpy as np
 
 from deciban.buffers import Integers
 from deciban.evaluation.scoreboard import Scored
-from deciban.model import explaining
+from deciban.model.contrast import between
+from deciban.model.explaining import PRIOR
 from deciban.model.highlighting import highlighted
 from deciban.model.labels import typed_labels
 from deciban.model.reading import Reading
@@ -70,28 +71,18 @@ def _explained(found: Scored, at: int, truth: int, number: int) -> Mistake:
         (given,) = typed_labels(plan.label_type, [key], [name])
         rival = int(np.where(np.arange(len(classes)) == chosen, -1, probabilities).argmax())
 
-    entries = explaining.entries(scorer, row)
-    support = entries.decibans[:, chosen] - entries.decibans[:, rival]
-    said = [
-        (entries.terms[term], entries.values[value], float(amount))
-        for term, value, amount in zip(entries.term, entries.value, support, strict=True)
-    ][1:]
-    said.sort(key=lambda entry: -abs(entry[2]))
-    reasons = [
-        (explaining.phrase(scorer, term, value), amount)
-        for term, value, amount in said[:_REASONS]
-        if amount
-    ]
-    if rest := [amount for _, _, amount in said[_REASONS:] if amount]:
+    prior, said = between(scorer, row, chosen, rival)
+    reasons = [(reason.phrase, reason.decibans) for reason in said[:_REASONS] if reason.decibans]
+    if rest := [reason.decibans for reason in said[_REASONS:] if reason.decibans]:
         reasons.append((f"{len(rest):,} more", sum(rest)))
-    reasons.append((explaining.PRIOR, float(support[0])))
+    reasons.append((PRIOR, prior))
 
     texts: dict[str, list[tuple[str, float]]] = {}
     for name, column in plan.columns.items():
         if column.type in ("text", "headers") and name in row.cells and len(texts) < _TEXTS:
             text = row.cells[name][0].as_py()
             if isinstance(text, str) and text.strip():
-                evidence = {value: amount for term, value, amount in said if term == name}
+                evidence = {reason.value: reason.decibans for reason in said if reason.term == name}
                 texts[name] = highlighted(plan, name, text[:_CHARACTERS], evidence)
                 texts[name] += [("…", 0.0)] * (len(text) > _CHARACTERS)
     return Mistake(

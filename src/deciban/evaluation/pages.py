@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from deciban.errors import shortened
 from deciban.evaluation.results import Evaluation
 
 # Control codes, lone surrogates, and the marks that would turn the text after them around.
@@ -44,8 +45,7 @@ def _visible(value: Any) -> Any:
 
 
 def label(value: Any, characters: int = 80) -> str:
-    text = str(value)
-    return text if len(text) <= characters else text[: characters - 1] + "…"
+    return shortened(value, characters)
 
 
 def percent(share: float | None) -> str:

@@ -16,20 +16,6 @@ from deciban.families.logarithms import Log, order_of_zero
 from deciban.families.tallies import Tally
 
 
-def bag_lines(family: str, present: Array, sums: Array, alpha: Any, log: Log) -> Lines:
-    """Each column's line. `alpha` is one number, or one a column."""
-    likelihood = LIKELIHOODS[family]
-    tokens = sums.sum(-1, keepdims=True)
-    smoothing = np.broadcast_to(alpha, sums.shape[-1]).sum()
-    slope = likelihood.present(sums, sums.sum(0), present, alpha, log)
-    slope -= likelihood.denominator(tokens, tokens.sum(0), smoothing, log)
-    if not smoothing:
-        # A class without tokens has 0 / 0 for each. As α shrinks, that tends to 1 / V.
-        empty = likelihood.denominator(tokens, tokens.sum(0), 0.0, order_of_zero)
-        slope += empty * log(slope.shape[-1])
-    return Lines(likelihood.absent(sums, present, alpha, log), slope)
-
-
 @dataclass(frozen=True)
 class Bag(Linear):
     """Each column is a token, and V is the number of columns."""
@@ -39,7 +25,16 @@ class Bag(Linear):
         return 0.0 if LIKELIHOODS[self.family].counts_absence else None
 
     def lines(self, present: Array, sums: Array, log: Log) -> Lines:
-        return bag_lines(self.family, present, sums, self.alpha, log)
+        likelihood, alpha = LIKELIHOODS[self.family], self.alpha
+        tokens = sums.sum(-1, keepdims=True)
+        smoothing = np.broadcast_to(alpha, sums.shape[-1]).sum()
+        slope = likelihood.present(sums, sums.sum(0), present, alpha, log)
+        slope -= likelihood.denominator(tokens, tokens.sum(0), smoothing, log)
+        if not smoothing:
+            # A class without tokens has 0 / 0 for each. As α shrinks, that tends to 1 / V.
+            empty = likelihood.denominator(tokens, tokens.sum(0), 0.0, order_of_zero)
+            slope += empty * log(slope.shape[-1])
+        return Lines(likelihood.absent(sums, present, alpha, log), slope)
 
     def describe(
         self, tally: Tally, sizes: Floats, columns: Mapping[str, Column]

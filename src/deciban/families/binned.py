@@ -101,13 +101,13 @@ class Binned(cells.Smoothed[Tally, Floats]):
         for at, (counts, evidence) in enumerate(tables):
             name, weight = self.columns[at], self.weights[at]
             values = describing.shown_bins(self.edges[at], columns[name], self.whole[at])
-            shown = len(values) - (not (self.learns_missing and counts[:, -1].any()))
+            shown = self._values(counts)
             counts, evidence = counts[:, :shown], evidence[:, :shown]
+            width = {"width": self.widths[at]} if self.family == "kernel" else {}
             yield describing.described(
                 [name],
                 self.family,
-                self.smoothing(at)
-                | ({"width": self.widths[at]} if self.family == "kernel" else {}),
+                self.smoothing(at) | width,
                 weight,
                 describing.information(np.exp(evidence) * sizes[:, None]),
                 edges=self.edges[at],
@@ -118,10 +118,14 @@ class Binned(cells.Smoothed[Tally, Floats]):
                 ),
             )
 
+    def _values(self, counts: Floats) -> int:
+        """V: the bins, and the missing cell if it is evidence and has been counted."""
+        return int(counts.shape[1] - (not (self.learns_missing and counts[:, -1].any())))
+
     def _evidence(self, tally: Tally, sizes: Floats) -> list[Floats]:
         pseudo, found = self.pseudo_counts(sizes), []
         for at, counts in enumerate(self.by_column(tally)):
-            values = counts.shape[1] - (not (self.learns_missing and counts[:, -1].any()))
+            values = self._values(counts)
             smooth = smoothed(counts, spread(counts.sum(0), self.widths[at]))[:, :values]
             totals = counts[:, :values].sum(1, keepdims=True)
             evidence = np.zeros_like(counts)

@@ -40,9 +40,8 @@ class Axes:
                 found.append(next(binned))
             else:
                 codes, keys = rows.category(axis["column"])
-                found.append(
-                    np.array([*(places.get(k, -1) for k in keys), -1], np.int32).take(codes)
-                )
+                cell_of = np.array([*(places.get(key, -1) for key in keys), -1], np.int32)
+                found.append(cell_of.take(codes))
         return found
 
     def shown(self, at: int, columns: Mapping[str, Column]) -> list[str]:

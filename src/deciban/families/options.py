@@ -2,22 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 from typing import Literal
 
 from deciban.columns.words import stemmer
-from deciban.errors import DecibanError, unknown
+from deciban.errors import DecibanError, checked_whole, unknown
 from deciban.families.likelihoods import LIKELIHOODS
 
 _METHODS = ("mdl", "quantile", "width")
 _MOST_BINS = 1024
 _LONGEST_GRAM = 8
-
-
-def _require_whole(name: str, value: object, least: int, most: float = float("inf")) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        limit = f"from {least} to {most}" if isinstance(most, int) else f"of at least {least}"
-        raise DecibanError(f"{name} must be a whole number {limit}, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -37,7 +30,7 @@ class Binned:
     def __post_init__(self) -> None:
         if self.method not in _METHODS:
             raise unknown("binning method", self.method, _METHODS)
-        _require_whole("bins", self.bins, 2, _MOST_BINS)
+        checked_whole("bins", self.bins, 2, _MOST_BINS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,16 +61,14 @@ class Text:
         if self.family is not None and self.family not in LIKELIHOODS:
             raise unknown("family for text", self.family, LIKELIHOODS)
         if self.word_ngrams is not None:
-            _require_whole("word_ngrams", self.word_ngrams, 0, _LONGEST_GRAM)
+            checked_whole("word_ngrams", self.word_ngrams, 0, _LONGEST_GRAM)
         if self.character_ngrams:
-            if (
-                not isinstance(self.character_ngrams, tuple | list)
-                or len(self.character_ngrams) != 2
-            ):
+            lengths = self.character_ngrams
+            if not isinstance(lengths, tuple | list) or len(lengths) != 2:
                 raise DecibanError("character_ngrams needs two lengths, such as (2, 4).")
-            shortest, longest = self.character_ngrams
-            _require_whole("The shortest character n-gram", shortest, 1, _LONGEST_GRAM)
-            _require_whole("The longest character n-gram", longest, shortest, _LONGEST_GRAM)
+            shortest, longest = lengths
+            checked_whole("The shortest character n-gram", shortest, 1, _LONGEST_GRAM)
+            checked_whole("The longest character n-gram", longest, shortest, _LONGEST_GRAM)
         elif self.word_ngrams == 0:
             raise DecibanError("With word_ngrams=0, give character_ngrams, such as (2, 4).")
         is_list = isinstance(self.stop_words, Collection) and not isinstance(self.stop_words, str)
@@ -87,7 +78,7 @@ class Text:
             raise DecibanError("The bernoulli family counts presence; leave presence unset.")
         for name in ("min_count", "max_vocabulary"):
             if getattr(self, name) is not None:
-                _require_whole(name, getattr(self, name), 1)
+                checked_whole(name, getattr(self, name), 1)
         if self.stem is not None:
             stemmer(str(self.stem))
 

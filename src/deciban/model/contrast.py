@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deciban.columns.column import TEXT_TYPES
 from deciban.columns.rows import Rows
 from deciban.model import explaining
 from deciban.model.decisions import Decider, class_number
@@ -65,15 +66,20 @@ def contrast(scorer: Scorer, row: Rows, positive: Any = None) -> Contrast:
     favoured = predicted if positive is None else class_number(scorer.counts, positive)
     rival = next((c for c in ranking if c != favoured), None)
 
+    prior, reasons = between(scorer, row, favoured, favoured if rival is None else rival)
+    return Contrast(probabilities[0].tolist(), ranking, favoured, rival, prior, reasons)
+
+
+def between(scorer: Scorer, row: Rows, favoured: int, rival: int) -> tuple[float, list[Reason]]:
+    """The prior's decibans for one class against another, and the reasons, strongest first."""
     found, columns = explaining.entries(scorer, row), scorer.counts.plan.columns
-    ours, theirs = found.decibans[:, [favoured, favoured if rival is None else rival]].T
+    ours, theirs = found.decibans[:, [favoured, rival]].T
     prior, *amounts = np.subtract(ours, theirs, np.zeros(len(ours)), where=ours != theirs).tolist()
     reasons = []
     for at, decibans in enumerate(amounts, 1):
         term, value = found.terms[found.term[at]], found.values[found.value[at]]
-        is_word = term in columns and columns[term].type in ("text", "headers", "tokens")
-        reasons.append(
-            Reason(term, value, explaining.phrase(scorer, term, value), decibans, is_word)
-        )
+        is_word = term in columns and columns[term].type in TEXT_TYPES
+        phrase = explaining.phrase(scorer, term, value)
+        reasons.append(Reason(term, value, phrase, decibans, is_word))
     reasons.sort(key=lambda reason: -abs(reason.decibans))
-    return Contrast(probabilities[0].tolist(), ranking, favoured, rival, prior, reasons)
+    return prior, reasons

@@ -13,7 +13,7 @@ from deciban.families.options import Family, Text
 from deciban.model.decisions import stored_prior
 from deciban.model.guessing import Glance
 from deciban.model.names import named
-from deciban.model.options import Options, by_column, checked_amount
+from deciban.model.options import Options, by_column, checked_weight
 from deciban.model.plan import Plan
 from deciban.sources.base import COLUMN_WEIGHT, Kind
 
@@ -74,9 +74,19 @@ def draft(engine: Engine, options: Options) -> Draft:
         glances[target].refuse_if_continuous()
 
     columns, warnings = {}, []
+    if glances[target].is_identifier("category", is_whole):
+        warnings.append(
+            f"The target {quoted(target)} has nearly as many classes as rows. "
+            "If it is the wrong column, name another with -t or target=."
+        )
     for name in names:
         if name != target and name not in left_out:
             found = _column(glances[name], families.get(name), is_whole)
+            if name not in families and glances[name].is_unconverted():
+                warnings.append(
+                    f"Column {quoted(name)} holds numbers or dates as strings, so their order "
+                    "is lost. Convert it, or name its family."
+                )
             if isinstance(found, Column):
                 columns[name] = found
             else:
@@ -131,8 +141,4 @@ def _column(glance: Glance, family: Family | None, is_whole: bool) -> Column | s
 
 def _file_weights(glances: Mapping[str, Glance], columns: Mapping[str, Column]) -> dict[str, float]:
     marked = {name: float(glances[name].marks.get(COLUMN_WEIGHT, 1)) for name in columns}
-    return {
-        name: checked_amount(f"The weight of {quoted(name)}", weight, 1e6)
-        for name, weight in marked.items()
-        if weight != 1
-    }
+    return {name: checked_weight(name, weight) for name, weight in marked.items() if weight != 1}

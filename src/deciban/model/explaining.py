@@ -80,9 +80,8 @@ def _reasons(scorer: Scorer, rows: Rows) -> Iterator[Reasons]:
     for terms, prepared in scorer.terms:
         for reasons in terms.explain(prepared, rows):
             # Other terms stay apart even where, as with a column "a & b", they share a name.
-            key = (
-                (reasons.term, reasons.rows is None) if isinstance(terms, TextView) else len(found)
-            )
+            is_text = isinstance(terms, TextView)
+            key = (reasons.term, reasons.rows is None) if is_text else len(found)
             if key in found:
                 reasons = reasons._replace(evidence=reasons.evidence + found[key].evidence)
             found[key] = reasons
@@ -115,14 +114,15 @@ def explanation(
         return pa.DictionaryArray.from_arrays(indices, buffers.from_strings(names), safe=False)
 
     numbers = buffers.from_numpy(np.tile(np.array(classes, np.int32), len(found.row)))
-    is_text = labels.type == pa.large_string()
+    if labels.type == pa.large_string():
+        named = pa.DictionaryArray.from_arrays(numbers, labels)
+    else:
+        named = labels.take(numbers)
     columns = {
         "row": buffers.from_numpy((found.row + rows.first).repeat(len(classes))),
         "term": coded(found.term, found.terms),
         "value": coded(found.value, found.values),
-        "class": pa.DictionaryArray.from_arrays(numbers, labels)
-        if is_text
-        else labels.take(numbers),
+        "class": named,
         "decibans": buffers.from_numpy(found.decibans.ravel()),
     }
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))

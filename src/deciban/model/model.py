@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from deciban.atomic import locked, replacing
 from deciban.buffers import Floats
 from deciban.columns.rows import OneRow
 from deciban.engines.local import Local
-from deciban.errors import DecibanError, quoted
+from deciban.errors import DecibanError, checked_whole, quoted
 from deciban.model import explaining, file, learning
 from deciban.model.counts import Counting, Counts, Piece, count_rows
 from deciban.model.decisions import Confidence, Costs, Decider, class_number
@@ -132,8 +131,8 @@ class Model:
             scorer,
             Decider(scorer.counts, costs, min_confidence),
             list(dict.fromkeys(every_named(keep, reading.kinds))),
-            None if top is None else _whole("top", top, 1),
-            _whole("reasons", reasons, 0, _MOST_REASONS),
+            None if top is None else checked_whole("top", top, 1),
+            checked_whole("reasons", reasons, 0, _MOST_REASONS),
             None if positive is None else class_number(scorer.counts, positive),
         )
         per_class = explaining.entries_per_row(scorer) if reasons else 1
@@ -160,7 +159,7 @@ class Model:
             classes: Keep only these classes.
         """
         scorer = self._scorer(prior)
-        counts, most = scorer.counts, None if top is None else _whole("top", top, 1)
+        counts, most = scorer.counts, None if top is None else checked_whole("top", top, 1)
         wanted = [classes] if isinstance(classes, str | int | float) else classes
         numbers = [
             class_number(counts, label) for label in (counts.classes if wanted is None else wanted)
@@ -276,13 +275,6 @@ class Model:
     def _bytes(self) -> bytes:
         scorer = self._scorer()
         return file.to_bytes(scorer.counts)
-
-
-def _whole(name: str, value: Any, least: int, most: float = float("inf")) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        limit = f"from {least} to {most}" if isinstance(most, int) else f"of at least {least}"
-        raise DecibanError(f"{name} must be a whole number {limit}, not {quoted(value)}.")
-    return int(value)
 
 
 def _is_one_row(source: Any) -> bool:

@@ -1,13 +1,12 @@
 """The options of `train`, checked."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypeVar
 
-from deciban.errors import DecibanError, quoted, unknown
+from deciban.errors import DecibanError, checked_whole, quoted, unknown
 from deciban.families.options import Binned, Family, Text
 from deciban.families.registry import FAMILIES
 from deciban.model.names import folded, matched
@@ -20,10 +19,14 @@ NAMED_FAMILIES = [name for name in FAMILIES if name != "joint"]
 
 def checked_amount(what: str, value: Any, most: float = 1e100) -> float:
     """A finite number that is not negative."""
-    if not isinstance(value, Real) or not 0 <= float(value) <= most or math.isnan(value):
+    if not isinstance(value, Real) or not 0 <= float(value) <= most:
         limit = f"from 0 to {most:g}" if most <= 1e6 else "of at least 0"
         raise DecibanError(f"{what} must be a number {limit}, not {quoted(value)}.")
     return float(value)
+
+
+def checked_weight(column: str, weight: Any) -> float:
+    return checked_amount(f"The weight of {quoted(column)}", weight, 1e6)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if isinstance(self.target, list) or getattr(self.target, "ndim", None):
+            raise DecibanError(
+                "The target is a column's name. Put the labels in the table, or use "
+                "deciban.naive_bayes.NaiveBayes().fit(X, y)."
+            )
         for name in ("families", "column_weights"):
             if not isinstance(getattr(self, name), Mapping):
                 raise DecibanError(f"{name} must be a dict whose keys are columns or globs.")
@@ -48,12 +56,11 @@ class Options:
             if not isinstance(family, Binned | Text) and family not in NAMED_FAMILIES:
                 raise unknown("family", family, NAMED_FAMILIES)
         for name, weight in self.column_weights.items():
-            checked_amount(f"The weight of {quoted(name)}", weight, 1e6)
+            checked_weight(name, weight)
         object.__setattr__(self, "plain", bool(self.plain))  # NumPy's own cannot be saved.
         if self.alpha is not None:
             object.__setattr__(self, "alpha", checked_amount("alpha", self.alpha))
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise DecibanError(f"seed must be a whole number of at least 0, not {self.seed!r}.")
+        checked_whole("seed", self.seed, 0)
 
     def ignored(self, names: Collection[str], reserved: Collection[str]) -> dict[str, str]:
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore

@@ -93,10 +93,8 @@ class Predictions:
                 for k in pairs.tolist()
             ]
         )
-        numbers, decibans = (
-            np.full((self.reasons, rows.size), -1),
-            np.zeros((self.reasons, rows.size)),
-        )
+        numbers = np.full((self.reasons, rows.size), -1)
+        decibans = np.zeros(numbers.shape)
         numbers[ranks, found.row[picked]] = codes
         decibans[ranks, found.row[picked]] = support[picked]
         columns = []

@@ -38,8 +38,8 @@ class Reading:
         self.places = matched(plan.readable, names)
         """The source's name for each column of the plan that it has."""
         if not counting:
-            for name in (plan.row_weight, plan.group):
-                self.places.pop(name, None)  # type: ignore[arg-type]
+            for name in self.places.keys() & {plan.row_weight, plan.group}:
+                del self.places[name]
         self.absent = [name for name in plan.columns if name not in self.places]
         if len(self.absent) == len(plan.columns):
             raise DecibanError(

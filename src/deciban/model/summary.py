@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from deciban.families.base import DECIBANS
+from deciban.families.categorical import CategoryTally
 from deciban.families.describing import information
+from deciban.families.text import TextView
 from deciban.model.counts import Counts
 from deciban.model.decisions import log_prior
 
@@ -45,10 +47,12 @@ def outline(counts: Counts) -> dict[str, Any]:
     }
     for terms, tally in zip(plan.terms, counts.tallies, strict=True):
         if terms.family != "joint":
-            likelihoods = set(getattr(terms, "likelihoods", ())) if plan.plain else set()
+            family = terms.family
+            if plan.plain and isinstance(terms, TextView):
+                family = terms.likelihoods[0]
             for name in terms.columns:
-                columns[name]["family"] = likelihoods.pop() if likelihoods else terms.family
-        for at in getattr(tally, "hashed", ()):
+                columns[name]["family"] = family
+        for at in tally.hashed if isinstance(tally, CategoryTally) else ():
             columns[terms.columns[at]]["note"] = (
                 f"its values share {tally.buckets:,} buckets, by hash, to bound the memory"
             )

@@ -31,6 +31,10 @@ class Sorted(NamedTuple):
     weights: Floats
     labels: Integers
 
+    @property
+    def is_whole(self) -> bool:
+        return bool((self.values == np.floor(self.values)).all())
+
 
 def numbers_by_family(draft: Draft, otherwise: str | None) -> dict[str, list[str]]:
     """The numeric columns of each family. `otherwise` is for those that the user did not name."""
@@ -89,7 +93,7 @@ def binned(
 ) -> Binned:
     edges, ranges, whole = [], [], []
     for name in names:
-        values, weights, labels = sorted_values(name)
+        values, weights, labels = column = sorted_values(name)
         how = draft.families.get(name)
         how = how if isinstance(how, options.Binned) else options.Binned()
         if family == "kernel":
@@ -101,7 +105,7 @@ def binned(
         else:
             edges.append(cuts.width_cuts(values, how.bins))
         ranges.append([float(values[0]), float(values[-1])] if len(values) else [])
-        whole.append(bool((values == np.floor(values)).all()))
+        whole.append(column.is_whole)
     widths = [_PLAIN_KERNEL_WIDTH if family == "kernel" else 0.0] * len(names)
     smoothing = _smoothing(draft, names)
     return Binned(family, names, _weights(draft, names), *smoothing, edges, widths, ranges, whole)

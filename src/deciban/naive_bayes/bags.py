@@ -35,7 +35,7 @@ class _Bag(Discrete):
         self._keep(self._sums(cells, labels, sizes), is_first)
 
     def _sums(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
-        columns, threshold = cells.shape[1], getattr(self, "binarize", None)
+        columns, threshold = cells.shape[1], self._threshold()
         if not isinstance(cells, Csr):
             return self._tallied(
                 cells,
@@ -199,6 +199,9 @@ class BernoulliNB(_Bag):
             alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
         )
         self.binarize = binarize
+
+    def _threshold(self) -> float | None:
+        return self.binarize
 
     def _keep(self, part: Part, is_first: bool) -> None:
         super()._keep(part, is_first)

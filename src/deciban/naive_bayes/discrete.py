@@ -87,11 +87,15 @@ class Discrete(DropIn):
         # These tables are too large to compare at every call, so a new one is known by identity.
         tables = self.feature_log_prob_
         sources = [*tables] if isinstance(tables, list) else [tables]
-        sources.append(getattr(self, "binarize", None))
+        sources.append(self._threshold())
         held = SCORERS.get(self)
         if held is None or len(held[0]) != len(sources) or not all(map(is_, held[0], sources)):
             held = SCORERS[self] = sources, self._scorer()
         return self._log_prior(), held[1]
+
+    def _threshold(self) -> float | None:
+        """Above this a cell counts as 1, and otherwise as 0. With None it counts as it is."""
+        return None
 
     def _log_prior(self) -> Floats:
         return np.asarray(self.class_log_prior_, np.float64)

@@ -139,9 +139,7 @@ class _Normals:
     def __init__(self, mean: Floats, variance: Floats, possible: Any, joint: bool) -> None:
         counts = (variance >= _LEAST_VARIANCE).all(0)
         if not joint:  # What is the same in every class would only drown the rest in rounding.
-            counts &= (np.ptp(mean[possible], axis=0) > 0) | (
-                np.ptp(variance[possible], axis=0) > 0
-            )
+            counts &= (np.ptp(mean[possible], 0) > 0) | (np.ptp(variance[possible], 0) > 0)
         curves = parabolas(mean, np.where(counts, variance, 1.0), 1.0 * counts)
         self.curves = curves._replace(peak=curves.peak - 0.5 * np.log(2 * np.pi) * counts)
 

@@ -13,7 +13,14 @@ from deciban.sources.base import BATCH_ROWS, CONTENT, Kind
 from deciban.sources.blocks import BLOCK_BYTES, blocks
 from deciban.sources.frames import Typed
 from deciban.sources.options import FileOptions
-from deciban.sources.streams import Input, NoRowsError, Stream, decode, not_text, too_large
+from deciban.sources.streams import (
+    Input,
+    NoRowsError,
+    Stream,
+    decode,
+    not_text,
+    read_all,
+)
 
 Row = tuple[str, ...]
 
@@ -111,13 +118,9 @@ class Lines(_OneFile):
 
 
 def _document(file: Input, encoding: str | None) -> Row:
-    chunks, size = [], 0
     with file.text(encoding) as stream:
-        while chunk := stream.read(1 << 16):
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > limits.ROW_BYTES:
-                raise too_large(file.name, "the document", limits.ROW_BYTES)
-    return (_text(b"".join(chunks), file.name, 1).strip(),)
+        data = read_all(stream, file.name, "the document", limits.ROW_BYTES)
+    return (_text(data, file.name, 1).strip(),)
 
 
 def _mail_row(raw: bytes, place: str) -> Row:

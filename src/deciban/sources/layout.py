@@ -16,6 +16,7 @@ HEAD_ROWS = 200  # How many rows `find_layout` needs to see.
 _ROWS_FOR_TYPES = 30
 _CELLS_FOR_TYPES = 10_000
 _SENTENCE_WORDS = 5
+_REMARKS = ("#", "```")
 
 Note = Callable[[str], None]
 
@@ -49,7 +50,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 def is_remark(row: Row) -> bool:
     """Whether a row is a comment, or a fence around a table that was copied from Markdown."""
-    return len(row.cells) == 1 and row.cells[0].startswith(("#", "```"))
+    return len(row.cells) == 1 and row.cells[0].startswith(_REMARKS)
 
 
 def _is_value(text: str) -> bool:
@@ -74,7 +75,7 @@ def _value_columns(body: Sequence[Row], width: int) -> set[int]:
 def _is_title(row: Row, width: int, used: int) -> bool:
     """Whether a row is too bare to be the header of `used` columns."""
     filled = row.filled()
-    if len(row.cells) != width and row.cells[0].startswith(("#", "```")):
+    if len(row.cells) != width and row.cells[0].startswith(_REMARKS):
         return True
     if width == 1:
         return False

@@ -75,11 +75,8 @@ def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
     for name, sign in _SIGNS.items():
         if re.match(sign, start):
             return name
-    return (
-        "eml"
-        if re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start)
-        else otherwise
-    )
+    is_mail = re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start)
+    return "eml" if is_mail else otherwise
 
 
 class _Empty(Source):

@@ -46,16 +46,16 @@ def _stream(chunks: Iterator[bytes]) -> Stream:
 
 
 class Input:
-    """A path, "-" for standard input, or bytes at hand, to be read from the start again and again.
+    """A path, or "-" for standard input, to be read from the start again and again.
 
     What a look at a pipe has taken is kept in a temporary file. The last reading keeps nothing,
     unless `retain` was called.
     """
 
-    def __init__(self, path: str, content: bytes | None = None) -> None:
-        self.path, self._content = path, content
+    def __init__(self, path: str) -> None:
+        self.path = path
         self.name = "standard input" if path == "-" else path
-        self._is_pipe = content is None and (path == "-" or not Path(path).is_file())
+        self._is_pipe = path == "-" or not Path(path).is_file()
         self.once = self._is_pipe
         self._pipe: IO[bytes] | None = None
         self._kept: IO[bytes] | None = None
@@ -63,7 +63,7 @@ class Input:
         self._file: Stream | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Input, (self.path, self._content)
+        return Input, (self.path,)
 
     def retain(self) -> None:
         self.once = False
@@ -113,17 +113,10 @@ class Input:
 
     def whole(self, limit: int, what: str, *, last: bool = False) -> bytes:
         """All the bytes, of which there may be at most `limit`."""
-        chunks, size = [], 0
         with self.binary(last=last) as stream:
-            while chunk := stream.read(_CHUNK):
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > limit:
-                    raise too_large(self.name, what, limit)
-        return b"".join(chunks)
+            return read_all(stream, self.name, what, limit)
 
     def _open(self, last: bool) -> Stream:
-        if self._content is not None:
-            return _stream(iter([self._content]))
         if self._is_pipe:
             return _stream(self._replay(keep=not (last and self.once)))
         self._file = io.BufferedReader(io.FileIO(self.path), _CHUNK)
@@ -195,6 +188,15 @@ def decode(data: bytes | memoryview, name: str, first_line: int) -> str:
     except UnicodeDecodeError as error:
         line = first_line + bytes(data[: error.start]).count(b"\n")
         raise not_text(f"{name}, line {line:,}") from None
+
+
+def read_all(stream: Stream, name: str, what: str, limit: int) -> bytes:
+    chunks, size = [], 0
+    while chunk := stream.read(_CHUNK):  # One read of `limit` bytes would set them all aside.
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise too_large(name, what, limit)
+    return b"".join(chunks)
 
 
 def read_line(stream: Stream, name: str, number: int) -> bytes:

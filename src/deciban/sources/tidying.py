@@ -12,15 +12,8 @@ from deciban.columns import numbers
 from deciban.errors import DecibanError, quoted
 from deciban.sources.layout import Layout, Note, Row, is_remark
 
-MISSING = (
-    "",
-    " ",
-    "  ",
-    "?",
-    " ?",
-    "? ",
-    " ? ",
-)  # In a column of words, "NA" and "None" are words.
+# In a column of words, "NA" and "None" are words.
+MISSING = ("", " ", "  ", "?", " ?", "? ", " ? ")
 
 _TOTAL = re.compile(
     r"(?i)(?:(?:grand |overall )?(?:total(?:s|e|es|t)?|totaal|sum|summe|somme|suma|soma|gesamt"

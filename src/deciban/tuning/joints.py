@@ -115,11 +115,10 @@ def _axis(sample: Sample, name: str, bins: int) -> Axis | None:
         commonest = np.argsort(-np.bincount(codes, minlength=len(keys)), kind="stable")
         own = sorted({keys[at] for at in commonest[:_MOST_KEYS]})
         return {"column": name, "keys": own} if len(own) > 1 else None
-    values, weights, _ = sample.sorted_values(name, as_in_data=False)
+    values, weights, _ = column = sample.sorted_values(name, as_in_data=False)
     edges = cuts.quantile_cuts(values, weights, bins)
-    is_whole = bool((values == np.floor(values)).all())
     varies = edges or 0 < len(values) < sample.size
-    return {"column": name, "edges": edges, "whole": is_whole} if varies else None
+    return {"column": name, "edges": edges, "whole": column.is_whole} if varies else None
 
 
 def _screened(axes: Axes, held: HeldOut, residuals: Singles) -> list[Members]:

@@ -112,10 +112,8 @@ class Sampling:
         picked = np.flatnonzero(reservoir.admits(labels, priorities) & counted)
         if not len(picked):
             return
-        names, costs = (
-            [str(name) for name in (*plan.columns, plan.group) if name in rows.cells],
-            np.ones(len(picked)),
-        )
+        names = [str(name) for name in (*plan.columns, plan.group) if name in rows.cells]
+        costs = np.ones(len(picked))
         if (sizes := text_sizes(rows)) is not None:
             costs = (sizes[picked] * (reservoir.budget / MOST_TEXT)).clip(1, reservoir.budget / 20)
         cells = [

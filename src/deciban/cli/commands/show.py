@@ -4,11 +4,11 @@ from deciban.cli import flags
 from deciban.cli.flags import Repeated, option
 from deciban.cli.messages import print_json
 from deciban.cli.outline import print_outline
-from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, short
+from deciban.cli.printing import LISTED, Cell, Screen, Table, bars
 from deciban.cli.progress import progress
 from deciban.cli.terms import Term, TermPrinter
 from deciban.cli.values import at_least
-from deciban.errors import note
+from deciban.errors import note, shortened
 from deciban.model.model import load
 from deciban.model.names import every_named
 
@@ -110,7 +110,7 @@ def _described(group: list[Term]) -> list[str]:
         ends = dict.fromkeys(f"{end:.3g}" for end in (min(used), max(used)))
         smoothing.append(f"{name} {'-'.join(ends)}")
     return [
-        short(first["term"], 100),
+        shortened(first["term"], 100),
         f"{family}, {first['view']}" if "view" in first else family,
         ", ".join(smoothing),
         f"{weight:.3f}".rstrip("0").rstrip("."),
