@@ -41,8 +41,10 @@ def rivers(models, rows, target, features):
 def compare(name, table, models, features=dict):
     table = table.slice(0, WARM + TIMED)
     rows, target = table.to_pylist(), table.column_names[-1]
-    model = deciban.train(table.slice(0, WARM), plain=True)
-    report_speed(name, ours(model, rows[WARM:]), rivers(models, rows, target, features), 1)
+    peer = rivers(models, rows, target, features)
+    for kind, plain in (("plain", True), ("tuned", False)):
+        model = deciban.train(table.slice(0, WARM), plain=plain)
+        report_speed(f"{name}, {kind}", ours(model, rows[WARM:]), peer, 1)
 
 
 def tables():
