@@ -196,8 +196,8 @@ void count_ones(Cells& cells, const int32_t* labels, const double* weights,
       int64_t placed = 0;
       for (int64_t k = c * width; k < c * width + cells.total; ++k)
         counts.data()[k] += small[k], placed += std::exchange(small[k], 0);
-      counts(c, cells.total) -=
-          placed;  // All terms share the last cell, so there 16 bits can wrap.
+      // All terms share the last cell, so there 16 bits can wrap.
+      counts(c, cells.total) -= placed;
     }
   };
   int64_t carried = 0;

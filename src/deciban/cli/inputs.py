@@ -1,7 +1,6 @@
 """From paths and typed values to a source of rows."""
 
 import glob
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -149,17 +148,3 @@ def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
                 note(
                     f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence."
                 )
-
-
-def check_destination(path: str, inputs: Sequence[str]) -> None:
-    """Refuse, before any work, a path that cannot be written or that would replace an input."""
-    file = Path(path)
-    if path == "-" or file.is_dir():
-        raise DecibanError(f"Cannot write to {quoted(path, 200)}. Name a file.")
-    if not file.parent.is_dir():
-        raise DecibanError(f"Cannot write {path}: there is no folder {file.parent}.")
-    is_device = file.exists() and not file.is_file()
-    if not is_device and not os.access(file.resolve().parent, os.W_OK):
-        raise DecibanError(f"Cannot write {path}: its folder is not writable.")
-    if file.is_file() and any(Path(each).is_file() and file.samefile(each) for each in inputs):
-        raise DecibanError(f"Cannot write {path}: it is also an input. Name another file.")

@@ -5,9 +5,19 @@ from typing import Any
 from deciban.cli.messages import amount, counted
 from deciban.cli.printing import LISTED, Screen, Table, chance
 from deciban.errors import shortened
+from deciban.model import summary
+from deciban.model.model import Model, counts_of
 
 _CLASSES_IN_A_TABLE = 12
 _COLUMNS_IN_A_TABLE = 30
+
+
+def save_and_summarise(model: Model, path: str) -> None:
+    model.save(path)
+    screen = Screen()
+    print_outline(screen, summary.outline(counts_of(model)))
+    screen.line()
+    screen.say(f"Saved to {path}")
 
 
 def print_outline(screen: Screen, outline: dict[str, Any]) -> None:

@@ -1,1 +1,1 @@
-"""Cells as the kernels take them: numbers, category keys and tokens."""
+"""Cells as the kernels take them: numbers, dates, category keys and tokens."""

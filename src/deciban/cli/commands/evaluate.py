@@ -3,6 +3,7 @@ from typing import Annotated
 
 from deciban import sources
 from deciban.cli import flags, inputs
+from deciban.cli.destination import check_destination
 from deciban.cli.flags import FileFlags, Repeated, TrainingFlags, option
 from deciban.cli.messages import print_json
 from deciban.cli.metrics import print_evaluation
@@ -48,7 +49,7 @@ def command(
         raise DecibanError("Give only one of --folds, --test and --model.")
     if report is not None:
         paths = [*(data or ()), *(test or ()), *(each for _, each in inputs.class_paths(classes))]
-        inputs.check_destination(report, [*paths, path or ""])
+        check_destination(report, [*paths, path or ""])
     options = training.keywords()
     if folds is not None:
         options["folds"] = folds

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from deciban.atomic import locked
 from deciban.cli import flags
-from deciban.cli.commands.train import save_and_summarise
-from deciban.cli.inputs import check_destination
+from deciban.cli.destination import check_destination
+from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
 from deciban.model.merging import merge
 from deciban.model.model import load

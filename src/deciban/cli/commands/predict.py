@@ -2,6 +2,7 @@ import sys
 from typing import Annotated
 
 from deciban.cli import flags, inputs
+from deciban.cli.destination import check_destination
 from deciban.cli.flags import DecisionFlags, FileFlags, Repeated, option
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
@@ -53,7 +54,7 @@ def command(
     output = None if output == "-" else output
     if output is not None:
         check_output(output)
-        inputs.check_destination(output, data or ())
+        check_destination(output, data or ())
     if positive is not None and not reasons:
         raise DecibanError("--positive chooses the class that reasons speak for; add --reasons K.")
     model = load(path)

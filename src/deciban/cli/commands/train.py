@@ -3,13 +3,11 @@ from dataclasses import asdict
 from typing import Annotated
 
 from deciban.cli import flags, inputs
+from deciban.cli.destination import check_destination
 from deciban.cli.flags import FileFlags, TrainingFlags, option
-from deciban.cli.outline import print_outline
-from deciban.cli.printing import Screen
+from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
-from deciban.model.model import Model, counts_of
-from deciban.model.summary import outline
 from deciban.training import train
 
 EXAMPLES = """
@@ -35,7 +33,7 @@ def command(
     What you name is kept as given, and the rest is tuned.
     """
     paths = [*(data or ()), *(path for _, path in inputs.class_paths(classes))]
-    inputs.check_destination(output, paths)
+    check_destination(output, paths)
     options = training.keywords()
     with progress("Training") as watched, ExitStack() as stack:
         source: object
@@ -50,11 +48,3 @@ def command(
             source = stack.enter_context(cluster_source(dask, data, **asdict(files)))
         model = train(source, **options)
     save_and_summarise(model, output)
-
-
-def save_and_summarise(model: Model, path: str) -> None:
-    model.save(path)
-    screen = Screen()
-    print_outline(screen, outline(counts_of(model)))
-    screen.line()
-    screen.say(f"Saved to {path}")
