@@ -60,6 +60,17 @@ def decoded(array: pa.Array) -> pa.Array:
     return array.cast(pa.large_string()) if array.type == pa.string_view() else array
 
 
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """A type that Arrow can take rows from. Polars keeps all its strings as views."""
+    if is_list(kind):
+        return pa.large_list(without_views(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(without_views(field.type)) for field in kind])
+    if kind == pa.binary_view():
+        return pa.large_binary()
+    return pa.large_string() if kind == pa.string_view() else kind
+
+
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 

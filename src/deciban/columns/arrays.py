@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from deciban import _core, buffers
-from deciban.arrow import is_list, is_string
+from deciban.arrow import is_string, without_views
 from deciban.buffers import Integers
 from deciban.columns.column import spelling
 from deciban.columns.words import Documents, packed, unpacked
@@ -119,8 +119,4 @@ def taken(array: pa.Array, rows: Integers) -> pa.Array:
         valid = buffers.from_numpy((rows >= 0) & (True if present is None else present[rows]))
         parts = [valid.buffers()[1], pa.py_buffer(moved), *data]
         return pa.Array.from_buffers(array.type, len(rows), parts).cast(pa.large_string())
-    if array.type == pa.binary_view():
-        array = array.cast(pa.large_binary())
-    if is_list(array.type) and array.type.value_type == pa.string_view():
-        array = array.cast(pa.large_list(pa.large_string()))
-    return array.take(buffers.from_numpy(rows, rows >= 0))
+    return array.cast(without_views(array.type)).take(buffers.from_numpy(rows, rows >= 0))

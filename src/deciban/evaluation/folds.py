@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
+from deciban.arrow import without_views
 from deciban.buffers import Integers
 from deciban.columns.column import MISSING
 from deciban.columns.rows import Rows
@@ -121,7 +122,8 @@ def _groups(plan: Plan, rows: Rows) -> tuple[Integers, list[str]]:
 
 
 def taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
-    return batch.take(buffers.from_numpy(rows))
+    schema = pa.schema(field.with_type(without_views(field.type)) for field in batch.schema)
+    return (batch if schema == batch.schema else batch.cast(schema)).take(buffers.from_numpy(rows))
 
 
 class Training(Source):

@@ -63,7 +63,7 @@ class Options:
         checked_whole("seed", self.seed, 0)
 
     def ignored(self, names: Collection[str], reserved: Collection[str]) -> dict[str, str]:
-        ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        ignore = [self.ignore] if isinstance(self.ignore, str | int) else self.ignore
         return by_column(dict.fromkeys(ignore, "ignored"), names, reserved)
 
     @property
