@@ -170,3 +170,10 @@ def test_shuffled_labels_give_about_the_prior():
         loss(deciban.train(signals(s, 1000, 0, 20)), signals(9, 3000, 0, 20)) for s in range(4)
     ]
     assert np.mean(losses) < 1.03 * np.log(2)
+
+
+def test_a_model_without_evidence_says_so():
+    table = {"x": list(range(200)) * 2, "y": ["a"] * 200 + ["b"] * 200}
+    with pytest.warns(deciban.DecibanWarning, match="every row gets the same answer"):
+        model = deciban.train(table, families={"x": "categorical"})
+    assert model.predict_proba(table) == pytest.approx(0.5, abs=0.01)

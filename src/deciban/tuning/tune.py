@@ -22,6 +22,10 @@ from deciban.tuning.weighing import evidence_of, weighable, weighted
 from deciban.tuning.weights import fit, offsets_for
 
 _EXTREME = 1e20
+_NO_EVIDENCE = (
+    "No column helped to predict rows that were left out, so every row gets the same answer, "
+    "also after learn. Train on more rows, or use --plain or plain=True."
+)
 
 
 def tuned_counts(engine: Engine, draft: Draft) -> Counts:
@@ -51,6 +55,8 @@ def tuned_counts(engine: Engine, draft: Draft) -> Counts:
         sample = sample.numbered(list(counts.places))
         choice = _weigh(draft, counts, sample, twins, repeats)
     offsets = dict(zip(sample.keys, choice.offsets.tolist(), strict=True))
+    if len(offsets) > 1 and not any(any(terms.weights) for terms in choice.terms):
+        plan = replace(plan, warnings=[*plan.warnings, _NO_EVIDENCE])
     counts.adopt(replace(plan, terms=choice.terms, offsets=offsets))
     _drop_idle_views(counts)
     return counts
