@@ -11,6 +11,7 @@ void bind_text(nb::module_&);
 void bind_tokens(nb::module_&);
 
 NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // A model that outlives the interpreter is no fault of its user.
   bind_arff(module);
   bind_numbers(module);
   bind_cells(module);
