@@ -11,6 +11,8 @@ void bind_text(nb::module_&);
 void bind_tokens(nb::module_&);
 
 NB_MODULE(_core, module) {
+  // Python need not free every object at exit, and users should not be told when it does not.
+  nb::set_leak_warnings(false);
   nb::set_leak_warnings(false);  // A model that outlives the interpreter is no fault of its user.
   bind_arff(module);
   bind_numbers(module);

@@ -106,6 +106,7 @@ def test_twenty_processes_learning_into_one_file_all_count():
     setup = (
         "os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
         "import filelock, deciban.cli.commands.learn, deciban.sources.delimited\n"
+        "import warnings; warnings.filterwarnings('ignore', '.*use of fork')\n"
         "all(os.fork() for _ in range(19))"
     )
     assert ended(start("learn tennis.model play-tennis.csv", setup)) == (0, b"")
