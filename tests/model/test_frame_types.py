@@ -81,3 +81,10 @@ def test_folds_of_a_polars_frame_equal_those_of_its_values(plain):
 def test_one_numbered_column_is_ignored():
     model = deciban.train(pd.DataFrame(dict(enumerate([LABELS] * 3))), ignore=0)
     assert [column["name"] for column in model.summary()["columns"]] == ["1"]
+
+
+def test_fewer_rows_than_a_polars_column_has_categories():
+    cells = pl.Series(["p", "q", None] * 4, dtype=pl.Enum(["p", "q", "r", "s"]))
+    frame = pl.DataFrame({"x": cells, "y": list("abb") * 4})
+    model = deciban.train(frame)
+    assert model.predict_proba(frame[1:3]) == pytest.approx(model.predict_proba(frame)[1:3])

@@ -62,7 +62,7 @@ def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
     if pa.types.is_nested(kind):
         raise DecibanError(f"A column of type {quoted(kind)} cannot be read as single values.")
     if pa.types.is_dictionary(kind) and len(array.dictionary) > len(array):
-        return distinct(array.dictionary_decode())
+        return distinct(taken(array.dictionary, _indices(array)))
     if pa.types.is_dictionary(kind):
         inner, values = distinct(array.dictionary)
         return np.append(inner, np.int32(-1))[_indices(array)], values
