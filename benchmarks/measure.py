@@ -10,7 +10,6 @@ import numpy as np
 
 DATA = Path(os.environ.get("DECIBAN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COMMAND = str(Path(sys.executable).with_name("deciban"))
-BARE_IMPORTS = [sys.executable, "-c", "import numpy, pyarrow"]
 
 # A child's peak memory starts at its parent's, so a small process in between starts it.
 _WATCH = """
@@ -58,6 +57,14 @@ def report_speed(name, ours, peer, at_least):
     """Print how many times faster than the peer we are, given both times in seconds."""
     detail = f"{ours:.3g} s against {peer:.3g} s"
     report(name, peer / ours, at_least=at_least, unit="×", detail=detail)
+
+
+def report_start_up(name, arguments, stdin=b""):
+    """Print a command's time as a multiple of importing NumPy and PyArrow."""
+    ours, _ = process([COMMAND, *arguments], 15, stdin)
+    bare, _ = process([sys.executable, "-c", "import numpy, pyarrow"], 15)
+    detail = f"{ours:.3f} s against {bare:.3f} s"
+    report(f"{name}, in bare imports", ours / bare, at_most=3, unit="×", detail=detail)
 
 
 def scores(classes, probabilities, labels):

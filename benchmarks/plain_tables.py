@@ -8,7 +8,7 @@ import adult
 import arff
 import polars as pl
 from glued import Glued
-from measure import BARE_IMPORTS, COMMAND, best_time, process, report, report_speed, timed
+from measure import COMMAND, best_time, process, report, report_speed, report_start_up, timed
 
 import deciban
 
@@ -45,16 +45,7 @@ def files(folder):
 
 def start_up(folder):
     deciban.train(TENNIS, plain=True).save(folder / "tennis")
-    ours, _ = process([COMMAND, "predict", folder / "tennis", TENNIS], 15)
-    bare, _ = process(BARE_IMPORTS, 15)
-    detail = f"{ours:.3f} s against {bare:.3f} s"
-    report(
-        "deciban predict on 14 rows, in bare imports",
-        ours / bare,
-        at_most=3,
-        unit="×",
-        detail=detail,
-    )
+    report_start_up("deciban predict on 14 rows", ["predict", folder / "tennis", TENNIS])
 
 
 if __name__ == "__main__":

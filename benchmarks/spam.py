@@ -5,7 +5,7 @@ import mailbox
 import tempfile
 from pathlib import Path
 
-from measure import BARE_IMPORTS, COMMAND, DATA, process, report, report_speed
+from measure import COMMAND, DATA, process, report, report_speed, report_start_up
 from sklearn.metrics import roc_auc_score
 
 import deciban
@@ -37,16 +37,7 @@ def training(folder):
 
 def filtering(folder):
     message = mailbox.mbox(folder / "spam.mbox").get_bytes(0)
-    ours, _ = process([COMMAND, "filter", folder / "tuned"], 15, message)
-    bare, _ = process(BARE_IMPORTS, 15)
-    detail = f"{ours:.3f} s against {bare:.3f} s"
-    report(
-        "deciban filter, one message, in bare imports",
-        ours / bare,
-        at_most=3,
-        unit="×",
-        detail=detail,
-    )
+    report_start_up("deciban filter on one message", ["filter", folder / "tuned"], message)
 
 
 if __name__ == "__main__":

@@ -39,3 +39,9 @@ nb::ndarray<nb::numpy, T, nb::ndim<1>> to_numpy(std::vector<T>&& values) {
   nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
   return {kept->data(), {kept->size()}, owner};
 }
+
+template <class Work>
+void without_gil(Work work) {
+  nb::gil_scoped_release released;
+  work();
+}

@@ -90,11 +90,11 @@ inline float dot(const float* a, const float* b, int64_t count) {
   return total;
 }
 
-VECTORISED double log_loss(const Fit& fit, int64_t first, int64_t end) {
+VECTORISED double log_loss(const Fit& fit) {
   const int64_t terms = fit.evidence.size();
   double loss = 0;
-  for (int64_t row = first; row < end; row += kRows) {
-    const int64_t height = std::min(kRows, end - row);
+  for (int64_t row = 0; row < fit.rows; row += kRows) {
+    const int64_t height = std::min(kRows, fit.rows - row);
     float best[kRows], total[kRows] = {};
     std::fill_n(best, kRows, -INFINITY);
     const auto scores = [&](int64_t c) { return fit.residuals + c * fit.rows + row; };
@@ -143,11 +143,10 @@ struct Evidence {
     for (const auto& term : terms) require(term.size() == residuals.size(), "terms differ in size");
   }
 
-  double loss(const In<double>& point, int64_t first, int64_t end, const Out<double>& gradient) {
+  double loss(const In<double>& point, const Out<double>& gradient) {
     const int64_t classes = residuals.shape(0), rows = residuals.shape(1);
-    require(point.size() == terms.size() + classes && gradient.size() == point.size() &&
-                0 <= first && end <= rows,
-            "the point or the rows do not fit");
+    require(point.size() == terms.size() + classes && gradient.size() == point.size(),
+            "the point does not fit");
     Fit fit{{},
             point.data(),
             point.data() + terms.size(),
@@ -158,7 +157,7 @@ struct Evidence {
             residuals.data(),
             gradient.data()};
     for (const auto& term : terms) fit.evidence.push_back(term.data());
-    return log_loss(fit, first, end);
+    return log_loss(fit);
   }
 };
 

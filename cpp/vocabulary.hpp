@@ -117,9 +117,3 @@ struct Runs {
 
   void end_run() { starts.push_back(items.size()); }
 };
-
-template <class Work>
-void without_gil(Work work) {
-  nb::gil_scoped_release released;
-  work();
-}

@@ -42,7 +42,7 @@ def test_figures_equal_scikit_learns(classes, weighted):
     assert found.log_loss == pytest.approx(metrics.log_loss(y, p, **weights))
     assert found.confusion == metrics.confusion_matrix(y, predicted, **weights).tolist()
     precision, recall, _, sizes = metrics.precision_recall_fscore_support(
-        y, predicted, zero_division=np.nan, **weights
+        y, predicted, average=None, zero_division=np.nan, **weights
     )
     np.testing.assert_allclose(np.array(found.precision, float), precision)
     assert found.recall == pytest.approx(recall)

@@ -177,3 +177,18 @@ def test_a_model_without_evidence_says_so():
     with pytest.warns(deciban.DecibanWarning, match="every row gets the same answer"):
         model = deciban.train(table, families={"x": "categorical"})
     assert model.predict_proba(table) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_few_contrasting_sentences_still_teach_their_words():
+    things = ["kettle", "film", "hotel", "phone", "book"]
+    rows = [
+        {"text": f"I {verb} this {thing}", "y": label}
+        for thing, verbs in zip(
+            things,
+            ["love hate", "adore loathe", "like dislike", "enjoy regret", "praise blame"],
+            strict=True,
+        )
+        for verb, label in zip(verbs.split(), ["good", "bad"], strict=True)
+    ]
+    model = deciban.train(rows)
+    assert list(model.predict([{"text": "we love it"}, {"text": "we hate it"}])) == ["good", "bad"]

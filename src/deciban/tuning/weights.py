@@ -16,6 +16,7 @@ _OFFSET_PULL = 1.0
 _USUAL_CURVATURE = 0.1
 _OPTIMISER = {"maxiter": 100, "ftol": 3e-4, "gtol": 0.02, "maxcor": 20}
 _STRATIFIED = 2.0
+_FEW_ROWS = 200
 
 
 class Term(NamedTuple):
@@ -68,7 +69,7 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         point, gradient = scaled * scale, np.zeros(count + classes)
-        loss = evidence.loss(point + base, 0, held.rows.size, gradient)
+        loss = evidence.loss(point + base, gradient)
         weights, offsets = point[:count], point[count:]
         level = ((toward * weights).sum() + _LEVEL_PULL * _LEVEL) / firmness
         excess = weights - level * expected
@@ -83,7 +84,10 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
         first[:count] = expected * min(_LEVEL, 3 / max(expected.sum(), 1))
     else:
         first[: len(start.weights)], first[count:] = start.weights, start.offsets
-    lower = np.append(fixed, [-np.inf] * classes)
+    # Among a few rows, one that is left out often has a near twin of another class ("I love it",
+    # "I hate it"). Its evidence then points the wrong way, though the column is sound.
+    least = expected * max(1 / held.rows.size - 1 / _FEW_ROWS, 0)
+    lower = np.append(np.where(is_free, least, fixed), [-np.inf] * classes)
     upper = np.append(np.where(is_free, np.inf, fixed), [np.inf] * classes)
     found = minimize(
         objective,
