@@ -88,3 +88,13 @@ def test_fewer_rows_than_a_polars_column_has_categories():
     frame = pl.DataFrame({"x": cells, "y": list("abb") * 4})
     model = deciban.train(frame)
     assert model.predict_proba(frame[1:3]) == pytest.approx(model.predict_proba(frame)[1:3])
+
+
+def test_free_text_in_the_last_column_is_not_taken_for_the_target():
+    table = {
+        "label": ["ham", "spam"] * 20,
+        "sms": [f"call me back at {k} today" for k in range(40)],
+    }
+    with pytest.raises(deciban.DecibanError, match="'sms', holds free text"):
+        deciban.train(table)
+    assert deciban.train(table, "label").classes == ["ham", "spam"]

@@ -72,6 +72,8 @@ def draft(engine: Engine, options: Options) -> Draft:
         )
     if families.pop(target, None) != "categorical":
         glances[target].refuse_if_continuous()
+        if options.target is None:
+            glances[target].refuse_if_prose(names)
 
     columns, warnings = {}, []
     if glances[target].is_identifier("category", is_whole):

@@ -10,12 +10,13 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.columns import arrays
 from deciban.columns.column import Column, ColumnType, spelling
-from deciban.errors import DecibanError, quoted
+from deciban.errors import DecibanError, listed, quoted
 from deciban.model.plan import LabelType
 from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED
 
 _GLANCE = 2000
 _FEWEST_FOR_IDENTIFIER = 100
+_FEWEST_FOR_PROSE = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
 _MOST_USUAL_VALUES = 50
@@ -129,6 +130,16 @@ class Glance:
                 f"in {filled:,} rows. Name another with -t or target=, cut it into classes, or "
                 "give it the family categorical."
             )
+
+    def refuse_if_prose(self, names: list[str]) -> None:
+        """Files of documents often have their labels first, so the last column is the text."""
+        if self.natural_type() == "text":
+            filled, values = self.seen()
+            if len(values) > max(filled / 2, _FEWEST_FOR_PROSE):
+                raise DecibanError(
+                    f"The last column, {quoted(self.name)}, holds free text rather than labels. "
+                    f"Name the target with -t or target=: one of {listed(names)}."
+                )
 
     def _is_free_text(self) -> bool:
         first = self._cells.slice(0, 20).combine_chunks()
