@@ -1,5 +1,6 @@
 """From a source's batches to chunks of rows under a plan's names and types."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -12,6 +13,7 @@ from deciban.columns import arrays
 from deciban.columns.column import TEXT_TYPES
 from deciban.columns.rows import BatchRows, OneRow, Rows
 from deciban.errors import DecibanError, listed, note, quoted
+from deciban.families.text import TextView
 from deciban.model.names import matched
 from deciban.model.plan import Plan
 from deciban.sources.base import ROW_WEIGHT, Kind
@@ -19,7 +21,8 @@ from deciban.sources.base import ROW_WEIGHT, Kind
 # Chunks are cut by the data alone, so that the number of threads changes no sum.
 _CHUNK_ROWS = 1 << 16
 _CHUNK_CELLS = 1 << 22
-_CHUNK_TEXT = 7 << 19
+_CHUNK_TEXT = 7 << 20  # Bytes, where only words are counted.
+_CHARACTER_COST = 5
 _FEWEST_ROWS = 16
 _GLANCE = 4096
 _KINDS: dict[str, Kind] = {"number": "number", "date": "date"}
@@ -91,11 +94,20 @@ class Reading:
         cuts = {size * piece // pieces for piece in range(pieces + 1)}
         if (sizes := text_sizes(self.chunk(batch))) is not None:
             ends = sizes.cumsum()
-            pieces = ends[-1] // _CHUNK_TEXT + 1
+            pieces = ends[-1] * _text_cost(self.plan) // _CHUNK_TEXT + 1
             pieces += pieces % 2 * (pieces > 1)  # An odd one out would leave a core idle.
             marks = np.linspace(0, ends[-1], pieces + 1)[1:-1]
             cuts.update(ends.searchsorted(marks).tolist())
         return sorted(cuts)
+
+
+def _text_cost(plan: Plan) -> int:
+    """The most memory that a column's views take, in units of what its words do."""
+    costs: Counter[str] = Counter()
+    for view in plan.terms:
+        if isinstance(view, TextView):
+            costs[view.columns[0]] += 1 if view.words else _CHARACTER_COST
+    return max(costs.values(), default=1)
 
 
 def text_sizes(rows: BatchRows) -> Integers | None:
