@@ -116,13 +116,12 @@ def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan
     clashing += ["ignore"] * bool(matched(plan.columns, options.ignored(names, ())))
     if options.row_weight is not None:
         taken = plan.readable.keys() - {plan.row_weight}
-        clashing += ["row_weight"] * bool(matched(taken, [named(options.row_weight, names)]))
+        plan = replace(plan, row_weight=named(options.row_weight, names))
+        clashing += ["row_weight"] * bool(matched(taken, [str(plan.row_weight)]))
     if options.target is not None and folded(options.target) != folded(plan.target.name):
         clashing.append("target")
     if clashing:
         raise DecibanError(f"With like, the other model settles {listed(clashing)}; leave it out.")
-    if options.row_weight is not None:
-        plan = replace(plan, row_weight=named(options.row_weight, names))
     if options.prior != "empirical":
         plan = replace(plan, prior=stored_prior(options.prior, plan.target))
     return replace(plan, warnings=[])

@@ -16,8 +16,9 @@ from deciban.columns.rows import Rows
 from deciban.columns.words import packed
 from deciban.engines.threads import in_order
 from deciban.model.counts import Counts, Piece, count_rows
+from deciban.model.labels import read_labels
 from deciban.model.plan import Plan
-from deciban.model.reading import Reading, row_weights
+from deciban.model.reading import Reading
 from deciban.sources.base import Kind
 from deciban.tuning.sample import Sample
 
@@ -138,7 +139,8 @@ class CountingRepeats:
         likely = np.flatnonzero(self._filter.take(hashes.view(np.int64) & _FILTER))
         at = self.hashes[:-1].searchsorted(hashes[likely])
         found = self.hashes[at] == hashes[likely]
-        return count_rows(plan, rows), at[found], row_weights(plan, rows)[likely[found]]
+        weights = read_labels(plan, rows).labels.weights
+        return count_rows(plan, rows), at[found], weights[likely[found]]
 
     @cached_property
     def _filter(self) -> Flags:
