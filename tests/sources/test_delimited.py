@@ -47,7 +47,7 @@ UNREMARKABLE = {
     "trailing comma in the header": HEADER.replace("\n", ",\n") + BODY,
     "empty first column": "".join(f",{line}\n" for line in CLEAN.split()),
     "bare commas below": CLEAN + ",,,\n,,,\n",
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 NOTED = {
     "title": ("Members\n\n" + CLEAN, "'Members' above"),
@@ -116,7 +116,7 @@ def test_rows_that_only_resemble_those_are_kept(read, content):
         (CLEAN.replace("Riga", "Rīga").encode("cp1257"), "line 3 is not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read"),
     ],
 )
 def test_refusals_name_the_cause(read, content, message):

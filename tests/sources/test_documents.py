@@ -181,7 +181,7 @@ def test_an_empty_file(save, name):
         ("a.mbox", MESSAGE, "not an mbox.*--format eml"),
         ("a.mbox", (ENVELOPE + MESSAGE).decode().encode("utf-16"), "UTF-16"),
         ("a.eml", MESSAGE.decode().encode("utf-16"), "UTF-16"),
-        ("a.mbox", gzip.compress(ENVELOPE + MESSAGE)[:-9], "Cannot read a.mbox"),
+        ("a.mbox", gzip.compress(ENVELOPE + MESSAGE, mtime=0)[:-9], "Cannot read a.mbox"),
         (
             "a.mbox",
             ENVELOPE + MESSAGE + ENVELOPE + b"Content-Type: message/rfc822\n\n" * 60,
