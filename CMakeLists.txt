@@ -8,8 +8,9 @@ option(DECIBAN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cpp/*/*.cpp)
 nanobind_add_module(_core NOMINSIZE ${sources})
+target_include_directories(_core PRIVATE cpp)
 
 if(NOT MSVC)
   # Kernels never read floating-point flags or errno; saying so lets branches become vector selects.

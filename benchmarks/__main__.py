@@ -13,6 +13,7 @@ NAMES = [
     "spam",
     "estimators",
     "streaming",
+    "one_row",
     "row_by_row",
     "spark_text",
 ]

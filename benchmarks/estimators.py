@@ -14,7 +14,7 @@ import sklearn.naive_bayes
 from measure import best_time, report, timed
 
 import deciban.naive_bayes
-from deciban.engines.threads import thread_count
+from deciban.threads import thread_count
 
 BAGS = ["MultinomialNB", "BernoulliNB", "ComplementNB"]
 

@@ -44,7 +44,7 @@ def compare(name, table, models, features=dict):
     peer = rivers(models, rows, target, features)
     for kind, plain in (("plain", True), ("tuned", False)):
         model = deciban.train(table.slice(0, WARM), plain=plain)
-        report_speed(f"{name}, {kind}", ours(model, rows[WARM:]), peer, 1)
+        report_speed(f"{name}, {kind}", ours(model, rows[WARM:]), peer, 2 if plain else 0.5)
 
 
 def tables():

@@ -51,8 +51,8 @@ def table() -> pa.Table:
 
 
 @cache
-def samples() -> list[tuple[bytes, Any]]:
-    """Model files with every family among them, and their probabilities."""
+def samples() -> list[tuple[bytes, pa.Table, Any]]:
+    """Model files with every family among them, some labelled rows, and their probabilities."""
     text = deciban.Text(family="bernoulli", stem="english", stop_words=["w1"], min_count=2)
     every: list[dict[str, Any]] = [
         {},
@@ -64,18 +64,26 @@ def samples() -> list[tuple[bytes, Any]]:
         for options in every:
             model, path = deciban.train(table(), **options), Path(folder) / "model"
             model.save(path)
-            found.append((path.read_bytes(), model.predict_proba(table()[:12])))
+            found.append((path.read_bytes(), table()[:12], model.predict_proba(table()[:12])))
+    for name in ("families-plain", "dates", "stems", "hashed-tuned"):
+        path = Path(__file__).parents[1] / "tests" / "promises" / "models" / f"1-{name}.model"
+        rows = pa.Table.from_pylist(json.loads(path.with_suffix(".json").read_text())["labelled"])
+        found.append((path.read_bytes(), rows, deciban.load(path).predict_proba(rows)))
     return found
 
 
-def opened(content: bytes) -> tuple[Any, dict[str, Any]]:
+def opened(content: bytes) -> tuple[Any, dict[str, Any], int]:
+    """A file's records, arrays and format."""
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    model = header["__metadata__"]["deciban"].split(" ", 2)[2]
-    return json.loads(model), dict(sorted(safetensors.numpy.load(content).items()))
+    version, _, text = header["__metadata__"]["deciban"].split(" ", 2)
+    arrays = dict(sorted(safetensors.numpy.load(content).items()))
+    return json.loads(text or arrays.pop("model").tobytes()), arrays, int(version)
 
 
-def signed(model: Any, arrays: dict[str, Any], version: int = 1) -> bytes:
+def signed(model: Any, arrays: dict[str, Any], version: int) -> bytes:
     text = json.dumps(model)
+    if version > 1:
+        text, arrays = "", arrays | {"model": np.frombuffer(text.encode(), np.uint8)}
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"\n{name} {array.dtype.name} {list(array.shape)}\n".encode())
@@ -113,7 +121,7 @@ def other_array(array: Any, rng: random.Random) -> Any:
 
 
 def with_other_contents(content: bytes, rng: random.Random) -> bytes:
-    model, arrays = opened(content)
+    model, arrays, version = opened(content)
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         node, key = rng.choice(slots(model))
         name, choice = rng.choice(list(arrays)), rng.random()
@@ -130,14 +138,14 @@ def with_other_contents(content: bytes, rng: random.Random) -> bytes:
             arrays[rng.choice([*arrays, "0.other", "-1.cells", "9.cells"])] = arrays.pop(name)
         else:
             arrays[name] = other_array(arrays[name], rng)
-    return signed(model, arrays)
+    return signed(model, arrays, version)
 
 
-def use(model: deciban.Model, path: Path) -> None:
-    rows = table()[:12]
+def use(model: deciban.Model, rows: pa.Table, path: Path) -> None:
     assert np.allclose(model.predict_proba(rows).sum(1), 1)
     model.predict_batches(rows, reasons=2).read_all()
-    model.predict_one(rows.to_pylist()[0])
+    for row in rows.to_pylist():
+        model.predict_one(row)
     model.summary()
     model.learn(rows)
     model.forget(rows)
@@ -148,14 +156,14 @@ def attempt(seed: int, path: Path) -> str:
     rng = random.Random(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        (content, probabilities), is_signed = rng.choice(samples()), rng.random() < 0.8
+        (content, rows, probabilities), is_signed = rng.choice(samples()), rng.random() < 0.8
         path.write_bytes((with_other_contents if is_signed else with_other_bytes)(content, rng))
         try:
             model = deciban.load(path)
             if is_signed:
-                use(model, path.with_suffix(".saved"))
+                use(model, rows, path.with_suffix(".saved"))
             else:
-                assert (model.predict_proba(table()[:12]) == probabilities).all()
+                assert (model.predict_proba(rows) == probabilities).all()
         except deciban.DecibanError:
             return "refused"
         except Exception as error:

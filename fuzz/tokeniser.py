@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from deciban import _core
-from deciban.columns.words import Documents, tokenise, unpacked
+from deciban.cells.words import Documents, tokenise, unpacked
 
 SAMPLES = [
     "It's 50% OFF, don’t wait!!! Only $9.99 (or €9) at Ｌｉｓｂｏｎ's ﬁnest café, STRASSE Straße",
@@ -33,7 +33,7 @@ LONGEST_WORD = 96
 
 # A letter for each kind of character: space, letter, mark, symbol, unspaced, ideograph, flag and
 # apostrophe. The joiner is "j". Words are then patterns over those letters.
-_TABLE = (Path(__file__).parents[1] / "cpp" / "character_kinds.inc").read_text()
+_TABLE = (Path(__file__).parents[1] / "cpp" / "kernels" / "character_kinds.inc").read_text()
 _RANGES = [int(entry) for entry in re.findall(r"(\d+),", _TABLE)]
 _WORD = re.compile(r"l(?:[lmj]|a(?=l))*|(?:ff?|s)(?:js|[mj])*|(?P<unspaced>(?:[ui][mj]*)+)")
 _HIDDEN = dict.fromkeys(
@@ -109,6 +109,7 @@ def compare(texts: list[bytes], tagged: bool) -> int:
     documents, spans = tokenise(strings, tagged=tagged, spans=True)
     wanted = [slow_words(text, tagged) for text in texts]
     assert as_lists(documents) == wanted
+    assert [as_lists(tokenise(text, tagged)[0])[0] for text in texts] == wanted
     assert as_lists(documents.once_each()) == [list(dict.fromkeys(own)) for own in wanted]
     pairs = [[" ".join(own[at : at + 2]) for at in range(len(own) - 1)] for own in wanted]
     assert as_lists(documents.word_grams(2)) == pairs
@@ -121,7 +122,7 @@ def compare(texts: list[bytes], tagged: bool) -> int:
         ]
         for own in wanted
     ]
-    assert as_lists(documents.character_grams(2, 3)[0]) == grams
+    assert as_lists(documents.character_grams(2, 3)) == grams
     owned = [(text, word) for text, own in zip(texts, wanted, strict=True) for word in own]
     for (text, word), (first, end) in zip(owned, spans.reshape(-1, 2), strict=True):
         assert word.endswith(folded(text[first:end].decode()))

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 from deciban.errors import DecibanError, DecibanWarning
 
 if TYPE_CHECKING:
-    from deciban.evaluation import Evaluation, evaluate
+    from deciban.evaluation.procedure import evaluate
+    from deciban.evaluation.results import Evaluation
     from deciban.families.options import Binned, Text
+    from deciban.model.learning import Learned
     from deciban.model.merging import merge
     from deciban.model.model import Model, load, updating
-    from deciban.sources.opening import labelled, read, scan
+    from deciban.sources.base import Source
+    from deciban.sources.dispatch import labelled, read, scan
     from deciban.training import train
 
 __all__ = [
@@ -18,7 +21,9 @@ __all__ = [
     "DecibanError",
     "DecibanWarning",
     "Evaluation",
+    "Learned",
     "Model",
+    "Source",
     "Text",
     "evaluate",
     "labelled",
@@ -32,11 +37,14 @@ __all__ = [
 
 # Names load on first use, so that a command pays only for what it runs.
 _HOMES = {
-    "evaluation": ("Evaluation", "evaluate"),
+    "evaluation.procedure": ("evaluate",),
+    "evaluation.results": ("Evaluation",),
+    "model.learning": ("Learned",),
+    "sources.base": ("Source",),
     "families.options": ("Binned", "Text"),
     "model.merging": ("merge",),
     "model.model": ("Model", "load", "updating"),
-    "sources.opening": ("labelled", "read", "scan"),
+    "sources.dispatch": ("labelled", "read", "scan"),
     "training": ("train",),
 }
 

@@ -5,15 +5,22 @@ that a command takes to start.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
+
+
+def run_of_each(starts: Integers) -> Integers:
+    """For every item of some consecutive runs, the number of its run."""
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
 
 
 def _bits(buffer: pa.Buffer, array: pa.Array) -> Flags:
@@ -22,12 +29,16 @@ def _bits(buffer: pa.Buffer, array: pa.Array) -> Flags:
     return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
 
 
+def _packed(flags: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
 def present(array: pa.Array) -> Flags | None:
     """Which cells are not null, or None where all are."""
     return _bits(array.buffers()[0], array) if array.null_count else None
 
 
-def values(array: pa.Array) -> NDArray[Any]:
+def values(array: pa.Array) -> Array:
     """The cells of a boolean, numeric or temporal array, in place. Null cells hold anything."""
     kind, buffer = array.type, array.buffers()[1]
     if pa.types.is_boolean(kind):
@@ -39,19 +50,17 @@ def values(array: pa.Array) -> NDArray[Any]:
     return np.frombuffer(buffer, dtype, len(array), array.offset * dtype.itemsize)
 
 
-def from_numpy(cells: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+def from_numpy(cells: Array, valid: Flags | None = None) -> pa.Array:
     """A boolean or numeric Arrow array, null where `valid` is false."""
-    data = np.packbits(cells, bitorder="little") if cells.dtype == bool else cells
-    mask = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    buffers = [mask, pa.py_buffer(np.ascontiguousarray(data))]
+    data = _packed(cells) if cells.dtype == bool else pa.py_buffer(np.ascontiguousarray(cells))
+    buffers = [None if valid is None else _packed(valid), data]
     return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), buffers)
 
 
 def from_strings(strings: Sequence[str | None]) -> pa.Array:
     """An Arrow string array, null for None."""
     encoded = [b"" if text is None else text.encode(errors="replace") for text in strings]
-    offsets = np.zeros(len(encoded) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-    valid = np.packbits(np.array([text is not None for text in strings], bool), bitorder="little")
-    buffers = [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
+    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64)
+    valid = _packed(np.array([text is not None for text in strings])) if None in strings else None
+    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)

@@ -4,19 +4,29 @@ from typing import Any
 
 import pyarrow as pa
 
+from deciban.engines.broadcast import arrived_model, shipped_model
 from deciban.engines.dask import checked_frame
 from deciban.model.model import Model, counts_of
-from deciban.model.names import named
-from deciban.model.shipping import arrived_model, shipped_model
+from deciban.names import named
 
 __all__ = ["predict"]
 
 
 def predict(model: Model, frame: Any, **options: Any) -> Any:
-    """A lazy frame with the index of `frame`, and the columns of `Model.predict_batches`.
+    """Score a Dask data frame with the model as it is now.
 
-    The options are that method's, and are checked at once. The frame holds the model as it is
-    now. Kept columns and `given` keep their types.
+    Args:
+        model: A trained model.
+        frame: The rows.
+        options: Those of `Model.predict_batches`, which are checked at once.
+
+    Returns:
+        A lazy frame with that method's columns and the index of `frame`. Kept columns and `given`
+        keep their types.
+
+    >>> import dask.dataframe as dd
+    >>> deciban.dask.predict(model, dd.read_csv("examples/play-tennis.csv")).compute().shape
+    (14, 4)
     """
     from dask.delayed import delayed
 

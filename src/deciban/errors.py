@@ -3,15 +3,34 @@
 import inspect
 import warnings
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class DecibanError(ValueError):
-    """Something that the user can mend: bad input, a bad option or a damaged file."""
+    """Something that the user can mend: bad input, a bad option or a damaged file.
+
+    >>> deciban.train({"x": [1, 2], "y": ["a", "b"]}, "z")
+    Traceback (most recent call last):
+    deciban.errors.DecibanError: There is no column 'z'. Choose from 'x', 'y'.
+    """
+
+
+class RowError(DecibanError):
+    """Its arguments are a row's place from 0, and the text that goes on from the row's number."""
+
+    def __str__(self) -> str:
+        return self.worded("Row")
+
+    def worded(self, start: str) -> str:
+        return f"{start} {self.args[0] + 1:,}{self.args[1]}"
 
 
 class DecibanWarning(UserWarning):
-    """A guess that deciban made, or a doubt about the data."""
+    """A guess that deciban made, or a doubt about the data.
+
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", deciban.DecibanWarning)
+    """
 
 
 def note(message: str) -> None:
@@ -54,3 +73,11 @@ def checked_whole(what: str, value: object, least: int, most: int | None = None)
         return int(value)
     bounds = f"of at least {least}" if most is None else f"from {least} to {most:,}"
     raise DecibanError(f"{what} must be a whole number {bounds}, not {shortened(repr(value))}.")
+
+
+def checked_amount(what: str, value: object, most: float = 1e100) -> float:
+    """A finite number that is not negative."""
+    if not isinstance(value, Real) or not 0 <= float(value) <= most:
+        limit = f"from 0 to {most:g}" if most <= 1e6 else "of at least 0"
+        raise DecibanError(f"{what} must be a number {limit}, not {quoted(value)}.")
+    return float(value)

@@ -7,17 +7,26 @@ from typing import Any
 
 import pyarrow as pa
 
+from deciban.engines.broadcast import arrived_model, shipped_model
 from deciban.engines.spark import checked_frame, numbered, renamed
 from deciban.model.model import Model
-from deciban.model.shipping import arrived_model, shipped_model
 
 __all__ = ["predict"]
 
 
 def predict(model: Model, frame: Any, **options: Any) -> Any:
-    """A lazy frame with the columns of `Model.predict_batches`. `frame` may be a stream.
+    """Score a Spark data frame with the model as it is now.
 
-    The options are that method's, and are checked at once. The frame holds the model as it is now.
+    Args:
+        model: A trained model.
+        frame: The rows, which may be a stream.
+        options: Those of `Model.predict_batches`, which are checked at once.
+
+    Returns:
+        A lazy frame with that method's columns.
+
+    >>> deciban.spark.predict(model, spark.createDataFrame([day])).first().prediction
+    'no'
     """
     from pyspark.sql.pandas.types import from_arrow_schema
 

@@ -7,19 +7,20 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from deciban.engines.base import Engine
-from deciban.engines.choosing import engine_for
+from deciban.engines.dispatch import engine_for
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.families.options import Family
-from deciban.model import textbook
-from deciban.model.counts import FOLDED, Counting, Counts
-from deciban.model.decisions import check_prior, stored_prior
-from deciban.model.drafting import Draft, draft
+from deciban.families.options import FamilyOption
+from deciban.features.column import NUMBER_TYPES, TEXT_TYPES
+from deciban.model.counts import Counting, Counts
 from deciban.model.model import Model, as_model, counts_of
-from deciban.model.names import folded, matched, named
-from deciban.model.options import Options, Prior
 from deciban.model.plan import Plan
+from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.reading import Reading
-from deciban.model.vocabulary import with_limited_vocabulary
+from deciban.names import folded, matched, named
+from deciban.planning.options import Options
+from deciban.planning.terms import planned, request_for
+from deciban.planning.training_spec import TrainingSpec, specify
+from deciban.threads import using_threads
 
 if TYPE_CHECKING:
     from deciban.tuning.sample import Sample
@@ -29,7 +30,7 @@ def train(
     source: Any,
     target: str | None = None,
     *,
-    families: Mapping[str, Family] | None = None,
+    families: Mapping[str, FamilyOption] | None = None,
     ignore: Collection[str] = (),
     row_weight: str | None = None,
     group: str | None = None,
@@ -60,6 +61,12 @@ def train(
         like: A model whose plan and weights are reused, so that the two can be merged.
         seed: Picks the sample for tuning. The same seed gives the same model.
         threads: One a core by default. The number never changes the model.
+
+    Returns:
+        The model. Any guess or doubt is also told as a `DecibanWarning`.
+
+    >>> deciban.train("examples/play-tennis.csv", "play", plain=True)
+    <deciban.Model: plain, target 'play', 2 classes, 4 columns, 14 rows>
     """
     options = Options(
         target,
@@ -74,38 +81,42 @@ def train(
         column_weights or {},
         seed,
     )
-    engine = engine_for(source, threads)
-    if like is not None:
-        counts = _count(engine, borrowed_plan(like, options, engine.names()))
-    else:
-        with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
-            counts = trained_counts(engine, draft(engine, options))
-    check_prior(prior, counts)
-    counts.adopt(replace(counts.plan, warnings=counts.plan.warnings + folding_notes(counts)))
-    for warning in counts.plan.warnings:
+    with using_threads(threads):
+        engine = engine_for(source, threads)
+        if like is not None:
+            counts = _count(engine, borrowed_plan(like, options, engine.names()))
+        else:
+            with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
+                counts = trained_counts(engine, specify(engine, options))
+    check_prior(prior, counts.classes)
+    counts.adopt(replace(counts.plan, spelling_warnings=folding_notes(counts)))
+    for warning in counts.plan.warnings + counts.plan.spelling_warnings:
         note(warning)
     return Model(counts)
 
 
-def trained_counts(engine: Engine, drafted: Draft) -> Counts:
-    if drafted.options.plain:
-        return _count(engine, plain_plan(engine, drafted))
-    from deciban.tuning.tune import tuned_counts
+def trained_counts(engine: Engine, spec: TrainingSpec) -> Counts:
+    if spec.options.plain:
+        return _count(engine, plain_plan(engine, spec))
+    from deciban.tuning.procedure import tuned_counts
 
-    return tuned_counts(engine, drafted)
+    return tuned_counts(engine, spec)
 
 
-def plain_plan(engine: Engine, drafted: Draft) -> Plan:
+def plain_plan(engine: Engine, spec: TrainingSpec) -> Plan:
     """Reads no rows, unless the user asks for bins or for a limited vocabulary."""
 
     @cache
     def sample() -> "Sample":
         from deciban.tuning.sampling import draw
 
-        return draw(engine, drafted)
+        return draw(engine, spec)
 
-    terms = textbook.plain_terms(drafted, lambda name: sample().sorted_values(name))
-    return replace(drafted.plan, terms=with_limited_vocabulary(engine, drafted, terms))
+    request = request_for(engine, spec, sample)
+    kinds = (("category",), NUMBER_TYPES, TEXT_TYPES)
+    return replace(
+        spec.plan, families=[own for types in kinds for own in planned(spec, request, *types)[0]]
+    )
 
 
 def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan:
@@ -124,7 +135,7 @@ def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan
         raise DecibanError(f"With like, the other model settles {listed(clashing)}; leave it out.")
     if options.prior != "empirical":
         plan = replace(plan, prior=stored_prior(options.prior, plan.target))
-    return replace(plan, warnings=[])
+    return replace(plan, warnings=[], spelling_warnings=[])
 
 
 def _count(engine: Engine, plan: Plan) -> Counts:
@@ -135,7 +146,7 @@ def _count(engine: Engine, plan: Plan) -> Counts:
 
 def folding_notes(counts: Counts) -> list[str]:
     return [
-        f"In column {quoted(name)}, {FOLDED}, such as "
+        f"In column {quoted(name)}, spellings that differ only in case or outer spaces, such as "
         f"{quoted(one)} and {quoted(other)}, are one value. --keep-case keeps them apart."
         for name, (one, other) in counts.variants.items()
     ]

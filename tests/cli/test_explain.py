@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import deciban
-from deciban.model.highlighting import highlighted
-from deciban.model.options import NAMED_FAMILIES
+from deciban.families.registry import nameable
 from deciban.model.steps import from_logarithm, worked_steps
+from deciban.scoring.highlights import highlighted
 
 DAY = "--set outlook=sunny --set temperature=cool --set humidity=high --set wind=strong"
 
@@ -57,7 +57,9 @@ def test_highlighting_shares_out_repeats_and_sums_overlaps():
     text = deciban.Text(stem="english", stop_words=["the"])
     model = deciban.train({"t": ["a", "b"], "y": ["a", "b"]}, plain=True, families={"t": text})
     evidence = {"dog": 2, "北": 1, "北京": 4}
-    assert highlighted(model._counts.plan, "t", "The dögs dogs, DOG 北京", evidence) == [
+    assert highlighted(
+        model._counts.compiler.frozen(), "t", "The dögs dogs, DOG 北京", evidence
+    ) == [
         ("The dögs ", 0),
         ("dogs", 1),
         (", ", 0),
@@ -116,7 +118,7 @@ def _evaluated(formula):
 @pytest.mark.parametrize(
     "family",
     [
-        *(name for name in NAMED_FAMILIES if name != "text"),
+        *(name for name in nameable() if name != "text"),
         deciban.Binned("width", bins=4),
         deciban.Text(),
         deciban.Text(family="bernoulli"),

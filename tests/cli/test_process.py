@@ -105,7 +105,7 @@ def test_twenty_processes_learning_into_one_file_all_count():
     # Forked after the imports, they reach the lock together. All hold the pipe that is waited on.
     setup = (
         "os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
-        "import filelock, deciban.cli.commands.learn, deciban.sources.delimited\n"
+        "import filelock, deciban.cli.commands.learn, deciban.sources.csv.reader\n"
         "import warnings; warnings.filterwarnings('ignore', '.*use of fork')\n"
         "all(os.fork() for _ in range(19))"
     )

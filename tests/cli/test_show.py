@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import deciban
-from deciban.model.options import NAMED_FAMILIES
+from deciban.families.registry import nameable
 
 HOSTILE = "[red]x[/b]:smile:\x1b[2J\x9b\u202e"
 SHOWN = r"[red]x[/b]:smile:\x1b[2J\x9b\u202e"
@@ -64,7 +64,7 @@ def test_merged_bins_hold_every_row(cli):
 def test_every_family_fits_the_screen(cli, classes, plain):
     random, size = np.random.default_rng(0), 320
     labels = np.arange(size) % classes
-    families = [name for name in NAMED_FAMILIES if name != "text"]
+    families = [name for name in nameable() if name != "text"]
     data = {name: random.poisson(1 + labels % 5) for name in families}
     data["text"] = [f"word{label} and some more words" for label in labels]
     data["y"] = [f"a rather long class name {label}" for label in labels]

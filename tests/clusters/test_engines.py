@@ -9,8 +9,8 @@ from made_up import assert_same_model, log_loss, mixed_table
 
 import deciban
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS
-from deciban.engines.choosing import engine_for
-from deciban.tuning.sampling import MOST_ROWS
+from deciban.engines.dispatch import engine_for
+from deciban.tuning.settings import MOST_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet:FutureWarning")
 

@@ -11,14 +11,14 @@ from deciban import sources
 from deciban.engines import base
 from deciban.evaluation.folds import NO_FOLD, Folds
 from deciban.evaluation.validation import Peeking
-from deciban.model.drafting import draft
-from deciban.model.options import Options
 from deciban.model.reading import Reading
+from deciban.planning.options import Options
+from deciban.planning.training_spec import specify
 
 
 def dealt(table, count=5, **options):
-    engine, options = Peeking(sources.as_source(table), 1), Options(plain=True, **options)
-    reading = Reading(draft(engine, options).plan, engine.names(), counting=True)
+    engine, options = Peeking(sources.as_source(table)), Options(plain=True, **options)
+    reading = Reading(specify(engine, options).plan, engine.names(), counting=True)
     folds = Folds(reading, engine.peeked, count, options.seed)
     chunks = reading.chunks(engine.batches(reading.kinds))
     return np.concatenate([own for _, own in folds.deal(chunks)])

@@ -182,7 +182,7 @@ def test_plain_models_trained_apart_merge():
 
 
 def test_values_that_share_buckets_add_up_too(monkeypatch):
-    monkeypatch.setattr(categorical.Categorical.__init__, "__defaults__", (7,))
+    monkeypatch.setattr(categorical, "MOST_VALUES", 7)
     rows = ROWS.select(["year", "soil", "tree"])
     options = {"plain": True, "families": {"year": "categorical"}}
     whole = deciban.train(rows, **options)

@@ -108,15 +108,17 @@ def test_a_folder_or_no_file_is_refused(tmp_path):
 
 
 def test_an_unknown_version_or_family_is_refused_by_name(path):
-    model, arrays = FUZZER["opened"](path.read_bytes())
-    path.write_bytes(FUZZER["signed"](model, arrays))
-    assert deciban.load(path).classes == ["a", "b"]
+    model, arrays, version = FUZZER["opened"](path.read_bytes())
+    path.write_bytes(FUZZER["signed"](model, arrays, version))
+    assert (version, deciban.load(path).classes) == (2, ["a", "b"])
     files = {
-        "format version '2'": FUZZER["signed"](model, arrays, 2),
-        "tokeniser version '9'": FUZZER["signed"](model | {"tokeniser": 9}, arrays),
+        "format version '3'": FUZZER["signed"](model, arrays, 3),
+        "tokeniser version '9'": FUZZER["signed"](model | {"tokeniser": 9}, arrays, 2),
     }
     model["plan"]["terms"][0]["family"] = "gamma"
-    for message, content in (files | {"family 'gamma'": FUZZER["signed"](model, arrays)}).items():
+    for message, content in (
+        files | {"family 'gamma'": FUZZER["signed"](model, arrays, 2)}
+    ).items():
         path.write_bytes(content)
         with pytest.raises(DecibanError, match=message):
             deciban.load(path)
@@ -125,12 +127,31 @@ def test_an_unknown_version_or_family_is_refused_by_name(path):
 @pytest.mark.parametrize(
     "change",
     [
+        lambda terms: terms[0].update(alpha=-0.1),
+        lambda terms: terms[0].update(colour="red"),
+        lambda terms: terms[0].pop("backoff"),
+        lambda terms: terms[1].update(weights=["1"]),
+        lambda terms: terms[0]["columns"].pop(),
+    ],
+)
+def test_format_1_is_checked_field_by_field(change, path):
+    stored = Path(__file__).parents[1] / "promises" / "models" / "1-hashed-tuned.model"
+    model, arrays, version = FUZZER["opened"](stored.read_bytes())
+    change(model["plan"]["terms"])
+    path.write_bytes(FUZZER["signed"](model, arrays, version))
+    with pytest.raises(DecibanError, match="damaged"):
+        deciban.load(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
         lambda model, arrays: model["names"].pop(),
         lambda model, arrays: model["plan"]["columns"].pop(),
         lambda model, arrays: model["plan"].update(prior="flat"),
-        lambda model, arrays: model["plan"]["terms"][0].update(alpha=-0.1),
+        lambda model, arrays: model["plan"]["terms"][0]["settings"].update(alpha=-0.1),
         lambda model, arrays: model["plan"]["terms"][1].update(weights=["1"]),
-        lambda model, arrays: model["plan"]["terms"][1].update(columns=["c"]),
+        lambda model, arrays: model["plan"]["terms"][1]["features"][0].update(column="c"),
         lambda model, arrays: arrays.update({"1.mean": arrays["1.mean"][:1]}),
         lambda model, arrays: arrays.update({"0.classes": arrays["0.classes"] + 1}),
         lambda model, arrays: arrays.update({"0.cuts": arrays["0.cuts"] + 1}),
@@ -138,9 +159,9 @@ def test_an_unknown_version_or_family_is_refused_by_name(path):
     ],
 )
 def test_signed_contents_that_do_not_fit_together_are_refused(change, path):
-    model, arrays = FUZZER["opened"](path.read_bytes())
+    model, arrays, version = FUZZER["opened"](path.read_bytes())
     change(model, arrays)
-    path.write_bytes(FUZZER["signed"](model, arrays))
+    path.write_bytes(FUZZER["signed"](model, arrays, version))
     with pytest.raises(DecibanError, match="damaged"):
         deciban.load(path)
 

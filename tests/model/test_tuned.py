@@ -12,7 +12,7 @@ from made_up import log_loss, mixed_table
 import deciban
 from deciban import DecibanWarning
 from deciban.families.categorical import MOST_VALUES
-from deciban.tuning import sampling
+from deciban.tuning import settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
 
@@ -170,9 +170,9 @@ def test_a_few_sentences_tell_sentiment():
     assert model.predict(asked).tolist() == ["good", "bad"]
 
 
-@pytest.mark.parametrize("most_rows", [300, sampling.MOST_ROWS])
+@pytest.mark.parametrize("most_rows", [300, settings.MOST_ROWS])
 def test_threads_and_a_one_shot_iterator_change_nothing(most_rows, monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_ROWS", most_rows)
+    monkeypatch.setattr(settings, "MOST_ROWS", most_rows)
     one, four = (deciban.train(TABLE, threads=threads) for threads in (1, 4))
     assert pickle.dumps(one) == pickle.dumps(four)
     streamed = deciban.train(TABLE[at : at + 70] for at in range(0, len(TABLE), 70))
@@ -180,7 +180,7 @@ def test_threads_and_a_one_shot_iterator_change_nothing(most_rows, monkeypatch):
 
 
 def test_the_seed_picks_the_sample(monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_ROWS", 300)
+    monkeypatch.setattr(settings, "MOST_ROWS", 300)
     table = TABLE.drop_columns(["text", "tags"])
     first, again, other = (deciban.train(table, seed=seed) for seed in (1, 1, 2))
     assert pickle.dumps(first) == pickle.dumps(again) != pickle.dumps(other)

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
 from deciban import _core
-from deciban._core import Reading
+from deciban._core import Transform
+from deciban.features.grid import grid_kernel
 
 TYPES = [np.float64, np.float32, bool, *(f"{sign}{size}" for sign in "iu" for size in "1248")]
 seeds = pytest.mark.parametrize("seed", range(40))
@@ -130,11 +131,13 @@ def test_cells(seed, order):
     expected, counts = np.zeros((2, case.classes, total + 1))
     for cell in cells:
         np.add.at(expected, (case.labels, cell), case.weights)
-    flaws = _core.count_cells(case.matrix, sizes, members, case.labels, case.weights, counts)
+    flaws = grid_kernel(sizes.tolist(), members.tolist()).count(
+        case.matrix, case.labels, case.weights, counts
+    )
     assert_allclose(counts, expected)
     assert flaws == _core.BEYOND * (codes >= sizes).any()
     table, scores = case.random.normal(size=(total + 1, case.classes + seed % 2)), case.start.copy()
-    assert _core.add_cells(case.matrix, sizes, members, table, scores) == flaws
+    assert grid_kernel(sizes.tolist(), members.tolist()).add(case.matrix, table, scores) == flaws
     assert_allclose(scores, case.start + table[cells, : case.classes].sum(0), atol=1e-9)
 
 
@@ -143,7 +146,7 @@ def test_more_rows_of_weight_one_than_16_bits_can_count(order):
     codes, counts = np.zeros((140_000, 3), np.int8, order), np.ones((2, 4))
     codes[:, 1:], codes[:5, 2] = 9, 0
     labels, sizes = (np.arange(140_000) < 3).astype(np.int32), np.ones(3, np.int64)
-    _core.count_cells(_core.Matrix(codes), sizes, np.c_[:3], labels, np.ones(140_000), counts)
+    grid_kernel(sizes.tolist()).count(_core.Matrix(codes), labels, np.ones(140_000), counts)
     assert (counts - 1).tolist() == [[139_997, 0, 2, 279_992], [3, 0, 3, 3]]
 
 
@@ -153,7 +156,7 @@ def test_sparse(seed):
     x, table, sparse = np.nan_to_num(case.x), case.table(), case.sparse()
     labels, middle = (case.labels, case.weights), case.classes // 2
     readings = x, x > 2, x**2, np.isnan(case.x)
-    for reading, read in zip(Reading, readings, strict=True):
+    for reading, read in zip(Transform, readings, strict=True):
         sums, scores = np.zeros((1, case.classes, case.columns)), case.start.copy()
         for first, end in (0, middle), (middle, case.classes):
             _core.count_sparse(sparse, *labels, first, end, sums, reading, 2.0)
@@ -162,7 +165,7 @@ def test_sparse(seed):
         assert_allclose(scores, case.start + read @ table.T, atol=1e-9)
         assert flaws == _core.MISSING * np.isnan(case.x).any()
     sums = np.zeros((4, case.classes, case.columns))
-    _core.count_sparse(sparse, *labels, 0, case.classes, sums, Reading.SQUARE, 0.0)
+    _core.count_sparse(sparse, *labels, 0, case.classes, sums, Transform.SQUARE, 0.0)
     assert_moments(sums, case.shares, np.where(case.x == 0, np.nan, case.x))
 
 
@@ -172,7 +175,7 @@ def test_only_a_column_stored_twice_in_one_row_is_a_repeat(length, repeats):
     indices = np.tile(np.arange(length)[::-1], 2)
     indices[-1] = indices[length] if repeats else indices[-1]
     sparse = _core.Sparse(np.arange(3) * length, indices, np.ones(2 * length), length)
-    flaws = _core.add_sparse(sparse, np.ones((length, 1)), np.zeros((2, 1)), Reading.ABOVE, 0.0)
+    flaws = _core.add_sparse(sparse, np.ones((length, 1)), np.zeros((2, 1)), Transform.ABOVE, 0.0)
     assert flaws == _core.REPEATED * repeats
 
 

@@ -20,12 +20,14 @@ def members(name, value):
     elif issubclass(value, Exception):
         yield f"{name}({value.__base__.__name__})"
     else:
-        is_made_by_users = value.__name__ not in ("Model", "Evaluation", "Learned")
+        is_made_by_users = value.__name__ not in ("Model", "Evaluation", "Learned", "Source")
         yield f"{name}{signature(value) if is_made_by_users else ''}"
         if dataclasses.is_dataclass(value):
             yield from (f"{name}.{field.name}" for field in dataclasses.fields(value))
         for key, member in inspect.getmembers(value):
             is_ours = getattr(getattr(member, "fget", member), "__module__", None) or ""
+            if value is deciban.Source and key != "names":  # The rest is for the readers.
+                continue
             if not key.startswith("_") and is_ours.startswith("deciban"):
                 yield f"{name}.{key}{signature(member) if callable(member) else ''}"
 

@@ -9,8 +9,9 @@ from shared_data import shared
 
 from deciban import limits
 from deciban.errors import DecibanError, DecibanWarning
-from deciban.sources import documents, labelled, mbox, read, replayable, scan
+from deciban.sources import documents, labelled, read, replayable, scan
 from deciban.sources.base import CONTENT
+from deciban.sources.mail import mbox
 
 ENVELOPE = b"From a@example.org Thu Jan  1 00:00:00 2026\n"
 MESSAGE = b"From: a@example.org\nSubject: Hi\n\nOne\n\nFrom here on:\nNote: two\n>From three\n"
@@ -185,7 +186,7 @@ def test_an_empty_file(save, name):
         (
             "a.mbox",
             ENVELOPE + MESSAGE + ENVELOPE + b"Content-Type: message/rfc822\n\n" * 60,
-            "a.mbox, message 2: the message has more levels",
+            "a.mbox, message 2: The message has more levels",
         ),
     ],
     ids=range(5),

@@ -10,7 +10,7 @@ import pytest
 from deciban import limits
 from deciban.errors import DecibanError
 from deciban.outputs.verdict import with_verdict
-from deciban.sources.mail import message_row
+from deciban.sources.mail.message import message_row
 
 MIXED = b"Content-Type: multipart/mixed; boundary=z\n\n"
 HTML = b"Content-Type: text/html\n\n"
@@ -216,7 +216,7 @@ def test_limits_of_size(monkeypatch, limit):
 
 def test_it_loads_without_arrow_or_numpy():
     code = (
-        "import sys; from deciban.sources.mail import message_row;"
+        "import sys; from deciban.sources.mail.message import message_row;"
         f"message_row({HTML!r}); print({{'pyarrow', 'numpy', 'email'}} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from deciban.columns.arrays import strings
-from deciban.columns.words import tokenise
+from deciban.cells.arrays import strings
+from deciban.cells.words import tokenise
 
 SLOW = runpy.run_path(str(Path(__file__).parents[2] / "fuzz" / "tokeniser.py"))
 

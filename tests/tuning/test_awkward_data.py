@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import average_precision_score, log_loss
 
 import deciban
-from deciban.tuning import sampling
+from deciban.tuning import settings
 
 
 def loss(model, table, target="y"):
@@ -56,7 +56,7 @@ def test_copies_outside_the_sample_are_left_out_too(monkeypatch):
 
     train, test = table(0, 3000), table(1, 5000)
     once = loss(deciban.train(train), test)
-    monkeypatch.setattr(sampling, "MOST_ROWS", 2000)
+    monkeypatch.setattr(settings, "MOST_ROWS", 2000)
     assert loss(deciban.train(repeated(train, 20)), test) < 1.05 * once
 
 
@@ -104,9 +104,9 @@ def snapshots(seed, customers):
     return {"customer": rows} | jittered | {"y": table["y"][rows]}
 
 
-@pytest.mark.parametrize("most_rows", [sampling.MOST_ROWS, 1000])
+@pytest.mark.parametrize("most_rows", [settings.MOST_ROWS, 1000])
 def test_a_group_keeps_snapshots_of_a_customer_together(monkeypatch, most_rows):
-    monkeypatch.setattr(sampling, "MOST_ROWS", most_rows)
+    monkeypatch.setattr(settings, "MOST_ROWS", most_rows)
     train, test = snapshots(0, 300), snapshots(1, 2000)
     grouped = deciban.train(train, group="customer")
     assert loss(grouped, test) < 0.67 < loss(deciban.train(train, ignore=["customer"]), test)
@@ -159,7 +159,7 @@ def test_small_gaussian_blobs():
 
 
 def test_a_file_sorted_by_class_is_as_good_as_a_shuffled_one(monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_ROWS", 2000)
+    monkeypatch.setattr(settings, "MOST_ROWS", 2000)
     train, test = signals(0, 150_000), signals(1, 10_000)
     in_order = {name: cells[train["y"].argsort()] for name, cells in train.items()}
     assert loss(deciban.train(in_order), test) < 1.02 * loss(deciban.train(train), test)

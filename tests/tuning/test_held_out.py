@@ -1,23 +1,21 @@
 """Held-out evidence against the slow way: count the other rows, and score."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from deciban import sources
 from deciban.engines.local import Local
-from deciban.families.base import Labels
-from deciban.families.gaussian import Gaussian
-from deciban.families.joint import Joint
-from deciban.model import textbook
-from deciban.model.drafting import draft
-from deciban.model.options import Options
-from deciban.tuning import texts, weights
-from deciban.tuning.copies import Twins
+from deciban.families import registry
+from deciban.families.statistics import Labels
+from deciban.features.kinds import Bins, Category, Cross, Number
+from deciban.planning.options import Options
+from deciban.planning.terms import request_for
+from deciban.planning.training_spec import specify
+from deciban.tuning import settings, weights
+from deciban.tuning.duplicates import DistinctRows
 from deciban.tuning.held_out import hold_out
+from deciban.tuning.leave_one_out import candidate
 from deciban.tuning.sampling import draw
-from deciban.tuning.weighing import weighable
 
 ROWS = 400
 
@@ -33,31 +31,20 @@ def prepared(group):
         "text": [" ".join(f"w{k}" for k in random.integers(20 * c, 300, 8)) for c in y],
         "y": y,
     }
-    engine = Local(sources.as_source(table), 1)
-    drafted = draft(engine, Options(row_weight="w", group=group, ignore=[] if group else ["who"]))
-    sample = draw(engine, drafted)
-    twins = Twins(sample)
-    return (
-        drafted,
-        sample,
-        hold_out(sample, twins, twins.in_sample, sample.sizes, sample.class_rows),
-    )
+    engine = Local(sources.as_source(table))
+    spec = specify(engine, Options(row_weight="w", group=group, ignore=[] if group else ["who"]))
+    sample = draw(engine, spec)
+    distinct = DistinctRows(sample)
+    held = hold_out(spec, sample, distinct, distinct.in_sample, sample.sizes, sample.class_rows)
+    return spec, request_for(engine, spec, lambda: sample, settings.FAMILIES), held
 
 
-def terms_of(family, drafted, sample):
-    if family == "categorical":
-        return textbook.categorical(drafted)
-    if family == "kernel":
-        return textbook.binned(drafted, "kernel", ["x"], sample.sorted_values)
-    if family == "gaussian":
-        return Gaussian("gaussian", ["x"], [1.0])
-    if family == "text":
-        return texts.views(drafted, sample, "text")[0]
-    axes = [
-        {"column": "x", "edges": [0.0, 1.0], "whole": False},
-        {"column": "kind", "keys": [f"k{k}" for k in range(6)]},
-    ]
-    return Joint("joint", ["x", "kind"], [1.0], axes, [[0, 1]], 3.0, 0.75)
+def family_of(name, request, held):
+    if name == "joint":
+        axes = Bins(Number("x"), (0.0, 1.0)), Category("kind", tuple(f"k{k}" for k in range(6)))
+        return registry.interactions([Cross(axes)], held)
+    column = {"categorical": "kind", "text": "text"}.get(name, "x")
+    return registry.FAMILIES[name].plan(name, [column], request)[0]
 
 
 # Tuning keeps the kernel's spread, the vocabulary's size and the smoothing's shares as they were.
@@ -67,18 +54,18 @@ def terms_of(family, drafted, sample):
     [("gaussian", 1e-4), ("joint", 0.01), ("categorical", 0.1), ("kernel", 0.1), ("text", 0.1)],
 )
 def test_evidence_is_that_of_a_model_without_the_unit(family, tolerance, group):
-    drafted, sample, held = prepared(group)
-    terms = terms_of(family, drafted, sample)
-    terms, found = weighable(drafted, terms, sample.tally(terms), held)
-    terms = replace(terms, weights=[1 / len(found)] * len(found))
-    quick = np.mean([term.evidence for term in found], 0)
+    spec, request, held = prepared(group)
+    family = family_of(family, request, held)
+    family, terms = candidate(spec, family, request.sample().statistics(family), held)
+    family = family.weighted([1 / len(terms)] * len(terms))
+    quick = np.mean([term.evidence for term in terms], 0)
     for unit in range(12):
         inside = held.unit_of_row == unit
-        labels = Labels(held.labels, held.own * ~inside, held.classes)
-        tally, scores = terms.tally(), np.zeros((ROWS, held.classes))
-        tally.grow(held.classes)
-        tally.add(terms.count(held.rows, labels))
-        terms.score(terms.prepare(tally, np.bincount(*labels)), held.rows, scores)
+        labels = Labels(held.labels, held.removed * ~inside, held.classes)
+        statistics, scores = family.statistics(), np.zeros((ROWS, held.classes))
+        statistics.grow(held.classes)
+        statistics.add(family.count(held.rows, labels))
+        family.compile(statistics, labels.sizes()).add(held.rows, scores)
         slow = scores[inside] - scores[inside].mean(1, keepdims=True)
         assert pytest.approx(slow, abs=tolerance) == quick[:, inside].T
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from deciban.cli import values
+from deciban.families import registry
 from deciban.model.model import Model, load
 
 
@@ -82,8 +83,8 @@ class TrainingFlags:
         Repeated,
         option(
             "--family COLUMN=FAMILY",
-            "categorical, gaussian, poisson, binned, kernel, text, multinomial, bernoulli or "
-            "complement, for a column or glob. Options follow a colon: "
+            f"For a column or glob, one of {', '.join(registry.nameable())}. "
+            "Options follow a colon: "
             "age=binned:method=quantile,bins=5 or review=text:stem=russian. Repeatable.",
         ),
     ] = None

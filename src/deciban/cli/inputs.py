@@ -12,10 +12,10 @@ from deciban import arrow, sources
 from deciban.cli.flags import FileFlags
 from deciban.cli.values import halves
 from deciban.errors import DecibanError, listed, note, quoted
+from deciban.features.rows import OneRow
 from deciban.model.model import Model, counts_of, scorer_of
-from deciban.model.names import matched, named
 from deciban.model.plan import Plan
-from deciban.model.reading import Reading
+from deciban.names import matched, named
 from deciban.sources.base import Kind, Source
 
 # What the readers call the columns that a file does not name.
@@ -141,10 +141,14 @@ def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
     columns = scorer.counts.plan.columns
     if not (cells := {name: row[name] for name in row if name in columns}):
         return
-    rows = Reading(scorer.counts.plan, cells, counting=False).one_row(cells)
-    for terms, prepared in scorer.terms:
-        for name, share in terms.unfamiliar(prepared, rows):
-            if share and columns[name].type == "category":
-                note(
-                    f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence."
-                )
+    rows = OneRow(
+        columns,
+        cells,
+        {
+            name: one.read(cells[name]) if name in cells and one.type == "category" else None
+            for name, one in columns.items()
+        },
+    )
+    for name, share in scorer.unfamiliar(rows):
+        if share and columns[name].type == "category":
+            note(f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence.")

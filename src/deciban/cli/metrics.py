@@ -7,7 +7,7 @@ from rich.text import Text
 from deciban.cli.messages import amount, counted
 from deciban.cli.printing import LISTED, Cell, Screen, Table
 from deciban.errors import shortened
-from deciban.evaluation import Evaluation
+from deciban.evaluation.results import Evaluation
 
 _MOST_IN_A_MATRIX = 40
 _MISTAKES = 15

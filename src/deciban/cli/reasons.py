@@ -8,12 +8,12 @@ from rich.text import Text
 
 from deciban.cli.messages import counted, safe
 from deciban.cli.printing import AGAINST, FOR, Screen, Table, bars, chance, signed
-from deciban.columns.rows import Rows
 from deciban.errors import shortened
-from deciban.model.contrast import Contrast
-from deciban.model.highlighting import highlighted
-from deciban.model.plan import Plan
+from deciban.features.rows import Rows
 from deciban.model.steps import Steps, from_logarithm
+from deciban.scoring.contrast import Contrast
+from deciban.scoring.highlights import highlighted
+from deciban.scoring.program import Program
 
 _SHORT_BAR, _LONG_BAR = 21, 31
 _NAMED_CLASSES = 3
@@ -56,17 +56,17 @@ def _odds(decibans: float) -> str:
 
 
 def print_texts(
-    screen: Screen, found: Contrast, classes: Sequence[Any], plan: Plan, row: Rows
+    screen: Screen, found: Contrast, classes: Sequence[Any], program: Program, row: Rows
 ) -> None:
     """Each text of the row, with its words in the colour of the class that they speak for."""
     if found.rival is None:
         return
     texts = {}
-    for name, column in plan.columns.items():
+    for name, column in program.columns.items():
         evidence = {r.value: r.decibans for r in found.reasons if r.term == name and r.is_word}
         text = row.cells[name][0].as_py() if column.type == "text" and evidence else None
         if isinstance(text, str):
-            texts[name] = highlighted(plan, name, text, evidence)
+            texts[name] = highlighted(program, name, text, evidence)
     strongest = max((abs(r.decibans) for r in found.reasons if r.is_word), default=0.0)
     for name, stretches in texts.items():
         title = Text(safe(shortened(name)), "bold")

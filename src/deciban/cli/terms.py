@@ -8,11 +8,10 @@ import numpy as np
 from deciban.buffers import Floats
 from deciban.cli.messages import amount
 from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
-from deciban.columns.column import Column
 from deciban.errors import shortened
-from deciban.families.base import DECIBANS
-from deciban.families.describing import shown_number
-from deciban.model.steps import fraction
+from deciban.families.descriptions import fraction
+from deciban.features.kinds import Number
+from deciban.units import DECIBANS
 
 _Item = TypeVar("_Item")
 Term = dict[str, Any]
@@ -55,7 +54,7 @@ class TermPrinter:
         rows = term.get("table") or term.get("curve") or []
         shown, every = self._picked(term, rows), term.get("values", len(rows))
         remark = term["family"]
-        if term["family"] == "joint":
+        if len(term["columns"]) > 1:
             remark += ", the most telling cells"
         elif "edges" in term and len(shown) < every:
             remark += f", {every} bins averaged into {len(shown)}"
@@ -70,14 +69,18 @@ class TermPrinter:
         if self._whole or len(rows) <= _BRIEF_CELLS:
             return rows
         if "curve" in term:
-            return _spread(rows[2:-2] if term["family"] == "gaussian" else rows, _BRIEF_POINTS)
+            return _spread(rows[2:-2] if "deviation" in term else rows, _BRIEF_POINTS)
         if "edges" in term:
             bins = len(term["edges"]) + 1
-            return rows if bins <= _BRIEF_VALUES else _coarser(rows[:bins]) + rows[bins:]
+            return (
+                rows
+                if bins <= _BRIEF_VALUES
+                else _coarser(rows[:bins], term["shown_edges"]) + rows[bins:]
+            )
         merit = np.array([sum(row["counts"]) for row in rows])
-        if term["family"] == "joint":
+        if len(term["columns"]) > 1:
             merit = np.sqrt(merit) * [np.ptp(row["decibans"]) for row in rows]
-        most = _BRIEF_CELLS if term["family"] == "joint" else _BRIEF_VALUES
+        most = _BRIEF_CELLS if len(term["columns"]) > 1 else _BRIEF_VALUES
         return [rows[at] for at in sorted(np.argsort(-merit, kind="stable")[:most])]
 
     def _forms(self, term: Term, rows: list[Term]) -> list[Table]:
@@ -105,7 +108,7 @@ class TermPrinter:
             said = per_class("for {}", lambda row, c: signed(row["lift"][c]))
         forms = []
         if self._plain and "probabilities" in rows[0]:
-            if term["family"] != "kernel":
+            if "width" not in term["smoothing"]:
                 worked = per_class("P(value | {})", lambda row, c: _worked(term, row, c))
                 forms += [[worked, said]] * (len(classes) == 2) + [[worked]]
             brief = per_class(
@@ -131,14 +134,14 @@ class TermPrinter:
         """Each class's parameters; of many classes, some from the lowest to the highest."""
         if not (names := [name for name in _STATISTICS if name in term]):
             return
-        column = Column(term["term"], self._types[term["term"]])
+        column = Number(term["term"], self._types[term["term"]] == "date")
         shown: Sequence[int] = range(len(self._classes))
         if len(shown) > (most := LISTED if self._whole else _BRIEF_POINTS):
             shown = _spread(np.argsort(term[names[0]], kind="stable").tolist(), most)
 
         def cell(name: str, value: float) -> str:
-            is_span = column.type == "date" and name == "deviation"
-            return f"{value / _DAY:.4g} days" if is_span else shown_number(value, column, 4)
+            is_span = column.is_date and name == "deviation"
+            return f"{value / _DAY:.4g} days" if is_span else column.shown(value, 4)
 
         rows = [[self._classes[c], *(cell(name, term[name][c]) for name in names)] for c in shown]
         title = "class" if len(shown) == len(self._classes) else f"{len(shown)} of the classes"
@@ -169,24 +172,27 @@ def _spread(items: list[_Item], most: int) -> list[_Item]:
     return [items[int(at)] for at in places]
 
 
-def _coarser(bins: list[Term]) -> list[Term]:
+def _coarser(bins: list[Term], edges: list[list[str]]) -> list[Term]:
     """Runs of neighbouring bins as one, with the mean evidence of their rows."""
-    bottoms = [row["value"].split(" to ")[0] for row in bins]
-    tops = [row["value"].split(" to ")[-1] for row in bins]
-    found = []
+    tops, bottoms = zip(*edges, strict=True)
+    runs = []
     for run in np.array_split(np.arange(len(bins)), _BRIEF_BINS):
         first, last = run[0], run[-1]
-        value = f"{bottoms[first]} to {tops[last]}" if first < last else bins[first]["value"]
+        value = bins[first]["value"]
+        if last == len(bins) - 1:
+            value = f"over {tops[first - 1]}"
+        elif first < last:
+            value = f"{bottoms[first - 1] if first else 'up'} to {tops[last]}"
         counts = np.array([bins[at]["counts"] for at in run])
         shares = counts.sum(1) + 1e-9
-        found.append(
+        runs.append(
             {
-                "value": f"over {tops[first - 1]}" if last == len(bins) - 1 else value,
+                "value": value,
                 "counts": counts.sum(0).tolist(),
                 "decibans": np.average([bins[at]["decibans"] for at in run], 0, shares).tolist(),
             }
         )
-    return found
+    return runs
 
 
 def _difference(first: float, second: float) -> float:

@@ -6,10 +6,10 @@ from dataclasses import fields
 from typing import Any
 
 from deciban.errors import DecibanError, quoted, unknown
-from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.options import Binned, Family, Text
+from deciban.families import registry
+from deciban.families.options import FamilyOption
 from deciban.model.model import Model, counts_of
-from deciban.model.options import NAMED_FAMILIES, Prior
+from deciban.model.prior import Prior
 
 _NUMBER = r" *[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? *"
 _AMOUNT = re.compile(rf"(.+?)=({_NUMBER})(?:,|\Z)", re.DOTALL)
@@ -73,26 +73,25 @@ def confidence(texts: Sequence[str] | None, model: Model) -> dict[Any, float] | 
     return usual | amounts(named, "--min-confidence", "a probability, or CLASS=PROBABILITY")
 
 
-def family(text: str) -> tuple[str, Family]:
+def family(text: str) -> tuple[str, FamilyOption]:
     """COLUMN=FAMILY, or COLUMN=FAMILY:OPTION=VALUE,... with the options of `Binned` or `Text`."""
     if (found := _FAMILY.fullmatch(text)) is None:
         raise _malformed("--family", "COLUMN=FAMILY or COLUMN=FAMILY:OPTION=VALUE,...", text)
     column, name, listed_options = found.groups()
-    if name not in NAMED_FAMILIES:
-        raise unknown("family", name, NAMED_FAMILIES)
+    if name not in registry.nameable():
+        raise unknown("family", name, registry.nameable())
     if not listed_options:
         return column, name
-    if name not in ("binned", "text", *LIKELIHOODS):
+    kind, options = registry.option_maker(name)
+    if kind is None:
         raise DecibanError(f"The family {quoted(name)} has no options.")
-    kind = Binned if name == "binned" else Text
     known = [field.name for field in fields(kind)]
-    options: dict[str, Any] = {"family": name} if name in LIKELIHOODS else {}
     for setting in listed_options.split(","):
         key, value = halves(setting, f"After '{name}:', --family", "OPTION=VALUE", lambda *_: True)
         if (key := key.strip().replace("-", "_")) not in known:
             raise unknown(f"{name} option", key, known)
         options[key] = _family_option(key, value.strip())
-    if kind is Binned and "bins" in options and options.get("method", "mdl") == "mdl":
+    if "bins" in options and options.get("method", "mdl") == "mdl":
         raise DecibanError("With bins, give method=quantile or method=width; mdl finds its own.")
     return column, kind(**options)
 

@@ -22,7 +22,7 @@ class Job(Protocol[Result]):
     def kinds(self) -> Mapping[str, Kind]:
         """How the columns must arrive; see `Source.batches`."""
 
-    def run(self, batches: Iterable[pa.RecordBatch], part: int, threads: int | None) -> Result:
+    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Result:
         """The result for one part, which may have no batches. Each part has its own number."""
 
     def combine(self, first: Result, second: Result) -> Result:

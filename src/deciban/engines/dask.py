@@ -17,9 +17,11 @@ from deciban import arrow, sources
 from deciban.engines import partitions
 from deciban.engines.base import HEAD_ROWS, Head, Job, Remote, Result, first_rows
 from deciban.errors import DecibanError, note, quoted
-from deciban.sources import columns, objects, paths
+from deciban.sources import paths
 from deciban.sources.base import Kind, Source
-from deciban.sources.several import Reader, Several
+from deciban.sources.concat import Concatenated, Reader
+from deciban.sources.memory import objects
+from deciban.sources.schema import conversion
 
 CONNECT_SECONDS = 5
 FAN_IN = 8
@@ -32,7 +34,7 @@ class Dask:
         self.frame, self.threads = checked_frame(frame), threads
 
     def names(self) -> list[str]:
-        return columns.checked_names(list(map(str, self.frame.columns)), "The data frame")
+        return conversion.checked_names(list(map(str, self.frame.columns)), "The data frame")
 
     def head(self, kinds: Mapping[str, Kind]) -> Head:
         """Looks at ever more partitions at a time, since most may be empty."""
@@ -74,7 +76,7 @@ class DaskFiles(Remote):
         return first_rows(self.source.batches(kinds))[0]
 
     def run(self, job: Job[Result]) -> Result:
-        if isinstance(self.source, Several):
+        if isinstance(self.source, Concatenated):
             shares = self.source.shares(job.kinds)
         else:
             shares = [(self.place, partial(self.source.batches, job.kinds))]

@@ -13,8 +13,8 @@ from deciban.sources.base import Kind, Source
 class Local:
     """The first job goes on from where `head` stopped, so that a pipe is read only once."""
 
-    def __init__(self, source: Source, threads: int | None) -> None:
-        self.source, self.threads = source, threads
+    def __init__(self, source: Source) -> None:
+        self.source = source
         self._begun: tuple[list[pa.RecordBatch], Iterator[pa.RecordBatch]] | None = None
 
     def names(self) -> list[str]:
@@ -27,7 +27,7 @@ class Local:
         return head
 
     def run(self, job: Job[Result]) -> Result:
-        return job.run(self.batches(job.kinds), 0, self.threads)
+        return job.run(self.batches(job.kinds), 0)
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
         begun, self._begun = self._begun, None
@@ -38,7 +38,7 @@ class Local:
     @contextmanager
     def replayable(self) -> Iterator["Local"]:
         with sources.replayable(self.source) as source:
-            yield Local(source, self.threads)
+            yield Local(source)
 
 
 def _resumed(

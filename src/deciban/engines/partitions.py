@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
-from deciban.errors import DecibanError
-from deciban.sources import columns, matching
+from deciban.errors import DecibanError, RowError
 from deciban.sources.base import Kind
+from deciban.sources.schema import alignment, conversion
+from deciban.threads import using_threads
 
 TASK_THREADS = 1
 """Unless the user says otherwise: a cluster already runs a task on each core."""
@@ -24,7 +25,7 @@ TASK_THREADS = 1
 def _conformed(
     batches: Iterable[pa.RecordBatch], kinds: Mapping[str, Kind]
 ) -> Iterator[pa.RecordBatch]:
-    return columns.conformed((batch for batch in batches if batch.num_rows), kinds)
+    return conversion.conformed((batch for batch in batches if batch.num_rows), kinds)
 
 
 def run_part(
@@ -33,11 +34,10 @@ def run_part(
     """A job's result for one part. Rows are numbered within it, so errors name its place."""
     own: Job[Any] = pickle.loads(job)
     try:
-        return pickle.dumps(own.run(_conformed(batches, own.kinds), part, threads or TASK_THREADS))
-    except DecibanError as error:
-        if str(error).startswith("Row "):
-            raise DecibanError(f"{place}, row {str(error).removeprefix('Row ')}") from None
-        raise
+        with using_threads(threads or TASK_THREADS):
+            return pickle.dumps(own.run(_conformed(batches, own.kinds), part))
+    except RowError as error:
+        raise DecibanError(error.worded(f"{place}, row")) from None
 
 
 def combine_parts(job: bytes, results: Iterable[bytes]) -> bytes:
@@ -54,7 +54,7 @@ def rows_for_head(rows: int, size: int) -> int:
 def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_whole: bool) -> Head:
     """The head from the starts of some partitions, whose types may differ."""
     schema = pa.schema(_shared_field(batches, at) for at in range(batches[0].num_columns))
-    fitted = (matching.aligned(batch, schema, "A partition") for batch in batches)
+    fitted = (alignment.aligned(batch, schema, "A partition") for batch in batches)
     found = list(_conformed(fitted, kinds)) or [arrow.empty_batch(schema)]
     return Head(pa.Table.from_batches(found).slice(0, HEAD_ROWS), is_whole)
 
@@ -62,4 +62,4 @@ def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_who
 def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:
     """A partition in which a column is blank has no say in its type."""
     telling = [batch for batch in batches if not arrow.is_blank(batch.column(at))]
-    return matching.common_field([batch.field(at) for batch in telling or batches[:1]])
+    return alignment.common_field([batch.field(at) for batch in telling or batches[:1]])

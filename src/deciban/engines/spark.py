@@ -13,8 +13,8 @@ from deciban.arrow import empty_batch
 from deciban.engines import partitions
 from deciban.engines.base import Head, Job, Result
 from deciban.errors import DecibanError
-from deciban.sources import columns
 from deciban.sources.base import Kind
+from deciban.sources.schema import conversion
 
 # A user's error travels as a value. Spark would retry a raised one, then bury it in a Java trace.
 _OUTCOME = "part long, result binary, error string"
@@ -32,7 +32,7 @@ class Spark:
             raise DecibanError("A stream never ends. Train on each batch of it, and merge those.")
 
     def names(self) -> list[str]:
-        return columns.checked_names(self.frame.columns, "The data frame")
+        return conversion.checked_names(self.frame.columns, "The data frame")
 
     def head(self, kinds: Mapping[str, Kind]) -> Head:
         """A few rows first, whose size tells how many the driver may take."""
@@ -53,7 +53,7 @@ class Spark:
             outcomes = _merged(outcomes.repartition(width, "part"), shipped)
         roots = _merged(outcomes.repartition(1), shipped).collect()
         if not roots:  # Spark starts no worker for an empty partition.
-            return job.run([], 0, self.threads)
+            return job.run([], 0)
         if roots[0].error is not None:
             raise DecibanError(roots[0].error)
         result: Result = pickle.loads(roots[0].result)
@@ -74,7 +74,7 @@ class Spark:
 def checked_frame(frame: Any) -> Any:
     if not hasattr(type(frame), "mapInArrow"):
         raise DecibanError(f"Give a pyspark.sql data frame, not a {type(frame).__name__}.")
-    columns.checked_names(frame.columns, "The data frame")
+    conversion.checked_names(frame.columns, "The data frame")
     return frame
 
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 from deciban import buffers
 from deciban.arrow import without_views
 from deciban.buffers import Integers
-from deciban.columns.column import MISSING
-from deciban.columns.rows import Rows
+from deciban.cells.values import MISSING
 from deciban.engines.base import Head
 from deciban.errors import DecibanError
+from deciban.features.rows import Rows
 from deciban.model.labels import read_labels
 from deciban.model.plan import Plan
 from deciban.model.reading import Chunk, Reading

@@ -6,11 +6,12 @@ import numpy as np
 
 from deciban.buffers import Integers
 from deciban.evaluation.scoreboard import Scored
-from deciban.model.contrast import between
-from deciban.model.explaining import PRIOR
-from deciban.model.highlighting import highlighted
+from deciban.families.statistics import places_of
 from deciban.model.labels import typed_labels
 from deciban.model.reading import Reading
+from deciban.scoring.contrast import between
+from deciban.scoring.explanations import PRIOR
+from deciban.scoring.highlights import highlighted
 
 _MISTAKES = 12
 _REASONS = 6
@@ -40,38 +41,37 @@ class Mistakes:
     def worst(self) -> list[Mistake]:
         return [mistake for _, mistake in self._ranked]
 
-    def add(self, found: Scored, numbers: Integers) -> None:
+    def add(self, outcome: Scored, numbers: Integers) -> None:
         """`numbers` holds the place in the source of each row of the chunk."""
-        places = found.scorer.counts.places
-        truth = np.array([places.get(key, -1) for key in found.names], np.int64)[found.codes]
-        wrong = np.flatnonzero(truth != found.chosen)
+        truth = places_of(outcome.names, outcome.scorer.classes.places)[outcome.codes]
+        wrong = np.flatnonzero(truth != outcome.chosen)
         # Where the predicted class has reached 1, the given one still tells rows apart.
         keys = (
-            -found.probabilities[wrong, found.chosen[wrong]],
-            found.probabilities[wrong, truth[wrong]] * (truth[wrong] >= 0),
-            numbers[found.rows[wrong]],
+            -outcome.probabilities[wrong, outcome.chosen[wrong]],
+            outcome.probabilities[wrong, truth[wrong]] * (truth[wrong] >= 0),
+            numbers[outcome.rows[wrong]],
         )
         for at in np.lexsort(keys[::-1])[:_MISTAKES]:
             key = float(keys[0][at]), float(keys[1][at]), int(keys[2][at])
             if len(self._ranked) == _MISTAKES and key > self._ranked[-1][0]:
                 break
-            self._ranked.append((key, _explained(found, wrong[at], truth[wrong[at]], key[2] + 1)))
+            self._ranked.append((key, _explained(outcome, wrong[at], truth[wrong[at]], key[2] + 1)))
             self._ranked = sorted(self._ranked, key=lambda entry: entry[0])[:_MISTAKES]
 
 
-def _explained(found: Scored, at: int, truth: int, number: int) -> Mistake:
-    scorer, chosen, probabilities = found.scorer, found.chosen[at], found.probabilities[at]
-    plan, classes = scorer.counts.plan, scorer.counts.classes
-    batch = found.chunk.batch.slice(found.rows[at], 1)
+def _explained(outcome: Scored, at: int, truth: int, number: int) -> Mistake:
+    scorer, chosen, probabilities = outcome.scorer, outcome.chosen[at], outcome.probabilities[at]
+    plan, classes = scorer.counts.plan, scorer.classes.labels
+    batch = outcome.chunk.batch.slice(outcome.rows[at], 1)
     row = Reading(plan, batch.schema.names, counting=False).chunk(batch)
     if truth >= 0:
         given, rival = classes[truth], truth
     else:
-        key, name = list(found.names.items())[found.codes[at]]
+        key, name = list(outcome.names.items())[outcome.codes[at]]
         (given,) = typed_labels(plan.label_type, [key], [name])
         rival = int(np.where(np.arange(len(classes)) == chosen, -1, probabilities).argmax())
 
-    prior, said = between(scorer, row, chosen, rival)
+    prior, said = between(program := scorer.program(row), row, chosen, rival)
     reasons = [(reason.phrase, reason.decibans) for reason in said[:_REASONS] if reason.decibans]
     if rest := [reason.decibans for reason in said[_REASONS:] if reason.decibans]:
         reasons.append((f"{len(rest):,} more", sum(rest)))
@@ -83,7 +83,7 @@ def _explained(found: Scored, at: int, truth: int, number: int) -> Mistake:
             text = row.cells[name][0].as_py()
             if isinstance(text, str) and text.strip():
                 evidence = {reason.value: reason.decibans for reason in said if reason.term == name}
-                texts[name] = highlighted(plan, name, text[:_CHARACTERS], evidence)
+                texts[name] = highlighted(program, name, text[:_CHARACTERS], evidence)
                 texts[name] += [("…", 0.0)] * (len(text) > _CHARACTERS)
     return Mistake(
         number, given, classes[chosen], float(probabilities[chosen]), classes[rival], reasons, texts

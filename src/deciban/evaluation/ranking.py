@@ -35,7 +35,7 @@ class Levels(NamedTuple):
         return min(float((self.positives * self.precisions()).sum() / self.positives.sum()), 1.0)
 
     def precisions(self) -> Floats:
-        return self.positives.cumsum() / (self.positives + self.negatives).cumsum()  # type: ignore[no-any-return]
+        return self.positives.cumsum() / (self.positives + self.negatives).cumsum()
 
 
 class Ranking:
@@ -61,12 +61,12 @@ class Ranking:
                 self._kept = [tuple(map(np.concatenate, zip(*self._kept, strict=True)))]  # type: ignore[list-item]
             probabilities, truth, weights = self._kept[0]
             scores, places = np.unique(probabilities[:, number], return_inverse=True)
-            tallies = np.bincount(2 * places + (truth == number), weights, 2 * len(scores))
+            statistics = np.bincount(2 * places + (truth == number), weights, 2 * len(scores))
         else:
             edges = _LOWEST + np.arange(self._bins) * (_HIGHEST - _LOWEST) / self._bins
             scores = np.exp(-np.logaddexp(0, -np.sinh(edges)))
-            tallies = self._histogram.reshape(self._classes, -1)[number]
-        negatives, positives = tallies.reshape(-1, 2).T.astype(np.float64)
+            statistics = self._histogram.reshape(self._classes, -1)[number]
+        negatives, positives = statistics.reshape(-1, 2).T.astype(np.float64)
         used = np.flatnonzero(negatives + positives)[::-1]
         return Levels(scores[used], positives[used], negatives[used])
 

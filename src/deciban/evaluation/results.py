@@ -12,6 +12,9 @@ class Evaluation:
 
     Every figure but `rows` and `unlabelled` counts a row by its weight. Lists follow the order of
     `classes`. A figure that the rows leave undefined is None.
+
+    >>> deciban.evaluate("examples/play-tennis.csv", model=model).confusion
+    [[4, 1], [0, 9]]
     """
 
     target: str
@@ -47,7 +50,11 @@ class Evaluation:
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes by name, as `deciban evaluate --json` prints them."""
+        """Return the attributes by name, as `deciban evaluate --json` prints them.
+
+        >>> deciban.evaluate("examples/play-tennis.csv", model=model).to_dict()["rows"]
+        14
+        """
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __repr__(self) -> str:
@@ -57,6 +64,6 @@ class Evaluation:
         )
 
     def _repr_html_(self) -> str:
-        from deciban.evaluation.notebook import evaluation_html
+        from deciban.report.pages import evaluation_html
 
-        return evaluation_html(self)
+        return evaluation_html(self.to_dict())

@@ -10,13 +10,14 @@ from deciban.buffers import Floats, Integers
 from deciban.errors import DecibanError, listed, note, quoted, unknown
 from deciban.evaluation.ranking import Levels, Ranking
 from deciban.evaluation.results import Evaluation, Method
+from deciban.families.statistics import places_of
 from deciban.model.counts import Counts
-from deciban.model.decisions import Decider
 from deciban.model.labels import commonest_spellings, read_labels, typed_labels
 from deciban.model.learning import LEAST_PROBABILITY
 from deciban.model.plan import Plan
 from deciban.model.reading import Chunk
-from deciban.model.scoring import Scorer
+from deciban.model.scorer import Scorer
+from deciban.scoring.decisions import Decider
 
 THRESHOLDS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
 CONFIDENCE_BINS = 10
@@ -45,7 +46,7 @@ def scored(scorer: Scorer, chunk: Chunk, plan: Plan) -> Scored:
     spellings = commonest_spellings(chunk, plan.target.name)[0]
     names = {keys[at]: spellings[keys[at]] for at in used}
     probabilities = scorer.probabilities(chunk)[rows]
-    chosen = Decider(scorer.counts, None, None).decide(probabilities)
+    chosen = Decider(scorer.classes).decide(probabilities)
     return Scored(
         scorer, chunk, rows, names, codes, weights[rows], probabilities, chosen, unlabelled
     )
@@ -74,17 +75,21 @@ class Scoreboard:
         self.rows = self.unlabelled = 0
         self.calibration = np.zeros((3, CONFIDENCE_BINS))
 
-    def add(self, found: Scored) -> None:
-        self.unlabelled += found.unlabelled
-        if not len(found.rows):
+    def add(self, outcome: Scored) -> None:
+        self.unlabelled += outcome.unlabelled
+        if not len(outcome.rows):
             return
-        self._admit(found.names)
-        truth = np.array([self._places[key] for key in found.names])[found.codes]
-        own = np.array([self._places[key] for key in found.scorer.counts.places])
-        probabilities, chosen, weights = found.probabilities, own[found.chosen], found.weights
-        if not np.array_equal(own, np.arange(self._known)):
+        self._admit(outcome.names)
+        truth = places_of(outcome.names, self._places)[outcome.codes]
+        numbers = places_of(outcome.scorer.classes.places, self._places)
+        probabilities, chosen, weights = (
+            outcome.probabilities,
+            numbers[outcome.chosen],
+            outcome.weights,
+        )
+        if not np.array_equal(numbers, np.arange(self._known)):
             probabilities = np.zeros((len(truth), self._known))
-            probabilities[:, own] = found.probabilities
+            probabilities[:, numbers] = outcome.probabilities
         given = probabilities[np.arange(len(truth)), truth % self._known] * (truth < self._known)
         self._loss -= float((weights * np.log(given.clip(LEAST_PROBABILITY))).sum())
         self.rows += len(truth)

@@ -7,16 +7,16 @@ import numpy as np
 from deciban.buffers import Integers
 from deciban.engines.base import Head
 from deciban.engines.local import Local
-from deciban.engines.threads import in_order
 from deciban.errors import DecibanError
 from deciban.evaluation.folds import NO_FOLD, Folds, Training, taken
 from deciban.evaluation.scoreboard import Scored, scored
-from deciban.model.counts import Counts, Piece, count_rows
-from deciban.model.drafting import Draft
+from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.plan import Plan
 from deciban.model.reading import Chunk, Reading
-from deciban.model.scoring import Scorer
+from deciban.model.scorer import Scorer
+from deciban.planning.training_spec import TrainingSpec
 from deciban.sources.base import Kind, Source
+from deciban.threads import in_order
 from deciban.training import plain_plan, trained_counts
 
 Watcher = Callable[[Scored, Integers], None]
@@ -40,31 +40,31 @@ class Validation:
     from the rows, by tuning or for bins or a vocabulary, is chosen anew for each.
     """
 
-    def __init__(self, engine: Local, recipe: Draft | Plan, folds: Folds) -> None:
+    def __init__(self, engine: Local, recipe: TrainingSpec | Plan, folds: Folds) -> None:
         self._source: Source = engine.source
-        self._threads, self._folds = engine.threads, folds
-        if isinstance(recipe, Draft) and not recipe.options.needs_planning:
+        self._folds = folds
+        if isinstance(recipe, TrainingSpec) and not recipe.options.needs_planning:
             recipe = plain_plan(engine, recipe)
-        if isinstance(recipe, Draft):
+        if isinstance(recipe, TrainingSpec):
             self.whole = trained_counts(engine, recipe)
             self._rounds = self._replanned(recipe)
         else:
-            pieces, unlabelled = self._count_each_fold(engine, recipe)
-            self.whole = Counts.of(recipe, pieces)
+            partials, unlabelled = self._count_each_fold(engine, recipe)
+            self.whole = Counts.of(recipe, partials)
             self.whole.unlabelled = unlabelled
             self.whole.tidy()
-            self._rounds = self._summed(recipe, pieces)
+            self._rounds = self._summed(recipe, partials)
 
     def run(self, watcher: Watcher) -> None:
         for scorers in self._rounds:
             self._score(scorers, watcher)
             scorers.clear()  # Frees this model before the next is trained.
 
-    def _count_each_fold(self, engine: Local, plan: Plan) -> tuple[list[Piece], int]:
+    def _count_each_fold(self, engine: Local, plan: Plan) -> tuple[list[PartialCounts], int]:
         reading = Reading(plan, engine.names(), counting=True)
         reading.note_absent()
 
-        def count(dealt: tuple[Chunk, Integers]) -> list[tuple[int, Piece]]:
+        def count(dealt: tuple[Chunk, Integers]) -> list[tuple[int, PartialCounts]]:
             try:
                 parts = _split(reading, *dealt, range(NO_FOLD, self._folds.count))
                 return [(fold, count_rows(plan, part)) for fold, _, part in parts]
@@ -74,21 +74,21 @@ class Validation:
 
         counts = {fold: Counts(plan) for fold in range(NO_FOLD, self._folds.count)}
         dealt = self._folds.deal(reading.chunks(engine.batches(reading.kinds)))
-        for pieces in in_order(count, dealt, self._threads):
-            for fold, piece in pieces:
-                counts[fold].add(piece)
+        for partials in in_order(count, dealt):
+            for fold, partial in partials:
+                counts[fold].add(partial)
         unlabelled = counts.pop(NO_FOLD).unlabelled
-        return [counts.pop(fold).piece() for fold in list(counts)], unlabelled
+        return [counts.pop(fold).partial() for fold in list(counts)], unlabelled
 
-    def _summed(self, plan: Plan, pieces: list[Piece]) -> Iterator[dict[int, Scorer]]:
-        scorers = dict(enumerate(map(Scorer, _without_each(plan, pieces, []))))
-        pieces.clear()
+    def _summed(self, plan: Plan, partials: list[PartialCounts]) -> Iterator[dict[int, Scorer]]:
+        scorers = dict(enumerate(map(Scorer, _without_each(plan, partials, []))))
+        partials.clear()
         yield scorers
 
-    def _replanned(self, drafted: Draft) -> Iterator[dict[int, Scorer]]:
+    def _replanned(self, spec: TrainingSpec) -> Iterator[dict[int, Scorer]]:
         for fold in range(self._folds.count):
-            rest = Local(Training(self._source, self._folds, fold), self._threads)
-            yield {fold: Scorer(trained_counts(rest, drafted))}
+            rest = Local(Training(self._source, self._folds, fold))
+            yield {fold: Scorer(trained_counts(rest, spec))}
 
     def _score(self, scorers: Mapping[int, Scorer], watcher: Watcher) -> None:
         plan = self.whole.plan
@@ -101,8 +101,8 @@ class Validation:
             ]
 
         chunks = reading.chunks(self._source.batches(reading.kinds), len(self.whole.names))
-        for found in in_order(score, self._folds.deal(chunks), self._threads):
-            for one, numbers in found:
+        for outcomes in in_order(score, self._folds.deal(chunks)):
+            for one, numbers in outcomes:
                 watcher(one, numbers)
 
 
@@ -114,17 +114,19 @@ def _split(
             yield fold, rows, reading.chunk(taken(chunk.batch, rows))
 
 
-def _without_each(plan: Plan, pieces: list[Piece], others: list[Piece]) -> Iterator[Counts]:
-    """For each piece, the sum of all the rest.
+def _without_each(
+    plan: Plan, partials: list[PartialCounts], others: list[PartialCounts]
+) -> Iterator[Counts]:
+    """For each partial, the sum of all the rest.
 
     Subtracting it from the total could leave a variance as rounding noise. Halving takes only
     k·log k additions.
     """
     rest = Counts.of(plan, others)
-    if len(pieces) == 1:
+    if len(partials) == 1:
         yield rest.tidy()
         return
-    others, half = [rest.piece()] if others else [], len(pieces) // 2
+    others, half = [rest.partial()] if others else [], len(partials) // 2
     del rest
-    yield from _without_each(plan, pieces[:half], others + pieces[half:])
-    yield from _without_each(plan, pieces[half:], others + pieces[:half])
+    yield from _without_each(plan, partials[:half], others + partials[half:])
+    yield from _without_each(plan, partials[half:], others + partials[:half])

@@ -1,58 +1,74 @@
 """Count columns that together form one bag of tokens."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
-from deciban.buffers import Floats
-from deciban.columns.column import Column
-from deciban.families import describing
-from deciban.families.base import Array
-from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.linear import Linear, Lines
-from deciban.families.logarithms import Log, order_of_zero
-from deciban.families.tallies import Tally
+from deciban.buffers import Array, Floats
+from deciban.families.base import Request
+from deciban.families.descriptions import Step, Summary, described, information, table_rows
+from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
+from deciban.families.linear import CountColumns, numbers_in
+from deciban.families.statistics import Statistics
+from deciban.features.kinds import Columns
+from deciban.features.rows import Rows
 
 
-@dataclass(frozen=True)
-class Bag(Linear):
+class Bag(CountColumns):
     """Each column is a token, and V is the number of columns."""
+
+    @classmethod
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        return [cls.over(name, columns, request)]
 
     @property
     def threshold(self) -> float | None:
-        return 0.0 if LIKELIHOODS[self.family].counts_absence else None
+        return 0.0 if LIKELIHOODS[self.name].counts_absence else None
 
-    def lines(self, present: Array, sums: Array, log: Log) -> Lines:
-        likelihood, alpha = LIKELIHOODS[self.family], self.alpha
+    def lines(self, present: Array, sums: Array, log: Log) -> tuple[Array, Array]:
+        likelihood, alpha = LIKELIHOODS[self.name], self.settings.alpha
         tokens = sums.sum(-1, keepdims=True)
-        smoothing = np.broadcast_to(alpha, sums.shape[-1]).sum()
+        smoothing = alpha * sums.shape[-1]
         slope = likelihood.present(sums, sums.sum(0), present, alpha, log)
         slope -= likelihood.denominator(tokens, tokens.sum(0), smoothing, log)
         if not smoothing:
             # A class without tokens has 0 / 0 for each. As α shrinks, that tends to 1 / V.
             empty = likelihood.denominator(tokens, tokens.sum(0), 0.0, order_of_zero)
             slope += empty * log(slope.shape[-1])
-        return Lines(likelihood.absent(sums, present, alpha, log), slope)
+        return likelihood.absent(sums, present, alpha, log), slope
+
+    def leave_one_out(self, statistics: Statistics, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        (evidence,) = super().leave_one_out(statistics, held)[1]
+        return self, [evidence._replace(expected=held.tuning.bag_weight)]
 
     def describe(
-        self, tally: Tally, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
-        present, sums = tally.tables.values()
-        prepared = self.prepare(tally, sizes)
+        self, statistics: Statistics, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
+        (present, sums), block = statistics.tables.values(), self.compile(statistics, sizes)
         whole = present if self.threshold is not None else sums.sum(1, keepdims=True)
         rest, per_row = (whole - sums).clip(0), whole.sum(0).max() / sizes.sum()
-        entropy = describing.information(np.diag(sizes))
-        for at, (name, weight) in enumerate(zip(self.columns, self.weights, strict=True)):
-            evidence = self.evidence(prepared, at, np.array([0.0, 1.0])).T
-            carried = describing.information(np.stack([sums[:, at], rest[:, at]], 1)) * per_row
-            yield describing.described(
-                [name],
-                self.family,
-                {"alpha": self.alpha},
+        entropy = information(np.diag(sizes))
+        for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
+            evidence = block.evidence(np.array([[0.0, 1.0]]), slice(at, at + 1))[0].T
+            carried = information(np.stack([sums[:, at], rest[:, at]], 1)) * per_row
+            yield described(
+                feature,
+                self.name,
+                {"alpha": self.settings.alpha},
                 weight,
                 float(min(carried, entropy)),
                 total=sums[:, at].tolist(),
-                curve=describing.table_rows(["0", "1"], evidence, 1.0),
+                curve=table_rows(["0", "1"], evidence, 1.0),
             )
+
+    def steps(self, statistics: Statistics, sizes: Floats, row: Rows) -> Iterator[Step]:
+        likelihood, (present, sums) = LIKELIHOODS[self.name], statistics.tables.values()
+        tokens, alpha = sums.sum(1), self.settings.alpha
+        for at, x, label in numbers_in(self.features, row):
+            if x or likelihood.counts_absence:
+                totals = present[:, at] if likelihood.counts_absence else tokens
+                yield likelihood.step(
+                    self.columns[at], label, sums[:, at], totals, alpha, len(self.features), x
+                )

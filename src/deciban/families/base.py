@@ -1,109 +1,227 @@
-"""The protocol that every family follows.
+"""What every family does. Tables are classes × cells, and evidence is in natural logarithms."""
 
-Tables are class-major, classes × cells. Scores are rows × classes, in natural logarithms.
-"""
-
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Meta, Struct, structs
 
-from deciban.buffers import Floats, Integers
-from deciban.columns.column import Column
-from deciban.columns.rows import Rows
-from deciban.families.tallies import Part, Tally
+from deciban.buffers import Array, Floats
+from deciban.families.descriptions import Step, Summary
+from deciban.families.leave_one_out import Evidence, HeldOut, Hyperparameters, bounded
+from deciban.families.statistics import Labels, Part, Statistics
+from deciban.features.column import NUMBER_TYPES, Column, ColumnType
+from deciban.features.cuts import Sorted
+from deciban.features.kinds import Columns, Feature, Number
+from deciban.features.rows import BatchRows, Inputs, Rows
+from deciban.scoring.blocks import Block
 
-DECIBANS = 10 / math.log(10)
-"""Decibans in one natural unit."""
-
-_DECISIVE = 1e300  # Sums of larger evidence overflow.
-
-Prepared = TypeVar("Prepared")
-Counted = TypeVar("Counted", bound=Tally)
-Array = NDArray[Any]
-
-
-class Labels(NamedTuple):
-    """Each row's class and weight. A row that does not count has weight 0."""
-
-    codes: Integers
-    weights: Floats
-    classes: int
-
-    def sizes(self) -> Floats:
-        """Each class's weight."""
-        return np.bincount(self.codes, self.weights, self.classes)  # type: ignore[return-value]
+Amount = Annotated[float, Meta(ge=0, le=1e120)]
+Finite = Annotated[float, Meta(ge=-np.finfo(float).max.item(), le=np.finfo(float).max.item())]
 
 
-class Reasons(NamedTuple):
-    """What one term says. Entry i has the value `values[codes[i]]` and belongs to `rows[i]`."""
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """A family's constants, as the model file holds them. A list has one item for each weight."""
 
-    term: str
-    values: list[str]
-    codes: Integers
-    evidence: Floats
-    """Entries × classes, with the term's weight applied."""
-    rows: Integers | None = None
-    """None where there is one entry a row."""
+
+FeatureT = TypeVar("FeatureT", bound=Feature)
+SettingsT = TypeVar("SettingsT", bound=Settings)
+StatisticsT = TypeVar("StatisticsT", bound=Statistics)
+
+
+class SampleRows(Protocol):
+    @property
+    def labels(self) -> Labels: ...
+    @property
+    def rows(self) -> BatchRows: ...
+    def sorted_values(self, number: Number) -> Sorted: ...
+    def head(self, count: int) -> BatchRows: ...
 
 
 @dataclass(frozen=True)
-class Terms(ABC, Generic[Counted, Prepared]):
-    """The terms of one family. Fields are the plan, and are saved as JSON; counts live apart."""
+class Request:
+    """What the user and the data ask of the families. Mappings are by column."""
 
-    family: str
-    columns: list[str]
-    weights: list[float]
+    columns: Columns
+    options: Mapping[str, Any]
+    weights: Mapping[str, float]
+    declared: Mapping[str, Sequence[str]]
+    alpha: float | None
+    tuning: Hyperparameters | None
+    """None for a plain model."""
+    sample: Callable[[], SampleRows]
+    count: Callable[[Sequence["AnyFamily"]], Sequence[Any]]
+    """A pass over all the rows. This and `sample` are for options that `reads_ahead`."""
+
+    @property
+    def textbook_alpha(self) -> float:
+        return 1.0 if self.alpha is None else self.alpha
+
+    def weights_of(self, columns: Sequence[str]) -> tuple[float, ...]:
+        return tuple(self.weights.get(column, 1.0) for column in columns)
+
+    def number(self, column: str) -> Number:
+        return Number(column, self.columns[column].type == "date")
+
+
+@dataclass(frozen=True)
+class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
+    """Some terms under one likelihood. The fields belong to the plan; the counts live apart."""
+
+    name: str
+    features: tuple[FeatureT, ...]
+    weights: tuple[float, ...]
+    settings: SettingsT
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    feature_type: ClassVar[type[Feature]] = Number
+    option_type: ClassVar[Any] = None
+    """The class with which users give it options."""
+    reads: ClassVar[tuple[ColumnType, ...]] = NUMBER_TYPES
+    """The types of its columns; none if users cannot name it."""
+    shares_weight: ClassVar[bool] = True
+    """Whether `leave_one_out` gives all its columns' evidence as one."""
+    has_one_feature: ClassVar[bool] = False
+    """Whether all its terms read the same feature."""
+
+    @classmethod
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> Sequence["AnyFamily"]:
+        """Its terms for some columns. Those that cannot be tuned together are kept apart."""
+        groups = [[one] for one in columns] if request.tuning and cls.shares_weight else [columns]
+        return [cls.over(name, group, request) for group in groups]
+
+    @classmethod
+    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
+        features: Any = tuple(map(request.number, columns))
+        return cls(name, features, request.weights_of(columns), cls.first_settings(request))
+
+    @classmethod
+    def first_settings(cls, request: Request) -> Any:
+        return cls.settings_type()
+
+    @classmethod
+    def reads_ahead(cls, option: Any) -> bool:
+        """Whether `plan` needs rows, also for a plain model."""
+        return False
 
     @abstractmethod
-    def tally(self) -> Counted:
-        """Counts of no rows."""
+    def statistics(self) -> StatisticsT:
+        """Those of no rows."""
 
     @abstractmethod
     def count(self, rows: Rows, labels: Labels) -> Part:
-        """The counts of some rows, for `Tally.add`."""
+        """The counts of some rows, for `Statistics.add`."""
 
     @abstractmethod
-    def prepare(self, tally: Counted, sizes: Floats) -> Prepared:
-        """What scoring needs from the counts, given each class's total weight."""
+    def compile(self, statistics: StatisticsT, sizes: Floats, rows: Rows | None = None) -> Block:
+        """The weighted evidence, given each class's weight.
 
-    @abstractmethod
-    def score(self, prepared: Prepared, rows: Rows, scores: Floats) -> None:
-        """Add the weighted evidence to `scores`."""
-
-    @abstractmethod
-    def explain(self, prepared: Prepared, rows: Rows) -> Iterator[Reasons]:
-        """The parts of what `score` adds, up to a constant in each row."""
+        With `rows`, the block need only serve those, so it may leave out the cells of all others.
+        """
 
     @abstractmethod
     def describe(
-        self, tally: Counted, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
+        self, statistics: StatisticsT, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
         """Each term as data for `Model.summary`."""
 
-    def unfamiliar(self, prepared: Prepared, rows: Rows) -> Iterator[tuple[str, float]]:
+    def leave_one_out(self, statistics: StatisticsT, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        """The smoothing that predicts best, and each row's evidence without its own counts.
+
+        This default serves any family, by leaving out a fold of the rows at a time.
+        """
+        rest, scores = self.statistics(), np.zeros((held.rows.size, held.classes))
+        rest.grow(held.classes)
+        rest.add(statistics.part())
+        folds = held.unit_of_row % held.tuning.folds
+        for fold in np.unique(folds):
+            labels = Labels(held.labels, held.removed * (folds == fold), held.classes)
+            part, every = self.count(held.rows, labels), np.zeros_like(scores)
+            rest.removal(part)()
+            self.compile(rest, (held.sizes - labels.sizes()).clip(0), held.rows).add(
+                held.rows, every
+            )
+            scores[folds == fold] = every[folds == fold]
+            rest.add(part)
+        evidence = bounded(scores.T.copy())
+        return self, [Evidence(evidence, held.gain_of(evidence))]
+
+    def steps(self, statistics: StatisticsT, sizes: Floats, row: Rows) -> Iterator[Step]:
+        """A plain model's factors for one row, before their weights."""
+        for part in (
+            self.weighted([1.0] * len(self.weights)).compile(statistics, sizes, row).explain(row)
+        ):
+            for term, code, logarithms in zip(part.term, part.code, part.evidence, strict=True):
+                label = part.label(term, code)
+                yield Step(part.features[term].name, label, lambda c: self.name, logarithms)
+
+    def unfamiliar(self, statistics: StatisticsT, rows: Rows) -> Iterator[tuple[str, float]]:
         """Per column, the share of its present cells that are unlike anything counted."""
         return iter(())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def outline(self, statistics: StatisticsT, plain: bool) -> dict[str, dict[str, str]]:
+        """What `Model.summary` says of each column."""
+        return {column: {"family": self.name} for column in self.columns}
+
+    def drop_spellings(self, statistics: StatisticsT, columns: Columns) -> None:
+        """Keep no spelling of a value that is forgotten."""
+
+    def validate(self, columns: Mapping[str, Column]) -> None:
+        """Raise ValueError unless what a model file gave fits together."""
+        lists = [value for value in structs.astuple(self.settings) if isinstance(value, list)]
+        require(
+            self.weights and {len(self.weights)} == {len(own) for own in (self.weights, *lists)}
+        )
+        require(len(self.features) == (1 if self.has_one_feature else len(self.weights)))
+        for feature in self.features:
+            require(isinstance(feature, self.feature_type) and feature.fits(columns))
+        require(not self.reads or len(self.columns) == len(self.features))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for feature in self.features for name in feature.columns))
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.features)  # type: ignore[arg-type]
+
+    @cached_property
+    def weight_array(self) -> Floats:
+        return np.array(self.weights)
+
+    def weighted(self, weights: Sequence[float]) -> Self:
+        return replace(self, weights=tuple(weights))
+
+    def tuned(self, **settings: Any) -> Self:
+        return replace(self, settings=structs.replace(self.settings, **settings))
+
+    def select(self, terms: Sequence[int]) -> Self:
+        """Only some of its terms."""
+        lists = {
+            name: own for name, own in structs.asdict(self.settings).items() if type(own) is list
+        }
+        features = (
+            self.features if self.has_one_feature else tuple(self.features[at] for at in terms)
+        )
+        chosen = self.tuned(**{name: [own[at] for at in terms] for name, own in lists.items()})
+        return replace(chosen, features=features, weights=tuple(self.weights[at] for at in terms))
+
+    def __reduce__(self) -> tuple[Any, ...]:
         """Only the plan goes to a cluster's workers; not all that is cached can be pickled."""
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+        return type(self), (self.name, self.features, self.weights, self.settings)
+
+
+AnyFamily = Family[Any, Any, Any]
+
+
+def require(holds: object) -> None:
+    if not holds:
+        raise ValueError("the parts of the model do not fit together")
 
 
 def weighted(evidence: Array, weights: Any) -> Array:
     """Evidence times weights. At weight 0 a term says nothing, even where it rules a class out."""
-    return np.where(weights == 0, 0.0, evidence) * weights  # type: ignore[no-any-return]
-
-
-def in_decibans(evidence: Array, axis: int) -> Array:
-    """Evidence in decibans, centred over the classes that it does not rule out."""
-    possible = abs(evidence) < _DECISIVE
-    if possible.all():
-        return (evidence - evidence.mean(axis, keepdims=True)) * DECIBANS  # type: ignore[no-any-return]
-    total = np.where(possible, evidence, 0).sum(axis, keepdims=True)
-    with np.errstate(over="ignore"):
-        return (evidence - total / possible.sum(axis, keepdims=True).clip(1)) * DECIBANS  # type: ignore[no-any-return]
+    return np.multiply(evidence, weights, np.zeros_like(evidence), where=weights != 0)

@@ -1,144 +1,212 @@
 """Numbers as bins: `binned`, and `kernel`, whose counts are smoothed across neighbouring bins."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from deciban import _core
-from deciban.buffers import Floats, Integers
-from deciban.columns.column import Column
-from deciban.columns.rows import Rows
-from deciban.families import cells, describing
-from deciban.families.base import Labels, Reasons, weighted
-from deciban.families.tallies import Part, Tally
+from deciban.buffers import Array, Flags, Floats, Integers
+from deciban.families.base import Amount, Finite, Request
+from deciban.families.descriptions import Step, Summary, described, information, table_rows
+from deciban.families.gridded import CellCounts, CellEvidence, Gridded
+from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.options import Binned
+from deciban.families.smoothing import Smoothing, Trial, backed_off, best_strength, share
+from deciban.features import cuts
+from deciban.features.kinds import Bins, Columns
+from deciban.features.rows import Rows
 
-WIDTH_UNIT = 1 / 64
+KERNEL_BINS = 64
 """Kernel widths are in these shares of a column's rows, so a crowded bin lies far from the next."""
 
-
-class Bins:
-    """Codes for several columns. A bin holds its upper edge; the last code is a missing cell."""
-
-    def __init__(self, columns: Sequence[str], edges: Sequence[Sequence[float]]) -> None:
-        self.columns = columns
-        self.sizes = np.array([len(own) + 2 for own in edges], np.int64)
-        self._edges = np.array([edge for own in edges for edge in own], np.float64)
-        self._starts = np.concatenate([[0], np.cumsum(self.sizes - 2)])
-
-    def codes(self, rows: Rows) -> Integers:
-        """Columns × rows."""
-        codes = np.empty((len(self.columns), rows.size), np.int32)
-        if self.columns:
-            _core.find_bins(rows.numbers(self.columns), self._edges, self._starts, codes)
-            codes[[at for at, name in enumerate(self.columns) if name not in rows.cells]] = -1
-        return codes
+_PLAIN_WIDTH = 2.0
 
 
-def spread(totals: Floats, width: float) -> Floats:
-    """How much a row in one cell counts in each other. The missing cell has no neighbours."""
-    matrix = np.eye(len(totals))
-    present = totals[:-1]
-    if width > 0 and present.sum() > 0:
-        ranks = (present.cumsum() - present / 2) / (present.sum() * width * WIDTH_UNIT)
-        nearness = np.exp(np.maximum(-0.5 * (ranks[:, None] - ranks) ** 2, -50))
-        matrix[:-1, :-1] = nearness
-    return matrix
+def _ranks(totals: Floats, widths: Any) -> Array:
+    """Where each bin lies among its column's rows, in kernel widths. Bins are the last axis."""
+    below = totals.cumsum(-1)
+    return (below - totals / 2) / np.maximum(below[..., -1:] * widths / KERNEL_BINS, 1e-300)
 
 
-def smoothed(counts: Floats, matrix: Floats) -> Floats:
-    """The product, without BLAS, whose threads can change the last digits."""
-    return np.einsum("ca,ab->cb", counts, matrix)  # type: ignore[no-any-return]
+def _nearness(distances: Array) -> Array:
+    return np.exp(np.maximum(-0.5 * distances * distances, -50))
 
 
-@dataclass(frozen=True)
-class Binned(cells.Smoothed[Tally, Floats]):
-    edges: list[list[float]]
-    widths: list[float]
-    ranges: list[list[float]]
-    """Per column, the least and greatest value that planning saw."""
-    whole: list[bool]
-    """Per column, whether those were all integers, so that a bin reads "31 to 38"."""
+class BinSettings(Smoothing, frozen=True):
+    widths: list[Amount]
+    ranges: list[tuple[Finite, Finite] | None]
+    """The least and greatest value that planning saw."""
 
-    def tally(self) -> Tally:
-        return Tally(cells=int(self.bins.sizes.sum()))
 
-    def count(self, rows: Rows, labels: Labels) -> Part:
-        codes, sizes = _core.Matrix(self.bins.codes(rows).T), self.bins.sizes
-        return {"cells": cells.count_cells(codes, sizes, self._members, int(sizes.sum()), labels)}
+class Histogram(Gridded[Bins, BinSettings]):
+    settings_type, feature_type, option_type = BinSettings, Bins, Binned
 
-    def by_column(self, tally: Tally) -> list[Floats]:
-        return np.split(tally.tables["cells"], self.bins.sizes.cumsum()[:-1], axis=1)
+    @classmethod
+    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
+        features, ranges = [], []
+        for column in columns:
+            number, how = request.number(column), request.options.get(column)
+            seen = request.sample().sorted_values(number)
+            edges = cls._cuts(seen, how if isinstance(how, Binned) else Binned())
+            features.append(Bins(number, tuple(edges), seen.is_whole))
+            ranges.append(
+                (float(seen.values[0]), float(seen.values[-1])) if len(seen.values) else None
+            )
+        widths = [_PLAIN_WIDTH * issubclass(cls, Kernel)] * len(columns)
+        settings = BinSettings(*Smoothing.first(columns, request), widths, ranges)
+        return cls(name, tuple(features), request.weights_of(columns), settings)
 
-    def prepare(self, tally: Tally, sizes: Floats) -> Floats:
-        evidence = np.concatenate(self._evidence(tally, sizes), axis=1)
-        return cells.lookup_table(weighted(evidence, np.repeat(self.weights, self.bins.sizes)))
+    @classmethod
+    def reads_ahead(cls, option: Any) -> bool:
+        return True
 
-    def score(self, prepared: Floats, rows: Rows, scores: Floats) -> None:
-        codes = _core.Matrix(self.bins.codes(rows).T)
-        _core.add_cells(codes, self.bins.sizes, self._members, prepared, scores)
+    def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
+        counts, settings = statistics.tables["cells"], self.settings
+        smoothed, (totals, has_gap) = self._smoothed(counts), self._totals(counts)
+        values = self._bin_counts + has_gap
 
-    def explain(self, prepared: Floats, rows: Rows) -> Iterator[Reasons]:
-        starts = self.bins.sizes.cumsum() - self.bins.sizes
-        for at, (name, codes) in enumerate(zip(self.columns, self.bins.codes(rows), strict=True)):
-            values = describing.shown_bins(self.edges[at], rows.columns[name], self.whole[at])
-            evidence = prepared[np.where(codes < 0, -1, codes + starts[at])]
-            yield Reasons(name, values, codes % len(values), evidence)
+        def of(cells: Integers) -> Array:
+            terms = self.term_of[cells]
+            pseudo = settings.pseudo_counts(sizes, terms)
+            evidence = backed_off(
+                smoothed(cells), totals.take(terms, 1), pseudo, values[terms], settings.backoff
+            )
+            evidence[:, self._places[cells] >= values[terms]] = 0
+            return evidence
 
-    def unfamiliar(self, prepared: Floats, rows: Rows) -> Iterator[tuple[str, float]]:
-        for name, limits in zip(self.columns, self.ranges, strict=True):
-            values = rows.number(name)
-            values = values[~np.isnan(values)]
-            if len(values) and limits:
-                yield name, ((values < limits[0]) | (values > limits[1])).mean()
+        return of
+
+    def leave_one_out(self, statistics: CellCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        strengths, widths, evidence = [], [], []
+        every = self.grid.codes(self.grid.cells(held.rows))
+        for counts, codes in zip(self.by_term(statistics), every, strict=True):
+            gap = counts.shape[1] - 1
+            bars = held.tuning.kernel_widths if isinstance(self, Kernel) and gap > 2 else {0.0: 0.0}
+            trials = {width: _trial(counts, codes, width, bars[width], held) for width in bars}
+            widths.append(max(trials, key=lambda width: trials[width].gain))
+            strengths.append((best := trials[widths[-1]]).strength)
+            is_known, values = (codes < gap) | best.left.any(0), gap + bool(counts[:, gap].any())
+            evidence.append(self.settings.held_out(best, is_known, values, held))
+        backoff = self.settings.tuned_backoff(held)
+        return self.tuned(strengths=strengths, widths=widths, backoff=backoff), evidence
+
+    def unfamiliar(self, statistics: CellCounts, rows: Rows) -> Iterator[tuple[str, float]]:
+        for bins, limits in zip(self.features, self.settings.ranges, strict=True):
+            values = bins.number.read(rows)
+            if len(values := values[~np.isnan(values)]) and limits:
+                yield bins.name, ((values < limits[0]) | (values > limits[1])).mean()
 
     def describe(
-        self, tally: Tally, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
-        tables = zip(self.by_column(tally), self._evidence(tally, sizes), strict=True)
-        for at, (counts, evidence) in enumerate(tables):
-            name, weight = self.columns[at], self.weights[at]
-            values = describing.shown_bins(self.edges[at], columns[name], self.whole[at])
-            shown = self._values(counts)
-            counts, evidence = counts[:, :shown], evidence[:, :shown]
-            width = {"width": self.widths[at]} if self.family == "kernel" else {}
-            yield describing.described(
-                [name],
-                self.family,
-                self.smoothing(at) | width,
+        self, statistics: CellCounts, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
+        counts, evidence_of = statistics.tables["cells"], self.evidence(statistics, sizes, True)
+        totals, has_gap = self._totals(counts)
+        for at, (bins, weight) in enumerate(zip(self.features, self.weights, strict=True)):
+            cells = self.cells_of(at)[: bins.size - 1 + has_gap[at]]
+            evidence, values = (
+                evidence_of(cells),
+                [bins.label(k, columns).value for k in range(len(cells))],
+            )
+            width = {"width": self.settings.widths[at]} if isinstance(self, Kernel) else {}
+            yield described(
+                bins,
+                self.name,
+                self.settings.shown(at) | width,
                 weight,
-                describing.information(np.exp(evidence) * sizes[:, None]),
-                edges=self.edges[at],
-                values=shown,
-                present=counts.sum(1).tolist(),
-                table=describing.table_rows(
-                    values[:shown], evidence, weight, counts=counts, probabilities=np.exp(evidence)
+                information(np.exp(evidence) * sizes[:, None]),
+                edges=list(bins.edges),
+                shown_edges=list(map(list, zip(*bins.bounds, strict=True))),
+                values=len(cells),
+                present=totals[:, at].tolist(),
+                table=table_rows(
+                    values,
+                    evidence,
+                    weight,
+                    counts=counts[:, cells],
+                    probabilities=np.exp(evidence),
                 ),
             )
 
-    def _values(self, counts: Floats) -> int:
-        """V: the bins, and the missing cell if it is evidence and has been counted."""
-        return int(counts.shape[1] - (not (self.learns_missing and counts[:, -1].any())))
+    def steps(self, statistics: CellCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
+        counts, cells = statistics.tables["cells"], self.grid.touched(row)
+        totals, alpha = self._totals(counts)[0], self.settings.alpha or 0
+        for cell, smooth in zip(cells, self._smoothed(counts)(cells).T, strict=True):
+            bins = self.features[at := self.term_of[cell]]
+            if self._places[cell] < bins.size - 1:
+                label = bins.label(self._places[cell], row.columns)
+                yield share(bins.name, label, smooth, totals[:, at], alpha, bins.size - 1)
 
-    def _evidence(self, tally: Tally, sizes: Floats) -> list[Floats]:
-        pseudo, found = self.pseudo_counts(sizes), []
-        for at, counts in enumerate(self.by_column(tally)):
-            values = self._values(counts)
-            smooth = smoothed(counts, spread(counts.sum(0), self.widths[at]))[:, :values]
-            totals = counts[:, :values].sum(1, keepdims=True)
-            evidence = np.zeros_like(counts)
-            evidence[:, :values] = cells.backed_off(
-                smooth, totals, pseudo[:, at, None], values, self.backoff
+    @staticmethod
+    def _cuts(seen: cuts.Sorted, how: Binned) -> list[float]:
+        if how.method == "quantile":
+            return cuts.quantile_cuts(seen.values, seen.weights, how.bins)
+        return (
+            cuts.mdl_cuts(*seen) if how.method == "mdl" else cuts.width_cuts(seen.values, how.bins)
+        )
+
+    def _totals(self, counts: Floats) -> tuple[Floats, Flags]:
+        """Each class's count in each column, and whether a gap is a value of its own there."""
+        sums = np.add.reduceat(counts, self._runs, 1)
+        gaps = sums[:, 1::2] * self.settings.learns_missing
+        return sums[:, ::2] + gaps, np.add.reduce(gaps) > 0
+
+    def _smoothed(self, counts: Floats) -> CellEvidence:
+        return lambda cells: counts.take(cells, 1)
+
+    @cached_property
+    def _bin_counts(self) -> Integers:
+        return self.grid.sizes - 1
+
+    @cached_property
+    def _runs(self) -> Integers:
+        """Where each column's bins start, and its missing cell."""
+        return np.c_[self.grid.starts[:-1], self.grid.starts[1:] - 1].ravel().astype(np.intp)
+
+    @cached_property
+    def _places(self) -> Integers:
+        """Each cell's place in its column."""
+        return np.arange(self.grid.total) - self.grid.starts[self.term_of]
+
+
+class Kernel(Histogram):
+    option_type: ClassVar[Any] = None
+
+    @staticmethod
+    def _cuts(seen: cuts.Sorted, how: Binned) -> list[float]:
+        return cuts.quantile_cuts(seen.values, seen.weights, KERNEL_BINS, tails=True)
+
+    def _smoothed(self, counts: Floats) -> CellEvidence:
+        bins, is_bin, widths, is_spread = self._neighbours
+        ranks = _ranks(np.add.reduce(counts).take(bins) * is_bin, widths)
+
+        def of(cells: Integers) -> Array:
+            smooth, spread = counts.take(cells, 1), is_spread[cells]
+            terms, places = self.term_of[cells[spread]], self._places[cells[spread]]
+            near = _nearness(ranks.take(terms, 0) - ranks[terms, places, None]) * is_bin.take(
+                terms, 0
             )
-            found.append(evidence)
-        return found
+            # Not by BLAS, whose threads can change the last digits.
+            smooth[:, spread] = np.einsum("ckb,kb->ck", counts.take(bins.take(terms, 0), 1), near)
+            return smooth
+
+        return of
 
     @cached_property
-    def bins(self) -> Bins:
-        return Bins(self.columns, self.edges)
+    def _neighbours(self) -> tuple[Integers, Array, Array, Flags]:
+        """Each column's bins, padded to one length; 0 for padding; widths; the cells to smooth."""
+        places, widths = np.arange(self._bin_counts.max()), np.array(self.settings.widths)
+        is_bin = places < self._bin_counts[:, None]
+        is_spread = (widths > 0)[self.term_of] & (self._places < self._bin_counts[self.term_of])
+        bins = (self.grid.starts[:-1, None] + places) * is_bin
+        return bins, is_bin * 1.0, np.where(widths > 0, widths, 1)[:, None], is_spread
 
-    @cached_property
-    def _members(self) -> Integers:
-        return cells.alone(len(self.columns))
+
+def _trial(counts: Floats, codes: Integers, width: float, bar: float, held: HeldOut) -> Trial:
+    spread = None
+    if width:  # How much a row in one cell counts in each other. A gap has no neighbours.
+        ranks, spread = _ranks(counts.sum(0)[:-1], width), np.eye(counts.shape[1])
+        spread[:-1, :-1] = _nearness(ranks[:, None] - ranks)
+        counts = np.einsum("ca,ab->cb", counts, spread)
+    best = best_strength(held.without_own(counts, codes, spread), held)
+    return best._replace(gain=best.gain - bar)

@@ -1,227 +1,296 @@
-"""Nominal columns. One sparse tally holds them all, under keys of the form "column:value"."""
+"""Nominal columns. One sparse store holds them all, under words of the form "term:key"."""
 
-import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+from msgspec import Meta
 
 from deciban import _core
-from deciban.buffers import Floats, Integers
-from deciban.columns.column import MISSING, Column
-from deciban.columns.rows import Rows
-from deciban.columns.words import packed, unpacked
-from deciban.families import cells, describing
-from deciban.families.base import Labels, Reasons, weighted
-from deciban.families.tallies import Change, Pairs, Part, WordTally, pairs_of
+from deciban.buffers import Flags, Floats, Integers, run_of_each
+from deciban.cells.values import MISSING
+from deciban.cells.words import packed, unpacked
+from deciban.csr import Csr
+from deciban.families.base import Family, Request, weighted
+from deciban.families.descriptions import (
+    Step,
+    Summary,
+    commonest,
+    described,
+    information,
+    table_rows,
+)
+from deciban.families.gridded import count_cells
+from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.smoothing import Smoothing, backed_off, best_strength, share
+from deciban.families.statistics import Change, Labels, Part, WordCounts
+from deciban.features.grid import Grid
+from deciban.features.kinds import BUCKET, Category, Columns, bucket_of
+from deciban.features.rows import Rows
+from deciban.scoring.blocks import Lookup
 
 MOST_VALUES = 250_000
 """A column with more distinct values shares this many buckets among them, by hash."""
 
-_BUCKET = "\x03"
+
+def _words(term: int, keys: Iterable[str]) -> list[str]:
+    return [f"{term}:{key}" for key in keys]
 
 
-class CategoryTally(WordTally):
+def _term_and_key(word: str) -> tuple[int, str]:
+    term, _, key = word.partition(":")
+    return int(term), key
+
+
+class CategoryCounts(WordCounts):
     def __init__(self, declared: list[list[str]], buckets: int) -> None:
         super().__init__(present=len(declared))
-        self.declared = {f"{at}:{key}" for at, keys in enumerate(declared) for key in keys}
+        self.declared = {word for at, keys in enumerate(declared) for word in _words(at, keys)}
         self.values = np.array([len(keys) for keys in declared], np.float64)
         """V per column: its declared values, and the others that have a count."""
         self.buckets = buckets
         self.hashed: set[int] = set()
 
-    def stored(self, words: bytes) -> bytes:
-        """The keys under which these are counted."""
-        return packed(map(self._stored, unpacked(words))) if self.hashed else words
+    def fits(self, part: Part, classes: int) -> bool:
+        terms = {word.partition(b":")[0] for word in part["words"].split(b"\0")[:-1]}
+        return super().fits(part, classes) and terms <= {
+            b"%d" % at for at in range(len(self.values))
+        }
 
-    def gather(self, words: bytes) -> Pairs:
-        return super().gather(self.stored(words))
-
-    def uncounted(self, column: int, keys: list[str]) -> list[str]:
-        cuts = self.gather(packed(f"{column}:{key}" for key in keys)).cuts
-        return [keys[at] for at in np.flatnonzero(cuts[1:] == cuts[:-1])]
+    def gather(self, words: bytes) -> Csr:
+        return super().gather(self._stored(words))
 
     def add(self, part: Part) -> None:
-        if _BUCKET.encode() in part["words"]:
-            keys = (word.partition(":") for word in unpacked(part["words"]))
-            self._hash({int(at) for at, _, key in keys if key.startswith(_BUCKET)})
-        super().add(part | {"words": self.stored(part["words"])})
-        if self.distinct > self.buckets:
+        if BUCKET.encode() in part["words"]:
+            keys = map(_term_and_key, unpacked(part["words"]))
+            self._hash({term for term, key in keys if key.startswith(BUCKET)})
+        super().add(part | {"words": self._stored(part["words"])})
+        if self.store.distinct > self.buckets:
             self._hash(set(np.flatnonzero(self.values > self.buckets).tolist()))
 
     def removal(self, part: Part) -> Change:
-        merged = WordTally()  # Values that share a bucket must be checked together.
-        merged.add(part | {"words": self.stored(part["words"])})
+        merged = WordCounts()  # Values that share a bucket must be checked together.
+        merged.add(part | {"words": self._stored(part["words"])})
         return super().removal(part | merged.part())
 
-    def _stored(self, word: str) -> str:
-        at, _, key = word.partition(":")
-        if int(at) not in self.hashed or key.startswith((_BUCKET, MISSING)):
-            return word
-        return f"{at}:{_BUCKET}{zlib.crc32(key.encode()) % self.buckets}"
+    def _stored(self, words: bytes) -> bytes:
+        """The words under which these are counted."""
+        return packed(map(self._stored_word, unpacked(words))) if self.hashed else words
 
-    def _hash(self, columns: set[int]) -> None:
+    def _stored_word(self, word: str) -> str:
+        term, key = _term_and_key(word)
+        return f"{term}:{bucket_of(key, self.buckets)}" if term in self.hashed else word
+
+    def _hash(self, terms: set[int]) -> None:
         """Move whole columns into buckets, so that the order of the rows does not matter."""
-        if columns <= self.hashed:
+        if terms <= self.hashed:
             return
-        part = self.part()
-        self.hashed |= columns
-        self.store, self.distinct = _core.TokenCounts(), 0
-        self.declared = {word for word in self.declared if self._stored(word) == word}
-        owners = np.array([int(word.partition(":")[0]) for word in self.declared], np.int64)
+        words, counts = self.contents()
+        self.hashed |= terms
+        self.store = _core.TokenCounts()
+        self.declared = {word for word in self.declared if self._stored_word(word) == word}
+        owners = np.array([_term_and_key(word)[0] for word in self.declared], np.int64)
         self.values = np.bincount(owners, minlength=len(self.values)).astype(np.float64)
-        self._change(self.stored(part["words"]), pairs_of(part))
+        self._change(self._stored(words), counts)
 
-    def _change(self, words: bytes, pairs: Pairs) -> Integers:
-        changes = super()._change(words, pairs)
+    def _change(self, words: bytes, counts: Csr) -> Integers:
+        changes = super()._change(words, counts)
         if np.count_nonzero(changes):
             for word, change in zip(unpacked(words), changes.tolist(), strict=True):
                 if change and word not in self.declared:
-                    self.values[int(word.partition(":")[0])] += change
+                    self.values[_term_and_key(word)[0]] += change
         return changes
 
 
-class Tables(NamedTuple):
-    tally: CategoryTally
-    pseudo: Floats
-
-
-class Found(NamedTuple):
-    """The distinct values in some rows, column after column."""
-
-    codes: _core.Matrix
-    keys: list[list[str]]
-    sizes: Integers
-    words: list[str]
-    owners: Integers
-
-
-@dataclass(frozen=True)
-class Categorical(cells.Smoothed[CategoryTally, Tables]):
+class CategorySettings(Smoothing, frozen=True):
     declared: list[list[str]]
-    buckets: int = MOST_VALUES
+    buckets: Annotated[int, Meta(gt=0)]
 
-    def tally(self) -> CategoryTally:
-        return CategoryTally(self.declared, self.buckets)
 
-    def find(self, rows: Rows) -> Found:
-        return rows.remembered(
-            ("found", *self.columns), lambda: self._found(*rows.categories(self.columns))
-        )
+class _Values(NamedTuple):
+    """Some values of each column, as the cells of a grid."""
+
+    grid: Grid
+    keys: Sequence[Sequence[str]]
+    words: list[str]
+    term_of: Integers
+
+
+class Categorical(Family[Category, CategorySettings, CategoryCounts]):
+    settings_type, feature_type, reads, shares_weight = (
+        CategorySettings,
+        Category,
+        ("category",),
+        False,
+    )
+
+    @classmethod
+    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
+        declared = [list(request.declared[column]) for column in columns]
+        settings = CategorySettings(*Smoothing.first(columns, request), declared, MOST_VALUES)
+        return cls(name, tuple(map(Category, columns)), request.weights_of(columns), settings)
+
+    def statistics(self) -> CategoryCounts:
+        return CategoryCounts(self.settings.declared, self.settings.buckets)
 
     def count(self, rows: Rows, labels: Labels) -> Part:
-        found = self.find(rows)
-        counts = cells.count_cells(
-            found.codes, found.sizes, self._members, len(found.words), labels
-        )
-        if not self.learns_missing and (
-            gaps := [at for at, key in enumerate(chain(*found.keys)) if key == MISSING]
-        ):
-            counts[:, gaps] = 0
-        present = np.zeros((labels.classes, len(self.columns)))
-        np.add.at(present.T, found.owners, counts.T)
-        return Pairs.of(counts).part(packed(found.words)) | {"present": present}
+        grid, keys, words, term_of = self._at_hand(rows)
+        counts = count_cells(grid, rows, labels)
+        if not self.settings.learns_missing and MISSING in chain(*keys):
+            counts[:, [key == MISSING for key in chain(*keys)]] = 0
+        present = np.zeros((labels.classes, len(keys)))
+        np.add.at(present.T, term_of, counts.T)
+        return {"words": packed(words), "counts": Csr.of(counts), "present": present}
 
-    def prepare(self, tally: CategoryTally, sizes: Floats) -> Tables:
-        return Tables(tally, self.pseudo_counts(sizes))
+    def compile(
+        self, statistics: CategoryCounts, sizes: Floats, rows: Rows | None = None
+    ) -> Lookup:
+        values = self._every(statistics) if rows is None else self._at_hand(rows)
+        evidence = self._look_up(statistics, sizes, values)[1]
+        return Lookup.of(values.grid, weighted(evidence, self.weight_array[values.term_of]).T)
 
-    def score(self, prepared: Tables, rows: Rows, scores: Floats) -> None:
-        found = self.find(rows)
-        table = cells.lookup_table(self._weighted(prepared, found))
-        _core.add_cells(found.codes, found.sizes, self._members, table, scores)
+    def leave_one_out(
+        self, statistics: CategoryCounts, held: HeldOut
+    ) -> tuple[Self, list[Evidence]]:
+        strengths, evidence = [], []
+        for at, name in enumerate(self.columns):
+            codes, keys = held.rows.category(name)
+            places = {key: place for place, key in enumerate(keys)}
+            if len(places) < len(keys):
+                codes = np.array([places[key] for key in keys], np.int32)[codes]
+            counts = statistics.gather(packed(_words(at, keys))).dense(held.classes)
+            best = best_strength(held.without_own(counts, codes), held)
+            strengths.append(best.strength)
+            evidence.append(
+                self.settings.held_out(best, best.left.any(0), statistics.values[at], held)
+            )
+        return self.tuned(strengths=strengths, backoff=self.settings.tuned_backoff(held)), evidence
 
-    def explain(self, prepared: Tables, rows: Rows) -> Iterator[Reasons]:
-        found = self.find(rows)
-        table = self._weighted(prepared, found).T
-        for name, part in zip(self.columns, np.split(table, found.sizes.cumsum()), strict=False):
-            codes, keys = rows.category(name)
-            values = [*map(rows.columns[name].shown, keys), "missing"]
-            codes = codes % len(values)
-            yield Reasons(name, values, codes, np.pad(part, ((0, 1), (0, 0)))[codes])
-
-    def unfamiliar(self, prepared: Tables, rows: Rows) -> Iterator[tuple[str, float]]:
-        found = self.find(rows)
-        known = np.split(self._look_up(prepared, found)[2], found.sizes.cumsum())
+    def unfamiliar(self, statistics: CategoryCounts, rows: Rows) -> Iterator[tuple[str, float]]:
         for at, name in enumerate(self.columns):
             codes, keys = rows.category(name)
             codes = codes[np.array([key != MISSING for key in keys] + [False])[codes]]
             if len(codes) and self.weights[at] > 0:
-                yield name, 1 - known[at][codes].mean()
+                words = _words(at, keys)
+                yield (
+                    name,
+                    1
+                    - _is_known(statistics, statistics.gather(packed(words)), words)[codes].mean(),
+                )
 
     def describe(
-        self, tally: CategoryTally, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
-        keys = [dict.fromkeys(declared) for declared in self.declared]
-        for word in sorted(tally.contents()[0]):
-            column, _, key = word.partition(":")
-            keys[int(column)][key] = None
-        found = self._found(_core.Matrix([]), [list(one) for one in keys])
-        counts, evidence, _ = self._look_up(self.prepare(tally, sizes), found)
-        starts = found.sizes.cumsum() - found.sizes
-        for at, (name, weight) in enumerate(zip(self.columns, self.weights, strict=True)):
-            own = slice(starts[at], starts[at] + found.sizes[at])
-            shown = describing.commonest(counts[:, own].sum(0))
-            values = [
-                columns[name].shown(found.keys[at][k]).replace(_BUCKET, "bucket ") for k in shown
+        self, statistics: CategoryCounts, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
+        values = self._every(statistics)
+        counts, evidence, _ = self._look_up(statistics, sizes, values)
+        for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
+            first, end = values.grid.starts[at : at + 2]
+            shown = commonest(counts[:, first:end].sum(0))
+            names = [
+                columns[feature.column].shown(values.keys[at][k]).replace(BUCKET, "bucket ")
+                for k in shown
             ]
-            shown += starts[at]
-            yield describing.described(
-                [name],
-                self.family,
-                self.smoothing(at),
+            own = evidence[:, first + shown]
+            yield described(
+                feature,
+                self.name,
+                self.settings.shown(at),
                 weight,
-                describing.information(counts[:, own]),
-                values=int(tally.values[at]),
-                present=tally.tables["present"][:, at].tolist(),
-                table=describing.table_rows(
-                    values,
-                    evidence[:, shown],
-                    weight,
-                    counts=counts[:, shown],
-                    probabilities=np.exp(evidence[:, shown]),
+                information(counts[:, first:end]),
+                values=int(statistics.values[at]),
+                present=statistics.tables["present"][:, at].tolist(),
+                table=table_rows(
+                    names, own, weight, counts=counts[:, first + shown], probabilities=np.exp(own)
                 ),
-            ) | ({"buckets": self.buckets} if at in tally.hashed else {})
+            ) | ({"buckets": statistics.buckets} if at in statistics.hashed else {})
 
-    def _found(self, codes: _core.Matrix, keys: list[list[str]]) -> Found:
-        sizes = np.array(list(map(len, keys)))
-        words = [
-            prefix + key for prefix, own in zip(self._prefixes, keys, strict=True) for key in own
+    def steps(self, statistics: CategoryCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
+        values, present = self._at_hand(row), statistics.tables["present"]
+        counts, _, is_known = self._look_up(statistics, sizes, values)
+        for cell in values.grid.touched(row):
+            if is_known[cell]:
+                feature = self.features[at := values.term_of[cell]]
+                label = feature.label(_term_and_key(values.words[cell])[1], row.columns)
+                yield share(
+                    feature.column,
+                    label,
+                    counts[:, cell],
+                    present[:, at],
+                    self.settings.alpha or 0,
+                    statistics.values[at],
+                )
+
+    def outline(self, statistics: CategoryCounts, plain: bool) -> dict[str, dict[str, str]]:
+        outline = super().outline(statistics, plain)
+        for at in statistics.hashed:
+            note = f"its values share {statistics.buckets:,} buckets, by hash, to bound the memory"
+            outline[self.columns[at]]["note"] = note
+        return outline
+
+    def drop_spellings(self, statistics: CategoryCounts, columns: Columns) -> None:
+        for at, name in enumerate(self.columns):
+            keys = list(spellings := columns[name].spellings)
+            for place in np.flatnonzero(~statistics.gather(packed(_words(at, keys))).is_known()):
+                del spellings[keys[place]]
+
+    def _at_hand(self, rows: Rows) -> _Values:
+        values: _Values | None = rows.known.get(self.features)
+        if values is None:
+            keys = [rows.category(name).keys for name in self.columns]
+            sizes = list(map(len, keys))
+            is_single = set(sizes) == {1}
+            grid, term_of = self._single if is_single else self._grid(sizes)
+            words = [f"{at}:{key}" for at, own in enumerate(keys) for key in own]
+            rows.known[self.features] = values = _Values(grid, keys, words, term_of)
+        return values
+
+    def _every(self, statistics: CategoryCounts) -> _Values:
+        """The declared values in their order, then the others sorted."""
+        keys = [
+            {key: None for key in own if f"{at}:{key}" in statistics.declared}
+            for at, own in enumerate(self.settings.declared)
         ]
-        return Found(codes, keys, sizes, words, self._members.repeat(sizes))
-
-    def _look_up(self, prepared: Tables, found: Found) -> tuple[Floats, Floats, Any]:
-        """The counts and evidence of some values, and which of them are known."""
-        tally, pseudo = prepared
-        pairs, owners = tally.gather(packed(found.words)), found.owners
-        counts, known = pairs.dense(len(pseudo)), pairs.cuts[1:] > pairs.cuts[:-1]
-        totals = tally.tables["present"].take(owners, 1)
-        evidence = cells.backed_off(
-            counts, totals, pseudo.take(owners, 1), tally.values[owners], self.backoff
+        for term, key in map(_term_and_key, sorted(unpacked(statistics.contents()[0]))):
+            keys[term][key] = None
+        features = [
+            Category(name, tuple(own), statistics.buckets * (at in statistics.hashed))
+            for at, (name, own) in enumerate(zip(self.columns, keys, strict=True))
+        ]
+        words, grid = (
+            [word for at, own in enumerate(keys) for word in _words(at, own)],
+            Grid(features),
         )
-        if np.count_nonzero(known) < len(known):
-            known |= np.array([word in tally.declared for word in found.words], bool)
-            evidence[:, ~known] = 0
-        return counts, evidence, known
+        return _Values(grid, list(map(list, keys)), words, run_of_each(grid.starts))
 
-    def _weighted(self, prepared: Tables, found: Found) -> Floats:
-        evidence = self._look_up(prepared, found)[1]
-        return evidence if self._is_unweighted else weighted(evidence, self._weights[found.owners])
+    def _look_up(
+        self, statistics: CategoryCounts, sizes: Floats, values: _Values
+    ) -> tuple[Floats, Floats, Flags]:
+        """The counts and evidence of some values, and which of them are known."""
+        sparse, terms = statistics.gather(packed(values.words)), values.term_of
+        counts, totals = sparse.dense(len(sizes)), statistics.tables["present"].take(terms, 1)
+        pseudo, is_known = (
+            self.settings.pseudo_counts(sizes, terms),
+            _is_known(statistics, sparse, values.words),
+        )
+        evidence = backed_off(
+            counts, totals, pseudo, statistics.values[terms], self.settings.backoff
+        )
+        evidence[:, ~is_known] = 0
+        return counts, evidence, is_known
+
+    def _grid(self, sizes: list[int]) -> tuple[Grid, Integers]:
+        grid = Grid(self.features, sizes)
+        return grid, run_of_each(grid.starts)
 
     @cached_property
-    def _is_unweighted(self) -> bool:
-        return set(self.weights) == {1}
+    def _single(self) -> tuple[Grid, Integers]:
+        return self._grid([1] * len(self.features))
 
-    @cached_property
-    def _members(self) -> Integers:
-        return cells.alone(len(self.columns))
 
-    @cached_property
-    def _prefixes(self) -> list[str]:
-        return [f"{at}:" for at in range(len(self.columns))]
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return np.array(self.weights)
+def _is_known(statistics: CategoryCounts, counts: Csr, words: list[str]) -> Flags:
+    is_known = counts.is_known()
+    if statistics.declared and np.count_nonzero(is_known) < len(words):
+        is_known |= np.array([word in statistics.declared for word in words], bool)
+    return is_known

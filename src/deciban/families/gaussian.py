@@ -1,224 +1,154 @@
 """Numbers as a normal distribution per class."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 
-from deciban import _core
-from deciban.buffers import Flags, Floats, Integers
-from deciban.columns.column import Column
-from deciban.columns.rows import Rows
-from deciban.families import describing
-from deciban.families.base import Array, Labels, Reasons, Terms
-from deciban.families.tallies import CannotForget, Change, Part, Tally, placed, reduced
+from deciban.buffers import Array, Floats
+from deciban.families.base import Amount, Family, Request, Settings
+from deciban.families.descriptions import Step, Summary, described, figure, information, table_rows
+from deciban.families.leave_one_out import Evidence, HeldOut, bounded
+from deciban.families.linear import numbers_in
+from deciban.families.moments import TINY, count_moments, pooled
+from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
+from deciban.families.statistics import Labels, Part
+from deciban.features.kinds import Columns, Label, Number
+from deciban.features.rows import Inputs, Rows
+from deciban.scoring.blocks import Quadratic
 
-LARGEST = 1e140
-"""Squares of larger numbers, summed over many rows, overflow."""
+FLOOR = 1e-9
 
-_SQUARES = 1e10 * LARGEST  # Over this, the largest sum of squares compares with the largest mean.
-_TINY = 1e-300
-_EPSILON = 8 * np.finfo(np.float64).eps
-_HIDDEN_VARIANCE = 1e-4
+_LARGEST = 1e140  # Squares of larger numbers, summed over many rows, overflow.
+_SQUARES = 1e10 * _LARGEST  # Over this, the largest sum of squares compares with the largest mean.
 _UNFAMILIAR_DEVIATIONS = 6
 
 
-def count_moments(cells: _core.Matrix, columns: int, labels: Labels) -> tuple[Part, int]:
-    """Each class's weight, mean and summed squared deviation, and the kernel's flags."""
-    sums = np.empty((4, labels.classes, columns))
-    flaws = _core.count_moments(cells, labels.codes, labels.weights, sums)
-    if len(labels.codes) == 1:  # The row is its class's origin.
-        return {"present": sums[0], "mean": sums[1], "squares": sums[3]}, flaws
-    return moments_of(sums), flaws
+def log_density(inputs: Inputs, mean: Array, variance: Array, weights: Any) -> Quadratic:
+    """Weighted, and but for a constant."""
+    halves = 0.5 * weights
+    return Quadratic(inputs, np.log(variance) * -halves, mean.copy(), np.sqrt(halves / variance))
 
 
-def moments_of(sums: Floats) -> Part:
-    """From a kernel's weights, origins, and summed distances and squares around those."""
-    present, origin, distance, squares = sums
-    with np.errstate(over="ignore", invalid="ignore"):
-        shift = distance / np.maximum(present, _TINY)
-        squares = np.maximum(squares - shift * distance, 0)
-    return {"present": present, "mean": origin + shift, "squares": squares}
-
-
-def pooled(present: Array, mean: Array, squares: Array) -> tuple[Array, Array]:
-    """Each column's mean and variance over all classes. Equal means leave no rounding."""
-    origin = mean[present.argmax(0), np.arange(mean.shape[1])]
-    total = np.maximum(np.add.reduce(present), _TINY)
-    distance = mean - origin
-    moved = present * distance
-    shift = np.add.reduce(moved) / total
-    return origin + shift, np.add.reduce(squares + moved * distance) / total - shift * shift
-
-
-class Moments(Tally):
-    """Means and squared deviations, which combine without cancellation (Chan et al. 1979)."""
-
-    def __init__(self, columns: int) -> None:
-        super().__init__(present=columns, mean=columns, squares=columns)
-        self.noise: Part = {}
-        """The most rounding that any removal left, without which the next could not judge it."""
-
-    def add(self, part: Part) -> None:
-        if "sum_noise" in part:
-            names = ("sum_noise", "squares_noise")
-            self.noise = {name: np.maximum(part[name], self.noise.get(name, 0)) for name in names}
-        present, mean, squares = self.tables.values()
-        distance = part["mean"] - mean
-        step = distance * (part["present"] / np.maximum(present + part["present"], _TINY))
-        squares += part["squares"] + step * present * distance
-        mean += step
-        present += part["present"]
-
-    def removal(self, part: Part) -> Change:
-        before, old_mean, old_squares = self.tables.values()
-        present = reduced(before, part["present"])
-        left = np.maximum(present, _TINY)
-        ratio = np.where(present > 0, part["present"] / left, 0)
-        distance = old_mean - part["mean"]
-        mean = np.where(present > 0, old_mean + distance * ratio, 0)
-        squares = old_squares - part["squares"] - distance**2 * ratio * before
-        # How far rounding alone may have moved each result, now or in an earlier removal.
-        sum_noise = _EPSILON * (abs(old_mean) * before + np.sqrt(old_squares) * np.sqrt(before))
-        noise = _EPSILON * old_squares * (1 + ratio) * (ratio > 0)
-        noise += sum_noise * (ratio > 0) * np.sqrt(old_squares / np.maximum(before, _TINY))
-        sum_noise = np.maximum(sum_noise * (ratio > 0), self.noise.get("sum_noise", 0))
-        noise += 2 * sum_noise * abs(distance) * ratio
-        noise = np.maximum(noise, self.noise.get("squares_noise", 0)) * (present > 0)
-        sum_noise *= present > 0
-        if ((squares < -1e3 * noise) & (present > 0)).any():
-            raise CannotForget("they would take a variance below zero, so they were never learned")
-        squares = np.where((squares > noise) & (present > 0), squares, 0)
-        centre, variance = pooled(present, mean, squares)
-        mean_noise = (sum_noise / left).max(0)
-        is_constant = (variance <= mean_noise**2) & (mean_noise > 0) & ~squares.any(0)
-        # A constant column has no variance to lose, unless the noise could hide one.
-        hidden = np.maximum(1e-13 * centre**2, _HIDDEN_VARIANCE)
-        bearable = np.maximum(
-            1e-6 * squares, present * np.where(is_constant, hidden, 1e-9 * variance)
-        )
-        if (noise > bearable).any():
-            raise CannotForget("they would leave a variance as rounding noise; train anew instead")
-        mean = np.where(is_constant, np.where(abs(centre) <= mean_noise, 0, centre), mean)
-
-        def change() -> None:
-            self.tables.update(present=present, mean=mean * (present > 0), squares=squares)
-            self.noise = {"sum_noise": sum_noise, "squares_noise": noise}
-
-        return change
-
-    def outlasts(self, part: Part, classes: Flags) -> bool:
-        return False  # Means are no sums, and those of an emptied class go with it.
-
-    def grow(self, classes: int) -> None:
-        self.noise = placed(self.noise, np.arange(len(self.tables["mean"])), classes)
-        super().grow(classes)
-
-    def rearrange(self, places: Integers, classes: int) -> None:
-        self.noise = placed(self.noise, places, classes)
-        super().rearrange(places, classes)
-
-    def part(self) -> Part:
-        return super().part() | self.noise
-
-
-class Parabolas(NamedTuple):
-    """Evidence is peak − ((x − centre) · scale)²."""
-
-    peak: Floats
-    centre: Floats
-    scale: Floats
-
-
-def parabolas(mean: Array, variance: Array, weights: Any) -> Parabolas:
-    """The weighted log density, but for a constant."""
-    return Parabolas(np.log(variance) * (-0.5 * weights), mean, np.sqrt(0.5 * weights / variance))
-
-
-@dataclass(frozen=True)
-class Gaussian(Terms[Moments, Parabolas]):
-    """A class's variance gains `floor` times the column's pooled variance."""
-
-    floor: float = 1e-9
-    pooling: float = 0.0
+class GaussianSettings(Settings, frozen=True):
+    floor: Amount = FLOOR
+    """A class's variance gains this times the column's pooled variance."""
+    pooling: Amount = 0.0
     """How many rows' worth of the average class's variance each class starts with."""
-
-    def tally(self) -> Moments:
-        return Moments(len(self.columns))
-
-    def count(self, rows: Rows, labels: Labels) -> Part:
-        part, _ = count_moments(rows.numbers(self.columns), len(self.columns), labels)
-        if not np.maximum.reduce(abs(part["mean"]) + part["squares"] / _SQUARES, None) < LARGEST:
-            remedy = "That is too large for the gaussian family; rescale the column, or bin it."
-            raise rows.refusal(self.columns, lambda x: np.isfinite(x) & (abs(x) >= LARGEST), remedy)
-        return part
 
     def normals(self, present: Array, mean: Array, squares: Array) -> tuple[Array, Array, Array]:
         """Each class's mean and variance, and which columns vary at all."""
         centre, spread = pooled(present, mean, squares)
         varies = spread > 1e-280
         if self.pooling:
-            within = np.add.reduce(squares) / np.maximum(np.add.reduce(present), _TINY)
+            within = np.add.reduce(squares) / np.maximum(np.add.reduce(present), TINY)
             squares = squares + self.pooling * within
-        variance = squares / np.maximum(present + self.pooling, _TINY) + self.floor * spread
+        variance = squares / (present + (self.pooling or TINY)) + self.floor * spread
         if np.count_nonzero(present) < present.size:
             mean = np.where(present > 0, mean, centre)
             variance = np.where(present > 0, variance, spread * (1 + self.floor))
-        return mean, np.where(varies, variance, 1.0), varies
+        if np.count_nonzero(varies) < varies.size:
+            variance[:, ~varies] = 1
+        return mean, variance, varies
 
-    def prepare(self, tally: Moments, sizes: Floats) -> Parabolas:
-        mean, variance, varies = self.normals(**tally.tables)
-        return parabolas(mean, variance, self._weights * varies)
 
-    def score(self, prepared: Parabolas, rows: Rows, scores: Floats) -> None:
-        _core.add_parabolas(rows.numbers(self.columns), *prepared, scores)
+class Gaussian(Family[Number, GaussianSettings, Moments]):
+    settings_type, shares_weight = GaussianSettings, False
 
-    def explain(self, prepared: Parabolas, rows: Rows) -> Iterator[Reasons]:
-        for at, name in enumerate(self.columns):
-            evidence = _evidence(prepared, at, rows.number(name))
-            yield Reasons(name, *describing.shown_numbers(rows, name), evidence)
+    @staticmethod
+    def suits(column: str, request: Request) -> bool:
+        """Whether tuning should try it: not where a few values fill most rows."""
+        assert request.tuning
+        values = request.sample().rows.number(column)
+        values = values[~np.isnan(values)]
+        if len(values) < request.tuning.fewest_for_gaussian or abs(values).max() > _LARGEST / 1e40:
+            return False
+        rows, fewest, largest_share = request.tuning.gaussian_distinct
+        times = np.unique(values[:rows], return_counts=True)[1]
+        return bool(len(times) > fewest and times.max() < times.sum() * largest_share)
 
-    def unfamiliar(self, prepared: Parabolas, rows: Rows) -> Iterator[tuple[str, float]]:
-        for at, name in enumerate(self.columns):
-            values = rows.number(name)
-            drop = prepared.peak[:, at] - _evidence(prepared, at, values[np.isfinite(values)])
-            if len(drop):
-                yield name, (drop.min(1) > self.weights[at] * _UNFAMILIAR_DEVIATIONS**2 / 2).mean()
+    def statistics(self) -> Moments:
+        return Moments(len(self.features))
 
-    def describe(
-        self, tally: Moments, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
-        mean, variance, varies = self.normals(**tally.tables)
-        deviation = np.sqrt(variance) * varies
-        unweighted = parabolas(mean, variance, 1.0 * varies)
-        centre, spread = pooled(**tally.tables)
-        for at, (name, weight) in enumerate(zip(self.columns, self.weights, strict=True)):
+    def count(self, rows: Rows, labels: Labels) -> Part:
+        part, _ = count_moments(rows.matrix(self.inputs), len(self.features), labels)
+        if not np.maximum.reduce(abs(part["mean"]) + part["squares"] / _SQUARES, None) < _LARGEST:
+            remedy = "That is too large for the gaussian family; rescale the column, or bin it."
+            raise rows.refusal(
+                self.columns, lambda x: np.isfinite(x) & (abs(x) >= _LARGEST), remedy
+            )
+        return part
+
+    def compile(self, statistics: Moments, sizes: Floats, rows: Rows | None = None) -> Quadratic:
+        mean, variance, varies = self.settings.normals(**statistics.tables)
+        return log_density(self.inputs, mean, variance, self.weight_array * varies)
+
+    def leave_one_out(self, statistics: Moments, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        # A class of one row has no spread to go by.
+        floor = max(held.tuning.variance_floor, held.rows.size**-2.0)
+        tuned = self.tuned(floor=floor, pooling=held.tuning.variance_pooling * held.row_weight)
+        evidence = []
+        for at, feature in enumerate(self.features):
+            present, mean, squares = (table[:, at, None] for table in statistics.tables.values())
+            has_value = np.isfinite(values := feature.read(held.rows))
+            distance = np.where(has_value, values - mean[held.labels, 0], 0)
+            left = present - held.own_sums(has_value * 1.0)
+            has_rows = left > 1e-9 * present
+            shift = -held.own_sums(distance) / np.where(has_rows, left, np.inf)
+            squares = (squares - held.own_sums(distance**2) - left * shift**2).clip(0)
+            mean, variance, varies = tuned.settings.normals(
+                left * has_rows, mean + shift, squares * has_rows
+            )
+            with np.errstate(over="ignore", invalid="ignore"):
+                scores = bounded(-0.5 * (np.log(variance) + (values - mean) ** 2 / variance))
+            scores *= has_value & varies
+            evidence.append(Evidence(scores, held.gain_of(scores)))
+        return tuned, evidence
+
+    def unfamiliar(self, statistics: Moments, rows: Rows) -> Iterator[tuple[str, float]]:
+        mean, variance, varies = self.settings.normals(**statistics.tables)
+        for at in np.flatnonzero(varies * self.weight_array):
+            values = self.features[at].read(rows)
+            if len(values := values[np.isfinite(values), None]):
+                is_far = abs(values - mean[:, at]) > _UNFAMILIAR_DEVIATIONS * np.sqrt(
+                    variance[:, at]
+                )
+                yield self.columns[at], is_far.all(1).mean()
+
+    def describe(self, statistics: Moments, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+        mean, variance, varies = self.settings.normals(**statistics.tables)
+        deviation, pooling = np.sqrt(variance) * varies, self.settings.pooling
+        unweighted = log_density(self.inputs, mean, variance, 1.0 * varies)
+        centre, spread = pooled(**statistics.tables)
+        for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             steps = np.linspace(-3, 3, 61 if varies[at] else 1)
             grid = centre[at] + np.sqrt(max(spread[at], 0)) * steps
-            evidence = _evidence(unweighted, at, grid).T
+            evidence = unweighted.evidence(grid[None], slice(at, at + 1))[0].T
             density = np.exp(evidence - evidence.max(1, keepdims=True))
-            joint = density * (sizes / density.sum(1))[:, None]
-            values = [describing.shown_number(x, columns[name], 4) for x in grid[::5]]
-            yield describing.described(
-                [name],
-                self.family,
-                {"floor": self.floor} | ({"pooling": self.pooling} if self.pooling else {}),
+            yield described(
+                feature,
+                self.name,
+                {"floor": self.settings.floor} | ({"pooling": pooling} if pooling else {}),
                 weight,
-                describing.information(joint),
+                information(density * (sizes / density.sum(1))[:, None]),
                 mean=mean[:, at].tolist(),
                 deviation=deviation[:, at].tolist(),
-                curve=describing.table_rows(values, evidence[:, ::5], weight),
+                curve=table_rows(
+                    [feature.shown(x, 4) for x in grid[::5]], evidence[:, ::5], weight
+                ),
             )
 
-    @cached_property
-    def _weights(self) -> Floats:
-        return np.array(self.weights)
+    def steps(self, statistics: Moments, sizes: Floats, row: Rows) -> Iterator[Step]:
+        means, variances, varies = self.settings.normals(**statistics.tables)
 
+        def density(at: int, x: float, label: Label) -> Step:
+            mean, deviation = means[:, at], np.sqrt(variances[:, at])
+            return Step(
+                self.columns[at],
+                label,
+                lambda c: f"normal({figure(x)}; mean {figure(mean[c])}, sd {figure(deviation[c])})",
+                -0.5 * ((x - mean) / deviation) ** 2 - np.log(deviation * math.sqrt(2 * math.pi)),
+            )
 
-def _evidence(prepared: Parabolas, at: int, values: Array) -> Floats:
-    evidence = np.zeros((len(values), len(prepared.peak)))
-    peak, centre, scale = (table[:, at : at + 1].copy() for table in prepared)
-    _core.add_parabolas(_core.Matrix([values]), peak, centre, scale, evidence)
-    return evidence
+        return (density(*number) for number in numbers_in(self.features, row) if varies[number[0]])

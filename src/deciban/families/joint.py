@@ -1,186 +1,165 @@
 """Terms over two or three columns at once, which say what the columns say only together."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Meta
 
-from deciban import _core
-from deciban.buffers import Floats, Integers
-from deciban.columns.column import Column
-from deciban.columns.rows import Rows
-from deciban.families import cells, describing
-from deciban.families.base import Array, Labels, Reasons, Terms
-from deciban.families.binned import Bins
-from deciban.families.tallies import Part, Tally
-
-Axis = dict[str, Any]
-"""A column on coarse cells: its `column`, with `edges` and `whole`, or with `keys`."""
+from deciban.buffers import Array, Floats, Integers
+from deciban.families.base import Amount, Settings
+from deciban.families.descriptions import Summary, commonest, described, information, table_rows
+from deciban.families.gridded import CellCounts, CellEvidence, Gridded
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
+from deciban.families.statistics import Part
+from deciban.features.grid import Grid
+from deciban.features.kinds import Axis, Columns, Cross
 
 
-class Axes:
-    """Codes for axes. A category without a cell of its own has code -1."""
+class JointSettings(Settings, frozen=True):
+    strength: Annotated[float, Meta(gt=0, le=1e120)]
+    overlap: Amount
 
-    def __init__(self, axes: Sequence[Axis]) -> None:
-        self.axes = axes
-        numeric = [axis for axis in axes if "edges" in axis]
-        self._bins = Bins([axis["column"] for axis in numeric], [axis["edges"] for axis in numeric])
-        self._places = [{key: at for at, key in enumerate(axis.get("keys", ()))} for axis in axes]
-        self.sizes = np.array(
-            [len(axis["edges"]) + 2 if "edges" in axis else len(axis["keys"]) for axis in axes]
+    def alone(self, counts: Array, shares: Array) -> Array:
+        """log P(c | cell) / P(c) for the cells of one axis."""
+        return np.log((counts / shares + self.strength) / (np.add.reduce(counts) + self.strength))
+
+    def together(self, counts: Array, separate: Array, order: Any, shares: Array) -> Array:
+        """log P(c | joint cell) / P(c), less most of `separate`, the sum of the axes' own evidence.
+
+        The estimate starts from `strength` rows at the geometric mean of the axes' estimates.
+        """
+        guess = np.exp(separate * (1 / order))
+        guess *= self.strength / np.add.reduce(guess * shares)
+        guess += counts / shares
+        guess /= np.add.reduce(counts) + self.strength
+        return np.log(guess, out=guess) - self.overlap * separate
+
+
+class JointCounts(CellCounts):
+    """Keeps each term's sums along its axes up to date, which would cost a row far more anew."""
+
+    def __init__(self, family: "Joint") -> None:
+        super().__init__(cells=family.grid.total)
+        self._margin_of, self._summed = family.margin_of, None
+        self.margins = np.empty(0)
+
+    def has_margins(self) -> bool:
+        return self._summed is self.tables["cells"]
+
+    def keep_margins(self, margins: Floats) -> None:
+        self.margins, self._summed = margins, self.tables["cells"]  # type: ignore[assignment]
+
+    def add(self, part: Part) -> None:
+        super().add(part)
+        if "touched" in part and self.has_margins():
+            self.margins[:, self._margin_of[:, part["touched"]]] += part["cells"][:, None]
+            self.margins[:, -1] = 0
+        else:
+            self._summed = None
+
+
+class Joint(Gridded[Cross, JointSettings]):
+    settings_type, feature_type, reads = JointSettings, Cross, ()
+
+    def statistics(self) -> JointCounts:
+        return JointCounts(self)
+
+    def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
+        assert isinstance(statistics, JointCounts)
+        if for_all or not statistics.has_margins():
+            sums = [own for term in self._margins(statistics) for own in term]
+            statistics.keep_margins(np.hstack([*sums, np.zeros((len(sizes), 1))]))
+        margins, settings, shares = (
+            statistics.margins,
+            self.settings,
+            (sizes / np.add.reduce(sizes))[:, None],
         )
+        every: Any = (settings.alone(margins, shares), margins.any(0)) if for_all else None
 
-    def codes(self, rows: Rows) -> list[Integers]:
-        binned, found = iter(self._bins.codes(rows)), []
-        for axis, places in zip(self.axes, self._places, strict=True):
-            if "edges" in axis:
-                found.append(next(binned))
+        def of(cells: Integers) -> Array:
+            places = self.margin_of.take(cells, 1)
+            if every:
+                alone, is_seen = every[0].take(places, 1), every[1][places]
             else:
-                codes, keys = rows.category(axis["column"])
-                cell_of = np.array([*(places.get(key, -1) for key in keys), -1], np.int32)
-                found.append(cell_of.take(codes))
-        return found
+                sums = margins.take(places, 1)
+                alone, is_seen = settings.alone(sums, shares[..., None]), sums.any(0)
+            counts, order = (
+                statistics.tables["cells"].take(cells, 1),
+                self._orders[self.term_of[cells]],
+            )
+            evidence = settings.together(counts, np.add.reduce(alone, 1), order, shares)
+            return evidence * (np.add.reduce(is_seen) == order)
 
-    def shown(self, at: int, columns: Mapping[str, Column]) -> list[str]:
-        axis = self.axes[at]
-        column = columns[axis["column"]]
-        if "edges" in axis:
-            return describing.shown_bins(axis["edges"], column, axis["whole"])
-        return [column.shown(key) for key in axis["keys"]]
+        return of
 
+    def leave_one_out(self, statistics: CellCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        shares = (held.sizes_left + 1e-3 * held.row_weight) / held.sizes_left.sum(0).clip(1e-30)
 
-def padded_members(members: Sequence[Sequence[int]]) -> Integers:
-    """Terms × 3, as the kernels take them."""
-    return np.array([[*own, -1, -1][:3] for own in members], np.int64).reshape(-1, 3)
+        def left(counts: Floats, codes: Integers) -> Float32s:
+            return np.maximum(held.without_own(counts, codes), 0)
 
-
-def axis_evidence(counts: Array, shares: Array, strength: float) -> Array:
-    """log P(c | cell) / P(c) for one column's coarse cells."""
-    return np.log((counts / shares + strength) / (counts.sum(0) + strength))  # type: ignore[no-any-return]
-
-
-def joint_evidence(
-    counts: Array, separate: Array, order: int, shares: Array, strength: float, overlap: float
-) -> Array:
-    """log P(c | joint cell) / P(c), less most of `separate`, the sum of the axes' own evidence.
-
-    The estimate starts from `strength` rows at the geometric mean of the axes' estimates.
-    """
-    guess = np.exp(separate * (1 / order))
-    guess *= strength / (guess * shares).sum(0)
-    guess += counts / shares
-    guess /= counts.sum(0) + strength
-    return np.log(guess, out=guess) - overlap * separate
-
-
-@dataclass(frozen=True)
-class Joint(Terms[Tally, Floats]):
-    axes: list[Axis]
-    members: list[list[int]]
-    strength: float
-    overlap: float
-
-    def tally(self) -> Tally:
-        return Tally(cells=int(self._starts[-1]))
-
-    def count(self, rows: Rows, labels: Labels) -> Part:
-        codes, total = _core.Matrix(self.coder.codes(rows)), int(self._starts[-1])
-        return {"cells": cells.count_cells(codes, self.coder.sizes, self._members, total, labels)}
-
-    def by_term(self, tally: Tally) -> list[Floats]:
-        """Each term's counts, with the class first and then an axis a column."""
-        parts = np.split(tally.tables["cells"], self._starts[1:-1], axis=1)
-        return [
-            part.reshape(-1, *self.coder.sizes[own])
-            for part, own in zip(parts, self.members, strict=True)
-        ]
-
-    def prepare(self, tally: Tally, sizes: Floats) -> Floats:
-        tables = [self._evidence(counts, sizes) for counts in self.by_term(tally)]
-        weights = np.repeat(self.weights, np.diff(self._starts))
-        return cells.lookup_table(np.concatenate(tables, axis=1) * weights)
-
-    def score(self, prepared: Floats, rows: Rows, scores: Floats) -> None:
-        codes = _core.Matrix(self.coder.codes(rows))
-        _core.add_cells(codes, self.coder.sizes, self._members, prepared, scores)
-
-    def explain(self, prepared: Floats, rows: Rows) -> Iterator[Reasons]:
-        axis_codes = self.coder.codes(rows)
-        for at, own in enumerate(self.members):
-            codes = joint_codes([axis_codes[axis] for axis in own], self.coder.sizes[own])
-            values = [*self._shown(own, rows.columns), "other"]
-            evidence = prepared.take(np.where(codes < 0, -1, codes + self._starts[at]), 0)
-            yield Reasons(" & ".join(self._names(own)), values, codes % len(values), evidence)
+        axes = Grid(list(dict.fromkeys(axis for cross in self.features for axis in cross.axes)))
+        axis_codes = dict(zip(axes.features, axes.codes(axes.cells(held.rows)), strict=True))
+        every = self.grid.codes(self.grid.cells(held.rows))
+        alone: dict[Axis, tuple[Array, Any]] = {}
+        evidence = []
+        tables = zip(
+            self.features, self.by_term(statistics), self._margins(statistics), every, strict=True
+        )
+        for cross, counts, margins, codes in tables:
+            for axis, sums in zip(cross.axes, margins, strict=True):
+                if axis not in alone:
+                    own = left(sums, axis_codes[axis])
+                    alone[axis] = self.settings.alone(own, shares), own.any(0)
+            separate, is_seen = alone[cross.axes[0]]
+            for axis in cross.axes[1:]:
+                separate, is_seen = separate + alone[axis][0], is_seen & alone[axis][1]
+            scores = self.settings.together(left(counts, codes), separate, len(cross.axes), shares)
+            evidence.append(Evidence(scores if is_seen.all() else scores * is_seen, expected=0.0))
+        return self, evidence
 
     def describe(
-        self, tally: Tally, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
-        for own, weight, counts in zip(
-            self.members, self.weights, self.by_term(tally), strict=True
-        ):
-            flat, values = counts.reshape(len(counts), -1), self._shown(own, columns)
-            alone = max(
-                describing.information(margin(counts, k).reshape(len(counts), -1))
-                for k in range(len(own))
-            )
-            shown = describing.commonest(flat.sum(0))
-            shown = shown[flat[:, shown].any(0)]
-            evidence = self._evidence(counts, sizes)[:, shown]
-            yield describing.described(
-                self._names(own),
-                self.family,
-                {"strength": self.strength},
-                weight,
-                max(0.0, describing.information(flat) - alone),
-                table=describing.table_rows(
-                    [values[k] for k in shown], evidence, weight, counts=flat[:, shown]
-                ),
+        self, statistics: CellCounts, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
+        evidence_of = self.evidence(statistics, sizes, True)
+        tables = zip(
+            self.features, self.by_term(statistics), self._margins(statistics), strict=True
+        )
+        for at, (cross, counts, margins) in enumerate(tables):
+            shown = commonest(counts.sum(0))
+            shown = shown[counts[:, shown].any(0)]
+            values = [cross.label(code, columns).value for code in shown.tolist()]
+            evidence = evidence_of(shown + self.grid.starts[at])
+            yield described(
+                cross,
+                self.name,
+                {"strength": self.settings.strength},
+                self.weights[at],
+                max(0.0, information(counts) - max(map(information, margins))),
+                table=table_rows(values, evidence, self.weights[at], counts=counts[:, shown]),
             )
 
-    def _evidence(self, counts: Floats, sizes: Floats) -> Floats:
-        order = counts.ndim - 1
-        shares = (sizes / sizes.sum()).reshape(-1, *[1] * order)
-        margins = [margin(counts, axis) for axis in range(order)]
-        separate: Any = sum(axis_evidence(own, shares, self.strength) for own in margins)
-        evidence = joint_evidence(counts, separate, order, shares, self.strength, self.overlap)
-        for own in margins:
-            evidence *= own.any(0)
-        return evidence.reshape(len(counts), -1)
-
-    def _names(self, own: list[int]) -> list[str]:
-        return [self.axes[axis]["column"] for axis in own]
-
-    def _shown(self, own: list[int], columns: Mapping[str, Column]) -> list[str]:
-        values = self.coder.shown(own[0], columns)
-        for axis in own[1:]:
-            names = self.coder.shown(axis, columns)
-            values = [f"{first} & {last}" for first in values for last in names]
-        return values
+    def outline(self, statistics: CellCounts, plain: bool) -> dict[str, dict[str, str]]:
+        return {}
 
     @cached_property
-    def coder(self) -> Axes:
-        return Axes(self.axes)
+    def margin_of(self) -> Integers:
+        """3 × cells: where each cell's margins stand. A pair's third is the last, which is zero."""
+        places, first = np.full((3, self.grid.total), -1, np.int32), 0
+        for at, cross in enumerate(self.features):
+            for axis, codes in enumerate(np.indices(cross.shape, np.int32)):
+                places[axis, self.cells_of(at)] = first + codes.ravel()
+                first += cross.shape[axis]
+        return places
+
+    def _margins(self, statistics: CellCounts) -> Iterator[list[Floats]]:
+        """For each term and each of its axes, the counts summed over the others."""
+        for cross, counts in zip(self.features, self.by_term(statistics), strict=True):
+            table, axes = counts.reshape(-1, *cross.shape), range(1, len(cross.axes) + 1)
+            yield [table.sum(tuple(other for other in axes if other != axis)) for axis in axes]
 
     @cached_property
-    def _members(self) -> Integers:
-        return padded_members(self.members)
-
-    @cached_property
-    def _starts(self) -> Integers:
-        return np.cumsum([0] + [math.prod(self.coder.sizes[own].tolist()) for own in self.members])
-
-
-def joint_codes(codes: Sequence[Integers], sizes: Integers) -> Integers:
-    """Each row's joint cell, or -1 where it has none on some axis."""
-    cell = unknown = codes[0]
-    for own, size in zip(codes[1:], sizes[1:].tolist(), strict=True):
-        cell, unknown = cell * size + own, unknown | own
-    return np.where(unknown < 0, np.int32(-1), cell)
-
-
-def margin(counts: Floats, axis: int) -> Floats:
-    others = tuple(k for k in range(1, counts.ndim) if k != axis + 1)
-    return counts.sum(others, keepdims=True)  # type: ignore[no-any-return]
+    def _orders(self) -> Floats:
+        return np.array([len(cross.axes) for cross in self.features], np.float64)

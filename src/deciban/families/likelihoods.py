@@ -5,9 +5,31 @@ A row's evidence is the sum of `absent` over the whole vocabulary, plus `present
 `totals` by token, `rows` and `tokens` by class.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-from deciban.families.logarithms import Log
+import numpy as np
+
+from deciban.buffers import Floats
+from deciban.families.descriptions import Step, figure
+from deciban.families.smoothing import share
+from deciban.features.kinds import Label
+
+Log = Callable[[Any], Any]
+
+
+def _log_of_positive(values: Any) -> Any:
+    return np.log(np.where(values > 0, values, 1.0))
+
+
+def order_of_zero(values: Any) -> Any:
+    """−1 for each zero, and 0 for the rest."""
+    return np.where(values > 0, 0.0, -1.0)
+
+
+def logs_for(alpha: float) -> list[Log]:
+    """Without smoothing a formula runs twice: skipping the zero factors, and counting them."""
+    return [np.log] if alpha else [_log_of_positive, order_of_zero]
 
 
 class Multinomial:
@@ -25,6 +47,29 @@ class Multinomial:
 
     def absent(self, counts: Any, rows: Any, alpha: Any, log: Log) -> Any:
         return 0.0 * counts
+
+    def step(
+        self,
+        column: str,
+        label: Label,
+        counts: Floats,
+        totals: Floats,
+        alpha: float,
+        values: int,
+        times: float,
+    ) -> Step:
+        """A token's factor. `totals` are each class's tokens or, where absence counts, its rows."""
+        if self.counts_absence:
+            counts, times, values = counts if times else (totals - counts).clip(0), 1, 2
+        elif self.needs_totals:
+            counts, totals, times = counts.sum() - counts, totals.sum() - totals, -times
+        step = share(column, label, counts, totals, alpha, values)
+        if not alpha:  # The model takes 0/0 for no evidence.
+            step = step._replace(
+                formula=lambda c: f"{figure(counts[c])}/{figure(totals[c])}",
+                logarithms=np.where(totals > 0, step.logarithms, 0),
+            )
+        return step.to_the(times)
 
 
 class Complement(Multinomial):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from deciban.columns.words import stemmer
+from deciban.cells.words import stemmer
 from deciban.errors import DecibanError, checked_whole, unknown
 from deciban.families.likelihoods import LIKELIHOODS
 
@@ -21,6 +21,9 @@ class Binned:
         method: "mdl" cuts where the classes change (Fayyad and Irani), "quantile" into bins of
             equal weight, and "width" into bins of equal width.
         bins: How many bins "quantile" and "width" make.
+
+    >>> thirds = deciban.Binned("quantile", bins=3)
+    >>> model = deciban.train("examples/tickets.csv", "queue", families={"months": thirds})
     """
 
     method: Literal["mdl", "quantile", "width"] = "mdl"
@@ -46,6 +49,9 @@ class Text:
         stem: The language of a Snowball stemmer, such as "russian".
         min_count: Keep only the tokens counted at least this often.
         max_vocabulary: Keep only this many tokens of each view, the commonest.
+
+    >>> stems = deciban.Text(stem="english", stop_words=["a", "the"])
+    >>> model = deciban.train("examples/tickets.csv", "queue", families={"message": stems})
     """
 
     family: Literal["multinomial", "bernoulli", "complement"] | None = None
@@ -83,4 +89,4 @@ class Text:
             stemmer(str(self.stem))
 
 
-Family = str | Binned | Text
+FamilyOption = str | Binned | Text

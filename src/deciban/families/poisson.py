@@ -1,55 +1,69 @@
 """Counts as a Poisson distribution per class."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from deciban.buffers import Floats
-from deciban.columns.column import Column
-from deciban.families import describing
-from deciban.families.base import Array
-from deciban.families.linear import Linear, Lines
-from deciban.families.logarithms import Log
-from deciban.families.tallies import Tally
+from deciban.buffers import Array, Floats
+from deciban.families.descriptions import Step, Summary, described, figure, information, table_rows
+from deciban.families.likelihoods import Log
+from deciban.families.linear import CountColumns, numbers_in
+from deciban.families.statistics import Statistics
+from deciban.features.kinds import Columns, Label
+from deciban.features.rows import Rows
 
 
-@dataclass(frozen=True)
-class Poisson(Linear):
+class Poisson(CountColumns):
     """Each class's rate is drawn toward the pooled rate by `alpha` events."""
 
     def rates(self, present: Array, sums: Array) -> Array:
-        rows = present.sum(0)
-        pooled = np.where(rows > 0, (sums.sum(0) + self.alpha) / rows.clip(1e-300), 1.0)
-        exposure = present + self.alpha / pooled.clip(1e-300)
+        rows, alpha = present.sum(0), self.settings.alpha
+        pooled = np.where(rows > 0, (sums.sum(0) + alpha) / rows.clip(1e-300), 1.0)
+        exposure = present + alpha / pooled.clip(1e-300)
         # Where the count never occurs, smoothing alone would favour the smaller classes.
         is_own = (present > 0) & (sums.sum(0) > 0)
-        return np.where(is_own, (sums + self.alpha) / exposure.clip(1e-300), pooled)
+        return np.where(is_own, (sums + alpha) / exposure.clip(1e-300), pooled)
 
-    def lines(self, present: Array, sums: Array, log: Log) -> Lines:
+    def lines(self, present: Array, sums: Array, log: Log) -> tuple[Array, Array]:
         rates = self.rates(present, sums)
-        return Lines(-rates * log(np.exp(1.0)), log(rates))
+        return -rates * log(np.exp(1.0)), log(rates)
 
     def describe(
-        self, tally: Tally, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
-        rates = self.rates(**tally.tables)
-        unweighted = replace(self, weights=[1.0] * len(self.weights)).prepare(tally, sizes)
-        for at, (name, weight) in enumerate(zip(self.columns, self.weights, strict=True)):
+        self, statistics: Statistics, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
+        rates = self.rates(**statistics.tables)
+        unweighted = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)
+        for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             rate = rates[:, at]
             grid = np.unique(np.linspace(0, rate.max() + 3 * np.sqrt(rate.max()) + 1, 13).round())
             # A count's variance is its rate, which gives the information of a Gaussian channel.
             shares = sizes / sizes.sum()
             between = (shares * (rate - (shares * rate).sum()) ** 2).sum()
             carried = 5 * np.log10(1 + between / max((shares * rate).sum(), 1e-300))
-            evidence = self.evidence(unweighted, at, grid).T
-            yield describing.described(
-                [name],
-                self.family,
-                {"alpha": self.alpha},
+            evidence = unweighted.evidence(grid[None], slice(at, at + 1))[0].T
+            yield described(
+                feature,
+                self.name,
+                {"alpha": self.settings.alpha},
                 weight,
-                float(min(carried, describing.information(np.diag(sizes)))),
+                float(min(carried, information(np.diag(sizes)))),
                 rate=rate.tolist(),
-                curve=describing.table_rows([f"{x:.0f}" for x in grid], evidence, weight),
+                curve=table_rows([f"{x:.0f}" for x in grid], evidence, weight),
             )
+
+    def steps(self, statistics: Statistics, sizes: Floats, row: Rows) -> Iterator[Step]:
+        rates = self.rates(**statistics.tables).T
+
+        def mass(at: int, x: float, label: Label) -> Step:
+            logarithms = (
+                (x * np.log(rates[at]) if x else 0) - rates[at] - math.lgamma(min(x, 1e300) + 1)
+            )
+            return Step(
+                self.columns[at],
+                label,
+                lambda c: f"poisson({label.value}; rate {figure(rates[at, c])})",
+                logarithms,
+            )
+
+        return (mass(*number) for number in numbers_in(self.features, row))

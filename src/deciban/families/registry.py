@@ -1,27 +1,86 @@
-"""The families by the names that a model file gives them."""
+"""The families by name, and which of them serves a column."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from deciban.families.bag import Bag
-from deciban.families.base import Terms
-from deciban.families.binned import Binned
+from deciban.families.base import AnyFamily, Request
+from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical
 from deciban.families.gaussian import Gaussian
-from deciban.families.joint import Joint
+from deciban.families.joint import Joint, JointSettings
+from deciban.families.leave_one_out import HeldOut
+from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.poisson import Poisson
 from deciban.families.text import TextView
+from deciban.features.column import TEXT_TYPES, ColumnType
+from deciban.features.kinds import Cross
 
-AnyTerms = Terms[Any, Any]
-
-FAMILIES: dict[str, type[AnyTerms]] = {
+FAMILIES: dict[str, type[AnyFamily]] = {
     "categorical": Categorical,
     "gaussian": Gaussian,
     "poisson": Poisson,
-    "binned": Binned,
-    "kernel": Binned,
+    "binned": Histogram,
+    "kernel": Kernel,
     "multinomial": Bag,
     "bernoulli": Bag,
     "complement": Bag,
     "text": TextView,
     "joint": Joint,
 }
+
+LABELS, TEXT = "categorical", "text"
+"""The options that have a column read as it is written: as labels, or as free text."""
+
+
+def nameable() -> list[str]:
+    """The families that a user can ask for."""
+    return [name for name, family in FAMILIES.items() if family.reads]
+
+
+def name_of(option: Any) -> str | None:
+    """The family that a user's option stands for, if there is one."""
+    if isinstance(option, str):
+        return option if option in nameable() else None
+    return next(
+        (name for name, own in FAMILIES.items() if isinstance(option, own.option_type or ())), None
+    )
+
+
+def option_maker(name: str) -> tuple[Any, dict[str, Any]]:
+    """The class that takes a family's options, if any, and the options that the name settles."""
+    return (
+        (TextView.option_type, {"family": name})
+        if name in LIKELIHOODS
+        else (FAMILIES[name].option_type, {})
+    )
+
+
+def types_read(option: Any, is_numeric: bool = True) -> tuple[ColumnType, ...]:
+    """A bag is one of count columns where the cells are numbers, and else one of a text's words."""
+    name = str(name_of(option))
+    return TEXT_TYPES if name in LIKELIHOODS and not is_numeric else FAMILIES[name].reads
+
+
+def serving(option: Any, column_type: ColumnType, plain: bool) -> str | None:
+    """The family for a column. None leaves a number to `contenders`."""
+    if column_type in TEXT_TYPES:
+        return TEXT
+    return name_of(option) or (
+        LABELS if column_type == "category" else "gaussian" if plain else None
+    )
+
+
+def contenders(columns: Sequence[str], request: Request) -> list[AnyFamily]:
+    """The families to try for numbers: the usual one, then any that may do clearly better."""
+    smooth = [column for column in columns if Gaussian.suits(column, request)]
+    rivals = [Gaussian.over("gaussian", smooth, request)] if smooth else []
+    return [Kernel.over("kernel", columns, request), *rivals]
+
+
+def interactions(features: Sequence[Cross], held: HeldOut) -> AnyFamily:
+    """The family for joint terms."""
+    settings = JointSettings(
+        held.tuning.joint_strength * held.row_weight, held.tuning.joint_overlap
+    )
+    return Joint("joint", tuple(features), (1.0,) * len(features), settings)

@@ -1,329 +1,250 @@
-"""One view of a text column: its words, its word n-grams or its character n-grams."""
+"""One view of a text column. Its terms differ in likelihood and smoothing, and share the counts."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, Self
 
 import numpy as np
+from msgspec import structs
 
 from deciban import _core
-from deciban.buffers import Floats, Integers
-from deciban.columns.column import Column
-from deciban.columns.rows import Rows
-from deciban.columns.words import Documents, packed, run_of_each, unpacked
-from deciban.families import describing
-from deciban.families.base import DECIBANS, Array, Labels, Reasons, Terms
-from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.logarithms import Log, is_ruled_out, logs_for, order_of_zero, rule_out
-from deciban.families.tallies import Pairs, Part, WordTally
+from deciban._core import Documents
+from deciban.buffers import Array, Floats
+from deciban.cells.words import normal_form, unpacked
+from deciban.csr import Csr
+from deciban.families import token_evidence, token_summary
+from deciban.families.base import Amount, Family, Request, Settings, require
+from deciban.families.descriptions import Step, Summary, described
+from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
+from deciban.families.options import Text
+from deciban.families.statistics import Labels, Part, WordCounts
+from deciban.features.column import TEXT_TYPES, Column
+from deciban.features.kinds import Columns
+from deciban.features.rows import Rows
+from deciban.features.tokens import Tokens
+from deciban.scoring.token_sum import ABSENT_WORDS, TokenSum
 
 
-def seen_values(family: str, alpha: float, pairs: Pairs, sizes: Array, log: Log) -> Array:
-    """What each counted (token, class) pair adds to the evidence of a token not in that class."""
-    likelihood = LIKELIHOODS[family]
-    totals = rows = None
-    if likelihood.needs_totals:
-        totals = pairs.totals().astype(pairs.counts.dtype).repeat(pairs.cuts[1:] - pairs.cuts[:-1])
-    if likelihood.counts_absence:
-        rows = sizes.astype(pairs.counts.dtype)[pairs.classes]
-    values: Array = likelihood.present(pairs.counts, totals, rows, alpha, log)
-    values -= likelihood.present(0.0, totals, rows, alpha, log)
-    return values
-
-
-def unseen_values(
-    family: str, alpha: float, tokens: Array, distinct: int, sizes: Array, log: Log
-) -> Array:
-    """The evidence of a known token in each class that lacks it. The class is the last axis."""
-    likelihood = LIKELIHOODS[family]
-    everyone, distinct = tokens.sum(-1, keepdims=True), max(distinct, 1)
-    below = likelihood.denominator(tokens, everyone, alpha * distinct, log)
-    if not alpha:  # A class without tokens gives each 1 / V, as in a bag of count columns.
-        below -= likelihood.denominator(tokens, everyone, 0.0, order_of_zero) * log(distinct)
-    return likelihood.present(0.0, 1.0, sizes, alpha, log) - below  # type: ignore[no-any-return]
-
-
-def absent_values(family: str, alpha: float, tally: WordTally, sizes: Floats, log: Log) -> Floats:
-    """The evidence of a text in which every token is absent."""
-    likelihood = LIKELIHOODS[family]
-    if not likelihood.counts_absence:
-        return np.zeros(len(sizes))
-    _, classes, counts = tally.store.contents()[1]
-    unseen = likelihood.absent(0.0, sizes, alpha, log)
-    seen = likelihood.absent(counts, sizes[classes], alpha, log) - unseen[classes]
-    return unseen * tally.distinct + np.bincount(classes, seen, len(sizes))  # type: ignore[no-any-return]
-
-
-def sum_tokens(
-    documents: Documents, pairs: Pairs, values: Array, classes: int
-) -> tuple[Floats, Floats]:
-    """Each document's sum of values per class, and its number of known tokens."""
-    rows = len(documents.starts) - 1
-    sums, known = np.zeros((rows, classes)), np.empty((rows, 1))
-    _core.add_tokens(*documents[1:], pairs.cuts, pairs.classes, values, sums, known[:, 0])
-    return sums, known
-
-
-class Channel(NamedTuple):
-    log: Log
-    unseen: Floats
-    absent: Floats
-
-
-class Denominators(NamedTuple):
-    tally: WordTally
-    sizes: Floats
-    channels: list[Channel]
-
-
-@dataclass(frozen=True)
-class TextView(Terms[WordTally, Denominators]):
-    """Term i has `likelihoods[i]`, `alphas[i]` and `weights[i]`; all share the view's counts."""
-
-    likelihoods: list[str]
-    alphas: list[float]
-    words: int
-    """The length of a word n-gram, or 0 for character n-grams."""
-    characters: list[int]
-    presence: bool
-    damping: float
+class TextSettings(Settings, frozen=True):
+    likelihoods: list[Literal["multinomial", "bernoulli", "complement"]]
+    alphas: list[Amount]
+    damping: Amount = 0.0
     """Evidence is divided by (1 + known tokens) to this power."""
-    stop_words: list[str]
-    stem: str | None
-    vocabulary: list[str] | None = None
-    usual_length: float = 0.0
-    """The length, plus 1, of a document whose tokens count 1 each. With 0, all do."""
+    usual_length: Amount = 0.0
+    length_power: Amount = 0.0
+    """A document's tokens count (usual_length / (1 + its length)) to this power."""
 
-    def tally(self) -> WordTally:
-        return WordTally(tokens=1)
 
-    def source_words(self, rows: Rows) -> Documents:
-        return rows.words(self.columns[0], self.stop_words, self.stem)
+class TextView(Family[Tokens, TextSettings, WordCounts]):
+    settings_type, feature_type, option_type, reads = TextSettings, Tokens, Text, TEXT_TYPES
+    shares_weight, has_one_feature = False, True
 
-    def tokens(self, rows: Rows) -> Documents:
-        key = (
-            *self.columns,
-            self.words,
-            *self.characters,
-            self.presence,
-            self.stem,
-            self.vocabulary is None,
-        )
-        return rows.remembered(key, lambda: self._tokens(self.source_words(rows)))
+    @classmethod
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        views = [view for column in columns for view in cls._views(name, column, request)]
+        options = [request.options.get(view.columns[0]) for view in views]
+        limited = [at for at, option in enumerate(options) if cls.reads_ahead(option)]
+        counted = request.count([views[at] for at in limited]) if limited else []
+        for at, statistics in zip(limited, counted, strict=True):
+            feature = structs.replace(
+                views[at].features[0], vocabulary=_commonest(statistics, options[at])
+            )
+            views[at] = cls(name, (feature,), views[at].weights, views[at].settings)
+        return views
+
+    @classmethod
+    def reads_ahead(cls, option: Any) -> bool:
+        return isinstance(option, Text) and bool(option.min_count or option.max_vocabulary)
+
+    @classmethod
+    def _views(cls, name: str, column: str, request: Request) -> Iterator[Self]:
+        """A view for each length of word n-grams, and one for character n-grams."""
+        text, column_type = request.options.get(column), request.columns[column].type
+        if not isinstance(text, Text):
+            text = Text(family=text if text in LIKELIHOODS else None)
+        tuning = None if column in request.weights else request.tuning  # Else it is the textbook's.
+        longest, characters, presence = text.word_ngrams, text.character_ngrams, bool(text.presence)
+        if tuning:
+            first, presence = request.sample().head(tuning.text_glance), text.presence is not False
+            longest = tuning.word_ngrams if longest is None and column_type != "tokens" else longest
+            is_open = characters is None and column_type == "text"
+            if is_open and _mean_length(first, column) < tuning.short_text:
+                characters = tuning.character_ngrams
+        stop_words = {
+            word if column_type == "tokens" else normal_form(word) for word in text.stop_words
+        }
+        rest = presence or text.family == "bernoulli", tuple(sorted(stop_words)), text.stem
+        features = [
+            Tokens(column, n + 1, (), *rest) for n in range(1 if longest is None else longest)
+        ]
+        features += [Tokens(column, 0, tuple(map(int, characters)), *rest)] if characters else []
+        for feature in features:
+            settings = TextSettings([text.family or "multinomial"], [request.textbook_alpha])
+            if tuning and text.family != "bernoulli":
+                if (
+                    not text.family and request.sample().labels.classes > 2
+                ):  # Of two, they are equal.
+                    settings.likelihoods.append("complement")
+                usual = 1 + float(np.diff(feature.read(first).starts).mean())
+                settings = structs.replace(
+                    settings,
+                    damping=tuning.text_damping,
+                    usual_length=usual,
+                    length_power=tuning.length_power,
+                )
+            yield cls(name, (feature,), request.weights_of([column]), settings)
+
+    def statistics(self) -> WordCounts:
+        return WordCounts(tokens=1)
 
     def count(self, rows: Rows, labels: Labels) -> Part:
-        documents = self.tokens(rows)
-        weights = labels.weights * self.votes(documents) if self.usual_length else labels.weights
-        pairs = Pairs(
-            *_core.count_tokens(*documents[1:], documents.distinct, labels.codes, weights)
-        )
-        tokens = np.bincount(pairs.classes, pairs.counts, labels.classes)
-        return pairs.part(documents.words) | {"tokens": tokens[:, None]}
+        documents, weights = self.features[0].read(rows), labels.weights
+        if self.settings.usual_length:
+            weights = weights * self._votes(documents)
+        counts = Csr(*_core.count_tokens(documents, labels.codes, weights))
+        tokens = np.bincount(counts.indices, counts.data, labels.classes)
+        return {"words": documents.words, "counts": counts, "tokens": tokens[:, None]}
 
-    def votes(self, documents: Documents) -> Floats:
-        """How much each document's tokens count: less in a long one, which would drown the rest."""
-        ratios = self.usual_length / (1.0 + documents.starts[1:] - documents.starts[:-1])
-        # Eighths add up exactly, and fit a narrow type in the model file.
-        return np.rint(8 * ratios**0.75).clip(1, 32) / 8  # type: ignore[no-any-return]
-
-    def prepare(self, tally: WordTally, sizes: Floats) -> Denominators:
-        tokens, channels = tally.tables["tokens"][:, 0], []
-        for log in logs_for(min(self.alphas)):
-            unseen = absent = np.zeros(len(sizes))
-            for family, alpha, weight in self._terms:
-                unseen = unseen + weight * unseen_values(
-                    family, alpha, tokens, tally.distinct, sizes, log
+    def compile(self, statistics: WordCounts, sizes: Floats, rows: Rows | None = None) -> TokenSum:
+        (feature,), words, block = self.features, None, None
+        if rows is None:
+            words, counts = statistics.contents()
+        else:
+            counts = statistics.gather(feature.read(rows).words)
+        tokens, distinct = statistics.tables["tokens"][:, 0], statistics.store.distinct
+        for log in logs_for(min(self.settings.alphas))[::-1]:
+            seen: Any = 0.0
+            unseen: Any = 0.0
+            for likelihood, alpha, weight in self._terms:
+                seen = seen + weight * token_evidence.seen(likelihood, alpha, counts, sizes, log)
+                unseen = unseen + weight * token_evidence.unseen(
+                    likelihood, alpha, tokens, distinct, sizes, log
                 )
-                absent = absent + weight * absent_values(family, alpha, tally, sizes, log)
-            channels.append(Channel(log, unseen, absent))
-        return Denominators(tally, sizes, channels)
-
-    def score(self, prepared: Denominators, rows: Rows, scores: Floats) -> None:
-        documents = self.tokens(rows)
-        pairs = prepared.tally.gather(documents.words)
-        for at, channel in enumerate(prepared.channels):
-            evidence, known = self._present(prepared, channel, documents, pairs)
-            if self._counts_absence:
-                evidence += channel.absent * self._has_text(rows)
-            if at:
-                rule_out(scores, evidence)
-            else:
-                scores += evidence * (1 + known) ** -self.damping if self.damping else evidence
-
-    def explain(self, prepared: Denominators, rows: Rows) -> Iterator[Reasons]:
-        """Each distinct word of a row gets the evidence of the tokens that it is part of."""
-        words, tokens = self.source_words(rows), self.tokens(rows)
-        pairs = prepared.tally.gather(tokens.words)
-        _, known = sum_tokens(tokens, pairs, pairs.counts, len(prepared.sizes))
-        scale = (1 + known) ** -self.damping
-        width = max(words.distinct, 1)
-        entries, entry_of = np.unique(
-            run_of_each(words.starts) * width + words.ids, return_inverse=True
-        )
-        positions, ids, shares = self._credits(words)
-        owners, (first, *zeros) = entry_of[positions], prepared.channels
-        each = Documents(
-            tokens.words, np.arange(len(pairs.cuts)), np.arange(len(pairs.cuts) - 1, dtype=np.int32)
-        )
-
-        def credited(channel: Channel) -> Floats:
-            table = self._present(prepared, channel, each, pairs)[0].T
-            return np.stack(
-                [np.bincount(owners, own[ids] * shares, len(entries)) for own in table], 1
+            values, constant = (
+                Csr(counts.indptr, counts.indices, seen),
+                self._constant(statistics, sizes, log),
             )
+            damping = self.settings.damping * (log is np.log or block is not None)
+            block = TokenSum(feature, words, values, unseen, constant, damping, block)
+        assert block is not None
+        return block
 
-        evidence, row_of = credited(first) * scale[entries // width], entries // width
-        absent = first.absent * scale * self._has_text(rows)
-        for channel in zeros:
-            order = credited(channel)
-            if self._counts_absence:
-                rule_out(evidence, order.clip(max=0))
-            else:
-                whole = self._present(prepared, channel, tokens, pairs)[0]
-                rule_out(evidence, order, is_ruled_out(whole)[row_of])
-            lacking = np.tile(channel.absent, (rows.size, 1))
-            np.add.at(lacking, row_of, order.clip(0))
-            rule_out(absent, lacking * self._has_text(rows) * self._counts_absence)
-        yield Reasons(self.columns[0], unpacked(words.words), entries % width, evidence, row_of)
-        if self._counts_absence:
-            yield Reasons(
-                self.columns[0], ["(absent words)"], np.zeros(rows.size, np.int32), absent
-            )
+    def leave_one_out(self, statistics: WordCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        """A term for each likelihood and smoothing, whose weights shape what a count is worth."""
+        if not self.settings.usual_length:
+            view, (evidence,) = Family.leave_one_out(self.weighted([1.0]), statistics, held)
+            return view, [Evidence(evidence.scores, expected=held.tuning.bag_weight)]
+        alphas = [alpha * held.row_weight for alpha in held.tuning.text_alphas]
+        terms = [
+            (likelihood, alpha)
+            for likelihood in dict.fromkeys(self.settings.likelihoods)
+            for alpha in (alphas if held.alpha is None else [held.alpha])
+        ]
+        documents = self.features[0].read(held.rows)
+        tables = token_evidence.held_out(
+            terms, self.settings.damping, documents, self._votes(documents), statistics, held
+        )
+        view = self.tuned(likelihoods=[one for one, _ in terms], alphas=[one for _, one in terms])
+        return view.weighted([1.0] * len(terms)), [
+            Evidence(own, expected=1 / len(terms)) for own in tables
+        ]
 
-    def unfamiliar(self, prepared: Denominators, rows: Rows) -> Iterator[tuple[str, float]]:
-        tokens = self.tokens(rows)
-        if self.words == 1 and len(tokens.ids) and self.vocabulary is None:
-            unknown = np.diff(prepared.tally.gather(tokens.words).cuts) == 0
-            yield self.columns[0], unknown[tokens.ids].mean() ** 2  # Some new words are normal.
+    def unfamiliar(self, statistics: WordCounts, rows: Rows) -> Iterator[tuple[str, float]]:
+        feature = self.features[0]
+        if (
+            feature.length == 1
+            and feature.vocabulary is None
+            and len((tokens := feature.read(rows)).ids)
+        ):
+            unknown = ~statistics.gather(tokens.words).is_known()
+            yield feature.column, unknown[tokens.ids].mean() ** 2  # Some new words are normal.
 
     def describe(
-        self, tally: WordTally, sizes: Floats, columns: Mapping[str, Column]
-    ) -> Iterator[dict[str, Any]]:
-        words, pairs = tally.store.contents()
-        tokens = tally.tables["tokens"][:, 0]
-        carried = _token_information(Pairs(*pairs), tokens, sizes.sum())
-        telling = _telling_words(words, Pairs(*pairs), tokens)
-        length = tally.tables["tokens"].sum() / sizes.sum()
-        for family, alpha, weight in self._terms:
-            yield describing.described(
-                self.columns,
-                family,
+        self, statistics: WordCounts, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
+        (feature,), (words, counts), tokens = (
+            self.features,
+            statistics.contents(),
+            statistics.tables["tokens"][:, 0],
+        )
+        length = tokens.sum() / sizes.sum()
+        carried = token_summary.information(counts, tokens, sizes.sum()) * length
+        telling = token_summary.telling_words(words, counts, tokens)
+        for likelihood, alpha, weight in self._terms:
+            yield described(
+                feature,
+                likelihood,
                 {"alpha": alpha},
                 weight,
-                float(carried * length * (1 + length) ** -self.damping),
-                view=self.view,
-                values=tally.distinct,
+                float(carried * (1 + length) ** -self.settings.damping),
+                view=feature.view,
+                word_ngrams=feature.length,
+                values=statistics.store.distinct,
                 words=telling,
             )
 
-    @property
-    def view(self) -> str:
-        if self.words:
-            return {1: "words", 2: "word pairs"}.get(self.words, f"word {self.words}-grams")
-        return "character {}- to {}-grams".format(*self.characters)
-
-    def _tokens(self, words: Documents) -> Documents:
-        if self.words:
-            tokens = words.word_grams(self.words)
-        else:
-            tokens = words.once_each() if self.presence else words
-            tokens = tokens.character_grams(*self.characters)[0]
-        if self.vocabulary is not None:
-            tokens = tokens.keep(np.diff(self._allowed.gather(tokens.words).cuts) > 0)
-        return tokens.once_each() if self.presence else tokens
-
-    def _credits(self, words: Documents) -> tuple[Integers, Integers, Floats]:
-        """For each occurrence of a token: a word that it came from, its number, and the share."""
-        if self.words:
-            tokens = words.word_grams(self.words)
-            row_of = run_of_each(tokens.starts)
-            firsts = np.arange(len(tokens.ids)) + (words.starts - tokens.starts)[row_of]
-        else:
-            tokens, ends = words.character_grams(*self.characters)
-            row_of, firsts = run_of_each(tokens.starts), run_of_each(ends)
-        span = max(self.words, 1)
-        shares = np.full(len(firsts), 1 / span)
-        if self.presence:
-            keys = row_of * tokens.distinct + tokens.ids
-            _, which, repeats = np.unique(keys, return_inverse=True, return_counts=True)
-            shares /= repeats[which]
-        return (
-            (firsts[:, None] + np.arange(span)).ravel(),
-            tokens.ids.repeat(span),
-            shares.repeat(span),
+    def steps(self, statistics: WordCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
+        (feature,), ((name, alpha, _),) = self.features, self._terms
+        likelihood, tokens, distinct = (
+            LIKELIHOODS[name],
+            feature.read(row),
+            statistics.store.distinct,
         )
-
-    def _present(
-        self, prepared: Denominators, channel: Channel, documents: Documents, pairs: Pairs
-    ) -> tuple[Floats, Floats]:
-        values: Any = 0.0
-        for family, alpha, weight in self._terms:
-            values = values + weight * seen_values(
-                family, alpha, pairs, prepared.sizes, channel.log
+        totals = sizes if likelihood.counts_absence else statistics.tables["tokens"][:, 0]
+        words, counts = unpacked(tokens.words), statistics.gather(tokens.words).dense(len(sizes))
+        known = Counter(at for at in tokens.ids.tolist() if counts[:, at].any())
+        for at, times in known.items():
+            label = feature.label(words[at], row.columns)
+            yield likelihood.step(
+                feature.column, label, counts[:, at], totals, alpha, distinct, times
             )
-        sums, known = sum_tokens(documents, pairs, values, len(prepared.sizes))
-        return sums + known * channel.unseen, known
+        if likelihood.counts_absence and row.present(feature.column)[0] and len(known) < distinct:
+            yield Step(
+                feature.column,
+                feature.label(ABSENT_WORDS, row.columns),
+                lambda c: f"product of 1 - p over {distinct - len(known):,} tokens",
+                token_evidence.all_but({words[at] for at in known}, alpha, statistics, sizes),
+            )
 
-    def _has_text(self, rows: Rows) -> Array:
-        """A missing text gives no evidence, not the evidence of every word being absent."""
-        return rows.present(self.columns[0])[:, None]
+    def outline(self, statistics: WordCounts, plain: bool) -> dict[str, dict[str, str]]:
+        return {self.columns[0]: {"family": self.settings.likelihoods[0] if plain else self.name}}
+
+    def validate(self, columns: Mapping[str, Column]) -> None:
+        super().validate(columns)
+        feature: Any = self.features[0]
+        Text(word_ngrams=feature.length, character_ngrams=feature.characters, stem=feature.stem)
+        require(not (self.settings.damping and "bernoulli" in self.settings.likelihoods))
+
+    def _votes(self, documents: Documents) -> Array:
+        """How much each document's tokens count: less in a long one, which would drown the rest."""
+        starts = documents.starts
+        ratios = self.settings.usual_length / (1.0 + starts[1:] - starts[:-1])
+        # Eighths add up exactly, and fit a narrow type in the model file.
+        return np.minimum(np.maximum(np.rint(8 * ratios**self.settings.length_power), 1), 32) / 8
+
+    def _constant(self, statistics: WordCounts, sizes: Floats, log: Log) -> Floats | None:
+        terms = [term for term in self._terms if LIKELIHOODS[term[0]].counts_absence]
+        if terms and (key := (log, *terms)) not in statistics.derived:
+            statistics.derived[key] = sum(
+                weight * token_evidence.absent(alpha, statistics, sizes, log)
+                for _, alpha, weight in terms
+            )
+        return statistics.derived[key] if terms else None
 
     @cached_property
     def _terms(self) -> list[tuple[str, float, float]]:
-        return list(zip(self.likelihoods, self.alphas, self.weights, strict=True))
-
-    @cached_property
-    def _counts_absence(self) -> bool:
-        return any(LIKELIHOODS[family].counts_absence for family in self.likelihoods)
-
-    @cached_property
-    def _allowed(self) -> WordTally:
-        allowed, words = WordTally(), self.vocabulary or []
-        allowed.add(Pairs.of(np.ones((1, len(words)))).part(packed(words)))
-        return allowed
+        return list(zip(self.settings.likelihoods, self.settings.alphas, self.weights, strict=True))
 
 
-def _token_information(pairs: Pairs, tokens: Floats, rows: float) -> float:
-    """What a token tells of the class, in decibans.
-
-    As counted, every rare token would seem to tell all, so each is judged without one occurrence.
-    In a few rows hardly any token recurs, and a share of the counted figure has to serve.
-    """
-    total = max(tokens.sum(), 1e-300)
-    everywhere, shares = pairs.totals()[run_of_each(pairs.cuts)], tokens[pairs.classes] / total
-
-    def gain(left_out: Any, strength: float) -> float:
-        ratios = ((pairs.counts - left_out) / shares + strength) / (
-            everywhere - left_out + strength
-        )
-        return float((pairs.counts * np.log(ratios)).sum() / total * DECIBANS)
-
-    held_out = max(gain(pairs.counts.clip(max=1), strength) for strength in (2.0, 32.0))
-    return max(held_out, gain(0.0, 0.0) / (1 + rows), 0.0)
+def _mean_length(rows: Rows, column: str) -> float:
+    codes, cells = rows.distinct(column)
+    return float(np.mean([len(str(cells[code])) for code in codes[codes >= 0]] or [0]))
 
 
-def _telling_words(words: bytes, pairs: Pairs, tokens: Floats) -> list[list[dict[str, Any]]]:
-    """Per class, the words that most set it apart."""
-    token_of, own = run_of_each(pairs.cuts), tokens[pairs.classes]
-    everywhere, total = pairs.totals()[token_of], max(tokens.sum(), 1e-300)
-    elsewhere = (everywhere - pairs.counts + 0.5) / (total - own + 1)
-    decibans = np.log((pairs.counts + 0.5) / (own + 1) / elsewhere) * DECIBANS
-    merit = decibans * np.sqrt(pairs.counts)  # Neither the rarest words nor the commonest.
-    order = np.lexsort((-merit, pairs.classes))
-    ends = np.flatnonzero(np.frombuffer(b"\0" + words, np.uint8) == 0)
-    firsts = pairs.classes[order].searchsorted(np.arange(len(tokens) + 1))
-    return [
-        [
-            {
-                "word": words[ends[token_of[k]] : ends[token_of[k] + 1] - 1].decode(
-                    errors="replace"
-                ),
-                "count": float(pairs.counts[k]),
-                "decibans": float(decibans[k]),
-            }
-            for k in order[first:end][: describing.SHOWN_WORDS]
-        ]
-        for first, end in pairwise(firsts)
-    ]
+def _commonest(statistics: WordCounts, text: Any) -> tuple[str, ...]:
+    words, counts = statistics.contents()
+    counted = zip((-counts.totals()).tolist(), unpacked(words), strict=True)
+    ranked = sorted(one for one in counted if -one[0] >= (text.min_count or 0))
+    return tuple(sorted(word for _, word in ranked[: text.max_vocabulary]))

@@ -1,6 +1,6 @@
 """A plan's counts, which add and subtract."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,27 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from deciban.buffers import Floats, Integers
-from deciban.columns.rows import Rows
-from deciban.engines.threads import in_order
+from deciban.buffers import Floats
 from deciban.errors import DecibanError, listed
-from deciban.families.base import Labels
-from deciban.families.categorical import Categorical
-from deciban.families.tallies import CannotForget, Part, placed, reduced
+from deciban.families.statistics import CannotForget, Labels, Part, placed, places_of, reduced
+from deciban.features.rows import Rows
+from deciban.model.compiler import Compiler
 from deciban.model.labels import check_classes, commonest_spellings, read_labels, typed_labels
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading
+from deciban.scoring.program import Classes
 from deciban.sources.base import Kind
+from deciban.threads import in_order
 
-FOLDED = "spellings that differ only in case or outer spaces"
 _MOST_SPELLINGS = 1000  # A column's further values are shown by their keys.
 
 
-class Piece(NamedTuple):
+class PartialCounts(NamedTuple):
     """The counts of some rows, on their way to being added. Classes are in any order."""
 
     keys: list[str]
-    names: list[str]
+    names: Sequence[str]
     sizes: Floats
     rows: int
     unlabelled: int
@@ -38,26 +37,29 @@ class Piece(NamedTuple):
     """Per column, two spellings that were taken for one value."""
 
 
-def count_rows(plan: Plan, rows: Rows) -> Piece:
+def count_rows(plan: Plan, rows: Rows, among: Classes | None = None) -> PartialCounts:
+    """A single row of a class `among` these is counted in their order, which saves moving it."""
     labels, keys, unlabelled = read_labels(plan, rows)
     if not keys:
-        return Piece([], [], np.zeros(0), 0, unlabelled, [], {}, {})
+        return PartialCounts([], [], np.zeros(0), 0, unlabelled, [], {}, {})
     spellings, variants = {}, {}
-    for column in (plan.target, *plan.folding):
+    is_placed = among is not None and rows.size == 1 and keys[0] in among.places
+    for column in plan.folding if is_placed else (plan.target, *plan.folding):
         if column is plan.target or len(rows.distinct(column.name)[1]) <= _MOST_SPELLINGS:
             spellings[column.name], twins = commonest_spellings(rows, column.name)
             if twins and column.ignore_case:
                 variants[column.name] = twins
-    names = spellings.pop(plan.target.name)
-    return Piece(
-        keys,
-        [names[key] for key in keys],
-        labels.sizes(),
-        int(np.count_nonzero(labels.weights)),
-        unlabelled,
-        [terms.count(rows, labels) for terms in plan.terms],
-        spellings,
-        variants,
+    if among is not None and is_placed:
+        labels = Labels(
+            np.array([among.places[keys[0]]], np.int32), labels.weights, len(among.names)
+        )
+        keys, names = list(among.places), among.names
+    else:
+        names = list(map(spellings.pop(plan.target.name).__getitem__, keys))
+    parts = [family.count(rows, labels) for family in plan.families]
+    counted = int(np.count_nonzero(labels.weights))
+    return PartialCounts(
+        keys, names, labels.sizes(), counted, unlabelled, parts, spellings, variants
     )
 
 
@@ -71,85 +73,87 @@ class Counts:
         self.sizes = np.zeros(0)
         self.rows = self.unlabelled = 0
         self.variants: dict[str, list[str]] = {}
-        self.tallies = [terms.tally() for terms in plan.terms]
+        self.statistics = [family.statistics() for family in plan.families]
+        self._compiler: Compiler | None = None
 
     @classmethod
-    def of(cls, plan: Plan, pieces: Iterable[Piece]) -> "Counts":
+    def of(cls, plan: Plan, partials: Iterable[PartialCounts]) -> "Counts":
         counts = cls(plan)
-        for piece in pieces:
-            counts.add(piece)
+        for partial in partials:
+            counts.add(partial)
         return counts
 
     @cached_property
-    def classes(self) -> list[Any]:
-        return typed_labels(self.plan.label_type, list(self.places), self.names)
+    def classes(self) -> Classes:
+        labels = typed_labels(self.plan.label_type, list(self.places), self.names)
+        return Classes(self.plan.target, self.places, self.names, labels)
 
-    @cached_property
-    def prepared(self) -> list[Any]:
-        """What each of the plan's terms needs for scoring."""
-        both = zip(self.plan.terms, self.tallies, strict=True)
-        return [terms.prepare(tally, self.sizes) for terms, tally in both]
+    @property
+    def compiler(self) -> Compiler:
+        if self._compiler is None:
+            self._compiler = Compiler(self.plan, self.classes, self.statistics, self.sizes)
+        return self._compiler
 
-    def add(self, piece: Piece) -> None:
-        if new := [at for at, key in enumerate(piece.keys) if key not in self.places]:
-            self._grow([piece.keys[at] for at in new], [piece.names[at] for at in new])
-        places, parts = self._aligned(piece)
-        self.__dict__.pop("prepared", None)
-        for tally, part in zip(self.tallies, parts, strict=False):
-            tally.add(part)
-        np.add.at(self.sizes, places, piece.sizes)
-        self.rows += piece.rows
-        self.unlabelled += piece.unlabelled
-        self.variants = piece.variants | self.variants
-        for name, spellings in piece.spellings.items():
+    def add(self, partial: PartialCounts) -> None:
+        if new := [at for at, key in enumerate(partial.keys) if key not in self.places]:
+            self._grow([partial.keys[at] for at in new], [partial.names[at] for at in new])
+        sizes, parts = self._aligned(partial)
+        self._compiler = None
+        for statistics, part in zip(self.statistics, parts, strict=False):
+            statistics.add(part)
+        self.sizes += sizes
+        self.rows += partial.rows
+        self.unlabelled += partial.unlabelled
+        self.variants = partial.variants | self.variants
+        for name, spellings in partial.spellings.items():
             known = self.plan.columns[name].spellings
             if len(known) < _MOST_SPELLINGS:
                 known.update({key: spellings[key] for key in spellings.keys() - known.keys()})
 
-    def remove(self, piece: Piece) -> None:
-        """Take a piece away whole, or not at all."""
-        keyed = zip(piece.keys, piece.names, piece.sizes, strict=True)
+    def remove(self, partial: PartialCounts) -> None:
+        """Take a partial away whole, or not at all."""
+        keyed = zip(partial.keys, partial.names, partial.sizes, strict=True)
         strangers = [name for key, name, size in keyed if size and key not in self.places]
         try:
             if strangers:
                 raise CannotForget(f"the model never learned the class {listed(strangers)}")
-            places, parts = self._aligned(piece)
-            taken = Labels(places.clip(0), piece.sizes, len(self.sizes)).sizes()
+            taken, parts = self._aligned(partial)
             if not (sizes := reduced(self.sizes, taken)).any():
                 raise CannotForget("they would leave the model without any rows")
-            both = list(zip(self.tallies, parts, strict=False))
-            changes = [tally.removal(part) for tally, part in both]
-            if not sizes.all() and any(tally.outlasts(part, sizes == 0) for tally, part in both):
+            both = list(zip(self.statistics, parts, strict=False))
+            changes = [statistics.removal(part) for statistics, part in both]
+            if not sizes.all() and any(
+                statistics.outlasts(part, sizes == 0) for statistics, part in both
+            ):
                 raise CannotForget(
                     "a class would have counts but no rows, so they were never learned"
                 )
         except CannotForget as reason:
             raise DecibanError(f"Cannot forget these rows: {reason}. Nothing changed.") from None
-        self.__dict__.pop("prepared", None)
+        self._compiler = None
         for change in changes:
             change()
-        self.sizes, self.rows = sizes, max(self.rows - piece.rows, 1)
-        self.unlabelled = max(self.unlabelled - piece.unlabelled, 0)
-        self._drop_unused_spellings()
-        # Such a note quotes values, which may have been in these rows alone.
-        notes = [note for note in self.plan.warnings if FOLDED not in note]
-        if notes != self.plan.warnings:
-            self.plan = replace(self.plan, warnings=notes)
+        self.sizes, self.rows = sizes, max(self.rows - partial.rows, 1)
+        self.unlabelled = max(self.unlabelled - partial.unlabelled, 0)
+        for family, statistics in zip(self.plan.families, self.statistics, strict=True):
+            family.drop_spellings(statistics, self.plan.columns)
+        if self.plan.spelling_warnings:
+            self.plan = replace(self.plan, spelling_warnings=[])
 
-    def piece(self) -> Piece:
-        return Piece(
+    def partial(self) -> PartialCounts:
+        return PartialCounts(
             list(self.places),
             list(self.names),
             self.sizes.copy(),
             self.rows,
             self.unlabelled,
-            [tally.part() for tally in self.tallies],
+            [statistics.part() for statistics in self.statistics],
             {column.name: dict(column.spellings) for column in self.plan.folding},
             self.variants,
         )
 
     def copy(self) -> "Counts":
-        return Counts.of(self.plan, [self.piece()])
+        return Counts.of(self.plan, [self.partial()])
 
     def tidy(self) -> "Counts":
         """These counts with their classes sorted, and without those that have no rows."""
@@ -169,8 +173,8 @@ class Counts:
             return self
         places = np.full(len(keys), -1)
         places[order] = range(len(order))
-        for tally in self.tallies:
-            tally.rearrange(places, len(order))
+        for statistics in self.statistics:
+            statistics.rearrange(places, len(order))
         self.places = {keys[old]: new for new, old in enumerate(order)}
         self.names, self.sizes = [self.names[at] for at in order], self.sizes[order]
         self._forget_derived()
@@ -185,36 +189,29 @@ class Counts:
         self._forget_derived()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Counts.of, (self.plan, [self.piece()])
+        return Counts.of, (self.plan, [self.partial()])
 
     def _grow(self, keys: list[str], names: list[str]) -> None:
         total = len(self.places) + len(keys)
         check_classes(total, self.plan)
-        self.places |= {key: at for at, key in enumerate(keys, len(self.places))}
-        self.names += names
+        self.places = self.places | {key: at for at, key in enumerate(keys, len(self.places))}
+        self.names = self.names + names
         self.sizes = np.append(self.sizes, np.zeros(len(keys)))
-        for tally in self.tallies:
-            tally.grow(total)
+        for statistics in self.statistics:
+            statistics.grow(total)
         self._forget_derived()
 
     def _forget_derived(self) -> None:
-        for name in ("classes", "prepared"):
-            self.__dict__.pop(name, None)
+        self.__dict__.pop("classes", None)
+        self._compiler = None
 
-    def _aligned(self, piece: Piece) -> tuple[Integers, list[Part]]:
-        found = [self.places.get(key, -1) for key in piece.keys]
-        places, classes = np.array(found, np.int64), len(self.places)
-        if len(found) == classes and found == list(range(classes)):
-            return places, piece.parts
-        return places, [placed(part, places, classes) for part in piece.parts]
-
-    def _drop_unused_spellings(self) -> None:
-        for terms, tally in zip(self.plan.terms, self.tallies, strict=True):
-            if isinstance(terms, Categorical):
-                for at, name in enumerate(terms.columns):
-                    spellings = self.plan.columns[name].spellings
-                    for key in tally.uncounted(at, list(spellings)):
-                        spellings.pop(key)
+    def _aligned(self, partial: PartialCounts) -> tuple[Floats, list[Part]]:
+        """Its sizes and parts in the order of these classes, without any that are not here."""
+        if partial.keys == list(self.places):
+            return partial.sizes, partial.parts
+        places, classes = places_of(partial.keys, self.places), len(self.places)
+        sizes = Labels(places.clip(0), partial.sizes, classes).sizes()
+        return sizes, [placed(part, places, classes) for part in partial.parts]
 
 
 @dataclass(frozen=True)
@@ -227,10 +224,10 @@ class Counting:
     def kinds(self) -> dict[str, Kind]:
         return self.reading.kinds
 
-    def run(self, batches: Iterable[pa.RecordBatch], part: int, threads: int | None) -> Counts:
+    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Counts:
         plan, chunks = self.reading.plan, self.reading.chunks(batches)
-        return Counts.of(plan, in_order(lambda rows: count_rows(plan, rows), chunks, threads))
+        return Counts.of(plan, in_order(lambda rows: count_rows(plan, rows), chunks))
 
     def combine(self, first: Counts, second: Counts) -> Counts:
-        first.add(second.piece())
+        first.add(second.partial())
         return first

@@ -8,10 +8,10 @@ import numpy as np
 
 from deciban import limits
 from deciban.buffers import Integers
-from deciban.columns.column import MISSING, spelling
-from deciban.columns.rows import Rows
+from deciban.cells.values import MISSING, spelling
 from deciban.errors import DecibanError, quoted
-from deciban.families.base import Labels
+from deciban.families.statistics import Labels, places_of
+from deciban.features.rows import Rows
 from deciban.model.plan import LabelType, Plan
 from deciban.model.reading import row_weights
 
@@ -35,13 +35,13 @@ def read_labels(plan: Plan, rows: Rows) -> Labelled:
 
 
 def _read_labels(plan: Plan, rows: Rows) -> Labelled:
-    codes, found = rows.category(plan.target.name)
+    codes, given = rows.category(plan.target.name)
     weights, unlabelled = row_weights(plan, rows), 0
-    places = dict.fromkeys(found, 0)
-    if len(places) < len(found) or MISSING in places or "" in places:
+    places = dict.fromkeys(given, 0)
+    if len(places) < len(given) or MISSING in places or "" in places:
         keys = [key for key in places if key not in (MISSING, "")]
         places = {key: at for at, key in enumerate(keys)}
-        codes = np.array([places.get(key, -1) for key in found], np.int32)[codes]
+        codes = places_of(given, places)[codes]
         lacking = codes < 0
         weights[lacking], codes[lacking], unlabelled = 0, 0, int(lacking.sum())
     check_classes(len(places), plan)

@@ -1,21 +1,34 @@
 """Adding up models."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
+
+from msgspec import to_builtins
 
 from deciban.errors import DecibanError, listed, quoted
 from deciban.model.counts import Counts
+from deciban.model.formats.version2 import family_record
 from deciban.model.model import Model, as_model, scorer_of
-from deciban.model.names import folded
 from deciban.model.plan import Plan
 from deciban.model.summary import outline
+from deciban.names import folded
 
 _REMEDY = "Train one of them like the other, with --like or like=, or learn its rows instead."
 
 
 def merge(models: Iterable[Model]) -> Model:
-    """A new model with the counts of all: plain ones over the same columns, or made with `like`."""
+    """Add up the counts of several models.
+
+    Args:
+        models: Plain models over the same columns, or models trained `like` one another.
+
+    Returns:
+        A new model, as if one had learned all their rows.
+
+    >>> model = deciban.train("examples/play-tennis.csv", plain=True)
+    >>> deciban.merge([model, model]).summary()["rows"]
+    28
+    """
     total: Counts | None = None
     for number, model in enumerate(models, 1):
         scorer = scorer_of(as_model(model))
@@ -26,12 +39,12 @@ def merge(models: Iterable[Model]) -> Model:
             raise DecibanError(
                 f"Cannot merge model {number} with the first: {difference}. {_REMEDY}"
             )
-        piece, names = counts.piece(), {folded(name): name for name in total.plan.columns}
+        partial, names = counts.partial(), {folded(name): name for name in total.plan.columns}
         spellings = {
             name if name in total.plan.columns else names[folded(name)]: own
-            for name, own in piece.spellings.items()
+            for name, own in partial.spellings.items()
         }
-        total.add(piece._replace(spellings=spellings))
+        total.add(partial._replace(spellings=spellings))
     if total is None:
         raise DecibanError("Give at least one model to merge.")
     return Model(total.tidy())
@@ -56,9 +69,9 @@ def _difference(first: Counts, other: Counts) -> str | None:
         return None
     if not ours.plain:
         return "they were tuned apart, so their bins and weights differ"
-    for one, another in zip(terms, other_terms, strict=False):
+    for family, one, another in zip(ours.families, terms, other_terms, strict=False):
         if settings := [key for key, value in one.items() if another.get(key) != value]:
-            return f"they differ in {listed(settings)} of {listed(one['columns'])}"
+            return f"they differ in {listed(settings)} of {listed(family.columns)}"
     return "they count different views of their text"
 
 
@@ -76,6 +89,10 @@ def _columns(counts: Counts) -> dict[str, str]:
 
 
 def _terms(plan: Plan) -> list[dict[str, Any]]:
-    terms = [replace(one, columns=list(map(folded, one.columns))) for one in plan.terms]
-    found: list[dict[str, Any]] = replace(plan, terms=terms).to_json()["terms"]
-    return found
+    """Each family's record, with its settings and its features' fields at one level."""
+    records = [to_builtins(family_record(family, folded)) for family in plan.families]
+    for record in records:
+        features = record.pop("features")
+        record |= {key: [own[key] for own in features] for key in features[0]}
+        record |= record.pop("settings")
+    return records

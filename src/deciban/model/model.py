@@ -1,34 +1,36 @@
-"""The model that users hold."""
+"""The model that users hold. Stored pickles name this module."""
 
 import os
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from deciban import sources
 from deciban.atomic import locked, replacing
-from deciban.buffers import Floats
-from deciban.columns.rows import OneRow
+from deciban.buffers import Array, Floats
 from deciban.engines.local import Local
 from deciban.errors import DecibanError, checked_whole, quoted
-from deciban.model import explaining, file, learning
-from deciban.model.counts import Counting, Counts, Piece, count_rows
-from deciban.model.decisions import Confidence, Costs, Decider, class_number
+from deciban.features.rows import OneRow, Rows
+from deciban.model import learning
+from deciban.model.counts import Counting, Counts, PartialCounts, count_rows
+from deciban.model.formats import container
 from deciban.model.learning import Learned
-from deciban.model.names import every_named
-from deciban.model.options import Prior
-from deciban.model.predictions import Predictions, label_array
+from deciban.model.prior import Prior
 from deciban.model.reading import Reading
-from deciban.model.scoring import Scorer, stacked
+from deciban.model.scorer import Scorer
 from deciban.model.summary import summary
+from deciban.names import every_named
+from deciban.scoring.decisions import Confidence, Costs, Decider
+from deciban.scoring.explanations import explanation
+from deciban.scoring.predictions import Predictions
+from deciban.threads import using_threads
 
 _REMEMBERED_LAYOUTS = 64
 _MOST_REASONS = 1000
@@ -37,9 +39,10 @@ _MOST_REASONS = 1000
 class Model:
     """A Naive Bayes model. Get one from `deciban.train`, `load` or `merge`.
 
-    A `source` is a path, a glob or a list of paths; a pandas, Polars or Arrow table; a dict of
-    columns; a list of row dicts; or an iterator of tables. Any number of threads may use a model,
-    also while one of them changes it: each call sees it as it was when the call began.
+    Any number of threads may use a model, also while one of them changes it: each call sees it as
+    it was when the call began.
+
+    >>> model = deciban.train("examples/play-tennis.csv", plain=True)
     """
 
     def __init__(self, counts: Counts) -> None:
@@ -51,9 +54,13 @@ class Model:
 
     @property
     def classes(self) -> list[Any]:
-        """The classes that have rows, sorted, in the target's own type."""
+        """The classes that have rows, sorted, in the target's own type.
+
+        >>> model.classes
+        ['no', 'yes']
+        """
         with self._lock:
-            return list(self._counts.classes)
+            return list(self._counts.classes.labels)
 
     def predict(
         self,
@@ -63,46 +70,89 @@ class Model:
         costs: Costs | None = None,
         min_confidence: Confidence | None = None,
         threads: int | None = None,
-    ) -> NDArray[Any]:
-        """Each row's label.
+    ) -> Array:
+        """Choose each row's class.
 
         Args:
+            source: A path, a glob or a list of paths; a pandas, Polars or Arrow table; a dict of
+                columns; a list of row dicts; an iterator of tables; or a `Source`.
             prior: "empirical", "laplace", "uniform" or {class: probability}, for the model's own.
             costs: `costs[true][predicted]`; the class of least expected cost is chosen.
             min_confidence: A probability, or one for each class, under which the label is None.
+            threads: One a core by default.
+
+        Returns:
+            An array with a label for each row.
+
+        >>> model.predict([day]).tolist()
+        ['no']
         """
         scorer = self._scorer(prior)
-        decider, classes = Decider(scorer.counts, costs, min_confidence), scorer.counts.classes
-        chosen = scorer.over(
-            *scorer.open(source), lambda rows: decider.decide(scorer.probabilities(rows)), threads
+        decider, labels = Decider(scorer.classes, costs, min_confidence), scorer.classes.labels
+        chosen = scorer.stacked(
+            source, lambda rows: decider.decide(scorer.probabilities(rows)), threads
         )
-        if min_confidence is None and not isinstance(classes[0], str):
-            return np.array(classes).take(stacked(chosen))
-        return np.array([*classes, None], object).take(stacked(chosen))
+        if min_confidence is None and not isinstance(labels[0], str):
+            return np.array(labels).take(chosen)
+        return np.array([*labels, None], object).take(chosen)
 
     def predict_proba(
         self, source: Any, *, prior: Prior | None = None, threads: int | None = None
     ) -> Floats:
-        """Probabilities, as rows × classes."""
-        return self._probabilities(source, prior, threads, logarithms=False)
+        """Give each row's probabilities.
+
+        Args:
+            source, prior, threads: As for `predict`.
+
+        Returns:
+            Rows × classes, in the order of `classes`.
+
+        >>> model.predict_proba([day]).round(2)
+        array([[0.72, 0.28]])
+        """
+        scorer = self._scorer(prior)
+        return scorer.stacked(source, scorer.probabilities, threads)
 
     def predict_log_proba(
         self, source: Any, *, prior: Prior | None = None, threads: int | None = None
     ) -> Floats:
-        """Natural logarithms of the probabilities, as rows × classes."""
-        return self._probabilities(source, prior, threads, logarithms=True)
+        """Give the natural logarithms of each row's probabilities.
+
+        Args:
+            source, prior, threads: As for `predict`.
+
+        Returns:
+            Rows × classes, in the order of `classes`.
+
+        >>> model.predict_log_proba([day]).round(2)
+        array([[-0.33, -1.27]])
+        """
+        scorer = self._scorer(prior)
+        return scorer.stacked(source, lambda rows: scorer.probabilities(rows, True), threads)
 
     def predict_one(
         self, row: Mapping[str, Any], *, prior: Prior | None = None
     ) -> dict[Any, float]:
-        """{class: probability} for one row, given as {column: value}."""
-        if not isinstance(row, Mapping):
+        """Give one row's probabilities, in microseconds.
+
+        Args:
+            row: {column: value}.
+            prior: As for `predict`.
+
+        Returns:
+            {class: probability}.
+
+        >>> round(model.predict_one(day)["no"], 4)
+        0.7201
+        """
+        if type(row) is not dict and not isinstance(row, Mapping):
             raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
-        rows = self._one_row(row, counting=False)
+        rows = self._one_row(row, False)
         with self._lock:
-            probabilities = Scorer(self._counts, prior).probabilities(rows)
+            scorer = self._counts.compiler if prior is None else Scorer(self._counts, prior)
+            probabilities = (program := scorer.program(rows)).probabilities(rows)
             self._scored = (rows, probabilities) if prior is None else None
-            return dict(zip(self._counts.classes, probabilities[0].tolist(), strict=True))
+        return dict(zip(program.classes.labels, probabilities.tolist()[0]))  # noqa: B905
 
     def predict_batches(
         self,
@@ -117,28 +167,45 @@ class Model:
         min_confidence: Confidence | None = None,
         threads: int | None = None,
     ) -> pa.RecordBatchReader:
-        """A stream of the kept columns, `prediction`, `given`, and `p_<class>` for each class.
+        """Score any number of rows in bounded memory.
 
         Args:
             keep: Columns of the source to pass on.
             top: Give only this many classes, as `class_1`, `probability_1` and so on.
             reasons: Add this many reasons, as `reason_1`, `decibans_1` and so on.
             positive: The class that the reasons speak for, in place of the predicted one.
+            source, prior, costs, min_confidence, threads: As for `predict`.
+
+        Returns:
+            A stream of the kept columns, `prediction`, `given`, and `p_<class>` for each class.
+
+        >>> model.predict_batches([day], reasons=1).read_all()["reason_1"].to_pylist()
+        ['outlook = sunny']
         """
-        scorer = self._scorer(prior)
-        reading, batches = scorer.open(source)
-        predictions = Predictions(
-            scorer,
-            Decider(scorer.counts, costs, min_confidence),
-            list(dict.fromkeys(every_named(keep, reading.kinds))),
-            None if top is None else checked_whole("top", top, 1),
-            checked_whole("reasons", reasons, 0, _MOST_REASONS),
-            None if positive is None else class_number(scorer.counts, positive),
-        )
-        per_class = explaining.entries_per_row(scorer) if reasons else 1
-        found = scorer.over(reading, batches, predictions.batch, threads, per_class)
-        first = next(found)
-        return pa.RecordBatchReader.from_batches(first.schema, chain([first], found))
+        with using_threads(threads):
+            scorer = self._scorer(prior)
+            reading, batches = scorer.open(source)
+            predictions = Predictions(
+                Decider(scorer.classes, costs, min_confidence),
+                list(dict.fromkeys(every_named(keep, reading.kinds))),
+                None if top is None else checked_whole("top", top, 1),
+                checked_whole("reasons", reasons, 0, _MOST_REASONS),
+                None if positive is None else scorer.classes.number(positive),
+            )
+            scored = scorer.over(
+                reading,
+                batches,
+                lambda chunk: predictions.batch(scorer.program(chunk), chunk, chunk.batch),
+                scorer.entries_per_row if reasons else 1,
+            )
+            first, context = next(scored), copy_context()
+
+        def stream(batch: pa.RecordBatch | None) -> Iterator[pa.RecordBatch]:
+            while batch is not None:
+                yield batch
+                batch = context.run(next, scored, None)  # It still uses the threads asked for.
+
+        return pa.RecordBatchReader.from_batches(first.schema, stream(first))
 
     def explain(
         self,
@@ -149,67 +216,108 @@ class Model:
         prior: Prior | None = None,
         threads: int | None = None,
     ) -> pa.Table:
-        """The evidence behind each row, as a table of row, term, value, class and decibans.
-
-        Rows count from 0, and each starts with the term "prior". For any two classes, a row's
-        differences add up to 10·log10 of the ratio of their probabilities.
+        """Give the evidence behind each row.
 
         Args:
             top: Keep only the prior and this many of each row's terms, strongest first.
             classes: Keep only these classes.
+            source, prior, threads: As for `predict`. A single row may be a dict.
+
+        Returns:
+            A table of row, term, value, class and decibans. Rows count from 0, and each starts
+            with the term "prior". For any two classes, a row's differences add up to 10·log10 of
+            the ratio of their probabilities.
+
+        >>> model.explain(day, top=1, classes=["no"])["value"].to_pylist()
+        ['', 'sunny']
         """
         scorer = self._scorer(prior)
-        counts, most = scorer.counts, None if top is None else checked_whole("top", top, 1)
+        most = None if top is None else checked_whole("top", top, 1)
         wanted = [classes] if isinstance(classes, str | int | float) else classes
-        numbers = [
-            class_number(counts, label) for label in (counts.classes if wanted is None else wanted)
-        ]
+        numbers = list(
+            range(len(scorer.classes.names))
+            if wanted is None
+            else map(scorer.classes.number, wanted)
+        )
         if not numbers:
             raise DecibanError("classes must name at least one class.")
-        labels = label_array(counts.classes)
-        found = scorer.over(
-            *scorer.open([source] if _is_one_row(source) else source),
-            lambda rows: explaining.explanation(scorer, rows, most, numbers, labels),
-            threads,
-            explaining.entries_per_row(scorer),
-        )
-        return pa.Table.from_batches(list(found)).unify_dictionaries()
+
+        def explained(rows: Rows) -> pa.RecordBatch:
+            return explanation(scorer.program(rows), rows, most, numbers)
+
+        with using_threads(threads):
+            if (row := _only_row(source)) is not None:
+                rows = self._one_row(row, False)
+                rows.columns = scorer.counts.plan.readable  # With the spellings of these counts.
+                return pa.Table.from_batches([explained(rows)])
+            batches = scorer.over(*scorer.open(source), explained, scorer.entries_per_row)
+            return pa.Table.from_batches(list(batches)).unify_dictionaries()
 
     def summary(self) -> dict[str, Any]:
-        """The classes, the columns and every term's table, as lists and dicts."""
+        """Tell what the model has learned.
+
+        Returns:
+            The classes, the columns and every term's table, as lists and dicts.
+
+        >>> model.summary()["terms"][0]["term"]
+        'outlook'
+        """
         scorer = self._scorer()
         return summary(scorer.counts)
 
     def learn(self, source: Any, *, threads: int | None = None) -> Learned:
-        """Count more rows, all or none, and tell how the model scored them beforehand."""
+        """Count more labelled rows, all or none. They may bring new values and new classes.
+
+        Args:
+            source, threads: As for `predict`. A single row may be a dict.
+
+        Returns:
+            How the model scored the rows beforehand.
+
+        >>> model.learn(day | {"play": "no"}).accuracy
+        1.0
+        """
         if (row := _only_row(source)) is not None:
-            rows = self._one_row(row, counting=True)
+            rows = self._one_row(row, True)
             with self._lock:
-                counts, scored = self._counts, self._scored
-                if scored is None or not rows.resume(scored[0], counts.plan.columns):
-                    scored = rows, Scorer(counts).probabilities(rows)
-                piece = count_rows(counts.plan, rows)
-                report = learning.learned(counts, piece, *learning.marks(counts, rows, scored[1]))
+                partial, report = learning.count_and_mark_row(self._counts, rows, self._scored)
         else:
-            scorer, source = self._scorer(), sources.as_source(source)
-            reading = self._counting(source.names())
-            chunks = reading.chunks(source.batches(reading.kinds), len(scorer.start))
-            piece, report = learning.count_and_mark(scorer, chunks, threads)
+            with using_threads(threads):
+                scorer, source = self._scorer(), sources.as_source(source)
+                reading = self._counting(source.names())
+                chunks = reading.chunks(source.batches(reading.kinds), len(scorer.classes.names))
+                partial, report = learning.count_and_mark(scorer, chunks)
             del scorer  # Else the change would be made to a copy.
-        self._change(Counts.add, piece)
+        self._change(Counts.add, partial)
         return report
 
     def forget(self, source: Any, *, threads: int | None = None) -> None:
-        """Take back rows that were learned, all or none."""
+        """Take back rows that were learned, all or none.
+
+        Args:
+            source, threads: As for `learn`.
+
+        >>> model.forget({"outlook": "sunny", "temperature": "hot", "humidity": "high",
+        ...               "wind": "weak", "play": "no"})
+        >>> model.summary()["rows"]
+        13
+        """
         if (row := _only_row(source)) is not None:
-            piece = count_rows(self._counts.plan, self._one_row(row, counting=True))
+            partial = count_rows(self._counts.plan, self._one_row(row, True))
         else:
-            engine = Local(sources.as_source(source), threads)
-            piece = engine.run(Counting(self._counting(engine.names()))).piece()
-        self._change(Counts.remove, piece)
+            with using_threads(threads):
+                engine = Local(sources.as_source(source))
+                partial = engine.run(Counting(self._counting(engine.names()))).partial()
+        self._change(Counts.remove, partial)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model. Whatever happens, `path` holds the old file or the whole new one."""
+        """Write the model to a file, for `deciban.load`.
+
+        Args:
+            path: Whatever happens, it holds the old file or the whole new one.
+
+        >>> model.save("tennis.model")
+        """
         content = self._bytes()
         with replacing(path) as draft:
             draft.write_bytes(content)
@@ -226,7 +334,7 @@ class Model:
         )
 
     def _repr_html_(self) -> str:
-        from deciban.evaluation.notebook import model_html
+        from deciban.report.pages import model_html
 
         return model_html(self.summary())
 
@@ -237,65 +345,62 @@ class Model:
             self._readers.add(scorer)
             return scorer
 
-    def _change(self, change: Callable[[Counts, Piece], None], piece: Piece) -> None:
+    def _change(
+        self, change: Callable[[Counts, PartialCounts], None], partial: PartialCounts
+    ) -> None:
         with self._lock:
             if self._readers:
                 self._counts, self._readers = self._counts.copy(), weakref.WeakSet()
             classes, self._scored = len(self._counts.names), None
-            change(self._counts, piece)
+            change(self._counts, partial)
             if change is Counts.remove or len(self._counts.names) != classes:
                 self._counts.tidy()
-
-    def _probabilities(
-        self, source: Any, prior: Prior | None, threads: int | None, *, logarithms: bool
-    ) -> Floats:
-        scorer = self._scorer(prior)
-        found = scorer.over(
-            *scorer.open(source),
-            lambda rows: scorer.probabilities(rows, logarithms=logarithms),
-            threads,
-        )
-        return stacked(found)
 
     def _counting(self, names: Collection[str]) -> Reading:
         reading = Reading(self._counts.plan, names, counting=True)
         reading.note_absent()
         return reading
 
-    def _one_row(self, row: Mapping[Any, Any], *, counting: bool) -> OneRow:
+    def _one_row(self, row: Mapping[Any, Any], counting: bool) -> OneRow:
         if (reading := self._layouts.get(layout := (counting, *row))) is None:
             if not all(isinstance(name, str) for name in row):
-                return self._one_row({str(name): row[name] for name in row}, counting=counting)
+                return self._one_row({str(name): row[name] for name in row}, counting)
             if len(self._layouts) >= _REMEMBERED_LAYOUTS:
                 self._layouts = {}
             reading = self._layouts[layout] = Reading(self._counts.plan, row, counting=counting)
-        reading.note_absent()
         return reading.one_row(row)
 
     def _bytes(self) -> bytes:
         scorer = self._scorer()
-        return file.to_bytes(scorer.counts)
-
-
-def _is_one_row(source: Any) -> bool:
-    """Whether this is a dict of values, not of columns."""
-    return isinstance(source, dict) and any(
-        isinstance(value, str) or (not hasattr(value, "__iter__") and not hasattr(value, "__len__"))
-        for value in source.values()
-    )
+        return container.to_bytes(scorer.counts)
 
 
 def _only_row(source: Any) -> Mapping[str, Any] | None:
+    """A dict of values, not of columns, whether alone or in a list."""
     row = source[0] if isinstance(source, list) and len(source) == 1 else source
-    return row if _is_one_row(row) else None
+    for value in row.values() if isinstance(row, dict) else ():
+        if isinstance(value, str) or not (hasattr(value, "__iter__") or hasattr(value, "__len__")):
+            return row
+    return None
 
 
 def _from_bytes(content: bytes, place: str) -> Model:
-    return Model(file.from_bytes(content, place))
+    return Model(container.from_bytes(content, place))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model file. A damaged or foreign one is refused."""
+    """Open a model file. A damaged or foreign one is refused.
+
+    Args:
+        path: A file that this or an earlier release saved.
+
+    Returns:
+        The model.
+
+    >>> model.save("tennis.model")
+    >>> deciban.load("tennis.model").classes
+    ['no', 'yes']
+    """
     try:
         with Path(path).open("rb") as stream:
             start = stream.read(9)
@@ -322,7 +427,18 @@ def scorer_of(model: Model, prior: Prior | None = None) -> Scorer:
 
 @contextmanager
 def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
-    """Lock a model file, load it, and save it if the block ends without an error."""
+    """Lock a model file, load it, and save it if the block ends without an error.
+
+    Args:
+        path: The model file. Other processes that update it wait their turn.
+
+    Returns:
+        A context manager that gives the model.
+
+    >>> model.save("tennis.model")
+    >>> with deciban.updating("tennis.model") as stored:
+    ...     learned = stored.learn(day | {"play": "no"})
+    """
     if not Path(path).is_file():
         raise DecibanError(f"There is no model file {quoted(path, 200)}.")
     with locked(path):

@@ -1,13 +1,12 @@
 """Everything about a model but its counts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
-from deciban.columns.column import Column
-from deciban.errors import DecibanError, quoted
-from deciban.families.registry import FAMILIES, AnyTerms
+from deciban.families.base import AnyFamily
+from deciban.features.column import Column
+from deciban.features.kinds import Feature
 
 LabelType = Literal["string", "integer", "float", "boolean", "untyped"]
 
@@ -24,10 +23,12 @@ class Plan:
     group: str | None
     plain: bool
     prior: str | dict[str, float]
-    terms: list[AnyTerms] = field(default_factory=list)
+    families: list[AnyFamily] = field(default_factory=list)
     offsets: dict[str, float] = field(default_factory=dict)
     """By class key, in natural logarithms."""
     warnings: list[str] = field(default_factory=list)
+    spelling_warnings: list[str] = field(default_factory=list)
+    """These quote values, which may be those of forgotten rows, so `forget` drops them."""
 
     @cached_property
     def readable(self) -> dict[str, Column]:
@@ -44,33 +45,11 @@ class Plan:
         """The categorical columns whose keys may not be spelt as their values were."""
         return [one for one in self.columns.values() if one.type == "category" and one.ignore_case]
 
+    @property
+    def features(self) -> list[Feature]:
+        return [feature for family in self.families for feature in family.features]
+
     def unshared(self) -> "Plan":
         """A copy for other counts, which keep their own spellings."""
         columns = {name: replace(one, spellings={}) for name, one in self.columns.items()}
         return replace(self, columns=columns)
-
-    def to_json(self) -> dict[str, Any]:
-        return _fields(self) | {
-            "target": _fields(self.target),
-            "columns": [_fields(column) for column in self.columns.values()],
-            "terms": [_fields(terms) for terms in self.terms],
-        }
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Plan":
-        for terms in saved["terms"]:
-            if terms["family"] not in FAMILIES:
-                raise DecibanError(
-                    f"The model uses the family {quoted(terms['family'])}, which this version "
-                    "of deciban does not know. Upgrade deciban."
-                )
-        parts: dict[str, Any] = {
-            "target": Column(**saved["target"]),
-            "columns": {column["name"]: Column(**column) for column in saved["columns"]},
-            "terms": [FAMILIES[terms["family"]](**terms) for terms in saved["terms"]],
-        }
-        return cls(**(dict(saved) | parts))
-
-
-def _fields(instance: Any) -> dict[str, Any]:
-    return {one.name: getattr(instance, one.name) for one in fields(instance)}

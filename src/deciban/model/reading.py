@@ -1,7 +1,8 @@
 """From a source's batches to chunks of rows under a plan's names and types."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -9,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from deciban.buffers import Floats, Integers
-from deciban.columns import arrays
-from deciban.columns.column import TEXT_TYPES
-from deciban.columns.rows import BatchRows, OneRow, Rows
+from deciban.cells import arrays
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.families.text import TextView
-from deciban.model.names import matched
+from deciban.features.column import TEXT_TYPES, Column
+from deciban.features.rows import BatchRows, OneRow, Rows
+from deciban.features.tokens import text_features
 from deciban.model.plan import Plan
+from deciban.names import matched
 from deciban.sources.base import ROW_WEIGHT, Kind
 
 # Chunks are cut by the data alone, so that the number of threads changes no sum.
@@ -62,8 +63,12 @@ class Reading:
             note(f"The data lacks {listed(self.absent)}; an absent column gives no evidence.")
 
     def one_row(self, row: Mapping[str, Any]) -> OneRow:
-        cells = {name: row[place] for name, place in self.places.items()}
-        return OneRow(self.plan.readable, cells, 1)
+        values = {name: read(row[place]) for name, place, read in self._readers}
+        if self.absent:
+            self.note_absent()
+            values |= dict.fromkeys(self.absent)
+        cells = {name: row[place] for name, place, _ in self._readers} if self.counting else values
+        return OneRow(self.plan.readable, cells, values)
 
     def chunks(self, batches: Iterable[pa.RecordBatch], width: int = 1) -> Iterator[Chunk]:
         """Cut batches to size. `width` is how many numbers the work keeps for each row."""
@@ -81,6 +86,19 @@ class Reading:
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
         chunk.batch = batch
         return chunk
+
+    @cached_property
+    def _readers(self) -> list[tuple[str, str, Callable[[Any], Any]]]:
+        """A name of the plan, the source's name for it, and the way from its cell to a value."""
+        columns, places = self.plan.readable, self.places
+        if not self.counting:
+            columns = self.plan.columns
+        elif ROW_WEIGHT in self.kinds:
+            columns = columns | {ROW_WEIGHT: Column(ROW_WEIGHT, "number")}
+            places = places | {ROW_WEIGHT: ROW_WEIGHT}
+        return [
+            (name, place, columns[name].read) for name, place in places.items() if name in columns
+        ]
 
     def _cuts(self, batch: pa.RecordBatch, width: int) -> list[int]:
         size = batch.num_rows
@@ -104,9 +122,8 @@ class Reading:
 def _text_cost(plan: Plan) -> int:
     """The most memory that a column's views take, in units of what its words do."""
     costs: Counter[str] = Counter()
-    for view in plan.terms:
-        if isinstance(view, TextView):
-            costs[view.columns[0]] += 1 if view.words else _CHARACTER_COST
+    for view in text_features(plan.features):
+        costs[view.column] += 1 if view.length else _CHARACTER_COST
     return max(costs.values(), default=1)
 
 
@@ -122,7 +139,8 @@ def text_sizes(rows: BatchRows) -> Integers | None:
 
 def row_weights(plan: Plan, rows: Rows) -> Floats:
     """The weight column times the file's own weights; 1 without either."""
-    weights = np.ones(rows.size)
+    weights = np.empty(rows.size)
+    weights.fill(1)
     for name in (plan.row_weight, ROW_WEIGHT):
         if name is not None and name in rows.cells:
             if _is_bad_weight(rows.number(name)).any():

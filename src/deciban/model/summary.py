@@ -5,20 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from deciban.families.base import DECIBANS
-from deciban.families.categorical import CategoryTally
-from deciban.families.describing import information
-from deciban.families.text import TextView
+from deciban.families.descriptions import information
 from deciban.model.counts import Counts
-from deciban.model.decisions import log_prior
+from deciban.model.prior import log_prior
+from deciban.units import DECIBANS
 
 
 def summary(counts: Counts) -> dict[str, Any]:
     plan = counts.plan
     terms = [
         term
-        for own, tally in zip(plan.terms, counts.tallies, strict=True)
-        for term in own.describe(tally, counts.sizes, plan.columns)
+        for family, statistics in zip(plan.families, counts.statistics, strict=True)
+        for term in family.describe(statistics, counts.sizes, plan.columns)
     ]
     _saturate_texts(terms, information(np.diag(counts.sizes)))
     terms.sort(key=lambda term: -term["evidence"])
@@ -45,27 +43,19 @@ def outline(counts: Counts) -> dict[str, Any]:
         name: {"name": name, "type": column.type, "family": None, "note": None}
         for name, column in plan.columns.items()
     }
-    for terms, tally in zip(plan.terms, counts.tallies, strict=True):
-        if terms.family != "joint":
-            family = terms.family
-            if plan.plain and isinstance(terms, TextView):
-                family = terms.likelihoods[0]
-            for name in terms.columns:
-                columns[name]["family"] = family
-        for at in tally.hashed if isinstance(tally, CategoryTally) else ():
-            columns[terms.columns[at]]["note"] = (
-                f"its values share {tally.buckets:,} buckets, by hash, to bound the memory"
-            )
+    for family, statistics in zip(plan.families, counts.statistics, strict=True):
+        for name, said in family.outline(statistics, plan.plain).items():
+            columns[name] |= said
     return {
         "plain": plan.plain,
         "target": plan.target.name,
         "rows": counts.rows,
         "unlabelled": counts.unlabelled,
-        "classes": list(counts.classes),
+        "classes": list(counts.classes.labels),
         "class_counts": counts.sizes.tolist(),
-        "prior": np.exp(log_prior(counts, None)).tolist(),
+        "prior": np.exp(log_prior(plan.prior, counts.classes, counts.sizes)).tolist(),
         "offsets": [plan.offsets.get(key, 0.0) * DECIBANS for key in counts.places],
         "columns": list(columns.values()),
         "left_out": dict(plan.left_out),
-        "warnings": list(plan.warnings),
+        "warnings": plan.warnings + plan.spelling_warnings,
     }

@@ -1,27 +1,25 @@
 """The three families over a bag of tokens, with a column for each token."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from deciban import _core
-from deciban._core import Reading
+from deciban._core import Transform
 from deciban.buffers import Floats
 from deciban.errors import DecibanError
-from deciban.families.base import Labels
-from deciban.families.cells import aligned_table, log_likelihood
 from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.linear import Lines, add_lines, count_sums
-from deciban.families.logarithms import rule_out
-from deciban.families.tallies import Part, Tally
+from deciban.families.linear import count_sums
+from deciban.families.smoothing import log_likelihood
+from deciban.families.statistics import Labels, Part, Statistics
 from deciban.naive_bayes import sparse
-from deciban.naive_bayes.base import Scorer
 from deciban.naive_bayes.chunks import for_chunks
 from deciban.naive_bayes.discrete import NOT_NEGATIVE, Discrete, freeze
 from deciban.naive_bayes.matrices import Cells
-from deciban.naive_bayes.sparse import Csr
+from deciban.naive_bayes.scoring import POSITIONAL, MatrixScorer
+from deciban.naive_bayes.sparse import SparseRows
+from deciban.scoring.blocks import Linear, empty_table
 
 _CACHED_CELLS = 1 << 15
 
@@ -36,15 +34,15 @@ class _Bag(Discrete):
 
     def _sums(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
         columns, threshold = cells.shape[1], self._threshold()
-        if not isinstance(cells, Csr):
-            return self._tallied(
+        if not isinstance(cells, SparseRows):
+            return self._counted(
                 cells,
                 labels,
                 lambda rows, own: count_sums(rows, columns, own, threshold),
-                Tally(present=columns, sums=columns),
+                Statistics(present=columns, sums=columns),
             )[0]
-        reading = Reading.VALUE if threshold is None else Reading.ABOVE
-        sums, flaws = sparse.count(cells, labels, reading, threshold or 0.0)
+        transform = Transform.VALUE if threshold is None else Transform.ABOVE
+        sums, flaws = sparse.count(cells, labels, transform, threshold or 0.0)
         self._refuse(cells, flaws)
         return {"present": sparse.count_present(cells, labels, sizes, flaws), "sums": sums[0]}
 
@@ -71,15 +69,15 @@ class _Bag(Discrete):
         table[is_empty] = np.sign(below[is_empty]) * np.log(counts.shape[1])
         return table
 
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> MatrixScorer:
         slope = np.asfortranarray(self.feature_log_prob_, np.float64)
-        if np.isfinite(slope.sum()):
-            lines = [Lines(None, slope)]
-        else:
-            lines = [Lines(None, table) for table in _finite_and_order(slope)]
-        if lines[0].slope is not self.feature_log_prob_:
+        zeros = None
+        if not np.isfinite(slope.sum()):
+            slope, order = _finite_and_order(slope)
+            zeros = Linear(POSITIONAL, None, order)
+        if slope is not self.feature_log_prob_:
             freeze(self.feature_log_prob_)
-        return _Straight(lines, None)
+        return MatrixScorer(Linear(POSITIONAL, None, slope, None, zeros))
 
 
 class MultinomialNB(_Bag):
@@ -219,40 +217,16 @@ class BernoulliNB(_Bag):
 
         return _by_blocks(counts.shape, block)
 
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> MatrixScorer:
         freeze(self.feature_log_prob_)
         there = np.asfortranarray(self.feature_log_prob_, np.float64)
         absent = _by_blocks(there.shape, lambda own: np.log(1 - np.exp(there[:, own]).clip(max=1)))
-        if np.isfinite(there.min() + absent.min()):
-            slope = _by_blocks(there.shape, lambda own: there[:, own] - absent[:, own])
-            return _Straight([Lines(absent, slope)], self.binarize)
-        parts = zip(_finite_and_order(there), _finite_and_order(absent), strict=True)
-        return _Straight([Lines(absent, there - absent) for there, absent in parts], self.binarize)
-
-
-class _Straight:
-    """Scores with lines. A second set counts the zero factors; see `families.logarithms`."""
-
-    def __init__(self, lines: list[Lines], threshold: float | None) -> None:
-        self.lines, self.threshold = lines, threshold
-
-    def add(self, cells: Cells, scores: Floats) -> int:
-        if not isinstance(cells, Csr):
-            return add_lines(_core.Matrix(cells), self.lines, self.threshold, scores)
-        if len(self.lines) > 1:
-            order = np.zeros_like(scores)
-            self._add_sparse(cells, 1, order)
-            rule_out(scores, order)
-        return self._add_sparse(cells, 0, scores)
-
-    def _add_sparse(self, cells: Csr, at: int, scores: Floats) -> int:
-        if self.lines[at].intercept is not None:
-            scores += self._empty_row[at]
-        return sparse.add_lines(cells, self.lines[at], self.threshold, scores)
-
-    @cached_property
-    def _empty_row(self) -> list[Any]:
-        return [lines.intercept.sum(1) for lines in self.lines if lines.intercept is not None]
+        zeros = None
+        if not np.isfinite(there.min() + absent.min()):
+            (there, if_there), (absent, if_absent) = map(_finite_and_order, (there, absent))
+            zeros = Linear(POSITIONAL, if_absent, if_there - if_absent, self.binarize)
+        slope = _by_blocks(there.shape, lambda own: there[:, own] - absent[:, own])
+        return MatrixScorer(Linear(POSITIONAL, absent, slope, self.binarize, zeros))
 
 
 def _finite_and_order(logarithms: Floats) -> tuple[Floats, Floats]:
@@ -271,7 +245,7 @@ def _by_blocks(shape: tuple[int, ...], formula: Callable[[slice], Any]) -> Float
 
     It is in Fortran order, so that the sparse kernel finds a token's classes side by side.
     """
-    table, step = aligned_table(shape[1], shape[0]).T, _CACHED_CELLS // shape[0] + 1
+    table, step = empty_table(shape[1], shape[0]).T, _CACHED_CELLS // shape[0] + 1
 
     def fill(columns: slice) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,23 +11,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from deciban import _core
-from deciban.buffers import Floats
+from deciban.buffers import Array, Floats
 from deciban.errors import DecibanError
-from deciban.families.base import Array, Labels
-from deciban.families.tallies import Part, Tally
+from deciban.families.statistics import Labels, Part, Statistics
 from deciban.naive_bayes import matrices
 from deciban.naive_bayes.chunks import CELLS, for_chunks, over_chunks
-from deciban.naive_bayes.labels import classes_of_batch, read_labels, read_weights
+from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import Cells
-from deciban.naive_bayes.sparse import Csr, Repeats
-
-
-class Scorer(Protocol):
-    """The fitted attributes as a kernel wants them."""
-
-    def add(self, cells: Cells, scores: Floats) -> int:
-        """Add the rows' evidence to `scores`, and return the kernel's flags."""
-
+from deciban.naive_bayes.scoring import MatrixScorer
+from deciban.naive_bayes.sparse import RepeatedCells, SparseRows
 
 # Kept outside the estimators, so that predicting changes none and a pickle holds no table twice.
 SCORERS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -60,22 +52,28 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Add some rows, with `sizes` of weight a class, and set the fitted attributes."""
 
     @abstractmethod
-    def _scoring(self, joint: bool) -> tuple[Floats, Scorer]:
+    def _scoring(self, joint: bool) -> tuple[Floats, MatrixScorer]:
         """The log prior and the scorer. Unless `joint`, a row's scores may be off by a constant."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from `X`, rows × columns, in which NaN is a missing cell, and its labels `y`."""
+        """Learn from `X`, rows × columns, in which NaN is a missing cell, and its labels `y`.
+
+        `sample_weight` has a weight for each row. Returns the estimator.
+        """
         return self._learn(X, y, sample_weight, known=None, is_first=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn one more batch, as if it had been part of `fit`. The first call names `classes`."""
+        """Learn one more batch, as if it had been part of `fit`, and return the estimator.
+
+        The first call names all the `classes`.
+        """
         known = classes_of_batch(self, classes)
         return self._learn(X, y, sample_weight, known, is_first=not hasattr(self, "classes_"))
 
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class. A tie goes to the first in `classes_`."""
         best = self._scores(X, logarithms=False).argmax(1)
-        return self.classes_[best]  # type: ignore[no-any-return]
+        return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Floats:
         """P(class | row), rows × classes. A row that rules out every class gets the prior."""
@@ -102,10 +100,12 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self._validate_params()
         with all_or_nothing(self):
             cells = matrices.read(self, X, reset=is_first, sparse=self._takes_sparse)
-            self.classes_, codes, rows = read_labels(y, cells.shape[0], known, type(self).__name__)
+            self.classes_, codes, rows = number_labels(
+                y, cells.shape[0], known, type(self).__name__
+            )
             weights = read_weights(sample_weight, codes, is_batch=known is not None)
             labels = Labels(codes, weights, len(self.classes_))
-            sizes: Any = rows if sample_weight is None else np.bincount(codes, weights, len(rows))
+            sizes: Any = rows if sample_weight is None else labels.sizes()
             self.class_count_ = sizes.copy() if is_first else self.class_count_ + sizes
             _once_each(cells, lambda cells: self._count(cells, labels, sizes, is_first))
         return self
@@ -113,30 +113,30 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _refuse(self, cells: Cells, flaws: int) -> None:
         matrices.refuse(cells, flaws & self._refused_in_fit, type(self).__name__)
 
-    def _tallied(
+    def _counted(
         self,
         cells: Array,
         labels: Labels,
         count: Callable[[_core.Matrix, Labels], tuple[Part, int]],
-        tally: Tally,
+        statistics: Statistics,
     ) -> tuple[Part, int]:
-        """The sum of `count` over chunks of rows, made in an empty `tally`, and the flags."""
+        """The sum of `count` over chunks of rows, made in an empty `statistics`, and the flags."""
 
         def count_rows(rows: slice) -> tuple[Part, int]:
             own = Labels(labels.codes[rows], labels.weights[rows], labels.classes)
             return count(_core.Matrix(cells[rows]), own)
 
         # A chunk's table must stay small beside the cells that it counts.
-        table = labels.classes * sum(table.shape[1] for table in tally.tables.values())
+        table = labels.classes * sum(table.shape[1] for table in statistics.tables.values())
         at_least = 32 * table // cells.shape[1]
         parts = iter(over_chunks(count_rows, len(cells), cells.shape[1] / 2, at_least))
-        tally.tables, flaws = next(parts)
+        statistics.tables, flaws = next(parts)
         with np.errstate(over="ignore", invalid="ignore"):
             for part, met in parts:
-                tally.add(part)
+                statistics.add(part)
                 flaws |= met
         self._refuse(cells, flaws)
-        return tally.tables, flaws
+        return statistics.tables, flaws
 
     def _scores(self, X: Any, logarithms: bool | None) -> Floats:
         """Probabilities, or their logarithms, or for None the scores before normalising."""
@@ -184,6 +184,6 @@ def shares(sizes: Floats) -> Floats:
 def _once_each(cells: Cells, work: Callable[[Cells], None]) -> None:
     try:
         work(cells)
-    except Repeats:
-        assert isinstance(cells, Csr)
+    except RepeatedCells:
+        assert isinstance(cells, SparseRows)
         work(cells.summed())

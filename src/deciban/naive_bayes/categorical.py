@@ -7,15 +7,17 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from deciban import _core, limits
-from deciban.buffers import Floats, Integers
+from deciban.buffers import Array, Floats, Integers
 from deciban.errors import DecibanError
-from deciban.families.base import Array, Labels
-from deciban.families.cells import alone, log_likelihood, lookup_table
-from deciban.families.tallies import Part, Tally
-from deciban.naive_bayes.base import Scorer
+from deciban.families.smoothing import log_likelihood
+from deciban.families.statistics import Labels, Part, Statistics
+from deciban.features.grid import Grid, grid_kernel
+from deciban.features.kinds import Category
 from deciban.naive_bayes.chunks import over_chunks
 from deciban.naive_bayes.discrete import NOT_NEGATIVE, Discrete, freeze
 from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.scoring import MatrixScorer
+from deciban.scoring.blocks import Lookup
 
 _SAMPLED_ROWS = 2000
 
@@ -97,7 +99,7 @@ class CategoricalNB(Discrete):
             raise DecibanError(
                 f"'min_categories' should have shape ({self.n_features_in_},), not {least.shape}."
             )
-        return np.maximum(least, 1)  # type: ignore[no-any-return]
+        return np.maximum(least, 1)
 
     def _counts(self, codes: Array, labels: Labels, wanted: Floats) -> tuple[list[Floats], int]:
         """Each column's table of counts with `wanted` categories, and the kernel's flags."""
@@ -111,15 +113,15 @@ class CategoricalNB(Discrete):
                 f"more than {limits.CATEGORY_COUNTS:,} counts. Number its values from 0 with "
                 "OrdinalEncoder, or use NaiveBayes."
             )
-        sizes, members = wanted.astype(np.int64), alone(len(wanted))
-        total = int(sizes.sum()) + 1
+        sizes = wanted.astype(np.int64)
+        grid, total = grid_kernel(sizes.tolist()), int(sizes.sum()) + 1
 
         def count(rows: _core.Matrix, own: Labels) -> tuple[Part, int]:
             counts = np.zeros((own.classes, total))
-            flaws = _core.count_cells(rows, sizes, members, own.codes, own.weights, counts)
+            flaws = grid.count(rows, own.codes, own.weights, counts)
             return {"counts": counts}, flaws
 
-        part, flaws = self._tallied(codes, labels, count, Tally(counts=total))
+        part, flaws = self._counted(codes, labels, count, Statistics(counts=total))
         return _split(part["counts"], sizes), flaws
 
     def _log_likelihoods(self, alpha: Floats) -> list[Floats]:
@@ -127,28 +129,20 @@ class CategoricalNB(Discrete):
         present = np.add.reduceat(counts, sizes.cumsum() - sizes, axis=1).repeat(sizes, axis=1)
         return _split(log_likelihood(counts, present, alpha[0], sizes.repeat(sizes)), sizes)
 
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> MatrixScorer:
         for table in self.feature_log_prob_:
             freeze(table)
-        return _Lookup([np.asarray(table) for table in self.feature_log_prob_])
-
-
-class _Lookup:
-    def __init__(self, tables: list[Floats]) -> None:
-        self.sizes, self.members = _sizes(tables), alone(len(tables))
+        tables = [np.asarray(table) for table in self.feature_log_prob_]
         evidence = np.hstack(tables)
         # Without smoothing, a code that no class has seen would rule them all out.
         evidence[:, np.isneginf(evidence).all(0)] = 0
-        self.table = lookup_table(evidence)
-
-    def add(self, cells: Cells, scores: Floats) -> int:
-        assert isinstance(cells, np.ndarray)
-        return _core.add_cells(_core.Matrix(cells), self.sizes, self.members, self.table, scores)
+        grid = Grid([Category(str(at)) for at in range(len(tables))], _sizes(tables).tolist())
+        return MatrixScorer(Lookup.of(grid, evidence.T))
 
 
 def _highest(codes: Array) -> Floats:
     """Each column's largest code, or NaN where it has none."""
-    return np.fmax.reduce(codes).astype(np.float64)  # type: ignore[no-any-return]
+    return np.fmax.reduce(codes).astype(np.float64)
 
 
 def _sizes(tables: list[Floats]) -> Integers:

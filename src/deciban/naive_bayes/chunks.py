@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import joblib
 
-from deciban.engines.threads import in_order, thread_count
+from deciban.threads import in_order
 
 _Result = TypeVar("_Result")
 
@@ -25,7 +25,7 @@ def over_chunks(
     if items <= step:
         return [work(slice(0, items))]
     chunks = [slice(first, min(first + step, items)) for first in range(0, items, step)]
-    return in_order(work, chunks, min(thread_count(), joblib.cpu_count()))
+    return in_order(work, chunks, joblib.cpu_count())
 
 
 def for_chunks(work: Callable[[slice], None], items: int, cost: float, unit: int = 1) -> None:

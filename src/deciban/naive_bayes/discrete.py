@@ -10,9 +10,10 @@ from sklearn.utils._param_validation import Interval
 
 from deciban.buffers import Floats
 from deciban.errors import DecibanError, note
-from deciban.families.base import Labels
-from deciban.naive_bayes.base import SCORERS, DropIn, Scorer, read_prior, shares
+from deciban.families.statistics import Labels
+from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
 from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.scoring import MatrixScorer
 
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 _LEAST_ALPHA = 1e-10
@@ -49,7 +50,7 @@ class Discrete(DropIn):
         """`feature_log_prob_`, from the counts."""
 
     @abstractmethod
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> MatrixScorer:
         """A scorer for `feature_log_prob_`."""
 
     def __sklearn_tags__(self) -> Any:
@@ -83,7 +84,7 @@ class Discrete(DropIn):
             alpha = np.maximum(alpha, _LEAST_ALPHA)
         return alpha.reshape(-1)
 
-    def _scoring(self, joint: bool) -> tuple[Floats, Scorer]:
+    def _scoring(self, joint: bool) -> tuple[Floats, MatrixScorer]:
         # These tables are too large to compare at every call, so a new one is known by identity.
         tables = self.feature_log_prob_
         sources = [*tables] if isinstance(tables, list) else [tables]

@@ -1,37 +1,25 @@
 """The Gaussian family with scikit-learn's variance floor."""
 
 import copy
-from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from deciban import _core
-from deciban._core import Reading
+from deciban._core import Transform
 from deciban.buffers import Floats
 from deciban.errors import DecibanError
-from deciban.families.base import Labels
-from deciban.families.gaussian import (
-    Gaussian,
-    Moments,
-    count_moments,
-    moments_of,
-    parabolas,
-    pooled,
-)
-from deciban.families.linear import Lines
-from deciban.families.tallies import Part
+from deciban.families.gaussian import FLOOR, log_density
+from deciban.families.moments import Moments, count_moments, moments_of, pooled
+from deciban.families.statistics import Labels, Part
 from deciban.naive_bayes import sparse
-from deciban.naive_bayes.base import SCORERS, DropIn, Scorer, read_prior, shares
-from deciban.naive_bayes.chunks import CELLS
+from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
 from deciban.naive_bayes.matrices import Cells
-from deciban.naive_bayes.sparse import Csr
+from deciban.naive_bayes.scoring import POSITIONAL, MatrixScorer
+from deciban.naive_bayes.sparse import SparseRows
 
 _LEAST_VARIANCE = np.finfo(np.float64).tiny
-_FAR_FROM_ZERO = 30
-"""In units of a parabola's scale. Past this, evidence relative to a zero loses digits."""
 
 
 class GaussianNB(DropIn):
@@ -96,11 +84,11 @@ class GaussianNB(DropIn):
     def _moments_in(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
         columns = cells.shape[1]
         moments = Moments(columns)
-        if not isinstance(cells, Csr):
-            return self._tallied(
+        if not isinstance(cells, SparseRows):
+            return self._counted(
                 cells, labels, lambda rows, own: count_moments(rows, columns, own), moments
             )[0]
-        sums, flaws = sparse.count(cells, labels, Reading.SQUARE, parts=4)
+        sums, flaws = sparse.count(cells, labels, Transform.SQUARE, parts=4)
         self._refuse(cells, flaws)
         moments.tables = moments_of(sums)
         zeros = sparse.count_present(cells, labels, sizes, flaws) - moments.tables["present"]
@@ -117,9 +105,9 @@ class GaussianNB(DropIn):
         self.theta_ = np.where(has_values, mean, centre * has_rows)
         variance = np.divide(squares, present, out=spread * has_rows, where=has_values)
         variance += self.epsilon_
-        self.var_ = np.where(variance >= _LEAST_VARIANCE, variance, Gaussian.floor * spread)
+        self.var_ = np.where(variance >= _LEAST_VARIANCE, variance, FLOOR * spread)
 
-    def _scoring(self, joint: bool) -> tuple[Floats, Scorer]:
+    def _scoring(self, joint: bool) -> tuple[Floats, MatrixScorer]:
         # Comparing the tables costs less than scoring one row, and notices a change in place.
         try:
             key = joint, self.theta_.tobytes(), self.var_.tobytes(), self.class_prior_.tobytes()
@@ -130,47 +118,18 @@ class GaussianNB(DropIn):
             fitted = self.theta_, self.var_, self.class_prior_
             mean, variance, prior = (np.array(table, np.float64) for table in fitted)
             with np.errstate(divide="ignore"):
-                scoring = np.log(prior), _Normals(mean, variance, prior > 0, joint)
+                scoring = np.log(prior), _normals(mean, variance, prior > 0, joint)
             held = SCORERS[self] = key, scoring
         return held[1]
 
 
-class _Normals:
-    def __init__(self, mean: Floats, variance: Floats, possible: Any, joint: bool) -> None:
-        counts = (variance >= _LEAST_VARIANCE).all(0)
-        if not joint:  # What is the same in every class would only drown the rest in rounding.
-            counts &= (np.ptp(mean[possible], 0) > 0) | (np.ptp(variance[possible], 0) > 0)
-        curves = parabolas(mean, np.where(counts, variance, 1.0), 1.0 * counts)
-        self.curves = curves._replace(peak=curves.peak - 0.5 * np.log(2 * np.pi) * counts)
-
-    def add(self, cells: Cells, scores: Floats) -> int:
-        if not isinstance(cells, Csr):
-            return _core.add_parabolas(_core.Matrix(cells), *self.curves, scores)
-        far, lines, bend, empty_row = self._around_zero
-        scores += empty_row
-        flaws = sparse.add(cells, bend, scores, Reading.SQUARE)
-        sparse.add_lines(cells, lines, None, scores)
-        if len(far):
-            stored, step = cells.checked()[:, far], CELLS // len(far) + 1
-            peak, centre, scale = (table[:, far] for table in self.curves)
-            for first in range(0, len(scores), step):
-                rows = _core.Matrix(stored[first : first + step].toarray())
-                _core.add_parabolas(rows, peak, centre, scale, scores[first : first + step])
-        return flaws
-
-    @cached_property
-    def _around_zero(self) -> tuple[Any, Lines, Floats, Floats]:
-        """The parabolas as polynomials, so that only stored cells cost anything.
-
-        Columns that lie far from zero in some class are left out, to be scored in full. They are
-        stored in nearly all of that class's rows, so there are few of them.
-        """
-        peak, centre, scale = self.curves
-        is_near = (abs(centre * scale) < _FAR_FROM_ZERO).all(0)
-        scale = scale * is_near
-        at_zero = np.asfortranarray(peak * is_near - (centre * scale) ** 2)
-        lines = Lines(at_zero, np.asfortranarray(2 * centre * scale**2))
-        return np.flatnonzero(~is_near), lines, np.asfortranarray(-(scale**2)), at_zero.sum(1)
+def _normals(mean: Floats, variance: Floats, possible: Any, joint: bool) -> MatrixScorer:
+    counts = (variance >= _LEAST_VARIANCE).all(0)
+    if not joint:  # What is the same in every class would only drown the rest in rounding.
+        counts &= (np.ptp(mean[possible], 0) > 0) | (np.ptp(variance[possible], 0) > 0)
+    curves = log_density(POSITIONAL, mean, np.where(counts, variance, 1.0), 1.0 * counts)
+    curves.peak[:] -= 0.5 * np.log(2 * np.pi) * counts
+    return MatrixScorer(curves)
 
 
 def _sum(before: Moments | None, part: Part) -> Moments:

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import _check_sample_weight, assert_all_finite, column_or_1d
 
-from deciban.buffers import Floats, Integers
+from deciban.buffers import Array, Floats, Integers
 from deciban.errors import DecibanError, listed
-from deciban.families.base import Array
+from deciban.families.statistics import places_of
 
 
-def read_labels(
+def number_labels(
     y: Any, rows: int, known: Array | None, name: str
 ) -> tuple[Array, Integers, Floats]:
     """The sorted classes (`known`, if given), each row's place among them, and each one's rows."""
@@ -25,7 +25,7 @@ def read_labels(
         raise DecibanError(
             f"Found input variables with inconsistent numbers of samples: [{rows}, {len(y)}]"
         )
-    classes, codes, counts = _tallied(y) or (*_distinct(y), None)
+    classes, codes, counts = _counted(y) or (*_distinct(y), None)
     if known is not None:
         classes, codes, counts = known, _places(classes, known)[codes], None
     if counts is None:
@@ -73,10 +73,10 @@ def _places(classes: Array, known: Array) -> Integers:
             f"The target label(s) {listed(strangers)} in y do not exist in the initial classes "
             f"{listed(places)}. Name every class in the first call to partial_fit."
         )
-    return np.array([places[label] for label in classes.tolist()], np.int32)
+    return places_of(classes.tolist(), places)
 
 
-def _tallied(y: Array) -> tuple[Array, Integers, Integers] | None:
+def _counted(y: Array) -> tuple[Array, Integers, Integers] | None:
     """Classes, codes and counts of whole numbers in a short range, which need no sorting."""
     if y.dtype.kind not in "iu":
         return None
@@ -101,7 +101,7 @@ def _distinct(y: Array) -> tuple[Array, Integers]:
                 "Drop the rows without a label, and give y a numeric or string type."
             )
         places = {label: at for at, label in enumerate(sorted(distinct))}
-        return np.array(list(places)), np.fromiter(map(places.get, labels), np.int32, len(y))
+        return np.array(list(places)), places_of(labels, places)
     classes = np.unique(y)
     assert_all_finite(classes, input_name="y")
     checked = unique_labels(classes)  # Refuses a continuous target.

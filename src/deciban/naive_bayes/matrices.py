@@ -9,12 +9,12 @@ import scipy.sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from deciban import _core
+from deciban.buffers import Array
 from deciban.errors import DecibanError
-from deciban.families.base import Array
 from deciban.naive_bayes.chunks import CELLS
-from deciban.naive_bayes.sparse import Csr
+from deciban.naive_bayes.sparse import SparseRows
 
-Cells: TypeAlias = Array | Csr
+Cells: TypeAlias = Array | SparseRows
 
 _READABLE = dict.fromkeys(map(np.dtype, "df?bBhHiIlLqQ"))
 _CSR = scipy.sparse.csr_matrix, scipy.sparse.csr_array
@@ -30,7 +30,7 @@ def read(estimator: Any, X: Any, *, reset: bool, sparse: bool) -> Cells:
     check_width(estimator, X.shape[1], reset=reset)
     if isinstance(X, np.ndarray):
         return _readable(X)
-    return Csr(_readable(X.indptr), _readable(X.indices), _readable(X.data), X.shape)
+    return SparseRows(_readable(X.indptr), _readable(X.indices), _readable(X.data), X.shape)
 
 
 def check_width(estimator: Any, columns: int, *, reset: bool) -> None:
@@ -59,7 +59,9 @@ def refuse(cells: Cells, flaws: int, name: str) -> None:
 
 def width(cells: Cells) -> float:
     """The cells stored in an average row."""
-    return len(cells.values) / cells.shape[0] + 1 if isinstance(cells, Csr) else cells.shape[1]
+    return (
+        len(cells.values) / cells.shape[0] + 1 if isinstance(cells, SparseRows) else cells.shape[1]
+    )
 
 
 def _converted(estimator: Any, X: Any, sparse: bool) -> Any:
@@ -90,7 +92,7 @@ def _readable(array: Array) -> Array:
 
 
 def _place(cells: Cells, is_wrong: Callable[[Array], Array]) -> str:
-    if isinstance(cells, Csr):
+    if isinstance(cells, SparseRows):
         at = cells.starts[0] + is_wrong(cells.values[cells.starts[0] :]).argmax()
         return f"row {cells.starts.searchsorted(at, 'right') - 1}, column {cells.indices[at]}"
     first, step = 0, CELLS // cells.shape[1] + 1

@@ -10,18 +10,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from deciban import buffers, sources
-from deciban.buffers import Floats
+from deciban.buffers import Array, Floats
 from deciban.errors import DecibanError, listed
-from deciban.families.base import Array
-from deciban.families.options import Family
+from deciban.families import registry
+from deciban.families.options import FamilyOption
 from deciban.model.model import Model
-from deciban.model.names import folded
-from deciban.model.options import Prior
+from deciban.model.prior import Prior
 from deciban.naive_bayes.base import all_or_nothing
-from deciban.naive_bayes.labels import classes_of_batch, read_labels, read_weights
+from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import check_width
-from deciban.sources import objects
+from deciban.names import folded
 from deciban.sources.base import ROW_WEIGHT
+from deciban.sources.memory import objects
 from deciban.training import train
 
 
@@ -58,7 +58,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        families: Mapping[Any, Family] | None = None,
+        families: Mapping[Any, FamilyOption] | None = None,
         ignore: Collection[Any] = (),
         group: str | int | None = None,
         plain: bool = False,
@@ -81,7 +81,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.threads = threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Plan, count and tune."""
+        """Train on the rows `X`, their labels `y` and any weights, and return the estimator."""
         return self._train(X, y, sample_weight, known=None)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -121,12 +121,14 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             while folded(self._target) in map(folded, ["", *self._names]):
                 self._target += "_"
             table, weighty = self._labelled(table, y, sample_weight, known)
-            families = self._by_name(self.families) or ({"*": "text"} if _is_texts(X) else {})
+            families = self._by_name(self.families) or (
+                {"*": registry.TEXT} if _is_texts(X) else {}
+            )
             ignore = [self.ignore] if isinstance(self.ignore, str | int) else self.ignore
             self.model_ = train(
                 table,
                 self._target,
-                families=families | {self._target: "categorical"},
+                families=families | {self._target: registry.LABELS},
                 ignore=[*map(self._name, () if ignore is None else ignore)],
                 group=self._name(self.group),
                 plain=self.plain,
@@ -160,7 +162,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, table: pa.Table, y: Any, sample_weight: Any, known: Array | None
     ) -> tuple[pa.Table, Array]:
         """The table with its labels and weights, and the classes that have weight in it."""
-        self.classes_, codes, _ = read_labels(y, table.num_rows, known, type(self).__name__)
+        self.classes_, codes, _ = number_labels(y, table.num_rows, known, type(self).__name__)
         weights = read_weights(sample_weight, codes, is_batch=known is not None)
         labels = objects.from_list(self.classes_.tolist()).take(buffers.from_numpy(codes))
         table = table.append_column(self._target, labels)

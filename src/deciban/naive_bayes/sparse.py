@@ -9,20 +9,20 @@ import numpy as np
 import scipy.sparse
 
 from deciban import _core
-from deciban._core import Reading
-from deciban.buffers import Floats
-from deciban.engines.threads import thread_count
+from deciban._core import Transform
+from deciban.buffers import Array, Floats
 from deciban.errors import DecibanError
-from deciban.families.base import Array, Labels
-from deciban.families.linear import Lines
+from deciban.families.statistics import Labels
 from deciban.naive_bayes.chunks import over_chunks
+from deciban.scoring.blocks import Linear, rule_out
+from deciban.threads import thread_count
 
 
-class Repeats(Exception):
-    """A row stores a column twice, and the formula needs their sum. See `Csr.summed`."""
+class RepeatedCells(Exception):
+    """A row stores a column twice, and the formula needs their sum. See `SparseRows.summed`."""
 
 
-class Csr:
+class SparseRows:
     """The arrays of a CSR matrix. Unlike SciPy's, a slice of its rows copies nothing."""
 
     def __init__(self, starts: Array, indices: Array, values: Array, shape: tuple[int, int]):
@@ -31,9 +31,9 @@ class Csr:
         self.starts, self.indices, self.values, self.shape = starts, indices, values, shape
         self.core = _core.Sparse(starts, indices, values, shape[1])
 
-    def __getitem__(self, rows: slice) -> "Csr":
+    def __getitem__(self, rows: slice) -> "SparseRows":
         starts = self.starts[rows.start : rows.stop + 1]
-        return Csr(starts, self.indices, self.values, (len(starts) - 1, self.shape[1]))
+        return SparseRows(starts, self.indices, self.values, (len(starts) - 1, self.shape[1]))
 
     def checked(self) -> Any:
         """As a SciPy matrix, whose indices are safe for SciPy's loops."""
@@ -43,22 +43,29 @@ class Csr:
         matrix.check_format()
         return matrix
 
-    def summed(self) -> "Csr":
+    def summed(self) -> "SparseRows":
         """A copy that stores each cell once."""
         matrix = self.checked().copy()
         matrix.sum_duplicates()
-        return Csr(matrix.indptr, matrix.indices, matrix.data, self.shape)
+        return SparseRows(matrix.indptr, matrix.indices, matrix.data, self.shape)
 
 
 def count(
-    cells: Csr, labels: Labels, reading: Reading, threshold: float = 0.0, parts: int = 1
+    cells: SparseRows, labels: Labels, transform: Transform, threshold: float = 0.0, parts: int = 1
 ) -> tuple[Floats, int]:
     """Parts × classes × columns, and the kernel's flags. Four parts are moments, one is sums."""
     sums = np.zeros((parts, labels.classes, cells.shape[1]))
 
     def count_classes(own: slice) -> int:
         return _core.count_sparse(
-            cells.core, labels.codes, labels.weights, own.start, own.stop, sums, reading, threshold
+            cells.core,
+            labels.codes,
+            labels.weights,
+            own.start,
+            own.stop,
+            sums,
+            transform,
+            threshold,
         )
 
     # Each chunk looks through all the labels for its own rows, so there are only a few. They
@@ -69,30 +76,40 @@ def count(
     return sums, _unless_repeated(flaws)
 
 
-def count_present(cells: Csr, labels: Labels, sizes: Floats, flaws: int) -> Floats:
+def count_present(cells: SparseRows, labels: Labels, sizes: Floats, flaws: int) -> Floats:
     """Each class's weight less that of its NaN cells: one column for all, where there are none."""
     if not flaws & _core.MISSING:
         return sizes[:, None]
-    return (sizes[:, None] - count(cells, labels, Reading.GAP)[0][0]).clip(0)  # type: ignore[no-any-return]
+    return (sizes[:, None] - count(cells, labels, Transform.GAP)[0][0]).clip(0)
 
 
-def add(cells: Csr, table: Floats, scores: Floats, reading: Reading, threshold: float = 0.0) -> int:
+def add(
+    cells: SparseRows, table: Floats, scores: Floats, transform: Transform, threshold: float = 0.0
+) -> int:
     """Add the stored cells' readings times `table`, which is classes × columns in Fortran order."""
-    return _unless_repeated(_core.add_sparse(cells.core, table.T, scores, reading, threshold))
+    return _unless_repeated(_core.add_sparse(cells.core, table.T, scores, transform, threshold))
 
 
-def add_lines(cells: Csr, lines: Lines, threshold: float | None, scores: Floats) -> int:
-    """Add how far each row's evidence is from that of a row of zeros."""
-    reading = Reading.VALUE if threshold is None else Reading.ABOVE
-    flaws = add(cells, lines.slope, scores, reading, threshold or 0.0)
+def add_lines(cells: SparseRows, lines: Linear, scores: Floats) -> int:
+    """Add the evidence of a row of zeros, and how far each row's is from that."""
+    if lines.zeros:
+        add_lines(cells, lines.zeros, order := np.zeros_like(scores))
+        rule_out(scores, order)
+    if lines.intercept is not None:
+        scores += lines.at_zero
+    transform, threshold = (
+        Transform.VALUE if lines.threshold is None else Transform.ABOVE,
+        lines.threshold,
+    )
+    flaws = add(cells, lines.slope, scores, transform, threshold or 0.0)
     if flaws & _core.MISSING and lines.intercept is not None:
         gaps = np.zeros_like(scores)
-        add(cells, lines.intercept, gaps, Reading.GAP)
+        add(cells, lines.intercept, gaps, Transform.GAP)
         scores -= gaps
     return flaws
 
 
 def _unless_repeated(flaws: int) -> int:
     if flaws & _core.REPEATED:
-        raise Repeats
+        raise RepeatedCells
     return flaws

@@ -6,7 +6,7 @@ from typing import IO
 import pyarrow as pa
 
 from deciban.outputs.cells import as_json, plain_values
-from deciban.sources.columns import checked_names
+from deciban.sources.schema.conversion import checked_names
 
 
 def write(batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> None:

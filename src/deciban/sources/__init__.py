@@ -1,6 +1,6 @@
 """Files and frames as Arrow batches. Nothing here knows of models.
 
-Names load on first use, so that `deciban.sources.mail` can be imported without Arrow.
+Names load on first use, so that `deciban.sources.mail.message` can be imported without Arrow.
 """
 
 from importlib import import_module
@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from deciban.sources.base import Source as Source
-    from deciban.sources.columns import conformed as conformed
-    from deciban.sources.opening import as_source as as_source
-    from deciban.sources.opening import labelled as labelled
-    from deciban.sources.opening import read as read
-    from deciban.sources.opening import scan as scan
+    from deciban.sources.dispatch import as_source as as_source
+    from deciban.sources.dispatch import labelled as labelled
+    from deciban.sources.dispatch import read as read
+    from deciban.sources.dispatch import scan as scan
+    from deciban.sources.schema.conversion import conformed as conformed
     from deciban.sources.spool import replayable as replayable
 
 _HOMES = {
     "Source": "base",
-    "as_source": "opening",
-    "conformed": "columns",
-    "labelled": "opening",
-    "read": "opening",
+    "as_source": "dispatch",
+    "conformed": "schema.conversion",
+    "labelled": "dispatch",
+    "read": "dispatch",
     "replayable": "spool",
-    "scan": "opening",
+    "scan": "dispatch",
 }
 
 

@@ -23,7 +23,13 @@ ROW_WEIGHT = "deciban.row_weight"
 
 
 class Source(ABC):
-    """Rows that arrive as Arrow batches."""
+    """Rows that are read only when they are needed. `scan` and `labelled` return one.
+
+    Give it wherever rows are asked for. Of its members, only `names` is public.
+
+    >>> deciban.train(deciban.scan("examples/play-tennis.csv", delimiter=","), plain=True).classes
+    ['no', 'yes']
+    """
 
     schema: pa.Schema | None = None
     """The columns' types, where they are known before any row is read."""
@@ -39,7 +45,11 @@ class Source(ABC):
 
     @abstractmethod
     def names(self) -> list[str]:
-        """The columns' names, in order. Asking uses up no rows."""
+        """Return the columns' names, in order. Asking uses up no rows.
+
+        >>> deciban.scan("examples/play-tennis.csv").names()
+        ['outlook', 'temperature', 'humidity', 'wind', 'play']
+        """
 
     @abstractmethod
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:

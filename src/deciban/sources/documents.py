@@ -8,12 +8,10 @@ import pyarrow as pa
 
 from deciban import buffers, limits
 from deciban.errors import DecibanError, listed, note
-from deciban.sources import mbox
 from deciban.sources.base import BATCH_ROWS, CONTENT, Kind
-from deciban.sources.blocks import BLOCK_BYTES, blocks
-from deciban.sources.frames import Typed
-from deciban.sources.options import FileOptions
-from deciban.sources.streams import (
+from deciban.sources.files.blocks import BLOCK_BYTES, blocks
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import (
     Input,
     NoRowsError,
     Stream,
@@ -21,6 +19,8 @@ from deciban.sources.streams import (
     not_text,
     read_all,
 )
+from deciban.sources.mail import mbox
+from deciban.sources.memory.frames import Typed
 
 Row = tuple[str, ...]
 
@@ -124,12 +124,12 @@ def _document(file: Input, encoding: str | None) -> Row:
 
 
 def _mail_row(raw: bytes, place: str) -> Row:
-    from deciban.sources.mail import message_row
+    from deciban.sources.mail.message import message_row
 
     try:
         row = message_row(raw)
     except DecibanError as error:
-        raise DecibanError(f"{place}: {str(error)[0].lower()}{str(error)[1:]}") from None
+        raise DecibanError(f"{place}: {error}") from None
     return row["subject"], row["headers"], row["body"]
 
 

@@ -11,18 +11,20 @@ import pyarrow.json as arrow_json
 
 from deciban import arrow
 from deciban.errors import DecibanError
-from deciban.sources import columns, objects
 from deciban.sources.base import BATCH_CELLS, BATCH_ROWS
-from deciban.sources.blocks import Block, blocks, in_parallel
-from deciban.sources.guessed import Cells, Guessed, Kinds
-from deciban.sources.matching import aligned, common_field
-from deciban.sources.options import FileOptions
-from deciban.sources.streams import Input, NoRowsError, check_text, decode
+from deciban.sources.files.blocks import MOST_THREADS, Block, blocks
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import Input, NoRowsError, check_text, decode
+from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
+from deciban.sources.memory import objects
+from deciban.sources.schema import conversion
+from deciban.sources.schema.alignment import aligned, common_field
+from deciban.threads import in_order
 
 _HEAD_ROWS = 100
 
 
-class JsonLines(Guessed[Block]):
+class JsonLines(UntypedFile[Block]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options, typed=True)
 
@@ -39,7 +41,7 @@ class JsonLines(Guessed[Block]):
             with self.file.text(self.options.encoding) as stream:
                 yield from islice(blocks(stream, name, rows=_HEAD_ROWS), 1)
             with self.file.text(self.options.encoding) as stream:
-                yield from filter(None, in_parallel(unforeseen, blocks(stream, name)))
+                yield from filter(None, in_order(unforeseen, blocks(stream, name), MOST_THREADS))
 
         for block in surprises():
             values: dict[str, list[Any]] = {}
@@ -49,29 +51,29 @@ class JsonLines(Guessed[Block]):
             for key, cells in values.items():
                 field = pa.field(key, _column(cells).type)
                 fields[key] = common_field([fields.get(key, field), field])
-            columns.check_width(len(fields), name)
+            conversion.check_width(len(fields), name)
             schema = pa.schema(fields.values())
         if not fields:
             raise NoRowsError(f"{name} is empty.")
         return schema
 
     def names(self) -> list[str]:
-        return columns.checked_names(self._schema.names, self.file.name)
+        return conversion.checked_names(self._schema.names, self.file.name)
 
-    def pieces(self, *, last: bool) -> Iterator[Block]:
+    def portions(self, *, last: bool) -> Iterator[Block]:
         rows = min(BATCH_ROWS, BATCH_CELLS // len(self._schema))
         with self.file.text(self.options.encoding, last=last) as stream:
             yield from blocks(stream, self.file.name, rows=rows)
 
-    def cells(self, piece: Block, kinds: Kinds) -> Cells:
+    def cells(self, portion: Block, kinds: Kinds) -> Cells:
         def place(row: int) -> str:
-            lines = [line for line, _ in islice(self._objects(piece), row + 1)]
+            lines = [line for line, _ in islice(self._objects(portion), row + 1)]
             return f"{self.file.name}, line {lines[-1]:,}"
 
         schema = self._schema
-        arrays = self._parsed(piece, schema)
+        arrays = self._parsed(portion, schema)
         if arrays is None:
-            rows = [row for _, row in self._objects(piece)]
+            rows = [row for _, row in self._objects(portion)]
             found = [_column([row.get(f.name) for row in rows], f.type) for f in schema]
             batch = pa.RecordBatch.from_arrays(found, schema.names)
             arrays = aligned(batch, schema, self.file.name).columns

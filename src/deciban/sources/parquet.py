@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deciban import limits
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, quoted
 from deciban.sources.base import BATCH_CELLS, Kind
-from deciban.sources.frames import Typed
-from deciban.sources.options import FileOptions
-from deciban.sources.streams import Input
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import Input
+from deciban.sources.memory.frames import Typed
+from deciban.threads import thread_count
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 16
@@ -41,10 +42,11 @@ class Parquet(Typed):
             with pa.OSFile(self._path) if content is None else pa.BufferReader(content) as file:
                 yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16)
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            reason = str(error).partition("\n")[0].rstrip(".")
-            raise DecibanError(f"Cannot read {self.place} as Parquet: {reason}.") from error
+            raise DecibanError(
+                f"Cannot read {self.place} as Parquet: {quoted(error, 200)}."
+            ) from error
 
     def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         with self._open() as parquet:
-            for batch in parquet.iter_batches(self._batch_rows):
+            for batch in parquet.iter_batches(self._batch_rows, use_threads=thread_count() > 1):
                 yield batch.select(self.schema.names).replace_schema_metadata()

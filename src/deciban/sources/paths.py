@@ -10,18 +10,18 @@ from pathlib import Path
 import pyarrow as pa
 
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.sources import objects
 from deciban.sources.base import Source
-from deciban.sources.options import FileOptions
-from deciban.sources.several import Several, WithConstants
-from deciban.sources.streams import Input, NoRowsError
+from deciban.sources.concat import Concatenated, WithConstants
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import Input, NoRowsError
+from deciban.sources.memory import objects
 
 Named = tuple[str, Source]
 
 _TABLES = {
-    "csv": "delimited.Delimited",
-    "tsv": "delimited.Delimited",
-    "arff": "arff.Arff",
+    "csv": "csv.reader.Delimited",
+    "tsv": "csv.reader.Delimited",
+    "arff": "arff.reader.Arff",
     "jsonl": "jsonl.JsonLines",
     "parquet": "parquet.Parquet",
     "xlsx": "workbook.Workbook",
@@ -94,7 +94,7 @@ class _Empty(Source):
 
 def _file(path: str, options: FileOptions, otherwise: str = "csv") -> Named:
     file = Input(path)
-    module, reader = _READERS[format_of(file, options, otherwise)].split(".")
+    module, reader = _READERS[format_of(file, options, otherwise)].rsplit(".", 1)
     try:
         return file.name, getattr(import_module(f"deciban.sources.{module}"), reader)(file, options)
     except NoRowsError as error:
@@ -216,4 +216,4 @@ def of_class(paths: Sequence[str], label: pa.Array, options: FileOptions) -> lis
 
 
 def joined(sources: Sequence[Named]) -> Source:
-    return sources[0][1] if len(sources) == 1 else Several(sources)
+    return sources[0][1] if len(sources) == 1 else Concatenated(sources)

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from deciban.errors import DecibanError
 from deciban.sources.base import Kind, Source
-from deciban.sources.frames import Pieces, Typed
-from deciban.sources.matching import aligned, common_schema
+from deciban.sources.memory.frames import Pieces, Typed
+from deciban.sources.schema.alignment import aligned, common_schema
 
 
 class _Spooled(Typed):

@@ -18,11 +18,12 @@ from python_calamine import (
 
 from deciban import limits
 from deciban.errors import DecibanError, listed, quoted, unknown
-from deciban.sources import objects, tidying
-from deciban.sources.guessed import Cells, Guessed, Kinds
-from deciban.sources.layout import HEAD_ROWS, Row, find_layout
-from deciban.sources.options import FileOptions
-from deciban.sources.streams import Input, NoRowsError, too_large
+from deciban.sources.csv import body
+from deciban.sources.csv.layout import HEAD_ROWS, Row, find_layout
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import Input, NoRowsError, too_large
+from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
+from deciban.sources.memory import objects
 
 _PIECE_CELLS = 1 << 18
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?r=["']([A-Za-z]{1,9})(\d{1,12})[^<>]*(?<!/)>""")
@@ -42,7 +43,7 @@ class _Piece(NamedTuple):
     last: bool
 
 
-class Workbook(Guessed[_Piece]):
+class Workbook(UntypedFile[_Piece]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
         content = file.whole(limits.UNPACKED_BYTES, "the workbook", last=True)
@@ -105,29 +106,29 @@ class Workbook(Guessed[_Piece]):
     def names(self) -> list[str]:
         return list(self._layout.columns)
 
-    def fraction(self, piece: _Piece) -> float | None:
-        return piece.rows[-1][0] / (self._sheet.total_height + 1)
+    def fraction(self, portion: _Piece) -> float | None:
+        return portion.rows[-1][0] / (self._sheet.total_height + 1)
 
-    def pieces(self, *, last: bool) -> Iterator[_Piece]:
+    def portions(self, *, last: bool) -> Iterator[_Piece]:
         rows = islice(self._rows(), self._layout.start - 1, None)
         size = _PIECE_CELLS // self._sheet.width + 1
         held = list(islice(rows, size))
-        # A short last piece joins the one before, since totals are looked for there.
+        # A short last portion joins the one before, since totals are looked for there.
         while len(following := list(islice(rows, size))) == size:
             yield _Piece(held, last=False)
             held = following
         yield _Piece(held + following, last=True)
 
-    def cells(self, piece: _Piece, kinds: Kinds) -> Cells:
-        stored = dict(piece.rows)
-        spelled = (Row(number, [_text(cell) for cell in cells]) for number, cells in piece.rows)
+    def cells(self, portion: _Piece, kinds: Kinds) -> Cells:
+        stored = dict(portion.rows)
+        spelled = (Row(number, [_text(cell) for cell in cells]) for number, cells in portion.rows)
         layout, place = self._layout, self._place
-        rows = tidying.data_rows(spelled, layout, place, "row", self.note, last=piece.last)
+        rows = body.data_rows(spelled, layout, place, "row", self.note, last=portion.last)
         for name, index in layout.columns.items():
             for row in rows if kinds.get(name) != "raw" else ():
                 if "." in row.cells[index] and isinstance(stored[row.line][index], float):
                     row.cells[index] = _without_mark(row.cells[index])
-        return Cells(tidying.as_arrays(rows, layout), lambda at: f"{place}, row {rows[at].line:,}")
+        return Cells(body.as_arrays(rows, layout), lambda at: f"{place}, row {rows[at].line:,}")
 
 
 def _holds_table(sheet: CalamineSheet) -> bool:

@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Flags, Floats, Integers
-from deciban.columns.rows import SHUFFLED, BatchRows
 from deciban.errors import DecibanError
-from deciban.families.base import Labels
-from deciban.families.registry import AnyTerms
-from deciban.families.tallies import Tally
+from deciban.families.base import AnyFamily
+from deciban.families.statistics import Labels, Statistics
+from deciban.features.cuts import Sorted
+from deciban.features.kinds import Number
+from deciban.features.rows import SHUFFLED, BatchRows
 from deciban.model.plan import Plan
-from deciban.model.textbook import Sorted
+from deciban.tuning import settings
 
 
 def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) -> Flags:
@@ -25,7 +26,9 @@ def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) 
     spent = costs[order].cumsum() - costs[order]
     in_class = np.empty(len(labels))
     in_class[order] = spent - spent[labels[order].searchsorted(labels[order])]
-    return (costs.cumsum() - costs < budget) | (in_class < budget // (2 * classes))  # type: ignore[no-any-return]
+    return (costs.cumsum() - costs < budget) | (
+        in_class < budget * settings.RARE_CLASS_SHARE // classes
+    )
 
 
 def _finite_in_order(values: Floats) -> Integers:
@@ -64,13 +67,17 @@ class Sample:
     @property
     def shares_in_data(self) -> Floats:
         sizes = self.labels._replace(weights=self._restored_weights).sizes()
-        return sizes / sizes.sum()  # type: ignore[no-any-return]
+        return sizes / sizes.sum()
 
-    def tally(self, terms: AnyTerms) -> Tally:
-        tally: Tally = terms.tally()
-        tally.grow(self.labels.classes)
-        tally.add(terms.count(self.rows, self.labels))
-        return tally
+    def statistics(self, family: AnyFamily) -> Statistics:
+        statistics: Statistics = family.statistics()
+        statistics.grow(self.labels.classes)
+        statistics.add(family.count(self.rows, self.labels))
+        return statistics
+
+    def head(self, count: int) -> BatchRows:
+        cells = {name: cells.slice(0, count) for name, cells in self.cells.items()}
+        return BatchRows(self.plan.readable, cells, min(count, self.size), SHUFFLED)
 
     def take(self, rows: Integers) -> "Sample":
         picked = buffers.from_numpy(rows)
@@ -89,14 +96,14 @@ class Sample:
         labels = self.labels._replace(codes=order.argsort().astype(np.int32)[self.labels.codes])
         return replace(self, labels=labels, keys=keys, class_rows=self.class_rows[order])
 
-    def sorted_values(self, name: str, *, as_in_data: bool = True) -> Sorted:
+    def sorted_values(self, number: Number, *, as_in_data: bool = True) -> Sorted:
         """With `as_in_data`, weights undo the extra share of the rare classes."""
-        values = self.rows.number(name)
-        order = self.rows.remembered(("order", name), lambda: _finite_in_order(values))
+        values = number.read(self.rows)
+        order = self.rows.remembered(("order", number), lambda: _finite_in_order(values))
         weights = self._restored_weights if as_in_data else self.labels.weights
         return Sorted(values[order], weights[order], self.labels.codes[order])
 
     @cached_property
     def _restored_weights(self) -> Floats:
         codes, weights, classes = self.labels
-        return weights * (self.class_rows / np.bincount(codes, None, classes).clip(1))[codes]  # type: ignore[no-any-return]
+        return weights * (self.class_rows / np.bincount(codes, None, classes).clip(1))[codes]

@@ -13,20 +13,17 @@ import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Floats, Integers
-from deciban.columns import arrays
+from deciban.cells import arrays
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError
-from deciban.families.base import Labels
-from deciban.model.drafting import Draft
+from deciban.families.statistics import Labels
 from deciban.model.labels import check_classes, read_labels
 from deciban.model.reading import Chunk, Reading, text_sizes
+from deciban.planning.training_spec import TrainingSpec
 from deciban.sources.base import Kind
+from deciban.tuning import settings
 from deciban.tuning.sample import Sample, within_budget
 
-MOST_ROWS = 40_000
-MOST_CELLS = 4_000_000
-MOST_TEXT = 6 << 20
-_FEWEST_ROWS = 300
 _STREAM = 0xDEC1BA
 
 
@@ -86,8 +83,11 @@ class Sampling:
     def kinds(self) -> dict[str, Kind]:
         return self.reading.kinds
 
-    def run(self, batches: Iterable[pa.RecordBatch], part: int, threads: int | None) -> Reservoir:
-        budget = min(MOST_ROWS, max(MOST_CELLS // len(self.reading.places), _FEWEST_ROWS))
+    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Reservoir:
+        budget = min(
+            settings.MOST_ROWS,
+            max(settings.MOST_CELLS // len(self.reading.places), settings.FEWEST_ROWS),
+        )
         # A stream of its own: made-up data often comes from a generator with the same small seed.
         reservoir, random = Reservoir(budget), np.random.default_rng([self.seed, part, _STREAM])
         for rows in self.reading.chunks(batches):
@@ -115,7 +115,9 @@ class Sampling:
         names = [str(name) for name in (*plan.columns, plan.group) if name in rows.cells]
         costs = np.ones(len(picked))
         if (sizes := text_sizes(rows)) is not None:
-            costs = (sizes[picked] * (reservoir.budget / MOST_TEXT)).clip(1, reservoir.budget / 20)
+            costs = (sizes[picked] * (reservoir.budget / settings.MOST_TEXT)).clip(
+                1, reservoir.budget * settings.LONGEST_TEXT_SHARE
+            )
         cells = [
             buffers.from_numpy(rows.number(name)[picked].astype(np.float64))
             if plan.readable[name].type in ("number", "date")
@@ -126,9 +128,9 @@ class Sampling:
         reservoir.add(Drawn(table, labels[picked], weights[picked], costs, priorities[picked]))
 
 
-def draw(engine: Engine, draft: Draft) -> Sample:
-    reading = Reading(draft.plan, engine.names(), counting=True)
-    reservoir = engine.run(Sampling(reading, int(draft.options.seed)))
+def draw(engine: Engine, spec: TrainingSpec) -> Sample:
+    reading = Reading(spec.plan, engine.names(), counting=True)
+    reservoir = engine.run(Sampling(reading, int(spec.options.seed)))
     if not reservoir.drawn:
         raise DecibanError(
             "There are no rows to learn from: none has a label and a weight above 0."
@@ -140,4 +142,4 @@ def draw(engine: Engine, draft: Draft) -> Sample:
     places[old] = np.arange(len(keys))
     cells = {name: table[name].combine_chunks() for name in table.column_names}
     labelled = Labels(places[labels], weights, len(keys))
-    return Sample(draft.plan, cells, labelled, keys, reservoir.class_rows[old])
+    return Sample(spec.plan, cells, labelled, keys, reservoir.class_rows[old])

@@ -8,28 +8,21 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Floats
-from deciban.tuning.held_out import HeldOut, Singles
-
-# The level that expected weights share is drawn to this, so that a few rows give a usable model.
-_LEVEL, _LEVEL_PULL = 0.7, 4.0
-_OFFSET_PULL = 1.0
-_USUAL_CURVATURE = 0.1
-_OPTIMISER = {"maxiter": 100, "ftol": 3e-4, "gtol": 0.02, "maxcor": 20}
-_STRATIFIED = 2.0
-_FEW_ROWS = 200
+from deciban.families.leave_one_out import Float32s, HeldOut
+from deciban.tuning import settings
 
 
 class Term(NamedTuple):
     """One weight's evidence, classes × rows, and what to expect of that weight."""
 
-    evidence: Singles
-    pull: float
+    evidence: Float32s
+    l2: float
     """How strongly the weight is drawn to its expected value."""
     expected: float
     """That value, as a multiple of a level that all terms share."""
     gain: float = 0.0
     """How much the term alone lowers the loss."""
-    toll: float = 0.0
+    l1: float = 0.0
     """The loss that each unit of weight is charged, since luck may have had a part in the gain."""
     fixed: float | None = None
 
@@ -37,11 +30,11 @@ class Term(NamedTuple):
 class Fit(NamedTuple):
     weights: Floats
     offsets: Floats
-    residuals: Singles
-    """Classes × rows: importance times (probability less truth)."""
+    residuals: Float32s
+    """Classes × rows: sample_weight times (probability less truth)."""
 
 
-def centred(evidence: Singles) -> Singles:
+def centred(evidence: Float32s) -> Float32s:
     """In place. Only the differences between classes matter."""
     evidence -= np.add.reduce(evidence) / len(evidence)
     return evidence
@@ -53,61 +46,70 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
 
     count, classes = len(terms), held.classes
     residuals = np.zeros((classes, held.rows.size), np.float32)
-    evidence = _core.Evidence([t.evidence for t in terms], held.labels, held.importance, residuals)
+    evidence = _core.Evidence(
+        [t.evidence for t in terms], held.labels, held.sample_weight, residuals
+    )
     is_free = np.array([term.fixed is None for term in terms])
-    fixed, pulls, expected, tolls = np.array(
-        [(term.fixed or 0.0, term.pull, term.expected, term.toll) for term in terms]
+    fixed, l2, expected, l1 = np.array(
+        [(term.fixed or 0.0, term.l2, term.expected, term.l1) for term in terms]
     ).T
-    pulls = pulls * is_free
-    toward, base = pulls * expected, np.append(np.zeros(count), held.log_prior)
-    firmness = (toward * expected).sum() + _LEVEL_PULL
+    l2 = l2 * is_free
+    toward, base = l2 * expected, np.append(np.zeros(count), held.log_prior)
+    firmness = (toward * expected).sum() + settings.LEVEL_L2
 
     # In these units the loss curves about equally in every direction, so few steps are needed.
     spreads = [np.einsum("ci,ci->", term.evidence, term.evidence) / classes for term in terms]
-    curvature = np.append(spreads, np.exp(held.log_prior) * held.rows.size) * _USUAL_CURVATURE
-    scale = (curvature + 2 * np.append(pulls, [_OFFSET_PULL] * classes)).clip(1e-3) ** -0.5
+    curvature = (
+        np.append(spreads, np.exp(held.log_prior) * held.rows.size) * settings.USUAL_CURVATURE
+    )
+    scale = (curvature + 2 * np.append(l2, [settings.OFFSET_L2] * classes)).clip(1e-3) ** -0.5
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         point, gradient = scaled * scale, np.zeros(count + classes)
         loss = evidence.loss(point + base, gradient)
         weights, offsets = point[:count], point[count:]
-        level = ((toward * weights).sum() + _LEVEL_PULL * _LEVEL) / firmness
+        level = ((toward * weights).sum() + settings.LEVEL_L2 * settings.LEVEL) / firmness
         excess = weights - level * expected
-        loss += (pulls * excess * excess + tolls * weights).sum()
-        loss += _LEVEL_PULL * (level - _LEVEL) ** 2 + _OFFSET_PULL * (offsets * offsets).sum()
-        gradient[:count] += 2 * pulls * excess + tolls
-        gradient[count:] += 2 * _OFFSET_PULL * offsets
+        loss += (l2 * excess * excess + l1 * weights).sum()
+        loss += (
+            settings.LEVEL_L2 * (level - settings.LEVEL) ** 2
+            + settings.OFFSET_L2 * (offsets * offsets).sum()
+        )
+        gradient[:count] += 2 * l2 * excess + l1
+        gradient[count:] += 2 * settings.OFFSET_L2 * offsets
         return loss, gradient * scale
 
     first = np.zeros(count + classes)
     if start is None:
-        first[:count] = expected * min(_LEVEL, 3 / max(expected.sum(), 1))
+        first[:count] = expected * min(
+            settings.LEVEL, settings.FIRST_TOTAL_WEIGHT / max(expected.sum(), 1)
+        )
     else:
         first[: len(start.weights)], first[count:] = start.weights, start.offsets
     # Among a few rows, one that is left out often has a near twin of another class ("I love it",
     # "I hate it"). Its evidence then points the wrong way, though the column is sound.
-    least = expected * max(1 / held.rows.size - 1 / _FEW_ROWS, 0)
+    least = expected * max(1 / held.rows.size - 1 / settings.FLOOR_ROWS, 0)
     lower = np.append(np.where(is_free, least, fixed), [-np.inf] * classes)
     upper = np.append(np.where(is_free, np.inf, fixed), [np.inf] * classes)
-    found = minimize(
+    optimum = minimize(
         objective,
         first.clip(lower, upper) / scale,
         jac=True,
         method="L-BFGS-B",
         bounds=Bounds(lower / scale, upper / scale),
-        options=_OPTIMISER,
+        options=settings.OPTIMISER,
     )
-    point = found.x * scale
+    point = optimum.x * scale
     return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals)
 
 
 def offsets_for(shares: Floats, terms: Sequence[Term], fitted: Fit, held: HeldOut) -> Floats:
     """The offsets for data with these shares of the classes, where the held-out rows' differ."""
     ratios = shares / np.exp(held.log_prior)
-    if ratios.max() < _STRATIFIED * ratios[held.labels].min():
+    if ratios.max() < settings.STRATIFIED * ratios[held.labels].min():
         return fitted.offsets
     total = np.tile(fitted.offsets[:, None], held.rows.size).astype(np.float32)
     for term, weight in zip(terms, fitted.weights.tolist(), strict=True):
         total += weight * term.evidence
-    restored = replace(held, importance=held.importance * ratios[held.labels])
+    restored = replace(held, sample_weight=held.sample_weight * ratios[held.labels])
     return fitted.offsets + fit([Term(total, 0.0, 0.0, fixed=1.0)], restored).offsets

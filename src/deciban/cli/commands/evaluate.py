@@ -10,8 +10,9 @@ from deciban.cli.metrics import print_evaluation
 from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
-from deciban.evaluation import evaluate
+from deciban.evaluation.procedure import evaluate
 from deciban.model.model import load
+from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban evaluate customers.csv -t churned --report churn.html
@@ -54,7 +55,7 @@ def command(
     if folds is not None:
         options["folds"] = folds
     model = None if path is None else load(path)
-    with progress("Evaluating") as watched:
+    with using_threads(training.threads), progress("Evaluating") as watched:
         source = inputs.labelled_rows(
             data, classes, files, training.target, model or options["like"]
         )

@@ -7,11 +7,11 @@ from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.cli.reasons import print_reasons, print_steps, print_texts
 from deciban.errors import DecibanError, note
-from deciban.model.contrast import contrast
 from deciban.model.model import counts_of, load, scorer_of
 from deciban.model.reading import Chunk
-from deciban.model.scoring import Scorer
+from deciban.model.scorer import Scorer
 from deciban.model.steps import worked_steps
+from deciban.scoring.contrast import contrast
 from deciban.sources.base import Source
 
 EXAMPLES = """
@@ -61,8 +61,8 @@ def command(
     with progress("Reading") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         cells = _find_row(scorer, source, row)
-    found = contrast(scorer, cells, positive)
-    classes, worked = scorer.counts.classes, None
+    found = contrast(program := scorer.program(cells), cells, positive)
+    classes, worked = scorer.classes.labels, None
     if steps:
         shown = dict.fromkeys([found.favoured, *found.ranking[:_CLASSES_IN_STEPS]])
         worked = worked_steps(scorer, cells, values.prior(prior), list(shown))
@@ -72,7 +72,7 @@ def command(
         return
     screen = Screen()
     print_reasons(screen, found, classes, top or _REASONS_ON_SCREEN)
-    print_texts(screen, found, classes, scorer.counts.plan, cells)
+    print_texts(screen, found, classes, program, cells)
     if worked is not None:
         print_steps(screen, worked, classes)
 

@@ -6,10 +6,10 @@ from deciban import limits
 from deciban.cli import flags
 from deciban.cli.flags import DecisionFlags
 from deciban.errors import DecibanError
-from deciban.model.decisions import Decider
 from deciban.model.model import Model, counts_of, load
 from deciban.outputs.verdict import with_verdict
-from deciban.sources.mail import message_row
+from deciban.scoring.decisions import Decider
+from deciban.sources.mail.message import message_row
 
 EXAMPLES = """
 deciban filter spam.model < message.eml
@@ -38,7 +38,7 @@ def _verdict(model: Model, message: bytes, decisions: DecisionFlags) -> tuple[st
     options, counts = decisions.keywords(model), counts_of(model)
     found = model.predict_one(message_row(message), prior=options["prior"])
     probabilities = np.array([list(found.values())])
-    decider = Decider(counts, options["costs"], options["min_confidence"])
+    decider = Decider(counts.classes, options["costs"], options["min_confidence"])
     if (chosen := decider.decide(probabilities)[0]) < 0:
         return None, float(probabilities.max())
     return counts.names[chosen], float(probabilities[0, chosen])

@@ -4,6 +4,7 @@ from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, safe
 from deciban.cli.progress import progress
 from deciban.model.model import counts_of, updating
+from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban forget tickets.model mislabelled.csv
@@ -24,9 +25,9 @@ def command(
     Rows that would take a count below zero are refused. That cannot catch every row that was
     never learned.
     """
-    with progress("Forgetting") as watched, updating(path) as model:
+    with using_threads(threads), progress("Forgetting") as watched, updating(path) as model:
         watched.append(source := labelled_rows(data, classes, files, model=model))
         before = counts_of(model).rows
-        model.forget(source, threads=threads)
+        model.forget(source)
     left = counts_of(model).rows
     print(f"Forgot {counted(before - left, 'row')}; {safe(path)} now has {left:,}.")

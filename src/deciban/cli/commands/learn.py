@@ -8,6 +8,7 @@ from deciban.cli.messages import counted, print_json, safe
 from deciban.cli.progress import progress
 from deciban.errors import listed
 from deciban.model.model import counts_of, updating
+from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban learn tickets.model new-tickets.csv
@@ -28,9 +29,9 @@ def command(
 
     It tells how the model scored them beforehand. When that falls off, train anew.
     """
-    with progress("Learning") as watched, updating(path) as model:
+    with using_threads(threads), progress("Learning") as watched, updating(path) as model:
         watched.append(source := labelled_rows(data, classes, files, model=model))
-        learned = model.learn(source, threads=threads)
+        learned = model.learn(source)
     if as_json:
         print_json(asdict(learned))
         return

@@ -8,6 +8,7 @@ from deciban.cli.progress import progress
 from deciban.errors import DecibanError
 from deciban.model.model import load
 from deciban.outputs import check_output, write_batches
+from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban predict churn.model customers.csv --keep id --reasons 3 --positive yes -o risks.xlsx
@@ -62,7 +63,7 @@ def command(
     if is_for_reading and top is None and len(model.classes) > _CLASSES_ON_SCREEN:
         top = _TOP_ON_SCREEN
     options = decisions.keywords(model)
-    with progress("Predicting") as watched:
+    with using_threads(threads), progress("Predicting") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         batches = model.predict_batches(
             source,
@@ -70,7 +71,6 @@ def command(
             top=top,
             reasons=reasons,
             positive=positive,
-            threads=threads,
             **options,
         )
         if not is_for_reading:

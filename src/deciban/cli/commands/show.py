@@ -10,7 +10,7 @@ from deciban.cli.terms import Term, TermPrinter
 from deciban.cli.values import at_least
 from deciban.errors import note, shortened
 from deciban.model.model import load
-from deciban.model.names import every_named
+from deciban.names import every_named
 
 EXAMPLES = """
 deciban show tennis.model
@@ -72,15 +72,15 @@ def _by_column(terms: list[Term]) -> list[Term]:
     evidence: dict[str, float] = {}
     for term in terms:
         evidence[term["term"]] = evidence.get(term["term"], 0.0) + term["evidence"]
-    return sorted(terms, key=lambda t: (-evidence[t["term"]], t["term"], t.get("view") != "words"))
+    return sorted(terms, key=lambda t: (-evidence[t["term"]], t["term"], t.get("word_ngrams") != 1))
 
 
 def _alike(terms: list[Term]) -> list[list[Term]]:
     """A tuned view of a text is many terms over the same counts."""
-    found: dict[tuple[str, str], list[Term]] = {}
+    groups: dict[tuple[str, str], list[Term]] = {}
     for term in terms:
-        found.setdefault((term["term"], term.get("view") or term["family"]), []).append(term)
-    return list(found.values())
+        groups.setdefault((term["term"], term.get("view") or term["family"]), []).append(term)
+    return list(groups.values())
 
 
 def _print_ranking(screen: Screen, title: str, groups: list[list[Term]], most: int) -> None:
@@ -119,9 +119,9 @@ def _described(group: list[Term]) -> list[str]:
 
 def _worth_a_table(terms: list[Term]) -> list[Term]:
     """Pieces of words tell a reader less than words do."""
-    with_words = {term["term"] for term in terms if term.get("view") == "words"}
+    with_words = {term["term"] for term in terms if term.get("word_ngrams") == 1}
     return [
         term
         for term, *_ in _alike(terms)
-        if not (term.get("view", "").startswith("character") and term["term"] in with_words)
+        if not (term.get("word_ngrams") == 0 and term["term"] in with_words)
     ]

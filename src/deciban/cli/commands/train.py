@@ -8,6 +8,7 @@ from deciban.cli.flags import FileFlags, TrainingFlags, option
 from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
+from deciban.threads import using_threads
 from deciban.training import train
 
 EXAMPLES = """
@@ -35,7 +36,7 @@ def command(
     paths = [*(data or ()), *(path for _, path in inputs.class_paths(classes))]
     check_destination(output, paths)
     options = training.keywords()
-    with progress("Training") as watched, ExitStack() as stack:
+    with using_threads(training.threads), progress("Training") as watched, ExitStack() as stack:
         source: object
         if dask is None:
             source = inputs.labelled_rows(data, classes, files, training.target, options["like"])

@@ -1,0 +1,25 @@
+#include "casts.hpp"
+
+void bind_arff(nb::module_&);
+void bind_cells(nb::module_&);
+void bind_delimited(nb::module_&);
+void bind_numbers(nb::module_&);
+void bind_scores(nb::module_&);
+void bind_sparse(nb::module_&);
+void bind_strings(nb::module_&);
+void bind_text(nb::module_&);
+void bind_tokens(nb::module_&);
+
+NB_MODULE(_core, module) {
+  // Python need not free every object at exit, and users should not be told when it does not.
+  nb::set_leak_warnings(false);
+  bind_arff(module);
+  bind_numbers(module);
+  bind_cells(module);
+  bind_scores(module);
+  bind_sparse(module);
+  bind_strings(module);
+  bind_delimited(module);
+  bind_text(module);
+  bind_tokens(module);
+}

@@ -1,0 +1,68 @@
+#include "kernels/numbers.hpp"
+
+#include "casts.hpp"
+
+using namespace numbers;
+
+// One row of Python numbers, with None for a column that the row lacks.
+static Matrix row_matrix(const nb::list& cells) {
+  const auto row = std::make_shared<std::vector<double>>();
+  std::vector<int64_t> absent;
+  row->reserve(cells.size());
+  for (nb::handle cell : cells) {
+    if (cell.is_none()) absent.push_back(row->size());
+    row->push_back(cell.is_none() ? NAN : nb::cast<double>(cell));
+  }
+  const int64_t columns = row->size();
+  Matrix matrix(Matrix::Whole{row->data(), {1, columns}, {columns, 1}, kTypeOf<double>, row});
+  matrix.absent = std::move(absent);
+  return matrix;
+}
+
+void bind_numbers(nb::module_& module) {
+  module.attr("NEGATIVE") = kNegative;
+  module.attr("INFINITE") = kInfinite;
+  module.attr("MISSING") = kMissing;
+  module.attr("BEYOND") = kBeyond;
+  module.attr("REPEATED") = kRepeated;
+  nb::class_<Matrix>(module, "Matrix")
+      .def(nb::init<const Matrix::Whole&>())
+      .def(nb::init<const std::vector<Matrix::Column>&>())
+      .def(nb::init<const std::vector<Matrix::Column>&, std::vector<int64_t>>());
+  module.def("row_matrix", row_matrix);
+  module.def(
+      "count_moments",
+      [](const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
+         const Out<double, 3>& out) {
+        Aligned states = states_for(cells, labels, weights, out, 4);
+        return moments(cells, labels.data(), weights.data(), states.data(), out);
+      },
+      WithoutGil());
+  module.def(
+      "count_sums",
+      [](const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
+         const Out<double, 3>& out, Threshold threshold) {
+        Aligned states = states_for(cells, labels, weights, out, 2);
+        return sums(cells, labels.data(), weights.data(), threshold, states.data(), out);
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
+  module.def(
+      "add_parabolas",
+      [](const Matrix& cells, const Strided& peak, const Strided& centre, const Strided& scale,
+         const Out<double, 2>& scores) {
+        require_scores(cells, scores, peak, centre, scale);
+        Aligned space(space_for(cells, scores.shape(1)));
+        return parabolas(cells, peak, {centre, scale}, space.data(), scores);
+      },
+      WithoutGil());
+  module.def(
+      "add_lines",
+      [](const Matrix& cells, const std::optional<Strided>& intercept, const Strided& slope,
+         const Out<double, 2>& scores, Threshold threshold) {
+        require_scores(cells, scores, intercept.value_or(slope), slope);
+        Aligned space(space_for(cells, scores.shape(1)));
+        return lines(cells, intercept ? Table(*intercept) : Table(), {slope}, threshold,
+                     space.data(), scores);
+      },
+      nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
+}

@@ -1,0 +1,53 @@
+#include "kernels/text.hpp"
+
+#include "casts.hpp"
+
+using namespace text;
+
+namespace {
+
+// The documents, those of their words that are not ASCII, and each word's first and end byte.
+template <class Read>
+nb::tuple tokenise(bool tagged, bool with_spans, Read read) {
+  Tokeniser tokeniser(tagged, with_spans);
+  Documents documents = without_gil([&] { return read(tokeniser); });
+  nb::object spans = with_spans ? nb::cast(to_numpy(std::move(tokeniser.spans))) : nb::none();
+  return nb::make_tuple(std::move(documents), to_bytes(tokeniser.other.words), spans);
+}
+
+template <class T>
+nb::ndarray<nb::numpy, const T, nb::ndim<1>> borrowed(const std::vector<T>& values) {
+  static constexpr T kNothing = 0;
+  return {values.empty() ? &kNothing : values.data(), {values.size()}};
+}
+
+}  // namespace
+
+void bind_text(nb::module_& module) {
+  constexpr auto kBorrowed = nb::rv_policy::reference_internal;
+  nb::class_<Documents>(module, "Documents")
+      .def("__init__",
+           [](Documents* self, const nb::bytes& words, const In<int64_t>& starts,
+              const In<int32_t>& ids) {
+             new (self) Documents(documents_of(view(words), starts, ids));
+           })
+      .def_ro("distinct", &Documents::distinct)
+      .def_prop_ro("words", [](const Documents& self) { return to_bytes(*self.words); })
+      .def_prop_ro(
+          "starts", [](const Documents& self) { return borrowed(self.starts); }, kBorrowed)
+      .def_prop_ro(
+          "ids", [](const Documents& self) { return borrowed(self.ids); }, kBorrowed)
+      .def("word_grams", word_grams, WithoutGil())
+      .def("character_grams", character_grams, WithoutGil())
+      .def("once_each", once_each, WithoutGil())
+      .def("respelled", [](const Documents& self, const nb::bytes& words) {
+        return without_gil([&, text = view(words)] { return respelled(self, text); });
+      });
+  module.def("tokenise", [](const nb::bytes& text, bool tagged, bool with_spans) {
+    return tokenise(tagged, with_spans,
+                    [one = view(text)](Tokeniser& by) { return by.read_one(one); });
+  });
+  module.def("tokenise", [](const Strings& texts, bool tagged, bool with_spans) {
+    return tokenise(tagged, with_spans, [&](Tokeniser& by) { return by.read_all(texts); });
+  });
+}

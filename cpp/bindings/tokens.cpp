@@ -1,0 +1,66 @@
+#include "kernels/tokens.hpp"
+
+#include "casts.hpp"
+
+using namespace tokens;
+
+template <class Count>
+static nb::tuple to_python(Csr<Count> csr) {
+  return nb::make_tuple(to_numpy(std::move(csr.indptr)), to_numpy(std::move(csr.indices)),
+                        to_numpy(std::move(csr.data)));
+}
+
+void bind_tokens(nb::module_& module) {
+  using Counts = In<double>;
+  module.attr("ROUNDING") = kRounding;
+  nb::class_<TokenCounts>(module, "TokenCounts")
+      .def(nb::init<>())
+      .def_ro("distinct", &TokenCounts::distinct)
+      .def_ro("pairs", &TokenCounts::pairs)
+      .def("add",
+           [](TokenCounts& self, const nb::bytes& words, const Starts& indptr, const Ids& indices,
+              const Counts& data) {
+             return to_numpy(without_gil(
+                 [&, text = view(words)] { return self.add(text, indptr, indices, data); }));
+           })
+      .def("rearrange", &TokenCounts::rearrange, WithoutGil())
+      .def("gather",
+           [](const TokenCounts& self, const nb::bytes& words) {
+             return to_python(without_gil([&, text = view(words)] { return self.gather(text); }));
+           })
+      .def("contents", [](const TokenCounts& self) {
+        std::string words;
+        nb::tuple counts = to_python(without_gil([&] { return self.contents(words); }));
+        return nb::make_tuple(to_bytes(words), counts);
+      });
+  nb::class_<TokenTable>(module, "TokenTable")
+      .def(
+          "__init__",
+          [](TokenTable* self, std::optional<nb::bytes> words, Starts indptr, Ids indices,
+             Counts data, Counts per_token) {
+            const auto text = words ? std::optional(view(*words)) : std::nullopt;
+            without_gil([&] { new (self) TokenTable(text, indptr, indices, data, per_token); });
+          },
+          nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def(
+          "add",
+          [](const TokenTable& self, const Documents& documents, double damping,
+             const Out<double, 2>& scores) { self.add(documents, damping, scores); },
+          WithoutGil())
+      .def("known",
+           [](const TokenTable& self, const Documents& documents, const Out<double, 2>& room) {
+             return to_numpy(without_gil([&] { return self.add(documents, 0, room); }));
+           });
+  module.def(
+      "count_tokens", [](const Documents& documents, const Ids& labels, const Counts& weights) {
+        return to_python(without_gil([&] { return count_tokens(documents, labels, weights); }));
+      });
+  module.def("add_tokens", add_tokens, WithoutGil());
+  module.def("held_out_tokens",
+             [](const Starts& starts, const Ids& ids, const Ids& labels, const Counts& weights,
+                const Starts& units, const Starts& indptr, const Ids& indices, const Counts& data) {
+               return to_python(without_gil([&] {
+                 return held_out_tokens(starts, ids, labels, weights, units, indptr, indices, data);
+               }));
+             });
+}

@@ -1,0 +1,308 @@
+// Splitting text into words, and words into n-grams. Python normalises the distinct words after.
+#pragma once
+
+#include <array>
+
+#include "strings.hpp"
+
+namespace text {
+
+enum Kind : uint8_t { kSpace, kLetter, kMark, kSymbol, kUnspaced, kIdeograph, kFlag, kApostrophe };
+constexpr char32_t kJoiner = 0x200D, kCodePoints = 0x110000;
+constexpr int64_t kLongestWord = 96;  // Bytes. Anything longer is a blob; its start stands for it.
+
+inline const std::vector<Kind> kKinds = [] {
+  // Each entry is eight times the first code point of a range, plus its kind.
+  constexpr uint32_t kRanges[] = {
+#include "character_kinds.inc"
+  };
+  std::vector<Kind> kinds;
+  for (size_t i = 0; i < std::size(kRanges); ++i)
+    kinds.resize(i + 1 < std::size(kRanges) ? kRanges[i + 1] / 8 : kCodePoints,
+                 Kind(kRanges[i] % 8));
+  return kinds;
+}();
+
+struct Character {
+  char32_t code;
+  int size;
+  Kind kind;
+};
+
+// The text must end with NUL. A byte that is not valid UTF-8 reads as a space.
+inline Character decode(const char* text) {
+  const auto* at = reinterpret_cast<const uint8_t*>(text);
+  if (*at < 0x80) return {*at, 1, kKinds[*at]};
+  const int size = std::countl_one(*at);
+  if (size < 2 || size > 4) return {' ', 1, kSpace};
+  char32_t code = *at & (0x7F >> size);
+  for (int i = 1; i < size; ++i) {
+    if ((at[i] & 0xC0) != 0x80) return {' ', 1, kSpace};
+    code = code << 6 | (at[i] & 0x3F);
+  }
+  constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
+  if (code < kLeast[size] || code >= kCodePoints) return {' ', 1, kSpace};
+  return {code, size, kKinds[code]};
+}
+
+// How many of the next 16 bytes are lower-case ASCII letters or digits, up to the first other.
+inline int plain_letters(const char* at) {
+  typedef uint8_t Bytes __attribute__((vector_size(16)));
+  Bytes bytes;
+  std::memcpy(&bytes, at, 16);
+  const auto other = (bytes - 'a' > 25) & (bytes - '0' > 9);
+  const auto half = std::bit_cast<std::array<uint64_t, 2>>(other);
+  const int low = std::countr_zero(half[0]), high = std::countr_zero(half[1]);
+  return (low + (low == 64 ? high : 0)) / 8;
+}
+
+class Tokeniser {
+ public:
+  Vocabulary ascii, other;  // Words of `other` are numbered -1, -2, ... until `finish`.
+  Runs documents;
+  std::vector<int64_t> spans;
+
+  Tokeniser(bool tagged, bool with_spans) : tagged_(tagged), with_spans_(with_spans) {}
+
+  void read(std::string_view text) {
+    lower_.resize(text.size() + 32);
+    char* __restrict lower = lower_.data();
+    for (size_t i = 0; i < text.size(); ++i)
+      lower[i] = text[i] + (uint8_t(text[i] - 'A') < 26) * 32;
+    std::fill_n(lower + text.size(), 32, '\0');
+    const char *at = lower, *end = at + text.size();
+    while (tagged_ && at < end) {
+      const char *line_end = std::find(at, end, '\n'), *name_end = at;
+      while (name_end < line_end && *name_end > ' ' && *name_end < 127 && *name_end != ':')
+        ++name_end;
+      const bool named = *name_end == ':' && name_end - at < kLongestWord;
+      tag_ = std::string_view(at, named ? name_end + 1 - at : 0);
+      tag_hash_ = hash_word(tag_, end);
+      split(at + tag_.size(), line_end);
+      number_words();
+      at = line_end + 1;
+    }
+    if (!tagged_) split(at, end);
+    number_words();
+  }
+
+  Documents finish() {
+    for (int32_t& id : documents.items) id = id < 0 ? ascii.size - 1 - id : id;
+    return {std::move(ascii.words) + other.words, ascii.size + other.size, std::move(documents)};
+  }
+
+  Documents read_one(std::string_view text) {
+    ascii.expect(text.size() / 4);
+    documents.items.reserve(text.size() / 3);
+    read(text);
+    documents.end_run();
+    return finish();
+  }
+
+  Documents read_all(const Strings& strings) {
+    size_t bytes = 0;
+    strings.each([&](int64_t, std::string_view text, const char*) { bytes += text.size(); });
+    documents.items.reserve(bytes / 4);
+    ascii.reserve(std::min<size_t>(bytes / 32, 1 << 15));
+    strings.each([&](int64_t row, std::string_view text, const char*) {
+      documents.starts.resize(row + 1, documents.items.size());
+      read(text);
+    });
+    documents.starts.resize(strings.size + 1, documents.items.size());
+    return finish();
+  }
+
+ private:
+  bool tagged_, with_spans_;
+  std::string lower_;
+  std::string_view tag_;
+  uint64_t tag_hash_ = 0;
+  // Words wait here for a while, so that their slots in the vocabulary arrive in the cache.
+  static constexpr size_t kWaiting = 64;
+  uint64_t hashes_[kWaiting];
+  const char *starts_[kWaiting], *ends_[kWaiting];
+  bool are_ascii_[kWaiting];
+  size_t waiting_ = 0;
+
+  void number_words() {
+    for (size_t i = 0, count = std::exchange(waiting_, 0); i < count; ++i) {
+      const auto spell = [&](std::string& to) { to.append(tag_).append(starts_[i], ends_[i]); };
+      documents.items.push_back(are_ascii_[i] ? ascii.add(hashes_[i], spell)
+                                              : -1 - other.add(hashes_[i], spell));
+    }
+  }
+
+  void emit(const char* start, const char* end, bool is_ascii) {
+    if (with_spans_) spans.insert(spans.end(), {start - lower_.data(), end - lower_.data()});
+    if (end - start > kLongestWord)
+      for (end = start + kLongestWord; (*end & 0xC0) == 0x80;) --end;
+    uint64_t hash = hash_word({start, end}, lower_.data() + lower_.size());
+    if (tagged_) hash = mix(hash, tag_hash_);
+    (is_ascii ? ascii : other).prefetch(hash);
+    const size_t i = waiting_++;
+    hashes_[i] = hash, starts_[i] = start, ends_[i] = end, are_ascii_[i] = is_ascii;
+    if (i + 1 == kWaiting) number_words();
+  }
+
+  static const char* after_marks(const char* at, bool joins) {
+    for (Character next; (next = decode(at)).kind == kMark;) {
+      at += next.size;
+      if (joins && next.code == kJoiner && decode(at).kind == kSymbol) at += decode(at).size;
+    }
+    return at;
+  }
+
+  const char* word(const char* start) {
+    bool is_ascii = true;
+    for (const char* at = start;;) {
+      at += plain_letters(at);
+      const Character next = decode(at);
+      if (next.kind != kLetter && next.kind != kMark &&
+          (next.kind != kApostrophe || decode(at + next.size).kind != kLetter)) {
+        emit(start, at, is_ascii);
+        return at + (next.code == ' ');
+      }
+      is_ascii &= next.size == 1;
+      at += next.size;
+    }
+  }
+
+  // Without spaces to go by, neighbouring characters pair up; an ideograph is also a word alone.
+  const char* unspaced(const char* at) {
+    const auto continues = [](Character c) { return c.kind == kUnspaced || c.kind == kIdeograph; };
+    const char* previous = nullptr;
+    for (Character next; continues(next = decode(at));) {
+      const char* end = after_marks(at + next.size, false);
+      if (previous) emit(previous, end, false);
+      if (next.kind == kIdeograph || (!previous && !continues(decode(end)))) emit(at, end, false);
+      previous = at;
+      at = end;
+    }
+    return at;
+  }
+
+  void split(const char* at, const char* end) {
+    while (at < end) {
+      const Character next = decode(at);
+      if (next.kind == kLetter) {
+        at = word(at);
+      } else if (next.kind == kUnspaced || next.kind == kIdeograph) {
+        at = unspaced(at);
+      } else if (next.kind == kSymbol || next.kind == kFlag) {
+        const char* stop = at + next.size;
+        if (next.kind == kFlag && decode(stop).kind == kFlag) stop += decode(stop).size;
+        stop = after_marks(stop, true);
+        emit(at, stop, stop - at == 1);
+        at = stop;
+      } else {
+        at += next.size;
+      }
+    }
+  }
+};
+
+// Per document, every `length` neighbouring words, joined by spaces.
+inline Documents word_grams(const Documents& documents, int64_t length) {
+  require(length > 0, "an n-gram needs a word");
+  const WordList list(*documents.words);
+  Vocabulary grams;
+  Runs runs;
+  grams.expect(documents.ids.size());
+  grams.reserve(documents.ids.size() / 2);
+  runs.items.reserve(documents.ids.size());
+  std::vector<uint64_t> hashes;
+  for (int64_t row = 0; row < documents.size(); ++row) {
+    const int64_t first = documents.starts[row], end = documents.starts[row + 1];
+    const int32_t* id = documents.ids.data() + first;
+    hashes.assign(std::max<int64_t>(0, end - first - length + 1), 0);
+    for (size_t i = 0; i < hashes.size(); ++i) {
+      for (int64_t k = 0; k < length; ++k) hashes[i] = mix(hashes[i], list.hashes[id[i + k]]);
+      grams.prefetch(hashes[i]);
+    }
+    for (size_t i = 0; i < hashes.size(); ++i)
+      runs.items.push_back(grams.add(hashes[i], [&](std::string& to) {
+        for (int64_t k = 0; k < length; ++k) to.append(k ? " " : "").append(list.words[id[i + k]]);
+      }));
+    runs.end_run();
+  }
+  return {std::move(grams.words), grams.size, std::move(runs)};
+}
+
+// Of each word, with a space before and after it, every run of `shortest` to `longest` characters.
+inline Documents character_grams(const Documents& documents, size_t shortest, size_t longest) {
+  Vocabulary grams;
+  Runs of_words, runs;
+  const size_t about = documents.words->size() * (longest - shortest + 1);
+  grams.expect(about * 2 / 3);
+  of_words.items.reserve(std::min<size_t>(about, 1 << 20));
+  std::string padded;
+  std::vector<size_t> cuts;
+  for (std::string_view word : WordList(*documents.words).words) {
+    padded.assign(1, ' ').append(word).append(1, ' ').append(32, '\0');
+    cuts.clear();
+    for (size_t i = 0; i <= word.size() + 2; ++i)
+      if ((padded[i] & 0xC0) != 0x80) cuts.push_back(i);
+    for (size_t length = shortest; length <= longest && length < cuts.size(); ++length) {
+      for (size_t i = 0; i + length < cuts.size(); ++i) {
+        const std::string_view gram(&padded[cuts[i]], cuts[i + length] - cuts[i]);
+        if (gram != " ")
+          of_words.items.push_back(grams.add(hash_word(gram, padded.data() + padded.size()), gram));
+      }
+    }
+    of_words.end_run();
+  }
+  size_t total = 0;
+  for (int32_t id : documents.ids) total += of_words.starts[id + 1] - of_words.starts[id];
+  runs.items.reserve(total);
+  for (int64_t row = 0; row < documents.size(); ++row) {
+    for (int64_t k = documents.starts[row]; k < documents.starts[row + 1]; ++k) {
+      const int64_t* run = &of_words.starts[documents.ids[k]];
+      runs.items.insert(runs.items.end(), of_words.items.data() + run[0],
+                        of_words.items.data() + run[1]);
+    }
+    runs.end_run();
+  }
+  return {std::move(grams.words), grams.size, std::move(runs)};
+}
+
+// Each document without its repeats.
+inline Documents once_each(const Documents& documents) {
+  Runs runs;
+  std::vector<int64_t> last_row(documents.distinct, -1);
+  runs.items.resize(documents.ids.size());
+  int64_t kept = 0;
+  for (int64_t row = 0; row < documents.size(); ++row) {
+    const int32_t* ids = documents.ids.data();
+    for (int64_t k = documents.starts[row], end = documents.starts[row + 1]; k < end; ++k) {
+      runs.items[kept] = ids[k];
+      kept += std::exchange(last_row[ids[k]], row) != row;
+    }
+    runs.starts.push_back(kept);
+  }
+  runs.items.resize(kept);
+  return {documents.words, documents.distinct, std::move(runs)};
+}
+
+// Documents from their parts, which are checked once, here.
+inline Documents documents_of(std::string_view words, const In<int64_t>& starts,
+                              const In<int32_t>& ids) {
+  require(words.empty() || words.back() == '\0', "a word list must end with NUL");
+  const int64_t distinct = std::ranges::count(words, '\0');
+  require_runs(starts, ids.size());
+  require_indices(ids, distinct);
+  return {std::string(words),
+          distinct,
+          {{starts.data(), starts.data() + starts.size()}, {ids.data(), ids.data() + ids.size()}}};
+}
+
+// With a new spelling for each word; those now spelt alike become one.
+inline Documents respelled(const Documents& documents, std::string_view words) {
+  Vocabulary seen;
+  const std::vector<int32_t> codes = number_words(words, seen);
+  require(int64_t(codes.size()) == documents.distinct, "each word needs a spelling");
+  Runs runs{documents.starts, documents.ids};
+  for (int32_t& id : runs.items) id = codes[id];
+  return {std::move(seen.words), seen.size, std::move(runs)};
+}
+
+}  // namespace text

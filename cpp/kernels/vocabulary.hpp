@@ -1,0 +1,163 @@
+// Numbering distinct words. A list of words travels as bytes in which NUL ends each word.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "checks.hpp"
+
+inline uint64_t mix(uint64_t a, uint64_t b) {
+  // No UTF-8 text holds the byte 0xFF, so no text can make a factor zero.
+  const auto product = __uint128_t(a ^ 0xff51afd7ed558ccdu) * (b ^ 0xffceb9fe1a85ec53u);
+  return uint64_t(product) ^ uint64_t(product >> 64);
+}
+
+// `limit` is the end of the buffer. Reading whole blocks up to it spares a branch on the length.
+inline uint64_t hash_word(std::string_view word, const char* limit) {
+  static constexpr unsigned char kMask[64] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
+                                              255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
+                                              255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
+  uint64_t hash = word.size(), block[4], mask[4];
+  for (const char *at = word.data(), *end = at + word.size();; at += 32) {
+    const size_t size = std::min<size_t>(end - at, 32);
+    if (limit - at >= 32) [[likely]] {
+      std::memcpy(block, at, 32);
+    } else {
+      std::fill_n(block, 4, 0);
+      std::copy_n(at, size, reinterpret_cast<char*>(block));
+    }
+    std::memcpy(mask, kMask + 32 - size, 32);
+    hash = mix(mix(block[0] & mask[0], block[1] & mask[1]) + hash,
+               mix(block[2] & mask[2], block[3] & mask[3]));
+    if (end - at <= 32) return hash;
+  }
+}
+
+// Words count as equal when their 64-bit hashes are, which makes a look-up one memory access.
+class Vocabulary {
+ public:
+  std::string words;
+  int32_t size = 0;
+
+  // Where there are only a few look-ups to come, it pays to make the table once, and small.
+  void expect(size_t lookups) {
+    if (lookups < 2048) roomy_ = 0, reserve(lookups * 2);
+  }
+
+  int32_t find(uint64_t hash) const { return slots_[place(hash)].id; }
+  void prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[hash & mask_]); }
+
+  // The word's number. `spell` appends the word to a string, and runs only if it is new.
+  template <class Spell>
+  int32_t add(uint64_t hash, Spell spell) {
+    Slot& slot = slots_[place(hash)];
+    if (slot.id >= 0) [[likely]]
+      return slot.id;
+    require(size < INT32_MAX, "too many distinct words");
+    const size_t start = words.size();
+    spell(words);
+    std::replace(words.begin() + start, words.end(), '\0', '\1');
+    words.push_back('\0');
+    slot = {hash, size++};
+    reserve(size);
+    return size - 1;
+  }
+
+  int32_t add(uint64_t hash, std::string_view word) {
+    return add(hash, [=](std::string& to) { to.append(word); });
+  }
+
+  void reserve(size_t count) {
+    // Small tables stay nearly empty: a second probe is a mispredicted branch.
+    const size_t needed = std::max(count * 2, std::min<size_t>(count * 16, roomy_));
+    if (needed <= slots_.size()) return;
+    std::vector<Slot> old(std::bit_ceil(needed));
+    old.swap(slots_);
+    mask_ = slots_.size() - 1;
+    for (const Slot& slot : old)
+      if (slot.id >= 0) slots_[place(slot.hash)] = slot;
+  }
+
+ private:
+  struct __attribute__((packed, aligned(4))) Slot {
+    uint64_t hash = 0;
+    int32_t id = -1;
+  };
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
+  size_t mask_ = 63, roomy_ = 1 << 15;
+
+  size_t place(uint64_t hash) const {
+    size_t at = hash & mask_;
+    while (slots_[at].hash != hash && slots_[at].id >= 0) at = (at + 1) & mask_;
+    return at;
+  }
+};
+
+// A list of words, split and hashed.
+struct WordList {
+  std::vector<std::string_view> words;
+  std::vector<uint64_t> hashes;
+
+  explicit WordList(std::string_view bytes) {
+    require(bytes.empty() || bytes.back() == '\0', "a word list must end with NUL");
+    words.reserve(bytes.size() / 4), hashes.reserve(bytes.size() / 4);
+    for (const char *at = bytes.data(), *end = at + bytes.size(); at < end;) {
+      words.emplace_back(at);
+      hashes.push_back(hash_word(words.back(), end));
+      at += words.back().size() + 1;
+    }
+  }
+  int64_t size() const { return words.size(); }
+};
+
+// Items cut into consecutive runs, such as the words of each document.
+struct Runs {
+  std::vector<int64_t> starts{0};
+  std::vector<int32_t> items;
+
+  void end_run() { starts.push_back(items.size()); }
+};
+
+// Document i holds the words numbered ids[starts[i]] up to ids[starts[i + 1]], in order.
+struct Documents {
+  std::shared_ptr<const std::string> words;
+  int64_t distinct;
+  std::vector<int64_t> starts;
+  std::vector<int32_t> ids;
+
+  Documents(std::shared_ptr<const std::string> words, int64_t distinct, Runs runs)
+      : words(words),
+        distinct(distinct),
+        starts(std::move(runs.starts)),
+        ids(std::move(runs.items)) {}
+
+  Documents(std::string words, int64_t distinct, Runs runs)
+      : Documents(std::make_shared<const std::string>(std::move(words)), distinct,
+                  std::move(runs)) {}
+
+  int64_t size() const { return starts.size() - 1; }
+};
+
+// Each word's number among the distinct ones, which `seen` then holds.
+inline std::vector<int32_t> number_words(std::string_view words, Vocabulary& seen) {
+  const WordList list(words);
+  std::vector<int32_t> ids(list.size());
+  seen.expect(list.size());
+  seen.reserve(list.size());
+  for (int64_t i = 0; i < list.size(); ++i) ids[i] = seen.add(list.hashes[i], list.words[i]);
+  return ids;
+}
+
+// Each word's number in a vocabulary, or -1.
+inline std::vector<int32_t> find_words(std::string_view words, const Vocabulary& vocabulary) {
+  const WordList list(words);
+  std::vector<int32_t> ids(list.size());
+  for (int64_t i = 0; i < list.size(); ++i) {
+    if (i + 8 < list.size()) vocabulary.prefetch(list.hashes[i + 8]);
+    ids[i] = vocabulary.find(list.hashes[i]);
+  }
+  return ids;
+}

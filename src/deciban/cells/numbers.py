@@ -1,0 +1,85 @@
+"""One number as people type it."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+# The decimal mark. Where none is known, a cell is read if it allows one reading only; "point
+# first" also reads 1.234 with a point, which a file with semicolons gives no reason to assume.
+Decimal = Literal[".", ",", "point first", "either"]
+Readings = Callable[[str], Mapping[str, float]]  # A cell's value in each style that fits it.
+
+_MARKERS = {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none"}
+_MARKERS |= {"<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₽₩₺₪]|USD|EUR|GBP|CHF)"
+_DRESSED = re.compile(
+    rf"([-+]?)(?:{_CURRENCY}\s?([-+]?))?([.,]?\d(?:[\d.,' ]*[\d.])?)([eE][-+]?\d+)?"
+    rf"\s?(?:(%)|{_CURRENCY})?",
+    re.ASCII,
+)
+_DIGITS = {
+    ".": re.compile(r"(\d*|[1-9]\d{0,2}([,' ])(?:\d{2,3}\2)*\d{3})(?:\.(\d*))?"),
+    ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ])(?:\d{3}\2)*\d{3})(?:,(\d*))?"),
+}
+_TYPOGRAPHY = str.maketrans("−–’\xa0\u202f\u2009", "--'   ")
+_TYPOGRAPHY |= {ord("！") + n: ord("!") + n for n in range(94)}  # Full-width forms.
+_LONGEST = 400
+
+
+class UnreadableError(ValueError):
+    """A cell is not what its column holds. The text goes on from the quoted cell."""
+
+
+class AmbiguousError(UnreadableError):
+    """A cell can be read in two ways. The text names the option that settles it."""
+
+
+def is_missing(text: str) -> bool:
+    """Whether a cell among numbers or dates says that there is no value."""
+    return text.strip()[:20].lower() in _MARKERS
+
+
+def readings(text: str) -> dict[str, float]:
+    """The value of a cell under each decimal mark that gives it one."""
+    if len(text) > _LONGEST:
+        return {}
+    text = text.strip().translate(_TYPOGRAPHY)
+    if text.lower().lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
+        return dict.fromkeys(_DIGITS, float(text))
+    if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
+        text = "-" + text[1:-1]
+    match = _DRESSED.fullmatch(text)
+    if not match:
+        return {}
+    sign, inner_sign, digits, exponent, percent = match.groups("")
+    found = {}
+    for mark, pattern in _DIGITS.items():
+        if parts := pattern.fullmatch(digits):
+            whole, group, fraction = parts.groups("")
+            power = int(exponent[1:] or 0) - 2 * bool(percent)
+            found[mark] = float(
+                f"{sign or inner_sign}{whole.replace(group, '')}.{fraction}e{power}"
+            )
+    return found
+
+
+def number(text: str, decimal: Decimal) -> float:
+    """The value of a cell, NaN if it is missing."""
+    if is_missing(text):
+        return math.nan
+    found = readings(text)
+    if not found:
+        raise UnreadableError("is not a number")
+    if decimal in found:
+        return found[decimal]
+    if decimal in _DIGITS:
+        raise AmbiguousError(
+            f"is not a number with the decimal mark {decimal!r}. Mend it, or use --decimal"
+        )
+    if len(set(found.values())) > 1 and (decimal == "either" or "," in text):
+        raise AmbiguousError(
+            f"may be {found['.']:g} or {found[',']:g}. Name the decimal mark with --decimal"
+        )
+    return next(iter(found.values()))

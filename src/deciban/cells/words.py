@@ -1,0 +1,79 @@
+"""From text to words, in their normal forms."""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from deciban import _core
+from deciban._core import Documents
+from deciban.buffers import Flags
+from deciban.errors import unknown
+
+TOKENISER_VERSION = 1
+
+# Soft hyphens, direction marks, joiners within words and variation selectors do not show.
+_INVISIBLE = re.compile("[\xad\u200c\u200e\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
+_REMEMBERED_STEMS = 500_000
+_stemmers = threading.local()  # A Snowball stemmer must stay on one thread.
+
+
+def packed(words: Iterable[str]) -> bytes:
+    """Words as the kernels take them: UTF-8, each ended by NUL."""
+    return "\0".join([*words, ""]).encode(errors="replace")
+
+
+def unpacked(words: bytes) -> list[str]:
+    """The inverse of `packed`."""
+    return words.decode(errors="replace").split("\0")[:-1]
+
+
+def kept(documents: Documents, wanted: Flags) -> Documents:
+    """Only the words for which `wanted` is true."""
+    is_kept = wanted[documents.ids]
+    before = np.concatenate([[0], np.cumsum(is_kept)])
+    return Documents(documents.words, before[documents.starts], documents.ids[is_kept])
+
+
+def normal_form(text: str) -> str:
+    """Text in Unicode's NFKC form, case-folded, without the characters that do not show."""
+    visible = _INVISIBLE.sub("", text).replace("’", "'").replace("ʼ", "'")
+    folded = unicodedata.normalize("NFKC", visible).casefold()
+    return unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
+
+
+def tokenise(
+    texts: _core.Strings | bytes, tagged: bool = False, spans: bool = False
+) -> tuple[Documents, Any]:
+    """Split texts into words. With `spans`, also give each one's first and end byte."""
+    documents, other, positions = _core.tokenise(texts, tagged, spans)
+    if other and (normal := normal_form(other.decode(errors="replace")).encode()) != other:
+        documents = documents.respelled(documents.words[: -len(other)] + normal)
+    return documents, positions
+
+
+def stemmer(language: str) -> Callable[[list[str]], list[str]]:
+    """A function from words to their Snowball stems."""
+    if not hasattr(_stemmers, language):
+        import Stemmer
+
+        if language not in Stemmer.algorithms():
+            raise unknown("stemmer for", language, Stemmer.algorithms())
+        setattr(_stemmers, language, Stemmer.Stemmer(language, _REMEMBERED_STEMS).stemWords)
+    stem: Callable[[list[str]], list[str]] = getattr(_stemmers, language)
+    return stem
+
+
+def refined(documents: Documents, stop_words: Collection[str], stem: str | None) -> Documents:
+    """Documents without their stop words, and stemmed."""
+    if stop_words:
+        stop = set(stop_words)
+        documents = kept(
+            documents, np.array([w not in stop for w in unpacked(documents.words)], bool)
+        )
+    if stem:
+        documents = documents.respelled(packed(stemmer(stem)(unpacked(documents.words))))
+    return documents

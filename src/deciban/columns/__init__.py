@@ -1,1 +1,0 @@
-"""Cells as the kernels take them: numbers, dates, category keys and tokens."""

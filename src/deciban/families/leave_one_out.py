@@ -1,0 +1,151 @@
+"""Rows to score without their own counts, and the choices that tuning offers the families."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deciban import _core
+from deciban.buffers import Array, Floats, Integers, run_of_each
+from deciban.features.rows import BatchRows
+
+Float32s = NDArray[np.float32]
+
+_WORST = -50.0  # Keeps float32 finite: with alpha=0, evidence against a class can be infinite.
+
+
+class Hyperparameters(NamedTuple):
+    """`tuning/settings.py` has their values and reasons."""
+
+    folds: int
+    strengths: tuple[float, ...]
+    backoff: float
+    kernel_widths: Mapping[float, float]
+    variance_floor: float
+    variance_pooling: float
+    fewest_for_gaussian: int
+    gaussian_distinct: tuple[int, int, float]
+    bag_weight: float
+    joint_strength: float
+    joint_overlap: float
+    word_ngrams: int
+    character_ngrams: tuple[int, int]
+    short_text: float
+    text_glance: int
+    text_alphas: tuple[float, ...]
+    text_damping: float
+    length_power: float
+
+
+class Evidence(NamedTuple):
+    """What one weight multiplies."""
+
+    scores: Float32s
+    """Classes × rows."""
+    gain: float | None = None
+    """How much it lowers the loss at weight 1; None if it is not meant to predict alone."""
+    expected: float | None = None
+    """The weight to expect, unless that is for the gain to say."""
+
+
+def bounded(evidence: Array) -> Float32s:
+    with np.errstate(invalid="ignore"):
+        finite: Float32s = np.maximum(evidence - evidence.max(0), _WORST).astype(np.float32)
+    finite[np.isnan(finite)] = 0
+    return finite
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The rows from `units[u]` to `units[u + 1]` leave the counts together."""
+
+    rows: BatchRows
+    labels: Integers
+    removed: Floats
+    """The weight that each row takes out of the counts: its own, and that of its copies."""
+    units: Integers
+    sample_weight: Floats
+    """Each row's part in the loss; 1 on average."""
+    sizes: Floats
+    """Each class's weight in the counts."""
+    row_weight: float
+    """What one independent row adds to the counts. Smoothing is measured in these."""
+    tuning: Hyperparameters
+    alpha: float | None
+    """The user's own."""
+
+    @property
+    def classes(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return self.sizes / self.sizes.sum()
+
+    @cached_property
+    def sizes_left(self) -> Float32s:
+        return self.without_own(self.sizes[:, None], np.zeros(self.rows.size, np.int32))
+
+    @cached_property
+    def own_share(self) -> Float32s:
+        """The share of each row's class in what is left of the counts."""
+        return self.of_own_class(self.sizes_left) / self.sizes_left.sum(0).clip(1e-30)
+
+    @cached_property
+    def log_prior(self) -> Floats:
+        """That of these rows, in which rare classes may be commoner than in the data."""
+        totals = np.bincount(self.labels, self.sample_weight, self.classes) + 0.1
+        return np.log(totals / totals.sum())
+
+    @cached_property
+    def unit_of_row(self) -> Integers:
+        return run_of_each(self.units)
+
+    def without_own(
+        self, counts: Floats, codes: Integers, spread: Floats | None = None
+    ) -> Float32s:
+        """Classes × rows: the counts of each row's cell, less those of its unit.
+
+        The code -1 is that of a cell without counts.
+        """
+        if codes.min(initial=0) < 0:
+            counts, codes = np.pad(counts, ((0, 0), (1, 0))), codes + np.int32(1)
+            spread = None if spread is None else np.pad(spread, (1, 0))
+        left = np.empty((len(counts), len(codes)), np.float32)
+        _core.held_out_cells(
+            np.ascontiguousarray(counts), codes, self.labels, self.removed, self.units, spread, left
+        )
+        return left
+
+    def own_sums(self, amounts: Floats) -> Floats:
+        """Classes × rows: the weighted sum of some amounts over each row's unit."""
+        units = len(self.units) - 1
+        cells = self.labels.astype(np.int64) * units + self.unit_of_row
+        sums = np.bincount(cells, self.removed * amounts, self.classes * units).reshape(-1, units)
+        return sums if units == self.rows.size else sums[:, self.unit_of_row]  # type: ignore[return-value]
+
+    def of_own_class(self, table: Float32s) -> Float32s:
+        """From classes × rows, each row's entry for its label."""
+        return table.take(self._own_places)
+
+    def gain(self, own_class: NDArray[np.floating], every_class: NDArray[np.floating]) -> Floats:
+        """How much better than the prior some shares predict the labels, over the last axis."""
+        logs = np.log(np.maximum(own_class / every_class, 1e-12))
+        return np.einsum("...i,i->...", logs, self.sample_weight) + self.prior_loss
+
+    def gain_of(self, evidence: Float32s) -> float:
+        """The same for one term's evidence, at weight 1."""
+        scores = evidence + np.log(self.sizes_left.clip(1e-30))
+        odds = np.exp((scores - scores.max(0)).clip(-60))
+        return float(self.gain(self.of_own_class(odds), odds.sum(0)))
+
+    @cached_property
+    def prior_loss(self) -> float:
+        return float(-(np.log(self.own_share.clip(1e-12)) * self.sample_weight).sum())
+
+    @cached_property
+    def _own_places(self) -> Integers:
+        return self.labels.astype(np.int64) * self.rows.size + np.arange(self.rows.size)

@@ -1,0 +1,97 @@
+"""The likelihood of a category or a bin, and the choice of its smoothing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban.buffers import Array, Floats
+from deciban.families.base import Amount, Request, Settings
+from deciban.families.descriptions import Step, fraction
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOut, bounded
+from deciban.features.kinds import Label
+
+
+def log_likelihood(counts: Array, totals: Array, pseudo: Any, values: Any) -> Array:
+    """log (N_cv + α) / (N_c + α·V). Without smoothing, a class without rows is uniform."""
+    whole = totals + pseudo * values
+    if np.minimum.reduce(pseudo, None, initial=1) > 0 and np.count_nonzero(whole) == whole.size:
+        return np.log((counts + pseudo) / whole)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(np.where(whole > 0, (counts + pseudo) / whole, 1 / np.maximum(values, 1)))
+
+
+def backed_off(counts: Array, totals: Array, pseudo: Any, values: Any, backoff: float) -> Array:
+    """`log_likelihood` once each class has `backoff` more rows, spread over values as all rows are.
+
+    So a class of two rows does not rule out every value that it happens to lack.
+    """
+    if backoff:
+        counts = counts + np.add.reduce(counts) / np.maximum(np.add.reduce(totals), 1e-30) * backoff
+        totals = totals + backoff
+    return log_likelihood(counts, totals, pseudo, values)
+
+
+def share(
+    column: str, label: Label, counts: Floats, totals: Floats, alpha: float, values: float
+) -> Step:
+    logarithms = log_likelihood(counts, totals, alpha, values)
+    return Step(column, label, lambda c: fraction(counts[c], totals[c], alpha, values), logarithms)
+
+
+class Trial(NamedTuple):
+    gain: float
+    strength: float
+    left: Float32s
+    """Classes × rows: the held-out counts of each row's cell."""
+
+
+def best_strength(left: Float32s, held: HeldOut) -> Trial:
+    strengths = (np.c_[list(held.tuning.strengths)] * held.row_weight).astype(np.float32)
+    own_class = held.of_own_class(left) + strengths * held.own_share
+    gains = held.gain(own_class, np.add.reduce(left) + strengths)
+    return Trial(float(gains.max()), float(strengths[gains.argmax(), 0]), left)
+
+
+class Smoothing(Settings, frozen=True):
+    """By `alpha` in every class, or else by each column's strength."""
+
+    alpha: Amount | None
+    strengths: list[Amount]
+    """The rows that each cell starts with, shared out as the classes are."""
+    backoff: Amount
+    learns_missing: bool
+
+    @staticmethod
+    def first(
+        columns: Sequence[str], request: Request
+    ) -> tuple[float | None, list[float], float, bool]:
+        alpha = request.alpha if request.tuning else request.textbook_alpha
+        return alpha, [1.0] * len(columns), 0.0, request.tuning is not None
+
+    def pseudo_counts(self, sizes: Floats, terms: Any) -> Any:
+        """For cells of these terms: classes × cells, or one number for all."""
+        if self.alpha is not None:
+            return self.alpha
+        return (sizes / np.add.reduce(sizes))[:, None] * np.array(self.strengths)[terms]
+
+    def shown(self, at: int) -> dict[str, Any]:
+        return {"strength": self.strengths[at]} if self.alpha is None else {"alpha": self.alpha}
+
+    def tuned_backoff(self, held: HeldOut) -> float:
+        return held.tuning.backoff * held.row_weight if self.alpha is None else 0.0
+
+    def held_out(self, best: Trial, is_known: Any, values: float, held: HeldOut) -> Evidence:
+        pseudo = (
+            held.shares[:, None] * best.strength if self.alpha is None else np.array(self.alpha)
+        )
+        evidence = backed_off(
+            best.left,
+            held.sizes_left,
+            pseudo.astype(np.float32),
+            np.float32(values),
+            self.tuned_backoff(held),
+        )
+        evidence = bounded(evidence) if self.alpha == 0 else evidence
+        evidence *= is_known
+        return Evidence(evidence, best.gain)

@@ -1,0 +1,163 @@
+"""Counts that add and subtract."""
+
+from collections.abc import Callable, Collection, Mapping
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban import _core
+from deciban.buffers import Flags, Floats, Integers, run_of_each
+from deciban.csr import Csr
+
+Part = dict[str, Any]
+"""Counts in transit or on disk: classes × cells tables, or `words` with their `counts` as a Csr."""
+
+Change = Callable[[], None]
+
+
+class CannotForget(Exception):
+    """Raised with the reason why some counts cannot be taken away."""
+
+
+class Labels(NamedTuple):
+    """Each row's class and weight. A row that does not count has weight 0."""
+
+    codes: Integers
+    weights: Floats
+    classes: int
+
+    def sizes(self) -> Floats:
+        """Each class's weight."""
+        return np.bincount(self.codes, self.weights, self.classes)  # type: ignore[return-value]
+
+
+def places_of(keys: Collection[Any], places: Mapping[Any, int]) -> Integers:
+    """Each class's number, or -1."""
+    return np.fromiter(map(places.get, keys, repeat(-1)), np.int32, len(keys))
+
+
+def placed(part: Part, places: Integers, classes: int) -> Part:
+    """A part with class c moved to `places[c]`, or dropped where that is -1."""
+    moved, keeps_all = dict(part), -1 not in places.tolist()
+    for name, table in part.items():
+        if isinstance(table, Csr):
+            moved[name] = table._replace(indices=places.astype(np.int32).take(table.indices))
+        elif getattr(table, "ndim", 0) == 2:
+            room = np.zeros((classes + (not keeps_all), table.shape[1]))
+            room[places] = table
+            moved[name] = room if keeps_all else room[:-1]
+    return moved
+
+
+def reduced(counts: Floats, taken: Floats) -> Floats:
+    """The difference, with what is only rounding made zero."""
+    left = counts - taken
+    # The second bound is for what larger counts, taken away earlier, have left behind.
+    rounding = np.maximum(taken * _core.ROUNDING, (taken * 1e-6).clip(0, 1e-8))
+    if (left < -rounding).any():
+        raise CannotForget("they would take a count below zero, so the model never learned them")
+    return np.where(left > rounding, left, 0.0)
+
+
+class Statistics:
+    """Named tables of sums, each classes × some width."""
+
+    is_sparse = False
+    """Whether it can be far larger than what some rows touch."""
+
+    def __init__(self, **widths: int) -> None:
+        self.tables = {name: np.zeros((0, width)) for name, width in widths.items()}
+
+    @property
+    def size(self) -> int:
+        """How many numbers it holds."""
+        return sum(table.size for table in self.tables.values())
+
+    def fits(self, part: Part, classes: int) -> bool:
+        """Whether a part from a model file has the arrays of these statistics."""
+        shapes = {name: (classes, table.shape[1]) for name, table in self.tables.items()}
+        is_valid = part.keys() == self.part().keys() and all(part[n].min() >= 0 for n in shapes)
+        return is_valid and all(part[name].shape == shape for name, shape in shapes.items())
+
+    def grow(self, classes: int) -> None:
+        for name, table in self.tables.items():
+            self.tables[name] = np.pad(table, ((0, classes - len(table)), (0, 0)))
+
+    def rearrange(self, places: Integers, classes: int) -> None:
+        """Move class c to `places[c]`; -1 drops a class that has no counts."""
+        self.tables = placed(self.tables, places, classes)
+
+    def add(self, part: Part) -> None:
+        for name, table in self.tables.items():
+            table += part[name]
+
+    def removal(self, part: Part) -> Change:
+        """Check that a part can be taken away, and return the change that does so."""
+        left = {name: reduced(table, part[name]) for name, table in self.tables.items()}
+        return lambda: self.tables.update(left)
+
+    def outlasts(self, part: Part, classes: Flags) -> bool:
+        """Whether these classes hold more than a part would take away."""
+        return any(
+            (table[classes] > part[name][classes] * (1 + 1e-6) + 1e-8).any()
+            for name, table in self.tables.items()
+        )
+
+    def part(self) -> Part:
+        return {name: table.copy() for name, table in self.tables.items()}
+
+
+class WordCounts(Statistics):
+    """Sparse counts by word, whose size follows the (word, class) pairs seen."""
+
+    is_sparse = True
+
+    def __init__(self, **widths: int) -> None:
+        super().__init__(**widths)
+        self.store = _core.TokenCounts()
+        self.derived: dict[Any, Any] = {}
+        """What takes a pass over all the words to work out. Any change empties it."""
+
+    @property
+    def size(self) -> int:
+        return self.store.pairs
+
+    def gather(self, words: bytes) -> Csr:
+        return Csr(*self.store.gather(words))
+
+    def contents(self) -> tuple[bytes, Csr]:
+        words, counts = self.store.contents()
+        return words, Csr(*counts)
+
+    def rearrange(self, places: Integers, classes: int) -> None:
+        super().rearrange(places, classes)
+        self.store.rearrange(places.astype(np.int32))
+        self.derived = {}
+
+    def add(self, part: Part) -> None:
+        super().add(part)
+        self._change(part["words"], part["counts"])
+
+    def removal(self, part: Part) -> Change:
+        taken, held = part["counts"], self.gather(part["words"])
+        width = int(max(taken.indices.max(initial=0), held.indices.max(initial=0))) + 1
+        wanted, had = (run_of_each(csr.indptr) * width + csr.indices for csr in (taken, held))
+        at = had.searchsorted(wanted)
+        counts = np.append(held.data, 0)[at] * (np.append(had, -1)[at] == wanted)
+        steps = -np.where(reduced(counts, taken.data) > 0, taken.data, counts)
+        change_tables = super().removal(part)
+
+        def change() -> None:
+            change_tables()
+            self._change(part["words"], taken._replace(data=steps))
+
+        return change
+
+    def part(self) -> Part:
+        return super().part() | dict(zip(("words", "counts"), self.contents(), strict=True))
+
+    def _change(self, words: bytes, counts: Csr) -> Integers:
+        """Per word: 1 where it gains its first count, and -1 where it loses its last."""
+        self.derived = {}
+        return self.store.add(words, *counts)

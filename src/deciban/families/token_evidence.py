@@ -1,0 +1,101 @@
+"""The likelihoods of a text's tokens from sparse counts: a value for each counted pair, and one
+for all the rest of a class."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from deciban import _core
+from deciban._core import Documents
+from deciban.buffers import Array, Floats, Integers
+from deciban.cells.words import unpacked
+from deciban.csr import Csr
+from deciban.families.leave_one_out import Float32s, HeldOut
+from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
+from deciban.families.smoothing import log_likelihood
+from deciban.families.statistics import WordCounts
+
+_PAIRS_AT_ONCE = 1 << 19
+_LEAST_ALPHA = 1e-6  # Keeps held-out evidence finite in float32.
+
+
+def seen(name: str, alpha: float, counts: Csr, sizes: Array, log: Log) -> Array:
+    """What each counted (token, class) pair adds to the evidence of a token not in that class."""
+    likelihood, totals, rows = LIKELIHOODS[name], None, None
+    if likelihood.needs_totals:
+        totals = counts.totals().astype(counts.data.dtype).repeat(np.diff(counts.indptr))
+    if likelihood.counts_absence:
+        rows = sizes.astype(counts.data.dtype)[counts.indices]
+    values: Array = likelihood.present(counts.data, totals, rows, alpha, log)
+    values -= likelihood.present(0.0, totals, rows, alpha, log)
+    return values
+
+
+def unseen(name: str, alpha: float, tokens: Array, distinct: int, sizes: Array, log: Log) -> Array:
+    """The evidence of a known token in each class that lacks it. The class is the last axis."""
+    likelihood, distinct = LIKELIHOODS[name], max(distinct, 1)
+    everyone = tokens.sum(-1, keepdims=True) if likelihood.needs_totals else None
+    below = likelihood.denominator(tokens, everyone, alpha * distinct, log)
+    if not alpha:  # A class without tokens gives each 1 / V, as in a bag of count columns.
+        below -= likelihood.denominator(tokens, everyone, 0.0, order_of_zero) * log(distinct)
+    return likelihood.present(0.0, 1.0, sizes, alpha, log) - below
+
+
+def absent(alpha: float, statistics: WordCounts, sizes: Floats, log: Log) -> Array:
+    """The Bernoulli evidence of a text in which every token is absent."""
+    likelihood, (_, classes, counts) = LIKELIHOODS["bernoulli"], statistics.contents()[1]
+    never = likelihood.absent(0.0, sizes, alpha, log)
+    sometimes = likelihood.absent(counts, sizes[classes], alpha, log) - never[classes]
+    return never * statistics.store.distinct + np.bincount(classes, sometimes, len(sizes))
+
+
+def all_but(present: Collection[str], alpha: float, statistics: WordCounts, sizes: Floats) -> Array:
+    """The same, as one textbook factor for the tokens that are not `present`."""
+    words, counts = statistics.contents()
+    is_absent = np.array([word not in present for word in unpacked(words)])
+    picked = is_absent.repeat(np.diff(counts.indptr))
+    classes = counts.indices[picked]
+    lacking = (sizes[classes] - counts.data[picked]).clip(0)
+    sometimes = np.bincount(classes, log_likelihood(lacking, sizes[classes], alpha, 2), len(sizes))
+    never = is_absent.sum() - np.bincount(classes, minlength=len(sizes))
+    return never * log_likelihood(sizes, sizes, alpha, 2) + sometimes
+
+
+def held_out(
+    terms: Sequence[tuple[str, float]],
+    damping: float,
+    documents: Documents,
+    votes: Floats,
+    statistics: WordCounts,
+    held: HeldOut,
+) -> Float32s:
+    """Terms × classes × rows, for terms given by their likelihood and alpha."""
+    own = held.own_sums(np.diff(documents.starts) * votes)
+    tokens, distinct = (statistics.tables["tokens"] - own).clip(0).T, statistics.store.distinct
+    evidence = np.empty((len(terms), held.classes, held.rows.size), np.float32)
+    for rows, starts, counts in _left(documents, statistics.gather(documents.words), votes, held):
+        ids = np.arange(starts[-1], dtype=np.int32)
+        for table, (name, alpha) in zip(evidence, terms, strict=True):
+            alpha = max(alpha, _LEAST_ALPHA * held.row_weight)
+            sums, known = np.zeros((len(starts) - 1, held.classes)), np.empty((len(starts) - 1, 1))
+            values = seen(name, alpha, counts, held.sizes, np.log)
+            _core.add_tokens(starts, ids, counts.indptr, counts.indices, values, sums, known[:, 0])
+            sums += known * unseen(name, alpha, tokens[rows], distinct, held.sizes, np.log)
+            table.T[rows] = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -damping
+    return evidence
+
+
+def _left(
+    documents: Documents, counted: Csr, votes: Floats, held: HeldOut
+) -> Iterator[tuple[slice, Integers, Csr]]:
+    """Some units at a time, since each token of each row has a count for each of its classes."""
+    starts, ids = documents.starts, documents.ids
+    before = np.append(0, np.diff(counted.indptr)[ids].cumsum())[starts[held.units[:-1]]]
+    firsts = np.unique(before // max(_PAIRS_AT_ONCE, len(counted.data)), return_index=True)[1]
+    for first, end in pairwise([*firsts, len(before)]):
+        units = held.units[first : end + 1]
+        rows, edges = slice(units[0], units[-1]), starts[units[0] : units[-1] + 1]
+        some, edges = ids[edges[0] : edges[-1]], edges - edges[0]
+        own_rows = held.labels[rows], held.removed[rows] * votes[rows], units - units[0]
+        yield rows, edges, Csr(*_core.held_out_tokens(edges, some, *own_rows, *counted))

@@ -1,0 +1,54 @@
+"""What a text's sparse counts tell, for `Model.summary`."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from deciban.buffers import Floats, run_of_each
+from deciban.csr import Csr
+from deciban.units import DECIBANS
+
+_SHOWN_WORDS = 20
+
+
+def information(counts: Csr, tokens: Floats, rows: float) -> float:
+    """What a token tells of the class, in decibans.
+
+    As counted, every rare token would seem to tell all, so each is judged without one occurrence.
+    In a few rows hardly any token recurs, and a share of the counted figure has to serve.
+    """
+    total = max(tokens.sum(), 1e-300)
+    everywhere, shares = counts.totals()[run_of_each(counts.indptr)], tokens[counts.indices] / total
+
+    def gain(left_out: Any, strength: float) -> float:
+        ratios = ((counts.data - left_out) / shares + strength) / (everywhere - left_out + strength)
+        return float((counts.data * np.log(ratios)).sum() / total * DECIBANS)
+
+    held_out = max(gain(counts.data.clip(max=1), strength) for strength in (2.0, 32.0))
+    return max(held_out, gain(0.0, 0.0) / (1 + rows), 0.0)
+
+
+def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[dict[str, Any]]]:
+    """Per class, the words that most set it apart."""
+    token_of, own = run_of_each(counts.indptr), tokens[counts.indices]
+    everywhere, total = counts.totals()[token_of], max(tokens.sum(), 1e-300)
+    elsewhere = (everywhere - counts.data + 0.5) / (total - own + 1)
+    decibans = np.log((counts.data + 0.5) / (own + 1) / elsewhere) * DECIBANS
+    merit = decibans * np.sqrt(counts.data)  # Neither the rarest words nor the commonest.
+    order = np.lexsort((-merit, counts.indices))
+    ends = np.flatnonzero(np.frombuffer(b"\0" + words, np.uint8) == 0)
+    firsts = counts.indices[order].searchsorted(np.arange(len(tokens) + 1))
+    return [
+        [
+            {
+                "word": words[ends[token_of[k]] : ends[token_of[k] + 1] - 1].decode(
+                    errors="replace"
+                ),
+                "count": float(counts.data[k]),
+                "decibans": float(decibans[k]),
+            }
+            for k in order[first:end][:_SHOWN_WORDS]
+        ]
+        for first, end in pairwise(firsts)
+    ]

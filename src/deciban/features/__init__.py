@@ -1,0 +1,1 @@
+"""From values to what the kernels take: numbers, codes and tokens."""

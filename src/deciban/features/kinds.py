@@ -1,0 +1,221 @@
+"""Features: plain data that says how cells become numbers or codes, and how those read."""
+
+import datetime
+import math
+import zlib
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from deciban import _core
+from deciban.buffers import Array
+from deciban.cells.values import MISSING
+from deciban.features.column import NUMBER_TYPES, Column, ColumnType
+from deciban.features.rows import Rows
+
+Columns = Mapping[str, Column]
+
+BUCKET = "\x03"
+"""Starts the key of a hash bucket."""
+
+_EPOCH = datetime.datetime(1970, 1, 1)
+_DAY = 86_400
+
+
+class Label(NamedTuple):
+    """A value in the user's own terms: alone, as "31 to 38", and as a phrase, "age 31 to 38"."""
+
+    value: str
+    phrase: str
+
+
+class Feature(Struct, frozen=True, dict=True, cache_hash=True):
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns whose cells it reads."""
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        return " & ".join(self.columns)
+
+    def label(self, value: Any, columns: Columns) -> Label:
+        raise NotImplementedError
+
+    def fits(self, columns: Columns) -> bool:
+        """Whether these columns are of the types that it reads."""
+        raise NotImplementedError
+
+    def _is(self, value: str, link: str = " = ") -> Label:
+        return Label(value, self.name + link + value)
+
+
+class OfColumn(Feature, frozen=True):
+    column: str
+
+    reads: ClassVar[tuple[ColumnType, ...]]
+
+    def fits(self, columns: Columns) -> bool:
+        return columns[self.column].type in self.reads
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+
+class Number(OfColumn, frozen=True):
+    """A number as it is, or a date in seconds since 1970."""
+
+    is_date: bool = False
+
+    reads = NUMBER_TYPES
+
+    @property
+    def convert(self) -> Callable[[Any], Any] | None:
+        """From one row's value to what the kernels take, unless that is the value itself."""
+        return None
+
+    def read(self, rows: Rows) -> Array:
+        return rows.number(self.column)
+
+    def shown(self, value: float, digits: int = 6) -> str:
+        if not math.isfinite(value):
+            return "missing" if math.isnan(value) else str(value)
+        if self.is_date and -6e10 < value < 2.5e11:
+            moment = _EPOCH + datetime.timedelta(seconds=round(value))
+            return moment.isoformat(" ").removesuffix(" 00:00:00")
+        return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"
+
+    def label(self, value: float, columns: Columns) -> Label:
+        return self._is(self.shown(value, 10), " " if math.isnan(value) else " = ")
+
+
+def bucket_of(key: str, buckets: int) -> str:
+    if key.startswith((BUCKET, MISSING)):
+        return key
+    return f"{BUCKET}{zlib.crc32(key.encode(errors='replace')) % buckets}"
+
+
+class _Codes(dict[str | None, int]):
+    buckets: int
+
+    def __missing__(self, key: str | None) -> int:
+        return (
+            self.get(bucket_of(key, self.buckets), -1) if self.buckets and key is not None else -1
+        )
+
+
+class Category(OfColumn, frozen=True):
+    """A code for each key, and -1 for any other. Without keys, it has those of the rows at hand."""
+
+    keys: tuple[str, ...] | None = None
+    buckets: int = 0
+    """If not 0, the keys are those of so many hash buckets."""
+
+    reads = ("category",)
+
+    @property
+    def size(self) -> int:
+        return 1 if self.keys is None else len(self.keys)
+
+    @cached_property
+    def convert(self) -> Callable[[Any], Any]:
+        if self.keys is None:
+            return lambda key: -(key is None)
+        codes = _Codes(zip(self.keys, range(self.size), strict=True))
+        codes.buckets = self.buckets
+        return codes.__getitem__
+
+    def read(self, rows: Rows) -> Array:
+        codes, keys = rows.category(self.column)
+        if self.keys is None:
+            return codes
+        return np.array([*map(self.convert, keys), -1], np.int32).take(codes)
+
+    def label(self, value: int | str, columns: Columns) -> Label:
+        """Of a code or a key."""
+        key = value if isinstance(value, str) else (self.keys or ())[value]
+        return self._is(columns[self.column].shown(key), " " if key == MISSING else " = ")
+
+
+class Bins(Feature, frozen=True):
+    """A number's bin, which holds its upper edge. The last code is that of a missing cell."""
+
+    number: Number
+    edges: tuple[float, ...]
+    whole: bool = False
+    """Whether the values are integers, so that a bin reads "31 to 38"."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.number.columns
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+    def fits(self, columns: Columns) -> bool:
+        return self.number.fits(columns) and list(self.edges) == sorted(self.edges)
+
+    @property
+    def kernel(self) -> _core.Bins:
+        return _core.Bins(self.edges, (-math.inf, math.inf))
+
+    def label(self, value: int, columns: Columns) -> Label:
+        """The code -1 is that of an absent column."""
+        return self._labels[value]
+
+    @cached_property
+    def bounds(self) -> tuple[list[str], list[str]]:
+        """For each edge as it is shown: where the bin below ends, and where the next starts."""
+        edges = np.floor(self.edges) if self.whole else np.array(self.edges)
+        ends = [edges, edges + self.whole]
+        if self.number.is_date and np.diff(self.edges).min(initial=np.inf) >= _DAY:
+            ends = [own - own % _DAY for own in ends]
+        tops, bottoms = (list(map(self.number.shown, own.tolist())) for own in ends)
+        return tops, bottoms
+
+    @cached_property
+    def _labels(self) -> list[Label]:
+        tops, bottoms = self.bounds
+        inner = [
+            self._is(top) if self.whole and bottom == top else self._is(f"{bottom} to {top}", " ")
+            for (bottom, _), (_, top) in pairwise(zip(bottoms, tops, strict=True))
+        ]
+        outer = [f"up to {tops[0]}", f"over {tops[-1]}"] if tops else ["any value"]
+        first, *last = (self._is(value, " ") for value in (*outer, "missing"))
+        return [first, *inner, *last]
+
+
+Axis = Category | Bins
+
+
+class Cross(Feature, frozen=True):
+    """A code for each combination of two or three axes, or -1 where one of them has none."""
+
+    axes: tuple[Axis, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for axis in self.axes for name in axis.columns)
+
+    def fits(self, columns: Columns) -> bool:
+        has_keys = all(isinstance(axis, Bins) or axis.keys for axis in self.axes)
+        return len(self.axes) in (2, 3) and has_keys and all(a.fits(columns) for a in self.axes)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    def label(self, value: int, columns: Columns) -> Label:
+        if value < 0:
+            return self._is("other")
+        labels: list[Label] = []
+        for axis, size in zip(self.axes[::-1], self.shape[::-1], strict=True):
+            value, code = divmod(value, size)
+            labels.insert(0, axis.label(code, columns))
+        return Label(*map(" & ".join, zip(*labels, strict=True)))

@@ -1,0 +1,196 @@
+"""Some rows, read by the plan's columns: an Arrow batch, or one row of Python values."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import _core, arrow, buffers
+from deciban._core import Documents
+from deciban.buffers import Array, Flags, Integers
+from deciban.cells import arrays
+from deciban.cells.values import MISSING
+from deciban.cells.words import packed, refined, tokenise
+from deciban.errors import DecibanError, RowError, quoted
+from deciban.features.column import Column
+
+_T = TypeVar("_T")
+
+SHUFFLED = -1
+"""`Rows.first` for rows that are not in the order of their source."""
+
+
+class Categories(NamedTuple):
+    """Each row's code, and the key of each code. Two codes may share a key."""
+
+    codes: Integers
+    keys: list[str]
+
+
+class Input(Protocol):
+    """A feature that gives one number or code a row."""
+
+    @property
+    def column(self) -> str: ...
+    @property
+    def convert(self) -> Callable[[Any], Any] | None: ...
+    def read(self, rows: "Rows") -> Array: ...
+
+
+class Inputs:
+    """The columns of a kernel's matrix."""
+
+    def __init__(self, features: Sequence[Input]) -> None:
+        self.features = features
+        self.conversions = [(feature.column, feature.convert) for feature in features]
+
+
+class Rows(ABC):
+    """A column that the rows lack reads as NaN, as code -1 and as empty text."""
+
+    columns: Mapping[str, Column]
+    cells: Mapping[str, Any]
+    known: dict[Hashable, Any]
+    """Work that several terms share."""
+    size, first = 1, 0
+    """`first` rows of the source come before these."""
+
+    @abstractmethod
+    def number(self, name: str) -> Array: ...
+
+    @abstractmethod
+    def category(self, name: str) -> Categories: ...
+
+    @abstractmethod
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        """Each row's code, -1 where it is null, and the cells as they were given."""
+
+    @abstractmethod
+    def present(self, name: str) -> Flags: ...
+
+    @abstractmethod
+    def matrix(self, inputs: Inputs) -> _core.Matrix: ...
+
+    @abstractmethod
+    def _tokens(self, name: str) -> Documents: ...
+
+    def words(
+        self, name: str, stop_words: Sequence[str] = (), stem: str | None = None
+    ) -> Documents:
+        words: Documents | None = self.known.get(key := (name, stop_words, stem))
+        if words is None:
+            self.known[key] = words = refined(self._tokens(name), stop_words, stem)
+        return words
+
+    def remembered(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        if key not in self.known:
+            self.known[key] = compute()
+        result: _T = self.known[key]
+        return result
+
+    def refusal(
+        self, names: Sequence[str], is_bad: Callable[[Array], Any], remedy: str
+    ) -> DecibanError:
+        """The error that names the first bad number in these columns."""
+        for name in names:
+            for row in np.flatnonzero(is_bad(self.number(name)))[:1].tolist():
+                fault = f"{quoted(name)} holds {self.number(name)[row]:g}. {remedy}"
+                if self.first == SHUFFLED:
+                    return DecibanError(f"Column {fault}")
+                return RowError(self.first + row, f" of column {fault}")
+        return DecibanError(remedy)
+
+
+class BatchRows(Rows):
+    """Cells are Arrow arrays."""
+
+    def __init__(
+        self, columns: Mapping[str, Column], cells: Mapping[str, Any], size: int, first: int = 0
+    ) -> None:
+        self.columns, self.cells, self.size, self.first, self.known = (
+            columns,
+            cells,
+            size,
+            first,
+            {},
+        )
+
+    def number(self, name: str) -> Array:
+        return self.remembered(("number", name), lambda: arrays.numbers(self._array(name)))
+
+    def category(self, name: str) -> Categories:
+        return self.remembered(("category", name), lambda: self._category(name))
+
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        return self.remembered(("distinct", name), lambda: arrays.distinct(self._array(name)))
+
+    def present(self, name: str) -> Flags:
+        array = self._array(name)
+        if array.null_count in (0, self.size):
+            return np.full(self.size, not array.null_count)
+        return np.asarray(buffers.present(array))
+
+    def matrix(self, inputs: Inputs) -> _core.Matrix:
+        absent = [at for at, one in enumerate(inputs.features) if one.column not in self.cells]
+        return _core.Matrix([feature.read(self) for feature in inputs.features], absent)
+
+    def _category(self, name: str) -> Categories:
+        codes, cells = self.distinct(name)
+        keys = list(map(self.columns[name].key, cells))
+        if name in self.cells and self.size and codes.min() < 0:
+            return Categories(np.where(codes < 0, np.int32(len(keys)), codes), [*keys, MISSING])
+        return Categories(codes, keys)
+
+    def _tokens(self, name: str) -> Documents:
+        if arrow.is_list((array := self._array(name)).type):
+            return arrays.token_lists(array)
+        return tokenise(arrays.strings(array), self.columns[name].type == "headers")[0]
+
+    def _array(self, name: str) -> pa.Array:
+        return self.cells[name] if name in self.cells else pa.nulls(self.size)
+
+
+_FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
+
+
+class OneRow(Rows):
+    """Building Arrow arrays would cost more than all the rest.
+
+    `values` has what `Column.read` makes of each cell, and None for an absent column.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, Column], cells: Mapping[str, Any], values: dict[str, Any]
+    ) -> None:
+        self.columns, self.cells, self.values, self.known = columns, cells, values, {}
+
+    def number(self, name: str) -> Array:
+        return np.array([math.nan if self.values[name] is None else self.values[name]])
+
+    def category(self, name: str) -> Categories:
+        key = self.values[name]
+        return Categories(_NO_CODE, [MISSING]) if key is None else Categories(_FIRST_CODE, [key])
+
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        return (_FIRST_CODE, [self.cells[name]]) if name in self.cells else (_NO_CODE, [])
+
+    def present(self, name: str) -> Flags:
+        return np.array([self.values[name] is not None])
+
+    def matrix(self, inputs: Inputs) -> _core.Matrix:
+        values = self.values
+        return _core.row_matrix(
+            [
+                values[name] if convert is None else convert(values[name])
+                for name, convert in inputs.conversions
+            ]
+        )
+
+    def _tokens(self, name: str) -> Documents:
+        if isinstance(value := self.values[name] or "", tuple):
+            ids, words = _core.distinct_words(packed(value))
+            return Documents(words, np.array([0, len(ids)]), ids)
+        return tokenise(value.encode(errors="replace"), self.columns[name].type == "headers")[0]

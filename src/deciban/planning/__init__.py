@@ -1,0 +1,1 @@
+"""Before any counting: the options, the columns' roles and the default terms."""

@@ -1,0 +1,155 @@
+"""Judging a column by its first rows."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import arrow
+from deciban.cells import arrays
+from deciban.cells.values import spelling
+from deciban.errors import DecibanError, listed, quoted
+from deciban.features.column import Column, ColumnType
+from deciban.model.plan import LabelType
+from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED
+
+_GLANCE = 2000
+_FEWEST_FOR_IDENTIFIER = 100
+_FEWEST_FOR_PROSE = 20
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
+_MOST_USUAL_VALUES = 50
+_TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|key|index|idx|no|nr|number|row)|unnamed.*|column_1|^)$|[a-z]I[dD]$"
+)
+
+
+class Glance:
+    """One column of the head."""
+
+    def __init__(self, field: pa.Field, cells: pa.ChunkedArray) -> None:
+        self.name: str = field.name
+        self.marks: dict[bytes, bytes] = field.metadata or {}
+        self.kind, self._cells = field.type, cells
+        self.declared: list[str] = json.loads(self.marks.get(DECLARED, "[]"))
+        self._seen: dict[int, tuple[int, list[Any]]] = {}
+
+    def seen(self, rows: int = _GLANCE) -> tuple[int, list[Any]]:
+        """How many of the first cells have a value, and the distinct ones."""
+        if rows not in self._seen:
+            array = self._cells.slice(0, rows).combine_chunks()
+            values = arrays.distinct(array)[1]
+            self._seen[rows] = len(array) - array.null_count, [v for v in values if v == v]
+        return self._seen[rows]
+
+    def natural_type(self) -> ColumnType | None:
+        """What the column is unless the user says otherwise, or None if it cannot be used."""
+        kind, types = self.kind, pa.types
+        if CONTENT in self.marks:
+            return "headers" if self.marks[CONTENT] == b"headers" else "text"
+        if arrow.is_list(kind):
+            inner = kind.value_type
+            return None if types.is_nested(inner) or types.is_floating(inner) else "tokens"
+        if types.is_nested(kind):
+            return None
+        if arrow.is_date(kind):
+            return "date"
+        if self.is_numeric:
+            return "number"
+        is_free = arrow.is_string(kind) and not self.declared
+        return "text" if is_free and self._is_free_text() else "category"
+
+    @property
+    def is_numeric(self) -> bool:
+        return arrow.is_number(self.kind) or bool(pa.types.is_temporal(self.kind))
+
+    def column(self, column_type: ColumnType) -> Column:
+        if column_type != "category":
+            return Column(self.name, column_type)
+        column = Column(self.name, "category", IGNORE_CASE in self.marks)
+        if self.declared:
+            values = self.declared
+        elif arrow.is_string(self.kind) and not column.ignore_case:
+            values = [value for value in self.seen()[1] if "." in column.key(value)]
+        else:
+            values = []
+        # Versions 1.1 and 1.10 must stay apart, though as numbers they are one.
+        literal = len(set(map(column.key, values))) < len(set(values))
+        return Column(self.name, "category", column.ignore_case, literal)
+
+    def is_identifier(self, column_type: ColumnType, is_whole: bool) -> bool:
+        """Whether nearly every row has a value of its own."""
+        if len(self._cells) < _FEWEST_FOR_IDENTIFIER:
+            return False
+        is_named = column_type == "number" and _IDENTIFIER_NAME.search(self.name.strip())
+        if column_type != "category" and not is_named:
+            return False
+        # In the head of a long file, even a column with a million values seldom repeats one.
+        for rows, share in ((_GLANCE, 0.99), (len(self._cells), 0.99 if is_whole else 0.9999)):
+            filled, values = self.seen(rows)
+            if filled < _FEWEST_FOR_IDENTIFIER or len(values) < share * filled:
+                return False
+        return column_type == "category" or not np.any(np.array(values, float) % 1)
+
+    def is_unconverted(self) -> bool:
+        """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
+        if UNTYPED in self.marks or not arrow.is_string(self.kind) or self.declared:
+            return False
+        values = self.seen()[1][: 2 * _MOST_USUAL_VALUES]
+        measures = sum(_MEASURE.match(value) is not None for value in values)
+        return len(values) > _MOST_USUAL_VALUES and measures > len(values) / 2
+
+    def label_type(self) -> LabelType:
+        kind = self.kind.value_type if pa.types.is_dictionary(self.kind) else self.kind
+        if UNTYPED in self.marks:
+            return "untyped"
+        if pa.types.is_boolean(kind):
+            return "boolean"
+        if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+            return "float"
+        return "integer" if pa.types.is_integer(kind) else "string"
+
+    def refuse_if_continuous(self) -> None:
+        if self.label_type() not in ("untyped", "integer", "float") or self.declared:
+            return
+        filled, values = self.seen(len(self._cells))
+        try:
+            numbers = np.array([spelling(value).replace(",", ".") for value in values], float)
+        except ValueError:
+            return
+        is_sparse = len(values) > max(filled / 2, 2)
+        if np.any(numbers[np.isfinite(numbers)] % 1):
+            is_continuous = is_sparse or len(values) > 50
+        else:
+            is_continuous = is_sparse and len(values) > 50
+        if is_continuous:
+            raise DecibanError(
+                f"The target {quoted(self.name)} is continuous: {len(values):,} different numbers "
+                f"in {filled:,} rows. Name another with -t or target=, cut it into classes, or "
+                "give it the family categorical."
+            )
+
+    def refuse_if_prose(self, names: list[str]) -> None:
+        """Files of documents often have their labels first, so the last column is the text."""
+        if self.natural_type() == "text":
+            filled, values = self.seen()
+            if len(values) > max(filled / 2, _FEWEST_FOR_PROSE):
+                raise DecibanError(
+                    f"The last column, {quoted(self.name)}, holds free text rather than labels. "
+                    f"Name the target with -t or target=: one of {listed(names)}."
+                )
+
+    def _is_free_text(self) -> bool:
+        first = self._cells.slice(0, 20).combine_chunks()
+        filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else _GLANCE)
+        if not filled and len(self._cells) > _GLANCE:
+            filled, values = self.seen(len(self._cells))
+        if not values:
+            return False
+        starts = [value[:200] for value in values[:: 1 + len(values) // 200]]
+        words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 3 for text in starts])
+        is_varied = len(values) > filled / 2 or _TEXT_NAME.search(self.name) is not None
+        return bool(words >= (1.5 if is_varied else 3 if len(values) > 200 else 5))

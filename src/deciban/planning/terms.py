@@ -1,0 +1,55 @@
+"""Terms as the user or the textbook names them, before any tuning."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from deciban.engines.base import Engine
+from deciban.families import registry
+from deciban.families.base import AnyFamily, Request, SampleRows
+from deciban.families.leave_one_out import Hyperparameters
+from deciban.families.statistics import Statistics
+from deciban.features.column import ColumnType
+from deciban.model.counts import Counting
+from deciban.model.reading import Reading
+from deciban.planning.training_spec import TrainingSpec
+
+
+def request_for(
+    engine: Engine,
+    spec: TrainingSpec,
+    sample: Callable[[], SampleRows],
+    tuning: Hyperparameters | None = None,
+) -> Request:
+    def count(families: Sequence[AnyFamily]) -> list[Statistics]:
+        plan = replace(spec.plan, families=list(families))
+        return engine.run(Counting(Reading(plan, engine.names(), counting=True))).statistics
+
+    return Request(
+        spec.plan.columns,
+        spec.families,
+        spec.weights,
+        spec.declared,
+        spec.options.alpha,
+        tuning,
+        sample,
+        count,
+    )
+
+
+def planned(
+    spec: TrainingSpec, request: Request, *types: ColumnType
+) -> tuple[list[AnyFamily], list[str]]:
+    """The families for the columns of some types, and the columns that tuning must find one for."""
+    by_family: defaultdict[str | None, list[str]] = defaultdict(list)
+    for name in spec.named(*types):
+        column_type = spec.plan.columns[name].type
+        by_family[
+            registry.serving(spec.families.get(name), column_type, spec.options.plain)
+        ].append(name)
+    undecided = by_family.pop(None, [])
+    return [
+        family
+        for name in sorted(map(str, by_family))
+        for family in registry.FAMILIES[name].plan(name, by_family[name], request)
+    ], undecided

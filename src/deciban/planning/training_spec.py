@@ -1,0 +1,141 @@
+"""Giving each column its role and type, from the user's options and the first rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from deciban.engines.base import Engine
+from deciban.errors import DecibanError, listed, quoted
+from deciban.families import registry
+from deciban.families.options import FamilyOption
+from deciban.features.column import Column, ColumnType
+from deciban.model.plan import Plan
+from deciban.model.prior import stored_prior
+from deciban.names import named
+from deciban.planning.column_roles import Glance
+from deciban.planning.options import Options, by_column, checked_weight
+from deciban.sources.base import COLUMN_WEIGHT, Kind
+
+
+@dataclass(frozen=True)
+class TrainingSpec:
+    """A plan that has no terms yet, and what the user and the file ask of them."""
+
+    plan: Plan
+    options: Options
+    families: dict[str, FamilyOption]
+    weights: dict[str, float]
+    declared: dict[str, list[str]]
+
+    def named(self, *types: ColumnType) -> list[str]:
+        """The columns of some types, sorted, so that their order in a file changes nothing."""
+        names = (name for name, column in self.plan.columns.items() if column.type in types)
+        return sorted(names, key=lambda name: (name.strip().casefold(), name))
+
+
+def specify(engine: Engine, options: Options) -> TrainingSpec:
+    names = engine.names()
+    if not names:
+        raise DecibanError("The data has no columns.")
+    target = names[-1] if options.target is None else named(options.target, names)
+    row_weight = None if options.row_weight is None else named(options.row_weight, names)
+    group = None if options.group is None else named(options.group, names)
+    if target in (row_weight, group) or (group is not None and group == row_weight):
+        raise DecibanError("The target, the row weight and the group must be different columns.")
+    left_out = {
+        name: reason
+        for name, reason in ((row_weight, "the row weight"), (group, "the group"))
+        if name is not None
+    }
+    reserved = [target, *left_out]
+    left_out = options.ignored(names, reserved) | left_out
+    if target in left_out:
+        raise DecibanError(f"{quoted(target)} is the target, so it cannot be ignored.")
+    families = by_column(options.families, names, reserved)
+    weights = by_column(options.column_weights, names, reserved)
+
+    kinds: dict[str, Kind] = dict.fromkeys([target, *left_out], "raw")
+    kinds |= {
+        name: "raw"
+        for name, family in families.items()
+        if "number" not in registry.types_read(family)
+    }
+    if row_weight is not None:
+        kinds[row_weight] = "number"
+    table, is_whole = engine.head(kinds)
+    if not table.num_rows:
+        raise DecibanError("There are no rows to learn from.")
+    glances = {
+        f.name: Glance(f, cells) for f, cells in zip(table.schema, table.columns, strict=True)
+    }
+    if pa.types.is_nested(glances[target].kind):
+        raise DecibanError(
+            f"The target {quoted(target)} holds lists or records, not one label a row. "
+            "Name another with -t or target=."
+        )
+    if families.pop(target, None) != registry.LABELS:
+        glances[target].refuse_if_continuous()
+        if options.target is None:
+            glances[target].refuse_if_prose(names)
+
+    columns, warnings = {}, []
+    if glances[target].is_identifier("category", is_whole):
+        warnings.append(
+            f"The target {quoted(target)} has nearly as many classes as rows. "
+            "If it is the wrong column, name another with -t or target=."
+        )
+    for name in names:
+        if name != target and name not in left_out:
+            column = _column(glances[name], families.get(name), is_whole)
+            if name not in families and glances[name].is_unconverted():
+                warnings.append(
+                    f"Column {quoted(name)} holds numbers or dates as strings, so their order "
+                    "is lost. Convert it, or name its family."
+                )
+            if isinstance(column, Column):
+                columns[name] = column
+            else:
+                left_out[name] = column
+                warnings.append(f"Column {quoted(name)} is left out: {column}.")
+    if not columns:
+        reasons = f" Left out: {listed(left_out)}; name a family to keep one." if left_out else ""
+        raise DecibanError(f"There is no column to learn from besides {quoted(target)}.{reasons}")
+    label = glances[target].column("category")
+    plan = Plan(
+        label,
+        glances[target].label_type(),
+        columns,
+        left_out,
+        row_weight,
+        group,
+        options.plain,
+        stored_prior(options.prior, label),
+        warnings=warnings,
+    )
+    weights = _file_weights(glances, columns) | {n: float(w) for n, w in weights.items()}
+    declared = {
+        name: list(dict.fromkeys(map(column.key, glances[name].declared)))
+        for name, column in columns.items()
+    }
+    return TrainingSpec(plan, options, families, weights, declared)
+
+
+def _column(glance: Glance, family: FamilyOption | None, is_whole: bool) -> Column | str:
+    """The column, or why it is left out."""
+    natural = glance.natural_type()
+    if natural is None:
+        return f"cells of type {quoted(glance.kind)} cannot be evidence"
+    if family is None:
+        if glance.is_identifier(natural, is_whole):
+            return "an identifier, with nearly as many values as rows (name a family to keep it)"
+        return glance.column(natural)
+    types = registry.types_read(family, glance.is_numeric or glance.kind == "bool")
+    if natural == "tokens" and natural not in types:
+        raise DecibanError(f"Column {quoted(glance.name)} holds lists, which need a text family.")
+    return glance.column(natural if natural in types else types[0])
+
+
+def _file_weights(glances: Mapping[str, Glance], columns: Mapping[str, Column]) -> dict[str, float]:
+    marked = {name: float(glances[name].marks.get(COLUMN_WEIGHT, 1)) for name in columns}
+    return {name: checked_weight(name, weight) for name, weight in marked.items() if weight != 1}

@@ -1,0 +1,1 @@
+"""All HTML, made from plain data."""

@@ -1,0 +1,84 @@
+"""One row's evidence for one class against its strongest rival."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban.features.rows import Rows
+from deciban.features.tokens import Tokens
+from deciban.scoring.decisions import Decider
+from deciban.scoring.explanations import entries
+from deciban.scoring.program import Program
+
+
+class Argument(NamedTuple):
+    term: str
+    value: str
+    phrase: str
+    decibans: float
+    is_word: bool
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Classes are given by their numbers. A model of one class has no rival."""
+
+    probabilities: list[float]
+    ranking: list[int]
+    """The predicted class, then the others from the likeliest down."""
+    favoured: int
+    rival: int | None
+    prior: float
+    reasons: list[Argument]
+    """Strongest first."""
+
+    @property
+    def total(self) -> float:
+        return self.prior + sum(reason.decibans for reason in self.reasons)
+
+    def to_dict(self, classes: Sequence[Any], top: int | None) -> dict[str, Any]:
+        shown = self.reasons[:top]
+        return {
+            "prediction": classes[self.ranking[0]],
+            "classes": list(classes),
+            "probabilities": self.probabilities,
+            "class": classes[self.favoured],
+            "against": None if self.rival is None else classes[self.rival],
+            "decibans": self.total,
+            "prior": self.prior,
+            "reasons": [
+                {"term": r.term, "value": r.value, "reason": r.phrase, "decibans": r.decibans}
+                for r in shown
+            ],
+            "rest": sum((reason.decibans for reason in self.reasons[len(shown) :]), 0.0),
+        }
+
+
+def contrast(program: Program, row: Rows, positive: Any = None) -> Contrast:
+    """For `positive`, or else for the predicted class."""
+    probabilities = program.probabilities(row)
+    predicted = int(Decider(program.classes).decide(probabilities)[0])
+    # Logarithms still rank the classes whose probabilities are rounded to 0.
+    order = np.argsort(-program.probabilities(row, logarithms=True)[0], kind="stable")
+    ranking = list(dict.fromkeys([predicted, *order.tolist()]))
+    favoured = predicted if positive is None else program.classes.number(positive)
+    rival = next((c for c in ranking if c != favoured), None)
+
+    prior, reasons = between(program, row, favoured, favoured if rival is None else rival)
+    return Contrast(probabilities[0].tolist(), ranking, favoured, rival, prior, reasons)
+
+
+def between(program: Program, row: Rows, favoured: int, rival: int) -> tuple[float, list[Argument]]:
+    """The prior's decibans for one class against another, and the reasons, strongest first."""
+    said = entries(program, row)
+    ours, theirs = said.decibans[:, [favoured, rival]].T
+    amounts = np.subtract(ours, theirs, np.zeros(len(ours)), where=ours != theirs).tolist()
+    worded = map(said.reason, said.term.tolist(), said.code.tolist())
+    prior, *reasons = (
+        Argument(term, value, phrase, decibans, isinstance(feature, Tokens))
+        for (feature, term, value, phrase), decibans in zip(worded, amounts, strict=True)
+    )
+    reasons.sort(key=lambda reason: -abs(reason.decibans))
+    return prior.decibans, reasons

@@ -1,0 +1,65 @@
+"""Choosing a class by its probability, its costs and a least confidence."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from deciban.buffers import Floats, Integers
+from deciban.errors import DecibanError, checked_amount
+from deciban.scoring.program import Classes
+
+Costs = Mapping[Any, Mapping[Any, float]] | Sequence[Sequence[float]]
+Confidence = float | Mapping[Any, float]
+
+_TIE = 1e-12
+
+
+class Decider:
+    def __init__(
+        self, classes: Classes, costs: Costs | None = None, least: Confidence | None = None
+    ) -> None:
+        self._costs = None if costs is None else _cost_matrix(classes, costs)
+        self._least = None if least is None else _least_confidences(classes, least)
+
+    def decide(self, probabilities: Floats) -> Integers:
+        """Each row's class, or -1 for none. Ties, also but for rounding, go to the first."""
+        merit = probabilities
+        if self._costs is not None:
+            merit = -np.einsum("rt,tp->rp", probabilities, self._costs)
+        chosen: Integers = (merit >= merit.max(1, keepdims=True) - _TIE).argmax(1)
+        if self._least is not None:
+            chosen[probabilities[np.arange(len(chosen)), chosen] < self._least[chosen]] = -1
+        return chosen
+
+
+def _cost_matrix(classes: Classes, costs: Costs) -> Floats:
+    """True × predicted, scaled to at most 1. What a dict leaves out costs 1, or 0 if right."""
+    size = len(classes.names)
+    try:
+        if isinstance(costs, Mapping):
+            matrix: Floats = 1 - np.eye(size)
+            for true, row in costs.items():
+                for predicted, cost in row.items():
+                    matrix[classes.number(true), classes.number(predicted)] = cost
+        else:
+            matrix = np.array(costs, np.float64)
+    except DecibanError:
+        raise
+    except (AttributeError, TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.shape != (size, size) or not np.isfinite(matrix).all():
+        raise DecibanError(
+            "costs must hold finite numbers as {true: {predicted: cost}}, "
+            f"or as a {size} × {size} matrix in the order of the classes."
+        )
+    return matrix / (abs(matrix).max() or 1)
+
+
+def _least_confidences(classes: Classes, least: Confidence) -> Floats:
+    if not isinstance(least, Mapping):
+        return np.full(len(classes.names), checked_amount("min_confidence", least, 1))
+    bars = np.zeros(len(classes.names))
+    for label, share in least.items():
+        bars[classes.number(label)] = checked_amount("min_confidence", share, 1)
+    return bars

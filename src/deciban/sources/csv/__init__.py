@@ -1,0 +1,1 @@
+"""Tables as people type them: CSV and TSV, and the layout that workbooks share."""

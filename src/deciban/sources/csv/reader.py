@@ -1,0 +1,150 @@
+"""CSV and TSV. Arrow parses each block; one that holds anything odd is read again row by row."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from deciban import arrow, buffers
+from deciban.errors import DecibanError
+from deciban.sources.csv import body, dialects
+from deciban.sources.csv.layout import HEAD_ROWS, Row, find_layout
+from deciban.sources.files.blocks import Block, block_bytes, blocks
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import Input, check_text, read_line, skip_lines
+from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
+from deciban.sources.schema import conversion
+
+_SAMPLE_BYTES = 1 << 16
+_HEAD_BYTES = 1 << 20
+
+
+class Delimited(UntypedFile[Block]):
+    def __init__(self, file: Input, options: FileOptions) -> None:
+        super().__init__(file, options)
+        sample, first, delimiter = self._sample()
+        tabs = options.format == "tsv" or file.path.lower().endswith((".tsv", ".tsv.gz"))
+        self._dialect = dialects.find_dialect(sample, delimiter, "\t" if tabs else ",")
+        if self._dialect.delimiter == ";":
+            self.usual_decimal = "either"
+        self._layout = find_layout(self._head(first), options, file.name, "line", self.note)
+        places = [str(index) for index in range(self._layout.width)]
+        self._places, self._strings = places, dict.fromkeys(places, pa.large_string())
+
+    def _sample(self) -> tuple[bytes, int, str | None]:
+        """The first lines that count, the number of the first, and the delimiter if it is given."""
+        name, first = self.file.name, (self.options.skip_rows or 0) + 1
+        with self.file.text(self.options.encoding) as stream:
+            skip_lines(stream, name, first - 1)
+            line = read_line(stream, name, first)
+            declared = dialects.declared_delimiter(line)
+            first += bool(declared)
+            sample = (b"" if declared else line) + stream.read(_SAMPLE_BYTES)
+            sample += read_line(stream, name, first + sample.count(b"\n"))
+        if b"\0" in line:
+            raise DecibanError(f"{name} is not UTF-8 text. Name its --encoding or its --format.")
+        return sample, first, self.options.delimiter or declared
+
+    def _head(self, first: int) -> list[Row]:
+        rows: list[Row] = []
+        size = 0
+        with self.file.text(self.options.encoding) as stream:
+            skip_lines(stream, self.file.name, first - 1)
+            for block in blocks(stream, self.file.name, first, self._dialect, _SAMPLE_BYTES):
+                if bytes(block.data).isspace():
+                    continue
+                rows += (row for row in dialects.rows_of(block, self.file.name) if row.filled())
+                size += len(block.data)
+                if len(rows) >= (HEAD_ROWS if size < _HEAD_BYTES else HEAD_ROWS // 20):
+                    break
+        return rows[:HEAD_ROWS]
+
+    def names(self) -> list[str]:
+        return list(self._layout.columns)
+
+    def portions(self, *, last: bool) -> Iterator[Block]:
+        name, layout = self.file.name, self._layout
+        with self.file.text(self.options.encoding, last=last) as stream:
+            skip_lines(stream, name, layout.start - 1)
+            yield from blocks(stream, name, layout.start, self._dialect, block_bytes(layout.width))
+
+    def cells(self, portion: Block, kinds: Kinds) -> Cells:
+        def place(row: int) -> str:
+            lines = [found.line for found in islice(self._rows(portion), row + 1)]
+            return f"{self.file.name}, line {lines[-1]:,}"
+
+        check_text(portion.data, self.file.name, portion.line)
+        every = self._parsed(portion)
+        if every is None or not self._is_plain(every, portion.last):
+            return Cells(body.as_arrays(self._rows(portion), self._layout), place)
+        return Cells({name: every[index] for name, index in self._layout.columns.items()}, place)
+
+    def _rows(self, block: Block) -> list[Row]:
+        name = self.file.name
+        rows = dialects.rows_of(block, name)
+        return body.data_rows(rows, self._layout, name, "line", self.note, last=block.last)
+
+    def _parsed(self, block: Block) -> list[pa.Array] | None:
+        """A column of strings for each place in a row, unless the rows differ in length."""
+        data: bytes | memoryview = block.data
+        delimiter, quoted, spaced = block.dialect
+        if spaced:
+            data, mark = bytes(data), delimiter.encode()
+            if b'"' in data:  # Arrow takes a quote after a space for an ordinary character.
+                return None
+            while mark + b" " in data:
+                data = data.replace(mark + b" " * 8, mark).replace(mark + b" ", mark)
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(pa.py_buffer(data)),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=self._places
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=delimiter,
+                    quote_char=quoted and '"',
+                    newlines_in_values=quoted,
+                    ignore_empty_lines=self._layout.width > 1,
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=self._strings,
+                    null_values=body.MISSING,
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return [arrow.whole(column) for column in table.columns]
+
+    def _is_plain(self, every: list[pa.Array], last: bool) -> bool:
+        """Whether `body.data_rows` would keep every row."""
+        layout, count = self._layout, len(every[0])
+        named = [every[index] for index in layout.columns.values()]
+        unnamed = set(range(layout.width)).difference(layout.columns.values())
+        if not count or any(every[index].null_count < count for index in unnamed):
+            return False
+        if _has_empty_row(named) or (layout.header and _may_hold_row(named, layout.header)):
+            return False
+        final = Row(0, [array[-1].as_py() or "" for array in named]) if last else None
+        return not (final and body.may_be_footer(final))
+
+
+def _has_empty_row(arrays: list[pa.Array]) -> bool:
+    if not all(array.null_count for array in arrays):
+        return False
+    filled = np.zeros(len(arrays[0]), bool)
+    for array in arrays:
+        filled |= np.asarray(buffers.present(array))
+    return not filled.all()
+
+
+def _may_hold_row(arrays: list[pa.Array], cells: list[str]) -> bool:
+    """Whether some row has these cells. The first is passed over: it may have a byte-order mark."""
+    rows = np.arange(len(arrays[0]))
+    for array, cell in zip(arrays[1:], cells[1:], strict=True):
+        offsets, _ = arrow.string_parts(array)
+        rows = rows[offsets[rows + 1] - offsets[rows] == len(cell.encode())]
+    return len(cells) > 1 and cells[-1] in conversion.cells_at(arrays[-1], rows)

@@ -1,0 +1,163 @@
+"""Python and NumPy values as Arrow columns, without loading pandas for the usual types."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import arrow, buffers
+from deciban.cells import dates
+from deciban.cells.values import is_missing
+from deciban.errors import DecibanError, note, quoted
+from deciban.sources.schema import conversion
+
+_SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and `to_period`.
+_FLOATS = (float, np.floating)
+_INTEGERS = (int, np.integer)
+_BOOLEANS = (bool, np.bool_)
+_LISTS = (list, tuple, np.ndarray)
+
+
+def spelled(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, _FLOATS) and float(value).is_integer() and abs(float(value)) < 2**53:
+        return str(int(value))  # 1 and 1.0 are one category.
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def strings(values: Iterable[Any]) -> pa.Array:
+    """Any values as text."""
+    return buffers.from_strings([None if is_missing(value) else spelled(value) for value in values])
+
+
+def _filled(values: Sequence[Any], dtype: type) -> pa.Array:
+    cells: Any = np.array([0 if value is None else value for value in values], dtype)
+    return buffers.from_numpy(cells, np.array([value is not None for value in values], bool))
+
+
+def _token_lists(values: Sequence[Any]) -> pa.Array | None:
+    tokens = [token for value in values if value is not None for token in value]
+    if not all(isinstance(token, str) for token in tokens):
+        return None
+    offsets = np.cumsum([0, *(0 if value is None else len(value) for value in values)])
+    mask = buffers.from_numpy(np.array([value is None for value in values], bool))
+    edges = buffers.from_numpy(offsets)
+    return pa.LargeListArray.from_arrays(edges, buffers.from_strings(tokens), mask=mask)
+
+
+def _mixed(values: Sequence[Any]) -> pa.Array:
+    """Numbers, if the strings among them are numbers or markers such as "n/a"; otherwise text."""
+    text = strings(values)
+    codes = any(isinstance(v, str) and len(v) > 1 and v[0] == "0" and v.isdigit() for v in values)
+    with suppress(conversion.CellError):
+        return text if codes else conversion.to_numbers(text)
+    return text
+
+
+def from_list(cells: Iterable[Any]) -> pa.Array:
+    values = list(cells)
+    types = set(map(type, values))
+    if types != {str}:
+        values = [None if is_missing(value) else value for value in values]
+        types = set(map(type, values)) - {type(None)}
+
+    def every(*kinds: type) -> bool:
+        return all(issubclass(kind, kinds) for kind in types)
+
+    if not types:
+        return pa.nulls(len(values))
+    if every(str):
+        return buffers.from_strings(values)
+    if every(*_BOOLEANS):
+        return _filled(values, bool)
+    try:
+        if every(np.float32):  # Widened, 0.1 would be another category.
+            return _filled(values, np.float32)
+        if every(*_INTEGERS, *_FLOATS) and np.timedelta64 not in types:
+            return _filled(values, np.int64 if every(*_INTEGERS) else np.float64)
+    except OverflowError:
+        return strings(values)
+    if every(date) and not all(getattr(value, "tzinfo", value is None) for value in values):
+        return _filled([value and dates.microseconds(value) for value in values], np.int64).view(
+            conversion.TIMESTAMP
+        )
+    if every(*_LISTS) and (lists := _token_lists(values)) is not None:
+        return lists
+    if not any(issubclass(kind, str) for kind in types):
+        with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
+            return pa.array(values)
+    return _mixed(values)
+
+
+def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    """A list, a NumPy array, a pandas or Polars series or an Arrow array as a column."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise DecibanError(
+            f"Column {quoted(name)} must be a list or an array, not {quoted(values)}. "
+            "For a single row, give a list that holds the dict."
+        )
+    library = type(values).__module__.partition(".")[0]
+    if library == "polars":
+        return pa.chunked_array(values)
+    if library == "pandas":
+        kind = getattr(values, "dtype", None)
+        if getattr(getattr(kind, "categories", None), "dtype", kind).__class__.__name__ in _SPANS:
+            return strings(values)
+        with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
+            return pa.array(values, from_pandas=True)
+    if type(values) is np.ndarray:
+        if values.ndim != 1:
+            raise DecibanError(f"Column {quoted(name)} has the shape {values.shape}, not one axis.")
+        if values.dtype.kind in "biuf" and values.dtype.isnative and values.itemsize <= 8:
+            return buffers.from_numpy(values)
+        if values.dtype.kind == "M":
+            micros = values.astype("datetime64[us]").view(np.int64)
+            return buffers.from_numpy(micros, ~np.isnat(values)).view(conversion.TIMESTAMP)
+        values = values.tolist()
+    cells = list(values)
+    array = from_list(cells)
+    if arrow.is_string(array.type) and {str} < set(map(type, cells)):
+        _note_mixture(cells, name)
+    return array
+
+
+def _note_mixture(cells: Sequence[Any], name: str) -> None:
+    if any(isinstance(cell, _INTEGERS + _FLOATS) and not is_missing(cell) for cell in cells):
+        note(f"Column {quoted(name)} mixes numbers and words, so all are read as words.")
+
+
+def table_of_columns(named: Iterable[tuple[Any, Any]]) -> pa.Table:
+    """A table from (name, values) pairs."""
+    pairs = [(str(name), column(values, str(name))) for name, values in named]
+    for name, array in pairs:
+        if len(array) != len(pairs[0][1]):
+            raise DecibanError(
+                f"Column {quoted(name)} has {len(array):,} values, "
+                f"but {quoted(pairs[0][0])} has {len(pairs[0][1]):,}."
+            )
+    return pa.Table.from_arrays([array for _, array in pairs], [name for name, _ in pairs])
+
+
+def names_in(rows: Iterable[Mapping[Any, Any]], place: str) -> list[Any]:
+    """Every key of some rows, in order of appearance."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    conversion.check_width(len(names), place)
+    return names
+
+
+def table_of_rows(rows: Sequence[Mapping[Any, Any]]) -> pa.Table:
+    """A table from dicts, with a missing cell wherever one lacks a key."""
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping):
+            raise DecibanError(f"Row {number:,} is {quoted(row)}, but every row must be a dict.")
+    names = names_in(rows, "The list of rows")
+    return table_of_columns((name, [row.get(name) for row in rows]) for name in names)

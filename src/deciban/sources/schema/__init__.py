@@ -1,0 +1,1 @@
+"""Columns' types: inferring, converting and aligning them."""

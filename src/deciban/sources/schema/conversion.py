@@ -1,0 +1,182 @@
+"""Columns of strings as numbers or dates."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from deciban import _core, buffers, limits
+from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
+from deciban.buffers import Array
+from deciban.cells import dates, numbers
+from deciban.cells.arrays import strings
+from deciban.cells.numbers import AmbiguousError, Decimal, UnreadableError
+from deciban.errors import DecibanError, RowError, quoted
+from deciban.sources.base import ROW_WEIGHT, Kind
+
+TIMESTAMP = pa.timestamp("us")
+_MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
+# Arrow's cast is faster than Python, but loading it takes as long as this many cells do.
+_WORTH_A_CAST = 5000
+
+
+class CellError(Exception):
+    """A cell cannot be converted. Whoever knows where it stands makes the message."""
+
+    def __init__(self, row: int, text: str, reason: UnreadableError) -> None:
+        self.row, self.text, self.reason = row, text, reason
+
+    def fault(self, column: str, remedy: str = "Mend or empty the cell") -> str:
+        """The message after the row's place."""
+        advice = "" if isinstance(self.reason, AmbiguousError) else f" {remedy}."
+        return f", column {quoted(column)}: {quoted(self.text)} {self.reason}.{advice}"
+
+
+def cells_at(array: pa.Array, rows: Array) -> list[str]:
+    """Some cells of a string or large string array."""
+    offsets, data = string_parts(array)
+    view = data.data
+    spans = zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
+    return [str(view[start:end], "utf-8") for start, end in spans]
+
+
+def filled_rows(array: pa.Array, among: buffers.Flags | None = None) -> NDArray[np.intp]:
+    """The rows whose cells are not null."""
+    rows = np.ones(len(array), bool) if among is None else among
+    present = buffers.present(array)
+    return np.flatnonzero(rows if present is None else rows & present)
+
+
+def plain_numbers(array: pa.Array, decimal: Decimal) -> tuple[buffers.Floats, int]:
+    """The cells that are bare numbers, NaN for the others, and how many those are."""
+    values = np.empty(len(array))
+    return values, _core.plain_numbers(strings(array), _MARKS[decimal], values)
+
+
+def _each_distinct(array: pa.Array, rows: Array, read: Callable[[str], Any]) -> list[Any]:
+    cells = cells_at(array, rows)
+    known = dict.fromkeys(cells)
+    for text in known:
+        try:
+            known[text] = read(text)
+        except UnreadableError as reason:
+            raise CellError(int(rows[cells.index(text)]), text, reason) from None
+    return [known[text] for text in cells]
+
+
+def with_nulls(values: buffers.Floats) -> pa.Array:
+    """Numbers as an Arrow array that is null for NaN."""
+    missing = np.isnan(values)
+    return buffers.from_numpy(values, ~missing if missing.any() else None)
+
+
+def to_numbers(array: pa.Array, decimal: Decimal = "point first") -> pa.Array:
+    values, others = plain_numbers(array, decimal)
+    if not others:
+        return buffers.from_numpy(values, buffers.present(array))
+    rows = filled_rows(array, np.isnan(values))
+    values[rows] = _each_distinct(array, rows, partial(numbers.number, decimal=decimal))
+    return with_nulls(values)
+
+
+def to_dates(array: pa.Array, style: str | None = None) -> pa.Array:
+    """Typed dates as timestamps. `style` is as for `dates.date`."""
+    iso = not (style or "").startswith("%Y-%d")
+    return read_dates(array, partial(dates.date, style=style), iso=iso)
+
+
+def read_dates(array: pa.Array, read: Callable[[str], int | None], *, iso: bool) -> pa.Array:
+    """Timestamps by `read`; `iso` says that it agrees with ISO 8601 wherever that applies."""
+    if iso and len(array) > _WORTH_A_CAST:
+        for kind in (TIMESTAMP, pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                array[:100].cast(kind)  # A cast goes on through every cell that fails, slowly.
+                return array.cast(kind).view(TIMESTAMP)
+    rows = filled_rows(array)
+    found = _each_distinct(array, rows, read)
+    values, valid = np.zeros(len(array), np.int64), np.zeros(len(array), bool)
+    values[rows] = [moment or 0 for moment in found]
+    valid[rows] = [moment is not None for moment in found]
+    return buffers.from_numpy(values, valid).view(TIMESTAMP)
+
+
+def _to_dates_in_any_order(array: pa.Array) -> pa.Array:
+    try:
+        return to_dates(array)
+    except CellError:
+        return to_dates(array, dates.order_among(cells_at(array, filled_rows(array))))
+
+
+def as_kind(array: pa.Array, kind: Kind) -> pa.Array:
+    array = decoded(array)
+    if is_string(array.type):
+        return to_numbers(array) if kind == "number" else _to_dates_in_any_order(array)
+    if _fits(array.type, kind):
+        return array
+    if is_blank(array):
+        return pa.nulls(len(array), pa.float64() if kind == "number" else TIMESTAMP)
+    row = int(filled_rows(array)[0])
+    raise CellError(row, str(array[row]), UnreadableError(f"is not a {kind}"))
+
+
+def _fits(stored: pa.DataType, kind: Kind) -> bool:
+    if kind == "number":
+        lengths = pa.types.is_duration(stored) or pa.types.is_time(stored)
+        return bool(is_number(stored) or pa.types.is_boolean(stored) or lengths)
+    return kind == "raw" or is_date(stored)
+
+
+def conform(
+    batch: pa.RecordBatch,
+    kinds: Mapping[str, Kind] | None,
+    refusal: Callable[[int, str], DecibanError] = RowError,
+) -> pa.RecordBatch:
+    """Turn the columns that `kinds` names into numbers or dates, and leave the rest in place."""
+    if not kinds:
+        return batch
+    fields, changed = list(batch.schema), {}
+    for index, field in enumerate(fields):
+        kind = kinds.get(field.name, "raw")
+        if not _fits(field.type, kind):
+            try:
+                changed[index] = as_kind(batch.column(index), kind)
+            except CellError as error:
+                raise refusal(error.row, error.fault(field.name)) from None
+            fields[index] = pa.field(field.name, changed[index].type)
+    if not changed:
+        return batch
+    arrays = [changed.get(index, array) for index, array in enumerate(batch.columns)]
+    return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def conformed(
+    batches: Iterable[pa.RecordBatch], kinds: Mapping[str, Kind]
+) -> Iterator[pa.RecordBatch]:
+    """`conform` for each batch, with the rows numbered through all of them."""
+    done = 0
+
+    def refusal(row: int, fault: str) -> DecibanError:
+        return RowError(done + row, fault)
+
+    for batch in batches:
+        yield conform(batch, kinds, refusal)
+        done += batch.num_rows
+
+
+def check_width(count: int, place: str) -> None:
+    if count > limits.COLUMNS:
+        raise DecibanError(f"{place} has more columns than the limit of {limits.COLUMNS:,}.")
+
+
+def checked_names(names: Sequence[str], place: str) -> list[str]:
+    """The names that a source lists, of which there must be neither too many nor two alike."""
+    check_width(len(names), place)
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise DecibanError(f"{place} has {count} columns named {quoted(name)}. Rename them.")
+    return [name for name in names if name != ROW_WEIGHT]

@@ -1,0 +1,108 @@
+"""From a family and its counts to held-out evidence, and from fitted weights back to the family."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deciban.families.base import AnyFamily
+from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.statistics import Statistics
+from deciban.features.kinds import Cross
+from deciban.features.tokens import Tokens
+from deciban.planning.training_spec import TrainingSpec
+from deciban.tuning import settings
+from deciban.tuning.weights import Term, centred
+
+
+class Candidate(NamedTuple):
+    """A family with its smoothing chosen, and a term for each weight that is to be fitted."""
+
+    family: AnyFamily
+    terms: list[Term]
+
+    @property
+    def is_by_column(self) -> bool:
+        return not self.family.shares_weight and not isinstance(
+            self.family.features[0], Cross | Tokens
+        )
+
+    def select(self, kept: Sequence[int]) -> "Candidate":
+        return Candidate(self.family.select(kept), [self.terms[at] for at in kept])
+
+
+def candidate(
+    spec: TrainingSpec, family: AnyFamily, statistics: Statistics, held: HeldOut
+) -> Candidate:
+    if not family.shares_weight:
+        family, evidence = family.leave_one_out(statistics, held)
+        features = family.features * (len(evidence) // len(family.features))
+        return Candidate(
+            family,
+            [
+                _term(own, held)._replace(
+                    fixed=None
+                    if isinstance(feature, Cross)
+                    else spec.weights.get(feature.columns[0])
+                )
+                for feature, own in zip(features, evidence, strict=True)
+            ],
+        )
+    # One term for the columns whose weight is to be tuned, and one for any whose weight is fixed.
+    free = [float(name not in spec.weights) for name in family.columns]
+    terms = [_term(family.weighted(free).leave_one_out(statistics, held)[1][0], held)]
+    if not all(free):
+        fixed = family.weighted([spec.weights.get(name, 0.0) for name in family.columns])
+        terms.append(Term(fixed.leave_one_out(statistics, held)[1][0].scores, 0.0, 0.0, fixed=1.0))
+    return Candidate(family, terms)
+
+
+def _term(evidence: Evidence, held: HeldOut) -> Term:
+    scores, gain, expected = centred(evidence.scores), evidence.gain, evidence.expected
+    if gain is None:
+        # Text often gets every held-out row right, which would drive its weights without bound.
+        margin = held.of_own_class(scores).mean() * held.classes / max(held.classes - 1, 1)
+        l1 = max(float(margin), 0.0) * settings.WRONG_ROWS if expected else 0.0
+        return Term(scores, settings.OTHER_L2, expected or 0.0, l1=l1)
+    # A column that predicts no better than luck allows is expected to have no weight.
+    rows = held.sample_weight.sum() + 1
+    is_real = 1 / (1 + math.exp(min(math.log(rows / settings.LUCK_ROWS) - gain, 50)))
+    trust = max(is_real, 1 / (1 + (rows / settings.TRUSTED_ROWS) ** 2))
+    if trust > 0.999:
+        return Term(scores, settings.COLUMN_L2, expected or 1.0, gain)
+    usual = np.einsum("ci,c->i", scores, np.exp(held.log_prior).astype(np.float32))
+    slopes = (held.of_own_class(scores) - usual) * held.sample_weight
+    l1 = (1 - trust) * math.sqrt((slopes * slopes).sum()) * settings.LUCK_L1
+    return Term(scores, settings.COLUMN_L2, expected or trust, gain, l1)
+
+
+def terms_of(candidates: Sequence[Candidate], held: HeldOut) -> list[Term]:
+    """Every weight's term. Among very many columns, some gain by luck; those get no weight."""
+    terms = [(term, one.is_by_column) for one in candidates for term in one.terms]
+    width = sum(is_column for _, is_column in terms)
+    is_wide = width >= max(
+        settings.WIDE_COLUMNS, held.sample_weight.sum() / settings.WIDE_ROWS_PER_COLUMN
+    )
+    return [
+        term._replace(fixed=0.0)
+        if is_wide and is_column and term.fixed is None and term.gain < math.log(width)
+        else term
+        for term, is_column in terms
+    ]
+
+
+def with_weights(
+    spec: TrainingSpec, candidates: Sequence[Candidate], weights: Sequence[float]
+) -> list[AnyFamily]:
+    """The families with their fitted weights, and without the idle terms of a shared feature."""
+    families, rest = [], iter(weights)
+    for family, terms in candidates:
+        own = [float(next(rest)) for _ in terms]
+        if family.shares_weight:
+            own = [spec.weights.get(name, own[0]) for name in family.columns]
+        family = family.weighted(own)
+        if family.has_one_feature:
+            family = family.select([at for at, weight in enumerate(own) if weight] or [0])
+        families.append(family)
+    return families

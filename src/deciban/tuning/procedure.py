@@ -1,0 +1,99 @@
+"""The tuned default: choose on a sample, count every row, and weigh against those counts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from deciban.engines.base import Engine
+from deciban.errors import DecibanError
+from deciban.features.column import NUMBER_TYPES, TEXT_TYPES
+from deciban.model.counts import Counting, Counts
+from deciban.model.reading import Reading
+from deciban.planning.terms import planned, request_for
+from deciban.planning.training_spec import TrainingSpec
+from deciban.tuning import settings
+from deciban.tuning.duplicates import CountingRepeats, DistinctRows, Repeats
+from deciban.tuning.held_out import hold_out
+from deciban.tuning.leave_one_out import candidate, terms_of, with_weights
+from deciban.tuning.sample import Sample
+from deciban.tuning.sampling import draw
+from deciban.tuning.selection import Choice, choose
+from deciban.tuning.weights import fit, offsets_for
+
+_NO_EVIDENCE = (
+    "No column helped to predict rows that were left out, so every row gets the same answer, "
+    "also after learn. Train on more rows, or use --plain or plain=True."
+)
+
+
+def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
+    sample = draw(engine, spec)
+    _refuse_extremes(sample, spec.options.alpha)
+    distinct = DistinctRows(sample)
+    request = request_for(engine, spec, lambda: sample, settings.FAMILIES)
+    views = planned(spec, request, *TEXT_TYPES)[0]
+    # The rest of a group would stay in the full counts, so groups are tuned on the sample alone.
+    is_final = not views if sample.is_whole else spec.plan.group is not None
+    if is_final:
+        choice = choose(spec, request, sample, distinct, views)
+    elif spec.named("category", *NUMBER_TYPES):
+        choice = choose(spec, request, sample, distinct, [])
+        choice = choice._replace(families=choice.families + views)
+    else:
+        choice = Choice(views, np.zeros(0), [])
+
+    plan = replace(
+        spec.plan, families=choice.families, warnings=spec.plan.warnings + choice.warnings
+    )
+    reading = Reading(plan, engine.names(), counting=True)
+    if is_final or sample.is_whole:
+        counts, repeats = engine.run(Counting(reading)).tidy(), distinct.in_sample
+    else:
+        counts, seen = engine.run(CountingRepeats(reading, distinct.hashes))
+        counts, repeats = counts.tidy(), Repeats(*np.maximum(seen, distinct.in_sample))
+    if not is_final:
+        sample = sample.numbered(list(counts.places))
+        choice = _weigh(spec, counts, sample, distinct, repeats)
+    offsets = dict(zip(sample.keys, choice.offsets.tolist(), strict=True))
+    if len(offsets) > 1 and not any(any(family.weights) for family in choice.families):
+        plan = replace(plan, warnings=[*plan.warnings, _NO_EVIDENCE])
+    counts.adopt(replace(plan, families=choice.families, offsets=offsets))
+    _drop_idle_families(counts)
+    return counts
+
+
+def _refuse_extremes(sample: Sample, alpha: float | None) -> None:
+    """Held-out evidence is worked out in single precision."""
+    weights, largest = sample.labels.weights, settings.LARGEST_SCALE
+    for name, value in (
+        ("row weights", weights.mean()),
+        ("row weights", weights.max()),
+        ("alpha", alpha),
+    ):
+        if value and not 1 / largest <= value <= largest:
+            raise DecibanError(
+                f"Tuning needs {name} between {1 / largest:g} and {largest:g}, not {value:g}. "
+                "Rescale, or train a plain model."
+            )
+
+
+def _weigh(
+    spec: TrainingSpec, counts: Counts, sample: Sample, distinct: DistinctRows, repeats: Repeats
+) -> Choice:
+    held = hold_out(spec, sample, distinct, repeats, counts.sizes, sample.class_rows)
+    both = zip(counts.plan.families, counts.statistics, strict=True)
+    candidates = [candidate(spec, family, statistics, held) for family, statistics in both]
+    fitted = fit(terms := terms_of(candidates, held), held)
+    families = with_weights(spec, candidates, fitted.weights.tolist())
+    return Choice(families, offsets_for(held.shares, terms, fitted, held), [])
+
+
+def _drop_idle_families(counts: Counts) -> None:
+    """One without any weight would only fill the file, unless it is a column's first."""
+    seen, kept = set[str](), []
+    for at, family in enumerate(counts.plan.families):
+        if any(family.weights) or not seen.issuperset(family.columns):
+            kept.append(at)
+            seen.update(family.columns)
+    counts.statistics = [counts.statistics[at] for at in kept]
+    counts.adopt(replace(counts.plan, families=[counts.plan.families[at] for at in kept]))

@@ -1,0 +1,22 @@
+"""Evidence is worked out in natural logarithms, and shown in decibans."""
+
+import math
+
+import numpy as np
+
+from deciban.buffers import Array
+
+DECIBANS = 10 / math.log(10)
+"""Decibans in one natural unit."""
+
+DECISIVE = 1e300
+"""Stands for infinite evidence. Sums of anything larger overflow."""
+
+
+def in_decibans(evidence: Array, axis: int) -> Array:
+    """Evidence in decibans, centred over the classes that it does not rule out."""
+    possible = abs(evidence) < DECISIVE
+    total = np.where(possible, evidence, 0) if not possible.all() else evidence
+    count = evidence.shape[axis] if total is evidence else possible.sum(axis, keepdims=True).clip(1)
+    with np.errstate(over="ignore"):
+        return (evidence - np.add.reduce(total, axis, keepdims=True) / count) * DECIBANS
