@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from collections import deque
 from pathlib import Path
 
 import adult
@@ -20,7 +21,7 @@ def compare(name, ours, rows, peer, peer_rows, at_least):
     """Each side's best round. They take turns, so that a busy machine slows both alike."""
 
     def seconds(call, items):
-        return timed(lambda: [call(item) for item in items])[0] / len(items)
+        return timed(lambda: deque(map(call, items), 0))[0] / len(items)
 
     rounds = [(seconds(ours, rows), seconds(peer, peer_rows)) for _ in range(ROUNDS)]
     report_speed(name, *np.min(rounds, 0), at_least)

@@ -3,6 +3,7 @@
 import warnings
 
 import adult
+import numpy as np
 import pyarrow as pa
 from measure import DATA, report, report_speed, timed
 from river import compose, feature_extraction, naive_bayes, preprocessing
@@ -10,7 +11,7 @@ from text import corpus
 
 import deciban
 
-WARM, TIMED = 1000, 1000
+WARM, TIMED, ROUNDS = 1000, 1000, 5
 
 
 def ours(model, rows):
@@ -41,10 +42,20 @@ def rivers(models, rows, target, features):
 def compare(name, table, models, features=dict):
     table = table.slice(0, WARM + TIMED)
     rows, target = table.to_pylist(), table.column_names[-1]
-    peer = rivers(models, rows, target, features)
-    for kind, plain in (("plain", True), ("tuned", False)):
-        model = deciban.train(table.slice(0, WARM), plain=plain)
-        report_speed(f"{name}, {kind}", ours(model, rows[WARM:]), peer, 2 if plain else 0.5)
+    # Each side's best round. They take turns, so that a busy machine slows both alike.
+    rounds = [
+        [
+            rivers([model.clone() for model in models], rows, target, features),
+            *(
+                ours(deciban.train(table.slice(0, WARM), plain=plain), rows[WARM:])
+                for plain in (True, False)
+            ),
+        ]
+        for _ in range(ROUNDS)
+    ]
+    peer, plain, tuned = np.min(rounds, 0)
+    report_speed(f"{name}, plain", plain, peer, 2)
+    report_speed(f"{name}, tuned", tuned, peer, 0.5)
 
 
 def tables():

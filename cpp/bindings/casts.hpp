@@ -29,6 +29,8 @@ struct nanobind::detail::type_caster<Span<T, Dims, Contiguous>> {
 
   bool from_python(handle source, auto flags, cleanup_list* cleanup) noexcept {
     make_caster<Array> caster;
+    // A kernel must never write into a converted copy.
+    if (!std::is_const_v<T>) flags &= ~decltype(flags)(cast_flags::convert);
     if (source.is_none() || !caster.from_python(source, flags, cleanup)) return false;
     const auto array = std::make_shared<Array>(std::move(caster.value));
     value.start = static_cast<T*>(array->data());
@@ -60,4 +62,10 @@ template <class Work>
 auto without_gil(Work work) {
   nb::gil_scoped_release released;
   return work();
+}
+
+// Keeps the GIL for a single row, whose work takes less time than handing it over.
+template <class Work>
+auto without_gil(int64_t rows, Work work) {
+  return rows > 1 ? without_gil(work) : work();
 }

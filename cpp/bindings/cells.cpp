@@ -10,7 +10,12 @@ void bind_cells(nb::module_& module) {
       .def(nb::init<std::vector<int64_t>, std::vector<std::optional<Bins>>,
                     std::vector<std::array<int64_t, 3>>>())
       .def("count", count_cells, WithoutGil())
-      .def("add", add_cells, WithoutGil())
+      .def("add",
+           [](const Grid& grid, const Matrix& values, const In<double, 2>& table,
+              const Out<double, 2>& scores) {
+             return without_gil(values.rows,
+                                [&] { return add_cells(grid, values, table, scores); });
+           })
       .def("find", find_cells, WithoutGil())
       .def("agreement", agreement_in_cells, WithoutGil());
   module.def("held_out_cells", held_out, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),

@@ -4,6 +4,7 @@ void bind_arff(nb::module_&);
 void bind_cells(nb::module_&);
 void bind_delimited(nb::module_&);
 void bind_numbers(nb::module_&);
+void bind_rows(nb::module_&);
 void bind_scores(nb::module_&);
 void bind_sparse(nb::module_&);
 void bind_strings(nb::module_&);
@@ -16,6 +17,7 @@ NB_MODULE(_core, module) {
   bind_arff(module);
   bind_numbers(module);
   bind_cells(module);
+  bind_rows(module);
   bind_scores(module);
   bind_sparse(module);
   bind_strings(module);

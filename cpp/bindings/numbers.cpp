@@ -4,21 +4,6 @@
 
 using namespace numbers;
 
-// One row of Python numbers, with None for a column that the row lacks.
-static Matrix row_matrix(const nb::list& cells) {
-  const auto row = std::make_shared<std::vector<double>>();
-  std::vector<int64_t> absent;
-  row->reserve(cells.size());
-  for (nb::handle cell : cells) {
-    if (cell.is_none()) absent.push_back(row->size());
-    row->push_back(cell.is_none() ? NAN : nb::cast<double>(cell));
-  }
-  const int64_t columns = row->size();
-  Matrix matrix(Matrix::Whole{row->data(), {1, columns}, {columns, 1}, kTypeOf<double>, row});
-  matrix.absent = std::move(absent);
-  return matrix;
-}
-
 void bind_numbers(nb::module_& module) {
   module.attr("NEGATIVE") = kNegative;
   module.attr("INFINITE") = kInfinite;
@@ -29,7 +14,8 @@ void bind_numbers(nb::module_& module) {
       .def(nb::init<const Matrix::Whole&>())
       .def(nb::init<const std::vector<Matrix::Column>&>())
       .def(nb::init<const std::vector<Matrix::Column>&, std::vector<int64_t>>());
-  module.def("row_matrix", row_matrix);
+  module.def("pool_moments", pool_moments);
+  module.def("merge_moments", merge_moments);
   module.def(
       "count_moments",
       [](const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,

@@ -28,6 +28,10 @@ void bind_tokens(nb::module_& module) {
            [](const TokenCounts& self, const nb::bytes& words) {
              return to_python(without_gil([&, text = view(words)] { return self.gather(text); }));
            })
+      .def("gather_dense",
+           [](const TokenCounts& self, const nb::bytes& words, const Out<double, 2>& table) {
+             return without_gil([&, text = view(words)] { return self.gather_dense(text, table); });
+           })
       .def("contents", [](const TokenCounts& self) {
         std::string words;
         nb::tuple counts = to_python(without_gil([&] { return self.contents(words); }));
@@ -55,6 +59,7 @@ void bind_tokens(nb::module_& module) {
       "count_tokens", [](const Documents& documents, const Ids& labels, const Counts& weights) {
         return to_python(without_gil([&] { return count_tokens(documents, labels, weights); }));
       });
+  module.def("sparse_of", [](const Strided& table) { return to_python(sparse_of(table)); });
   module.def("add_tokens", add_tokens, WithoutGil());
   module.def("held_out_tokens",
              [](const Starts& starts, const Ids& ids, const Ids& labels, const Counts& weights,

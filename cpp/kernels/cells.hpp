@@ -75,7 +75,8 @@ struct Grid {
 inline void find_bins(const Bins& bins, const double* x, int64_t height, int32_t* codes) {
   constexpr int64_t kTogether = 64;
   const double *first = bins.edges.data(), *end = first + bins.edges.size();
-  if (height == 1) codes[0] = std::lower_bound(first, end, x[0]) - first;
+  // Counting is quicker than a search, whose every step is a guessed branch.
+  if (height == 1) codes[0] = std::count_if(first, end, [&](double edge) { return edge < x[0]; });
   for (int64_t row = 0; height > 1 && row < height; row += kTogether) {
     int64_t below[kTogether] = {};
     for (const double* edge = first; edge < end; ++edge)
@@ -112,7 +113,13 @@ class Cells {
     alignas(64) double x[kRows];
     if (height > 1) std::fill(x + height, x + kRows, 0.0);
     for (int64_t j = 0; j < codes_.columns; ++j) {
-      if (grid_.bins[j]) {
+      if (height == 1) {
+        if (j % kRows == 0) read_rows(codes_, row, 1, j, std::min(kRows, codes_.columns - j), x, 0);
+        if (grid_.bins[j])
+          find_bins(*grid_.bins[j], x + j % kRows, 1, &tile_[j * step_]);
+        else
+          tile_[j * step_] = inside(x[j % kRows], sizes_[j]);
+      } else if (grid_.bins[j]) {
         read_columns(codes_, row, height, j, 1, x, kRows);
         find_bins(*grid_.bins[j], x, height, &tile_[j * step_]);
       } else {
@@ -153,7 +160,9 @@ class Cells {
       Lookahead ahead = codes_.after(row, height, 0, codes_.columns);
       for (int64_t first = 0; first < terms; first += kTerms) {
         const int64_t count = std::min(kTerms, terms - first);
-        for (int64_t t = 0; t < count; ++t) find(first + t, height, cell[t]);
+        // A constant height spares a single row the set-up of a vector loop.
+        for (int64_t t = 0; t < count; ++t)
+          height == 1 ? find(first + t, 1, cell[t]) : find(first + t, height, cell[t]);
         work(Found{cell[0], row, height, first, count, 1, kRows + 16}, ahead);
       }
     }

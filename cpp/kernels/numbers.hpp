@@ -278,6 +278,44 @@ VECTORISED int lines(const Matrix& cells, Table intercept, Line curve, Threshold
   return add(cells, intercept, curve, threshold, space, scores);
 }
 
+// out[0] and out[1] are each column's mean and variance over all classes. Distances are taken from
+// the largest class's mean, so equal means leave no rounding.
+inline void pool_moments(const In<double, 2>& present, const In<double, 2>& mean,
+                         const In<double, 2>& squares, const Out<double, 2>& out) {
+  const int64_t classes = present.shape(0), columns = present.shape(1);
+  require(mean.extents == present.extents && squares.extents == present.extents && classes > 0 &&
+              int64_t(out.size()) == 2 * columns,
+          "moments do not fit");
+  for (int64_t j = 0; j < columns; ++j) {
+    int64_t largest = 0;
+    for (int64_t c = 1; c < classes; ++c)
+      largest = present(c, j) > present(largest, j) ? c : largest;
+    double total = 0, moved = 0, spread = 0;
+    for (int64_t c = 0; c < classes; ++c) {
+      const double distance = mean(c, j) - mean(largest, j);
+      total += present(c, j), moved += present(c, j) * distance;
+      spread += squares(c, j) + present(c, j) * distance * distance;
+    }
+    const double shift = moved / (total = std::max(total, 1e-300));
+    out(0, j) = mean(largest, j) + shift, out(1, j) = spread / total - shift * shift;
+  }
+}
+
+// Adds the second moments to the first, without cancellation (Chan et al. 1979).
+inline void merge_moments(const Out<double, 2>& present, const Out<double, 2>& mean,
+                          const Out<double, 2>& squares, const In<double, 2>& more,
+                          const In<double, 2>& their_mean, const In<double, 2>& their_squares) {
+  for (auto extents :
+       {mean.extents, squares.extents, more.extents, their_mean.extents, their_squares.extents})
+    require(extents == present.extents, "moments do not fit");
+  for (size_t k = 0, n = present.size(); k < n; ++k) {
+    const double distance = their_mean(k) - mean(k);
+    const double step = distance * (more(k) / std::max(present(k) + more(k), 1e-300));
+    squares(k) += their_squares(k) + step * present(k) * distance;
+    mean(k) += step, present(k) += more(k);
+  }
+}
+
 // Checks the arguments of `accumulate`, and makes its states.
 Aligned states_for(const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
                    const Out<double, 3>& out, size_t parts) {

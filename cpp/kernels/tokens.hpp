@@ -23,6 +23,20 @@ struct Csr {
   std::vector<Count> data;
 };
 
+// The cells of a classes by tokens table that are not 0.
+inline Csr<double> sparse_of(const Strided& table) {
+  Csr<double> csr;
+  for (size_t t = 0; t < table.shape(1); ++t) {
+    for (size_t c = 0; c < table.shape(0); ++c) {
+      const double count =
+          table.data()[int64_t(c) * table.stride(0) + int64_t(t) * table.stride(1)];
+      if (count != 0) csr.indices.push_back(c), csr.data.push_back(count);
+    }
+    csr.indptr.push_back(csr.data.size());
+  }
+  return csr;
+}
+
 class TokenCounts {
  public:
   int64_t distinct = 0, pairs = 0;  // The words, and the (word, class) pairs, that have a count.
@@ -57,6 +71,20 @@ class TokenCounts {
   // The counts of the given words; an unknown word has none.
   Csr<double> gather(std::string_view words) const {
     return copy_rows(find_words(words, vocabulary_));
+  }
+
+  // The same into a table of zeros, classes by words. Returns the words that have none.
+  std::vector<int64_t> gather_dense(std::string_view words, const Out<double, 2>& table) const {
+    const Csr<double> csr = gather(words);
+    require(table.shape(1) + 1 == csr.indptr.size(), "the table does not fit the words");
+    require_indices(csr.indices, table.shape(0));
+    std::vector<int64_t> unknown;
+    for (size_t t = 0; t < table.shape(1); ++t) {
+      if (csr.indptr[t] == csr.indptr[t + 1]) unknown.push_back(t);
+      for (int64_t k = csr.indptr[t]; k < csr.indptr[t + 1]; ++k)
+        table(csr.indices[k], t) = csr.data[k];
+    }
+    return unknown;
   }
 
   // The counts of every word that has one. The words are appended to `words`.

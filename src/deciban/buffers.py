@@ -5,6 +5,7 @@ that a command takes to start.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -16,6 +17,9 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
+
+_arrow_type = cache(pa.from_numpy_dtype)
+TEXT_CODES = pa.dictionary(pa.int32(), pa.large_string())
 
 
 def run_of_each(starts: Integers) -> Integers:
@@ -54,7 +58,7 @@ def from_numpy(cells: Array, valid: Flags | None = None) -> pa.Array:
     """A boolean or numeric Arrow array, null where `valid` is false."""
     data = _packed(cells) if cells.dtype == bool else pa.py_buffer(np.ascontiguousarray(cells))
     buffers = [None if valid is None else _packed(valid), data]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), buffers)
+    return pa.Array.from_buffers(_arrow_type(cells.dtype), len(cells), buffers)
 
 
 def from_strings(strings: Sequence[str | None]) -> pa.Array:
@@ -64,3 +68,9 @@ def from_strings(strings: Sequence[str | None]) -> pa.Array:
     valid = _packed(np.array([text is not None for text in strings])) if None in strings else None
     buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def from_codes(codes: Integers, values: pa.Array) -> pa.Array:
+    """A dictionary array of strings, from int32 codes that are known to lie among them."""
+    buffers = [None, pa.py_buffer(codes)]
+    return pa.DictionaryArray.from_buffers(TEXT_CODES, len(codes), buffers, values)

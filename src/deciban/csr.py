@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deciban.buffers import Array, Flags, Floats, Integers, run_of_each
+from deciban.buffers import Array, Flags, Integers, run_of_each
 
 
 class Csr(NamedTuple):
@@ -13,18 +13,6 @@ class Csr(NamedTuple):
     indptr: Integers
     indices: Integers
     data: Array
-
-    @classmethod
-    def of(cls, table: Floats) -> "Csr":
-        """From classes × tokens."""
-        tokens, classes = table.T.nonzero()
-        indptr = tokens.searchsorted(np.arange(table.shape[1] + 1))
-        return cls(indptr, classes.astype(np.int32), table[classes, tokens])
-
-    def dense(self, classes: int) -> Floats:
-        table = np.zeros((classes, len(self.indptr) - 1))
-        table[self.indices, run_of_each(self.indptr)] = self.data
-        return table
 
     def totals(self) -> Array:
         """Each token's sum over all classes."""

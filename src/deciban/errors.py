@@ -69,7 +69,7 @@ def unknown(what: str, name: object, known: Iterable[str]) -> DecibanError:
 
 
 def checked_whole(what: str, value: object, least: int, most: int | None = None) -> int:
-    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+    if isinstance(value, int | Integral) and least <= int(value) <= (most or int(value)):
         return int(value)
     bounds = f"of at least {least}" if most is None else f"from {least} to {most:,}"
     raise DecibanError(f"{what} must be a whole number {bounds}, not {shortened(repr(value))}.")

@@ -15,8 +15,11 @@ DECISIVE = 1e300
 
 def in_decibans(evidence: Array, axis: int) -> Array:
     """Evidence in decibans, centred over the classes that it does not rule out."""
+    if np.maximum.reduce(abs(evidence), None, initial=0) < DECISIVE:
+        return (
+            evidence - np.add.reduce(evidence, axis, keepdims=True) / evidence.shape[axis]
+        ) * DECIBANS
     possible = abs(evidence) < DECISIVE
-    total = np.where(possible, evidence, 0) if not possible.all() else evidence
-    count = evidence.shape[axis] if total is evidence else possible.sum(axis, keepdims=True).clip(1)
+    total = np.where(possible, evidence, 0).sum(axis, keepdims=True)
     with np.errstate(over="ignore"):
-        return (evidence - np.add.reduce(total, axis, keepdims=True) / count) * DECIBANS
+        return (evidence - total / possible.sum(axis, keepdims=True).clip(1)) * DECIBANS

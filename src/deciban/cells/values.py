@@ -48,12 +48,12 @@ def spelling(cell: Any) -> str:
 
 def to_number(column: str, cell: Any) -> float:
     """NaN for a missing cell or a marker such as "n/a". Durations and times of day are seconds."""
-    if type(cell) is float:
-        return cell
     try:
+        if type(cell) is int:
+            return float(cell)
         if isinstance(cell, str):
             return numbers.number(cell, "point first")
-        if type(cell) is not int and is_missing(cell):
+        if is_missing(cell):
             return math.nan
         if isinstance(cell, datetime.time):
             cell = datetime.datetime.combine(_MIDNIGHT, cell, None) - _MIDNIGHT

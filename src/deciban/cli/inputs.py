@@ -141,14 +141,10 @@ def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
     columns = scorer.counts.plan.columns
     if not (cells := {name: row[name] for name in row if name in columns}):
         return
-    rows = OneRow(
-        columns,
-        cells,
-        {
-            name: one.read(cells[name]) if name in cells and one.type == "category" else None
-            for name, one in columns.items()
-        },
-    )
+    keys = {
+        name: columns[name].key(cells[name]) for name in cells if columns[name].type == "category"
+    }
+    rows = OneRow(columns, cells, dict.fromkeys(columns) | keys)
     for name, share in scorer.unfamiliar(rows):
         if share and columns[name].type == "category":
             note(f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence.")

@@ -10,8 +10,8 @@ from deciban.families.statistics import places_of
 from deciban.model.labels import typed_labels
 from deciban.model.reading import Reading
 from deciban.scoring.contrast import between
-from deciban.scoring.explanations import PRIOR
 from deciban.scoring.highlights import highlighted
+from deciban.scoring.program import PRIOR
 
 _MISTAKES = 12
 _REASONS = 6

@@ -151,12 +151,12 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 
     def steps(self, statistics: StatisticsT, sizes: Floats, row: Rows) -> Iterator[Step]:
         """A plain model's factors for one row, before their weights."""
-        for part in (
-            self.weighted([1.0] * len(self.weights)).compile(statistics, sizes, row).explain(row)
-        ):
-            for term, code, logarithms in zip(part.term, part.code, part.evidence, strict=True):
-                label = part.label(term, code)
-                yield Step(part.features[term].name, label, lambda c: self.name, logarithms)
+        block = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes, row)
+        part = block.explain(row)
+        for term, code, logarithms in zip(part.term, part.code, part.evidence, strict=True):
+            yield Step(
+                block.features[term].name, part.label(term, code), lambda c: self.name, logarithms
+            )
 
     def unfamiliar(self, statistics: StatisticsT, rows: Rows) -> Iterator[tuple[str, float]]:
         """Per column, the share of its present cells that are unlike anything counted."""
@@ -224,4 +224,6 @@ def require(holds: object) -> None:
 
 def weighted(evidence: Array, weights: Any) -> Array:
     """Evidence times weights. At weight 0 a term says nothing, even where it rules a class out."""
-    return np.multiply(evidence, weights, np.zeros_like(evidence), where=weights != 0)
+    if np.count_nonzero(weights) < weights.size:
+        evidence = np.where(weights == 0, 0, evidence)
+    return evidence * weights

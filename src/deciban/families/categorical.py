@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from deciban import _core
-from deciban.buffers import Flags, Floats, Integers, run_of_each
+from deciban.buffers import Floats, Integers, run_of_each
 from deciban.cells.values import MISSING
 from deciban.cells.words import packed, unpacked
 from deciban.csr import Csr
@@ -59,14 +59,16 @@ class CategoryCounts(WordCounts):
             b"%d" % at for at in range(len(self.values))
         }
 
-    def gather(self, words: bytes) -> Csr:
-        return super().gather(self._stored(words))
+    def look_up(self, words: list[str]) -> tuple[Floats, list[int]]:
+        """Classes × words, and the places of those that are neither counted nor declared."""
+        counts, uncounted = self.table(packed(words), len(words))
+        return counts, [at for at in uncounted if words[at] not in self.declared]
 
     def add(self, part: Part) -> None:
         if BUCKET.encode() in part["words"]:
             keys = map(_term_and_key, unpacked(part["words"]))
             self._hash({term for term, key in keys if key.startswith(BUCKET)})
-        super().add(part | {"words": self._stored(part["words"])})
+        super().add(part)
         if self.store.distinct > self.buckets:
             self._hash(set(np.flatnonzero(self.values > self.buckets).tolist()))
 
@@ -76,7 +78,6 @@ class CategoryCounts(WordCounts):
         return super().removal(part | merged.part())
 
     def _stored(self, words: bytes) -> bytes:
-        """The words under which these are counted."""
         return packed(map(self._stored_word, unpacked(words))) if self.hashed else words
 
     def _stored_word(self, word: str) -> str:
@@ -140,9 +141,10 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         counts = count_cells(grid, rows, labels)
         if not self.settings.learns_missing and MISSING in chain(*keys):
             counts[:, [key == MISSING for key in chain(*keys)]] = 0
-        present = np.zeros((labels.classes, len(keys)))
-        np.add.at(present.T, term_of, counts.T)
-        return {"words": packed(words), "counts": Csr.of(counts), "present": present}
+        present = counts
+        if grid is not self._single[0]:
+            np.add.at((present := np.zeros((labels.classes, len(keys)))).T, term_of, counts.T)
+        return {"words": packed(words), "counts": Csr(*_core.sparse_of(counts)), "present": present}
 
     def compile(
         self, statistics: CategoryCounts, sizes: Floats, rows: Rows | None = None
@@ -160,7 +162,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             places = {key: place for place, key in enumerate(keys)}
             if len(places) < len(keys):
                 codes = np.array([places[key] for key in keys], np.int32)[codes]
-            counts = statistics.gather(packed(_words(at, keys))).dense(held.classes)
+            counts = statistics.table(packed(_words(at, keys)), len(keys))[0]
             best = best_strength(held.without_own(counts, codes), held)
             strengths.append(best.strength)
             evidence.append(
@@ -173,12 +175,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             codes, keys = rows.category(name)
             codes = codes[np.array([key != MISSING for key in keys] + [False])[codes]]
             if len(codes) and self.weights[at] > 0:
-                words = _words(at, keys)
-                yield (
-                    name,
-                    1
-                    - _is_known(statistics, statistics.gather(packed(words)), words)[codes].mean(),
-                )
+                yield name, np.isin(codes, statistics.look_up(_words(at, keys))[1]).mean()
 
     def describe(
         self, statistics: CategoryCounts, sizes: Floats, columns: Columns
@@ -208,9 +205,9 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
     def steps(self, statistics: CategoryCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
         values, present = self._at_hand(row), statistics.tables["present"]
-        counts, _, is_known = self._look_up(statistics, sizes, values)
+        counts, _, unknown = self._look_up(statistics, sizes, values)
         for cell in values.grid.touched(row):
-            if is_known[cell]:
+            if cell not in unknown:
                 feature = self.features[at := values.term_of[cell]]
                 label = feature.label(_term_and_key(values.words[cell])[1], row.columns)
                 yield share(
@@ -238,7 +235,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     def _at_hand(self, rows: Rows) -> _Values:
         values: _Values | None = rows.known.get(self.features)
         if values is None:
-            keys = [rows.category(name).keys for name in self.columns]
+            keys = rows.keys(self.columns)
             sizes = list(map(len, keys))
             is_single = set(sizes) == {1}
             grid, term_of = self._single if is_single else self._grid(sizes)
@@ -266,19 +263,19 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
     def _look_up(
         self, statistics: CategoryCounts, sizes: Floats, values: _Values
-    ) -> tuple[Floats, Floats, Flags]:
-        """The counts and evidence of some values, and which of them are known."""
-        sparse, terms = statistics.gather(packed(values.words)), values.term_of
-        counts, totals = sparse.dense(len(sizes)), statistics.tables["present"].take(terms, 1)
-        pseudo, is_known = (
+    ) -> tuple[Floats, Floats, list[int]]:
+        """The counts and evidence of some values, and the places of the unknown ones."""
+        (counts, unknown), terms = statistics.look_up(values.words), values.term_of
+        totals, pseudo = (
+            statistics.tables["present"].take(terms, 1),
             self.settings.pseudo_counts(sizes, terms),
-            _is_known(statistics, sparse, values.words),
         )
         evidence = backed_off(
             counts, totals, pseudo, statistics.values[terms], self.settings.backoff
         )
-        evidence[:, ~is_known] = 0
-        return counts, evidence, is_known
+        if unknown:
+            evidence[:, unknown] = 0
+        return counts, evidence, unknown
 
     def _grid(self, sizes: list[int]) -> tuple[Grid, Integers]:
         grid = Grid(self.features, sizes)
@@ -287,10 +284,3 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     @cached_property
     def _single(self) -> tuple[Grid, Integers]:
         return self._grid([1] * len(self.features))
-
-
-def _is_known(statistics: CategoryCounts, counts: Csr, words: list[str]) -> Flags:
-    is_known = counts.is_known()
-    if statistics.declared and np.count_nonzero(is_known) < len(words):
-        is_known |= np.array([word in statistics.declared for word in words], bool)
-    return is_known

@@ -44,11 +44,15 @@ class GaussianSettings(Settings, frozen=True):
         if self.pooling:
             within = np.add.reduce(squares) / np.maximum(np.add.reduce(present), TINY)
             squares = squares + self.pooling * within
-        variance = squares / (present + (self.pooling or TINY)) + self.floor * spread
-        if np.count_nonzero(present) < present.size:
+        is_full = present.item(present.argmin()) > 0
+        variance = squares / (
+            present + (self.pooling or TINY) if self.pooling or not is_full else present
+        )
+        variance += self.floor * spread
+        if not is_full:
             mean = np.where(present > 0, mean, centre)
             variance = np.where(present > 0, variance, spread * (1 + self.floor))
-        if np.count_nonzero(varies) < varies.size:
+        if not varies.item(varies.argmin()):
             variance[:, ~varies] = 1
         return mean, variance, varies
 
@@ -73,7 +77,10 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         part, _ = count_moments(rows.matrix(self.inputs), len(self.features), labels)
-        if not np.maximum.reduce(abs(part["mean"]) + part["squares"] / _SQUARES, None) < _LARGEST:
+        sizes = abs(part["mean"])
+        if rows.size > 1:
+            sizes += part["squares"] / _SQUARES
+        if not sizes.item(sizes.argmax()) < _LARGEST:
             remedy = "That is too large for the gaussian family; rescale the column, or bin it."
             raise rows.refusal(
                 self.columns, lambda x: np.isfinite(x) & (abs(x) >= _LARGEST), remedy

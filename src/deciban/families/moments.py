@@ -40,17 +40,13 @@ def moments_of(sums: Floats) -> Part:
 
 
 def pooled(present: Array, mean: Array, squares: Array) -> tuple[Array, Array]:
-    """Each column's mean and variance over all classes. Equal means leave no rounding."""
-    origin = mean[present.argmax(0), np.arange(mean.shape[1])]
-    total = np.maximum(np.add.reduce(present), TINY)
-    distance = mean - origin
-    moved = present * distance
-    shift = np.add.reduce(moved) / total
-    return origin + shift, np.add.reduce(squares + moved * distance) / total - shift * shift
+    """Each column's mean and variance over all classes."""
+    _core.pool_moments(present, mean, squares, out := np.empty((2, mean.shape[1])))
+    return out[0], out[1]
 
 
 class Moments(Statistics):
-    """Means and squared deviations, which combine without cancellation (Chan et al. 1979)."""
+    """Means and squared deviations, which combine without cancellation."""
 
     def __init__(self, columns: int) -> None:
         super().__init__(present=columns, mean=columns, squares=columns)
@@ -67,12 +63,7 @@ class Moments(Statistics):
     def add(self, part: Part) -> None:
         if "sum_noise" in part:
             self.noise = {name: np.maximum(part[name], self.noise.get(name, 0)) for name in _NOISE}
-        present, mean, squares = self.tables.values()
-        distance = part["mean"] - mean
-        step = distance * (part["present"] / np.maximum(present + part["present"], TINY))
-        squares += part["squares"] + step * present * distance
-        mean += step
-        present += part["present"]
+        _core.merge_moments(*self.tables.values(), part["present"], part["mean"], part["squares"])
 
     def removal(self, part: Part) -> Change:
         before, old_mean, old_squares = self.tables.values()

@@ -15,7 +15,10 @@ from deciban.features.kinds import Label
 def log_likelihood(counts: Array, totals: Array, pseudo: Any, values: Any) -> Array:
     """log (N_cv + α) / (N_c + α·V). Without smoothing, a class without rows is uniform."""
     whole = totals + pseudo * values
-    if np.minimum.reduce(pseudo, None, initial=1) > 0 and np.count_nonzero(whole) == whole.size:
+    is_smooth = (
+        pseudo > 0 if isinstance(pseudo, float) else np.count_nonzero(pseudo) == np.size(pseudo)
+    )
+    if is_smooth and np.count_nonzero(whole) == whole.size:
         return np.log((counts + pseudo) / whole)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.log(np.where(whole > 0, (counts + pseudo) / whole, 1 / np.maximum(values, 1)))

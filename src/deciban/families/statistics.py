@@ -124,7 +124,12 @@ class WordCounts(Statistics):
         return self.store.pairs
 
     def gather(self, words: bytes) -> Csr:
-        return Csr(*self.store.gather(words))
+        return Csr(*self.store.gather(self._stored(words)))
+
+    def table(self, words: bytes, count: int) -> tuple[Floats, list[int]]:
+        """Classes × these `count` words, and the places of those that have no counts."""
+        table = np.zeros((len(next(iter(self.tables.values()))), count))
+        return table, self.store.gather_dense(self._stored(words), table)
 
     def contents(self) -> tuple[bytes, Csr]:
         words, counts = self.store.contents()
@@ -137,7 +142,7 @@ class WordCounts(Statistics):
 
     def add(self, part: Part) -> None:
         super().add(part)
-        self._change(part["words"], part["counts"])
+        self._change(self._stored(part["words"]), part["counts"])
 
     def removal(self, part: Part) -> Change:
         taken, held = part["counts"], self.gather(part["words"])
@@ -156,6 +161,10 @@ class WordCounts(Statistics):
 
     def part(self) -> Part:
         return super().part() | dict(zip(("words", "counts"), self.contents(), strict=True))
+
+    def _stored(self, words: bytes) -> bytes:
+        """The words under which these are counted."""
+        return words
 
     def _change(self, words: bytes, counts: Csr) -> Integers:
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""

@@ -193,7 +193,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             statistics.store.distinct,
         )
         totals = sizes if likelihood.counts_absence else statistics.tables["tokens"][:, 0]
-        words, counts = unpacked(tokens.words), statistics.gather(tokens.words).dense(len(sizes))
+        words, counts = unpacked(tokens.words), statistics.table(tokens.words, tokens.distinct)[0]
         known = Counter(at for at in tokens.ids.tolist() if counts[:, at].any())
         for at, times in known.items():
             label = feature.label(words[at], row.columns)

@@ -22,8 +22,6 @@ _REMEMBERED_KEYS = 10_000
 
 def _to_text(cell: Any) -> str | tuple[str, ...] | None:
     """A text, or ready-made tokens."""
-    if type(cell) is str:
-        return cell
     if isinstance(cell, list | tuple | np.ndarray):
         return tuple(spelling(token).replace("\0", "\1") for token in cell if token is not None)
     return None if is_missing(cell) else spelling(cell)
@@ -48,11 +46,13 @@ class Column:
     """How the training data wrote a key, where it wrote it differently."""
 
     @property
-    def read(self) -> Callable[[Any], Any]:
-        """From a cell to its value: a number, a key or a text."""
-        if self.type in NUMBER_TYPES:
-            return partial(to_seconds if self.type == "date" else to_number, self.name)
-        return self.key if self.type == "category" else _to_text
+    def reader(self) -> tuple[Callable[[Any], Any], Any, dict[str, str] | None]:
+        """The way from a cell to its value, a number, key or text, as `_core.read_row` takes it."""
+        if self.type == "date":
+            return partial(to_seconds, self.name), None, None
+        if self.type == "number":
+            return partial(to_number, self.name), float, None
+        return (self.key, str, self._keys) if self.type == "category" else (_to_text, str, None)
 
     def key(self, cell: Any) -> str:
         """The text by which values of this column match."""

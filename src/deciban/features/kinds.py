@@ -34,12 +34,12 @@ class Label(NamedTuple):
 
 
 class Feature(Struct, frozen=True, dict=True, cache_hash=True):
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns whose cells it reads."""
         raise NotImplementedError
 
-    @property
+    @cached_property
     def name(self) -> str:
         return " & ".join(self.columns)
 
@@ -62,7 +62,7 @@ class OfColumn(Feature, frozen=True):
     def fits(self, columns: Columns) -> bool:
         return columns[self.column].type in self.reads
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return (self.column,)
 
@@ -100,13 +100,11 @@ def bucket_of(key: str, buckets: int) -> str:
     return f"{BUCKET}{zlib.crc32(key.encode(errors='replace')) % buckets}"
 
 
-class _Codes(dict[str | None, int]):
+class _Codes(dict[str, int]):
     buckets: int
 
-    def __missing__(self, key: str | None) -> int:
-        return (
-            self.get(bucket_of(key, self.buckets), -1) if self.buckets and key is not None else -1
-        )
+    def __missing__(self, key: str) -> int:
+        return self.get(bucket_of(key, self.buckets), -1) if self.buckets else -1
 
 
 class Category(OfColumn, frozen=True):
@@ -125,7 +123,7 @@ class Category(OfColumn, frozen=True):
     @cached_property
     def convert(self) -> Callable[[Any], Any]:
         if self.keys is None:
-            return lambda key: -(key is None)
+            return ().count  # 0, whatever the key, and without a call into Python.
         codes = _Codes(zip(self.keys, range(self.size), strict=True))
         codes.buckets = self.buckets
         return codes.__getitem__
@@ -150,7 +148,7 @@ class Bins(Feature, frozen=True):
     whole: bool = False
     """Whether the values are integers, so that a bin reads "31 to 38"."""
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return self.number.columns
 
@@ -199,7 +197,7 @@ class Cross(Feature, frozen=True):
 
     axes: tuple[Axis, ...]
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(name for axis in self.axes for name in axis.columns)
 

@@ -51,12 +51,17 @@ class Inputs:
 class Rows(ABC):
     """A column that the rows lack reads as NaN, as code -1 and as empty text."""
 
+    __slots__ = ()
+
     columns: Mapping[str, Column]
     cells: Mapping[str, Any]
     known: dict[Hashable, Any]
     """Work that several terms share."""
     size, first = 1, 0
     """`first` rows of the source come before these."""
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
 
     @abstractmethod
     def number(self, name: str) -> Array: ...
@@ -76,6 +81,9 @@ class Rows(ABC):
 
     @abstractmethod
     def _tokens(self, name: str) -> Documents: ...
+
+    def keys(self, names: Sequence[str]) -> list[list[str]]:
+        return [self.category(name).keys for name in names]
 
     def words(
         self, name: str, stop_words: Sequence[str] = (), stem: str | None = None
@@ -118,6 +126,9 @@ class BatchRows(Rows):
             {},
         )
 
+    def has(self, name: str) -> bool:
+        return name in self.cells
+
     def number(self, name: str) -> Array:
         return self.remembered(("number", name), lambda: arrays.numbers(self._array(name)))
 
@@ -159,13 +170,18 @@ _FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
 class OneRow(Rows):
     """Building Arrow arrays would cost more than all the rest.
 
-    `values` has what `Column.read` makes of each cell, and None for an absent column.
+    `values` has what `Column.reader` makes of each cell, and None for an absent column.
     """
+
+    __slots__ = "cells", "columns", "known", "values"
 
     def __init__(
         self, columns: Mapping[str, Column], cells: Mapping[str, Any], values: dict[str, Any]
     ) -> None:
         self.columns, self.cells, self.values, self.known = columns, cells, values, {}
+
+    def has(self, name: str) -> bool:
+        return self.values.get(name) is not None
 
     def number(self, name: str) -> Array:
         return np.array([math.nan if self.values[name] is None else self.values[name]])
@@ -174,20 +190,17 @@ class OneRow(Rows):
         key = self.values[name]
         return Categories(_NO_CODE, [MISSING]) if key is None else Categories(_FIRST_CODE, [key])
 
+    def keys(self, names: Sequence[str]) -> list[list[str]]:
+        return [[MISSING if self.values[name] is None else self.values[name]] for name in names]
+
     def distinct(self, name: str) -> tuple[Integers, list[Any]]:
         return (_FIRST_CODE, [self.cells[name]]) if name in self.cells else (_NO_CODE, [])
 
     def present(self, name: str) -> Flags:
-        return np.array([self.values[name] is not None])
+        return np.array([self.has(name)])
 
     def matrix(self, inputs: Inputs) -> _core.Matrix:
-        values = self.values
-        return _core.row_matrix(
-            [
-                values[name] if convert is None else convert(values[name])
-                for name, convert in inputs.conversions
-            ]
-        )
+        return _core.row_matrix(self.values, inputs.conversions)
 
     def _tokens(self, name: str) -> Documents:
         if isinstance(value := self.values[name] or "", tuple):

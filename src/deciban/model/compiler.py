@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Floats
@@ -41,13 +42,10 @@ class Compiler:
         Single rows get the frozen one once they have cost as much as it will. So a loop that learns
         every row never pays for it, and nor does a process that scores one message.
         """
-        if rows.size == 1 and not self._frozen and self._single_rows:
-            counts = sum(statistics.size for statistics in self._statistics)
-            if self._single_rows * _COUNTS_PER_ROW >= counts:
-                self.frozen()
-        if rows.size == 1 and self._frozen:
-            return self._frozen
-        self._single_rows += rows.size == 1
+        if rows.size == 1:
+            if self._frozen or (self._single_rows and self._has_paid()):
+                return self._frozen or self.frozen()
+            self._single_rows += 1
         both = enumerate(zip(self._plan.families, self._statistics, strict=True))
         return self._program(
             [
@@ -62,6 +60,9 @@ class Compiler:
         logarithms, intercept = self._under(prior)
         return structs.replace(program, log_prior=logarithms, intercept=intercept)
 
+    def _has_paid(self) -> bool:
+        return self._single_rows * _COUNTS_PER_ROW >= sum(own.size for own in self._statistics)
+
     def _block(self, at: int) -> Block:
         whole = self._whole
         if at not in whole:
@@ -74,5 +75,7 @@ class Compiler:
     def _under(self, prior: str | dict[str, float]) -> tuple[Floats, Floats]:
         logarithms, offsets = log_prior(prior, self._classes, self._sizes), self._plan.offsets
         if not offsets:
-            return logarithms, logarithms
-        return logarithms, logarithms + [offsets.get(key, 0.0) for key in self._classes.places]
+            return logarithms, logarithms[None]
+        return logarithms, logarithms + np.array(
+            [[offsets.get(key, 0.0) for key in self._classes.places]]
+        )

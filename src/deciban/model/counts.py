@@ -37,25 +37,17 @@ class PartialCounts(NamedTuple):
     """Per column, two spellings that were taken for one value."""
 
 
-def count_rows(plan: Plan, rows: Rows, among: Classes | None = None) -> PartialCounts:
-    """A single row of a class `among` these is counted in their order, which saves moving it."""
+def count_rows(plan: Plan, rows: Rows) -> PartialCounts:
     labels, keys, unlabelled = read_labels(plan, rows)
     if not keys:
         return PartialCounts([], [], np.zeros(0), 0, unlabelled, [], {}, {})
     spellings, variants = {}, {}
-    is_placed = among is not None and rows.size == 1 and keys[0] in among.places
-    for column in plan.folding if is_placed else (plan.target, *plan.folding):
+    for column in (plan.target, *plan.folding):
         if column is plan.target or len(rows.distinct(column.name)[1]) <= _MOST_SPELLINGS:
             spellings[column.name], twins = commonest_spellings(rows, column.name)
             if twins and column.ignore_case:
                 variants[column.name] = twins
-    if among is not None and is_placed:
-        labels = Labels(
-            np.array([among.places[keys[0]]], np.int32), labels.weights, len(among.names)
-        )
-        keys, names = list(among.places), among.names
-    else:
-        names = list(map(spellings.pop(plan.target.name).__getitem__, keys))
+    names = list(map(spellings.pop(plan.target.name).__getitem__, keys))
     parts = [family.count(rows, labels) for family in plan.families]
     counted = int(np.count_nonzero(labels.weights))
     return PartialCounts(
@@ -95,9 +87,7 @@ class Counts:
         return self._compiler
 
     def add(self, partial: PartialCounts) -> None:
-        if new := [at for at, key in enumerate(partial.keys) if key not in self.places]:
-            self._grow([partial.keys[at] for at in new], [partial.names[at] for at in new])
-        sizes, parts = self._aligned(partial)
+        sizes, parts = self._aligned(partial, grow=True)
         self._compiler = None
         for statistics, part in zip(self.statistics, parts, strict=False):
             statistics.add(part)
@@ -205,10 +195,12 @@ class Counts:
         self.__dict__.pop("classes", None)
         self._compiler = None
 
-    def _aligned(self, partial: PartialCounts) -> tuple[Floats, list[Part]]:
-        """Its sizes and parts in the order of these classes, without any that are not here."""
+    def _aligned(self, partial: PartialCounts, grow: bool = False) -> tuple[Floats, list[Part]]:
+        """Its sizes and parts in the order of these classes. Others are added or dropped."""
         if partial.keys == list(self.places):
             return partial.sizes, partial.parts
+        if grow and (new := [at for at, key in enumerate(partial.keys) if key not in self.places]):
+            self._grow([partial.keys[at] for at in new], [partial.names[at] for at in new])
         places, classes = places_of(partial.keys, self.places), len(self.places)
         sizes = Labels(places.clip(0), partial.sizes, classes).sizes()
         return sizes, [placed(part, places, classes) for part in partial.parts]

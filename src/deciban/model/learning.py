@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.families.statistics import places_of
+from deciban.families.statistics import Labels, places_of
 from deciban.features.rows import OneRow, Rows
 from deciban.model.counts import Counts, PartialCounts, count_rows
-from deciban.model.labels import read_labels
+from deciban.model.labels import commonest_spellings, read_labels
 from deciban.model.scorer import Scorer
+from deciban.sources.base import ROW_WEIGHT
 from deciban.threads import in_order
 
 LEAST_PROBABILITY = 1e-15
@@ -40,11 +42,6 @@ class Learned:
 def marks(counts: Counts, rows: Rows, probabilities: Floats) -> tuple[float, float, float]:
     """The weight of the rows that the model gets right, of those whose class it knows, and loss."""
     (codes, weights, _), keys, _ = read_labels(counts.plan, rows)
-    if rows.size == 1 and keys:  # The same, where NumPy's overhead would be most of the work.
-        shares, at = probabilities[0].tolist(), counts.places.get(keys[0], -1)
-        weight = float(weights[0]) * (at >= 0)
-        loss = -math.log(max(shares[at], LEAST_PROBABILITY))
-        return weight * (shares.index(max(shares)) == at), weight, weight * loss
     true = places_of([*keys, None], counts.places)[codes]
     known = weights * (true >= 0)
     logs = np.log(np.maximum(probabilities[np.arange(rows.size), true], LEAST_PROBABILITY))
@@ -72,8 +69,27 @@ def count_and_mark_row(
         row.known, probabilities = dict(scored[0].known), scored[1]
     else:
         probabilities = counts.compiler.program(row).probabilities(row)
-    partial = count_rows(counts.plan, row, counts.classes)
-    return partial, learned(counts, partial, *marks(counts, row, probabilities))
+    plan, classes = counts.plan, counts.classes
+    place = classes.places.get(row.values[plan.target.name])
+    if place is None or row.has(ROW_WEIGHT) or plan.row_weight:
+        partial = count_rows(plan, row)
+        return partial, learned(counts, partial, *marks(counts, row, probabilities))
+    # The usual row needs no arrays for its label, and is counted in the order of the classes.
+    (labels, sizes), shares = _single(place, len(classes.names)), probabilities.tolist()[0]
+    parts = [family.count(row, labels) for family in plan.families]
+    spellings = {
+        column.name: commonest_spellings(row, column.name)[0]
+        for column in plan.folding
+        if row.values[column.name] not in column.spellings
+    }
+    partial = PartialCounts([*classes.places], classes.names, sizes, 1, 0, parts, spellings, {})
+    loss = -math.log(max(shares[place], LEAST_PROBABILITY))
+    return partial, Learned(1, float(shares.index(max(shares)) == place), loss, [])
+
+
+@lru_cache(maxsize=64)
+def _single(place: int, classes: int) -> tuple[Labels, Floats]:
+    return (labels := Labels(np.array([place], np.int32), np.ones(1), classes)), labels.sizes()
 
 
 def count_and_mark(scorer: Scorer, chunks: Iterable[Rows]) -> tuple[PartialCounts, Learned]:

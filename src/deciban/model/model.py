@@ -17,7 +17,7 @@ from deciban.atomic import locked, replacing
 from deciban.buffers import Array, Floats
 from deciban.engines.local import Local
 from deciban.errors import DecibanError, checked_whole, quoted
-from deciban.features.rows import OneRow, Rows
+from deciban.features.rows import OneRow
 from deciban.model import learning
 from deciban.model.counts import Counting, Counts, PartialCounts, count_rows
 from deciban.model.formats import container
@@ -49,7 +49,7 @@ class Model:
         self._counts = counts
         self._lock = threading.Lock()
         self._readers: weakref.WeakSet[Scorer] = weakref.WeakSet()
-        self._layouts: dict[tuple[Any, ...], Reading] = {}
+        self._layouts: list[dict[tuple[Any, ...], Reading]] = [{}, {}]  # To score, and to count.
         self._scored: tuple[OneRow, Floats] | None = None  # A row is often learned next.
 
     @property
@@ -145,8 +145,6 @@ class Model:
         >>> round(model.predict_one(day)["no"], 4)
         0.7201
         """
-        if type(row) is not dict and not isinstance(row, Mapping):
-            raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
         rows = self._one_row(row, False)
         with self._lock:
             scorer = self._counts.compiler if prior is None else Scorer(self._counts, prior)
@@ -231,27 +229,21 @@ class Model:
         >>> model.explain(day, top=1, classes=["no"])["value"].to_pylist()
         ['', 'sunny']
         """
-        scorer = self._scorer(prior)
         most = None if top is None else checked_whole("top", top, 1)
         wanted = [classes] if isinstance(classes, str | int | float) else classes
-        numbers = list(
-            range(len(scorer.classes.names))
-            if wanted is None
-            else map(scorer.classes.number, wanted)
-        )
-        if not numbers:
-            raise DecibanError("classes must name at least one class.")
-
-        def explained(rows: Rows) -> pa.RecordBatch:
-            return explanation(scorer.program(rows), rows, most, numbers)
-
+        if (row := _only_row(source)) is not None:
+            rows = self._one_row(row, False)
+            with self._lock:
+                rows.columns = self._counts.plan.readable  # With the spellings of these counts.
+                return explanation(Scorer(self._counts, prior).program(rows), rows, most, wanted)
         with using_threads(threads):
-            if (row := _only_row(source)) is not None:
-                rows = self._one_row(row, False)
-                rows.columns = scorer.counts.plan.readable  # With the spellings of these counts.
-                return pa.Table.from_batches([explained(rows)])
-            batches = scorer.over(*scorer.open(source), explained, scorer.entries_per_row)
-            return pa.Table.from_batches(list(batches)).unify_dictionaries()
+            scorer = self._scorer(prior)
+            tables = scorer.over(
+                *scorer.open(source),
+                lambda chunk: explanation(scorer.program(chunk), chunk, most, wanted),
+                scorer.entries_per_row,
+            )
+            return pa.concat_tables(list(tables)).unify_dictionaries()
 
     def summary(self) -> dict[str, Any]:
         """Tell what the model has learned.
@@ -362,12 +354,15 @@ class Model:
         return reading
 
     def _one_row(self, row: Mapping[Any, Any], counting: bool) -> OneRow:
-        if (reading := self._layouts.get(layout := (counting, *row))) is None:
+        if type(row) is not dict and not isinstance(row, Mapping):
+            raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
+        if (reading := self._layouts[counting].get(layout := tuple(row))) is None:
             if not all(isinstance(name, str) for name in row):
                 return self._one_row({str(name): row[name] for name in row}, counting)
-            if len(self._layouts) >= _REMEMBERED_LAYOUTS:
-                self._layouts = {}
-            reading = self._layouts[layout] = Reading(self._counts.plan, row, counting=counting)
+            if len(self._layouts[counting]) >= _REMEMBERED_LAYOUTS:
+                self._layouts[counting] = {}
+            reading = Reading(self._counts.plan, row, counting=counting)
+            self._layouts[counting][layout] = reading
         return reading.one_row(row)
 
     def _bytes(self) -> bytes:

@@ -1,5 +1,6 @@
 """The prior: as the user names it, as the plan stores it, and as numbers."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,7 +46,7 @@ def check_prior(prior: Prior, classes: Classes) -> None:
 def log_prior(prior: str | dict[str, float], classes: Classes, sizes: Floats) -> Floats:
     if isinstance(prior, str):
         shares = sizes if prior == "empirical" else sizes * (prior == "laplace") + 1
-        return np.log(shares / np.add.reduce(shares))
+        return np.log(shares / math.fsum(shares.tolist()))
     shares = np.array([prior.get(key, np.nan) for key in classes.places])
     others, spare = np.isnan(shares), 1 - sum(prior.values())
     # A class learned after the prior was set, with nothing left for it, takes its share of rows.

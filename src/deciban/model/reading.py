@@ -1,7 +1,7 @@
 """From a source's batches to chunks of rows under a plan's names and types."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from deciban import _core
 from deciban.buffers import Floats, Integers
 from deciban.cells import arrays
 from deciban.errors import DecibanError, listed, note, quoted
@@ -63,11 +64,11 @@ class Reading:
             note(f"The data lacks {listed(self.absent)}; an absent column gives no evidence.")
 
     def one_row(self, row: Mapping[str, Any]) -> OneRow:
-        values = {name: read(row[place]) for name, place, read in self._readers}
+        values = _core.read_row(row, self._readers)
         if self.absent:
             self.note_absent()
             values |= dict.fromkeys(self.absent)
-        cells = {name: row[place] for name, place, _ in self._readers} if self.counting else values
+        cells = {name: row[place] for name, place in self._spelt} if self.counting else values
         return OneRow(self.plan.readable, cells, values)
 
     def chunks(self, batches: Iterable[pa.RecordBatch], width: int = 1) -> Iterator[Chunk]:
@@ -88,8 +89,13 @@ class Reading:
         return chunk
 
     @cached_property
-    def _readers(self) -> list[tuple[str, str, Callable[[Any], Any]]]:
-        """A name of the plan, the source's name for it, and the way from its cell to a value."""
+    def _spelt(self) -> list[tuple[str, str]]:
+        """The columns whose cells are needed as they were written."""
+        columns = self.plan.target, *self.plan.folding
+        return [(one.name, self.places[one.name]) for one in columns if one.name in self.places]
+
+    @cached_property
+    def _readers(self) -> list[tuple[Any, ...]]:
         columns, places = self.plan.readable, self.places
         if not self.counting:
             columns = self.plan.columns
@@ -97,7 +103,9 @@ class Reading:
             columns = columns | {ROW_WEIGHT: Column(ROW_WEIGHT, "number")}
             places = places | {ROW_WEIGHT: ROW_WEIGHT}
         return [
-            (name, place, columns[name].read) for name, place in places.items() if name in columns
+            (name, place, *columns[name].reader)
+            for name, place in places.items()
+            if name in columns
         ]
 
     def _cuts(self, batch: pa.RecordBatch, width: int) -> list[int]:
@@ -139,10 +147,9 @@ def text_sizes(rows: BatchRows) -> Integers | None:
 
 def row_weights(plan: Plan, rows: Rows) -> Floats:
     """The weight column times the file's own weights; 1 without either."""
-    weights = np.empty(rows.size)
-    weights.fill(1)
+    weights = np.ones(rows.size)
     for name in (plan.row_weight, ROW_WEIGHT):
-        if name is not None and name in rows.cells:
+        if name is not None and rows.has(name):
             if _is_bad_weight(rows.number(name)).any():
                 remedy = "A row's weight must be a number from 0 to 1e100."
                 raise rows.refusal([name], _is_bad_weight, remedy)

@@ -94,7 +94,7 @@ class GaussianNB(DropIn):
         zeros = sparse.count_present(cells, labels, sizes, flaws) - moments.tables["present"]
         zeros[zeros < 1e-14 * sizes[:, None]] = 0  # Fractional weights leave rounding.
         with np.errstate(over="ignore", invalid="ignore"):
-            moments.add({"present": zeros, "mean": 0.0, "squares": 0.0})
+            moments.add({"present": zeros} | dict.fromkeys(("mean", "squares"), 0 * zeros))
         return moments.tables
 
     def _estimate(self) -> None:

@@ -1,8 +1,8 @@
 """The blocks of a program. Scores are rows × classes, in natural logarithms."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,8 @@ from deciban.features.rows import Inputs, Rows
 
 
 class Contributions(NamedTuple):
-    """Entry i says that, in `row[i]`, `features[term[i]]` has `code[i]`, which is at least -1."""
+    """Entry i says that, in `row[i]`, the block's feature `term[i]` has `code[i]`, -1 or more."""
 
-    features: Sequence[Feature]
     row: Integers
     term: Integers
     code: Integers
@@ -27,7 +26,7 @@ class Contributions(NamedTuple):
     """Entries × classes, with the terms' weights applied."""
     label: Callable[[int, int], Label]
     """Of a term and a code. Few entries are ever shown, so this is not done for all."""
-    shared: tuple[str, bool] | None = None
+    shared: tuple[str, int] | None = None
     """Contributions with the same key have the same entries, and add up to one."""
 
 
@@ -40,7 +39,7 @@ class Block(Struct, frozen=True, dict=True, eq=False):
         """Add the rows' evidence to `scores`."""
         raise NotImplementedError
 
-    def explain(self, rows: Rows) -> Iterator[Contributions]:
+    def explain(self, rows: Rows) -> Contributions:
         """The parts of what `add` adds."""
         raise NotImplementedError
 
@@ -48,8 +47,17 @@ class Block(Struct, frozen=True, dict=True, eq=False):
         self, codes: Integers, evidence: Floats, label: Callable[[int, int], Label]
     ) -> Contributions:
         """From the codes as terms × rows."""
-        term, row = np.divmod(np.arange(codes.size, dtype=np.int32), codes.shape[1])
-        return Contributions(self.features, row, term, codes.ravel(), evidence, label)
+        term, row = (
+            np.indices(codes.shape, np.int32).reshape(2, -1)
+            if codes.shape[1] > 1
+            else _single_row(len(codes))
+        )
+        return Contributions(row, term, codes.ravel(), evidence, label)
+
+
+@lru_cache(maxsize=64)
+def _single_row(terms: int) -> tuple[Integers, Integers]:
+    return np.arange(terms, dtype=np.int32), np.zeros(terms, np.int32)
 
 
 def empty_table(cells: int, classes: int) -> Floats:
@@ -85,7 +93,7 @@ class Lookup(Block, frozen=True):
     def add_matrix(self, codes: _core.Matrix, scores: Floats) -> int:
         return self.grid.kernel.add(codes, self.table, scores)
 
-    def explain(self, rows: Rows) -> Iterator[Contributions]:
+    def explain(self, rows: Rows) -> Contributions:
         features, cells = self.grid.features, self.grid.cells(rows)
         codes = self.grid.codes(cells)
         # A category is shown by the row's own key, which may be unseen or share a bucket.
@@ -102,7 +110,7 @@ class Lookup(Block, frozen=True):
                 self._labels[term, code] = feature.label(code, rows.columns)
             return self._labels[term, code]
 
-        yield self._one_each(codes, self.table.take(cells.ravel(), 0), label)
+        return self._one_each(codes, self.table.take(cells.ravel(), 0), label)
 
     @cached_property
     def _labels(self) -> dict[tuple[int, int], Label]:
@@ -128,7 +136,7 @@ class Curves(Block, frozen=True):
             x = numbers[..., None]
             return np.where(np.isfinite(x), self._curve(x, lambda table: table.T[terms, None]), 0)
 
-    def explain(self, rows: Rows) -> Iterator[Contributions]:
+    def explain(self, rows: Rows) -> Contributions:
         numbers = np.array([feature.read(rows) for feature in self.inputs.features], np.float64)
         codes = np.zeros(numbers.shape, np.int32)
         values = list(numbers)
@@ -138,7 +146,7 @@ class Curves(Block, frozen=True):
         def label(term: int, code: int) -> Label:
             return self.features[term].label(float(values[term][code]), rows.columns)
 
-        yield self._one_each(codes, self._explained(rows, numbers).reshape(codes.size, -1), label)
+        return self._one_each(codes, self._explained(rows, numbers).reshape(codes.size, -1), label)
 
     def _explained(self, rows: Rows, numbers: Floats) -> Floats:
         return self.evidence(numbers)

@@ -75,10 +75,10 @@ def between(program: Program, row: Rows, favoured: int, rival: int) -> tuple[flo
     said = entries(program, row)
     ours, theirs = said.decibans[:, [favoured, rival]].T
     amounts = np.subtract(ours, theirs, np.zeros(len(ours)), where=ours != theirs).tolist()
-    worded = map(said.reason, said.term.tolist(), said.code.tolist())
-    prior, *reasons = (
-        Argument(term, value, phrase, decibans, isinstance(feature, Tokens))
-        for (feature, term, value, phrase), decibans in zip(worded, amounts, strict=True)
-    )
+    reasons = []
+    for term, code, decibans in zip(said.term.tolist(), said.code.tolist(), amounts, strict=True):
+        if feature := program.terms.features[term]:
+            is_word = isinstance(feature, Tokens)
+            reasons.append(Argument(feature.name, *said.label(term, code), decibans, is_word))
     reasons.sort(key=lambda reason: -abs(reason.decibans))
-    return prior.decibans, reasons
+    return amounts[0], reasons

@@ -77,7 +77,7 @@ class Predictions:
         speaks = np.flatnonzero((support > 1e-9) & (said.term > 0))
         said, support = said.take(speaks), support[speaks]
         picked, ranks = said.ranked(support, self.reasons)
-        codes, worded = said.take(picked).reasons()
+        codes, worded = said.take(picked).labels()
         phrases = buffers.from_strings([reason.phrase for reason in worded])
         numbers = np.full((self.reasons, rows.size), -1)
         decibans = np.zeros(numbers.shape)

@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
 from deciban import _core, buffers
-from deciban.buffers import Floats
+from deciban.buffers import Floats, Integers
 from deciban.errors import unknown
 from deciban.features.column import Column
 from deciban.features.grid import Grid
+from deciban.features.kinds import Feature
 from deciban.features.rows import Rows
 from deciban.scoring.blocks import Block, Lookup
+
+PRIOR = "prior"
+"""The name of the term that holds the log prior and the offset."""
 
 
 class Classes(Struct, frozen=True, dict=True):
@@ -40,17 +44,45 @@ class Classes(Struct, frozen=True, dict=True):
         return self.places[key]
 
 
-class Program(Struct, frozen=True, eq=False):
+class Terms(NamedTuple):
+    """The prior, and then the blocks' features."""
+
+    features: list[Feature | None]
+    places: Integers
+    """Their order in an explanation: that of the columns, with joint terms last."""
+    name_codes: Integers
+    names: pa.Array
+
+
+class Program(Struct, frozen=True, eq=False, dict=True):
     classes: Classes
     columns: Mapping[str, Column]
     log_prior: Floats
     """The answer for a row that rules out every class."""
     intercept: Floats
+    """1 × classes: the log prior and the offsets."""
     blocks: Sequence[Block]
+
+    @cached_property
+    def terms(self) -> Terms:
+        features = [feature for block in self.blocks for feature in block.features]
+        names = {
+            name: at
+            for at, name in enumerate(dict.fromkeys([PRIOR, *(one.name for one in features)]))
+        }
+        places = {name: at for at, name in enumerate(self.columns)}
+        return Terms(
+            [None, *features],
+            np.array(
+                [-1, *(len(places) if one.columns[1:] else places[one.name] for one in features)]
+            ),
+            np.array([0, *(names[one.name] for one in features)], np.int32),
+            buffers.from_strings(list(names)),
+        )
 
     def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:
         """Rows × classes."""
-        scores = self.intercept[None].repeat(rows.size, 0)
+        scores = self.intercept.copy() if rows.size == 1 else self.intercept.repeat(rows.size, 0)
         if rows.size:
             for block in self.blocks:
                 block.add(rows, scores)

@@ -1,13 +1,13 @@
 """The block of a text: a sum over its tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from deciban import _core
 from deciban._core import Documents
-from deciban.buffers import Floats, Integers, run_of_each
+from deciban.buffers import Floats, run_of_each
 from deciban.cells.words import unpacked
 from deciban.csr import Csr
 from deciban.features.kinds import Feature, Label
@@ -44,7 +44,7 @@ class TokenSum(Block, frozen=True):
             self.zeros.add(rows, order := np.zeros_like(scores))
             rule_out(scores, order)
 
-    def explain(self, rows: Rows) -> Iterator[Contributions]:
+    def explain(self, rows: Rows) -> Contributions:
         """Each distinct word of a row gets the evidence of the tokens that it is part of."""
         feature, shape = self.feature, (rows.size, len(self.per_token))
         words, tokens = feature.words(rows), feature.read(rows)
@@ -70,25 +70,15 @@ class TokenSum(Block, frozen=True):
             rule_out(evidence, order.clip(max=0))
             np.add.at(lacking, row, order.clip(0))
             rule_out(absent, lacking)
-        yield self._entries(rows, row, code, evidence, unpacked(words.words), False)
         if self.constant is not None:
-            row = np.arange(rows.size)
-            yield self._entries(rows, row, 0 * row, absent, [ABSENT_WORDS], True)
+            row, evidence = np.append(row, np.arange(rows.size)), np.vstack([evidence, absent])
+            code = np.append(code, np.full(rows.size, -1))
+        names = [*unpacked(words.words), ABSENT_WORDS]
 
-    def _entries(
-        self,
-        rows: Rows,
-        row: Integers,
-        code: Integers,
-        evidence: Floats,
-        words: list[str],
-        is_rest: bool,
-    ) -> Contributions:
         def label(term: int, code: int) -> Label:
-            return self.feature.label(words[code], rows.columns)
+            return feature.label(names[code], rows.columns)
 
-        shared = self.feature.column, is_rest
-        return Contributions(self.features, row, 0 * row, code, evidence, label, shared)
+        return Contributions(row, 0 * row, code, evidence, label, (feature.column, len(row)))
 
     def _constants(self, rows: Rows) -> Floats:
         constant = 0 * self.per_token if self.constant is None else self.constant
