@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from deciban import limits
+from deciban.families.registry import FAMILIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,6 +24,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    if page.name == "architecture.md":  # Its example registers a family, which is undone.
+        monkeypatch.setitem(FAMILIES, "geometric", None)
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "sh":

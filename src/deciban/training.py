@@ -115,7 +115,7 @@ def plain_plan(engine: Engine, spec: TrainingSpec) -> Plan:
     request = request_for(engine, spec, sample)
     kinds = (("category",), NUMBER_TYPES, TEXT_TYPES)
     return replace(
-        spec.plan, families=[own for types in kinds for own in planned(spec, request, *types)[0]]
+        spec.plan, families=[own for types in kinds for own in planned(spec, request, *types)]
     )
 
 

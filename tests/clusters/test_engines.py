@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pyarrow as pa
 import pytest
+from docstrings import run_example
 from made_up import assert_same_model, log_loss, mixed_table
 
 import deciban
@@ -149,3 +150,12 @@ def test_predict_checks_its_options_at_once_but_reads_no_rows(engine):
     assert "p_oak" in engine.predict(model, frame).columns
     with pytest.raises(deciban.DecibanError, match="no column 'sole'"):
         engine.predict(model, frame, keep=["sole"])
+
+
+def test_the_example_for_dask_runs(tmp_path, monkeypatch):
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        run_example(deciban.dask.predict, tmp_path, monkeypatch)
+
+
+def test_the_example_for_spark_runs(session, tmp_path, monkeypatch):
+    run_example(deciban.spark.predict, tmp_path, monkeypatch, spark=session)

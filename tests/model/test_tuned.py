@@ -206,7 +206,7 @@ def test_unfamiliar_values_are_named_and_familiar_ones_are_not(plain):
 
 def test_categories_past_the_bound_share_buckets():
     rare = np.arange(MOST_VALUES + 5000)
-    shop = np.append(np.tile([-1, -2], 5000), rare)
+    shop = np.append(np.tile([-1, -2], 10_000), rare)
     model = deciban.train({"shop": shop, "y": shop % 2}, families={"shop": "categorical"})
     assert "buckets" in model.summary()["columns"][0]["note"]
     assert terms_of(model, "shop")[0]["values"] <= MOST_VALUES

@@ -40,8 +40,9 @@ class Bag(CountColumns):
         return likelihood.absent(sums, present, alpha, log), slope
 
     def leave_one_out(self, statistics: Statistics, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        """At weight 1 a bag is overconfident, so its gain there says little."""
         (evidence,) = super().leave_one_out(statistics, held)[1]
-        return self, [evidence._replace(expected=held.tuning.bag_weight)]
+        return self, [Evidence(evidence.scores, expected=1.0)]
 
     def describe(
         self, statistics: Statistics, sizes: Floats, columns: Columns

@@ -5,14 +5,15 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from msgspec import structs
 
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.families.base import Amount, Finite, Request
 from deciban.families.descriptions import Step, Summary, described, information, table_rows
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
-from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
 from deciban.families.options import Binned
-from deciban.families.smoothing import Smoothing, Trial, backed_off, best_strength, share
+from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
 from deciban.features import cuts
 from deciban.features.kinds import Bins, Columns
 from deciban.features.rows import Rows
@@ -78,18 +79,19 @@ class Histogram(Gridded[Bins, BinSettings]):
         return of
 
     def leave_one_out(self, statistics: CellCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
-        strengths, widths, evidence = [], [], []
+        settings, widths, evidence = self.settings.tuned(held), [], []
         every = self.grid.codes(self.grid.cells(held.rows))
         for counts, codes in zip(self.by_term(statistics), every, strict=True):
             gap = counts.shape[1] - 1
             bars = held.tuning.kernel_widths if isinstance(self, Kernel) and gap > 2 else {0.0: 0.0}
-            trials = {width: _trial(counts, codes, width, bars[width], held) for width in bars}
-            widths.append(max(trials, key=lambda width: trials[width].gain))
-            strengths.append((best := trials[widths[-1]]).strength)
-            is_known, values = (codes < gap) | best.left.any(0), gap + bool(counts[:, gap].any())
-            evidence.append(self.settings.held_out(best, is_known, values, held))
-        backoff = self.settings.tuned_backoff(held)
-        return self.tuned(strengths=strengths, widths=widths, backoff=backoff), evidence
+            lefts = {width: _left(counts, codes, width, held) for width in bars}
+            gains = {width: gain_of_cells(lefts[width], held) - bars[width] for width in bars}
+            widths.append(width := max(gains, key=gains.__getitem__))
+            is_known, values = (codes < gap) | lefts[width].any(0), gap + bool(counts[:, gap].any())
+            evidence.append(
+                Evidence(settings.held_out(lefts[width], is_known, values, held), gains[width])
+            )
+        return self.tuned(**structs.asdict(settings) | {"widths": widths}), evidence
 
     def unfamiliar(self, statistics: CellCounts, rows: Rows) -> Iterator[tuple[str, float]]:
         for bins, limits in zip(self.features, self.settings.ranges, strict=True):
@@ -202,11 +204,10 @@ class Kernel(Histogram):
         return bins, is_bin * 1.0, np.where(widths > 0, widths, 1)[:, None], is_spread
 
 
-def _trial(counts: Floats, codes: Integers, width: float, bar: float, held: HeldOut) -> Trial:
+def _left(counts: Floats, codes: Integers, width: float, held: HeldOut) -> Float32s:
     spread = None
     if width:  # How much a row in one cell counts in each other. A gap has no neighbours.
         ranks, spread = _ranks(counts.sum(0)[:-1], width), np.eye(counts.shape[1])
         spread[:-1, :-1] = _nearness(ranks[:, None] - ranks)
         counts = np.einsum("ca,ab->cb", counts, spread)
-    best = best_strength(held.without_own(counts, codes, spread), held)
-    return best._replace(gain=best.gain - bar)
+    return held.without_own(counts, codes, spread)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from deciban import _core
 from deciban.buffers import Floats, Integers, run_of_each
@@ -24,7 +24,7 @@ from deciban.families.descriptions import (
 )
 from deciban.families.gridded import count_cells
 from deciban.families.leave_one_out import Evidence, HeldOut
-from deciban.families.smoothing import Smoothing, backed_off, best_strength, share
+from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
 from deciban.families.statistics import Change, Labels, Part, WordCounts
 from deciban.features.grid import Grid
 from deciban.features.kinds import BUCKET, Category, Columns, bucket_of
@@ -156,19 +156,17 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     def leave_one_out(
         self, statistics: CategoryCounts, held: HeldOut
     ) -> tuple[Self, list[Evidence]]:
-        strengths, evidence = [], []
+        settings, evidence = self.settings.tuned(held), []
         for at, name in enumerate(self.columns):
             codes, keys = held.rows.category(name)
             places = {key: place for place, key in enumerate(keys)}
             if len(places) < len(keys):
                 codes = np.array([places[key] for key in keys], np.int32)[codes]
             counts = statistics.table(packed(_words(at, keys)), len(keys))[0]
-            best = best_strength(held.without_own(counts, codes), held)
-            strengths.append(best.strength)
-            evidence.append(
-                self.settings.held_out(best, best.left.any(0), statistics.values[at], held)
-            )
-        return self.tuned(strengths=strengths, backoff=self.settings.tuned_backoff(held)), evidence
+            left = held.without_own(counts, codes)
+            scores = settings.held_out(left, left.any(0), statistics.values[at], held)
+            evidence.append(Evidence(scores, gain_of_cells(left, held)))
+        return self.tuned(**structs.asdict(settings)), evidence
 
     def unfamiliar(self, statistics: CategoryCounts, rows: Rows) -> Iterator[tuple[str, float]]:
         for at, name in enumerate(self.columns):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from deciban.buffers import Array, Floats
-from deciban.families.base import Amount, Family, Request, Settings
+from deciban.families.base import Amount, Family, Settings
 from deciban.families.descriptions import Step, Summary, described, figure, information, table_rows
 from deciban.families.leave_one_out import Evidence, HeldOut, bounded
 from deciban.families.linear import numbers_in
@@ -60,18 +60,6 @@ class GaussianSettings(Settings, frozen=True):
 class Gaussian(Family[Number, GaussianSettings, Moments]):
     settings_type, shares_weight = GaussianSettings, False
 
-    @staticmethod
-    def suits(column: str, request: Request) -> bool:
-        """Whether tuning should try it: not where a few values fill most rows."""
-        assert request.tuning
-        values = request.sample().rows.number(column)
-        values = values[~np.isnan(values)]
-        if len(values) < request.tuning.fewest_for_gaussian or abs(values).max() > _LARGEST / 1e40:
-            return False
-        rows, fewest, largest_share = request.tuning.gaussian_distinct
-        times = np.unique(values[:rows], return_counts=True)[1]
-        return bool(len(times) > fewest and times.max() < times.sum() * largest_share)
-
     def statistics(self) -> Moments:
         return Moments(len(self.features))
 
@@ -93,7 +81,7 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
     def leave_one_out(self, statistics: Moments, held: HeldOut) -> tuple[Self, list[Evidence]]:
         # A class of one row has no spread to go by.
-        floor = max(held.tuning.variance_floor, held.rows.size**-2.0)
+        floor = max(FLOOR, held.rows.size**-2.0)
         tuned = self.tuned(floor=floor, pooling=held.tuning.variance_pooling * held.row_weight)
         evidence = []
         for at, feature in enumerate(self.features):

@@ -117,7 +117,7 @@ class Joint(Gridded[Cross, JointSettings]):
             for axis in cross.axes[1:]:
                 separate, is_seen = separate + alone[axis][0], is_seen & alone[axis][1]
             scores = self.settings.together(left(counts, codes), separate, len(cross.axes), shares)
-            evidence.append(Evidence(scores if is_seen.all() else scores * is_seen, expected=0.0))
+            evidence.append(Evidence(scores if is_seen.all() else scores * is_seen))
         return self, evidence
 
     def describe(

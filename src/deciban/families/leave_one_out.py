@@ -21,14 +21,10 @@ class Hyperparameters(NamedTuple):
     """`tuning/settings.py` has their values and reasons."""
 
     folds: int
-    strengths: tuple[float, ...]
+    strength: float
     backoff: float
     kernel_widths: Mapping[float, float]
-    variance_floor: float
     variance_pooling: float
-    fewest_for_gaussian: int
-    gaussian_distinct: tuple[int, int, float]
-    bag_weight: float
     joint_strength: float
     joint_overlap: float
     word_ngrams: int
@@ -47,8 +43,8 @@ class Evidence(NamedTuple):
     """Classes × rows."""
     gain: float | None = None
     """How much it lowers the loss at weight 1; None if it is not meant to predict alone."""
-    expected: float | None = None
-    """The weight to expect, unless that is for the gain to say."""
+    expected: float = 0.0
+    """Without a gain: the weight to expect, as a share of the usual one."""
 
 
 def bounded(evidence: Array) -> Float32s:

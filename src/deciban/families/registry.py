@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from deciban.families.bag import Bag
-from deciban.families.base import AnyFamily, Request
+from deciban.families.base import AnyFamily
 from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical
 from deciban.families.gaussian import Gaussian
@@ -62,20 +62,12 @@ def types_read(option: Any, is_numeric: bool = True) -> tuple[ColumnType, ...]:
     return TEXT_TYPES if name in LIKELIHOODS and not is_numeric else FAMILIES[name].reads
 
 
-def serving(option: Any, column_type: ColumnType, plain: bool) -> str | None:
-    """The family for a column. None leaves a number to `contenders`."""
+def serving(option: Any, column_type: ColumnType, plain: bool) -> str:
     if column_type in TEXT_TYPES:
         return TEXT
     return name_of(option) or (
-        LABELS if column_type == "category" else "gaussian" if plain else None
+        LABELS if column_type == "category" else "gaussian" if plain else "kernel"
     )
-
-
-def contenders(columns: Sequence[str], request: Request) -> list[AnyFamily]:
-    """The families to try for numbers: the usual one, then any that may do clearly better."""
-    smooth = [column for column in columns if Gaussian.suits(column, request)]
-    rivals = [Gaussian.over("gaussian", smooth, request)] if smooth else []
-    return [Kernel.over("kernel", columns, request), *rivals]
 
 
 def interactions(features: Sequence[Cross], held: HeldOut) -> AnyFamily:

@@ -1,14 +1,15 @@
 """The likelihood of a category or a bin, and the choice of its smoothing."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
+from msgspec import structs
 
 from deciban.buffers import Array, Floats
 from deciban.families.base import Amount, Request, Settings
 from deciban.families.descriptions import Step, fraction
-from deciban.families.leave_one_out import Evidence, Float32s, HeldOut, bounded
+from deciban.families.leave_one_out import Float32s, HeldOut, bounded
 from deciban.features.kinds import Label
 
 
@@ -42,18 +43,11 @@ def share(
     return Step(column, label, lambda c: fraction(counts[c], totals[c], alpha, values), logarithms)
 
 
-class Trial(NamedTuple):
-    gain: float
-    strength: float
-    left: Float32s
-    """Classes × rows: the held-out counts of each row's cell."""
-
-
-def best_strength(left: Float32s, held: HeldOut) -> Trial:
-    strengths = (np.c_[list(held.tuning.strengths)] * held.row_weight).astype(np.float32)
-    own_class = held.of_own_class(left) + strengths * held.own_share
-    gains = held.gain(own_class, np.add.reduce(left) + strengths)
-    return Trial(float(gains.max()), float(strengths[gains.argmax(), 0]), left)
+def gain_of_cells(left: Float32s, held: HeldOut) -> float:
+    """`left` is classes × rows: the held-out counts of each row's cell."""
+    strength = np.float32(held.tuning.strength * held.row_weight)
+    own_class = held.of_own_class(left) + strength * held.own_share
+    return float(held.gain(own_class, np.add.reduce(left) + strength))
 
 
 class Smoothing(Settings, frozen=True):
@@ -81,20 +75,14 @@ class Smoothing(Settings, frozen=True):
     def shown(self, at: int) -> dict[str, Any]:
         return {"strength": self.strengths[at]} if self.alpha is None else {"alpha": self.alpha}
 
-    def tuned_backoff(self, held: HeldOut) -> float:
-        return held.tuning.backoff * held.row_weight if self.alpha is None else 0.0
+    def tuned(self, held: HeldOut) -> Self:
+        strengths = [held.tuning.strength * held.row_weight] * len(self.strengths)
+        backoff = held.tuning.backoff * held.row_weight if self.alpha is None else 0.0
+        return structs.replace(self, strengths=strengths, backoff=backoff)
 
-    def held_out(self, best: Trial, is_known: Any, values: float, held: HeldOut) -> Evidence:
-        pseudo = (
-            held.shares[:, None] * best.strength if self.alpha is None else np.array(self.alpha)
-        )
-        evidence = backed_off(
-            best.left,
-            held.sizes_left,
-            pseudo.astype(np.float32),
-            np.float32(values),
-            self.tuned_backoff(held),
-        )
+    def held_out(self, left: Float32s, is_known: Any, values: float, held: HeldOut) -> Float32s:
+        pseudo = np.float32(self.pseudo_counts(held.sizes, [0]))
+        evidence = backed_off(left, held.sizes_left, pseudo, np.float32(values), self.backoff)
         evidence = bounded(evidence) if self.alpha == 0 else evidence
         evidence *= is_known
-        return Evidence(evidence, best.gain)
+        return evidence

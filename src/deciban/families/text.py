@@ -135,7 +135,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         """A term for each likelihood and smoothing, whose weights shape what a count is worth."""
         if not self.settings.usual_length:
             view, (evidence,) = Family.leave_one_out(self.weighted([1.0]), statistics, held)
-            return view, [Evidence(evidence.scores, expected=held.tuning.bag_weight)]
+            return view, [Evidence(evidence.scores, expected=1.0)]
         alphas = [alpha * held.row_weight for alpha in held.tuning.text_alphas]
         terms = [
             (likelihood, alpha)

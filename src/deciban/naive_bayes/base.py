@@ -56,35 +56,55 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The log prior and the scorer. Unless `joint`, a row's scores may be off by a constant."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from `X`, rows × columns, in which NaN is a missing cell, and its labels `y`.
+        """Learn from `X`, rows × columns with NaN for a gap, its labels `y` and any
+        `sample_weight` for each row. Return the estimator.
 
-        `sample_weight` has a weight for each row. Returns the estimator.
+        >>> GaussianNB().fit([[0], [2], [4], [6]], list("aabb")).theta_.ravel()
+        array([1., 5.])
         """
         return self._learn(X, y, sample_weight, known=None, is_first=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn one more batch, as if it had been part of `fit`, and return the estimator.
+        """Learn one more batch of `X`, `y` and `sample_weight`, as if it had been part of `fit`.
+        The first call names all the `classes`. Return the estimator.
 
-        The first call names all the `classes`.
+        >>> MultinomialNB().partial_fit([[2, 0]], ["a"], ["a", "b"]).class_count_
+        array([1., 0.])
         """
         known = classes_of_batch(self, classes)
         return self._learn(X, y, sample_weight, known, is_first=not hasattr(self, "classes_"))
 
     def predict(self, X: Any) -> Array:
-        """Each row's likeliest class. A tie goes to the first in `classes_`."""
+        """Return the likeliest class of each row of `X`. A tie goes to the first in `classes_`.
+
+        >>> MultinomialNB().fit([[2, 0], [0, 2]], ["a", "b"]).predict([[0, 1]]).tolist()
+        ['b']
+        """
         best = self._scores(X, logarithms=False).argmax(1)
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Floats:
-        """P(class | row), rows × classes. A row that rules out every class gets the prior."""
+        """Return P(class | row) for `X`. A row that rules out every class gets the prior.
+
+        >>> MultinomialNB().fit([[2, 0], [0, 2]], ["a", "b"]).predict_proba([[0, 1]])
+        array([[0.25, 0.75]])
+        """
         return self._scores(X, logarithms=False)
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """log P(class | row), rows × classes."""
+        """Return log P(class | row) for `X`, as rows × classes.
+
+        >>> MultinomialNB().fit([[2, 0], [0, 2]], ["a", "b"]).predict_log_proba([[0, 1]]).round(2)
+        array([[-1.39, -0.29]])
+        """
         return self._scores(X, logarithms=True)
 
     def predict_joint_log_proba(self, X: Any) -> Floats:
-        """log P(class) + log P(row | class), rows × classes."""
+        """Return log P(class) + log P(row | class) for `X`, as rows × classes.
+
+        >>> MultinomialNB().fit([[2, 0]], ["a"]).predict_joint_log_proba([[0, 1]]).round(2)
+        array([[-1.39]])
+        """
         return self._scores(X, logarithms=None)
 
     def __sklearn_tags__(self) -> Any:

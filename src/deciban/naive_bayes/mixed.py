@@ -81,11 +81,20 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.threads = threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on the rows `X`, their labels `y` and any weights, and return the estimator."""
+        """Train on `X`, its labels `y` and any `sample_weight`, and return the estimator.
+
+        >>> NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"]).model_.classes
+        ['a', 'b']
+        """
         return self._train(X, y, sample_weight, known=None)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Count one more batch. The first call names `classes`, and its rows settle the tuning."""
+        """Count one more batch of `X`, `y` and `sample_weight`, and return the estimator. The
+        first call names all the `classes`, and its rows settle the tuning.
+
+        >>> NaiveBayes().partial_fit(["red"], ["a"], ["a", "b"]).classes_.tolist()
+        ['a', 'b']
+        """
         known = classes_of_batch(self, classes)
         if not hasattr(self, "model_"):
             return self._train(X, y, sample_weight, known)
@@ -94,18 +103,30 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        """Each row's likeliest class."""
+        """Return the likeliest class of each row of `X`.
+
+        >>> NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"]).predict(["red"]).tolist()
+        ['a']
+        """
         table = self._table(X, reset=False)
         labels = self.model_.predict(table, threads=self.threads)
         return labels.astype(self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> Floats:
-        """P(class | row), rows × classes. A class that has no rows has probability 0."""
+        """Return P(class | row) for `X`. A class that has no rows has probability 0.
+
+        >>> NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"]).predict_proba(["red"]).round(2)
+        array([[0.67, 0.33]])
+        """
         table = self._table(X, reset=False)
         return self._placed(self.model_.predict_proba(table, threads=self.threads), 0.0)
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """log P(class | row), rows × classes."""
+        """Return log P(class | row) for `X`, as rows × classes.
+
+        >>> NaiveBayes(plain=True).fit(["p", "q"], ["a", "b"]).predict_log_proba(["x"]).round(2)
+        array([[-0.69, -0.69]])
+        """
         table = self._table(X, reset=False)
         return self._placed(self.model_.predict_log_proba(table, threads=self.threads), -np.inf)
 

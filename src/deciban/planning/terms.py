@@ -37,19 +37,16 @@ def request_for(
     )
 
 
-def planned(
-    spec: TrainingSpec, request: Request, *types: ColumnType
-) -> tuple[list[AnyFamily], list[str]]:
-    """The families for the columns of some types, and the columns that tuning must find one for."""
-    by_family: defaultdict[str | None, list[str]] = defaultdict(list)
+def planned(spec: TrainingSpec, request: Request, *types: ColumnType) -> list[AnyFamily]:
+    """The families for the columns of some types."""
+    by_family = defaultdict(list)
     for name in spec.named(*types):
         column_type = spec.plan.columns[name].type
         by_family[
             registry.serving(spec.families.get(name), column_type, spec.options.plain)
         ].append(name)
-    undecided = by_family.pop(None, [])
     return [
         family
-        for name in sorted(map(str, by_family))
-        for family in registry.FAMILIES[name].plan(name, by_family[name], request)
-    ], undecided
+        for name, columns in sorted(by_family.items())
+        for family in registry.FAMILIES[name].plan(name, columns, request)
+    ]

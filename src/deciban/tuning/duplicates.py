@@ -36,9 +36,13 @@ def _cell_hashes(rows: Rows, name: str) -> Hashes:
         return _core.hash_words(packed([*keys, ""])).take(codes)
     if column_type in TEXT_TYPES:
         documents = rows.words(name)
-        words, starts, ids = documents.words, documents.starts, documents.ids
+        starts, ids = documents.starts, documents.ids
+        # The same words in another order make other word pairs, so they are no copy.
+        places = (np.arange(len(ids)) - starts[:-1].repeat(np.diff(starts))).view(np.uint64)
         sums = np.zeros(len(ids) + 1, np.uint64)
-        np.cumsum(_core.hash_words(words).take(ids), out=sums[1:])
+        np.cumsum(
+            _stirred(_core.hash_words(documents.words).take(ids), places * _ODD), out=sums[1:]
+        )
         return np.diff(sums[starts])
     return rows.number(name).astype(np.float64, copy=False).view(np.uint64)
 
@@ -79,8 +83,7 @@ class DistinctRows:
         """Per distinct row, whether chance does not explain its `times` among its classmates."""
         repeated, columns = times > 1, self._sample.plan.columns.values()
         has_text = any(column.type in TEXT_TYPES for column in columns)
-        is_rich = has_text or len(columns) >= settings.FEWEST_COLUMNS
-        if not (repeated.any() and is_rich and len(times) >= settings.FEWEST_DISTINCT):
+        if not (repeated.any() and len(times) >= settings.FEWEST_DISTINCT):
             return np.zeros(len(times), bool)
         if has_text or np.gcd.reduce(times.astype(np.int64)) > 1:
             return repeated

@@ -103,11 +103,7 @@ def _screened(axes: Grid, held: HeldOut, residuals: Float32s) -> list[Members]:
         for triple, score in agreement(sorted(triples)).items()
         if score > max(pairs.get(pair, 0) for pair in combinations(triple, 2))
     }
-    return sorted(
-        (own for own in scores if scores[own] > settings.LEAST_AGREEMENT),
-        key=scores.__getitem__,
-        reverse=True,
-    )
+    return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
 def _slope(evidence: Float32s, residuals: Float32s, held: HeldOut) -> tuple[float, float]:

@@ -28,9 +28,6 @@ class Candidate(NamedTuple):
             self.family.features[0], Cross | Tokens
         )
 
-    def select(self, kept: Sequence[int]) -> "Candidate":
-        return Candidate(self.family.select(kept), [self.terms[at] for at in kept])
-
 
 def candidate(
     spec: TrainingSpec, family: AnyFamily, statistics: Statistics, held: HeldOut
@@ -61,20 +58,16 @@ def candidate(
 def _term(evidence: Evidence, held: HeldOut) -> Term:
     scores, gain, expected = centred(evidence.scores), evidence.gain, evidence.expected
     if gain is None:
-        # Text often gets every held-out row right, which would drive its weights without bound.
         margin = held.of_own_class(scores).mean() * held.classes / max(held.classes - 1, 1)
         l1 = max(float(margin), 0.0) * settings.WRONG_ROWS if expected else 0.0
-        return Term(scores, settings.OTHER_L2, expected or 0.0, l1=l1)
-    # A column that predicts no better than luck allows is expected to have no weight.
-    rows = held.sample_weight.sum() + 1
-    is_real = 1 / (1 + math.exp(min(math.log(rows / settings.LUCK_ROWS) - gain, 50)))
-    trust = max(is_real, 1 / (1 + (rows / settings.TRUSTED_ROWS) ** 2))
-    if trust > 0.999:
-        return Term(scores, settings.COLUMN_L2, expected or 1.0, gain)
+        return Term(scores, settings.OTHER_L2, expected, l1=l1)
+    bar = math.log((held.sample_weight.sum() + 1) / settings.LUCK_ROWS)
+    trust = round(1 / (1 + math.exp(min(bar - gain, 50))), 2)
+    if trust == 1:
+        return Term(scores, settings.COLUMN_L2, trust, gain)
     usual = np.einsum("ci,c->i", scores, np.exp(held.log_prior).astype(np.float32))
     slopes = (held.of_own_class(scores) - usual) * held.sample_weight
-    l1 = (1 - trust) * math.sqrt((slopes * slopes).sum()) * settings.LUCK_L1
-    return Term(scores, settings.COLUMN_L2, expected or trust, gain, l1)
+    return Term(scores, settings.COLUMN_L2, trust, gain, (1 - trust) * math.sqrt((slopes**2).sum()))
 
 
 def terms_of(candidates: Sequence[Candidate], held: HeldOut) -> list[Term]:

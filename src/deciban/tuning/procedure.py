@@ -18,7 +18,7 @@ from deciban.tuning.leave_one_out import candidate, terms_of, with_weights
 from deciban.tuning.sample import Sample
 from deciban.tuning.sampling import draw
 from deciban.tuning.selection import Choice, choose
-from deciban.tuning.weights import fit, offsets_for
+from deciban.tuning.weights import fit
 
 _NO_EVIDENCE = (
     "No column helped to predict rows that were left out, so every row gets the same answer, "
@@ -31,7 +31,7 @@ def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     _refuse_extremes(sample, spec.options.alpha)
     distinct = DistinctRows(sample)
     request = request_for(engine, spec, lambda: sample, settings.FAMILIES)
-    views = planned(spec, request, *TEXT_TYPES)[0]
+    views = planned(spec, request, *TEXT_TYPES)
     # The rest of a group would stay in the full counts, so groups are tuned on the sample alone.
     is_final = not views if sample.is_whole else spec.plan.group is not None
     if is_final:
@@ -83,9 +83,9 @@ def _weigh(
     held = hold_out(spec, sample, distinct, repeats, counts.sizes, sample.class_rows)
     both = zip(counts.plan.families, counts.statistics, strict=True)
     candidates = [candidate(spec, family, statistics, held) for family, statistics in both]
-    fitted = fit(terms := terms_of(candidates, held), held)
+    fitted = fit(terms_of(candidates, held), held)
     families = with_weights(spec, candidates, fitted.weights.tolist())
-    return Choice(families, offsets_for(held.shares, terms, fitted, held), [])
+    return Choice(families, fitted.offsets, [])
 
 
 def _drop_idle_families(counts: Counts) -> None:

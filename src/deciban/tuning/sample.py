@@ -64,11 +64,6 @@ class Sample:
         """Each class's weight in the sample."""
         return self.labels.sizes()
 
-    @property
-    def shares_in_data(self) -> Floats:
-        sizes = self.labels._replace(weights=self._restored_weights).sizes()
-        return sizes / sizes.sum()
-
     def statistics(self, family: AnyFamily) -> Statistics:
         statistics: Statistics = family.statistics()
         statistics.grow(self.labels.classes)

@@ -7,7 +7,6 @@ import numpy as np
 
 from deciban.buffers import Floats
 from deciban.errors import quoted
-from deciban.families import registry
 from deciban.families.base import AnyFamily, Request
 from deciban.families.leave_one_out import HeldOut
 from deciban.features.column import NUMBER_TYPES
@@ -16,9 +15,9 @@ from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import interactions, settings
 from deciban.tuning.duplicates import DistinctRows
 from deciban.tuning.held_out import hold_out
-from deciban.tuning.leave_one_out import Candidate, candidate, terms_of, with_weights
+from deciban.tuning.leave_one_out import candidate, terms_of, with_weights
 from deciban.tuning.sample import Sample
-from deciban.tuning.weights import Term, fit, offsets_for
+from deciban.tuning.weights import Term, fit
 
 
 class Choice(NamedTuple):
@@ -36,14 +35,8 @@ def choose(
 ) -> Choice:
     class_rows = sample.labels._replace(weights=np.ones(sample.size)).sizes()
     held = hold_out(spec, sample, distinct, distinct.in_sample, sample.sizes, class_rows)
-
-    def tried(family: AnyFamily) -> Candidate:
-        return candidate(spec, family, sample.statistics(family), held)
-
-    numbers, undecided = planned(spec, request, *NUMBER_TYPES)
-    candidates = list(map(tried, [*planned(spec, request, "category")[0], *numbers, *views]))
-    if undecided:
-        candidates += _best_of(list(map(tried, registry.contenders(undecided, request))))
+    families = [*planned(spec, request, "category"), *planned(spec, request, *NUMBER_TYPES), *views]
+    candidates = [candidate(spec, family, sample.statistics(family), held) for family in families]
     terms = terms_of(candidates, held)
     fitted, rest = fit(terms, held), iter(terms)
     features = (
@@ -67,23 +60,7 @@ def choose(
     if joint:
         kept = np.flatnonzero(families[-1].weights).tolist()
         families[-1:] = [families[-1].select(kept)] if kept else []
-    return Choice(
-        families, offsets_for(sample.shares_in_data, terms, fitted, held), _giveaways(columns, held)
-    )
-
-
-def _best_of(contenders: Sequence[Candidate]) -> list[Candidate]:
-    """Each feature goes to the first family, unless a later one clearly predicts better."""
-    best: dict[str, tuple[float, int]] = {}
-    for rank, (family, terms) in enumerate(contenders):
-        for name, term in zip(family.columns, terms, strict=True):
-            if name not in best or term.gain > max(best[name][0] + settings.RIVAL_MARGIN, 0):
-                best[name] = term.gain, rank
-    won = [
-        [at for at, name in enumerate(one.family.columns) if best[name][1] == rank]
-        for rank, one in enumerate(contenders)
-    ]
-    return [one.select(kept) for one, kept in zip(contenders, won, strict=True) if kept]
+    return Choice(families, fitted.offsets, _giveaways(columns, held))
 
 
 def _giveaways(columns: dict[str, Term], held: HeldOut) -> list[str]:

@@ -1,73 +1,88 @@
-"""Every constant of tuning, with its reason."""
+"""Every constant of tuning, with its reason.
+
+Budgets bound time and memory. Each of the rest is a mechanism that lowers the loss on some kind of
+data: `tests/tuning/test_mechanisms.py` shows which, and `benchmarks/ablation.py` by how much.
+"""
 
 from deciban.families.leave_one_out import Hyperparameters
 
+# Budgets of the sample, which is held in memory and goes to a cluster's driver.
 MOST_ROWS = 40_000
 MOST_CELLS = 4_000_000
-MOST_TEXT = 6 << 20
-FEWEST_ROWS = 300
-LONGEST_TEXT_SHARE = 1 / 20
-RARE_CLASS_SHARE = 0.5
-HELD_OUT_SCORES = 150_000
-HELD_OUT_ROWS = 3000, 20_000
-FEWEST_HELD_OUT = 100
-MOST_EVIDENCE = 40_000_000
-FEWEST_GROUPS = 20
-MOST_ALIKE = 10.0
-LARGEST_SCALE = 1e20
+MOST_TEXT = 6 << 20  # Bytes.
+FEWEST_ROWS = 300  # However wide the table.
+LONGEST_TEXT_SHARE = 1 / 20  # Of the budget, so that a few huge texts cannot use it up.
 
-FEWEST_DISTINCT = 50
-FEWEST_COLUMNS = 3
-MOST_DISAGREEING = 0.2
-IMPROBABLE = 0.05
+# Budgets of the held-out rows, whose evidence the optimiser goes through at every step.
+HELD_OUT_SCORES = 150_000  # Rows × classes.
+HELD_OUT_ROWS = 3000, 20_000
+MOST_EVIDENCE = 40_000_000  # Rows × classes × terms.
+FEWEST_HELD_OUT = 100
+FEWEST_GROUPS = 20
+LARGEST_SCALE = 1e20  # Of row weights and alpha: held-out evidence is float32.
+
+RARE_CLASS_SHARE = 0.5
+"""Each class gets this much of an equal part of a budget, or a rare one would tune on nothing."""
+MOST_ALIKE = 10.0
+"""A group's rows may be all but copies, and count as one. Those of a large group cannot all be."""
+
+# Copies of a row leave the counts with it, or they would vouch for it. Equal rows are no copies...
+FEWEST_DISTINCT = 50  # ...among so few distinct rows that each must recur,
+MOST_DISAGREEING = 0.2  # nor where this share of them differ in their labels, as copies never do,
+IMPROBABLE = 0.05  # nor if independent columns would give this share of their repeats.
 
 FAMILIES = Hyperparameters(
-    folds=10,
-    strengths=(0.5, 2.0, 8.0),
-    backoff=0.7,
+    folds=10,  # For families that have no quicker way to leave a row out. A budget.
+    strength=2.0,  # The rows that a cell starts with, so that one row is not taken at its word.
+    backoff=0.7,  # Rows. Without them a class of two rules out every value that it lacks.
+    # Each kernel width, and the gain that it must show over the widest: narrow ones also fit luck.
     kernel_widths={12.0: 0.0, 4.0: 1.7, 1.5: 3.5, 0.0: 7.0},
-    variance_floor=1e-3,
-    variance_pooling=20.0,
-    fewest_for_gaussian=50,
-    gaussian_distinct=(200, 16, 0.25),
-    bag_weight=0.5,
-    joint_strength=3.0,
-    joint_overlap=0.75,
-    word_ngrams=2,
-    character_ngrams=(1, 5),
-    short_text=600,
-    text_glance=500,
-    text_alphas=(0.02, 0.2, 2.0),
-    text_damping=0.55,
-    length_power=0.75,
+    variance_pooling=20.0,  # Rows. A small class's own variance is often far too low.
+    joint_strength=3.0,  # The rows that a joint cell starts with; most hold only a few.
+    joint_overlap=0.75,  # How much of its columns' own evidence a joint term takes back.
+    word_ngrams=2,  # "not good" is not "good".
+    character_ngrams=(1, 5),  # For inflections, typing slips and scripts without spaces.
+    short_text=600,  # Characters. Longer texts gain too little from pieces to pay for them.
+    text_glance=500,  # The texts from which those lengths are judged. A budget.
+    text_alphas=(0.02, 0.2, 2.0),  # Their weights shape how much a rare word's count matters.
+    text_damping=0.55,  # Words repeat each other, so n of them tell about as much as √n.
+    length_power=0.75,  # A long document's words count for less, or it would drown the rest.
 )
-RIVAL_MARGIN = 1.0
 
-COLUMN_L2 = 3.0
-OTHER_L2 = 2.0
+# The priors of the fit, without which a few rows give a wildly overconfident model.
+COLUMN_L2 = 3.0  # Toward a level that all share, so copies of a column share its weight too.
+OTHER_L2 = 2.0  # The same for text, and toward 0 for joint terms.
 OFFSET_L2 = 1.0
-LEVEL, LEVEL_L2 = 0.7, 4.0
+LEVEL, LEVEL_L2 = 0.7, 4.0  # On very few rows, the model stays near a damped textbook one.
 LUCK_ROWS = 400
-TRUSTED_ROWS = 80
-LUCK_L1 = 1.0
+"""A column is expected to have no weight, and pays for any, unless its gain passes ln(rows / this).
+The bar rises with the rows as in the Bayesian information criterion."""
 WIDE_COLUMNS, WIDE_ROWS_PER_COLUMN = 100, 4
+"""Among so many columns with so few rows, a gain under ln(columns) is the best of many by luck."""
 FLOOR_ROWS = 200
+"""Under this, weights stay above 0. A row that is left out often has a near twin of another class
+("I love it", "I hate it"), so its evidence points the wrong way though the column is sound."""
 WRONG_ROWS = 0.5
-STRATIFIED = 2.0
+"""Text often gets every row right, so it is fitted as if so many more had the wrong label."""
+
+# Budgets of the optimiser. In units of this curvature it needs few steps.
 USUAL_CURVATURE = 0.1
-FIRST_TOTAL_WEIGHT = 3.0
 OPTIMISER = {"maxiter": 100, "ftol": 3e-4, "gtol": 0.02, "maxcor": 20}
 
 LEAST_SCORES = {2: 2.6, 3: 3.2}
+"""The z that a pair or a triple must pass. Triples are picked from more, so luck goes further."""
 JOINT_L1 = 1.0
-LEAST_AGREEMENT = 1.0
+"""Times the penalty that cancels a z at the bar: the best of many owes something to luck."""
+AXIS_BINS = 3, 12
+"""An axis has about (rows / 2)^⅓ bins within these bounds, so that a cell has rows to go by."""
+
+# Budgets of the search for joint terms.
+MOST_AXES = 24
+MOST_KEYS = 48
+MOST_TRIPLES = 300  # Screened, of those that extend the best pairs.
 MOST_TRIED = 75
 MOST_JOINT_TERMS = 60
-MOST_AXES = 24
-AXIS_BINS = 3, 12
-MOST_KEYS = 48
-MOST_TRIPLES = 300
-MOST_JOINT_COUNTS = 100_000
+MOST_JOINT_COUNTS = 100_000  # Of one term: cells × classes.
 
-GIVEAWAY = 0.94
-FEWEST_FOR_GIVEAWAY = 30
+GIVEAWAY, FEWEST_FOR_GIVEAWAY = 0.94, 30
+"""A column that removes this share of the loss is warned of, given enough rows to tell."""

@@ -1,7 +1,6 @@
 """Weights and offsets that give held-out evidence the least log loss, which also calibrates."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -81,13 +80,9 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
 
     first = np.zeros(count + classes)
     if start is None:
-        first[:count] = expected * min(
-            settings.LEVEL, settings.FIRST_TOTAL_WEIGHT / max(expected.sum(), 1)
-        )
+        first[:count] = expected * settings.LEVEL
     else:
         first[: len(start.weights)], first[count:] = start.weights, start.offsets
-    # Among a few rows, one that is left out often has a near twin of another class ("I love it",
-    # "I hate it"). Its evidence then points the wrong way, though the column is sound.
     least = expected * max(1 / held.rows.size - 1 / settings.FLOOR_ROWS, 0)
     lower = np.append(np.where(is_free, least, fixed), [-np.inf] * classes)
     upper = np.append(np.where(is_free, np.inf, fixed), [np.inf] * classes)
@@ -101,15 +96,3 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
     )
     point = optimum.x * scale
     return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals)
-
-
-def offsets_for(shares: Floats, terms: Sequence[Term], fitted: Fit, held: HeldOut) -> Floats:
-    """The offsets for data with these shares of the classes, where the held-out rows' differ."""
-    ratios = shares / np.exp(held.log_prior)
-    if ratios.max() < settings.STRATIFIED * ratios[held.labels].min():
-        return fitted.offsets
-    total = np.tile(fitted.offsets[:, None], held.rows.size).astype(np.float32)
-    for term, weight in zip(terms, fitted.weights.tolist(), strict=True):
-        total += weight * term.evidence
-    restored = replace(held, sample_weight=held.sample_weight * ratios[held.labels])
-    return fitted.offsets + fit([Term(total, 0.0, 0.0, fixed=1.0)], restored).offsets

@@ -1,0 +1,151 @@
+"""What every registered family must do, and a new one that is nothing but its own mathematics."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from made_up import assert_same_model, log_loss, mixed_table
+from scipy.special import log_softmax
+
+import deciban
+from deciban.cli.process import run
+from deciban.families.base import Amount, Family, Settings
+from deciban.families.descriptions import described
+from deciban.families.linear import count_sums
+from deciban.families.registry import FAMILIES
+from deciban.families.statistics import Statistics
+from deciban.scoring.blocks import Linear
+
+TABLE, FRESH = mixed_table(900), mixed_table(300, seed=1)
+COLUMNS = {"number": ["birds", "bees"], "category": ["soil", "wet"], "text": ["text"]}
+
+
+class GeometricSettings(Settings, frozen=True):
+    successes: Amount = 1.0
+
+
+class Geometric(Family):
+    """P(x) = p (1 - p)^x"""
+
+    settings_type = GeometricSettings
+
+    def statistics(self):
+        return Statistics(present=len(self.features), sums=len(self.features))
+
+    def count(self, rows, labels):
+        return count_sums(rows.matrix(self.inputs), len(self.features), labels, None)[0]
+
+    def compile(self, statistics, sizes, rows=None):
+        stops = statistics.tables["present"] + self.settings.successes
+        p = stops / (stops + statistics.tables["sums"] + 1)
+        return Linear(self.inputs, np.log(p) * self.weight_array, np.log1p(-p) * self.weight_array)
+
+    def describe(self, statistics, sizes, columns):
+        for feature, weight in zip(self.features, self.weights, strict=True):
+            yield described(feature, self.name, {}, weight, 1.0)
+
+
+@pytest.fixture(params=[*FAMILIES, "geometric"])
+def name(request, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "geometric", Geometric)
+    return request.param
+
+
+@pytest.fixture(params=[True, False], ids=["plain", "tuned"])
+def options(request, name):
+    """Its table, and the options that put the family to work there."""
+    if not (reads := FAMILIES[name].reads):  # Only tuning makes such terms.
+        return TABLE.select(["left", "right", "tree"]), {}
+    columns = COLUMNS[reads[0]]
+    table = TABLE.select([*columns, "tree"])
+    return table, {"families": dict.fromkeys(columns, name), "plain": request.param}
+
+
+@pytest.fixture
+def model(options):
+    return deciban.train(options[0], **options[1])
+
+
+def test_it_trains_and_beats_the_prior(name, model):
+    assert name in [family.name for family in model._counts.plan.families]
+    labels = FRESH["tree"].to_numpy()
+    assert (model.predict(FRESH) == labels).mean() > 0.4
+    if not model.summary()["plain"]:
+        assert log_loss(model, FRESH) < 1.03  # That of the prior.
+
+
+def test_learning_forgetting_and_merging_add_up(options, model):
+    table = options[0]
+    first, second = (deciban.train(part, like=model) for part in (table[:500], table[500:]))
+    assert_same_model(deciban.merge([first, second]), model, FRESH)
+    model.forget(table[500:880])
+    for row in table[880:].to_pylist():
+        model.forget(row)
+    assert_same_model(model, first, FRESH)
+    for row in table[500:520].to_pylist():
+        model.predict_one(row)
+        model.learn(row)
+    model.learn(table[520:])
+    assert_same_model(model, deciban.train(table, like=first), FRESH)
+
+
+def test_every_way_of_compiling_gives_the_same_probabilities(options, model):
+    rows = [*FRESH[:40].to_pylist(), *({name: None} for name in options[0].column_names[:-1])]
+    for row in options[0][:5].to_pylist():
+        model.predict_one(row)
+        model.learn(row)
+    by_touched_cells = []
+    for row in rows:
+        model._counts._compiler = None
+        by_touched_cells.append(list(model.predict_one(row).values()))
+    in_batches = np.vstack([model.predict_proba([row, row])[:1] for row in rows])
+    assert by_touched_cells == pytest.approx(in_batches, abs=1e-12)
+    program = model._counts.compiler.frozen()
+    assert [list(model.predict_one(row).values()) for row in rows] == pytest.approx(
+        in_batches, abs=1e-12
+    )
+    scorer = model._scorer()
+    (frozen,) = scorer.over(*scorer.open(FRESH), program.probabilities)
+    assert frozen == pytest.approx(model.predict_proba(FRESH), abs=1e-12)
+
+
+def test_it_is_saved_whole(model, tmp_path):
+    model.save(tmp_path / "model")
+    for again in (deciban.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert (again.predict_proba(FRESH) == model.predict_proba(FRESH)).all()
+        assert again.summary() == model.summary()
+
+
+def test_its_explanations_add_up_for_a_row_as_for_a_batch(model):
+    together = model.explain(FRESH[:20]).to_pylist()
+    for at, row in enumerate(FRESH[:20].to_pylist()):
+        alone, wanted = (
+            model.explain(row).to_pylist(),
+            [one for one in together if one["row"] == at],
+        )
+        for entries in (alone, wanted):
+            entries.sort(key=lambda one: (one["term"], one["value"]))
+        assert [one["value"] for one in alone] == [one["value"] for one in wanted]
+        decibans = np.array([one["decibans"] for one in alone])
+        assert decibans == pytest.approx([one["decibans"] for one in wanted], abs=1e-9)
+        totals = decibans.reshape(-1, 3).sum(0) * np.log(10) / 10
+        assert np.exp(log_softmax(totals)) == pytest.approx(list(model.predict_one(row).values()))
+
+
+def test_the_commands_show_and_explain_it(name, options, model, tmp_path, capsys):
+    model.save(path := str(tmp_path / "model"))
+    (tmp_path / "row.jsonl").write_text(json.dumps(options[0].drop_null().to_pylist()[0]))
+    steps = ["--steps"] * model.summary()["plain"]
+    for command in (["show", path], ["explain", path, str(tmp_path / "row.jsonl"), *steps]):
+        assert run(command) == 0
+        assert options[0].column_names[0] in capsys.readouterr().out
+
+
+def test_the_new_family_gives_its_sums_by_hand(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "geometric", Geometric)
+    model = deciban.train(
+        {"x": [0, 1, 3, 5], "y": list("aabb")}, plain=True, families={"x": "geometric"}
+    )
+    a, b = 3 / 5 * (2 / 5) ** 2, 3 / 12 * (9 / 12) ** 2
+    assert model.predict_one({"x": 2})["a"] == pytest.approx(a / (a + b))

@@ -1,0 +1,49 @@
+"""`threads` reaches every map, the readers' too."""
+
+import threading
+
+import pytest
+
+import deciban
+from deciban.cli.process import run
+
+CALLS = {
+    "train": lambda path, model, n: deciban.train(path, plain=True, threads=n),
+    "evaluate": lambda path, model, n: deciban.evaluate(path, plain=True, threads=n),
+    "predict": lambda path, model, n: model.predict([path, path], threads=n),
+    "stream": lambda path, model, n: model.predict_batches([path, path], threads=n).read_all(),
+    "explain": lambda path, model, n: model.explain(path, threads=n),
+    "learn": lambda path, model, n: model.learn(path, threads=n),
+    "forget": lambda path, model, n: model.forget(path, threads=n),
+    "command": lambda path, model, n: run(["evaluate", str(path), "--plain", "--threads", str(n)]),
+}
+FILES = {
+    "t.csv": ("x,y\n", "{},{}\n"),
+    "t.jsonl": ("", '{{"x": {}, "y": "{}"}}\n'),
+    "t.arff": ("@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n", "{},{}\n"),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("call", CALLS)
+def test_one_thread_starts_no_other(call, name, tmp_path, monkeypatch):
+    monkeypatch.setattr("deciban.sources.files.blocks.BLOCK_BYTES", 8192)
+    header, line = FILES[name]
+    (path := tmp_path / name).write_text(
+        header + "".join(line.format(k % 7, "ab"[k % 2]) for k in range(9000))
+    )
+    model, started = deciban.train([path] * 3, plain=True), []
+    start = threading.Thread.start
+    monkeypatch.setattr(
+        threading.Thread, "start", lambda self: (started.append(self.name), start(self))
+    )
+    CALLS[call](path, model, 1)
+    assert not [name for name in started if name.startswith("deciban")]
+    CALLS[call](path, model, 3)
+    assert [name for name in started if name.startswith("deciban")]
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, "2"])
+def test_a_bad_number_is_refused(threads):
+    with pytest.raises(deciban.DecibanError, match="threads must be"):
+        deciban.train({"x": [1, 2], "y": list("ab")}, threads=threads)
