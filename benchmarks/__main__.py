@@ -9,6 +9,7 @@ from measure import DATA
 NAMES = [
     "plain_tables",
     "tuned_tables",
+    "by_time",
     "text",
     "spam",
     "estimators",

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 CLASSES = np.array(["ash", "elm", "oak"])
 
@@ -55,3 +56,27 @@ def assert_same_model(model, other, rows):
 def log_loss(model, rows):
     true = [model.classes.index(label) for label in rows["tree"].to_pylist()]
     return -model.predict_log_proba(rows)[np.arange(len(true)), true].mean()
+
+
+def orders(rows=6000, seed=0, days=range(120), zone=None):
+    """Late by `size` and in the evening. Each day also has a luck of its own, as weather does."""
+    random = np.random.default_rng(seed)
+    day, hour, size = random.choice(days, rows), random.integers(24, size=rows), random.random(rows)
+    luck, pressure = np.random.default_rng(99).normal(size=(2, 1000))[:, day]
+    log_odds = 3 * size - 2 + 2 * (hour == 18) + 1.5 * luck
+    placed = np.datetime64("2024-01-01", "s") + day * 86_400 + hour * 3600
+    return pa.table(
+        {
+            "placed": pc.assume_timezone(placed, zone, ambiguous="latest", nonexistent="latest")
+            if zone
+            else placed,
+            "size": size,
+            "weather": [f"{value:.2f} bar" for value in pressure],
+            "shop": random.choice(list("abcdefgh"), rows),
+            "late": random.random(rows) < 1 / (1 + np.exp(-log_odds)),
+        }
+    )
+
+
+def with_column(table, name, cells):
+    return table.set_column(table.column_names.index(name), name, pa.array(cells))

@@ -14,6 +14,17 @@ void bind_numbers(nb::module_& module) {
       .def(nb::init<const Matrix::Whole&>())
       .def(nb::init<const std::vector<Matrix::Column>&>())
       .def(nb::init<const std::vector<Matrix::Column>&, std::vector<int64_t>>());
+  module.def(
+      "profile_numbers",
+      [](const Matrix& cells, const In<double>& weights, const In<double, 2>& bounds,
+         const Out<double, 2>& out) {
+        require(int64_t(weights.size()) == cells.rows && bounds.shape(0) == 3 &&
+                    int64_t(bounds.shape(1)) == cells.columns &&
+                    int64_t(out.shape(0)) == cells.columns && out.shape(1) == 5,
+                "the profile does not fit the cells");
+        profile(cells, weights.data(), bounds, out);
+      },
+      WithoutGil());
   module.def("pool_moments", pool_moments);
   module.def("merge_moments", merge_moments);
   module.def(

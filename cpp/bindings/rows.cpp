@@ -42,8 +42,9 @@ Matrix row_matrix(const nb::dict& values, const nb::list& conversions) {
     if (value.is_none()) absent.push_back(row->size());
     if (!value.is_none() && !convert.is_none()) value = convert(value);
     row->push_back(value.is_none()                  ? NAN
-                   : PyLong_CheckExact(value.ptr()) ? PyLong_AsLong(value.ptr())
+                   : PyLong_CheckExact(value.ptr()) ? PyLong_AsDouble(value.ptr())
                                                     : nb::cast<double>(value));
+    if (PyErr_Occurred()) throw nb::python_error();
   }
   const int64_t columns = row->size();
   Matrix matrix(Matrix::Whole{row->data(), {1, columns}, {columns, 1}, kTypeOf<double>, row});

@@ -1,6 +1,7 @@
 // Loops over numeric cells. NaN is a missing cell, and so is infinity.
 #pragma once
 
+#include <numeric>
 #include <optional>
 
 #include "checks.hpp"
@@ -276,6 +277,40 @@ VECTORISED int parabolas(const Matrix& cells, Table peak, Parabola curve, double
 VECTORISED int lines(const Matrix& cells, Table intercept, Line curve, Threshold threshold,
                      double* space, const Out<double, 2>& scores) {
   return add(cells, intercept, curve, threshold, space, scores);
+}
+
+// Per column, weighted: the cells that are not NaN, those outside bounds[0] to bounds[1], the sum
+// of finite magnitudes, and the sums of distances and their squares from bounds[2], within the
+// bounds.
+VECTORISED void profile(const Matrix& cells, const double* weights, const In<double, 2>& bounds,
+                        const Out<double, 2>& out) {
+  constexpr int64_t kRows = 512;
+  alignas(64) double x[kRows], weight[kRows];
+  for (int64_t j = 0; j < cells.columns; ++j) {
+    const double low = bounds(0, j), high = bounds(1, j), centre = bounds(2, j);
+    double sums[5][kLanes] = {};
+    for (int64_t row = 0; row < cells.rows; row += kRows) {
+      const int64_t height = std::min(kRows, cells.rows - row), end = whole_lanes(height);
+      read_columns(cells, row, height, j, 1, x, kRows);
+      std::copy_n(weights + row, height, weight);
+      for (int64_t i = height; i < end; ++i) x[i] = weight[i] = 0;
+      for (int64_t i = 0; i < end; i += kLanes) {
+#pragma GCC unroll 1
+        for (int64_t k = 0; k < kLanes; ++k) {
+          const double cell = x[i + k], w = cell == cell ? weight[i + k] : 0;
+          const double inside = cell < low ? low : cell > high ? high : cell;
+          const double distance = is_finite(inside) ? inside - centre : 0;
+          sums[0][k] += w;
+          sums[1][k] += inside != cell ? w : 0;
+          sums[2][k] += is_finite(cell) ? w * std::abs(cell) : 0;
+          sums[3][k] += w * distance;
+          sums[4][k] += w * distance * distance;
+        }
+      }
+    }
+    for (int64_t part = 0; part < 5; ++part)
+      out(j, part) = std::accumulate(sums[part], sums[part] + kLanes, 0.0);
+  }
 }
 
 // out[0] and out[1] are each column's mean and variance over all classes. Distances are taken from

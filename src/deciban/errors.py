@@ -16,13 +16,17 @@ class DecibanError(ValueError):
 
 
 class RowError(DecibanError):
-    """Its arguments are a row's place from 0, and the text that goes on from the row's number."""
+    """A fault in one row, which whoever knows more of the row's place can word anew."""
 
-    def __str__(self) -> str:
-        return self.worded("Row")
+    row: int
+    fault: str
 
-    def worded(self, start: str) -> str:
-        return f"{start} {self.args[0] + 1:,}{self.args[1]}"
+    @classmethod
+    def at(cls, row: int, fault: str, start: str = "Row") -> "RowError":
+        """`row` counts from 0, and `fault` goes on from the row's number."""
+        error = cls(f"{start} {row + 1:,}{fault}")
+        error.row, error.fault = row, fault
+        return error
 
 
 class DecibanWarning(UserWarning):

@@ -34,6 +34,7 @@ def train(
     ignore: Collection[str] = (),
     row_weight: str | None = None,
     group: str | None = None,
+    time: str | None = None,
     plain: bool = False,
     alpha: float | None = None,
     prior: Prior = "empirical",
@@ -53,6 +54,9 @@ def train(
         ignore: Columns or globs to leave out.
         row_weight: The column of row weights.
         group: A column whose rows are left out together in tuning. It is not evidence.
+        time: The column of dates or numbers that says when each row happened, for a model that is
+            to predict later rows. Tuning keeps only what holds from one period to another, and
+            only the column's calendar parts can be evidence.
         plain: Give the textbook model, with no tuning.
         alpha: The pseudo-count; 1 in a plain model.
         prior: "empirical", "laplace", "uniform" or {class: probability}.
@@ -80,11 +84,12 @@ def train(
         pairs,
         column_weights or {},
         seed,
+        time,
     )
     with using_threads(threads):
         engine = engine_for(source, threads)
         if like is not None:
-            counts = _count(engine, borrowed_plan(like, options, engine.names()))
+            counts = counted(engine, borrowed_plan(like, options, engine.names()))
         else:
             with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
                 counts = trained_counts(engine, specify(engine, options))
@@ -97,7 +102,7 @@ def train(
 
 def trained_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     if spec.options.plain:
-        return _count(engine, plain_plan(engine, spec))
+        return counted(engine, plain_plan(engine, spec))
     from deciban.tuning.procedure import tuned_counts
 
     return tuned_counts(engine, spec)
@@ -131,6 +136,10 @@ def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan
         clashing += ["row_weight"] * bool(matched(taken, [str(plan.row_weight)]))
     if options.target is not None and folded(options.target) != folded(plan.target.name):
         clashing.append("target")
+    if options.time is not None and not (
+        plan.time and folded(options.time) == folded(plan.time.name)
+    ):
+        clashing.append("time")
     if clashing:
         raise DecibanError(f"With like, the other model settles {listed(clashing)}; leave it out.")
     if options.prior != "empirical":
@@ -138,7 +147,7 @@ def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan
     return replace(plan, warnings=[], spelling_warnings=[])
 
 
-def _count(engine: Engine, plan: Plan) -> Counts:
+def counted(engine: Engine, plan: Plan) -> Counts:
     reading = Reading(plan, engine.names(), counting=True)
     reading.note_absent()
     return engine.run(Counting(reading)).tidy()

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from docstrings import run_example
-from made_up import assert_same_model, log_loss, mixed_table
+from made_up import assert_same_model, log_loss, mixed_table, orders, with_column
 
 import deciban
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS
@@ -37,10 +37,6 @@ def awkward_parts():
         unlabelled,
         *(rest[at : at + 1500] for at in (0, 1500)),
     ]
-
-
-def with_column(table, name, cells):
-    return table.set_column(table.column_names.index(name), name, pa.array(cells))
 
 
 def assert_same_cells(found, wanted):
@@ -159,3 +155,12 @@ def test_the_example_for_dask_runs(tmp_path, monkeypatch):
 
 def test_the_example_for_spark_runs(session, tmp_path, monkeypatch):
     run_example(deciban.spark.predict, tmp_path, monkeypatch, spark=session)
+
+
+@pytest.mark.parametrize("group", [None, "customer"])
+def test_a_time_gives_the_local_model(engine, group):
+    rows = orders(zone="UTC").add_column(0, "customer", pa.array(np.arange(6000) % 500))
+    options = {"time": "placed", "group": group}
+    model = deciban.train(engine.frame([rows[4000:], rows[:0], rows[:4000]]), **options)
+    expected = deciban.train(rows, **options).predict_proba(rows)
+    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-5)

@@ -13,8 +13,6 @@ from deciban import DecibanError, Text
 from deciban.families import categorical
 from deciban.model import reading
 
-pytestmark = pytest.mark.filterwarnings("ignore:Most values of")
-
 BAGS = ("multinomial", "bernoulli", "complement")
 FAMILIES = {
     "categorical": {"soil": "categorical", "wet": "categorical", "year": "categorical"},

@@ -12,7 +12,6 @@ from made_up import assert_same_model, mixed_table
 
 import deciban
 
-pytestmark = pytest.mark.filterwarnings("ignore:Most values of")
 posix_only = pytest.mark.skipif(sys.platform != "linux", reason="forks, and limits a file's size")
 
 ROWS, FRESH = mixed_table(400), mixed_table(30, seed=1)

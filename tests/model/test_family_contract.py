@@ -149,3 +149,9 @@ def test_the_new_family_gives_its_sums_by_hand(monkeypatch):
     )
     a, b = 3 / 5 * (2 / 5) ** 2, 3 / 12 * (9 / 12) ** 2
     assert model.predict_one({"x": 2})["a"] == pytest.approx(a / (a + b))
+
+
+def test_drift_has_a_verdict_for_every_column(model):
+    columns = model.drift(FRESH).to_pylist()
+    assert len(columns) == len(model._counts.plan.columns)
+    assert not any(column["drifted"] for column in columns)

@@ -48,10 +48,44 @@ def test_a_row_scores_as_in_a_batch_or_both_are_refused(kind, cell):
     assert alone == pytest.approx(outcome(lambda: model.predict_proba([{"x": cell}] * 2)[0]))
 
 
-def test_a_number_is_no_date():
+def test_a_number_is_no_date_unless_it_is_unix_time():
     model = deciban.train({"day": TRAINING["date"], "y": list("aabb")}, plain=True)
-    with pytest.raises(deciban.DecibanError, match="'day' takes a date"):
-        model.predict_one({"day": 20240705})
+    seconds = NOON.replace(tzinfo=dt.UTC).timestamp()
+    assert model.predict_one({"day": seconds}) == model.predict_one({"day": NOON})
+    for number in (20240705, seconds * 1000):
+        with pytest.raises(deciban.DecibanError, match="'day' takes a date"):
+            model.predict_one({"day": number})
+
+
+def test_half_a_surrogate_pair_scores_the_same_before_and_after_freezing():
+    model = deciban.train({"c": ["a", "b"], "y": [0, 1]}, plain=True)
+    model.learn({"c": "\ud800", "y": 0})
+    before = model.predict_one({"c": "\ud800"})
+    model._counts.compiler.frozen()
+    assert before == model.predict_one({"c": "\ud800"})
+    assert before[0] == pytest.approx(2 / 3 * 2 / 5 / (2 / 3 * 2 / 5 + 1 / 3 * 1 / 4))
+
+
+def test_explain_refuses_a_list_for_a_category():
+    model = deciban.train({"c": ["a", "b"], "x": [1.5, 2.5], "y": [0, 1]}, plain=True)
+    with pytest.raises(deciban.DecibanError):
+        model.explain({"c": ["a", "b"], "x": 1.0})
+
+
+def test_sparse_counts_are_never_blown_up_for_single_rows(monkeypatch):
+    monkeypatch.setattr("deciban.model.compiler._SECONDS_PER_COUNT", 0)
+    rows = {"sku": [f"s{at}" for at in range(6000)], "y": [at % 500 for at in range(6000)]}
+    model = deciban.train(rows, plain=True, families={"sku": "categorical"})
+    answers = [model.predict_one({"sku": "s7"})[7] for _ in range(3)]
+    assert answers == pytest.approx([2 / 501] * 3)
+    assert model._counts.compiler._frozen is None
+
+
+def test_an_error_in_a_row_has_its_message_as_its_argument():
+    model = deciban.train({"k": [1, 2], "y": [0, 1]}, plain=True, families={"k": "poisson"})
+    with pytest.raises(deciban.DecibanError) as caught:
+        model.predict([{"k": -1}] * 2)
+    assert caught.value.args == (str(caught.value),)
 
 
 def test_zoned_timestamps_are_the_same_categories_in_a_frame_and_in_rows():

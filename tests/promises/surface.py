@@ -1,5 +1,6 @@
 """The public names, signatures and flags, as lines of text. Run it to print them."""
 
+import ast
 import dataclasses
 import inspect
 from importlib import import_module
@@ -12,6 +13,22 @@ def signature(function):
     own = inspect.signature(function)
     bare = [one.replace(annotation=one.empty) for one in own.parameters.values()]
     return own.replace(parameters=bare, return_annotation=own.empty)
+
+
+def extends(new, old):
+    """Whether one line is another with more keywords, all optional, that shift no position."""
+    if "(" not in old or not new.startswith(old[: old.index("(") + 1]):
+        return False
+    new, old = (
+        ast.parse(f"def f{line[line.index('(') :]}: ...").body[0].args for line in (new, old)
+    )
+    names = {keyword.arg for keyword in old.kwonlyargs}
+    keywords = zip(new.kwonlyargs, new.kw_defaults, strict=True)
+    kept = [
+        (keyword, default) for keyword, default in keywords if keyword.arg in names or not default
+    ]
+    new.kwonlyargs, new.kw_defaults = [one for one, _ in kept], [one for _, one in kept]
+    return ast.dump(new) == ast.dump(old)
 
 
 def members(name, value):

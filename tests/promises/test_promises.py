@@ -15,7 +15,11 @@ HERE = Path(__file__).parent
 
 
 def test_public_names_signatures_and_flags():
-    assert sorted(surface.lines()) == sorted((HERE / "surface.txt").read_text().splitlines())
+    """A call may gain optional keywords. Its old line stays, and the new one is added."""
+    today, promised = set(surface.lines()), set((HERE / "surface.txt").read_text().splitlines())
+    assert today <= promised
+    for line in promised - today:
+        assert any(surface.extends(new, line) for new in today), line
 
 
 def opened(path):

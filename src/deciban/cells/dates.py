@@ -80,6 +80,13 @@ def readings(text: str) -> dict[str, int]:
     return found
 
 
+def zone_of(text: str) -> str | None:
+    """The offset from UTC that a cell ends with, as "+02:00"."""
+    match = _grammar().fullmatch(text.strip().lower()) if len(text) < _LONGEST else None
+    sign, hours, minutes = match.groups("")[-3:] if match else ("", "", "")
+    return f"{sign}{hours}:{minutes or '00'}" if sign and hours < "24" and minutes < "60" else None
+
+
 def has_order(text: str) -> bool:
     """Whether a cell starts with two small numbers, either of which may be the day."""
     return bool(re.match(r"\s*\d\d?([-/.]) ?\d\d?\1", text))

@@ -80,6 +80,9 @@ def to_seconds(column: str, cell: Any) -> float:
             return float(cell.astype("M8[us]").astype(np.int64)) / 1e6
         if isinstance(cell, datetime.date):
             return dates.microseconds(cell) / 1e6
+        # Unix time, from 1973 on. 20240131, or a count of milliseconds, would be misread as such.
+        if isinstance(cell, int | float | np.int64) and 1e8 <= cell < 1e11:
+            return float(cell)
     except numbers.UnreadableError:
         pass
     raise DecibanError(

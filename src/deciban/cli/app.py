@@ -11,7 +11,18 @@ import typer
 import deciban
 from deciban.errors import DecibanError, unknown
 
-COMMANDS = ("train", "show", "predict", "evaluate", "explain", "learn", "forget", "merge", "filter")
+COMMANDS = (
+    "train",
+    "show",
+    "predict",
+    "evaluate",
+    "drift",
+    "explain",
+    "learn",
+    "forget",
+    "merge",
+    "filter",
+)
 
 
 def commands(name: str | None = None) -> Any:
@@ -28,18 +39,19 @@ def commands(name: str | None = None) -> Any:
     return typer.main.get_command(app)
 
 
-def invoke(group: Any, name: str | None, arguments: list[str]) -> None:
-    """Run a command. A mistake in the arguments is a DecibanError like any other."""
+def invoke(group: Any, name: str | None, arguments: list[str]) -> int:
+    """Run a command, and give its exit status. A mistake in the arguments is a DecibanError."""
     if name is not None and name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     try:
         with group.make_context("deciban", arguments or ["--help"]) as context:
             group.invoke(context)
-    except typer.Exit:  # After --help or --version.
-        return
+    except typer.Exit as ending:
+        return int(ending.exit_code)
     except typer.TyperException as error:
         helper = " ".join(filter(None, ["deciban", name, "--help"]))
         raise DecibanError(f"{error.format_message().rstrip('.')}. See '{helper}'.") from None
+    return 0
 
 
 _EXAMPLES = """

@@ -98,6 +98,12 @@ class TrainingFlags:
         str | None,
         option("--group COLUMN", "A column, such as a customer, whose rows belong together."),
     ] = None
+    time: Annotated[
+        str | None,
+        option(
+            "--time COLUMN", "When each row happened, for a model of later rows. Dates or numbers."
+        ),
+    ] = None
     alpha: Annotated[
         float | None, option("--alpha NUMBER", "The pseudo-count; tuned, or 1 with --plain.")
     ] = None
@@ -120,6 +126,7 @@ class TrainingFlags:
             "ignore": self.ignore or (),
             "row_weight": self.row_weight,
             "group": self.group,
+            "time": self.time,
             "plain": self.plain,
             "alpha": self.alpha,
             "prior": values.prior(self.prior) or "empirical",

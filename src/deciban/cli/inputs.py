@@ -88,6 +88,13 @@ def rows_to_score(
         return _typed_rows(model, settings or (), texts or ())
     if not data and sys.stdin.isatty():
         raise DecibanError("Give the rows as DATA, with --set COLUMN=VALUE, or with --text TEXT.")
+    return rows_in(model, data, files)
+
+
+def rows_in(model: Model, data: Sequence[str] | None, files: FileFlags) -> Source:
+    """DATA, or else standard input."""
+    if not data and sys.stdin.isatty():
+        raise DecibanError("Give the rows as DATA.")
     return _for_model(sources.scan(data or "-", **asdict(files)), model)
 
 
@@ -145,6 +152,6 @@ def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
         name: columns[name].key(cells[name]) for name in cells if columns[name].type == "category"
     }
     rows = OneRow(columns, cells, dict.fromkeys(columns) | keys)
-    for name, share in scorer.unfamiliar(rows):
-        if share and columns[name].type == "category":
+    for feature, unseen in scorer.counts.watch.unseen(rows):
+        if len(unseen) and row.get(name := feature.column) and name in keys:
             note(f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence.")

@@ -15,14 +15,18 @@ from deciban.outputs.cells import as_text, plain_values
 Row = dict[str, Any]
 
 
-def print_predictions(batches: pa.RecordBatchReader) -> None:
-    names: list[str] = batches.schema.names
+def first_rows(batches: pa.RecordBatchReader) -> list[Row]:
+    """A few more than are shown. The rest are read too, since a fault may lie in them."""
     rows: list[Row] = []
     for batch in batches:
-        columns = map(plain_values, batch.slice(0, LISTED + 1).columns)
-        rows += [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-        if len(rows) > LISTED:
-            break
+        columns = map(plain_values, batch.slice(0, LISTED + 1 - len(rows)).columns)
+        rows += [
+            dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True)
+        ]
+    return rows
+
+
+def print_predictions(names: list[str], rows: list[Row]) -> None:
     screen, table = Screen(), _table(names, rows[:LISTED])
     if screen.fits(table):
         screen.table(table)

@@ -54,7 +54,7 @@ def run(arguments: Sequence[str]) -> int:
     name = next((word for word in arguments if not word.startswith("-")), None)
     try:
         with printing_notes():
-            _invoke(name, list(arguments))
+            status = _invoke(name, list(arguments))
         sys.stdout.flush()
     except Exception as error:
         if name == "filter":
@@ -67,10 +67,10 @@ def run(arguments: Sequence[str]) -> int:
             raise
         tell("Error", _described(error))
         return USER_ERROR
-    return 0
+    return status
 
 
-def _invoke(name: str | None, arguments: list[str]) -> None:
+def _invoke(name: str | None, arguments: list[str]) -> int:
     gc.disable()  # Imports make many objects and no garbage.
     try:
         from deciban.cli import app
@@ -79,7 +79,7 @@ def _invoke(name: str | None, arguments: list[str]) -> None:
     finally:
         gc.freeze()
         gc.enable()
-    app.invoke(commands, name, arguments)
+    return app.invoke(commands, name, arguments)
 
 
 def _described(error: Exception) -> str:

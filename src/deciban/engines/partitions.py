@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
-from deciban.errors import DecibanError, RowError
+from deciban.errors import RowError
 from deciban.sources.base import Kind
 from deciban.sources.schema import alignment, conversion
 from deciban.threads import using_threads
@@ -37,7 +37,7 @@ def run_part(
         with using_threads(threads or TASK_THREADS):
             return pickle.dumps(own.run(_conformed(batches, own.kinds), part))
     except RowError as error:
-        raise DecibanError(error.worded(f"{place}, row")) from None
+        raise RowError.at(error.row, error.fault, f"{place}, row") from None
 
 
 def combine_parts(job: bytes, results: Iterable[bytes]) -> bytes:

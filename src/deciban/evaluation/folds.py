@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
 from deciban.arrow import without_views
-from deciban.buffers import Integers
+from deciban.buffers import Flags, Integers
 from deciban.cells.values import MISSING
 from deciban.engines.base import Head
 from deciban.errors import DecibanError
@@ -33,10 +34,11 @@ class Folds:
 
     def __init__(self, reading: Reading, head: Head, count: int, seed: int) -> None:
         self.reading, self.count, self._seed = reading, count, seed
+        self.scored = range(count)
         loose: Counter[str] = Counter()
         groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for rows in reading.chunks(head.table.to_batches()):
-            codes, keys = _groups(reading.plan, rows)
+            codes, keys = groups_of(reading.plan, rows)
             for label, members in _classes(reading.plan, rows):
                 for code, size in Counter(codes[members].tolist()).items():
                     (loose if keys[code] == MISSING else groups[keys[code]])[label] += size
@@ -69,7 +71,7 @@ class Folds:
             return deck[:wanted]
 
         for chunk in chunks:
-            codes, keys = _groups(plan, chunk)
+            codes, keys = groups_of(plan, chunk)
             homes = np.array([self._home(key) for key in keys])[codes]
             folds = np.full(chunk.size, NO_FOLD)
             for label, members in _classes(plan, chunk):
@@ -77,6 +79,10 @@ class Folds:
                 loose = members[homes[members] == NO_FOLD]
                 folds[loose] = draw(label, len(loose))
             yield chunk, folds
+
+    def trains(self, chunk: Chunk, folds: Integers, held_out: int) -> Flags:
+        """The rows that the model for one fold learns from."""
+        return (folds != held_out) & (folds != NO_FOLD)
 
     def _share_out(self, groups: Mapping[str, Counter[str]]) -> dict[str, int]:
         """Largest first, each group joins the fold that has least of its classes so far."""
@@ -113,7 +119,7 @@ def _classes(plan: Plan, rows: Rows) -> Iterator[tuple[str, Integers]]:
     return ((key, own) for key, own in zip(keys, np.split(order, ends), strict=False) if len(own))
 
 
-def _groups(plan: Plan, rows: Rows) -> tuple[Integers, list[str]]:
+def groups_of(plan: Plan, rows: Rows) -> tuple[Integers, list[str]]:
     """A row whose group is missing or empty stands alone."""
     if plan.group is None or plan.group not in rows.cells:
         return np.zeros(rows.size, np.int32), [MISSING]
@@ -126,10 +132,20 @@ def taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
     return (batch if schema == batch.schema else batch.cast(schema)).take(buffers.from_numpy(rows))
 
 
-class Training(Source):
-    """The rows of a source that lie outside one fold."""
+class Splitter(Protocol):
+    """`Folds`, or `Periods`."""
 
-    def __init__(self, source: Source, folds: Folds, held_out: int) -> None:
+    reading: Reading
+    scored: range
+
+    def deal(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Integers]]: ...
+    def trains(self, chunk: Chunk, folds: Integers, held_out: int) -> Flags: ...
+
+
+class Training(Source):
+    """The rows of a source that the model for one fold learns from."""
+
+    def __init__(self, source: Source, folds: Splitter, held_out: int) -> None:
         self._source, self._folds, self._held_out = source, folds, held_out
 
     def names(self) -> list[str]:
@@ -139,4 +155,6 @@ class Training(Source):
         reading = self._folds.reading
         batches = self._source.batches({**reading.kinds, **(kinds or {})})
         for chunk, folds in self._folds.deal(map(reading.chunk, batches)):
-            yield taken(chunk.batch, np.flatnonzero((folds != self._held_out) & (folds != NO_FOLD)))
+            yield taken(
+                chunk.batch, np.flatnonzero(self._folds.trains(chunk, folds, self._held_out))
+            )

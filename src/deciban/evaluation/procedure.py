@@ -4,6 +4,7 @@ import os
 import warnings
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from deciban.evaluation.curves import curves_of
 from deciban.evaluation.folds import Folds
 from deciban.evaluation.mistakes import Mistakes
 from deciban.evaluation.notes import HeldNotes
+from deciban.evaluation.periods import Periods
 from deciban.evaluation.results import Evaluation, Method
 from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
 from deciban.evaluation.validation import Peeking, Validation
@@ -41,6 +43,7 @@ from deciban.threads import using_threads
 from deciban.training import borrowed_plan, folding_notes, train
 
 _TRAINING = [field.name for field in fields(Options)]
+_OF_A_PERIOD = ("rows", "accuracy", "majority_accuracy", "log_loss", "majority_log_loss", "roc_auc")
 _SCORING = ("target", "row_weight", "prior", "seed")
 
 
@@ -61,6 +64,7 @@ def evaluate(
         source: Labelled rows, in any form that `train` reads in one process.
         target: The column of labels; the last one by default.
         folds: How many stratified folds. Each is scored by a model trained, and tuned, on the rest.
+            With `time`, how many later periods, each scored by a model of the rows before it.
         test: In place of folds, train on `source` and score these rows.
         model: In place of training, score `source` with this model or model file.
         positive: Of two classes, the one sought. By default 1 or True, or else the rarer.
@@ -98,6 +102,8 @@ def evaluate(
         else:
             run.with_folds(source, folds, options, like)
         result = run.board.result(method, folds if method == "folds" else None, notes.messages)
+        if run.periods:
+            result = replace(result, method="time", periods=run.periods)
 
         if page is not None:
             from deciban.report.pages import report_html
@@ -129,7 +135,7 @@ class _Run:
 
     def __init__(self, positive: Any, *, explains: bool) -> None:
         self._positive, self._explains = positive, explains
-        self.mistakes = Mistakes()
+        self.mistakes, self.periods = Mistakes(), list[dict[str, Any]]()
 
     def with_folds(self, source: Any, count: int, options: Options, like: Model | None) -> None:
         engine = Peeking(source)
@@ -143,7 +149,12 @@ class _Run:
                 recipe = replace(recipe, group=named(options.group, engine.names()))
             reading = Reading(recipe, engine.names(), counting=True)
             engine.head(reading.kinds)
-        validation = Validation(engine, recipe, Folds(reading, engine.peeked, count, options.seed))
+        if reading.plan.time and not reading.places.get(reading.plan.time.name):
+            raise DecibanError(f"The data lacks the time: column {quoted(reading.plan.time.name)}.")
+        periods = Periods(reading, source, count) if reading.plan.time else None
+        validation = Validation(
+            engine, recipe, periods or Folds(reading, engine.peeked, count, options.seed)
+        )
         whole = validation.whole
         check_prior(options.prior, whole.classes)
         for warning in whole.plan.warnings + folding_notes(whole):
@@ -152,7 +163,18 @@ class _Run:
         self.board.unlabelled = whole.unlabelled
         # What a fold's training has to say, the whole model's has said.
         with warnings.catch_warnings(action="ignore", category=DecibanWarning):
-            validation.run(self._watch)
+            period_of = periods.period_of if periods else lambda fold: 0
+            for period, outcomes in groupby(validation.run(), lambda one: period_of(one.fold)):
+                board = Scoreboard(whole, self._positive) if periods else None
+                for _, outcome, numbers in outcomes:
+                    self._watch(outcome, numbers)
+                    if board:
+                        board.add(outcome)
+                if periods and board:
+                    figures = board.result("time", None, []).to_dict()
+                    self.periods.append(
+                        periods.span(period) | {key: figures[key] for key in _OF_A_PERIOD}
+                    )
 
     def with_test(self, source: Any, test: Any, options: Options, like: Model | None) -> None:
         test.names()  # A missing file is better told before training.

@@ -1,9 +1,9 @@
 """What an evaluation found."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-Method = Literal["folds", "test", "model"]
+Method = Literal["folds", "time", "test", "model"]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -19,7 +19,8 @@ class Evaluation:
 
     target: str
     method: Method
-    """What was scored: held-out "folds", a "test" source, or the source by a saved "model"."""
+    """What was scored: held-out "folds", later periods of "time", a "test" source, or the source by
+    a saved "model"."""
     folds: int | None
     rows: int
     """The rows scored: those with a label and a weight above 0."""
@@ -48,6 +49,8 @@ class Evaluation:
     """For two classes: the `recall`, `false_positive_rate` and `precision` of naming `positive`
     wherever its probability is at least `threshold`."""
     warnings: list[str]
+    periods: list[dict[str, Any]] = field(default_factory=list)
+    """With a time: each scored period's `start`, `end` and `rows`, and its headline figures."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes by name, as `deciban evaluate --json` prints them.
@@ -55,7 +58,7 @@ class Evaluation:
         >>> deciban.evaluate("examples/play-tennis.csv", model=model).to_dict()["rows"]
         14
         """
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def __repr__(self) -> str:
         return (

@@ -1,6 +1,7 @@
 """Cross-validation: a model for each fold that has not seen it, and its scores on that fold."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from deciban.buffers import Integers
 from deciban.engines.base import Head
 from deciban.engines.local import Local
 from deciban.errors import DecibanError
-from deciban.evaluation.folds import NO_FOLD, Folds, Training, taken
+from deciban.evaluation.folds import NO_FOLD, Splitter, Training, taken
+from deciban.evaluation.periods import Periods
 from deciban.evaluation.scoreboard import Scored, scored
 from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.plan import Plan
@@ -17,14 +19,18 @@ from deciban.model.scorer import Scorer
 from deciban.planning.training_spec import TrainingSpec
 from deciban.sources.base import Kind, Source
 from deciban.threads import in_order
-from deciban.training import plain_plan, trained_counts
+from deciban.training import counted, plain_plan, trained_counts
 
-Watcher = Callable[[Scored, Integers], None]
-"""Is shown scored rows, and the number in the source of each row of their chunk."""
+
+class ScoredPart(NamedTuple):
+    fold: int
+    scored: Scored
+    numbers: Integers
+    """The number in the source of each row of its chunk."""
 
 
 class Peeking(Local):
-    """Keeps the head that drafting reads, for the folds to be dealt by."""
+    """Keeps the head that planning reads, for the folds to be dealt by."""
 
     peeked: Head
 
@@ -37,17 +43,22 @@ class Validation:
     """`whole` is the model of all the rows, and `run` scores each fold without it.
 
     A plan that is fixed beforehand costs two passes for all the folds together. One that is chosen
-    from the rows, by tuning or for bins or a vocabulary, is chosen anew for each.
+    from the rows, by tuning or for bins or a vocabulary, is chosen anew for each, and so is any
+    model of the past.
     """
 
-    def __init__(self, engine: Local, recipe: TrainingSpec | Plan, folds: Folds) -> None:
+    def __init__(self, engine: Local, recipe: TrainingSpec | Plan, folds: Splitter) -> None:
         self._source: Source = engine.source
         self._folds = folds
         if isinstance(recipe, TrainingSpec) and not recipe.options.needs_planning:
             recipe = plain_plan(engine, recipe)
-        if isinstance(recipe, TrainingSpec):
+        if isinstance(folds, Periods):
+            self.whole = _trained(Local(Training(self._source, folds, folds.scored.stop)), recipe)
+            self.whole.unlabelled = folds.unlabelled
+            self._rounds = self._one_by_one(recipe)
+        elif isinstance(recipe, TrainingSpec):
             self.whole = trained_counts(engine, recipe)
-            self._rounds = self._replanned(recipe)
+            self._rounds = self._one_by_one(recipe)
         else:
             partials, unlabelled = self._count_each_fold(engine, recipe)
             self.whole = Counts.of(recipe, partials)
@@ -55,9 +66,9 @@ class Validation:
             self.whole.tidy()
             self._rounds = self._summed(recipe, partials)
 
-    def run(self, watcher: Watcher) -> None:
+    def run(self) -> Iterator[ScoredPart]:
         for scorers in self._rounds:
-            self._score(scorers, watcher)
+            yield from self._score(scorers)
             scorers.clear()  # Frees this model before the next is trained.
 
     def _count_each_fold(self, engine: Local, plan: Plan) -> tuple[list[PartialCounts], int]:
@@ -66,13 +77,13 @@ class Validation:
 
         def count(dealt: tuple[Chunk, Integers]) -> list[tuple[int, PartialCounts]]:
             try:
-                parts = _split(reading, *dealt, range(NO_FOLD, self._folds.count))
+                parts = _split(reading, *dealt, [NO_FOLD, *self._folds.scored])
                 return [(fold, count_rows(plan, part)) for fold, _, part in parts]
             except DecibanError:
                 count_rows(plan, dealt[0])  # The same refusal, with the row's true number.
                 raise
 
-        counts = {fold: Counts(plan) for fold in range(NO_FOLD, self._folds.count)}
+        counts = {fold: Counts(plan) for fold in [NO_FOLD, *self._folds.scored]}
         dealt = self._folds.deal(reading.chunks(engine.batches(reading.kinds)))
         for partials in in_order(count, dealt):
             for fold, partial in partials:
@@ -85,25 +96,31 @@ class Validation:
         partials.clear()
         yield scorers
 
-    def _replanned(self, spec: TrainingSpec) -> Iterator[dict[int, Scorer]]:
-        for fold in range(self._folds.count):
-            rest = Local(Training(self._source, self._folds, fold))
-            yield {fold: Scorer(trained_counts(rest, spec))}
+    def _one_by_one(self, recipe: TrainingSpec | Plan) -> Iterator[dict[int, Scorer]]:
+        for fold in self._folds.scored:
+            yield {fold: Scorer(_trained(Local(Training(self._source, self._folds, fold)), recipe))}
 
-    def _score(self, scorers: Mapping[int, Scorer], watcher: Watcher) -> None:
+    def _score(self, scorers: Mapping[int, Scorer]) -> Iterator[ScoredPart]:
         plan = self.whole.plan
         reading = Reading(plan, self._source.names(), counting=True)
 
-        def score(dealt: tuple[Chunk, Integers]) -> list[tuple[Scored, Integers]]:
+        def score(dealt: tuple[Chunk, Integers]) -> list[ScoredPart]:
             return [
-                (scored(scorers[fold], part, plan), dealt[0].first + rows)
+                ScoredPart(fold, scored(scorers[fold], part, plan), dealt[0].first + rows)
                 for fold, rows, part in _split(reading, *dealt, list(scorers))
             ]
 
         chunks = reading.chunks(self._source.batches(reading.kinds), len(self.whole.names))
         for outcomes in in_order(score, self._folds.deal(chunks)):
-            for one, numbers in outcomes:
-                watcher(one, numbers)
+            yield from outcomes
+
+
+def _trained(engine: Local, recipe: TrainingSpec | Plan) -> Counts:
+    return (
+        trained_counts(engine, recipe)
+        if isinstance(recipe, TrainingSpec)
+        else counted(engine, recipe)
+    )
 
 
 def _split(

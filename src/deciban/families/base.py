@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 
 from deciban.buffers import Array, Floats
+from deciban.families.baselines import Baseline, Profiler
 from deciban.families.descriptions import Step, Summary
 from deciban.families.leave_one_out import Evidence, HeldOut, Hyperparameters, bounded
 from deciban.families.statistics import Labels, Part, Statistics
@@ -38,6 +39,8 @@ class SampleRows(Protocol):
     @property
     def rows(self) -> BatchRows: ...
     def sorted_values(self, number: Number) -> Sorted: ...
+    @property
+    def spans(self) -> Mapping[str, tuple[float, float]]: ...
     def head(self, count: int) -> BatchRows: ...
 
 
@@ -64,7 +67,9 @@ class Request:
         return tuple(self.weights.get(column, 1.0) for column in columns)
 
     def number(self, column: str) -> Number:
-        return Number(column, self.columns[column].type == "date")
+        """In a tuned model, a date says nothing beyond those of training."""
+        span = self.sample().spans.get(column) if self.tuning else None
+        return Number(column, self.columns[column].type == "date", span)
 
 
 @dataclass(frozen=True)
@@ -158,9 +163,17 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
                 block.features[term].name, part.label(term, code), lambda c: self.name, logarithms
             )
 
-    def unfamiliar(self, statistics: StatisticsT, rows: Rows) -> Iterator[tuple[str, float]]:
-        """Per column, the share of its present cells that are unlike anything counted."""
+    def baselines(self, statistics: StatisticsT, sizes: Floats, rows: int) -> Iterator[Baseline]:
+        """What each column was like in the `rows` that were counted, for noticing a broken feed."""
         return iter(())
+
+    def unseen(self, statistics: StatisticsT, rows: Rows) -> list[Sequence[int]]:
+        """Per feature: the places of the rows' keys or tokens that have no counts."""
+        return []
+
+    def profiler(self, statistics: StatisticsT, sizes: Floats) -> Profiler | None:
+        """The way from counts, its own or those of new rows, to what `Model.drift` compares."""
+        return None
 
     def outline(self, statistics: StatisticsT, plain: bool) -> dict[str, dict[str, str]]:
         """What `Model.summary` says of each column."""
@@ -178,7 +191,7 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         require(len(self.features) == (1 if self.has_one_feature else len(self.weights)))
         for feature in self.features:
             require(isinstance(feature, self.feature_type) and feature.fits(columns))
-        require(not self.reads or len(self.columns) == len(self.features))
+        require(len(set(self.features)) == len(self.features))
 
     @cached_property
     def columns(self) -> list[str]:

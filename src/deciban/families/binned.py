@@ -9,13 +9,15 @@ from msgspec import structs
 
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.families.base import Amount, Finite, Request
+from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
 from deciban.families.descriptions import Step, Summary, described, information, table_rows
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
 from deciban.families.options import Binned
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
+from deciban.families.statistics import Part
 from deciban.features import cuts
-from deciban.features.kinds import Bins, Columns
+from deciban.features.kinds import Bins, Columns, Number
 from deciban.features.rows import Rows
 
 KERNEL_BINS = 64
@@ -45,11 +47,17 @@ class Histogram(Gridded[Bins, BinSettings]):
 
     @classmethod
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
-        features, ranges = [], []
-        for column in columns:
-            number, how = request.number(column), request.options.get(column)
-            seen = request.sample().sorted_values(number)
-            edges = cls._cuts(seen, how if isinstance(how, Binned) else Binned())
+        return cls.of_numbers(name, list(map(request.number, columns)), request)
+
+    @classmethod
+    def of_numbers(cls, name: str, numbers: Sequence[Number], request: Request) -> Self:
+        features, ranges, columns = [], [], [number.column for number in numbers]
+        for number in numbers:
+            how, seen = request.options.get(number.column), request.sample().sorted_values(number)
+            if number.limits:
+                edges = [value + 0.5 for value in range(*number.limits)]
+            else:
+                edges = cls._cuts(seen, how if isinstance(how, Binned) else Binned())
             features.append(Bins(number, tuple(edges), seen.is_whole))
             ranges.append(
                 (float(seen.values[0]), float(seen.values[-1])) if len(seen.values) else None
@@ -93,11 +101,39 @@ class Histogram(Gridded[Bins, BinSettings]):
             )
         return self.tuned(**structs.asdict(settings) | {"widths": widths}), evidence
 
-    def unfamiliar(self, statistics: CellCounts, rows: Rows) -> Iterator[tuple[str, float]]:
-        for bins, limits in zip(self.features, self.settings.ranges, strict=True):
-            values = bins.number.read(rows)
-            if len(values := values[~np.isnan(values)]) and limits:
-                yield bins.name, ((values < limits[0]) | (values > limits[1])).mean()
+    def baselines(self, statistics: CellCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
+        for bins, counts, span in zip(
+            self.features, self.by_term(statistics), self.settings.ranges, strict=True
+        ):
+            totals, (low, high) = counts.sum(0), bins.number.span or span or (-np.inf, np.inf)
+            shares, edges = (
+                totals[:-1] / max(totals[:-1].sum(), 1e-300),
+                np.array([low, *bins.edges, high]),
+            )
+            least = np.maximum(edges[:-1], -edges[1:]).clip(0, 1e100)  # Each bin's least magnitude.
+            size = 0.0 if bins.number.is_date or bins.number.limits else float(shares @ least)
+            share = size**2 / max(float(shares @ least**2), 1e-300)
+            yield Baseline(
+                bins.number, totals[-1] / sizes.sum(), 2 / (rows + 1), 1, low, high, size, share
+            )
+
+    def profiler(self, statistics: CellCounts, sizes: Floats) -> Profiler:
+        table = self.compile(statistics, sizes).table.clip(-DECISIVE_NATS, DECISIVE_NATS)
+        counted = [own.sum(0)[:-1] for own in self.by_term(statistics)]
+        deciles = [(10 * _ranks(own, KERNEL_BINS)).astype(np.intp).clip(max=9) for own in counted]
+
+        def profiles(part: Part) -> list[Profile]:
+            totals = np.zeros(self.grid.total)
+            totals[part.get("touched", slice(None))] = part["cells"].sum(0)
+            return [
+                Profile(
+                    (totals[cells, None] * table[cells]).sum(0),
+                    np.bincount(own, totals[cells[:-1]], 10),
+                )
+                for own, cells in zip(deciles, map(self.cells_of, range(len(deciles))), strict=True)
+            ]
+
+        return profiles
 
     def describe(
         self, statistics: CellCounts, sizes: Floats, columns: Columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from deciban.cells.values import MISSING
 from deciban.cells.words import packed, unpacked
 from deciban.csr import Csr
 from deciban.families.base import Family, Request, weighted
+from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
 from deciban.families.descriptions import (
     Step,
     Summary,
@@ -34,6 +35,8 @@ from deciban.scoring.blocks import Lookup
 MOST_VALUES = 250_000
 """A column with more distinct values shares this many buckets among them, by hash."""
 
+_COMMONEST = 50  # The values whose shares drift follows one by one.
+
 
 def _words(term: int, keys: Iterable[str]) -> list[str]:
     return [f"{term}:{key}" for key in keys]
@@ -52,6 +55,10 @@ class CategoryCounts(WordCounts):
         """V per column: its declared values, and the others that have a count."""
         self.buckets = buckets
         self.hashed: set[int] = set()
+
+    @property
+    def padding(self) -> int:
+        return self.store.distinct * len(self.tables["present"]) - self.size
 
     def fits(self, part: Part, classes: int) -> bool:
         terms = {word.partition(b":")[0] for word in part["words"].split(b"\0")[:-1]}
@@ -74,10 +81,10 @@ class CategoryCounts(WordCounts):
 
     def removal(self, part: Part) -> Change:
         merged = WordCounts()  # Values that share a bucket must be checked together.
-        merged.add(part | {"words": self._stored(part["words"])})
+        merged.add(part | {"words": self.stored(part["words"])})
         return super().removal(part | merged.part())
 
-    def _stored(self, words: bytes) -> bytes:
+    def stored(self, words: bytes) -> bytes:
         return packed(map(self._stored_word, unpacked(words))) if self.hashed else words
 
     def _stored_word(self, word: str) -> str:
@@ -94,7 +101,7 @@ class CategoryCounts(WordCounts):
         self.declared = {word for word in self.declared if self._stored_word(word) == word}
         owners = np.array([_term_and_key(word)[0] for word in self.declared], np.int64)
         self.values = np.bincount(owners, minlength=len(self.values)).astype(np.float64)
-        self._change(self._stored(words), counts)
+        self._change(self.stored(words), counts)
 
     def _change(self, words: bytes, counts: Csr) -> Integers:
         changes = super()._change(words, counts)
@@ -120,12 +127,8 @@ class _Values(NamedTuple):
 
 
 class Categorical(Family[Category, CategorySettings, CategoryCounts]):
-    settings_type, feature_type, reads, shares_weight = (
-        CategorySettings,
-        Category,
-        ("category",),
-        False,
-    )
+    settings_type, feature_type = CategorySettings, Category
+    reads, shares_weight = ("category",), False
 
     @classmethod
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
@@ -168,12 +171,46 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             evidence.append(Evidence(scores, gain_of_cells(left, held)))
         return self.tuned(**structs.asdict(settings)), evidence
 
-    def unfamiliar(self, statistics: CategoryCounts, rows: Rows) -> Iterator[tuple[str, float]]:
-        for at, name in enumerate(self.columns):
-            codes, keys = rows.category(name)
-            codes = codes[np.array([key != MISSING for key in keys] + [False])[codes]]
-            if len(codes) and self.weights[at] > 0:
-                yield name, np.isin(codes, statistics.look_up(_words(at, keys))[1]).mean()
+    def baselines(self, statistics: CategoryCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
+        gaps = statistics.look_up([f"{at}:{MISSING}" for at in range(len(self.features))])[0].sum(0)
+        filled = (statistics.tables["present"].sum(0) - gaps) / sizes.sum()
+        counted = zip(self.features, filled.tolist(), statistics.values.tolist(), strict=True)
+        for feature, present, values in counted:
+            # As many values are still to come as were seen once (Good 1953), which is at most all.
+            unseen = min((values - 1) / max(present * rows, 1), 1)
+            yield Baseline(feature, max(1 - present, 0), unseen)
+
+    def unseen(self, statistics: CategoryCounts, rows: Rows) -> list[Sequence[int]]:
+        values, places = self._at_hand(rows), [list[int]() for _ in self.features]
+        for cell in statistics.look_up(values.words)[1]:
+            places[values.term_of[cell]].append(cell - values.grid.starts[values.term_of[cell]])
+        return list(places)
+
+    def profiler(self, statistics: CategoryCounts, sizes: Floats) -> Profiler:
+        every, terms = self._every(statistics), len(self.features)
+        totals, slots = statistics.look_up(every.words)[0].sum(0), dict[str, int]()
+        for first, end in pairwise(every.grid.starts.tolist()):
+            common = first + np.argsort(-totals[first:end], kind="stable")[:_COMMONEST]
+            slots |= {every.words[cell]: slot for slot, cell in enumerate(common.tolist())}
+        slots |= {f"{at}:{MISSING}": _COMMONEST + 1 for at in range(terms)}
+
+        def profiles(part: Part) -> list[Profile]:
+            words, counts = unpacked(statistics.stored(part["words"])), part["counts"].totals()
+            term_of = np.array([_term_and_key(word)[0] for word in words], np.intp)
+            evidence = self._look_up(
+                statistics, sizes, every._replace(words=words, term_of=term_of)
+            )[1]
+            evidence = evidence.clip(-DECISIVE_NATS, DECISIVE_NATS) * self.weight_array[term_of]
+            sums, histograms = np.zeros((terms, len(sizes))), np.zeros((terms, _COMMONEST + 2))
+            np.add.at(sums, term_of, (evidence * counts).T)
+            np.add.at(
+                histograms,
+                (term_of, np.array([slots.get(word, _COMMONEST) for word in words], np.intp)),
+                counts,
+            )
+            return list(map(Profile, sums, histograms[:, :-1]))
+
+        return profiles
 
     def describe(
         self, statistics: CategoryCounts, sizes: Floats, columns: Columns
@@ -253,10 +290,8 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             Category(name, tuple(own), statistics.buckets * (at in statistics.hashed))
             for at, (name, own) in enumerate(zip(self.columns, keys, strict=True))
         ]
-        words, grid = (
-            [word for at, own in enumerate(keys) for word in _words(at, own)],
-            Grid(features),
-        )
+        words = [word for at, values in enumerate(keys) for word in _words(at, values)]
+        grid = Grid(features)
         return _Values(grid, list(map(list, keys)), words, run_of_each(grid.starts))
 
     def _look_up(
@@ -264,10 +299,8 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     ) -> tuple[Floats, Floats, list[int]]:
         """The counts and evidence of some values, and the places of the unknown ones."""
         (counts, unknown), terms = statistics.look_up(values.words), values.term_of
-        totals, pseudo = (
-            statistics.tables["present"].take(terms, 1),
-            self.settings.pseudo_counts(sizes, terms),
-        )
+        totals = statistics.tables["present"].take(terms, 1)
+        pseudo = self.settings.pseudo_counts(sizes, terms)
         evidence = backed_off(
             counts, totals, pseudo, statistics.values[terms], self.settings.backoff
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from deciban.buffers import Array, Floats
 from deciban.families.base import Amount, Family, Settings
+from deciban.families.baselines import Baseline, Profile, Profiler
 from deciban.families.descriptions import Step, Summary, described, figure, information, table_rows
 from deciban.families.leave_one_out import Evidence, HeldOut, bounded
 from deciban.families.linear import numbers_in
@@ -22,7 +23,7 @@ FLOOR = 1e-9
 
 _LARGEST = 1e140  # Squares of larger numbers, summed over many rows, overflow.
 _SQUARES = 1e10 * _LARGEST  # Over this, the largest sum of squares compares with the largest mean.
-_UNFAMILIAR_DEVIATIONS = 6
+_RANGE = 6  # Deviations. A number that is further from every class is out of range.
 
 
 def log_density(inputs: Inputs, mean: Array, variance: Array, weights: Any) -> Quadratic:
@@ -101,15 +102,48 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
             evidence.append(Evidence(scores, held.gain_of(scores)))
         return tuned, evidence
 
-    def unfamiliar(self, statistics: Moments, rows: Rows) -> Iterator[tuple[str, float]]:
-        mean, variance, varies = self.settings.normals(**statistics.tables)
-        for at in np.flatnonzero(varies * self.weight_array):
-            values = self.features[at].read(rows)
-            if len(values := values[np.isfinite(values), None]):
-                is_far = abs(values - mean[:, at]) > _UNFAMILIAR_DEVIATIONS * np.sqrt(
-                    variance[:, at]
-                )
-                yield self.columns[at], is_far.all(1).mean()
+    def baselines(self, statistics: Moments, sizes: Floats, rows: int) -> Iterator[Baseline]:
+        (centre, spread), filled = pooled(**statistics.tables), statistics.tables["present"].sum(0)
+        means, variances, varies = self.settings.normals(**statistics.tables)
+        deviations = np.sqrt(variances) * varies
+        lows, highs = (means - _RANGE * deviations).min(0), (means + _RANGE * deviations).max(0)
+        for at, feature in enumerate(self.features):
+            mean, variance = float(centre[at]), max(float(spread[at]), 0)
+            size, share = abs(mean), mean**2 / max(mean**2 + variance, TINY)
+            # Around 0 the mean says nothing of size. An outlier widens only its own class.
+            if size < deviations[:, at].min() / 3:
+                size, share = deviations[:, at].min() / 3, 0.1
+            low, high = feature.span or (
+                (lows[at], highs[at]) if filled[at] else (-math.inf, math.inf)
+            )
+            missing, unseen = max(1 - filled[at] / sizes.sum(), 0), max(_RANGE**-2, 2 / (rows + 1))
+            yield Baseline(
+                feature,
+                missing,
+                unseen,
+                1,
+                low,
+                high,
+                size * (not feature.is_date),
+                share,
+                mean,
+                variance,
+            )
+
+    def profiler(self, statistics: Moments, sizes: Floats) -> Profiler:
+        block = self.compile(statistics, sizes)
+
+        def profiles(part: Part) -> list[Profile]:
+            """The sum of a parabola over some numbers follows from their moments."""
+            present, (mean, variance) = (
+                part["present"].sum(0),
+                pooled(part["present"], part["mean"], part["squares"]),
+            )
+            with np.errstate(over="ignore"):
+                drops = (((mean - block.centre) ** 2 + variance) * block.scale**2).clip(max=1e100)
+            return list(map(Profile, (present * (block.peak - drops)).T))
+
+        return profiles
 
     def describe(self, statistics: Moments, sizes: Floats, columns: Columns) -> Iterator[Summary]:
         mean, variance, varies = self.settings.normals(**statistics.tables)

@@ -61,11 +61,9 @@ class Gridded(Family[FeatureT, SettingsT, CellCounts]):
 
     def compile(self, statistics: CellCounts, sizes: Floats, rows: Rows | None = None) -> Lookup:
         total, step = self.grid.total, _AT_ONCE // len(sizes) + 1
-        cells = self.grid.touched(rows) if rows and rows.size == 1 else np.arange(total)
-        table, evidence = (
-            empty_table(total + 1, len(sizes)),
-            self.evidence(statistics, sizes, len(cells) == total),
-        )
+        cells = self.grid.touched(rows) if rows else np.arange(total)
+        table = empty_table(total + 1, len(sizes))
+        evidence = self.evidence(statistics, sizes, len(cells) == total)
         table[-1] = 0
         for first in range(0, len(cells), step):
             some = cells[first : first + step]

@@ -9,6 +9,7 @@ import numpy as np
 from deciban import _core
 from deciban.buffers import Array, Floats
 from deciban.families.base import Amount, Family, Request, Settings
+from deciban.families.baselines import Baseline, Profile, Profiler
 from deciban.families.likelihoods import Log, logs_for
 from deciban.families.statistics import Labels, Part, Statistics
 from deciban.features.kinds import Label, Number
@@ -70,3 +71,27 @@ class CountColumns(Family[Number, CountSettings, Statistics]):
             block = Linear(self.inputs, intercept * weights, slope * weights, self.threshold, block)
         assert block is not None
         return block
+
+    def baselines(self, statistics: Statistics, sizes: Floats, rows: int) -> Iterator[Baseline]:
+        present, sums = (table.sum(0) for table in statistics.tables.values())
+        for feature, filled, mean in zip(
+            self.features, present, sums / present.clip(1e-300), strict=True
+        ):
+            usual = Baseline(
+                feature, max(1 - filled / sizes.sum(), 0), mean=mean, variance=math.inf
+            )
+            # With a threshold, any count is as good as 1.
+            yield (
+                usual._replace(size=mean, size_share=mean / (1 + mean))
+                if self.threshold is None
+                else usual._replace(high=1.0, unseen=1.0)
+            )
+
+    def profiler(self, statistics: Statistics, sizes: Floats) -> Profiler:
+        block = self.compile(statistics, sizes)
+        return lambda part: list(
+            map(
+                Profile,
+                (part["present"].sum(0) * block.intercept + part["sums"].sum(0) * block.slope).T,
+            )
+        )

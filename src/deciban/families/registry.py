@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from deciban.families.bag import Bag
-from deciban.families.base import AnyFamily
+from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical
 from deciban.families.gaussian import Gaussian
@@ -14,7 +14,7 @@ from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.poisson import Poisson
 from deciban.families.text import TextView
 from deciban.features.column import TEXT_TYPES, ColumnType
-from deciban.features.kinds import Cross
+from deciban.features.kinds import Cross, Number
 
 FAMILIES: dict[str, type[AnyFamily]] = {
     "categorical": Categorical,
@@ -68,6 +68,11 @@ def serving(option: Any, column_type: ColumnType, plain: bool) -> str:
     return name_of(option) or (
         LABELS if column_type == "category" else "gaussian" if plain else "kernel"
     )
+
+
+def calendar(parts: Sequence[Number], request: Request) -> AnyFamily:
+    """The family for parts of dates."""
+    return Kernel.of_numbers("kernel", parts, request)
 
 
 def interactions(features: Sequence[Cross], held: HeldOut) -> AnyFamily:

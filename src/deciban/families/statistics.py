@@ -74,6 +74,11 @@ class Statistics:
         """How many numbers it holds."""
         return sum(table.size for table in self.tables.values())
 
+    @property
+    def padding(self) -> int:
+        """How many more a block for any rows holds."""
+        return 0
+
     def fits(self, part: Part, classes: int) -> bool:
         """Whether a part from a model file has the arrays of these statistics."""
         shapes = {name: (classes, table.shape[1]) for name, table in self.tables.items()}
@@ -124,12 +129,12 @@ class WordCounts(Statistics):
         return self.store.pairs
 
     def gather(self, words: bytes) -> Csr:
-        return Csr(*self.store.gather(self._stored(words)))
+        return Csr(*self.store.gather(self.stored(words)))
 
     def table(self, words: bytes, count: int) -> tuple[Floats, list[int]]:
         """Classes × these `count` words, and the places of those that have no counts."""
         table = np.zeros((len(next(iter(self.tables.values()))), count))
-        return table, self.store.gather_dense(self._stored(words), table)
+        return table, self.store.gather_dense(self.stored(words), table)
 
     def contents(self) -> tuple[bytes, Csr]:
         words, counts = self.store.contents()
@@ -142,7 +147,7 @@ class WordCounts(Statistics):
 
     def add(self, part: Part) -> None:
         super().add(part)
-        self._change(self._stored(part["words"]), part["counts"])
+        self._change(self.stored(part["words"]), part["counts"])
 
     def removal(self, part: Part) -> Change:
         taken, held = part["counts"], self.gather(part["words"])
@@ -162,7 +167,7 @@ class WordCounts(Statistics):
     def part(self) -> Part:
         return super().part() | dict(zip(("words", "counts"), self.contents(), strict=True))
 
-    def _stored(self, words: bytes) -> bytes:
+    def stored(self, words: bytes) -> bytes:
         """The words under which these are counted."""
         return words
 

@@ -15,6 +15,7 @@ from deciban.cells.words import normal_form, unpacked
 from deciban.csr import Csr
 from deciban.families import token_evidence, token_summary
 from deciban.families.base import Amount, Family, Request, Settings, require
+from deciban.families.baselines import Baseline, Profiler
 from deciban.families.descriptions import Step, Summary, described
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
@@ -108,13 +109,19 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         return {"words": documents.words, "counts": counts, "tokens": tokens[:, None]}
 
     def compile(self, statistics: WordCounts, sizes: Floats, rows: Rows | None = None) -> TokenSum:
-        (feature,), words, block = self.features, None, None
         if rows is None:
-            words, counts = statistics.contents()
-        else:
-            counts = statistics.gather(feature.read(rows).words)
+            return self._block(statistics, sizes, *statistics.contents())
+        counts = statistics.gather(self.features[0].read(rows).words)
+        rows.known[statistics] = counts  # For `unseen`, which is asked next.
+        return self._block(statistics, sizes, None, counts)
+
+    def _block(
+        self, statistics: WordCounts, sizes: Floats, words: bytes | None, counts: Csr
+    ) -> TokenSum:
+        (feature,) = self.features
         tokens, distinct = statistics.tables["tokens"][:, 0], statistics.store.distinct
-        for log in logs_for(min(self.settings.alphas))[::-1]:
+
+        def under(log: Log, limit: TokenSum | None = None) -> TokenSum:
             seen: Any = 0.0
             unseen: Any = 0.0
             for likelihood, alpha, weight in self._terms:
@@ -122,14 +129,13 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
                 unseen = unseen + weight * token_evidence.unseen(
                     likelihood, alpha, tokens, distinct, sizes, log
                 )
-            values, constant = (
-                Csr(counts.indptr, counts.indices, seen),
-                self._constant(statistics, sizes, log),
-            )
-            damping = self.settings.damping * (log is np.log or block is not None)
-            block = TokenSum(feature, words, values, unseen, constant, damping, block)
-        assert block is not None
-        return block
+            values = Csr(counts.indptr, counts.indices, seen)
+            damping = self.settings.damping * (log is np.log or limit is not None)
+            constant = self._constant(statistics, sizes, log)
+            return TokenSum(feature, words, values, unseen, constant, damping, limit)
+
+        log, *of_zeros = logs_for(min(self.settings.alphas))
+        return under(log, *map(under, of_zeros))
 
     def leave_one_out(self, statistics: WordCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
         """A term for each likelihood and smoothing, whose weights shape what a count is worth."""
@@ -151,24 +157,28 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             Evidence(own, expected=1 / len(terms)) for own in tables
         ]
 
-    def unfamiliar(self, statistics: WordCounts, rows: Rows) -> Iterator[tuple[str, float]]:
-        feature = self.features[0]
-        if (
-            feature.length == 1
-            and feature.vocabulary is None
-            and len((tokens := feature.read(rows)).ids)
-        ):
-            unknown = ~statistics.gather(tokens.words).is_known()
-            yield feature.column, unknown[tokens.ids].mean() ** 2  # Some new words are normal.
+    def baselines(self, statistics: WordCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
+        per_row = statistics.tables["tokens"].sum() / sizes.sum()
+        # As many tokens are still to come as were seen once (Good 1953), which is at most all.
+        yield Baseline(
+            self.features[0],
+            unseen=min(statistics.store.distinct / max(per_row * rows, 1), 1),
+            per_row=per_row,
+        )
+
+    def unseen(self, statistics: WordCounts, rows: Rows) -> list[Any]:
+        counts = rows.known.get(statistics) or statistics.gather(self.features[0].read(rows).words)
+        return [np.flatnonzero(~counts.is_known())]
+
+    def profiler(self, statistics: WordCounts, sizes: Floats) -> Profiler:
+        """By the commoner tokens alone. A rare one's evidence is that of its own few rows."""
+        return token_summary.profiler(self.compile(statistics, sizes), statistics, sizes.sum())
 
     def describe(
         self, statistics: WordCounts, sizes: Floats, columns: Columns
     ) -> Iterator[Summary]:
-        (feature,), (words, counts), tokens = (
-            self.features,
-            statistics.contents(),
-            statistics.tables["tokens"][:, 0],
-        )
+        (feature,), (words, counts) = self.features, statistics.contents()
+        tokens = statistics.tables["tokens"][:, 0]
         length = tokens.sum() / sizes.sum()
         carried = token_summary.information(counts, tokens, sizes.sum()) * length
         telling = token_summary.telling_words(words, counts, tokens)
@@ -187,11 +197,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
 
     def steps(self, statistics: WordCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
         (feature,), ((name, alpha, _),) = self.features, self._terms
-        likelihood, tokens, distinct = (
-            LIKELIHOODS[name],
-            feature.read(row),
-            statistics.store.distinct,
-        )
+        likelihood, tokens = LIKELIHOODS[name], feature.read(row)
+        distinct = statistics.store.distinct
         totals = sizes if likelihood.counts_absence else statistics.tables["tokens"][:, 0]
         words, counts = unpacked(tokens.words), statistics.table(tokens.words, tokens.distinct)[0]
         known = Counter(at for at in tokens.ids.tolist() if counts[:, at].any())

@@ -1,15 +1,22 @@
-"""What a text's sparse counts tell, for `Model.summary`."""
+"""What a text's sparse counts tell, for `Model.summary` and `Model.drift`."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from deciban import _core
 from deciban.buffers import Floats, run_of_each
+from deciban.cells.words import packed, unpacked
 from deciban.csr import Csr
+from deciban.families.baselines import Profile, Profiler
+from deciban.families.statistics import Part, WordCounts
+from deciban.scoring.token_sum import TokenSum
 from deciban.units import DECIBANS
 
 _SHOWN_WORDS = 20
+_COMMONEST = 1000  # The most tokens whose shares drift follows one by one.
+_COMMON = 20  # Times the lower quartile of the counts, about that of a token seen once.
 
 
 def information(counts: Csr, tokens: Floats, rows: float) -> float:
@@ -52,3 +59,27 @@ def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[dict[s
         ]
         for first, end in pairwise(firsts)
     ]
+
+
+def profiler(block: TokenSum, statistics: WordCounts, rows: float) -> Profiler:
+    """`block` has all the tokens. Every text is taken to be of the mean length."""
+    words, counts = statistics.contents()
+    totals = counts.totals()
+    bar = _COMMON * float(np.quantile(totals, 0.25)) if len(totals) else 0.0
+    ranked = np.argsort(-totals, kind="stable")[
+        : max(np.count_nonzero(totals >= bar), _SHOWN_WORDS)
+    ]
+    common, numbers = packed(np.array(unpacked(words), object)[ranked]), np.arange(len(ranked) + 1)
+    slots = _core.TokenCounts()
+    slots.add(common, numbers, numbers[:-1].astype(np.int32), np.ones(len(ranked)))
+    evidence = block.of_each(common, len(ranked))
+    evidence *= (1 + totals.sum() / rows) ** -block.damping
+
+    def profiles(part: Part) -> list[Profile]:
+        places, totals = Csr(*slots.gather(part["words"])), part["counts"].totals()
+        by_token = np.bincount(places.indices, totals[places.is_known()], len(ranked))
+        followed = by_token[:_COMMONEST]
+        rest = max(totals.sum() - followed.sum(), 0)
+        return [Profile((by_token[:, None] * evidence).sum(0), np.append(followed, rest))]
+
+    return profiles

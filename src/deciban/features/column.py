@@ -73,6 +73,7 @@ class Column:
         return {}
 
     def _reduce(self, text: str) -> str:
+        text = text.encode(errors="replace").decode()  # As the counts store a lone surrogate.
         text = unicodedata.normalize("NFC", text).replace("\0", "\1")
         if self.ignore_case:
             text = text if text.isascii() else _usual_width(text)

@@ -37,7 +37,7 @@ class Grid:
         sizes = sizes or [axis.size for axis in axes]
         bins = [axis.kernel if isinstance(axis, Bins) else None for axis in axes]
         self.features, self.kernel = features, grid_kernel(sizes, members, bins)
-        self.inputs = Inputs([axis.number if isinstance(axis, Bins) else axis for axis in axes])
+        self.inputs = Inputs([axis.unbounded if isinstance(axis, Bins) else axis for axis in axes])
         starts = [0, *accumulate(math.prod(sizes[axis] for axis in own) for own in members)]
         self.starts, self.total = np.array(starts, np.int32), starts[-1]
 
@@ -57,10 +57,10 @@ class Grid:
         codes[cells == self.total] = -1
         return codes
 
-    def touched(self, row: Rows) -> Integers:
-        """The cells of a single row."""
-        if self not in row.known:
-            cells = self.cells(row).ravel()
-            row.known[self] = cells[cells < self.total].astype(np.intp)
-        touched: Integers = row.known[self]
+    def touched(self, rows: Rows) -> Integers:
+        """The cells that some rows fall in, each once."""
+        if self not in rows.known:
+            cells = self.cells(rows).ravel() if rows.size == 1 else np.unique(self.cells(rows))
+            rows.known[self] = cells[cells < self.total].astype(np.intp)
+        touched: Integers = rows.known[self]
         return touched

@@ -5,11 +5,10 @@ import math
 import zlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from deciban import _core
 from deciban.buffers import Array
@@ -23,7 +22,9 @@ BUCKET = "\x03"
 """Starts the key of a hash bucket."""
 
 _EPOCH = datetime.datetime(1970, 1, 1)
-_DAY = 86_400
+DAY = 86_400
+DATES = -6e10, 2.5e11
+"""The seconds within which Python has dates."""
 
 
 class Label(NamedTuple):
@@ -34,14 +35,18 @@ class Label(NamedTuple):
 
 
 class Feature(Struct, frozen=True, dict=True, cache_hash=True):
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        """The columns whose cells it reads."""
+    @property
+    def sources(self) -> "tuple[OfColumn, ...]":
+        """The features of single columns that it is made from."""
         raise NotImplementedError
 
     @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(source.column for source in self.sources)
+
+    @cached_property
     def name(self) -> str:
-        return " & ".join(self.columns)
+        return " & ".join(source.name for source in self.sources)
 
     def label(self, value: Any, columns: Columns) -> Label:
         raise NotImplementedError
@@ -62,36 +67,53 @@ class OfColumn(Feature, frozen=True):
     def fits(self, columns: Columns) -> bool:
         return columns[self.column].type in self.reads
 
+    @property
+    def sources(self) -> "tuple[OfColumn, ...]":
+        return (self,)
+
     @cached_property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column,)
+    def name(self) -> str:
+        return self.column
 
 
 class Number(OfColumn, frozen=True):
     """A number as it is, or a date in seconds since 1970."""
 
     is_date: bool = False
+    span: tuple[float, float] | None = None
+    """A value outside it gives no evidence."""
 
     reads = NUMBER_TYPES
 
     @property
-    def convert(self) -> Callable[[Any], Any] | None:
-        """From one row's value to what the kernels take, unless that is the value itself."""
+    def limits(self) -> tuple[int, int] | None:
+        """The least and greatest value, where it has only a few whole ones."""
         return None
 
+    @property
+    def convert(self) -> Callable[[Any], Any] | None:
+        """From one row's value to what the kernels take, unless that is the value itself."""
+        return self._within if self.span else None
+
     def read(self, rows: Rows) -> Array:
-        return rows.number(self.column)
+        return self._within(rows.number(self.column)) if self.span else rows.number(self.column)
+
+    def _within(self, values: Any) -> Any:
+        low, high = self.span or (-math.inf, math.inf)
+        return np.where((low <= values) & (values <= high), values, np.nan)[()]
 
     def shown(self, value: float, digits: int = 6) -> str:
         if not math.isfinite(value):
             return "missing" if math.isnan(value) else str(value)
-        if self.is_date and -6e10 < value < 2.5e11:
+        if self.is_date and DATES[0] < value < DATES[1]:
             moment = _EPOCH + datetime.timedelta(seconds=round(value))
             return moment.isoformat(" ").removesuffix(" 00:00:00")
         return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"
 
     def label(self, value: float, columns: Columns) -> Label:
-        return self._is(self.shown(value, 10), " " if math.isnan(value) else " = ")
+        if math.isnan(value):
+            return self._is("not among the dates of training" if self.span else "missing", " ")
+        return self._is(self.shown(value, 10))
 
 
 def bucket_of(key: str, buckets: int) -> str:
@@ -148,9 +170,9 @@ class Bins(Feature, frozen=True):
     whole: bool = False
     """Whether the values are integers, so that a bin reads "31 to 38"."""
 
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        return self.number.columns
+    @property
+    def sources(self) -> tuple[OfColumn, ...]:
+        return (self.number,)
 
     @property
     def size(self) -> int:
@@ -161,32 +183,43 @@ class Bins(Feature, frozen=True):
 
     @property
     def kernel(self) -> _core.Bins:
-        return _core.Bins(self.edges, (-math.inf, math.inf))
+        return _core.Bins(self.edges, self.number.span or (-math.inf, math.inf))
+
+    @property
+    def unbounded(self) -> Number:
+        """What the kernel takes. It applies the span itself, to tell those values from gaps."""
+        return structs.replace(self.number, span=None)
 
     def label(self, value: int, columns: Columns) -> Label:
-        """The code -1 is that of an absent column."""
-        return self._labels[value]
+        return self._labels[value] if value >= 0 else self.number.label(math.nan, columns)
 
     @cached_property
     def bounds(self) -> tuple[list[str], list[str]]:
         """For each edge as it is shown: where the bin below ends, and where the next starts."""
         edges = np.floor(self.edges) if self.whole else np.array(self.edges)
         ends = [edges, edges + self.whole]
-        if self.number.is_date and np.diff(self.edges).min(initial=np.inf) >= _DAY:
-            ends = [own - own % _DAY for own in ends]
+        if self.number.is_date and np.diff(self.edges).min(initial=np.inf) >= DAY:
+            ends = [own - own % DAY for own in ends]
         tops, bottoms = (list(map(self.number.shown, own.tolist())) for own in ends)
         return tops, bottoms
 
     @cached_property
     def _labels(self) -> list[Label]:
         tops, bottoms = self.bounds
+        if limits := self.number.limits:
+            bottoms, tops = (
+                [self.number.shown(limits[0]), *bottoms],
+                [*tops, self.number.shown(limits[1])],
+            )
         inner = [
             self._is(top) if self.whole and bottom == top else self._is(f"{bottom} to {top}", " ")
-            for (bottom, _), (_, top) in pairwise(zip(bottoms, tops, strict=True))
+            for bottom, top in zip(bottoms, tops if limits else tops[1:], strict=False)
         ]
-        outer = [f"up to {tops[0]}", f"over {tops[-1]}"] if tops else ["any value"]
-        first, *last = (self._is(value, " ") for value in (*outer, "missing"))
-        return [first, *inner, *last]
+        if not limits:
+            outer = [f"up to {tops[0]}", f"over {tops[-1]}"] if tops else ["any value"]
+            first, *last = (self._is(value, " ") for value in outer)
+            inner = [first, *inner, *last]
+        return [*inner, self._is("missing", " ")]
 
 
 Axis = Category | Bins
@@ -197,9 +230,9 @@ class Cross(Feature, frozen=True):
 
     axes: tuple[Axis, ...]
 
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(name for axis in self.axes for name in axis.columns)
+    @property
+    def sources(self) -> tuple[OfColumn, ...]:
+        return tuple(source for axis in self.axes for source in axis.sources)
 
     def fits(self, columns: Columns) -> bool:
         has_keys = all(isinstance(axis, Bins) or axis.keys for axis in self.axes)

@@ -19,6 +19,9 @@ from deciban.features.column import Column
 
 _T = TypeVar("_T")
 
+FEW_ROWS = 16
+"""Up to so many touch too little of a model to be worth compiling all of it."""
+
 SHUFFLED = -1
 """`Rows.first` for rows that are not in the order of their source."""
 
@@ -30,7 +33,7 @@ class Categories(NamedTuple):
     keys: list[str]
 
 
-class Input(Protocol):
+class Numeric(Protocol):
     """A feature that gives one number or code a row."""
 
     @property
@@ -43,7 +46,7 @@ class Input(Protocol):
 class Inputs:
     """The columns of a kernel's matrix."""
 
-    def __init__(self, features: Sequence[Input]) -> None:
+    def __init__(self, features: Sequence[Numeric]) -> None:
         self.features = features
         self.conversions = [(feature.column, feature.convert) for feature in features]
 
@@ -108,7 +111,7 @@ class Rows(ABC):
                 fault = f"{quoted(name)} holds {self.number(name)[row]:g}. {remedy}"
                 if self.first == SHUFFLED:
                     return DecibanError(f"Column {fault}")
-                return RowError(self.first + row, f" of column {fault}")
+                return RowError.at(self.first + row, f" of column {fault}")
         return DecibanError(remedy)
 
 
@@ -118,13 +121,8 @@ class BatchRows(Rows):
     def __init__(
         self, columns: Mapping[str, Column], cells: Mapping[str, Any], size: int, first: int = 0
     ) -> None:
-        self.columns, self.cells, self.size, self.first, self.known = (
-            columns,
-            cells,
-            size,
-            first,
-            {},
-        )
+        self.columns, self.cells, self.known = columns, cells, {}
+        self.size, self.first = size, first
 
     def has(self, name: str) -> bool:
         return name in self.cells

@@ -1,20 +1,24 @@
 """From counts to a program: all of it where that pays, and else what the rows at hand touch."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from time import perf_counter
 
 import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Floats
 from deciban.families.statistics import Statistics
-from deciban.features.rows import Rows
+from deciban.features.rows import FEW_ROWS, Rows
 from deciban.model.plan import Plan
 from deciban.model.prior import log_prior
 from deciban.scoring.blocks import Block
 from deciban.scoring.program import Classes, Program, flattened
 
-_COUNTS_PER_ROW = 1000
-"""Compiling for one row takes about as long as so many counts do in a whole program."""
+_SECONDS_PER_COUNT = 1e-7
+"""About what a whole program takes to compile. It decides when that is done, and no answer."""
+_MOST_PADDING = 1 << 21
+"""The numbers by which whole tables may outgrow sparse counts, unless a caller asks for them."""
 
 
 class Compiler:
@@ -27,41 +31,47 @@ class Compiler:
         self._prior = self._under(plan.prior)
         self._whole: dict[int, Block] = {}
         self._frozen: Program | None = None
-        self._single_rows = 0
+        self._seconds = 0.0
 
     def frozen(self) -> Program:
         """The program for any rows."""
         if self._frozen is None:
             blocks = flattened(map(self._block, range(len(self._statistics))))
-            self._frozen, self._whole = self._program(blocks), {}
+            self._frozen = self._program(blocks)
         return self._frozen
 
     def program(self, rows: Rows) -> Program:
         """A program that serves at least these rows. Every kind gives the same probabilities.
 
-        Single rows get the frozen one once they have cost as much as it will. So a loop that learns
+        A few rows get the frozen one once they have cost as much as it will. So a loop that learns
         every row never pays for it, and nor does a process that scores one message.
         """
-        if rows.size == 1:
-            if self._frozen or (self._single_rows and self._has_paid()):
-                return self._frozen or self.frozen()
-            self._single_rows += 1
-        both = enumerate(zip(self._plan.families, self._statistics, strict=True))
-        return self._program(
-            [
-                family.compile(own, self._sizes, rows)
-                if rows.size == 1 or own.is_sparse
-                else self._block(at)
-                for at, (family, own) in both
-            ]
-        )
+        are_few = rows.size <= FEW_ROWS
+        if are_few and self._frozen:
+            return self._frozen
+        has_paid = self._seconds and self._seconds >= self._cost
+        if are_few and has_paid and self._is_compact:
+            return self.frozen()
+        start, wants_whole, blocks = perf_counter(), has_paid or not are_few, []
+        for at, statistics in enumerate(self._statistics):
+            if not statistics.is_sparse and (wants_whole or at in self._whole):
+                blocks.append(self._block(at))
+            else:
+                blocks.append(self._plan.families[at].compile(statistics, self._sizes, rows))
+        self._seconds += (perf_counter() - start) * are_few
+        return self._program(blocks)
 
     def with_prior(self, program: Program, prior: str | dict[str, float]) -> Program:
         logarithms, intercept = self._under(prior)
         return structs.replace(program, log_prior=logarithms, intercept=intercept)
 
-    def _has_paid(self) -> bool:
-        return self._single_rows * _COUNTS_PER_ROW >= sum(own.size for own in self._statistics)
+    @cached_property
+    def _cost(self) -> float:
+        return _SECONDS_PER_COUNT * sum(one.size + one.padding for one in self._statistics)
+
+    @cached_property
+    def _is_compact(self) -> bool:
+        return sum(statistics.padding for statistics in self._statistics) <= _MOST_PADDING
 
     def _block(self, at: int) -> Block:
         whole = self._whole

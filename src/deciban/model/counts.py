@@ -13,6 +13,7 @@ from deciban.errors import DecibanError, listed
 from deciban.families.statistics import CannotForget, Labels, Part, placed, places_of, reduced
 from deciban.features.rows import Rows
 from deciban.model.compiler import Compiler
+from deciban.model.feeds import Watch
 from deciban.model.labels import check_classes, commonest_spellings, read_labels, typed_labels
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading
@@ -67,6 +68,7 @@ class Counts:
         self.variants: dict[str, list[str]] = {}
         self.statistics = [family.statistics() for family in plan.families]
         self._compiler: Compiler | None = None
+        self._watch: Watch | None = None
 
     @classmethod
     def of(cls, plan: Plan, partials: Iterable[PartialCounts]) -> "Counts":
@@ -86,9 +88,15 @@ class Counts:
             self._compiler = Compiler(self.plan, self.classes, self.statistics, self.sizes)
         return self._compiler
 
+    @property
+    def watch(self) -> Watch:
+        if self._watch is None:
+            self._watch = Watch(self.plan, self.statistics, self.sizes, self.rows)
+        return self._watch
+
     def add(self, partial: PartialCounts) -> None:
         sizes, parts = self._aligned(partial, grow=True)
-        self._compiler = None
+        self._compiler = self._watch = None
         for statistics, part in zip(self.statistics, parts, strict=False):
             statistics.add(part)
         self.sizes += sizes
@@ -120,7 +128,7 @@ class Counts:
                 )
         except CannotForget as reason:
             raise DecibanError(f"Cannot forget these rows: {reason}. Nothing changed.") from None
-        self._compiler = None
+        self._compiler = self._watch = None
         for change in changes:
             change()
         self.sizes, self.rows = sizes, max(self.rows - partial.rows, 1)
@@ -193,7 +201,7 @@ class Counts:
 
     def _forget_derived(self) -> None:
         self.__dict__.pop("classes", None)
-        self._compiler = None
+        self._compiler = self._watch = None
 
     def _aligned(self, partial: PartialCounts, grow: bool = False) -> tuple[Floats, list[Part]]:
         """Its sizes and parts in the order of these classes. Others are added or dropped."""

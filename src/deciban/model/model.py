@@ -32,6 +32,7 @@ from deciban.scoring.explanations import explanation
 from deciban.scoring.predictions import Predictions
 from deciban.threads import using_threads
 
+_NESTED = {list, tuple, set, dict}
 _REMEMBERED_LAYOUTS = 64
 _MOST_REASONS = 1000
 
@@ -69,6 +70,7 @@ class Model:
         prior: Prior | None = None,
         costs: Costs | None = None,
         min_confidence: Confidence | None = None,
+        strict: bool = False,
         threads: int | None = None,
     ) -> Array:
         """Choose each row's class.
@@ -79,6 +81,8 @@ class Model:
             prior: "empirical", "laplace", "uniform" or {class: probability}, for the model's own.
             costs: `costs[true][predicted]`; the class of least expected cost is chosen.
             min_confidence: A probability, or one for each class, under which the label is None.
+            strict: Raise an error, in place of a warning, where a column is absent or looks broken:
+                far more often missing or unseen than in training, or in other units.
             threads: One a core by default.
 
         Returns:
@@ -87,7 +91,7 @@ class Model:
         >>> model.predict([day]).tolist()
         ['no']
         """
-        scorer = self._scorer(prior)
+        scorer = self._scorer(prior, strict)
         decider, labels = Decider(scorer.classes, costs, min_confidence), scorer.classes.labels
         chosen = scorer.stacked(
             source, lambda rows: decider.decide(scorer.probabilities(rows)), threads
@@ -97,12 +101,17 @@ class Model:
         return np.array([*labels, None], object).take(chosen)
 
     def predict_proba(
-        self, source: Any, *, prior: Prior | None = None, threads: int | None = None
+        self,
+        source: Any,
+        *,
+        prior: Prior | None = None,
+        strict: bool = False,
+        threads: int | None = None,
     ) -> Floats:
         """Give each row's probabilities.
 
         Args:
-            source, prior, threads: As for `predict`.
+            source, prior, strict, threads: As for `predict`.
 
         Returns:
             Rows × classes, in the order of `classes`.
@@ -110,16 +119,21 @@ class Model:
         >>> model.predict_proba([day]).round(2)
         array([[0.72, 0.28]])
         """
-        scorer = self._scorer(prior)
+        scorer = self._scorer(prior, strict)
         return scorer.stacked(source, scorer.probabilities, threads)
 
     def predict_log_proba(
-        self, source: Any, *, prior: Prior | None = None, threads: int | None = None
+        self,
+        source: Any,
+        *,
+        prior: Prior | None = None,
+        strict: bool = False,
+        threads: int | None = None,
     ) -> Floats:
         """Give the natural logarithms of each row's probabilities.
 
         Args:
-            source, prior, threads: As for `predict`.
+            source, prior, strict, threads: As for `predict`.
 
         Returns:
             Rows × classes, in the order of `classes`.
@@ -127,7 +141,7 @@ class Model:
         >>> model.predict_log_proba([day]).round(2)
         array([[-0.33, -1.27]])
         """
-        scorer = self._scorer(prior)
+        scorer = self._scorer(prior, strict)
         return scorer.stacked(source, lambda rows: scorer.probabilities(rows, True), threads)
 
     def predict_one(
@@ -163,6 +177,7 @@ class Model:
         prior: Prior | None = None,
         costs: Costs | None = None,
         min_confidence: Confidence | None = None,
+        strict: bool = False,
         threads: int | None = None,
     ) -> pa.RecordBatchReader:
         """Score any number of rows in bounded memory.
@@ -172,7 +187,7 @@ class Model:
             top: Give only this many classes, as `class_1`, `probability_1` and so on.
             reasons: Add this many reasons, as `reason_1`, `decibans_1` and so on.
             positive: The class that the reasons speak for, in place of the predicted one.
-            source, prior, costs, min_confidence, threads: As for `predict`.
+            source, prior, costs, min_confidence, strict, threads: As for `predict`.
 
         Returns:
             A stream of the kept columns, `prediction`, `given`, and `p_<class>` for each class.
@@ -181,7 +196,7 @@ class Model:
         ['outlook = sunny']
         """
         with using_threads(threads):
-            scorer = self._scorer(prior)
+            scorer = self._scorer(prior, strict)
             reading, batches = scorer.open(source)
             predictions = Predictions(
                 Decider(scorer.classes, costs, min_confidence),
@@ -212,6 +227,7 @@ class Model:
         top: int | None = None,
         classes: Collection[Any] | None = None,
         prior: Prior | None = None,
+        strict: bool = False,
         threads: int | None = None,
     ) -> pa.Table:
         """Give the evidence behind each row.
@@ -219,7 +235,7 @@ class Model:
         Args:
             top: Keep only the prior and this many of each row's terms, strongest first.
             classes: Keep only these classes.
-            source, prior, threads: As for `predict`. A single row may be a dict.
+            source, prior, strict, threads: As for `predict`. A single row may be a dict.
 
         Returns:
             A table of row, term, value, class and decibans. Rows count from 0, and each starts
@@ -231,19 +247,45 @@ class Model:
         """
         most = None if top is None else checked_whole("top", top, 1)
         wanted = [classes] if isinstance(classes, str | int | float) else classes
-        if (row := _only_row(source)) is not None:
+        if (row := _only_row(source)) and not _NESTED.isdisjoint(map(type, row.values())):
+            source = [row]
+        elif row:
+            if strict:
+                Reading(self._counts.plan, list(map(str, row)), counting=False).note_absent(strict)
             rows = self._one_row(row, False)
             with self._lock:
                 rows.columns = self._counts.plan.readable  # With the spellings of these counts.
                 return explanation(Scorer(self._counts, prior).program(rows), rows, most, wanted)
         with using_threads(threads):
-            scorer = self._scorer(prior)
+            scorer = self._scorer(prior, strict)
             tables = scorer.over(
                 *scorer.open(source),
                 lambda chunk: explanation(scorer.program(chunk), chunk, most, wanted),
                 scorer.entries_per_row,
             )
             return pa.concat_tables(list(tables)).unify_dictionaries()
+
+    def drift(self, source: Any, *, threads: int | None = None) -> pa.Table:
+        """Compare new rows, which need no labels, with those that the model has counted.
+
+        Args:
+            source, threads: As for `predict`.
+
+        Returns:
+            A table with a row for each column, the worst first: its `psi` (population stability
+            index), the shares `missing` and `unseen`, the shift of its mean evidence in
+            `decibans`, and whether it has `drifted` by more than chance explains.
+
+        >>> model.drift("examples/play-tennis.csv")["drifted"].to_pylist()
+        [False, False, False, False]
+        """
+        from deciban.model.drift import drift
+
+        with using_threads(threads):
+            scorer, source = self._scorer(), sources.as_source(source)
+            reading = Reading(scorer.counts.plan, source.names(), counting=False, weighted=True)
+            reading.note_absent()
+            return drift(scorer.counts, reading.chunks(source.batches(reading.kinds)))
 
     def summary(self) -> dict[str, Any]:
         """Tell what the model has learned.
@@ -330,10 +372,10 @@ class Model:
 
         return model_html(self.summary())
 
-    def _scorer(self, prior: Prior | None = None) -> Scorer:
+    def _scorer(self, prior: Prior | None = None, strict: bool = False) -> Scorer:
         """For as long as the scorer lives, its counts stay as they are."""
         with self._lock:
-            scorer = Scorer(self._counts, prior)
+            scorer = Scorer(self._counts, prior, strict)
             self._readers.add(scorer)
             return scorer
 

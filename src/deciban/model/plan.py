@@ -23,6 +23,8 @@ class Plan:
     group: str | None
     plain: bool
     prior: str | dict[str, float]
+    time: Column | None = None
+    """When each row happened. It is among `columns` too where its calendar parts are evidence."""
     families: list[AnyFamily] = field(default_factory=list)
     offsets: dict[str, float] = field(default_factory=dict)
     """By class key, in natural logarithms."""
@@ -33,12 +35,14 @@ class Plan:
     @cached_property
     def readable(self) -> dict[str, Column]:
         """Every column whose cells may be asked for."""
-        found = self.columns | {self.target.name: self.target}
+        readable = self.columns | {self.target.name: self.target}
+        if self.time is not None:
+            readable.setdefault(self.time.name, self.time)
         if self.group is not None:
-            found[self.group] = Column(self.group, "category", self.target.ignore_case)
+            readable[self.group] = Column(self.group, "category", self.target.ignore_case)
         if self.row_weight is not None:
-            found[self.row_weight] = Column(self.row_weight, "number")
-        return found
+            readable[self.row_weight] = Column(self.row_weight, "number")
+        return readable
 
     @cached_property
     def folding(self) -> list[Column]:

@@ -38,12 +38,18 @@ class Chunk(BatchRows):
 class Reading:
     """How the columns of one source serve a plan. `counting` needs labels and weights too."""
 
-    def __init__(self, plan: Plan, names: Collection[str], *, counting: bool) -> None:
+    def __init__(
+        self, plan: Plan, names: Collection[str], *, counting: bool, weighted: bool = False
+    ) -> None:
         self.plan, self.counting = plan, counting
         self.places = matched(plan.readable, names)
         """The source's name for each column of the plan that it has."""
         if not counting:
-            for name in self.places.keys() & {plan.row_weight, plan.group}:
+            for name in self.places.keys() - {
+                *plan.columns,
+                plan.target.name,
+                weighted and plan.row_weight,
+            }:
                 del self.places[name]
         self.absent = [name for name in plan.columns if name not in self.places]
         if len(self.absent) == len(plan.columns):
@@ -59,7 +65,11 @@ class Reading:
             for name, place in self.places.items()
         }
 
-    def note_absent(self) -> None:
+    def note_absent(self, strict: bool = False) -> None:
+        if self.absent and strict:
+            raise DecibanError(
+                f"The data lacks {listed(self.absent)}, which strict does not allow."
+            )
         if self.absent:
             note(f"The data lacks {listed(self.absent)}; an absent column gives no evidence.")
 

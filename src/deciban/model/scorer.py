@@ -1,35 +1,34 @@
 """Scoring a source, chunk by chunk."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
 from deciban import sources
 from deciban.buffers import Array, Floats
-from deciban.errors import listed, note
+from deciban.errors import DecibanError, note
 from deciban.features.rows import Rows
 from deciban.features.tokens import text_features
 from deciban.model.counts import Counts
+from deciban.model.feeds import FEWEST_ROWS
 from deciban.model.prior import Prior, check_prior, stored_prior
-from deciban.model.reading import Chunk, Reading, text_sizes
+from deciban.model.reading import Chunk, Reading
 from deciban.scoring.program import Program
 from deciban.threads import in_order, using_threads
 
 _Result = TypeVar("_Result")
 
-_FEWEST_TO_DOUBT = 10
-_MOST_TO_DOUBT = 500
-_MOST_TEXT_TO_DOUBT = 50_000
-_LARGELY = 0.5
 _WORDS_PER_TEXT = 20
 
 
 class Scorer:
     """Counts under a prior. The counts must not change while it is in use."""
 
-    def __init__(self, counts: Counts, prior: Prior | None = None) -> None:
+    def __init__(self, counts: Counts, prior: Prior | None = None, strict: bool = False) -> None:
         self.counts, self.classes, self._compiler = counts, counts.classes, counts.compiler
+        self._strict = strict
         self._prior = None if prior is None else stored_prior(prior, counts.plan.target)
         if prior is not None:
             check_prior(prior, self.classes)
@@ -51,7 +50,7 @@ class Scorer:
         """How some data serves the plan, and its batches."""
         source = sources.as_source(data)
         reading = Reading(self.counts.plan, source.names(), counting=False)
-        reading.note_absent()
+        reading.note_absent(self._strict)
         return reading, source.batches(reading.kinds)
 
     def over(
@@ -61,15 +60,30 @@ class Scorer:
         work: Callable[[Chunk], _Result],
         per_class: int = 1,
     ) -> Iterator[_Result]:
-        """Do some work on every chunk, in order. It keeps `per_class` numbers a row and class."""
+        """Do some work on every chunk, in order. It keeps `per_class` numbers a row and class.
 
-        def chunks() -> Iterator[Chunk]:
-            for chunk in reading.chunks(batches, len(self.classes.names) * per_class):
-                if not chunk.first and chunk.size >= _FEWEST_TO_DOUBT:
-                    self._note_unfamiliar(reading.chunk(chunk.batch.slice(0, _glance(chunk))))
-                yield chunk
+        After the last chunk, a broken feed is told of: as a note, or if strict as an error.
+        """
+        chunks = reading.chunks(batches, len(self.classes.names) * per_class)
+        first = list(islice(chunks, 2))
+        if len(first) == 1 and first[0].size < FEWEST_ROWS:
+            yield work(first[0])
+            return
+        watch, rows, sums, held = self.counts.watch, 0, np.zeros(1), []
 
-        return in_order(work, chunks())
+        def watched(chunk: Chunk) -> tuple[_Result, int, Floats]:
+            return work(chunk), chunk.size, watch.observe(chunk, np.ones(chunk.size))
+
+        for result, size, observed in in_order(watched, chain(_emptied(first), chunks)):
+            rows, sums = rows + size, sums + observed
+            held.append(result)
+            if len(held) > self._strict:  # A short input then fails before it gives any answer.
+                yield held.pop(0)
+        if complaint := rows and watch.complaint(sums, rows, reading.absent):
+            if self._strict:
+                raise DecibanError(complaint)
+            note(complaint)
+        yield from held
 
     def stacked(self, data: Any, work: Callable[[Chunk], Array], threads: int | None) -> Array:
         """The results for all the rows, as one array."""
@@ -77,24 +91,7 @@ class Scorer:
             arrays = list(self.over(*self.open(data), work))
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
-    def unfamiliar(self, rows: Rows) -> Iterator[tuple[str, float]]:
-        for family, statistics in zip(
-            self.counts.plan.families, self.counts.statistics, strict=True
-        ):
-            yield from family.unfamiliar(statistics, rows)
 
-    def _note_unfamiliar(self, rows: Rows) -> None:
-        strange = {name: None for name, share in self.unfamiliar(rows) if share > _LARGELY}
-        if strange:
-            note(
-                f"Most values of {listed(strange)} are unseen or out of range. "
-                "Check that their units and spelling are those of the training data."
-            )
-
-
-def _glance(chunk: Chunk) -> int:
-    """How many rows are looked at for unfamiliar values."""
-    if (sizes := text_sizes(chunk)) is None:
-        return _MOST_TO_DOUBT
-    fitting = int(sizes[:_MOST_TO_DOUBT].cumsum().searchsorted(_MOST_TEXT_TO_DOUBT))
-    return max(fitting, _FEWEST_TO_DOUBT)
+def _emptied(chunks: list[Chunk]) -> Iterator[Chunk]:
+    while chunks:
+        yield chunks.pop(0)  # Frees each as it goes.

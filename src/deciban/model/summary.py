@@ -1,11 +1,13 @@
 """A model as plain data."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from deciban.families.descriptions import information
+from deciban.features.calendar import CalendarPart
 from deciban.model.counts import Counts
 from deciban.model.prior import log_prior
 from deciban.units import DECIBANS
@@ -46,6 +48,13 @@ def outline(counts: Counts) -> dict[str, Any]:
     for family, statistics in zip(plan.families, counts.statistics, strict=True):
         for name, said in family.outline(statistics, plan.plain).items():
             columns[name] |= said
+    parts = defaultdict(list)
+    for source in dict.fromkeys(own for feature in plan.features for own in feature.sources):
+        if isinstance(source, CalendarPart):
+            parts[source.column].append(source.part)
+    for name, own in parts.items():
+        is_time = plan.time is not None and plan.time.name == name
+        columns[name]["note"] = ("the time: only its " if is_time else "also its ") + ", ".join(own)
     return {
         "plain": plan.plain,
         "target": plan.target.name,

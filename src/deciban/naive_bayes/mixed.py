@@ -33,7 +33,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    families, ignore, group, plain, alpha, prior, pairs, column_weights, seed, threads
+    families, ignore, group, time, plain, alpha, prior, pairs, column_weights, seed, threads
         As for `deciban.train`. A column is given by its name or its position.
 
     Attributes
@@ -54,6 +54,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_: Array
     _names: list[str]
     _target: str
+    time: str | int | None = None  # For estimators that were pickled without it.
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         families: Mapping[Any, FamilyOption] | None = None,
         ignore: Collection[Any] = (),
         group: str | int | None = None,
+        time: str | int | None = None,
         plain: bool = False,
         alpha: float | None = None,
         prior: Prior = "empirical",
@@ -72,6 +74,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.families = families
         self.ignore = ignore
         self.group = group
+        self.time = time
         self.plain = plain
         self.alpha = alpha
         self.prior = prior
@@ -152,6 +155,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 families=families | {self._target: registry.LABELS},
                 ignore=[*map(self._name, () if ignore is None else ignore)],
                 group=self._name(self.group),
+                time=self._name(self.time),
                 plain=self.plain,
                 alpha=self.alpha,
                 prior=self.prior,

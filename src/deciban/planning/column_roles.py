@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import arrow
-from deciban.cells import arrays
+from deciban.cells import arrays, dates, numbers
 from deciban.cells.values import spelling
 from deciban.errors import DecibanError, listed, quoted
-from deciban.features.column import Column, ColumnType
+from deciban.features.column import NUMBER_TYPES, Column, ColumnType
 from deciban.model.plan import LabelType
-from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED
+from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED, ZONE
 
 _GLANCE = 2000
 _FEWEST_FOR_IDENTIFIER = 100
@@ -80,6 +80,19 @@ class Glance:
         literal = len(set(map(column.key, values))) < len(set(values))
         return Column(self.name, "category", column.ignore_case, literal)
 
+    def time_type(self) -> ColumnType:
+        """That of the time. Strings are converted when they are read, or refused by their cell."""
+        if (natural := self.natural_type()) in NUMBER_TYPES:
+            return natural
+        values = self.seen()[1][:1] if natural in ("category", "text") else []
+        return "number" if values and numbers.readings(spelling(values[0])) else "date"
+
+    def zone(self) -> str | None:
+        """The time zone of its dates, if they have one."""
+        if arrow.is_string(self.kind):
+            return next(filter(None, map(dates.zone_of, self.seen()[1][:20])), None)
+        return getattr(self.kind, "tz", None) or self.marks.get(ZONE, b"").decode() or None
+
     def is_identifier(self, column_type: ColumnType, is_whole: bool) -> bool:
         """Whether nearly every row has a value of its own."""
         if len(self._cells) < _FEWEST_FOR_IDENTIFIER:
@@ -117,11 +130,11 @@ class Glance:
             return
         filled, values = self.seen(len(self._cells))
         try:
-            numbers = np.array([spelling(value).replace(",", ".") for value in values], float)
+            amounts = np.array([spelling(value).replace(",", ".") for value in values], float)
         except ValueError:
             return
         is_sparse = len(values) > max(filled / 2, 2)
-        if np.any(numbers[np.isfinite(numbers)] % 1):
+        if np.any(amounts[np.isfinite(amounts)] % 1):
             is_continuous = is_sparse or len(values) > 50
         else:
             is_continuous = is_sparse and len(values) > 50

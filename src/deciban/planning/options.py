@@ -31,6 +31,7 @@ class Options:
     pairs: bool = True
     column_weights: Mapping[str, float] = field(default_factory=dict)
     seed: int = 0
+    time: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.target, list) or getattr(self.target, "ndim", None):

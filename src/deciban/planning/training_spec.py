@@ -17,6 +17,9 @@ from deciban.planning.column_roles import Glance
 from deciban.planning.options import Options, by_column, checked_weight
 from deciban.sources.base import COLUMN_WEIGHT, Kind
 
+TIME = "the time"
+"""Why that column is left out, where it is."""
+
 
 @dataclass(frozen=True)
 class TrainingSpec:
@@ -27,10 +30,15 @@ class TrainingSpec:
     families: dict[str, FamilyOption]
     weights: dict[str, float]
     declared: dict[str, list[str]]
+    zones: dict[str, str | None]
 
     def named(self, *types: ColumnType) -> list[str]:
-        """The columns of some types, sorted, so that their order in a file changes nothing."""
-        names = (name for name, column in self.plan.columns.items() if column.type in types)
+        """The columns of some types, sorted, so that their order in a file changes nothing.
+
+        The time is not among them, since its raw value is no evidence.
+        """
+        columns = (column for column in self.plan.columns.values() if column != self.plan.time)
+        names = (column.name for column in columns if column.type in types)
         return sorted(names, key=lambda name: (name.strip().casefold(), name))
 
 
@@ -39,23 +47,29 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
     if not names:
         raise DecibanError("The data has no columns.")
     target = names[-1] if options.target is None else named(options.target, names)
-    row_weight = None if options.row_weight is None else named(options.row_weight, names)
-    group = None if options.group is None else named(options.group, names)
-    if target in (row_weight, group) or (group is not None and group == row_weight):
-        raise DecibanError("The target, the row weight and the group must be different columns.")
-    left_out = {
-        name: reason
-        for name, reason in ((row_weight, "the row weight"), (group, "the group"))
-        if name is not None
+    row_weight, group, time = (
+        None if name is None else named(name, names)
+        for name in (options.row_weight, options.group, options.time)
+    )
+    reserved = [name for name in (target, row_weight, group, time) if name is not None]
+    if len(set(reserved)) < len(reserved):
+        raise DecibanError(
+            "The target, the row weight, the group and the time must be different columns."
+        )
+    roles = ((row_weight, "the row weight"), (group, "the group"))
+    left_out = options.ignored(names, reserved) | {
+        name: role for name, role in roles if name is not None
     }
-    reserved = [target, *left_out]
-    left_out = options.ignored(names, reserved) | left_out
     if target in left_out:
         raise DecibanError(f"{quoted(target)} is the target, so it cannot be ignored.")
     families = by_column(options.families, names, reserved)
     weights = by_column(options.column_weights, names, reserved)
+    if time in families or time in weights:
+        raise DecibanError(
+            f"{quoted(time)} is the time, whose value is no evidence; give it no family or weight."
+        )
 
-    kinds: dict[str, Kind] = dict.fromkeys([target, *left_out], "raw")
+    kinds: dict[str, Kind] = {name: "raw" for name in (target, *left_out) if name != time}
     kinds |= {
         name: "raw"
         for name, family in families.items()
@@ -85,8 +99,14 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
             f"The target {quoted(target)} has nearly as many classes as rows. "
             "If it is the wrong column, name another with -t or target=."
         )
+    clock = None if time is None else Column(time, glances[time].time_type())
     for name in names:
-        if name != target and name not in left_out:
+        if clock and name == time:
+            if options.plain or clock.type != "date" or name in left_out:
+                left_out[name] = TIME
+            else:
+                columns[name] = clock
+        elif name != target and name not in left_out:
             column = _column(glances[name], families.get(name), is_whole)
             if name not in families and glances[name].is_unconverted():
                 warnings.append(
@@ -111,6 +131,7 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
         group,
         options.plain,
         stored_prior(options.prior, label),
+        time=clock,
         warnings=warnings,
     )
     weights = _file_weights(glances, columns) | {n: float(w) for n, w in weights.items()}
@@ -118,7 +139,10 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
         name: list(dict.fromkeys(map(column.key, glances[name].declared)))
         for name, column in columns.items()
     }
-    return TrainingSpec(plan, options, families, weights, declared)
+    zones = {
+        name: glances[name].zone() for name, column in columns.items() if column.type == "date"
+    }
+    return TrainingSpec(plan, options, families, weights, declared, zones)
 
 
 def _column(glance: Glance, family: FamilyOption | None, is_whole: bool) -> Column | str:

@@ -31,7 +31,7 @@ def _environment() -> Environment:
         finalize=_visible,
     )
     environment.filters |= {
-        shown.__name__: shown for shown in (label, percent, figure, amount, signed, points)
+        shown.__name__: shown for shown in (label, percent, figure, amount, signed, points, time)
     }
     environment.globals |= {"zip": zip, "chance": chance}
     return environment
@@ -45,6 +45,10 @@ def _visible(value: Any) -> Any:
 
 def label(value: Any, characters: int = 80) -> str:
     return shortened(value, characters)
+
+
+def time(moment: str | float) -> str:
+    return moment if isinstance(moment, str) else f"{moment:.12g}"
 
 
 def percent(share: float | None) -> str:

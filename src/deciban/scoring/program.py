@@ -74,7 +74,13 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return Terms(
             [None, *features],
             np.array(
-                [-1, *(len(places) if one.columns[1:] else places[one.name] for one in features)]
+                [
+                    -1,
+                    *(
+                        len(places) if one.columns[1:] else places[one.columns[0]]
+                        for one in features
+                    ),
+                ]
             ),
             np.array([0, *(names[one.name] for one in features)], np.int32),
             buffers.from_strings(list(names)),

@@ -51,11 +51,10 @@ class TokenSum(Block, frozen=True):
         width = max(words.distinct, 1)
         entries, entry_of = np.unique(run_of_each(words.starts) * width + words.ids, False, True)
         positions, ids, shares = feature.credits(words)
-        numbers = np.arange(tokens.distinct + 1)
-        each, owners = Documents(tokens.words, numbers, numbers[:-1]), entry_of[positions]
+        owners = entry_of[positions]
 
         def credited(block: TokenSum) -> Floats:
-            block._kernel.add(each, 0, table := np.zeros((tokens.distinct, shape[1])))
+            table = block.of_each(tokens.words, tokens.distinct)
             sums = [np.bincount(owners, own[ids] * shares, len(entries)) for own in table.T]
             return np.stack(sums, 1, dtype=np.float64)
 
@@ -79,6 +78,12 @@ class TokenSum(Block, frozen=True):
             return feature.label(names[code], rows.columns)
 
         return Contributions(row, 0 * row, code, evidence, label, (feature.column, len(row)))
+
+    def of_each(self, words: bytes, count: int) -> Floats:
+        """These `count` tokens × classes: their evidence, before any damping."""
+        numbers, table = np.arange(count + 1), np.zeros((count, len(self.per_token)))
+        self._kernel.add(Documents(words, numbers, numbers[:-1]), 0, table)
+        return table
 
     def _constants(self, rows: Rows) -> Floats:
         constant = 0 * self.per_token if self.constant is None else self.constant

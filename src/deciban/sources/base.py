@@ -16,6 +16,7 @@ DECLARED = b"deciban.declared"  # The values that a header declares, as a JSON l
 COLUMN_WEIGHT = b"deciban.weight"  # An ARFF attribute's weight, as a decimal number.
 UNTYPED = b"deciban.untyped"  # The format has no types: "1" may be a number. CSV, spreadsheets.
 IGNORE_CASE = b"deciban.ignore_case"  # People typed it: case and outer spaces mean nothing.
+ZONE = b"deciban.zone"  # The offset that typed dates were written with, such as b"+02:00".
 CONTENT = b"deciban.content"  # b"text" for documents; b"headers" for lines of "name: value".
 
 # The column in which a file's own row weights arrive. `names` does not list it.

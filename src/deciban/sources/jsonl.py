@@ -12,7 +12,7 @@ import pyarrow.json as arrow_json
 from deciban import arrow
 from deciban.errors import DecibanError
 from deciban.sources.base import BATCH_CELLS, BATCH_ROWS
-from deciban.sources.files.blocks import MOST_THREADS, Block, blocks
+from deciban.sources.files.blocks import MOST_THREADS, Lines, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import Input, NoRowsError, check_text, decode
 from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
@@ -24,7 +24,7 @@ from deciban.threads import in_order
 _HEAD_ROWS = 100
 
 
-class JsonLines(UntypedFile[Block]):
+class JsonLines(UntypedFile[Lines]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options, typed=True)
 
@@ -34,10 +34,10 @@ class JsonLines(UntypedFile[Block]):
         name, fields = self.file.name, dict[str, pa.Field]()
         schema = pa.schema([])
 
-        def unforeseen(block: Block) -> Block | None:
+        def unforeseen(block: Lines) -> Lines | None:
             return None if self._parsed(block, schema) is not None else block
 
-        def surprises() -> Iterator[Block]:
+        def surprises() -> Iterator[Lines]:
             with self.file.text(self.options.encoding) as stream:
                 yield from islice(blocks(stream, name, rows=_HEAD_ROWS), 1)
             with self.file.text(self.options.encoding) as stream:
@@ -60,12 +60,12 @@ class JsonLines(UntypedFile[Block]):
     def names(self) -> list[str]:
         return conversion.checked_names(self._schema.names, self.file.name)
 
-    def portions(self, *, last: bool) -> Iterator[Block]:
+    def portions(self, *, last: bool) -> Iterator[Lines]:
         rows = min(BATCH_ROWS, BATCH_CELLS // len(self._schema))
         with self.file.text(self.options.encoding, last=last) as stream:
             yield from blocks(stream, self.file.name, rows=rows)
 
-    def cells(self, portion: Block, kinds: Kinds) -> Cells:
+    def cells(self, portion: Lines, kinds: Kinds) -> Cells:
         def place(row: int) -> str:
             lines = [line for line, _ in islice(self._objects(portion), row + 1)]
             return f"{self.file.name}, line {lines[-1]:,}"
@@ -79,7 +79,7 @@ class JsonLines(UntypedFile[Block]):
             arrays = aligned(batch, schema, self.file.name).columns
         return Cells(dict(zip(schema.names, arrays, strict=True)), place)
 
-    def _parsed(self, block: Block, schema: pa.Schema) -> list[pa.Array] | None:
+    def _parsed(self, block: Lines, schema: pa.Schema) -> list[pa.Array] | None:
         check_text(block.data, self.file.name, block.line)
         if len(schema) * block.lines > BATCH_CELLS:  # Short rows can stand for very many cells.
             return None
@@ -93,7 +93,7 @@ class JsonLines(UntypedFile[Block]):
             return None
         return [arrow.whole(column) for column in table.columns]
 
-    def _objects(self, block: Block) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _objects(self, block: Lines) -> Iterator[tuple[int, dict[str, Any]]]:
         lines = decode(block.data, self.file.name, block.line).split("\n")
         for number, line in enumerate(lines, block.line):
             if not line.strip():

@@ -57,8 +57,17 @@ def _stirred(hashes: Hashes, more: Hashes) -> Hashes:
 def _row_hashes(plan: Plan, rows: Rows) -> Hashes:
     """Of the evidence alone, without the label."""
     hashes = np.zeros(rows.size, np.uint64)
-    for name in plan.columns:
+    for name in sorted(plan.columns):
         _stirred(hashes, _cell_hashes(rows, name))
+    return hashes
+
+
+def content_hashes(sample: Sample) -> Hashes:
+    """Of all that a row holds."""
+    codes, weights, _ = sample.labels
+    hashes = _stirred(_core.hash_words(packed(sample.keys))[codes], weights.view(np.uint64))
+    for name in sorted(sample.cells):
+        _stirred(hashes, _cell_hashes(sample.rows, name))
     return hashes
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from deciban import _core
 from deciban.families import registry
-from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOut
 from deciban.features import cuts
 from deciban.features.grid import Grid, grid_kernel
-from deciban.features.kinds import Axis, Bins, Category, Cross
+from deciban.features.kinds import Axis, Bins, Category, Cross, Number, OfColumn
 from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import settings
+from deciban.tuning.dates import names_a_date
 from deciban.tuning.leave_one_out import Candidate, candidate
 from deciban.tuning.sample import Sample
 
@@ -23,9 +23,8 @@ Members = tuple[int, ...]
 
 def search(
     spec: TrainingSpec,
-    request: Request,
     sample: Sample,
-    names: Sequence[str],
+    sources: Sequence[OfColumn],
     held: HeldOut,
     residuals: Float32s,
 ) -> Candidate | None:
@@ -34,11 +33,14 @@ def search(
     bins = int(np.clip(round((rows / 2) ** (1 / 3)), *settings.AXIS_BINS))
     axes = list(
         islice(
-            filter(None, (_axis(request, sample, name, bins) for name in names)), settings.MOST_AXES
+            filter(None, (_axis(sample, source, bins) for source in sources)), settings.MOST_AXES
         )
     )
     most = min(settings.MOST_TRIED, settings.MOST_EVIDENCE // 2 // residuals.size)
-    members = _screened(Grid(axes), held, residuals)[:most] if len(axes) > 1 else []
+    members = _screened(Grid(axes), held, residuals) if len(axes) > 1 else []
+    members = list(
+        islice((own for own in members if not names_a_date([axes[at] for at in own])), most)
+    )
     if not members:
         return None
     family = registry.interactions([Cross(tuple(axes[at] for at in own)) for own in members], held)
@@ -55,17 +57,17 @@ def search(
     return Candidate(family.select(best), terms) if best else None
 
 
-def _axis(request: Request, sample: Sample, name: str, bins: int) -> Axis | None:
+def _axis(sample: Sample, source: OfColumn, bins: int) -> Axis | None:
     """A column on coarse cells, unless it has only one."""
-    if sample.plan.columns[name].type == "category":
-        codes, keys = sample.rows.category(name)
+    if not isinstance(source, Number):
+        codes, keys = sample.rows.category(source.column)
         commonest = np.argsort(-np.bincount(codes, minlength=len(keys)), kind="stable")
         kept = sorted({keys[at] for at in commonest[: settings.MOST_KEYS]})
-        return Category(name, tuple(kept)) if len(kept) > 1 else None
-    seen = sample.sorted_values(number := request.number(name), as_in_data=False)
+        return Category(source.column, tuple(kept)) if len(kept) > 1 else None
+    seen = sample.sorted_values(source, as_in_data=False)
     edges = cuts.quantile_cuts(seen.values, seen.weights, bins)
     return (
-        Bins(number, tuple(edges), seen.is_whole)
+        Bins(source, tuple(edges), seen.is_whole)
         if edges or 0 < len(seen.values) < sample.size
         else None
     )

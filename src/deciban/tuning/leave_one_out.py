@@ -9,7 +9,7 @@ import numpy as np
 from deciban.families.base import AnyFamily
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.statistics import Statistics
-from deciban.features.kinds import Cross
+from deciban.features.kinds import Cross, Feature
 from deciban.features.tokens import Tokens
 from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import settings
@@ -27,6 +27,15 @@ class Candidate(NamedTuple):
         return not self.family.shares_weight and not isinstance(
             self.family.features[0], Cross | Tokens
         )
+
+    @property
+    def features(self) -> list[Feature]:
+        """Each term's. One that several columns share stands for them by the first's."""
+        own = self.family.features
+        return list(own if len(own) == len(self.terms) else own[:1] * len(self.terms))
+
+    def select(self, kept: Sequence[int]) -> "Candidate":
+        return Candidate(self.family.select(kept), [self.terms[at] for at in kept])
 
 
 def candidate(
@@ -62,7 +71,7 @@ def _term(evidence: Evidence, held: HeldOut) -> Term:
         l1 = max(float(margin), 0.0) * settings.WRONG_ROWS if expected else 0.0
         return Term(scores, settings.OTHER_L2, expected, l1=l1)
     bar = math.log((held.sample_weight.sum() + 1) / settings.LUCK_ROWS)
-    trust = round(1 / (1 + math.exp(min(bar - gain, 50))), 2)
+    trust = round((1 + math.tanh((gain - bar) / 2)) / 2, settings.TRUST_DIGITS)
     if trust == 1:
         return Term(scores, settings.COLUMN_L2, trust, gain)
     usual = np.einsum("ci,c->i", scores, np.exp(held.log_prior).astype(np.float32))

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from deciban.engines.base import Engine
-from deciban.errors import DecibanError
-from deciban.features.column import NUMBER_TYPES, TEXT_TYPES
+from deciban.errors import DecibanError, quoted
+from deciban.features.column import TEXT_TYPES
 from deciban.model.counts import Counting, Counts
+from deciban.model.plan import Plan
 from deciban.model.reading import Reading
 from deciban.planning.terms import planned, request_for
-from deciban.planning.training_spec import TrainingSpec
+from deciban.planning.training_spec import TIME, TrainingSpec
 from deciban.tuning import settings
+from deciban.tuning.dates import in_periods
 from deciban.tuning.duplicates import CountingRepeats, DistinctRows, Repeats
 from deciban.tuning.held_out import hold_out
 from deciban.tuning.leave_one_out import candidate, terms_of, with_weights
@@ -29,14 +31,16 @@ _NO_EVIDENCE = (
 def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     sample = draw(engine, spec)
     _refuse_extremes(sample, spec.options.alpha)
+    sample = in_periods(spec, sample) if spec.plan.time else sample
     distinct = DistinctRows(sample)
     request = request_for(engine, spec, lambda: sample, settings.FAMILIES)
     views = planned(spec, request, *TEXT_TYPES)
-    # The rest of a group would stay in the full counts, so groups are tuned on the sample alone.
-    is_final = not views if sample.is_whole else spec.plan.group is not None
+    # The rest of a unit would stay in the full counts, so units are tuned on the sample alone.
+    has_columns = any(column.type not in TEXT_TYPES for column in spec.plan.columns.values())
+    is_final = sample.units is not None or (sample.is_whole and not views)
     if is_final:
         choice = choose(spec, request, sample, distinct, views)
-    elif spec.named("category", *NUMBER_TYPES):
+    elif has_columns:
         choice = choose(spec, request, sample, distinct, [])
         choice = choice._replace(families=choice.families + views)
     else:
@@ -45,6 +49,7 @@ def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     plan = replace(
         spec.plan, families=choice.families, warnings=spec.plan.warnings + choice.warnings
     )
+    plan = _settled_time(plan, sample.untimed)
     reading = Reading(plan, engine.names(), counting=True)
     if is_final or sample.is_whole:
         counts, repeats = engine.run(Counting(reading)).tidy(), distinct.in_sample
@@ -60,6 +65,20 @@ def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     counts.adopt(replace(plan, families=choice.families, offsets=offsets))
     _drop_idle_families(counts)
     return counts
+
+
+def _settled_time(plan: Plan, untimed: int) -> Plan:
+    """The time stays among the columns only if a part of it is evidence."""
+    if plan.time and untimed:
+        warning = (
+            f"Column {quoted(plan.time.name)} has no time for {untimed:,} of the rows. "
+            "They are counted, and tuning takes them for one period."
+        )
+        plan = replace(plan, warnings=[*plan.warnings, warning])
+    if not plan.time or any(plan.time.name in family.columns for family in plan.families):
+        return plan
+    columns = {name: column for name, column in plan.columns.items() if name != plan.time.name}
+    return replace(plan, columns=columns, left_out=plan.left_out | {plan.time.name: TIME})
 
 
 def _refuse_extremes(sample: Sample, alpha: float | None) -> None:

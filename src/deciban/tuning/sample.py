@@ -46,6 +46,12 @@ class Sample:
     keys: list[str]
     class_rows: Floats
     """How many rows each class has in all the data."""
+    spans: dict[str, tuple[float, float]]
+    """The first and last date of each column in all the data."""
+    units: Integers | None = None
+    """Rows with the same number leave the counts together: a group, or a period."""
+    untimed: int = 0
+    """How many rows in all the data have no time."""
 
     @cached_property
     def rows(self) -> BatchRows:
@@ -81,6 +87,7 @@ class Sample:
             self,
             cells={name: cells.take(picked) for name, cells in self.cells.items()},
             labels=Labels(codes[rows], weights[rows], classes),
+            units=None if self.units is None else self.units[rows],
         )
 
     def numbered(self, keys: list[str]) -> "Sample":

@@ -5,23 +5,25 @@ samples merge into the sample of both, so the parts of a cluster's data can be d
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
-from deciban.buffers import Floats, Integers
+from deciban.buffers import Array, Floats, Integers
 from deciban.cells import arrays
+from deciban.cells.values import MISSING
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError
-from deciban.families.statistics import Labels
+from deciban.families.statistics import Labels, places_of
 from deciban.model.labels import check_classes, read_labels
 from deciban.model.reading import Chunk, Reading, text_sizes
 from deciban.planning.training_spec import TrainingSpec
 from deciban.sources.base import Kind
 from deciban.tuning import settings
+from deciban.tuning.duplicates import content_hashes
 from deciban.tuning.sample import Sample, within_budget
 
 _STREAM = 0xDEC1BA
@@ -40,6 +42,8 @@ class Reservoir:
         self.budget = budget
         self.places: dict[str, int] = {}
         self.class_rows = np.zeros(0)
+        self.spans: dict[str, tuple[float, float]] = {}
+        self.untimed = 0
         self.drawn: list[Drawn] = []
         self._bars = np.zeros(0)  # Per class, the priority from which a row has no chance.
         self._waiting = 0.0
@@ -51,12 +55,17 @@ class Reservoir:
         self._bars = np.append(self._bars, np.ones(new))
         return places
 
+    def widen(self, name: str, dates: Array) -> None:
+        if len(dates := dates[np.isfinite(dates)]):
+            low, high = self.spans.get(name, (np.inf, -np.inf))
+            self.spans[name] = min(low, float(dates.min())), max(high, float(dates.max()))
+
     def admits(self, labels: Integers, priorities: Floats) -> buffers.Flags:
         return priorities < self._bars[labels]
 
     def add(self, drawn: Drawn) -> None:
         self.drawn.append(drawn)
-        self._waiting += drawn.costs.sum() + 50  # Many small pieces cost memory too.
+        self._waiting += drawn.costs.sum() + settings.PIECE_COST
         if self._waiting > self.budget:
             self.trim()
 
@@ -84,8 +93,9 @@ class Sampling:
         return self.reading.kinds
 
     def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Reservoir:
+        plan = self.reading.plan
         budget = min(
-            settings.MOST_ROWS,
+            settings.MOST_ROWS * (settings.SAMPLES_FOR_UNITS if plan.time or plan.group else 1),
             max(settings.MOST_CELLS // len(self.reading.places), settings.FEWEST_ROWS),
         )
         # A stream of its own: made-up data often comes from a generator with the same small seed.
@@ -97,6 +107,9 @@ class Sampling:
     def combine(self, first: Reservoir, second: Reservoir) -> Reservoir:
         places = first.number(list(second.places))
         first.class_rows[places] += second.class_rows
+        first.untimed += second.untimed
+        for name, span in second.spans.items():
+            first.widen(name, np.array(span))
         for drawn in second.drawn:
             first.add(drawn._replace(labels=places[drawn.labels]))
         return first
@@ -109,10 +122,19 @@ class Sampling:
         labels, counted = reservoir.number(keys)[codes], weights > 0
         check_classes(len(reservoir.places), plan)
         reservoir.class_rows += np.bincount(labels, counted, len(reservoir.places))
+        for column in plan.columns.values():
+            if column.type == "date":
+                reservoir.widen(column.name, rows.number(column.name)[counted])
+        if plan.time:
+            reservoir.untimed += int((counted & ~np.isfinite(rows.number(plan.time.name))).sum())
         picked = np.flatnonzero(reservoir.admits(labels, priorities) & counted)
         if not len(picked):
             return
-        names = [str(name) for name in (*plan.columns, plan.group) if name in rows.cells]
+        names = [
+            name
+            for name in plan.readable
+            if name in rows.cells and name not in (plan.target.name, plan.row_weight)
+        ]
         costs = np.ones(len(picked))
         if (sizes := text_sizes(rows)) is not None:
             costs = (sizes[picked] * (reservoir.budget / settings.MOST_TEXT)).clip(
@@ -142,4 +164,24 @@ def draw(engine: Engine, spec: TrainingSpec) -> Sample:
     places[old] = np.arange(len(keys))
     cells = {name: table[name].combine_chunks() for name in table.column_names}
     labelled = Labels(places[labels], weights, len(keys))
-    return Sample(spec.plan, cells, labelled, keys, reservoir.class_rows[old])
+    sample = Sample(
+        spec.plan,
+        cells,
+        labelled,
+        keys,
+        reservoir.class_rows[old],
+        reservoir.spans,
+        untimed=reservoir.untimed,
+    )
+    if sample.is_whole:  # The rows and the seed alone decide their order, so the file's does not.
+        shuffle = np.random.default_rng([int(spec.options.seed), _STREAM]).permutation(sample.size)
+        sample = sample.take(np.argsort(content_hashes(sample))[shuffle])
+    return sample if spec.plan.group is None else replace(sample, units=_groups(sample))
+
+
+def _groups(sample: Sample) -> Integers:
+    """A row whose group is missing stands alone."""
+    codes, keys = sample.rows.category(str(sample.plan.group))
+    numbers = {key: at for at, key in enumerate(keys)} | {MISSING: -1}
+    groups = places_of(keys, numbers)[codes]
+    return np.where(groups < 0, len(keys) + np.arange(sample.size), groups)

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.errors import quoted
+from deciban.errors import DecibanError, quoted
+from deciban.families import registry
 from deciban.families.base import AnyFamily, Request
 from deciban.families.leave_one_out import HeldOut
 from deciban.features.column import NUMBER_TYPES
+from deciban.features.kinds import OfColumn
 from deciban.planning.terms import planned
 from deciban.planning.training_spec import TrainingSpec
-from deciban.tuning import interactions, settings
+from deciban.tuning import dates, interactions, settings
 from deciban.tuning.duplicates import DistinctRows
 from deciban.tuning.held_out import hold_out
-from deciban.tuning.leave_one_out import candidate, terms_of, with_weights
+from deciban.tuning.leave_one_out import Candidate, candidate, terms_of, with_weights
 from deciban.tuning.sample import Sample
 from deciban.tuning.weights import Term, fit
 
@@ -35,41 +37,55 @@ def choose(
 ) -> Choice:
     class_rows = sample.labels._replace(weights=np.ones(sample.size)).sizes()
     held = hold_out(spec, sample, distinct, distinct.in_sample, sample.sizes, class_rows)
+
+    def tried(family: AnyFamily) -> Candidate:
+        return candidate(spec, family, sample.statistics(family), held)
+
     families = [*planned(spec, request, "category"), *planned(spec, request, *NUMBER_TYPES), *views]
-    candidates = [candidate(spec, family, sample.statistics(family), held) for family in families]
-    terms = terms_of(candidates, held)
-    fitted, rest = fit(terms, held), iter(terms)
-    features = (
-        one.family.features[at] if one.is_by_column else None
-        for one in candidates
-        for at in range(len(one.terms))
-    )
-    columns = {
-        feature.columns[0]: term for feature, term in zip(features, rest, strict=True) if feature
+    candidates = list(map(tried, families))
+    singles = {
+        feature.sources[0]: term
+        for (feature, is_column), term in zip(
+            ((feature, one.is_by_column) for one in candidates for feature in one.features),
+            terms_of(candidates, held),
+            strict=True,
+        )
+        if is_column
     }
-    joint = None
+    warnings = _giveaways(singles, held)
+    if parts := list(dates.calendar_parts(spec, request, sample)):
+        calendar = tried(registry.calendar(parts, request))
+        singles |= zip(parts, calendar.terms, strict=True)
+        if earning := [at for at, term in enumerate(calendar.terms) if dates.earns(term, held)]:
+            candidates.append(calendar.select(earning))
+    if not candidates:
+        raise DecibanError("There is no column to learn from besides the target and the time.")
+    fitted = fit(terms := terms_of(candidates, held), held)
     if spec.options.pairs and held.classes > 1:
-        # A column whose weight is fixed, by the user or at 0, must not speak through other terms.
-        names = [name for name, term in columns.items() if term.fixed is None]
-        names.sort(key=lambda name: -columns[name].gain)
-        if joint := interactions.search(spec, request, sample, names, held, fitted.residuals):
+        # A column whose weight is fixed, by the user or at 0, must not speak through others.
+        sources = [source for source, term in singles.items() if term.fixed is None]
+        sources.sort(key=lambda source: -singles[source].gain)
+        if joint := interactions.search(spec, sample, sources, held, fitted.residuals):
             candidates.append(joint)
-            terms += joint.terms
-            fitted = fit(terms, held, fitted)
-    families = with_weights(spec, candidates, fitted.weights.tolist())
-    if joint:
-        kept = np.flatnonzero(families[-1].weights).tolist()
-        families[-1:] = [families[-1].select(kept)] if kept else []
-    return Choice(families, fitted.offsets, _giveaways(columns, held))
+            fitted = fit(terms := terms + joint.terms, held, fitted)
+    if not spec.plan.time:
+        warnings += dates.leaning(
+            [own for one in candidates for own in one.features], terms, fitted, held
+        )
+    weighted = with_weights(spec, candidates, fitted.weights.tolist())
+    # Calendar parts and joint terms that got no weight are dropped.
+    added = [(own, np.flatnonzero(own.weights).tolist()) for own in weighted[len(families) :]]
+    chosen = weighted[: len(families)] + [family.select(kept) for family, kept in added if kept]
+    return Choice(chosen or weighted, fitted.offsets, warnings)
 
 
-def _giveaways(columns: dict[str, Term], held: HeldOut) -> list[str]:
+def _giveaways(columns: dict[OfColumn, Term], held: HeldOut) -> list[str]:
     if held.sample_weight.sum() < settings.FEWEST_FOR_GIVEAWAY or held.classes < 2:
         return []
-    bar = settings.GIVEAWAY * held.prior_loss - settings.FEWEST_FOR_GIVEAWAY / 3
+    bar = settings.GIVEAWAY * held.prior_loss - settings.GIVEAWAY_SLACK
     return [
-        f"Column {quoted(name)} all but gives the label away. If it will not be known when you "
-        "predict, leave it out with --ignore or ignore=."
-        for name, term in columns.items()
+        f"Column {quoted(source.column)} all but gives the label away. If it will not be known "
+        "when you predict, leave it out with --ignore or ignore=."
+        for source, term in columns.items()
         if term.gain > bar > held.prior_loss / 2
     ]

@@ -10,6 +10,8 @@ from deciban.families.leave_one_out import Hyperparameters
 MOST_ROWS = 40_000
 MOST_CELLS = 4_000_000
 MOST_TEXT = 6 << 20  # Bytes.
+SAMPLES_FOR_UNITS = 2  # Groups and periods are tuned on the sample alone, so it has more rows.
+PIECE_COST = 50  # Rows. Many small pieces of a sample cost memory too.
 FEWEST_ROWS = 300  # However wide the table.
 LONGEST_TEXT_SHARE = 1 / 20  # Of the budget, so that a few huge texts cannot use it up.
 
@@ -25,6 +27,19 @@ RARE_CLASS_SHARE = 0.5
 """Each class gets this much of an equal part of a budget, or a rare one would tune on nothing."""
 MOST_ALIKE = 10.0
 """A group's rows may be all but copies, and count as one. Those of a large group cannot all be."""
+
+# With a time, a whole period leaves the counts, or the rows of one day would vouch for each other.
+PERIODS = 200  # A budget. Each is short, so that the rest of the counts are nearly all of them.
+FEWEST_IN_A_PERIOD = 20  # On average. With fewer rows, periods are fewer and longer,
+FEWEST_PERIODS = 10  # but one is never more than a tenth of the counts.
+MOST_ALIKE_IN_A_PERIOD = 3.0  # As MOST_ALIKE: its rows share their weather, but are no copies.
+MANY_CYCLES = 12
+"""A calendar part that has come round less often must predict each cycle from the others. Else it
+may be only the time itself: a stormy week in March is no rule about the days of a month."""
+CALENDAR_BAR = 0.5
+"""Times ln(rows): the gain that earns a calendar part a term of its own. No one asked for it."""
+LEANING = 0.005
+"""A raw date is warned of if the loss would rise by this share without it."""
 
 # Copies of a row leave the counts with it, or they would vouch for it. Equal rows are no copies...
 FEWEST_DISTINCT = 50  # ...among so few distinct rows that each must recur,
@@ -57,6 +72,7 @@ LEVEL, LEVEL_L2 = 0.7, 4.0  # On very few rows, the model stays near a damped te
 LUCK_ROWS = 400
 """A column is expected to have no weight, and pays for any, unless its gain passes ln(rows / this).
 The bar rises with the rows as in the Bayesian information criterion."""
+TRUST_DIGITS = 2  # A column that is 99.5% sure to be past that bar pays nothing.
 WIDE_COLUMNS, WIDE_ROWS_PER_COLUMN = 100, 4
 """Among so many columns with so few rows, a gain under ln(columns) is the best of many by luck."""
 FLOOR_ROWS = 200
@@ -82,7 +98,9 @@ MOST_KEYS = 48
 MOST_TRIPLES = 300  # Screened, of those that extend the best pairs.
 MOST_TRIED = 75
 MOST_JOINT_TERMS = 60
+USUAL_JOINT_TERMS = 20  # Room is kept for their evidence.
 MOST_JOINT_COUNTS = 100_000  # Of one term: cells × classes.
 
 GIVEAWAY, FEWEST_FOR_GIVEAWAY = 0.94, 30
 """A column that removes this share of the loss is warned of, given enough rows to tell."""
+GIVEAWAY_SLACK = 10.0  # Nats. On few rows, smoothing keeps even a perfect column from all of it.

@@ -96,3 +96,15 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
     )
     point = optimum.x * scale
     return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals)
+
+
+def loss_at(terms: Sequence[Term], weights: Floats, offsets: Floats, held: HeldOut) -> float:
+    """The summed log loss of the held-out rows."""
+    residuals, point = (
+        np.zeros_like(terms[0].evidence),
+        np.append(weights, offsets + held.log_prior),
+    )
+    evidence = _core.Evidence(
+        [term.evidence for term in terms], held.labels, held.sample_weight, residuals
+    )
+    return evidence.loss(point, np.zeros(len(point)))

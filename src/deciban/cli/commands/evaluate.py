@@ -45,6 +45,7 @@ def command(
     """Measure a model on rows that it did not learn from.
 
     By default each of 5 stratified folds is scored by a model trained, and tuned, on the rest.
+    With --time, each of 5 later periods is scored by a model of the rows before it.
     """
     if sum(way is not None for way in (folds, test or None, path)) > 1:
         raise DecibanError("Give only one of --folds, --test and --model.")

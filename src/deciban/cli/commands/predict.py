@@ -41,6 +41,10 @@ def command(
         option("--positive CLASS", "Give reasons for this class, whatever is predicted."),
     ] = None,
     decisions: DecisionFlags,
+    strict: Annotated[
+        bool,
+        option("--strict", "Fail, and write no file, where a column is absent or looks broken."),
+    ] = False,
     raw: Annotated[
         bool, option("--raw", "Write text that a spreadsheet would run as a formula untouched.")
     ] = False,
@@ -71,11 +75,14 @@ def command(
             top=top,
             reasons=reasons,
             positive=positive,
+            strict=strict,
             **options,
         )
-        if not is_for_reading:
+        if is_for_reading:
+            from deciban.cli.predictions import first_rows, print_predictions
+
+            first = first_rows(batches)
+        else:
             write_batches(batches, output, raw=raw)
     if is_for_reading:
-        from deciban.cli.predictions import print_predictions
-
-        print_predictions(batches)
+        print_predictions(batches.schema.names, first)

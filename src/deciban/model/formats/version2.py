@@ -8,7 +8,8 @@ from msgspec import Meta, Struct
 
 from deciban.families.base import Amount, AnyFamily, Finite, require
 from deciban.families.registry import FAMILIES
-from deciban.features.column import Column
+from deciban.features.calendar import CalendarPart, time_zone
+from deciban.features.column import NUMBER_TYPES, Column
 from deciban.features.kinds import Bins, Category, Columns, Cross, Feature, Number
 from deciban.features.tokens import Tokens
 from deciban.model.plan import Plan
@@ -32,6 +33,13 @@ class ColumnRecord(Record, frozen=True):
 
 class NumberRecord(Record, frozen=True, tag="number"):
     column: str
+    span: tuple[Finite, Finite] | None = None
+
+
+class CalendarRecord(Record, frozen=True, tag="calendar"):
+    column: str
+    part: Literal["hour", "weekday", "day", "month"]
+    zone: str | None
 
 
 class CategoryRecord(Record, frozen=True, tag="category"):
@@ -40,7 +48,7 @@ class CategoryRecord(Record, frozen=True, tag="category"):
 
 
 class BinsRecord(Record, frozen=True, tag="bins"):
-    number: NumberRecord
+    number: NumberRecord | CalendarRecord
     edges: tuple[Finite, ...]
     whole: bool
 
@@ -82,6 +90,7 @@ class PlanRecord(Record, frozen=True):
     offsets: dict[str, Offset]
     warnings: list[str]
     spelling_warnings: list[str]
+    time: ColumnRecord | None = None
 
 
 class ModelRecord(Record, frozen=True):
@@ -110,6 +119,7 @@ def plan_record(plan: Plan) -> PlanRecord:
         offsets=plan.offsets,
         warnings=plan.warnings,
         spelling_warnings=plan.spelling_warnings,
+        time=column(plan.time) if plan.time else None,
     )
 
 
@@ -118,8 +128,10 @@ def family_record(family: AnyFamily, spelt: Callable[[str], str] = str) -> Famil
 
     def record(own: Feature) -> Any:
         match own:
+            case CalendarPart():
+                return CalendarRecord(spelt(own.column), own.part, own.zone)
             case Number():
-                return NumberRecord(spelt(own.column))
+                return NumberRecord(spelt(own.column), own.span)
             case Category():
                 return CategoryRecord(spelt(own.column), own.keys)
             case Bins():
@@ -139,14 +151,16 @@ def family_record(family: AnyFamily, spelt: Callable[[str], str] = str) -> Famil
 
 def plan_of(record: PlanRecord) -> Plan:
     """Raises ValueError or LookupError where the records do not fit together."""
-    target, *columns = (
-        Column(own.name, own.type, own.ignore_case, own.literal, own.spellings)
-        for own in (record.target, *record.columns)
-    )
+
+    def column(own: ColumnRecord) -> Column:
+        return Column(own.name, own.type, own.ignore_case, own.literal, own.spellings)
+
+    target, columns = column(record.target), list(map(column, record.columns))
     by_name = {column.name: column for column in columns}
     roles = [name for name in (target.name, record.row_weight, record.group) if name is not None]
     require(record.terms and target.type == "category")
     require(len({*roles, *by_name}) == len(roles) + len(columns))
+    require(not record.time or (record.time.type in NUMBER_TYPES and record.time.name not in roles))
     stored_prior(record.prior, target)
     return Plan(
         target=target,
@@ -161,14 +175,18 @@ def plan_of(record: PlanRecord) -> Plan:
         offsets=record.offsets,
         warnings=record.warnings,
         spelling_warnings=record.spelling_warnings,
+        time=column(record.time) if record.time else None,
     )
 
 
 def _family(record: FamilyRecord, columns: Columns) -> AnyFamily:
-    def feature(own: FeatureRecord) -> Any:
+    def feature(own: FeatureRecord | CalendarRecord) -> Any:
         match own:
             case NumberRecord():
-                return Number(own.column, columns[own.column].type == "date")
+                return Number(own.column, columns[own.column].type == "date", own.span)
+            case CalendarRecord():
+                require(not own.zone or time_zone(own.zone))
+                return CalendarPart(own.column, part=own.part, zone=own.zone)
             case CategoryRecord():
                 return Category(own.column, own.keys)
             case BinsRecord():

@@ -13,7 +13,7 @@ from deciban.cells.numbers import UnreadableError
 from deciban.errors import DecibanError, listed, quoted
 from deciban.sources.arff.header import ISO_PATTERN, Attribute, read_header, strptime_pattern
 from deciban.sources.base import BATCH_CELLS, BATCH_ROWS, ROW_WEIGHT, Kind
-from deciban.sources.files.blocks import MOST_THREADS, Block, blocks
+from deciban.sources.files.blocks import MOST_THREADS, Lines, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import FileSource, Input, decode, not_text
 from deciban.sources.schema import conversion
@@ -71,7 +71,7 @@ class Arff(FileSource):
         parser: _core.ArffParser,
         declared: list[pa.Array | None],
         kinds: Mapping[str, Kind] | None,
-        block: Block,
+        block: Lines,
     ) -> pa.RecordBatch:
         parts, weights, lines, fault = parser.parse(np.frombuffer(block.data, np.uint8))
         if fault:

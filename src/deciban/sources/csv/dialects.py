@@ -10,7 +10,7 @@ from itertools import islice
 from deciban import limits
 from deciban.errors import DecibanError
 from deciban.sources.csv.layout import HEAD_ROWS, Row, usual_width
-from deciban.sources.files.blocks import Block, Dialect
+from deciban.sources.files.blocks import Dialect, Lines
 from deciban.sources.files.streams import check_text
 from deciban.sources.schema import conversion
 
@@ -20,7 +20,7 @@ _MOST_SAMPLE_BYTES = 1 << 21
 _SNIFFED_BYTES = 2000  # The sniffer's time grows with the square of this.
 
 
-def rows_of(block: Block, name: str) -> Iterator[Row]:
+def rows_of(block: Lines, name: str) -> Iterator[Row]:
     """A block's rows with their lines. This is many times slower than Arrow."""
     check_text(block.data, name, block.line)
     return _rows(block.data, block.dialect, name, block.line)

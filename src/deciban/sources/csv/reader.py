@@ -11,7 +11,7 @@ from deciban import arrow, buffers
 from deciban.errors import DecibanError
 from deciban.sources.csv import body, dialects
 from deciban.sources.csv.layout import HEAD_ROWS, Row, find_layout
-from deciban.sources.files.blocks import Block, block_bytes, blocks
+from deciban.sources.files.blocks import Lines, block_bytes, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import Input, check_text, read_line, skip_lines
 from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
@@ -21,7 +21,7 @@ _SAMPLE_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 20
 
 
-class Delimited(UntypedFile[Block]):
+class Delimited(UntypedFile[Lines]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
         sample, first, delimiter = self._sample()
@@ -64,13 +64,13 @@ class Delimited(UntypedFile[Block]):
     def names(self) -> list[str]:
         return list(self._layout.columns)
 
-    def portions(self, *, last: bool) -> Iterator[Block]:
+    def portions(self, *, last: bool) -> Iterator[Lines]:
         name, layout = self.file.name, self._layout
         with self.file.text(self.options.encoding, last=last) as stream:
             skip_lines(stream, name, layout.start - 1)
             yield from blocks(stream, name, layout.start, self._dialect, block_bytes(layout.width))
 
-    def cells(self, portion: Block, kinds: Kinds) -> Cells:
+    def cells(self, portion: Lines, kinds: Kinds) -> Cells:
         def place(row: int) -> str:
             lines = [found.line for found in islice(self._rows(portion), row + 1)]
             return f"{self.file.name}, line {lines[-1]:,}"
@@ -81,12 +81,12 @@ class Delimited(UntypedFile[Block]):
             return Cells(body.as_arrays(self._rows(portion), self._layout), place)
         return Cells({name: every[index] for name, index in self._layout.columns.items()}, place)
 
-    def _rows(self, block: Block) -> list[Row]:
+    def _rows(self, block: Lines) -> list[Row]:
         name = self.file.name
         rows = dialects.rows_of(block, name)
         return body.data_rows(rows, self._layout, name, "line", self.note, last=block.last)
 
-    def _parsed(self, block: Block) -> list[pa.Array] | None:
+    def _parsed(self, block: Lines) -> list[pa.Array] | None:
         """A column of strings for each place in a row, unless the rows differ in length."""
         data: bytes | memoryview = block.data
         delimiter, quoted, spaced = block.dialect

@@ -24,7 +24,7 @@ class Dialect(NamedTuple):
 LINES = Dialect()
 
 
-class Block(NamedTuple):
+class Lines(NamedTuple):
     data: memoryview
     line: int  # The number of its first line in the file.
     lines: int
@@ -44,7 +44,7 @@ def blocks(
     dialect: Dialect = LINES,
     step: int = 0,
     rows: int = BATCH_ROWS,
-) -> Iterator[Block]:
+) -> Iterator[Lines]:
     """Cut the rest of a stream, which starts on `line`. The cuts depend on its content alone."""
     rest, ended = memoryview(b""), False
     while not ended:
@@ -56,7 +56,7 @@ def blocks(
             size, lines, dialect = _cut(data, dialect, rows, ended, name, line)
             if not size:
                 break
-            yield Block(rest[:size], line, lines, dialect, ended and size == len(rest))
+            yield Lines(rest[:size], line, lines, dialect, ended and size == len(rest))
             rest, line = rest[size:], line + lines
         if len(rest) - held >= limits.ROW_BYTES:
             what = "the row (is a quote left open?)" if dialect.quoted else "the line"

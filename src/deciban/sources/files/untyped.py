@@ -9,7 +9,7 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.cells.numbers import Decimal
 from deciban.errors import DecibanError, quoted
-from deciban.sources.base import IGNORE_CASE, UNTYPED, Kind
+from deciban.sources.base import IGNORE_CASE, UNTYPED, ZONE, Kind
 from deciban.sources.files.blocks import MOST_THREADS
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import FileSource, Input, NoRowsError
@@ -34,7 +34,7 @@ class UntypedFile(FileSource, Generic[Portion]):
     def __init__(self, file: Input, options: FileOptions, *, typed: bool = False) -> None:
         super().__init__(file, options)
         flags = [] if typed else [UNTYPED] if options.keep_case else [UNTYPED, IGNORE_CASE]
-        self._metadata = dict.fromkeys(flags, b"1") or None
+        self._metadata = dict.fromkeys(flags, b"1")
         self._clues: dict[tuple[str, Kind | None], Clues] = {}
         self._styles: dict[str, str | None] = {}
 
@@ -54,10 +54,14 @@ class UntypedFile(FileSource, Generic[Portion]):
         clues = self._survey(given)
         settled = {name: found.kind or "raw" for name, found in clues.items()}
         styles = {name: self._style(found) for name, found in clues.items()}
+        marks = {
+            name: self._metadata | ({ZONE: own.zone.encode()} if own.zone else {})
+            for name, own in clues.items()
+        }
         empty = True
 
         def work(portion: Portion) -> tuple[Portion, pa.RecordBatch]:
-            return portion, self._batch(given, settled, styles, portion)
+            return portion, self._batch(given, settled, styles, marks, portion)
 
         for portion, batch in in_order(work, self.portions(last=True), MOST_THREADS):
             self.fraction_read = self.fraction(portion)
@@ -107,7 +111,12 @@ class UntypedFile(FileSource, Generic[Portion]):
         return self._option(clues.kind) or clues.style or self._styles.get(clues.kind or "")
 
     def _batch(
-        self, given: Kinds, kinds: Kinds, styles: Mapping[str, str | None], portion: Portion
+        self,
+        given: Kinds,
+        kinds: Kinds,
+        styles: Mapping[str, str | None],
+        marks: Mapping[str, dict[bytes, bytes]],
+        portion: Portion,
     ) -> pa.RecordBatch:
         found, place = self.cells(portion, kinds)
         arrays = []
@@ -120,7 +129,7 @@ class UntypedFile(FileSource, Generic[Portion]):
                     remedy += f", or use --family {quoted(name + '=categorical', 80)}"
                 raise DecibanError(place(error.row) + error.fault(name, remedy)) from None
         fields = [
-            pa.field(name, array.type, metadata=self._metadata)
+            pa.field(name, array.type, metadata=marks[name] or None)
             for name, array in zip(found, arrays, strict=True)
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))

@@ -134,7 +134,7 @@ def _fits(stored: pa.DataType, kind: Kind) -> bool:
 def conform(
     batch: pa.RecordBatch,
     kinds: Mapping[str, Kind] | None,
-    refusal: Callable[[int, str], DecibanError] = RowError,
+    refusal: Callable[[int, str], DecibanError] = RowError.at,
 ) -> pa.RecordBatch:
     """Turn the columns that `kinds` names into numbers or dates, and leave the rest in place."""
     if not kinds:
@@ -161,7 +161,7 @@ def conformed(
     done = 0
 
     def refusal(row: int, fault: str) -> DecibanError:
-        return RowError(done + row, fault)
+        return RowError.at(done + row, fault)
 
     for batch in batches:
         yield conform(batch, kinds, refusal)

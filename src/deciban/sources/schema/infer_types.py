@@ -27,6 +27,7 @@ class Clues:
 
     kind: Kind | None = None
     style: str | None = None  # The decimal mark, or the order of day and month.
+    zone: str | None = None  # The offset from UTC of the first dates, if they have one.
     doubtful: bool = False  # Whether some cell reads differently in another style.
     remark: str | None = None  # What the user should hear of the column.
 
@@ -73,6 +74,8 @@ class Clues:
     def _find_style(self, array: pa.Array) -> None:
         rows = conversion.filled_rows(array, np.isnan(conversion.plain_numbers(array, "either")[0]))
         first = conversion.cells_at(array, rows[:_FIRST_CELLS])
+        if self.kind == "date":
+            self.zone = self.zone or next(filter(None, map(dates.zone_of, first)), None)
         if self.kind == "date" and not any(map(dates.has_order, first)):
             return
         self.doubtful |= self.kind == "date"

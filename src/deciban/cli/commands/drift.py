@@ -1,0 +1,58 @@
+import typer
+
+from deciban.cli import flags, inputs
+from deciban.cli.flags import FileFlags
+from deciban.cli.messages import counted, print_json
+from deciban.cli.printing import LISTED, Screen, Table
+from deciban.cli.progress import progress
+from deciban.errors import shortened
+from deciban.model.model import load
+from deciban.threads import using_threads
+
+EXAMPLES = """
+deciban drift churn.model this-month.csv
+deciban drift churn.model "logs/*.parquet" --json
+"""
+
+_DRIFTED = 1
+
+
+def command(
+    *,
+    path: flags.ModelPath,
+    data: flags.Data = None,
+    as_json: flags.Json = False,
+    threads: flags.Threads = None,
+    files: FileFlags,
+) -> None:
+    """Compare new rows with those that a model learned from.
+
+    The rows need no labels. The worst columns come first, and the exit status is 1 if any has
+    drifted.
+    """
+    model = load(path)
+    with using_threads(threads), progress("Comparing") as watched:
+        watched.append(source := inputs.rows_in(model, data, files))
+        columns = model.drift(source).to_pylist()
+    drifted = sum(column["drifted"] for column in columns)
+    if as_json:
+        print_json(columns)
+    else:
+        screen, forms = (
+            Screen(),
+            {"psi": ".3f", "missing": ".1%", "unseen": ".1%", "decibans": ".2f"},
+        )
+        rows = [
+            [
+                shortened(column["column"]),
+                *("-" if column[key] is None else format(column[key], forms[key]) for key in forms),
+                "drifted" * column["drifted"],
+            ]
+            for column in columns[:LISTED]
+        ]
+        screen.say(f"{drifted or 'None'} of {counted(len(columns), 'column')} drifted.", "bold")
+        screen.line()
+        screen.table(Table("<>>>>|", ["column", *forms, ""], rows))
+        screen.more(len(columns) - len(rows), "columns; --json gives all")
+    if drifted:
+        raise typer.Exit(_DRIFTED)

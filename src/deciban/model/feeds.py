@@ -1,0 +1,182 @@
+"""Noticing a broken feed: a column that went missing, or whose codes or units changed."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deciban import _core
+from deciban.buffers import Floats
+from deciban.cells.values import MISSING
+from deciban.errors import quoted
+from deciban.families.baselines import Baseline
+from deciban.families.statistics import Statistics
+from deciban.features.calendar import CalendarPart
+from deciban.features.kinds import Number, OfColumn
+from deciban.features.rows import Inputs, Rows
+from deciban.features.tokens import Tokens
+from deciban.model.plan import Plan
+
+FEWEST_ROWS = 10
+SURE = 4.0
+"""Standard errors. Chance goes further in about one column of 30,000."""
+
+# A fault is far more than the slow change of live data. These are shares above those of training.
+_NEW_CODES = 0.1
+_BROKEN = 0.2
+_OTHER_UNITS = 30
+
+
+class Seen(NamedTuple):
+    """Weighted sums over some rows of one column."""
+
+    values: float
+    unseen: float
+    magnitudes: float
+    distances: float
+    squares: float
+    filled: float
+    rows: float
+
+    @property
+    def missing_share(self) -> float:
+        return max(1 - self.filled / self.rows, 0.0)
+
+    @property
+    def unseen_share(self) -> float:
+        return self.unseen / self.values if self.values else 0.0
+
+
+class Watch:
+    """Compares rows with some counts, which must not change while it is in use."""
+
+    def __init__(
+        self, plan: Plan, statistics: Sequence[Statistics], sizes: Floats, rows: int
+    ) -> None:
+        self._families, self.trained_rows = list(zip(plan.families, statistics, strict=True)), rows
+        self.baselines: dict[str, Baseline] = {}
+        for family, own in self._families:
+            for baseline in family.baselines(own, sizes, rows):
+                self.baselines.setdefault(baseline.feature.column, baseline)
+        for name in plan.columns.keys() - self.baselines.keys():
+            self.baselines[name] = Baseline(OfColumn(name))
+        self._places = {name: at for at, name in enumerate(self.baselines)}
+        numbers = {
+            name: own for name, own in self.baselines.items() if isinstance(own.feature, Number)
+        }
+        self._numbers = [self._places[name] for name in numbers]
+        self._inputs = Inputs(list(map(Number, numbers)))
+        self._bounds = np.array(
+            [(own.low, own.high, own.mean) for own in numbers.values()]
+        ).T.copy()
+        self._heard = {
+            name
+            for family in plan.families
+            for feature, weight in zip(
+                family.features,
+                [max(family.weights)] if family.has_one_feature else family.weights,
+                strict=True,
+            )
+            if weight
+            for name in feature.columns
+        }
+        """The columns that have any weight."""
+
+    def observe(self, rows: Rows, weights: Floats) -> Floats:
+        """Columns × the fields of `Seen`. Those of several chunks add up."""
+        sums, total = np.zeros((len(self._places), len(Seen._fields))), weights.sum()
+        sums[:, -1] = total
+        if self._numbers and rows.size:
+            _core.profile_numbers(
+                rows.matrix(self._inputs),
+                weights,
+                self._bounds,
+                out := np.empty((len(self._numbers), 5)),
+            )
+            sums[self._numbers, :-1] = out[:, [0, 1, 2, 3, 4, 0]]
+        for feature, unseen in self.unseen(rows):
+            if feature is not self.baselines[feature.column].feature or not rows.has(
+                feature.column
+            ):
+                continue
+            own = sums[self._places[feature.column]]
+            if isinstance(feature, Tokens):
+                documents, is_unseen = (
+                    feature.read(rows),
+                    np.zeros(feature.read(rows).distinct, bool),
+                )
+                is_unseen[unseen] = True
+                own[:2] = len(documents.ids), np.count_nonzero(is_unseen.take(documents.ids))
+                own[-2] = weights[np.diff(feature.words(rows).starts) > 0].sum()
+                continue
+            codes, keys = rows.category(feature.column)
+            gaps = [at for at, key in enumerate(keys) if key == MISSING]
+            by_key = np.bincount(codes, weights, len(keys)) if gaps or len(unseen) else np.zeros(0)
+            own[0] = own[-2] = total - by_key[gaps].sum()
+            by_key[gaps] = 0
+            own[1] = by_key[unseen].sum()
+        for name, baseline in self.baselines.items():
+            if type(baseline.feature) is OfColumn:
+                sums[self._places[name], -2] = weights[rows.present(name)].sum()
+        return sums
+
+    def unseen(self, rows: Rows) -> Iterator[tuple[OfColumn, Sequence[int]]]:
+        """For categories and words: the places of the rows' keys or tokens that have no counts."""
+        for family, statistics in self._families:
+            if all(
+                feature is self.baselines[feature.columns[0]].feature for feature in family.features
+            ):
+                yield from zip(family.features, family.unseen(statistics, rows), strict=False)
+
+    def by_column(self, sums: Floats) -> dict[str, Seen]:
+        return {name: Seen(*own) for name, own in zip(self.baselines, sums.tolist(), strict=True)}
+
+    def fault(self, name: str, seen: Seen, rows: int) -> str | None:
+        """What is wrong with a column in so many rows, if anything."""
+        usual, shown = self.baselines[name], quoted(name)
+        if rows < FEWEST_ROWS or not seen.rows:
+            return None
+
+        def exceeds(share: float, expected: float, by: float) -> bool:
+            spread = max(expected * (1 - expected), 0.05) * (1 / rows + 1 / self.trained_rows)
+            return (
+                share > min(expected + by + SURE * math.sqrt(spread), (3 + expected) / 4) > expected
+            )
+
+        missing, feature = usual.missing, usual.feature
+        if isinstance(feature, Tokens) and seen.values < usual.per_row * rows / 2:
+            missing = 0.5 * (usual.per_row > 0)  # Empty texts were not counted, but words were.
+        if exceeds(seen.missing_share, missing, _BROKEN):
+            before = "" if isinstance(feature, Tokens) else f", against {missing:.0%} in training"
+            return f"{shown} is missing in {seen.missing_share:.0%} of the rows{before}"
+        if isinstance(feature, CalendarPart) or (isinstance(feature, Number) and feature.span):
+            return None  # Later dates are to be expected, and give no evidence.
+        filled = rows * (1 - seen.missing_share)
+        if usual.size and seen.magnitudes:
+            ratio = seen.magnitudes / seen.values / usual.size
+            if ratio < 1 / _OTHER_UNITS and filled * usual.size_share >= SURE**2:
+                return f"the values of {shown} are far smaller than in training"
+            if (
+                ratio * usual.size_share**0.5 > _OTHER_UNITS
+                and filled * seen.unseen_share >= FEWEST_ROWS
+            ):
+                return f"the values of {shown} are unseen in training, and far larger"
+        by = _BROKEN if isinstance(feature, Number | Tokens) else _NEW_CODES
+        if filled >= FEWEST_ROWS and exceeds(seen.unseen_share, usual.unseen, by):
+            return f"{seen.unseen_share:.0%} of the values of {shown} are unseen or out of range"
+        return None
+
+    def complaint(self, sums: Floats, rows: int, absent: Collection[str]) -> str | None:
+        """The faults of the columns that have a say in the answers. `absent` ones were told of."""
+        columns, heard = self.by_column(sums).items(), self._heard.difference(absent)
+        faults = [
+            fault
+            for name, seen in columns
+            if name in heard and (fault := self.fault(name, seen, rows))
+        ]
+        more = f"; and so on for {len(faults) - 5:,} more columns" * (len(faults) > 5)
+        advice = "Check that its units, codes and spelling are those of the training data."
+        return (
+            f"The data may be broken: {'; '.join(faults[:5])}{more}. {advice}" if faults else None
+        )
