@@ -44,10 +44,10 @@ def _predictions(partition: Any, model: Model, options: dict[str, Any]) -> Any:
     import pandas as pd
 
     table = model.predict_batches(partition, **options).read_all()
-    own = {str(name): cells for name, cells in partition.items()}
-    passed = {name: own[name] for name in table.column_names[: _kept(table)]}
+    by_name = {str(name): cells for name, cells in partition.items()}
+    passed = {name: by_name[name] for name in table.column_names[: _kept(table)]}
     if "given" in table.column_names[_kept(table) :]:
-        passed["given"] = own[named(counts_of(model).plan.target.name, own)]
+        passed["given"] = by_name[named(counts_of(model).plan.target.name, by_name)]
     # Types that can hold a null, so that every partition has the same ones.
     types = {
         pa.int64(): pd.Int64Dtype(),
@@ -55,8 +55,10 @@ def _predictions(partition: Any, model: Model, options: dict[str, Any]) -> Any:
         pa.large_string(): pd.StringDtype("pyarrow"),
     }
     scored = table.drop_columns(list(passed)).to_pandas(types_mapper=types.get)
-    found = dict(scored.items()) | passed
-    return pd.DataFrame({name: found[name].array for name in table.column_names}, partition.index)
+    output_columns = dict(scored.items()) | passed
+    return pd.DataFrame(
+        {name: output_columns[name].array for name in table.column_names}, partition.index
+    )
 
 
 def _kept(table: pa.Table) -> int:

@@ -14,14 +14,14 @@ def folded(name: object) -> str:
 def matched(wanted: Collection[str], names: Collection[str]) -> dict[str, str]:
     """Each wanted name's match, ignoring case and outer spaces unless two would collide."""
     exact = set(names)
-    found = {name: name for name in wanted if name in exact}
-    if len(found) < len(wanted):
-        spare = {name: folded(name) for name in names if name not in found}
-        lacking = {name: folded(name) for name in wanted if name not in found}
+    places = {name: name for name in wanted if name in exact}
+    if len(places) < len(wanted):
+        spare = {name: folded(name) for name in names if name not in places}
+        lacking = {name: folded(name) for name in wanted if name not in places}
         clashes = Counter(spare.values()) | Counter(lacking.values())
         by_key = {key: name for name, key in spare.items() if clashes[key] == 1}
-        found |= {name: by_key[key] for name, key in lacking.items() if key in by_key}
-    return found
+        places |= {name: by_key[key] for name, key in lacking.items() if key in by_key}
+    return places
 
 
 def named(wanted: object, names: Collection[str]) -> str:
@@ -31,8 +31,8 @@ def named(wanted: object, names: Collection[str]) -> str:
 
 def every_named(wanted: str | Iterable[object], names: Collection[str]) -> list[str]:
     asked = [wanted] if isinstance(wanted, str) else [str(name) for name in wanted]
-    found = matched(asked, names)
+    places = matched(asked, names)
     for name in asked:
-        if name not in found:
+        if name not in places:
             raise unknown("column", name, names)
-    return [found[name] for name in asked]
+    return [places[name] for name in asked]

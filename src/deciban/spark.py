@@ -32,8 +32,8 @@ def predict(model: Model, frame: Any, **options: Any) -> Any:
 
     shipped, options = shipped_model(model, options)
     session = checked_frame(frame).sparkSession
-    found = model.predict_batches(_no_rows(session, frame.schema), **options).schema
-    schema = from_arrow_schema(found, prefer_timestamp_ntz=True)
+    schema_out = model.predict_batches(_no_rows(session, frame.schema), **options).schema
+    schema = from_arrow_schema(schema_out, prefer_timestamp_ntz=True)
     score = partial(_on_worker, shipped, options, frame.columns, _no_rows(session, schema).schema)
     return numbered(frame).mapInArrow(score, schema)
 

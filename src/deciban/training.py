@@ -120,7 +120,7 @@ def plain_plan(engine: Engine, spec: TrainingSpec) -> Plan:
     request = request_for(engine, spec, sample)
     kinds = (("category",), NUMBER_TYPES, TEXT_TYPES)
     return replace(
-        spec.plan, families=[own for types in kinds for own in planned(spec, request, *types)]
+        spec.plan, families=[family for types in kinds for family in planned(spec, request, *types)]
     )
 
 

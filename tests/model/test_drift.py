@@ -36,6 +36,7 @@ FEEDS = {
         {"grade"},
     ),
     "thousands": (with_column(NEW, "amount", NEW["amount"].to_numpy() / 1000), {"amount"}),
+    "zeros": (with_column(NEW, "amount", np.zeros(6000)), {"amount"}),
     "cents": (with_column(NEW, "amount", NEW["amount"].to_numpy() * 100), {"amount"}),
 }
 
@@ -124,7 +125,39 @@ def test_text_that_changed_its_words_or_went_blank(plain):
 
 def test_later_times_are_no_drift():
     model = deciban.train(orders(), time="placed", ignore=["weather"])
-    assert not drifted(model, orders(seed=1, days=range(400, 402)))
+    for days in (range(400, 401), range(400, 500)):
+        later = orders(seed=1, days=days)
+        assert not drifted(model, later) and by_column(model, later)["placed"]["unseen"] == 0
+    assert drifted(model, with_column(later, "placed", later["placed"].cast(pa.date32()))) == {
+        "placed"
+    }
+
+
+def test_a_zone_that_training_lacked_is_told_of():
+    model = deciban.train(orders(), time="placed")
+    with pytest.warns(deciban.DecibanWarning, match="'placed' has the time zone 'Asia/Tokyo'"):
+        model.predict(orders(zone="Asia/Tokyo"))
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_text_that_is_often_null(plain):
+    model, new = deciban.train(mixed_table(2000), plain=plain), mixed_table(1000, seed=1)
+    half = with_column(new, "text", [None] * 500 + new["text"].to_pylist()[500:])
+    assert drifted(model, half) == {"text"}
+    assert not drifted(deciban.train(half, plain=plain), half)
+
+
+def test_counts_in_other_units():
+    model = deciban.train(loans(2000, 0), plain=True, families={"amount": "poisson"})
+    with pytest.raises(deciban.DecibanError, match=r"'amount' .* far larger"):
+        model.predict(FEEDS["cents"][0], strict=True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_uneven_weights_raise_no_alarm(seed):
+    weights = np.random.default_rng(seed).lognormal(0, 1.5, 2000)
+    rows = loans(2000, seed).add_column(0, "w", pa.array(weights))
+    assert not drifted(deciban.train(rows[:1000], row_weight="w"), rows[1000:])
 
 
 def test_an_absent_column_has_drifted_and_no_rows_are_refused(model):

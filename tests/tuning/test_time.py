@@ -204,3 +204,8 @@ def test_the_month_earns_a_term_over_two_years():
     row = {"size": 0.8, "weather": "?", "shop": "a"}
     assert model.predict_one(row | {"placed": "2031-01-15"})[True] > 0.9
     assert model.predict_one(row | {"placed": "2031-07-15"})[True] < 0.1
+
+
+def test_one_moment_for_all_rows_is_told_of():
+    with pytest.warns(deciban.DecibanWarning, match="All rows have the same time"):
+        deciban.train(with_column(PAST, "placed", [7] * len(PAST)), time="placed")

@@ -68,16 +68,16 @@ def readings(text: str) -> dict[str, int]:
     match = _grammar().fullmatch(text.strip().lower()) if len(text) < _LONGEST else None
     if not match:
         return {}
-    found = {}
+    by_style = {}
     for order, (year, month, day) in _orders(*match.groups()[:4]).items():
         if len(year) in (2, 4):
             try:
                 century = 0 if len(year) == 4 else 1900 if int(year) > 68 else 2000
                 start = datetime(century + int(year), _MONTHS.get(month) or int(month), int(day))
-                found[order] = microseconds(start + _clock(match))
+                by_style[order] = microseconds(start + _clock(match))
             except (ValueError, OverflowError):
                 continue
-    return found
+    return by_style
 
 
 def zone_of(text: str) -> str | None:
@@ -109,20 +109,20 @@ def date(text: str, style: str | None) -> int | None:
     patterned = style not in (None, DAY_FIRST, MONTH_FIRST)
     if style and patterned and (moment := by_pattern(text, style)) is not None:
         return moment
-    found = readings(text)
-    if not found and re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
+    by_style = readings(text)
+    if not by_style and re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
         raise AmbiguousError(
             "is not a date, but may be a spreadsheet's count of days. Format the column as dates"
         )
-    if not found:
+    if not by_style:
         raise UnreadableError(f"is not a date like {style}" if patterned else "is not a date")
     # A pattern's order also holds for cells that add a time of day to it.
-    if (order := _order_of(style) if style and patterned else style) in found:
-        return found[order]
-    if style is None and DAY_FIRST in found and "." in text.strip()[:3]:
-        return found[DAY_FIRST]  # Where dates have points, it is the custom.
-    values = set(found.values())
-    if style and (len(found) == 1 or len(values) > 1):
+    if (order := _order_of(style) if style and patterned else style) in by_style:
+        return by_style[order]
+    if style is None and DAY_FIRST in by_style and "." in text.strip()[:3]:
+        return by_style[DAY_FIRST]  # Where dates have points, it is the custom.
+    values = set(by_style.values())
+    if style and (len(by_style) == 1 or len(values) > 1):
         expected = f"fit {style}" if patterned else f"have the {style}, as other dates there do"
         raise AmbiguousError(f"does not {expected}. Mend it, or use --date-format")
     if len(values) > 1:
@@ -138,8 +138,8 @@ def date(text: str, style: str | None) -> int | None:
 def order_among(cells: Iterable[str]) -> str | None:
     """The order of day and month that the first telling cell shows."""
     for text in dict.fromkeys(cells):
-        if len(found := readings(text)) == 1:
-            return next(iter(found))
+        if len(by_style := readings(text)) == 1:
+            return next(iter(by_style))
     return None
 
 

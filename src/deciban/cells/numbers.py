@@ -54,32 +54,32 @@ def readings(text: str) -> dict[str, float]:
     if not match:
         return {}
     sign, inner_sign, digits, exponent, percent = match.groups("")
-    found = {}
+    by_style = {}
     for mark, pattern in _DIGITS.items():
         if parts := pattern.fullmatch(digits):
             whole, group, fraction = parts.groups("")
             power = int(exponent[1:] or 0) - 2 * bool(percent)
-            found[mark] = float(
+            by_style[mark] = float(
                 f"{sign or inner_sign}{whole.replace(group, '')}.{fraction}e{power}"
             )
-    return found
+    return by_style
 
 
 def number(text: str, decimal: Decimal) -> float:
     """The value of a cell, NaN if it is missing."""
     if is_missing(text):
         return math.nan
-    found = readings(text)
-    if not found:
+    by_style = readings(text)
+    if not by_style:
         raise UnreadableError("is not a number")
-    if decimal in found:
-        return found[decimal]
+    if decimal in by_style:
+        return by_style[decimal]
     if decimal in _DIGITS:
         raise AmbiguousError(
             f"is not a number with the decimal mark {decimal!r}. Mend it, or use --decimal"
         )
-    if len(set(found.values())) > 1 and (decimal == "either" or "," in text):
+    if len(set(by_style.values())) > 1 and (decimal == "either" or "," in text):
         raise AmbiguousError(
-            f"may be {found['.']:g} or {found[',']:g}. Name the decimal mark with --decimal"
+            f"may be {by_style['.']:g} or {by_style[',']:g}. Name the decimal mark with --decimal"
         )
-    return next(iter(found.values()))
+    return next(iter(by_style.values()))

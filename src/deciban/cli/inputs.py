@@ -35,8 +35,8 @@ class _Renamed(Source):
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
         old_names = {new: old for old, new in self._new_names.items()}
-        own = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
-        for batch in self._source.batches(own):
+        renamed = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
+        for batch in self._source.batches(renamed):
             self.fraction_read = self._source.fraction_read
             yield arrow.renamed(batch, self._new_names)
 
@@ -100,9 +100,11 @@ def rows_in(model: Model, data: Sequence[str] | None, files: FileFlags) -> Sourc
 
 def _text_columns(plan: Plan) -> list[str]:
     """Where a bare document may belong. In mail, that is the body."""
-    found = [name for name, column in plan.columns.items() if column.type in ("text", "tokens")]
+    text_columns = [
+        name for name, column in plan.columns.items() if column.type in ("text", "tokens")
+    ]
     is_mail = any(column.type == "headers" for column in plan.columns.values())
-    return ["body"] if is_mail and "body" in found else found
+    return ["body"] if is_mail and "body" in text_columns else text_columns
 
 
 def _for_model(source: Source, model: Model | None) -> Source:

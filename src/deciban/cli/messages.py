@@ -16,7 +16,7 @@ _OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 def safe(value: object) -> str:
     """A value as one line of text, with its control codes spelt out."""
-    return _OBEYED.sub(lambda found: repr(found[0])[1:-1], str(value))
+    return _OBEYED.sub(lambda match: repr(match[0])[1:-1], str(value))
 
 
 def tell(kind: str, message: object) -> None:

@@ -40,22 +40,24 @@ def print_predictions(names: list[str], rows: list[Row]) -> None:
 
 def _table(names: list[str], rows: list[Row]) -> Table:
     """Ranked classes and reasons stand one under another, which saves width."""
-    kept, own = names[: names.index("prediction")], names[names.index("prediction") :]
+    kept, predicted = names[: names.index("prediction")], names[names.index("prediction") :]
     columns: list[tuple[str, str, Sequence[Cell]]] = [
         (">", "row", [str(number) for number in range(1, len(rows) + 1)]),
         *(("<", shortened(name), [_plain(row[name]) for row in rows]) for name in kept),
         ("<", "prediction", [_predicted(row["prediction"]) for row in rows]),
     ]
-    if "given" in own:
+    if "given" in predicted:
         columns.append(("<", "given", [_plain(row["given"]) for row in rows]))
-    for name in own:
+    for name in predicted:
         if name.startswith("p_"):
             columns.append((">", shortened(name), [chance(row[name]) for row in rows]))
     for title, word, number, shown in (
         ("likeliest", "class_", "probability_", lambda share: chance(share).rjust(7)),
         ("reasons (decibans)", "reason_", "decibans_", signed),
     ):
-        pairs = [(number + name.removeprefix(word), name) for name in own if name.startswith(word)]
+        pairs = [
+            (number + name.removeprefix(word), name) for name in predicted if name.startswith(word)
+        ]
         if pairs:
             columns.append(("<", title, [_ranked(row, pairs, shown) for row in rows]))
     marks, header, cells = zip(*columns, strict=True)

@@ -21,17 +21,22 @@ _LONGEST_TEXT = 2000
 _FAINT, _STRONG = 0.1, 0.5  # As shares of the row's strongest word.
 
 
-def print_reasons(screen: Screen, found: Contrast, classes: Sequence[Any], top: int) -> None:
-    named = dict.fromkeys([*found.ranking[:_NAMED_CLASSES], found.favoured])
-    chances = ", ".join(f"{shortened(classes[c])} {chance(found.probabilities[c])}" for c in named)
-    screen.say(f"Prediction: {shortened(classes[found.ranking[0]])}", "bold")
+def print_reasons(screen: Screen, contrast: Contrast, classes: Sequence[Any], top: int) -> None:
+    named = dict.fromkeys([*contrast.ranking[:_NAMED_CLASSES], contrast.favoured])
+    chances = ", ".join(
+        f"{shortened(classes[c])} {chance(contrast.probabilities[c])}" for c in named
+    )
+    screen.say(f"Prediction: {shortened(classes[contrast.ranking[0]])}", "bold")
     screen.say(f"Probabilities: {chances}")
-    if found.rival is None:
+    if contrast.rival is None:
         screen.say("The model knows only this class.")
         return
-    favoured, rival = shortened(classes[found.favoured], 30), shortened(classes[found.rival], 30)
-    lines = [("prior", found.prior)]
-    telling = [reason for reason in found.reasons if reason.decibans or not reason.is_word]
+    favoured, rival = (
+        shortened(classes[contrast.favoured], 30),
+        shortened(classes[contrast.rival], 30),
+    )
+    lines = [("prior", contrast.prior)]
+    telling = [reason for reason in contrast.reasons if reason.decibans or not reason.is_word]
     lines += [(shortened(reason.phrase, 100), reason.decibans) for reason in telling[:top]]
     if rest := telling[top:]:
         lines.append((counted(len(rest), "weaker reason"), sum(each.decibans for each in rest)))
@@ -41,7 +46,9 @@ def print_reasons(screen: Screen, found: Contrast, classes: Sequence[Any], top: 
     rows: list[list[Any]] = [
         [name, signed(decibans), bar] for (name, decibans), bar in zip(lines, drawn, strict=True)
     ]
-    rows.append([Text("total", "bold"), Text(signed(found.total), "bold"), _odds(found.total)])
+    rows.append(
+        [Text("total", "bold"), Text(signed(contrast.total), "bold"), _odds(contrast.total)]
+    )
     side = drawn[0].plain.index("│")
     axis = f"{shortened(rival, side - 1).rjust(side - 1)} │ {shortened(favoured, side - 1)}"
     screen.heading(f"For {favoured} against {rival}")
@@ -56,22 +63,22 @@ def _odds(decibans: float) -> str:
 
 
 def print_texts(
-    screen: Screen, found: Contrast, classes: Sequence[Any], program: Program, row: Rows
+    screen: Screen, contrast: Contrast, classes: Sequence[Any], program: Program, row: Rows
 ) -> None:
     """Each text of the row, with its words in the colour of the class that they speak for."""
-    if found.rival is None:
+    if contrast.rival is None:
         return
     texts = {}
     for name, column in program.columns.items():
-        evidence = {r.value: r.decibans for r in found.reasons if r.term == name and r.is_word}
+        evidence = {r.value: r.decibans for r in contrast.reasons if r.term == name and r.is_word}
         text = row.cells[name][0].as_py() if column.type == "text" and evidence else None
         if isinstance(text, str):
             texts[name] = highlighted(program, name, text, evidence)
-    strongest = max((abs(r.decibans) for r in found.reasons if r.is_word), default=0.0)
+    strongest = max((abs(r.decibans) for r in contrast.reasons if r.is_word), default=0.0)
     for name, stretches in texts.items():
         title = Text(safe(shortened(name)), "bold")
         if screen.color_system:
-            for c, style in ((found.favoured, FOR), (found.rival, f"{AGAINST} underline")):
+            for c, style in ((contrast.favoured, FOR), (contrast.rival, f"{AGAINST} underline")):
                 title.append("  ").append(f"for {safe(shortened(classes[c]))}", f"not bold {style}")
         screen.line()
         screen.say(title)

@@ -26,20 +26,20 @@ def halves(
     text: str, flag: str, form: str, fits: Callable[[str, str], bool], mark: str = "="
 ) -> tuple[str, str]:
     """Split at the first mark where both sides fit, since a label such as "<=50K" holds one."""
-    found = [(text[:at], text[at + 1 :]) for at in range(1, len(text)) if text[at] == mark]
-    if not found:
+    splits = [(text[:at], text[at + 1 :]) for at in range(1, len(text)) if text[at] == mark]
+    if not splits:
         raise _malformed(flag, form, text)
-    return next((pair for pair in found if fits(*pair)), found[0])
+    return next((pair for pair in splits if fits(*pair)), splits[0])
 
 
 def amounts(texts: Sequence[str] | None, flag: str, form: str) -> dict[str, float]:
     """NAME=NUMBER, from repeated flags or with commas between."""
-    found: dict[str, float] = {}
+    by_class: dict[str, float] = {}
     for text in texts or ():
         if not text or _AMOUNT.sub("", text):
             raise _malformed(flag, form, text)
-        found |= {name: float(number) for name, number in _AMOUNT.findall(text)}
-    return found
+        by_class |= {name: float(number) for name, number in _AMOUNT.findall(text)}
+    return by_class
 
 
 def prior(texts: Sequence[str] | None) -> Prior | None:
@@ -51,7 +51,7 @@ def prior(texts: Sequence[str] | None) -> Prior | None:
 
 
 def costs(texts: Sequence[str] | None, model: Model) -> dict[str, dict[str, float]] | None:
-    form, found = "TRUE:PREDICTED=COST", dict[str, dict[str, float]]()
+    form, costs = "TRUE:PREDICTED=COST", dict[str, dict[str, float]]()
     counts = counts_of(model)
 
     def are_classes(*labels: str) -> bool:
@@ -59,8 +59,8 @@ def costs(texts: Sequence[str] | None, model: Model) -> dict[str, dict[str, floa
 
     for mistake, cost in amounts(texts, "--cost", form).items():
         true, predicted = halves(mistake, "--cost", form, are_classes, ":")
-        found.setdefault(true, {})[predicted] = cost
-    return found or None
+        costs.setdefault(true, {})[predicted] = cost
+    return costs or None
 
 
 def confidence(texts: Sequence[str] | None, model: Model) -> dict[Any, float] | None:
@@ -75,9 +75,9 @@ def confidence(texts: Sequence[str] | None, model: Model) -> dict[Any, float] | 
 
 def family(text: str) -> tuple[str, FamilyOption]:
     """COLUMN=FAMILY, or COLUMN=FAMILY:OPTION=VALUE,... with the options of `Binned` or `Text`."""
-    if (found := _FAMILY.fullmatch(text)) is None:
+    if (match := _FAMILY.fullmatch(text)) is None:
         raise _malformed("--family", "COLUMN=FAMILY or COLUMN=FAMILY:OPTION=VALUE,...", text)
-    column, name, listed_options = found.groups()
+    column, name, listed_options = match.groups()
     if name not in registry.nameable():
         raise unknown("family", name, registry.nameable())
     if not listed_options:

@@ -42,8 +42,8 @@ class Dask:
         done = 0
         while done < len(self._partitions) and not _fills_head(starts):
             wave = self._partitions[done : 4 * done + 1]
-            found = _reduced([_task(_start_of, one) for one in wave], _joined_starts).compute()
-            starts, done = _joined_starts([starts, found]), done + len(wave)
+            of_wave = _reduced([_task(_start_of, one) for one in wave], _joined_starts).compute()
+            starts, done = _joined_starts([starts, of_wave]), done + len(wave)
         return partitions.head_of(starts, kinds, not _fills_head(starts))
 
     def run(self, job: Job[Result]) -> Result:
@@ -123,11 +123,11 @@ def checked_frame(frame: Any) -> Any:
 
 def _absolute(patterns: Sequence[Any]) -> list[str]:
     """Workers have their own working folders, and none of our pipes."""
-    found = [Path(match) for pattern in patterns for match in paths.matches(os.fspath(pattern))]
-    for path in found:
+    files = [Path(match) for pattern in patterns for match in paths.matches(os.fspath(pattern))]
+    for path in files:
         if str(path) == "-" or not (path.is_file() or path.is_dir()):
             raise DecibanError(f"Dask's workers cannot read the pipe {quoted(path)}. Give files.")
-    return [str(path.absolute()) for path in found]
+    return [str(path.absolute()) for path in files]
 
 
 @contextmanager
@@ -165,7 +165,7 @@ def _reduced(tasks: list[Any], combine: Any, *leading: Any) -> Any:
     """A tree of tasks that keeps the order of its leaves."""
     while len(tasks) > 1:
         groups = (tasks[at : at + FAN_IN] for at in range(0, len(tasks), FAN_IN))
-        tasks = [_task(combine, *leading, own) if own[1:] else own[0] for own in groups]
+        tasks = [_task(combine, *leading, group) if group[1:] else group[0] for group in groups]
     return tasks[0]
 
 

@@ -32,18 +32,18 @@ def run_part(
     job: bytes, batches: Iterable[pa.RecordBatch], part: int, place: str, threads: int | None
 ) -> bytes:
     """A job's result for one part. Rows are numbered within it, so errors name its place."""
-    own: Job[Any] = pickle.loads(job)
+    loaded: Job[Any] = pickle.loads(job)
     try:
         with using_threads(threads or TASK_THREADS):
-            return pickle.dumps(own.run(_conformed(batches, own.kinds), part))
+            return pickle.dumps(loaded.run(_conformed(batches, loaded.kinds), part))
     except RowError as error:
         raise RowError.at(error.row, error.fault, f"{place}, row") from None
 
 
 def combine_parts(job: bytes, results: Iterable[bytes]) -> bytes:
     """One result for several, of which only two are unpacked at a time."""
-    own: Job[Any] = pickle.loads(job)
-    return pickle.dumps(reduce(own.combine, map(pickle.loads, results)))
+    loaded: Job[Any] = pickle.loads(job)
+    return pickle.dumps(reduce(loaded.combine, map(pickle.loads, results)))
 
 
 def rows_for_head(rows: int, size: int) -> int:
@@ -55,8 +55,8 @@ def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_who
     """The head from the starts of some partitions, whose types may differ."""
     schema = pa.schema(_shared_field(batches, at) for at in range(batches[0].num_columns))
     fitted = (alignment.aligned(batch, schema, "A partition") for batch in batches)
-    found = list(_conformed(fitted, kinds)) or [arrow.empty_batch(schema)]
-    return Head(pa.Table.from_batches(found).slice(0, HEAD_ROWS), is_whole)
+    conformed = list(_conformed(fitted, kinds)) or [arrow.empty_batch(schema)]
+    return Head(pa.Table.from_batches(conformed).slice(0, HEAD_ROWS), is_whole)
 
 
 def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:

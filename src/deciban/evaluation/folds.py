@@ -89,12 +89,12 @@ class Folds:
         held: defaultdict[str, list[int]] = defaultdict(lambda: [0] * self.count)
         sizes, homes = [0] * self.count, {}
         for key in sorted(groups, key=lambda key: (-groups[key].total(), self._hash(key))):
-            own = groups[key].items()
+            members = groups[key].items()
             _, _, homes[key] = min(
-                (sum(size * held[label][fold] for label, size in own), sizes[fold], fold)
+                (sum(size * held[label][fold] for label, size in members), sizes[fold], fold)
                 for fold in range(self.count)
             )
-            for label, size in own:
+            for label, size in members:
                 held[label][homes[key]] += size
                 sizes[homes[key]] += size
         return homes
@@ -116,7 +116,11 @@ def _classes(plan: Plan, rows: Rows) -> Iterator[tuple[str, Integers]]:
     # Classes are few enough for 16 bits, which NumPy sorts in linear time.
     order = counted[codes[counted].astype(np.int16).argsort(kind="stable")]
     ends = np.bincount(codes[counted], minlength=len(keys)).cumsum()
-    return ((key, own) for key, own in zip(keys, np.split(order, ends), strict=False) if len(own))
+    return (
+        (key, places)
+        for key, places in zip(keys, np.split(order, ends), strict=False)
+        if len(places)
+    )
 
 
 def groups_of(plan: Plan, rows: Rows) -> tuple[Integers, list[str]]:

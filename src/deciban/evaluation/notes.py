@@ -25,5 +25,5 @@ class HeldNotes:
 
     @property
     def messages(self) -> list[str]:
-        found = (str(one.message) for one in self._caught if one.category is DecibanWarning)
-        return list(dict.fromkeys(found))
+        messages = (str(one.message) for one in self._caught if one.category is DecibanWarning)
+        return list(dict.fromkeys(messages))

@@ -48,8 +48,8 @@ class Periods:
                 self._spans[period] = [float(min(ends)), float(max(ends))]
                 groups[period].append(np.unique(hashes[periods == period]))
         self._groups = {
-            period: np.setdiff1d(np.concatenate(own), np.zeros(1, np.uint64))
-            for period, own in groups.items()
+            period: np.setdiff1d(np.concatenate(hashes_of_chunks), np.zeros(1, np.uint64))
+            for period, hashes_of_chunks in groups.items()
         }
 
     def deal(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Integers]]:

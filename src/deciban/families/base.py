@@ -186,7 +186,8 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         """Raise ValueError unless what a model file gave fits together."""
         lists = [value for value in structs.astuple(self.settings) if isinstance(value, list)]
         require(
-            self.weights and {len(self.weights)} == {len(own) for own in (self.weights, *lists)}
+            self.weights
+            and {len(self.weights)} == {len(per_term) for per_term in (self.weights, *lists)}
         )
         require(len(self.features) == (1 if self.has_one_feature else len(self.weights)))
         for feature in self.features:
@@ -214,12 +215,16 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     def select(self, terms: Sequence[int]) -> Self:
         """Only some of its terms."""
         lists = {
-            name: own for name, own in structs.asdict(self.settings).items() if type(own) is list
+            name: setting
+            for name, setting in structs.asdict(self.settings).items()
+            if type(setting) is list
         }
         features = (
             self.features if self.has_one_feature else tuple(self.features[at] for at in terms)
         )
-        chosen = self.tuned(**{name: [own[at] for at in terms] for name, own in lists.items()})
+        chosen = self.tuned(
+            **{name: [per_term[at] for at in terms] for name, per_term in lists.items()}
+        )
         return replace(chosen, features=features, weights=tuple(self.weights[at] for at in terms))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -102,25 +102,24 @@ class Histogram(Gridded[Bins, BinSettings]):
         return self.tuned(**structs.asdict(settings) | {"widths": widths}), evidence
 
     def baselines(self, statistics: CellCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
-        for bins, counts, span in zip(
-            self.features, self.by_term(statistics), self.settings.ranges, strict=True
-        ):
-            totals, (low, high) = counts.sum(0), bins.number.span or span or (-np.inf, np.inf)
-            shares, edges = (
-                totals[:-1] / max(totals[:-1].sum(), 1e-300),
-                np.array([low, *bins.edges, high]),
-            )
+        counted = zip(self.features, self.by_term(statistics), self.settings.ranges, strict=True)
+        for bins, counts, span in counted:
+            totals, number = counts.sum(0), bins.number
+            low, high = number.span or (not number.limits and span) or (-np.inf, np.inf)
+            shares = totals[:-1] / max(totals[:-1].sum(), 1e-300)
+            edges = np.array([low, *bins.edges, high])
             least = np.maximum(edges[:-1], -edges[1:]).clip(0, 1e100)  # Each bin's least magnitude.
-            size = 0.0 if bins.number.is_date or bins.number.limits else float(shares @ least)
+            size = 0.0 if number.is_date or number.limits else float(shares @ least)
             share = size**2 / max(float(shares @ least**2), 1e-300)
-            yield Baseline(
-                bins.number, totals[-1] / sizes.sum(), 2 / (rows + 1), 1, low, high, size, share
-            )
+            outside = max(1 - totals.sum() / sizes.sum(), 2 / (rows + 1))
+            yield Baseline(number, totals[-1] / sizes.sum(), outside, 1, low, high, size, share)
 
     def profiler(self, statistics: CellCounts, sizes: Floats) -> Profiler:
         table = self.compile(statistics, sizes).table.clip(-DECISIVE_NATS, DECISIVE_NATS)
-        counted = [own.sum(0)[:-1] for own in self.by_term(statistics)]
-        deciles = [(10 * _ranks(own, KERNEL_BINS)).astype(np.intp).clip(max=9) for own in counted]
+        counted = [cells.sum(0)[:-1] for cells in self.by_term(statistics)]
+        deciles = [
+            (10 * _ranks(totals, KERNEL_BINS)).astype(np.intp).clip(max=9) for totals in counted
+        ]
 
         def profiles(part: Part) -> list[Profile]:
             totals = np.zeros(self.grid.total)
@@ -128,9 +127,11 @@ class Histogram(Gridded[Bins, BinSettings]):
             return [
                 Profile(
                     (totals[cells, None] * table[cells]).sum(0),
-                    np.bincount(own, totals[cells[:-1]], 10),
+                    np.bincount(groups, totals[cells[:-1]], 10),
                 )
-                for own, cells in zip(deciles, map(self.cells_of, range(len(deciles))), strict=True)
+                for groups, cells in zip(
+                    deciles, map(self.cells_of, range(len(deciles))), strict=True
+                )
             ]
 
         return profiles

@@ -224,7 +224,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
                 columns[feature.column].shown(values.keys[at][k]).replace(BUCKET, "bucket ")
                 for k in shown
             ]
-            own = evidence[:, first + shown]
+            of_shown = evidence[:, first + shown]
             yield described(
                 feature,
                 self.name,
@@ -234,7 +234,11 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
                 values=int(statistics.values[at]),
                 present=statistics.tables["present"][:, at].tolist(),
                 table=table_rows(
-                    names, own, weight, counts=counts[:, first + shown], probabilities=np.exp(own)
+                    names,
+                    of_shown,
+                    weight,
+                    counts=counts[:, first + shown],
+                    probabilities=np.exp(of_shown),
                 ),
             ) | ({"buckets": statistics.buckets} if at in statistics.hashed else {})
 
@@ -274,21 +278,21 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             sizes = list(map(len, keys))
             is_single = set(sizes) == {1}
             grid, term_of = self._single if is_single else self._grid(sizes)
-            words = [f"{at}:{key}" for at, own in enumerate(keys) for key in own]
+            words = [f"{at}:{key}" for at, values in enumerate(keys) for key in values]
             rows.known[self.features] = values = _Values(grid, keys, words, term_of)
         return values
 
     def _every(self, statistics: CategoryCounts) -> _Values:
         """The declared values in their order, then the others sorted."""
         keys = [
-            {key: None for key in own if f"{at}:{key}" in statistics.declared}
-            for at, own in enumerate(self.settings.declared)
+            {key: None for key in values if f"{at}:{key}" in statistics.declared}
+            for at, values in enumerate(self.settings.declared)
         ]
         for term, key in map(_term_and_key, sorted(unpacked(statistics.contents()[0]))):
             keys[term][key] = None
         features = [
-            Category(name, tuple(own), statistics.buckets * (at in statistics.hashed))
-            for at, (name, own) in enumerate(zip(self.columns, keys, strict=True))
+            Category(name, tuple(values), statistics.buckets * (at in statistics.hashed))
+            for at, (name, values) in enumerate(zip(self.columns, keys, strict=True))
         ]
         words = [word for at, values in enumerate(keys) for word in _words(at, values)]
         grid = Grid(features)

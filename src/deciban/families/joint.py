@@ -69,7 +69,7 @@ class Joint(Gridded[Cross, JointSettings]):
     def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
         assert isinstance(statistics, JointCounts)
         if for_all or not statistics.has_margins():
-            sums = [own for term in self._margins(statistics) for own in term]
+            sums = [margin for term in self._margins(statistics) for margin in term]
             statistics.keep_margins(np.hstack([*sums, np.zeros((len(sizes), 1))]))
         margins, settings, shares = (
             statistics.margins,
@@ -111,8 +111,8 @@ class Joint(Gridded[Cross, JointSettings]):
         for cross, counts, margins, codes in tables:
             for axis, sums in zip(cross.axes, margins, strict=True):
                 if axis not in alone:
-                    own = left(sums, axis_codes[axis])
-                    alone[axis] = self.settings.alone(own, shares), own.any(0)
+                    on_axis = left(sums, axis_codes[axis])
+                    alone[axis] = self.settings.alone(on_axis, shares), on_axis.any(0)
             separate, is_seen = alone[cross.axes[0]]
             for axis in cross.axes[1:]:
                 separate, is_seen = separate + alone[axis][0], is_seen & alone[axis][1]

@@ -43,7 +43,8 @@ def name_of(option: Any) -> str | None:
     if isinstance(option, str):
         return option if option in nameable() else None
     return next(
-        (name for name, own in FAMILIES.items() if isinstance(option, own.option_type or ())), None
+        (name for name, family in FAMILIES.items() if isinstance(option, family.option_type or ())),
+        None,
     )
 
 

@@ -154,7 +154,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         )
         view = self.tuned(likelihoods=[one for one, _ in terms], alphas=[one for _, one in terms])
         return view.weighted([1.0] * len(terms)), [
-            Evidence(own, expected=1 / len(terms)) for own in tables
+            Evidence(table, expected=1 / len(terms)) for table in tables
         ]
 
     def baselines(self, statistics: WordCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:

@@ -71,8 +71,11 @@ def held_out(
     held: HeldOut,
 ) -> Float32s:
     """Terms × classes × rows, for terms given by their likelihood and alpha."""
-    own = held.own_sums(np.diff(documents.starts) * votes)
-    tokens, distinct = (statistics.tables["tokens"] - own).clip(0).T, statistics.store.distinct
+    own_tokens = held.own_sums(np.diff(documents.starts) * votes)
+    tokens, distinct = (
+        (statistics.tables["tokens"] - own_tokens).clip(0).T,
+        statistics.store.distinct,
+    )
     evidence = np.empty((len(terms), held.classes, held.rows.size), np.float32)
     for rows, starts, counts in _left(documents, statistics.gather(documents.words), votes, held):
         ids = np.arange(starts[-1], dtype=np.int32)

@@ -38,10 +38,10 @@ def information(counts: Csr, tokens: Floats, rows: float) -> float:
 
 def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[dict[str, Any]]]:
     """Per class, the words that most set it apart."""
-    token_of, own = run_of_each(counts.indptr), tokens[counts.indices]
+    token_of, class_tokens = run_of_each(counts.indptr), tokens[counts.indices]
     everywhere, total = counts.totals()[token_of], max(tokens.sum(), 1e-300)
-    elsewhere = (everywhere - counts.data + 0.5) / (total - own + 1)
-    decibans = np.log((counts.data + 0.5) / (own + 1) / elsewhere) * DECIBANS
+    elsewhere = (everywhere - counts.data + 0.5) / (total - class_tokens + 1)
+    decibans = np.log((counts.data + 0.5) / (class_tokens + 1) / elsewhere) * DECIBANS
     merit = decibans * np.sqrt(counts.data)  # Neither the rarest words nor the commonest.
     order = np.lexsort((-merit, counts.indices))
     ends = np.flatnonzero(np.frombuffer(b"\0" + words, np.uint8) == 0)

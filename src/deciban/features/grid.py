@@ -19,7 +19,9 @@ def grid_kernel(
 ) -> _core.Grid:
     """By default each axis is a term of its own, and its values are its codes."""
     terms = [[axis] for axis in range(len(sizes))] if members is None else members
-    return _core.Grid(sizes, bins or [None] * len(sizes), [(*own, -1, -1)[:3] for own in terms])
+    return _core.Grid(
+        sizes, bins or [None] * len(sizes), [(*axes_of_term, -1, -1)[:3] for axes_of_term in terms]
+    )
 
 
 class Grid:
@@ -31,14 +33,19 @@ class Grid:
     def __init__(self, features: Sequence[Axis | Cross], sizes: Sequence[int] = ()) -> None:
         axes: dict[Axis, int] = {}
         members = [
-            [axes.setdefault(axis, len(axes)) for axis in own]
-            for own in (one.axes if isinstance(one, Cross) else [one] for one in features)
+            [axes.setdefault(axis, len(axes)) for axis in axes_of_term]
+            for axes_of_term in (one.axes if isinstance(one, Cross) else [one] for one in features)
         ]
         sizes = sizes or [axis.size for axis in axes]
         bins = [axis.kernel if isinstance(axis, Bins) else None for axis in axes]
         self.features, self.kernel = features, grid_kernel(sizes, members, bins)
         self.inputs = Inputs([axis.unbounded if isinstance(axis, Bins) else axis for axis in axes])
-        starts = [0, *accumulate(math.prod(sizes[axis] for axis in own) for own in members)]
+        starts = [
+            0,
+            *accumulate(
+                math.prod(sizes[axis] for axis in axes_of_term) for axes_of_term in members
+            ),
+        ]
         self.starts, self.total = np.array(starts, np.int32), starts[-1]
 
     @property

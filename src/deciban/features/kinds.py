@@ -199,8 +199,8 @@ class Bins(Feature, frozen=True):
         edges = np.floor(self.edges) if self.whole else np.array(self.edges)
         ends = [edges, edges + self.whole]
         if self.number.is_date and np.diff(self.edges).min(initial=np.inf) >= DAY:
-            ends = [own - own % DAY for own in ends]
-        tops, bottoms = (list(map(self.number.shown, own.tolist())) for own in ends)
+            ends = [end - end % DAY for end in ends]
+        tops, bottoms = (list(map(self.number.shown, end.tolist())) for end in ends)
         return tops, bottoms
 
     @cached_property

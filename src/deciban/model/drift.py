@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from deciban.buffers import Array, Floats
 from deciban.errors import DecibanError
 from deciban.families.baselines import Baseline, Profile
 from deciban.families.statistics import Labels
-from deciban.features.calendar import CalendarPart
-from deciban.features.kinds import Number
+from deciban.features.calendar import CYCLES, CalendarPart
+from deciban.features.kinds import DAY, Number
 from deciban.features.rows import Rows
 from deciban.model.counts import Counts
 from deciban.model.feeds import SURE, Seen
@@ -23,6 +24,7 @@ from deciban.units import DECIBANS
 
 _SHIFTED = 0.1
 """The stability index from which a column has, by custom, changed."""
+_FEWEST_CYCLES = 4  # A shorter stretch of time has its own mix of hours or weekdays.
 _DECILES = 1.2816, 0.8416, 0.5244, 0.2533, 0.0, -0.2533, -0.5244, -0.8416, -1.2816
 
 
@@ -35,36 +37,66 @@ class Drift(NamedTuple):
     drifted: bool
 
 
+class _Observed(NamedTuple):
+    weights: Floats
+    """How many are above 0, their sum, and the sum of their squares."""
+    sums: Floats
+    profiles: list[Profile]
+    ends: Array
+    """For each column that is known by a calendar part: minus its first time, and its last."""
+
+    def joined(self, other: "_Observed") -> "_Observed":
+        profiles = list(map(_added, self.profiles, other.profiles))
+        ends = np.fmax(self.ends, other.ends)
+        return _Observed(self.weights + other.weights, self.sums + other.sums, profiles, ends)
+
+
+def _added(first: Profile, second: Profile) -> Profile:
+    histogram = None if first.histogram is None else first.histogram + second.histogram
+    return Profile(first.evidence + second.evidence, histogram)
+
+
 def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
     """The table of `Model.drift`."""
     watch, both = counts.watch, zip(counts.plan.families, counts.statistics, strict=True)
     profiled = [
-        (family, own, profiler)
-        for family, own in both
-        if (profiler := family.profiler(own, counts.sizes))
+        (family, statistics, profiler)
+        for family, statistics in both
+        if (profiler := family.profiler(statistics, counts.sizes))
     ]
     columns = [feature.columns[0] for family, _, _ in profiled for feature in family.features]
 
-    def observe(rows: Rows) -> tuple[int, Floats, list[Profile]]:
-        one_class = Labels(np.zeros(rows.size, np.int32), row_weights(counts.plan, rows), 1)
-        profiles = [
-            own
-            for family, _, profiler in profiled
-            for own in profiler(family.count(rows, one_class))
-        ]
-        return (
-            int(np.count_nonzero(one_class.weights)),
-            watch.observe(rows, one_class.weights),
-            profiles,
-        )
+    clocks = {
+        name: CYCLES[usual.feature.part].days * DAY
+        for name, usual in watch.baselines.items()
+        if isinstance(usual.feature, CalendarPart)
+    }
 
-    rows, sums, new = 0, np.zeros(1), list[Profile]()
-    for size, observed, profiles in in_order(observe, (chunk for chunk in chunks if chunk.size)):
-        rows, sums = rows + size, sums + observed
-        new = list(map(_added, new, profiles)) if new else profiles
-    if not rows:
+    def observe(rows: Rows) -> _Observed:
+        weights = row_weights(counts.plan, rows)
+        one_class = Labels(np.zeros(rows.size, np.int32), weights, 1)
+        profiles = [
+            profile
+            for family, _, profiler in profiled
+            for profile in profiler(family.count(rows, one_class))
+        ]
+        moments = np.array([np.count_nonzero(weights), weights.sum(), (weights**2).sum()])
+        ends = [(np.fmax.reduce(-x), np.fmax.reduce(x)) for x in map(rows.number, clocks)]
+        return _Observed(moments, watch.observe(rows, weights), profiles, np.array(ends))
+
+    observed = in_order(observe, (chunk for chunk in chunks if chunk.size))
+    if (first := next(observed, None)) is None:
         raise DecibanError("There are no rows to compare with the model.")
-    old = [own for _, statistics, profiler in profiled for own in profiler(statistics.part())]
+    (counted, total, squares), sums, new, ends = reduce(_Observed.joined, observed, first)
+    if not squares:
+        raise DecibanError("There are no rows to compare with the model: none has any weight.")
+    # Uneven weights make rows tell less (Kish 1965). Those of training are taken to be as uneven.
+    rows = total**2 / squares
+    sizes = watch.trained_rows * rows / counted, rows
+    cycles = dict(zip(clocks, ends.reshape(-1, 2).sum(1) / list(clocks.values()), strict=True))
+    old = [
+        profile for _, statistics, profiler in profiled for profile in profiler(statistics.part())
+    ]
     seen, shifts, histograms = watch.by_column(sums), dict[str, Any](), dict[str, Any]()
     for name, before, after in zip(columns, old, new, strict=True):
         shifts[name] = (
@@ -75,17 +107,19 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
         histograms.setdefault(name, (before.histogram, after.histogram))
 
     def judged(name: str) -> Drift:
-        usual, own = watch.baselines[name], seen[name]
+        usual, now = watch.baselines[name], seen[name]
         before, after = histograms.get(name, (None, None))
-        psi, is_sure = _stability(usual, own, before, after, (watch.trained_rows, rows))
+        if name in cycles and not cycles[name] >= _FEWEST_CYCLES:
+            before = after = np.ones(1)
+        psi, is_sure = _stability(usual, now, before, after, sizes)
         decibans = float(np.ptp(shifts[name])) * DECIBANS if name in shifts else math.nan
         return Drift(
             name,
             psi,
-            own.missing_share,
-            own.unseen_share,
+            now.missing_share,
+            now.unseen_share,
             decibans,
-            is_sure or bool(watch.fault(name, own, rows)),
+            is_sure or bool(watch.fault(name, now, rows)),
         )
 
     names, *figures, drifted = zip(
@@ -95,26 +129,23 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
         ),
         strict=True,
     )
-    numbers = (buffers.from_numpy(own, ~np.isnan(own)) for own in map(np.array, figures))
+    numbers = (buffers.from_numpy(figure, ~np.isnan(figure)) for figure in map(np.array, figures))
     return pa.Table.from_arrays(
         [buffers.from_strings(names), *numbers, buffers.from_numpy(np.array(drifted))],
         list(Drift._fields),
     )
 
 
-def _added(first: Profile, second: Profile) -> Profile:
-    histogram = None if first.histogram is None else first.histogram + second.histogram
-    return Profile(first.evidence + second.evidence, histogram)
-
-
 def _stability(
-    usual: Baseline, seen: Seen, before: Array | None, after: Array | None, rows: tuple[int, int]
+    usual: Baseline,
+    seen: Seen,
+    before: Array | None,
+    after: Array | None,
+    rows: tuple[float, float],
 ) -> tuple[float, bool]:
     """The population stability index, and whether it is high beyond what chance explains."""
     trusted = None
-    if isinstance(usual.feature, CalendarPart):  # Any short stretch of time has its own weekdays.
-        before = after = np.ones(1)
-    elif before is None and not math.isnan(usual.variance):
+    if before is None and not math.isnan(usual.variance):
         before, after, trusted = _as_normals(usual, seen, rows[1])
     if before is None or after is None:
         return math.nan, False
@@ -154,7 +185,7 @@ def _psi(old: Array, new: Array, draws: Array) -> float:
     return float(((new - old) * np.log(new / old)).sum())
 
 
-def _as_normals(usual: Baseline, seen: Seen, rows: int) -> tuple[Array, Array, Array]:
+def _as_normals(usual: Baseline, seen: Seen, rows: float) -> tuple[Array, Array, Array]:
     """Where only moments were counted: both sides as normal, over the deciles of training.
 
     A sample of skewed numbers often lacks the rare large ones, and so most of the variance. So the

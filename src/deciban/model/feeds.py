@@ -26,6 +26,7 @@ SURE = 4.0
 _NEW_CODES = 0.1
 _BROKEN = 0.2
 _OTHER_UNITS = 30
+_DENSE = 0.3
 
 
 class Seen(NamedTuple):
@@ -56,19 +57,21 @@ class Watch:
     ) -> None:
         self._families, self.trained_rows = list(zip(plan.families, statistics, strict=True)), rows
         self.baselines: dict[str, Baseline] = {}
-        for family, own in self._families:
-            for baseline in family.baselines(own, sizes, rows):
+        for family, counted in self._families:
+            for baseline in family.baselines(counted, sizes, rows):
                 self.baselines.setdefault(baseline.feature.column, baseline)
         for name in plan.columns.keys() - self.baselines.keys():
             self.baselines[name] = Baseline(OfColumn(name))
         self._places = {name: at for at, name in enumerate(self.baselines)}
         numbers = {
-            name: own for name, own in self.baselines.items() if isinstance(own.feature, Number)
+            name: baseline
+            for name, baseline in self.baselines.items()
+            if isinstance(baseline.feature, Number)
         }
         self._numbers = [self._places[name] for name in numbers]
         self._inputs = Inputs(list(map(Number, numbers)))
         self._bounds = np.array(
-            [(own.low, own.high, own.mean) for own in numbers.values()]
+            [(baseline.low, baseline.high, baseline.mean) for baseline in numbers.values()]
         ).T.copy()
         self._heard = {
             name
@@ -100,22 +103,22 @@ class Watch:
                 feature.column
             ):
                 continue
-            own = sums[self._places[feature.column]]
+            column_sums = sums[self._places[feature.column]]
             if isinstance(feature, Tokens):
-                documents, is_unseen = (
-                    feature.read(rows),
-                    np.zeros(feature.read(rows).distinct, bool),
-                )
+                documents = feature.read(rows)
+                is_unseen = np.zeros(documents.distinct, bool)
                 is_unseen[unseen] = True
-                own[:2] = len(documents.ids), np.count_nonzero(is_unseen.take(documents.ids))
-                own[-2] = weights[np.diff(feature.words(rows).starts) > 0].sum()
+                tokens = (np.diff(documents.starts) * weights).sum()
+                new = np.count_nonzero(is_unseen.take(documents.ids))
+                column_sums[:2] = tokens, tokens * new / max(len(documents.ids), 1)
+                column_sums[-2] = weights[np.diff(feature.words(rows).starts) > 0].sum()
                 continue
             codes, keys = rows.category(feature.column)
             gaps = [at for at, key in enumerate(keys) if key == MISSING]
             by_key = np.bincount(codes, weights, len(keys)) if gaps or len(unseen) else np.zeros(0)
-            own[0] = own[-2] = total - by_key[gaps].sum()
+            column_sums[0] = column_sums[-2] = total - by_key[gaps].sum()
             by_key[gaps] = 0
-            own[1] = by_key[unseen].sum()
+            column_sums[1] = by_key[unseen].sum()
         for name, baseline in self.baselines.items():
             if type(baseline.feature) is OfColumn:
                 sums[self._places[name], -2] = weights[rows.present(name)].sum()
@@ -130,9 +133,11 @@ class Watch:
                 yield from zip(family.features, family.unseen(statistics, rows), strict=False)
 
     def by_column(self, sums: Floats) -> dict[str, Seen]:
-        return {name: Seen(*own) for name, own in zip(self.baselines, sums.tolist(), strict=True)}
+        return {
+            name: Seen(*fields) for name, fields in zip(self.baselines, sums.tolist(), strict=True)
+        }
 
-    def fault(self, name: str, seen: Seen, rows: int) -> str | None:
+    def fault(self, name: str, seen: Seen, rows: float) -> str | None:
         """What is wrong with a column in so many rows, if anything."""
         usual, shown = self.baselines[name], quoted(name)
         if rows < FEWEST_ROWS or not seen.rows:
@@ -145,22 +150,23 @@ class Watch:
             )
 
         missing, feature = usual.missing, usual.feature
-        if isinstance(feature, Tokens) and seen.values < usual.per_row * rows / 2:
-            missing = 0.5 * (usual.per_row > 0)  # Empty texts were not counted, but words were.
+        if isinstance(feature, Tokens):  # Empty texts were not counted, but words were.
+            length = seen.values / seen.filled if seen.values and seen.filled else usual.per_row
+            missing = max(1 - usual.per_row / length, 0) if length else 1.0
         if exceeds(seen.missing_share, missing, _BROKEN):
             before = "" if isinstance(feature, Tokens) else f", against {missing:.0%} in training"
             return f"{shown} is missing in {seen.missing_share:.0%} of the rows{before}"
         if isinstance(feature, CalendarPart) or (isinstance(feature, Number) and feature.span):
             return None  # Later dates are to be expected, and give no evidence.
         filled = rows * (1 - seen.missing_share)
-        if usual.size and seen.magnitudes:
+        # A column that was mostly 0 may well be all 0 for a while.
+        if usual.size and seen.values and (seen.magnitudes or usual.size_share > _DENSE):
             ratio = seen.magnitudes / seen.values / usual.size
             if ratio < 1 / _OTHER_UNITS and filled * usual.size_share >= SURE**2:
                 return f"the values of {shown} are far smaller than in training"
-            if (
-                ratio * usual.size_share**0.5 > _OTHER_UNITS
-                and filled * seen.unseen_share >= FEWEST_ROWS
-            ):
+            # A few outliers are no change of units. Without a range, only many rows can tell.
+            outside = seen.unseen_share if usual.high < math.inf else 1 / FEWEST_ROWS
+            if ratio * usual.size_share**0.5 > _OTHER_UNITS and filled * outside >= FEWEST_ROWS:
                 return f"the values of {shown} are unseen in training, and far larger"
         by = _BROKEN if isinstance(feature, Number | Tokens) else _NEW_CODES
         if filled >= FEWEST_ROWS and exceeds(seen.unseen_share, usual.unseen, by):

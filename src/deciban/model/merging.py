@@ -41,8 +41,8 @@ def merge(models: Iterable[Model]) -> Model:
             )
         partial, names = counts.partial(), {folded(name): name for name in total.plan.columns}
         spellings = {
-            name if name in total.plan.columns else names[folded(name)]: own
-            for name, own in partial.spellings.items()
+            name if name in total.plan.columns else names[folded(name)]: spelt
+            for name, spelt in partial.spellings.items()
         }
         total.add(partial._replace(spellings=spellings))
     if total is None:
@@ -93,6 +93,6 @@ def _terms(plan: Plan) -> list[dict[str, Any]]:
     records = [to_builtins(family_record(family, folded)) for family in plan.families]
     for record in records:
         features = record.pop("features")
-        record |= {key: [own[key] for own in features] for key in features[0]}
+        record |= {key: [feature[key] for feature in features] for key in features[0]}
         record |= record.pop("settings")
     return records

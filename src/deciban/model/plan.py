@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from deciban.families.base import AnyFamily
+from deciban.features.calendar import CalendarPart
 from deciban.features.column import Column
 from deciban.features.kinds import Feature
 
@@ -31,6 +32,12 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     spelling_warnings: list[str] = field(default_factory=list)
     """These quote values, which may be those of forgotten rows, so `forget` drops them."""
+
+    @cached_property
+    def wall_clocks(self) -> set[str]:
+        """The columns whose calendar parts were learned without a time zone."""
+        sources = (source for feature in self.features for source in feature.sources)
+        return {part.column for part in sources if isinstance(part, CalendarPart) and not part.zone}
 
     @cached_property
     def readable(self) -> dict[str, Column]:

@@ -90,10 +90,10 @@ class Reading:
             first += batch.num_rows
 
     def chunk(self, batch: pa.RecordBatch, first: int = 0) -> Chunk:
-        own = dict(zip(batch.schema.names, batch.columns, strict=True))
-        cells = {name: own[place] for name, place in self.places.items()}
-        if ROW_WEIGHT in own:
-            cells[ROW_WEIGHT] = own[ROW_WEIGHT]
+        arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
+        cells = {name: arrays[place] for name, place in self.places.items()}
+        if ROW_WEIGHT in arrays:
+            cells[ROW_WEIGHT] = arrays[ROW_WEIGHT]
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
         chunk.batch = batch
         return chunk

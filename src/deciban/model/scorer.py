@@ -8,14 +8,16 @@ import numpy as np
 
 from deciban import sources
 from deciban.buffers import Array, Floats
-from deciban.errors import DecibanError, note
+from deciban.errors import DecibanError, note, quoted
 from deciban.features.rows import Rows
 from deciban.features.tokens import text_features
 from deciban.model.counts import Counts
 from deciban.model.feeds import FEWEST_ROWS
+from deciban.model.plan import Plan
 from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.reading import Chunk, Reading
 from deciban.scoring.program import Program
+from deciban.sources.base import ZONE
 from deciban.threads import in_order, using_threads
 
 _Result = TypeVar("_Result")
@@ -66,6 +68,8 @@ class Scorer:
         """
         chunks = reading.chunks(batches, len(self.classes.names) * per_class)
         first = list(islice(chunks, 2))
+        if first:
+            _note_zones(self.counts.plan, reading, first[0])
         if len(first) == 1 and first[0].size < FEWEST_ROWS:
             yield work(first[0])
             return
@@ -90,6 +94,18 @@ class Scorer:
         with using_threads(threads):
             arrays = list(self.over(*self.open(data), work))
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _note_zones(plan: Plan, reading: Reading, chunk: Chunk) -> None:
+    """Hours that were learned on a wall clock would now be read on that of UTC."""
+    for name in sorted(plan.wall_clocks & reading.places.keys()):
+        field = chunk.batch.schema.field(reading.places[name])
+        zone = getattr(field.type, "tz", None) or (field.metadata or {}).get(ZONE, b"").decode()
+        if zone not in ("", "UTC", "Etc/UTC", "+00:00"):
+            note(
+                f"Column {quoted(name)} has the time zone {quoted(zone)}, but had none in "
+                "training, so its hours are read in UTC. If those dates were local, drop the zone."
+            )
 
 
 def _emptied(chunks: list[Chunk]) -> Iterator[Chunk]:

@@ -31,10 +31,10 @@ def _saturate_texts(terms: list[dict[str, Any]], entropy: float) -> None:
     for term in terms:
         if "view" in term:
             views.setdefault(term["term"], []).append(term)
-    for own in views.values():
-        total = sum(term["evidence"] for term in own)
+    for of_view in views.values():
+        total = sum(term["evidence"] for term in of_view)
         share = -math.expm1(-total / entropy) * entropy / total if total and entropy else 0.0
-        for term in own:
+        for term in of_view:
             term["evidence"] *= share
 
 
@@ -49,12 +49,14 @@ def outline(counts: Counts) -> dict[str, Any]:
         for name, said in family.outline(statistics, plan.plain).items():
             columns[name] |= said
     parts = defaultdict(list)
-    for source in dict.fromkeys(own for feature in plan.features for own in feature.sources):
+    for source in dict.fromkeys(source for feature in plan.features for source in feature.sources):
         if isinstance(source, CalendarPart):
             parts[source.column].append(source.part)
-    for name, own in parts.items():
+    for name, shown_parts in parts.items():
         is_time = plan.time is not None and plan.time.name == name
-        columns[name]["note"] = ("the time: only its " if is_time else "also its ") + ", ".join(own)
+        columns[name]["note"] = ("the time: only its " if is_time else "also its ") + ", ".join(
+            shown_parts
+        )
     return {
         "plain": plan.plain,
         "target": plan.target.name,

@@ -38,7 +38,7 @@ class _Bag(Discrete):
             return self._counted(
                 cells,
                 labels,
-                lambda rows, own: count_sums(rows, columns, own, threshold),
+                lambda rows, some_labels: count_sums(rows, columns, some_labels, threshold),
                 Statistics(present=columns, sums=columns),
             )[0]
         transform = Transform.VALUE if threshold is None else Transform.ABOVE
@@ -58,9 +58,9 @@ class _Bag(Discrete):
             smoothing = alpha.mean() * counts.shape[1]
             below = likelihood.denominator(tokens, tokens.sum(), smoothing, np.log)
 
-        def block(own: slice) -> Any:
-            everyone = None if totals is None else totals[own]
-            above = likelihood.present(counts[:, own], everyone, None, _part(alpha, own), np.log)
+        def block(part: slice) -> Any:
+            everyone = None if totals is None else totals[part]
+            above = likelihood.present(counts[:, part], everyone, None, _part(alpha, part), np.log)
             return above - below
 
         table = _by_blocks(counts.shape, block)
@@ -212,20 +212,24 @@ class BernoulliNB(_Bag):
         ):
             raise DecibanError("With binarize=None, X must hold 0 and 1. Set binarize=0.0.")
 
-        def block(own: slice) -> Any:
-            return log_likelihood(counts[:, own], _part(self._present, own), _part(alpha, own), 2)
+        def block(part: slice) -> Any:
+            return log_likelihood(
+                counts[:, part], _part(self._present, part), _part(alpha, part), 2
+            )
 
         return _by_blocks(counts.shape, block)
 
     def _scorer(self) -> MatrixScorer:
         freeze(self.feature_log_prob_)
         there = np.asfortranarray(self.feature_log_prob_, np.float64)
-        absent = _by_blocks(there.shape, lambda own: np.log(1 - np.exp(there[:, own]).clip(max=1)))
+        absent = _by_blocks(
+            there.shape, lambda part: np.log(1 - np.exp(there[:, part]).clip(max=1))
+        )
         zeros = None
         if not np.isfinite(there.min() + absent.min()):
             (there, if_there), (absent, if_absent) = map(_finite_and_order, (there, absent))
             zeros = Linear(POSITIONAL, if_absent, if_there - if_absent, self.binarize)
-        slope = _by_blocks(there.shape, lambda own: there[:, own] - absent[:, own])
+        slope = _by_blocks(there.shape, lambda part: there[:, part] - absent[:, part])
         return MatrixScorer(Linear(POSITIONAL, absent, slope, self.binarize, zeros))
 
 
@@ -250,8 +254,8 @@ def _by_blocks(shape: tuple[int, ...], formula: Callable[[slice], Any]) -> Float
     def fill(columns: slice) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):
             for first in range(columns.start, columns.stop, step):
-                own = slice(first, min(first + step, columns.stop))
-                table[:, own] = formula(own)
+                part = slice(first, min(first + step, columns.stop))
+                table[:, part] = formula(part)
 
     for_chunks(fill, shape[1], 4 * shape[0])
     return table

@@ -143,8 +143,8 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The sum of `count` over chunks of rows, made in an empty `statistics`, and the flags."""
 
         def count_rows(rows: slice) -> tuple[Part, int]:
-            own = Labels(labels.codes[rows], labels.weights[rows], labels.classes)
-            return count(_core.Matrix(cells[rows]), own)
+            some_labels = Labels(labels.codes[rows], labels.weights[rows], labels.classes)
+            return count(_core.Matrix(cells[rows]), some_labels)
 
         # A chunk's table must stay small beside the cells that it counts.
         table = labels.classes * sum(table.shape[1] for table in statistics.tables.values())
@@ -166,9 +166,9 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         prior, scorer = self._scoring(logarithms is None)
         scores = np.empty((cells.shape[0], len(prior)))
 
-        def score(own: Cells, out: Floats) -> None:
+        def score(some_cells: Cells, out: Floats) -> None:
             out[:] = prior
-            if flaws := scorer.add(own, out) & self._refused_in_predict:
+            if flaws := scorer.add(some_cells, out) & self._refused_in_predict:
                 matrices.refuse(cells, flaws, type(self).__name__)
             if logarithms is not None:
                 _core.normalise(out, prior, logarithms)

@@ -116,9 +116,9 @@ class CategoricalNB(Discrete):
         sizes = wanted.astype(np.int64)
         grid, total = grid_kernel(sizes.tolist()), int(sizes.sum()) + 1
 
-        def count(rows: _core.Matrix, own: Labels) -> tuple[Part, int]:
-            counts = np.zeros((own.classes, total))
-            flaws = grid.count(rows, own.codes, own.weights, counts)
+        def count(rows: _core.Matrix, some_labels: Labels) -> tuple[Part, int]:
+            counts = np.zeros((some_labels.classes, total))
+            flaws = grid.count(rows, some_labels.codes, some_labels.weights, counts)
             return {"counts": counts}, flaws
 
         part, flaws = self._counted(codes, labels, count, Statistics(counts=total))

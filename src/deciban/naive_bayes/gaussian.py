@@ -86,7 +86,10 @@ class GaussianNB(DropIn):
         moments = Moments(columns)
         if not isinstance(cells, SparseRows):
             return self._counted(
-                cells, labels, lambda rows, own: count_moments(rows, columns, own), moments
+                cells,
+                labels,
+                lambda rows, some_labels: count_moments(rows, columns, some_labels),
+                moments,
             )[0]
         sums, flaws = sparse.count(cells, labels, Transform.SQUARE, parts=4)
         self._refuse(cells, flaws)

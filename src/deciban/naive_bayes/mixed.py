@@ -204,13 +204,13 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DecibanError("families and column_weights must be dicts, by column.")
         return {self._name(column): value for column, value in (by_column or {}).items()}
 
-    def _placed(self, found: Floats, absent: float) -> Floats:
+    def _placed(self, scores: Floats, absent: float) -> Floats:
         """The model's columns among those of `classes_`, which may have more."""
-        classes, own = self.classes_.tolist(), self.model_.classes
-        if classes == own:
-            return found
-        placed = np.full((len(found), len(classes)), absent)
-        placed[:, [classes.index(label) for label in own]] = found
+        classes, counted_classes = self.classes_.tolist(), self.model_.classes
+        if classes == counted_classes:
+            return scores
+        placed = np.full((len(scores), len(classes)), absent)
+        placed[:, [classes.index(label) for label in counted_classes]] = scores
         return placed
 
 

@@ -57,6 +57,6 @@ class MatrixScorer:
         at_zero = np.asfortranarray(curves.peak * is_near - (centre * scale) ** 2)
         line = Linear(POSITIONAL, at_zero, np.asfortranarray(2 * centre * scale**2))
         self._far = Quadratic(
-            POSITIONAL, *(own[:, ~is_near] for own in (curves.peak, centre, curves.scale))
+            POSITIONAL, *(table[:, ~is_near] for table in (curves.peak, centre, curves.scale))
         )
         return np.flatnonzero(~is_near), line, np.asfortranarray(-(scale**2))

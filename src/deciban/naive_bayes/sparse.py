@@ -56,13 +56,13 @@ def count(
     """Parts × classes × columns, and the kernel's flags. Four parts are moments, one is sums."""
     sums = np.zeros((parts, labels.classes, cells.shape[1]))
 
-    def count_classes(own: slice) -> int:
+    def count_classes(some_classes: slice) -> int:
         return _core.count_sparse(
             cells.core,
             labels.codes,
             labels.weights,
-            own.start,
-            own.stop,
+            some_classes.start,
+            some_classes.stop,
             sums,
             transform,
             threshold,

@@ -55,6 +55,8 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
     if len(set(reserved)) < len(reserved):
         raise DecibanError(
             "The target, the row weight, the group and the time must be different columns."
+            + f" The target is the last one, {quoted(target)}, unless you name another."
+            * (options.target is None)
         )
     roles = ((row_weight, "the row weight"), (group, "the group"))
     left_out = options.ignored(names, reserved) | {

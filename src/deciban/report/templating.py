@@ -40,7 +40,7 @@ def _environment() -> Environment:
 def _visible(value: Any) -> Any:
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
-    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), value)
+    return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
 
 
 def label(value: Any, characters: int = 80) -> str:

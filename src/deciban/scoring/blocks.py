@@ -103,8 +103,8 @@ class Lookup(Block, frozen=True):
 
         def label(term: int, code: int) -> Label:
             if isinstance(feature := features[term], Category):
-                own, keys = rows.category(feature.column)
-                code = code if rows.size > 1 else own[0]
+                key_codes, keys = rows.category(feature.column)
+                code = code if rows.size > 1 else key_codes[0]
                 return feature.label(keys[code] if code >= 0 else MISSING, rows.columns)
             if (term, code) not in self._labels:
                 self._labels[term, code] = feature.label(code, rows.columns)
@@ -140,8 +140,8 @@ class Curves(Block, frozen=True):
         numbers = np.array([feature.read(rows) for feature in self.inputs.features], np.float64)
         codes = np.zeros(numbers.shape, np.int32)
         values = list(numbers)
-        for term, own in enumerate(numbers if rows.size > 1 else ()):
-            values[term], codes[term] = np.unique(own, return_inverse=True)
+        for term, column_numbers in enumerate(numbers if rows.size > 1 else ()):
+            values[term], codes[term] = np.unique(column_numbers, return_inverse=True)
 
         def label(term: int, code: int) -> Label:
             return self.features[term].label(float(values[term][code]), rows.columns)

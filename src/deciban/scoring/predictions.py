@@ -43,13 +43,13 @@ class Predictions:
         if classes.target.name in rows.cells:
             columns.append(("given", rows.cells[classes.target.name]))
         if self.top is None:
-            for name, own in zip(classes.names, probabilities.T.copy(), strict=True):
+            for name, of_class in zip(classes.names, probabilities.T.copy(), strict=True):
                 heading = f"p_{name}".encode(errors="replace").decode()
-                columns.append((heading, buffers.from_numpy(own)))
+                columns.append((heading, buffers.from_numpy(of_class)))
         else:
-            for rank, own in enumerate(_likeliest(merits, self.top).T, 1):
-                columns.append((f"class_{rank}", _picked(labels, own)))
-                shares = probabilities[np.arange(rows.size), own]
+            for rank, of_class in enumerate(_likeliest(merits, self.top).T, 1):
+                columns.append((f"class_{rank}", _picked(labels, of_class)))
+                shares = probabilities[np.arange(rows.size), of_class]
                 columns.append((f"probability_{rank}", buffers.from_numpy(shares)))
         if self.reasons:
             columns += self._reasons(program, rows, merits, chosen)
@@ -84,9 +84,9 @@ class Predictions:
         numbers[ranks, said.row[picked]] = codes
         decibans[ranks, said.row[picked]] = support[picked]
         columns = []
-        for rank, (own, amounts) in enumerate(zip(numbers, decibans, strict=True), 1):
-            columns.append((f"reason_{rank}", _picked(phrases, own)))
-            columns.append((f"decibans_{rank}", buffers.from_numpy(amounts, own >= 0)))
+        for rank, (of_rank, amounts) in enumerate(zip(numbers, decibans, strict=True), 1):
+            columns.append((f"reason_{rank}", _picked(phrases, of_rank)))
+            columns.append((f"decibans_{rank}", buffers.from_numpy(amounts, of_rank >= 0)))
         return columns
 
 

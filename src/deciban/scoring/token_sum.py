@@ -55,7 +55,9 @@ class TokenSum(Block, frozen=True):
 
         def credited(block: TokenSum) -> Floats:
             table = block.of_each(tokens.words, tokens.distinct)
-            sums = [np.bincount(owners, own[ids] * shares, len(entries)) for own in table.T]
+            sums = [
+                np.bincount(owners, of_class[ids] * shares, len(entries)) for of_class in table.T
+            ]
             return np.stack(sums, 1, dtype=np.float64)
 
         row, code = np.divmod(entries, width)

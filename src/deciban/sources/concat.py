@@ -34,10 +34,10 @@ class WithConstants(Source):
         self.once = self._source.once
 
     def names(self) -> list[str]:
-        own = self._source.names()
-        if taken := [name for name in own if name in self._constants]:
+        source_names = self._source.names()
+        if taken := [name for name in source_names if name in self._constants]:
             raise DecibanError(f"{self._place} already has a column {quoted(taken[0])}. Rename it.")
-        return [*own, *self._constants]
+        return [*source_names, *self._constants]
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
         self.names()
@@ -58,15 +58,17 @@ class _Part:
 
     def __init__(self, place: str, source: Source, spellings: dict[str, str]) -> None:
         self.place, self.source = place, source
-        own = source.names()
-        loose = len(set(map(_key, own))) == len(own)
-        self.renames = {n: spellings.setdefault(_key(n), n) if loose else n for n in own}
+        source_names = source.names()
+        loose = len(set(map(_key, source_names))) == len(source_names)
+        self.renames = {n: spellings.setdefault(_key(n), n) if loose else n for n in source_names}
 
     def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return arrow.renamed(batch, self.renames)
 
     def own_kinds(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
-        return {own: kinds[name] for own, name in self.renames.items() if name in kinds}
+        return {
+            source_name: kinds[name] for source_name, name in self.renames.items() if name in kinds
+        }
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
         return map(self.renamed, self.source.batches(self.own_kinds(kinds)))
@@ -108,28 +110,28 @@ class Concatenated(Source):
 
     def _schema(self, kinds: Mapping[str, Kind]) -> pa.Schema:
         """Stored types are widened to fit all. A guess is made where a column first has values."""
-        found: dict[str, list[pa.Field]] = {name: [] for name in self.names()}
+        by_name: dict[str, list[pa.Field]] = {name: [] for name in self.names()}
         blank: dict[str, pa.Field] = {}
         for part in self._parts:
             if (schema := part.source.schema) is not None:
                 for field in conversion.conform(
                     part.renamed(arrow.empty_batch(schema)), kinds
                 ).schema:
-                    found.setdefault(field.name, []).append(field)
+                    by_name.setdefault(field.name, []).append(field)
         for part in self._parts:
-            wanted = {name for name in part.renames.values() if not found[name]}
+            wanted = {name for name in part.renames.values() if not by_name[name]}
             with suppress(NoRowsError):
-                for batch in part.batches({**_kinds_of(found), **kinds}) if wanted else ():
+                for batch in part.batches({**_kinds_of(by_name), **kinds}) if wanted else ():
                     for field, array in zip(batch.schema, batch.columns, strict=True):
                         blank.setdefault(field.name, field)
                         if field.name in wanted and _tells_type(array, field.name in kinds):
-                            found[field.name].append(widened(field, kinds.get(field.name)))
+                            by_name[field.name].append(widened(field, kinds.get(field.name)))
                             wanted.remove(field.name)
                     if not wanted:
                         break
         return pa.schema(
             common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
-            for name, fields in found.items()
+            for name, fields in by_name.items()
         )
 
     def shares(self, kinds: Mapping[str, Kind]) -> list[tuple[str, Reader]]:
@@ -154,8 +156,8 @@ def _tells_type(array: pa.Array, named: bool) -> bool:
     return not all(map(numbers.is_missing, distinct(array)[1]))
 
 
-def _kinds_of(found: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:
-    types = {name: fields[0].type for name, fields in found.items() if fields}
+def _kinds_of(by_name: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:
+    types = {name: fields[0].type for name, fields in by_name.items() if fields}
     return {
         name: "number" if arrow.is_number(kind) else "date" if arrow.is_date(kind) else "raw"
         for name, kind in types.items()
@@ -166,16 +168,17 @@ def _compare(parts: Sequence[_Part]) -> None:
     """Refuse files that share no column, and point out the first that differs in some."""
     first, told = set(parts[0].renames.values()), False
     for part in parts[1:]:
-        own = set(part.renames.values())
-        labels = isinstance(part.source, WithConstants) and own != first
-        if not (own & first) - ({"label"} if labels else set()):
+        renamed = set(part.renames.values())
+        labels = isinstance(part.source, WithConstants) and renamed != first
+        if not (renamed & first) - ({"label"} if labels else set()):
             raise DecibanError(
                 f"{part.place} and {parts[0].place} have no column in common: "
-                f"one has {listed(sorted(own), 4)}, the other {listed(sorted(first), 4)}."
+                f"one has {listed(sorted(renamed), 4)}, the other {listed(sorted(first), 4)}."
             )
-        if own != first and not told:
+        if renamed != first and not told:
             told = True
             note(
-                f"Only one of {parts[0].place} and {part.place} has {listed(sorted(own ^ first))}. "
+                f"Only one of {parts[0].place} and {part.place} has "
+                f"{listed(sorted(renamed ^ first))}. "
                 "A column's cells are missing where a file lacks it."
             )

@@ -74,8 +74,8 @@ class JsonLines(UntypedFile[Lines]):
         arrays = self._parsed(portion, schema)
         if arrays is None:
             rows = [row for _, row in self._objects(portion)]
-            found = [_column([row.get(f.name) for row in rows], f.type) for f in schema]
-            batch = pa.RecordBatch.from_arrays(found, schema.names)
+            columns = [_column([row.get(f.name) for row in rows], f.type) for f in schema]
+            batch = pa.RecordBatch.from_arrays(columns, schema.names)
             arrays = aligned(batch, schema, self.file.name).columns
         return Cells(dict(zip(schema.names, arrays, strict=True)), place)
 

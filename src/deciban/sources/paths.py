@@ -51,8 +51,8 @@ def matches(pattern: str) -> list[str]:
         if pattern == "-" or (pattern and Path(pattern).exists()):
             return [pattern]
         expanded = os.path.expanduser(pattern)  # noqa: PTH111
-        if found := sorted(glob.glob(expanded, recursive=True)):  # noqa: PTH207
-            return found
+        if matched_paths := sorted(glob.glob(expanded, recursive=True)):  # noqa: PTH207
+            return matched_paths
     except (OSError, ValueError):
         pass
     raise DecibanError(f"There is no file or folder {quoted(pattern, 200)}.")
@@ -124,13 +124,13 @@ def _files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[str
     if (real := folder.resolve()) in above:  # A link back up would never end.
         return []
     entries = [folder / "cur", folder / "new"] if _is_maildir(folder) else _entries(folder)
-    found = []
+    files = []
     for entry in entries:
         if entry.is_dir():
-            found += _files_under(entry, above | {real})
+            files += _files_under(entry, above | {real})
         elif entry.is_file():
-            found.append(str(entry))
-    return found
+            files.append(str(entry))
+    return files
 
 
 def _are_tables(files: Sequence[str], options: FileOptions) -> bool:
@@ -156,14 +156,16 @@ def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[
         columns[name] = (
             objects.from_list(v and int(v) for v in values) if whole else objects.strings(values)
         )
-    found = []
+    sources = []
     for number, (place, source) in enumerate(_file(file, options) for file in files):
         if columns and not isinstance(source, _Empty):
-            own = set(source.names())
-            constants = {n: one[number : number + 1] for n, one in columns.items() if n not in own}
+            source_names = set(source.names())
+            constants = {
+                n: one[number : number + 1] for n, one in columns.items() if n not in source_names
+            }
             source = WithConstants(source, constants, place)
-        found.append((place, source))
-    return found
+        sources.append((place, source))
+    return sources
 
 
 def _folder(path: str, options: FileOptions) -> list[Named]:
@@ -192,27 +194,27 @@ def _class_folders(path: str, options: FileOptions) -> list[Path]:
 
 def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
     """The sources behind some paths."""
-    found = []
+    sources = []
     for path in paths:
         if path == "-" or not Path(path).is_dir():
-            found.append(_file(path, options))
+            sources.append(_file(path, options))
         elif folders := _class_folders(path, options):
             if loose := [entry.name for entry in _entries(Path(path)) if not entry.is_dir()]:
                 note(f"{path}: left out {listed(loose)}, as only folders stand for classes.")
             for folder in folders:
-                found += of_class([str(folder)], objects.strings([folder.name]), options)
+                sources += of_class([str(folder)], objects.strings([folder.name]), options)
         else:
-            found += _folder(path, options)
-    return found
+            sources += _folder(path, options)
+    return sources
 
 
 def of_class(paths: Sequence[str], label: pa.Array, options: FileOptions) -> list[Named]:
     """The sources behind some paths, with one label on every row."""
-    found = []
+    sources = []
     for path in paths:
         is_folder = path != "-" and Path(path).is_dir()
-        found += _folder(path, options) if is_folder else [_file(path, options, "txt")]
-    return [(place, WithConstants(source, {"label": label}, place)) for place, source in found]
+        sources += _folder(path, options) if is_folder else [_file(path, options, "txt")]
+    return [(place, WithConstants(source, {"label": label}, place)) for place, source in sources]
 
 
 def joined(sources: Sequence[Named]) -> Source:

@@ -168,9 +168,9 @@ def _check_size(content: bytes, name: str) -> None:
 def _extent(part: IO[bytes]) -> tuple[int, int]:
     rows, letters, overlap = 0, {b""}, b""
     while chunk := part.read(1 << 20):
-        found = _FILLED_CELL.findall(overlap + chunk)
-        letters.update(column for column, _ in found)
-        rows = max([rows, *map(int, {row for _, row in found})])
+        filled = _FILLED_CELL.findall(overlap + chunk)
+        letters.update(column for column, _ in filled)
+        rows = max([rows, *map(int, {row for _, row in filled})])
         overlap = chunk[-1000:]
     return rows, max(
         sum((letter & 31) * 26**power for power, letter in enumerate(column[::-1]))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from deciban.buffers import Integers
-from deciban.errors import DecibanError, quoted
+from deciban.errors import DecibanError, note, quoted
 from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.leave_one_out import HeldOut
@@ -48,7 +48,7 @@ def earns(term: Term, held: HeldOut) -> bool:
 
 def names_a_date(axes: Sequence[Axis]) -> bool:
     """The day of the month with another part all but names a date, and would memorise it."""
-    parts = [own for axis in axes for own in axis.sources if isinstance(own, CalendarPart)]
+    parts = [source for axis in axes for source in axis.sources if isinstance(source, CalendarPart)]
     return any(
         one.part == "day" and one.column == other.column
         for one in parts
@@ -76,7 +76,8 @@ def in_periods(spec: TrainingSpec, sample: Sample) -> Sample:
     )
     edges = ordered[len(ordered) * np.arange(1, count) // count]
     periods = np.where(np.isfinite(times), edges.searchsorted(times, "right"), count)
-    if not np.ptp(periods):  # One moment is no time at all.
+    if not np.ptp(periods):
+        note(f"All rows have the same time in column {quoted(name)}, so it cannot guide tuning.")
         return sample
     return (
         replace(sample, units=periods) if sample.units is None else _apart(sample, periods, count)
@@ -110,13 +111,17 @@ def leaning(
     Each term comes with its feature.
     """
     dates = [
-        {own.column for own in feature.sources if isinstance(own, Number) and own.is_date}
+        {
+            source.column
+            for source in feature.sources
+            if isinstance(source, Number) and source.is_date
+        }
         for feature in features
     ]
     usual = loss_at(terms, fitted.weights, fitted.offsets, held) if any(dates) else 0.0
     warnings = []
     for name in sorted(set().union(*dates)):
-        is_raw = [name in own for own in dates]
+        is_raw = [name in columns for columns in dates]
         missed = loss_at(terms, np.where(is_raw, 0, fitted.weights), fitted.offsets, held) - usual
         if missed > max(math.log(held.rows.size), settings.LEANING * usual):
             warnings.append(

@@ -132,7 +132,9 @@ class CountingRepeats:
         counts, repeats = Counts(self.reading.plan), np.zeros((2, len(self.hashes)))
         for partial, at, weights in in_order(self._count, self.reading.chunks(batches)):
             counts.add(partial)
-            repeats += [np.bincount(at, own, len(self.hashes)) for own in (weights > 0, weights)]
+            repeats += [
+                np.bincount(at, amounts, len(self.hashes)) for amounts in (weights > 0, weights)
+            ]
         return counts, repeats
 
     def combine(

@@ -39,14 +39,21 @@ def search(
     most = min(settings.MOST_TRIED, settings.MOST_EVIDENCE // 2 // residuals.size)
     members = _screened(Grid(axes), held, residuals) if len(axes) > 1 else []
     members = list(
-        islice((own for own in members if not names_a_date([axes[at] for at in own])), most)
+        islice(
+            (member for member in members if not names_a_date([axes[at] for at in member])), most
+        )
     )
     if not members:
         return None
-    family = registry.interactions([Cross(tuple(axes[at] for at in own)) for own in members], held)
+    family = registry.interactions(
+        [Cross(tuple(axes[at] for at in member)) for member in members], held
+    )
     family, terms = candidate(spec, family, sample.statistics(family), held)
     slopes, errors = np.array([_slope(term.evidence, residuals, held) for term in terms]).T
-    scores, bars = slopes / errors, np.array([settings.LEAST_SCORES[len(own)] for own in members])
+    scores, bars = (
+        slopes / errors,
+        np.array([settings.LEAST_SCORES[len(member)] for member in members]),
+    )
     best = [at for at in np.argsort(bars - scores, kind="stable") if scores[at] > bars[at]]
     best = best[: settings.MOST_JOINT_TERMS]
     # The penalty cancels a score at the bar, and less of one the further it stands above.
@@ -83,7 +90,8 @@ def _screened(axes: Grid, held: HeldOut, residuals: Float32s) -> list[Members]:
     def agreement(members: list[Members]) -> dict[Members, float]:
         scores: dict[Members, float] = {}
         counts = (
-            np.array([math.prod(sizes[axis] for axis in own) for own in members]) * held.classes
+            np.array([math.prod(sizes[axis] for axis in member) for member in members])
+            * held.classes
         )
         fits = np.flatnonzero(counts <= settings.MOST_JOINT_COUNTS)
         # A few terms at a time, so that their sums stay in the cache.

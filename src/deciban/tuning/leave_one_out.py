@@ -31,8 +31,10 @@ class Candidate(NamedTuple):
     @property
     def features(self) -> list[Feature]:
         """Each term's. One that several columns share stands for them by the first's."""
-        own = self.family.features
-        return list(own if len(own) == len(self.terms) else own[:1] * len(self.terms))
+        features = self.family.features
+        return list(
+            features if len(features) == len(self.terms) else features[:1] * len(self.terms)
+        )
 
     def select(self, kept: Sequence[int]) -> "Candidate":
         return Candidate(self.family.select(kept), [self.terms[at] for at in kept])
@@ -47,12 +49,12 @@ def candidate(
         return Candidate(
             family,
             [
-                _term(own, held)._replace(
+                _term(term_evidence, held)._replace(
                     fixed=None
                     if isinstance(feature, Cross)
                     else spec.weights.get(feature.columns[0])
                 )
-                for feature, own in zip(features, evidence, strict=True)
+                for feature, term_evidence in zip(features, evidence, strict=True)
             ],
         )
     # One term for the columns whose weight is to be tuned, and one for any whose weight is fixed.
@@ -100,11 +102,11 @@ def with_weights(
     """The families with their fitted weights, and without the idle terms of a shared feature."""
     families, rest = [], iter(weights)
     for family, terms in candidates:
-        own = [float(next(rest)) for _ in terms]
+        of_family = [float(next(rest)) for _ in terms]
         if family.shares_weight:
-            own = [spec.weights.get(name, own[0]) for name in family.columns]
-        family = family.weighted(own)
+            of_family = [spec.weights.get(name, of_family[0]) for name in family.columns]
+        family = family.weighted(of_family)
         if family.has_one_feature:
-            family = family.select([at for at, weight in enumerate(own) if weight] or [0])
+            family = family.select([at for at, weight in enumerate(of_family) if weight] or [0])
         families.append(family)
     return families

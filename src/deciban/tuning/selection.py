@@ -70,11 +70,14 @@ def choose(
             fitted = fit(terms := terms + joint.terms, held, fitted)
     if not spec.plan.time:
         warnings += dates.leaning(
-            [own for one in candidates for own in one.features], terms, fitted, held
+            [feature for one in candidates for feature in one.features], terms, fitted, held
         )
     weighted = with_weights(spec, candidates, fitted.weights.tolist())
     # Calendar parts and joint terms that got no weight are dropped.
-    added = [(own, np.flatnonzero(own.weights).tolist()) for own in weighted[len(families) :]]
+    added = [
+        (chosen_family, np.flatnonzero(chosen_family.weights).tolist())
+        for chosen_family in weighted[len(families) :]
+    ]
     chosen = weighted[: len(families)] + [family.select(kept) for family, kept in added if kept]
     return Choice(chosen or weighted, fitted.offsets, warnings)
 

@@ -62,14 +62,14 @@ def command(
         )
         held_out = sources.scan(test, **asdict(files)) if test else None
         watched += [source] if held_out is None else [held_out, source]
-        found = evaluate(
+        evaluation = evaluate(
             source, test=held_out, model=model, positive=positive, report=report, **options
         )
     if as_json:
-        print_json(found.to_dict())
+        print_json(evaluation.to_dict())
         return
     screen = Screen()
-    print_evaluation(screen, found)
+    print_evaluation(screen, evaluation)
     if report is not None:
         screen.line()
         screen.say(f"Report saved to {report}")

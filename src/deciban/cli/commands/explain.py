@@ -61,18 +61,18 @@ def command(
     with progress("Reading") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         cells = _find_row(scorer, source, row)
-    found = contrast(program := scorer.program(cells), cells, positive)
+    evidence = contrast(program := scorer.program(cells), cells, positive)
     classes, worked = scorer.classes.labels, None
     if steps:
-        shown = dict.fromkeys([found.favoured, *found.ranking[:_CLASSES_IN_STEPS]])
+        shown = dict.fromkeys([evidence.favoured, *evidence.ranking[:_CLASSES_IN_STEPS]])
         worked = worked_steps(scorer, cells, values.prior(prior), list(shown))
     if as_json:
-        result: dict[str, Any] = {"row": row or 1} | found.to_dict(classes, top)
+        result: dict[str, Any] = {"row": row or 1} | evidence.to_dict(classes, top)
         print_json(result | ({} if worked is None else {"steps": worked.to_dict(classes)}))
         return
     screen = Screen()
-    print_reasons(screen, found, classes, top or _REASONS_ON_SCREEN)
-    print_texts(screen, found, classes, program, cells)
+    print_reasons(screen, evidence, classes, top or _REASONS_ON_SCREEN)
+    print_texts(screen, evidence, classes, program, cells)
     if worked is not None:
         print_steps(screen, worked, classes)
 

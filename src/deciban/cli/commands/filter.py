@@ -36,8 +36,8 @@ def command(path: flags.ModelPath, decisions: DecisionFlags) -> None:
 
 def _verdict(model: Model, message: bytes, decisions: DecisionFlags) -> tuple[str | None, float]:
     options, counts = decisions.keywords(model), counts_of(model)
-    found = model.predict_one(message_row(message), prior=options["prior"])
-    probabilities = np.array([list(found.values())])
+    by_class = model.predict_one(message_row(message), prior=options["prior"])
+    probabilities = np.array([list(by_class.values())])
     decider = Decider(counts.classes, options["costs"], options["min_confidence"])
     if (chosen := decider.decide(probabilities)[0]) < 0:
         return None, float(probabilities.max())

@@ -88,9 +88,12 @@ def _counts(record: ModelRecord, arrays: dict[str, Array]) -> Counts:
     for key, array in arrays.items():
         at, name = key.split(".")
         stored[int(at)][name] = array
-    counts, parts = Counts(plan), [_unpacked(own, len(keys)) for own in stored]
+    counts, parts = Counts(plan), [_unpacked(term_arrays, len(keys)) for term_arrays in stored]
     require(
-        all(own.fits(part, len(keys)) for own, part in zip(counts.statistics, parts, strict=True))
+        all(
+            statistics.fits(part, len(keys))
+            for statistics, part in zip(counts.statistics, parts, strict=True)
+        )
     )
     spellings = {column.name: column.spellings for column in plan.folding}
     counts.add(

@@ -75,12 +75,14 @@ class _Binned(_Smoothed, frozen=True):
 
     def features(self) -> list[Any]:
         numbers = map(v2.NumberRecord, self.columns)
-        return [v2.BinsRecord(*own) for own in zip(numbers, self.edges, self.whole, strict=True)]
+        return [
+            v2.BinsRecord(*fields) for fields in zip(numbers, self.edges, self.whole, strict=True)
+        ]
 
     def settings(self) -> dict[str, Any]:
         return self.smoothing() | {
             "widths": self.widths,
-            "ranges": [own or None for own in self.ranges],
+            "ranges": [bounds or None for bounds in self.ranges],
         }
 
 
@@ -137,7 +139,7 @@ class _Joint(_Terms, frozen=True):
             else v2.BinsRecord(v2.NumberRecord(axis.column), axis.edges, axis.whole)
             for axis in self.axes
         ]
-        return [v2.CrossRecord(tuple(axes[at] for at in own)) for own in self.members]
+        return [v2.CrossRecord(tuple(axes[at] for at in member)) for member in self.members]
 
     def settings(self) -> dict[str, Any]:
         return {"strength": self.strength, "overlap": self.overlap}
@@ -169,11 +171,11 @@ class _Plan(Record, frozen=True):
 
 def migrated(saved: dict[str, Any]) -> v2.ModelRecord:
     old = msgspec.convert(saved["plan"], _Plan)
-    terms = [msgspec.convert(own, _RECORDS[own["family"]]) for own in old.terms]
+    terms = [msgspec.convert(term, _RECORDS[term["family"]]) for term in old.terms]
     changed: dict[str, Any] = {
         "terms": [
-            v2.FamilyRecord(own.family, own.features(), own.weights, own.settings())
-            for own in terms
+            v2.FamilyRecord(term.family, term.features(), term.weights, term.settings())
+            for term in terms
         ],
         "warnings": [text for text in old.warnings if _SPELLING_WARNING not in text],
         "spelling_warnings": [text for text in old.warnings if _SPELLING_WARNING in text],

@@ -103,8 +103,10 @@ class ModelRecord(Record, frozen=True):
 
 
 def plan_record(plan: Plan) -> PlanRecord:
-    def column(own: Column) -> ColumnRecord:
-        return ColumnRecord(own.name, own.type, own.ignore_case, own.literal, own.spellings)
+    def column(source: Column) -> ColumnRecord:
+        return ColumnRecord(
+            source.name, source.type, source.ignore_case, source.literal, source.spellings
+        )
 
     return PlanRecord(
         target=column(plan.target),
@@ -126,24 +128,24 @@ def plan_record(plan: Plan) -> PlanRecord:
 def family_record(family: AnyFamily, spelt: Callable[[str], str] = str) -> FamilyRecord:
     """`spelt` is applied to the names of the columns."""
 
-    def record(own: Feature) -> Any:
-        match own:
+    def record(source: Feature) -> Any:
+        match source:
             case CalendarPart():
-                return CalendarRecord(spelt(own.column), own.part, own.zone)
+                return CalendarRecord(spelt(source.column), source.part, source.zone)
             case Number():
-                return NumberRecord(spelt(own.column), own.span)
+                return NumberRecord(spelt(source.column), source.span)
             case Category():
-                return CategoryRecord(spelt(own.column), own.keys)
+                return CategoryRecord(spelt(source.column), source.keys)
             case Bins():
-                return BinsRecord(record(own.number), own.edges, own.whole)
+                return BinsRecord(record(source.number), source.edges, source.whole)
             case Cross():
-                return CrossRecord(tuple(map(record, own.axes)))
+                return CrossRecord(tuple(map(record, source.axes)))
             case Tokens():
-                grams = own.length, own.characters, own.presence
+                grams = source.length, source.characters, source.presence
                 return TokensRecord(
-                    spelt(own.column), *grams, own.stop_words, own.stem, own.vocabulary
+                    spelt(source.column), *grams, source.stop_words, source.stem, source.vocabulary
                 )
-        raise TypeError(f"format 2 has no record for {own}")
+        raise TypeError(f"format 2 has no record for {source}")
 
     features, settings = list(map(record, family.features)), msgspec.to_builtins(family.settings)
     return FamilyRecord(family.name, features, list(family.weights), settings)
@@ -152,8 +154,10 @@ def family_record(family: AnyFamily, spelt: Callable[[str], str] = str) -> Famil
 def plan_of(record: PlanRecord) -> Plan:
     """Raises ValueError or LookupError where the records do not fit together."""
 
-    def column(own: ColumnRecord) -> Column:
-        return Column(own.name, own.type, own.ignore_case, own.literal, own.spellings)
+    def column(stored: ColumnRecord) -> Column:
+        return Column(
+            stored.name, stored.type, stored.ignore_case, stored.literal, stored.spellings
+        )
 
     target, columns = column(record.target), list(map(column, record.columns))
     by_name = {column.name: column for column in columns}
@@ -171,7 +175,7 @@ def plan_of(record: PlanRecord) -> Plan:
         group=record.group,
         plain=record.plain,
         prior=record.prior,
-        families=[_family(own, by_name) for own in record.terms],
+        families=[_family(term, by_name) for term in record.terms],
         offsets=record.offsets,
         warnings=record.warnings,
         spelling_warnings=record.spelling_warnings,
@@ -180,22 +184,24 @@ def plan_of(record: PlanRecord) -> Plan:
 
 
 def _family(record: FamilyRecord, columns: Columns) -> AnyFamily:
-    def feature(own: FeatureRecord | CalendarRecord) -> Any:
-        match own:
+    def feature(stored: FeatureRecord | CalendarRecord) -> Any:
+        match stored:
             case NumberRecord():
-                return Number(own.column, columns[own.column].type == "date", own.span)
+                return Number(stored.column, columns[stored.column].type == "date", stored.span)
             case CalendarRecord():
-                require(not own.zone or time_zone(own.zone))
-                return CalendarPart(own.column, part=own.part, zone=own.zone)
+                require(not stored.zone or time_zone(stored.zone))
+                return CalendarPart(stored.column, part=stored.part, zone=stored.zone)
             case CategoryRecord():
-                return Category(own.column, own.keys)
+                return Category(stored.column, stored.keys)
             case BinsRecord():
-                return Bins(feature(own.number), own.edges, own.whole)
+                return Bins(feature(stored.number), stored.edges, stored.whole)
             case CrossRecord():
-                return Cross(tuple(map(feature, own.axes)))
+                return Cross(tuple(map(feature, stored.axes)))
             case TokensRecord():
-                grams = own.length, own.characters, own.presence
-                return Tokens(own.column, *grams, own.stop_words, own.stem, own.vocabulary)
+                grams = stored.length, stored.characters, stored.presence
+                return Tokens(
+                    stored.column, *grams, stored.stop_words, stored.stem, stored.vocabulary
+                )
 
     kind = FAMILIES[record.family]
     settings = msgspec.convert(record.settings, kind.settings_type)

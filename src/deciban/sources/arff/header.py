@@ -113,10 +113,10 @@ def _attribute(tokens: list[Token]) -> Attribute:
 
 
 def _tokens(line: bytes, name: str, number: int) -> list[Token]:
-    found = _core.arff_tokens(line, limits.DECLARED_VALUES + _OTHER_TOKENS)
-    if found is None:
+    tokens = _core.arff_tokens(line, limits.DECLARED_VALUES + _OTHER_TOKENS)
+    if tokens is None:
         raise _BadLineError("a quote is not closed")
-    return [(decode(text, name, number), in_quotes) for text, in_quotes in found]
+    return [(decode(text, name, number), in_quotes) for text, in_quotes in tokens]
 
 
 def read_header(stream: Stream, name: str) -> tuple[list[Attribute], int]:

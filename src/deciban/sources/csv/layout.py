@@ -63,13 +63,13 @@ def _is_word(text: str) -> bool:
 
 def _value_columns(body: Sequence[Row], width: int) -> set[int]:
     """The columns that mostly hold numbers or dates."""
-    found, rows = set(), body[: min(_ROWS_FOR_TYPES, 3 + _CELLS_FOR_TYPES // width)]
+    places, rows = set(), body[: min(_ROWS_FOR_TYPES, 3 + _CELLS_FOR_TYPES // width)]
     for index in range(width):
         cells = (row.cell(index) for row in rows)
         kinds = [_is_value(cell) for cell in cells if not numbers.is_missing(cell)]
         if kinds and 2 * sum(kinds) >= len(kinds):
-            found.add(index)
-    return found
+            places.add(index)
+    return places
 
 
 def _is_title(row: Row, width: int, used: int) -> bool:
@@ -203,9 +203,9 @@ def find_layout(
         raise NoRowsError(f"{name} has a header but no rows.")
     if len(first.cells) < width and any(len(first.cells) in row.filled() for row in body):
         width = len(first.cells)  # Those rows are then refused as too long.
-    found = _named(first, body, width, name)
-    header = [first.cell(index) for index in found.values()]
-    return Layout(found, max(width, *(i + 1 for i in found.values())), header, body[0].line)
+    named = _named(first, body, width, name)
+    header = [first.cell(index) for index in named.values()]
+    return Layout(named, max(width, *(i + 1 for i in named.values())), header, body[0].line)
 
 
 def _stands_apart(rows: Sequence[Row], width: int) -> bool:

@@ -72,7 +72,7 @@ class Delimited(UntypedFile[Lines]):
 
     def cells(self, portion: Lines, kinds: Kinds) -> Cells:
         def place(row: int) -> str:
-            lines = [found.line for found in islice(self._rows(portion), row + 1)]
+            lines = [row_read.line for row_read in islice(self._rows(portion), row + 1)]
             return f"{self.file.name}, line {lines[-1]:,}"
 
         check_text(portion.data, self.file.name, portion.line)

@@ -48,5 +48,5 @@ def _codec(name: str) -> str | None:
         "a".encode(name)  # Unlike a look-up, this also refuses codecs that are not for text.
     except (LookupError, ValueError):
         raise unknown("encoding", name, ("utf-8", "utf-16", "cp1252", "latin-1")) from None
-    found = codecs.lookup(name).name
-    return None if found in ("utf-8", "utf-8-sig") else found
+    canonical = codecs.lookup(name).name
+    return None if canonical in ("utf-8", "utf-8-sig") else canonical

@@ -52,11 +52,11 @@ class UntypedFile(FileSource, Generic[Portion]):
     def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         given = kinds or {}
         clues = self._survey(given)
-        settled = {name: found.kind or "raw" for name, found in clues.items()}
-        styles = {name: self._style(found) for name, found in clues.items()}
+        settled = {name: column_clues.kind or "raw" for name, column_clues in clues.items()}
+        styles = {name: self._style(column_clues) for name, column_clues in clues.items()}
         marks = {
-            name: self._metadata | ({ZONE: own.zone.encode()} if own.zone else {})
-            for name, own in clues.items()
+            name: self._metadata | ({ZONE: column_clues.zone.encode()} if column_clues.zone else {})
+            for name, column_clues in clues.items()
         }
         empty = True
 
@@ -118,9 +118,9 @@ class UntypedFile(FileSource, Generic[Portion]):
         marks: Mapping[str, dict[bytes, bytes]],
         portion: Portion,
     ) -> pa.RecordBatch:
-        found, place = self.cells(portion, kinds)
+        strings, place = self.cells(portion, kinds)
         arrays = []
-        for name, array in found.items():
+        for name, array in strings.items():
             try:
                 arrays.append(self._converted(array, kinds[name], styles[name]))
             except conversion.CellError as error:
@@ -130,7 +130,7 @@ class UntypedFile(FileSource, Generic[Portion]):
                 raise DecibanError(place(error.row) + error.fault(name, remedy)) from None
         fields = [
             pa.field(name, array.type, metadata=marks[name] or None)
-            for name, array in zip(found, arrays, strict=True)
+            for name, array in zip(strings, arrays, strict=True)
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 

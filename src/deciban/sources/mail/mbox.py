@@ -31,7 +31,7 @@ def messages(stream: Stream, name: str) -> Iterator[bytes]:
     held, number, searched = held.replace(newline, b"\n"), 1, 0
     while True:
         start = 0
-        for end in [found.start() + 1 for found in _SEPARATOR.finditer(held, searched)]:
+        for end in [match.start() + 1 for match in _SEPARATOR.finditer(held, searched)]:
             yield bytes(held[start:end])
             start, number = end, number + 1
         del held[:start]

@@ -33,11 +33,11 @@ def common_field(fields: Sequence[pa.Field]) -> pa.Field:
 
 def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
     """The columns of all the schemas, each with a type that holds its values in all."""
-    found: dict[str, list[pa.Field]] = {}
+    by_name: dict[str, list[pa.Field]] = {}
     for schema in schemas:
         for field in schema:
-            found.setdefault(field.name, []).append(field)
-    return pa.schema(common_field(fields) for fields in found.values())
+            by_name.setdefault(field.name, []).append(field)
+    return pa.schema(common_field(fields) for fields in by_name.values())
 
 
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -55,12 +55,14 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def aligned(batch: pa.RecordBatch, schema: pa.Schema, place: str) -> pa.RecordBatch:
     """A batch with the order and types of `schema`, and missing cells for columns that it lacks."""
-    own = dict(zip(batch.schema.names, batch.columns, strict=True))
-    if ROW_WEIGHT not in own and ROW_WEIGHT in schema.names:
-        own[ROW_WEIGHT] = buffers.from_numpy(np.ones(batch.num_rows))
+    by_name = dict(zip(batch.schema.names, batch.columns, strict=True))
+    if ROW_WEIGHT not in by_name and ROW_WEIGHT in schema.names:
+        by_name[ROW_WEIGHT] = buffers.from_numpy(np.ones(batch.num_rows))
     arrays = []
     for field in schema:
-        array = own[field.name] if field.name in own else pa.nulls(batch.num_rows, field.type)
+        array = (
+            by_name[field.name] if field.name in by_name else pa.nulls(batch.num_rows, field.type)
+        )
         try:
             arrays.append(_cast(array, field.type))
         except (pa.ArrowException, conversion.CellError):

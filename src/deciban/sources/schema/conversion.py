@@ -98,10 +98,10 @@ def read_dates(array: pa.Array, read: Callable[[str], int | None], *, iso: bool)
                 array[:100].cast(kind)  # A cast goes on through every cell that fails, slowly.
                 return array.cast(kind).view(TIMESTAMP)
     rows = filled_rows(array)
-    found = _each_distinct(array, rows, read)
+    converted = _each_distinct(array, rows, read)
     values, valid = np.zeros(len(array), np.int64), np.zeros(len(array), bool)
-    values[rows] = [moment or 0 for moment in found]
-    valid[rows] = [moment is not None for moment in found]
+    values[rows] = [moment or 0 for moment in converted]
+    valid[rows] = [moment is not None for moment in converted]
     return buffers.from_numpy(values, valid).view(TIMESTAMP)
 
 

@@ -82,16 +82,16 @@ class Clues:
         # One telling cell is enough, and it is usually among the first.
         for part in (rows[:_FIRST_CELLS], rows[_FIRST_CELLS:]):
             for text in dict.fromkeys(conversion.cells_at(array, part)):
-                found = _READINGS[self.kind or "number"](text)
-                if len(found) == 1:
-                    self.style = next(iter(found))
+                by_style = _READINGS[self.kind or "number"](text)
+                if len(by_style) == 1:
+                    self.style = next(iter(by_style))
                     if self.style == dates.DAY_FIRST and not re.search(r"\d{4}", text):
                         self.remark = (
                             f"has dates such as {quoted(text)}, which are read with the year "
                             "last. If it comes first, use --date-format"
                         )
                     return
-                self.doubtful |= len(set(found.values())) > 1
+                self.doubtful |= len(set(by_style.values())) > 1
 
 
 _READINGS: dict[Kind, numbers.Readings] = {"number": numbers.readings, "date": dates.readings}
