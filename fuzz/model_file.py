@@ -65,8 +65,8 @@ def samples() -> list[tuple[bytes, pa.Table, Any]]:
             model, path = deciban.train(table(), **options), Path(folder) / "model"
             model.save(path)
             found.append((path.read_bytes(), table()[:12], model.predict_proba(table()[:12])))
-    for name in ("families-plain", "dates", "stems", "hashed-tuned"):
-        path = Path(__file__).parents[1] / "tests" / "promises" / "models" / f"1-{name}.model"
+    for name in ("1-families-plain", "1-dates", "1-stems", "1-hashed-tuned", "2-dates", "2-time"):
+        path = Path(__file__).parents[1] / "tests" / "promises" / "models" / f"{name}.model"
         rows = pa.Table.from_pylist(json.loads(path.with_suffix(".json").read_text())["labelled"])
         found.append((path.read_bytes(), rows, deciban.load(path).predict_proba(rows)))
     return found
@@ -147,6 +147,7 @@ def use(model: deciban.Model, rows: pa.Table, path: Path) -> None:
     for row in rows.to_pylist():
         model.predict_one(row)
     model.summary()
+    model.drift(rows)
     model.learn(rows)
     model.forget(rows)
     model.save(path)

@@ -91,7 +91,7 @@ class Counts:
     @property
     def watch(self) -> Watch:
         if self._watch is None:
-            self._watch = Watch(self.plan, self.statistics, self.sizes, self.rows)
+            self._watch = Watch(self.plan, self.statistics, self.sizes, max(self.rows, 1))
         return self._watch
 
     def add(self, partial: PartialCounts) -> None:
