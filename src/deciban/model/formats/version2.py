@@ -15,7 +15,7 @@ from deciban.features.tokens import Tokens
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
 
-Count = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Offset = Annotated[float, Meta(ge=-1e120, le=1e120)]
 
 
