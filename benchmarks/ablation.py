@@ -10,9 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from measure import DATA, scores
+from measure import DATA, scores, split
 
 import deciban
 
@@ -20,13 +18,6 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from mechanisms import FOR_TABLES, FOR_TEXT, switched_off
 
 FEW_ROWS, FEW_TEXTS, DRAWS = 40, 20, 3
-
-
-def split(path):
-    table = pq.read_table(path)
-    parts = (table.filter(pc.equal(table["split"], name)) for name in ("train", "test"))
-    names = [name for name in table.column_names if name not in ("label", "split")]
-    return [part.select([*names, "label"]).combine_chunks() for part in parts]
 
 
 def few(train, test, rows):

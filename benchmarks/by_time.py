@@ -6,19 +6,11 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from measure import DATA, best_time, report, scores
+from measure import DATA, best_time, report, scores, split
 
 import deciban
 
 DRIFT_ROWS = 2_000_000
-
-
-def split(path):
-    table = pq.read_table(path)
-    parts = (table.filter(pc.field("split") == name) for name in ("train", "test"))
-    return [part.drop_columns("split") for part in parts]
 
 
 def loss(classes, probabilities, test):

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 DATA = Path(os.environ.get("DECIBAN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COMMAND = str(Path(sys.executable).with_name("deciban"))
@@ -18,6 +20,14 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
+
+
+def split(path):
+    """A table's training and test rows, with the label last."""
+    table = pq.read_table(path)
+    parts = (table.filter(pc.equal(table["split"], name)) for name in ("train", "test"))
+    names = [name for name in table.column_names if name not in ("label", "split")]
+    return [part.select([*names, "label"]).combine_chunks() for part in parts]
 
 
 def timed(work):

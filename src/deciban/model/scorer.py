@@ -17,7 +17,7 @@ from deciban.model.plan import Plan
 from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.reading import Chunk, Reading
 from deciban.scoring.program import Program
-from deciban.sources.base import ZONE
+from deciban.sources.base import time_zone_of
 from deciban.threads import in_order, using_threads
 
 _Result = TypeVar("_Result")
@@ -100,8 +100,8 @@ def _note_zones(plan: Plan, reading: Reading, chunk: Chunk) -> None:
     """Hours that were learned on a wall clock would now be read on that of UTC."""
     for name in sorted(plan.wall_clocks & reading.places.keys()):
         field = chunk.batch.schema.field(reading.places[name])
-        zone = getattr(field.type, "tz", None) or (field.metadata or {}).get(ZONE, b"").decode()
-        if zone not in ("", "UTC", "Etc/UTC", "+00:00"):
+        zone = time_zone_of(field.type, field.metadata)
+        if zone not in (None, "UTC", "Etc/UTC", "+00:00"):
             note(
                 f"Column {quoted(name)} has the time zone {quoted(zone)}, but had none in "
                 "training, so its hours are read in UTC. If those dates were local, drop the zone."

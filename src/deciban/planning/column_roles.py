@@ -13,7 +13,7 @@ from deciban.cells.values import spelling
 from deciban.errors import DecibanError, listed, quoted
 from deciban.features.column import NUMBER_TYPES, Column, ColumnType
 from deciban.model.plan import LabelType
-from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED, ZONE
+from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED, time_zone_of
 
 _GLANCE = 2000
 _FEWEST_FOR_IDENTIFIER = 100
@@ -91,7 +91,7 @@ class Glance:
         """The time zone of its dates, if they have one."""
         if arrow.is_string(self.kind):
             return next(filter(None, map(dates.zone_of, self.seen()[1][:20])), None)
-        return getattr(self.kind, "tz", None) or self.marks.get(ZONE, b"").decode() or None
+        return time_zone_of(self.kind, self.marks)
 
     def is_identifier(self, column_type: ColumnType, is_whole: bool) -> bool:
         """Whether nearly every row has a value of its own."""
