@@ -9,8 +9,10 @@ from measure import DATA
 NAMES = [
     "plain_tables",
     "tuned_tables",
+    "large_tables",
     "by_time",
     "text",
+    "intents",
     "spam",
     "estimators",
     "streaming",

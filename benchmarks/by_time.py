@@ -2,10 +2,8 @@
 
 import warnings
 
-import lightgbm
+import boosting
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 from measure import DATA, best_time, report, scores, split
 
 import deciban
@@ -19,22 +17,10 @@ def loss(classes, probabilities, test):
 
 def by_lightgbm(train, test):
     """With the hour and weekday in place of the time, and stopped early on the latest rows."""
-    frame = pa.concat_tables([train.sort_by("time"), test]).to_pandas()
-    labels, time = frame.pop("label"), frame.pop("time").dt
-    frame = frame.assign(hour_of_time=time.hour, weekday_of_time=time.day_of_week)
-    texts = [name for name, cells in frame.items() if not pd.api.types.is_numeric_dtype(cells)]
-    frame = frame.astype(dict.fromkeys(texts, "category"))
-    fitted, known = int(0.85 * len(train)), len(train)
-    peer = lightgbm.LGBMClassifier(
-        n_estimators=1000, learning_rate=0.05, colsample_bytree=0.8, reg_lambda=1, verbose=-1
-    )
-    peer.fit(
-        frame[:fitted],
-        labels[:fitted],
-        eval_set=[(frame[fitted:known], labels[fitted:known])],
-        callbacks=[lightgbm.early_stopping(30, verbose=False)],
-    )
-    return loss(peer.classes_.tolist(), peer.predict_proba(frame[known:]), test)
+    past = train.sort_by("time")
+    known, new = boosting.frames(past, test, ("hour", "day_of_week"), raw=False)
+    classes, peer = boosting.fitted(known, past["label"].to_numpy())
+    return loss(classes, peer.predict_proba(new), test)
 
 
 def future():

@@ -65,7 +65,8 @@ def samples() -> list[tuple[bytes, pa.Table, Any]]:
             model, path = deciban.train(table(), **options), Path(folder) / "model"
             model.save(path)
             found.append((path.read_bytes(), table()[:12], model.predict_proba(table()[:12])))
-    for name in ("1-families-plain", "1-dates", "1-stems", "1-hashed-tuned", "2-dates", "2-time"):
+    stored = ["1-families-plain", "1-dates", "1-stems", "1-hashed-tuned", "2-dates", "2-time"]
+    for name in [*stored, "2-corrections", "2-slopes", "2-vectors", "2-covariances"]:
         path = Path(__file__).parents[1] / "tests" / "promises" / "models" / f"{name}.model"
         rows = pa.Table.from_pylist(json.loads(path.with_suffix(".json").read_text())["labelled"])
         found.append((path.read_bytes(), rows, deciban.load(path).predict_proba(rows)))

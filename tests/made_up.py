@@ -80,3 +80,10 @@ def orders(rows=6000, seed=0, days=range(120), zone=None):
 
 def with_column(table, name, cells):
     return table.set_column(table.column_names.index(name), name, pa.array(cells))
+
+
+def embedded(rows, length=12, seed=0):
+    """Vectors that float32 holds exactly, and their three classes."""
+    random, fixed, y = np.random.default_rng(seed), np.random.default_rng(9), np.arange(rows) % 3
+    x = fixed.normal(size=(3, length))[y] + random.normal(size=(rows, length))
+    return (x + 2 * random.normal(size=(rows, 1))).astype(np.float32).astype(float), y

@@ -22,7 +22,7 @@ FOR_TABLES = {
     "level L2": {"LEVEL_L2": 1e-3},
     "luck": {"LUCK_ROWS": 1e30},
     "wide tables": {"WIDE_COLUMNS": inf},
-    "joint terms": {"MOST_AXES": 0},
+    "joint terms": {"MOST_JOINT_TERMS": 0},
     "triples": {"MOST_TRIPLES": 0},
     "score test": {"LEAST_SCORES": {2: 0.0, 3: 0.0}},
     "higher bar for triples": {"LEAST_SCORES": {2: 2.6, 3: 2.6}},
@@ -30,6 +30,15 @@ FOR_TABLES = {
     "joint overlap": {"joint_overlap": 0.0},
     "joint strength": {"joint_strength": 0.01},
     "axis bins": {"AXIS_BINS": (6, 6)},
+    "covariance": {"COVARIANCE_WORTH": inf},
+    "clipping": {"clipped_share": 0.0},
+    "Student's t": {"freedom": 0.0},
+    "corrections": {"STAGES": 0},
+    "reaches": {"REACHES": (0.0, 0.0)},
+    "correction bar": {"CORRECTION_BAR": -inf, "STILL_BAR": -inf, "LEAST_GAIN": -inf},
+    "last sweeps": {"LAST_SWEEPS": 0},
+    "folds of groups": {"CORRECTION_FOLDS": 1},
+    "no joint terms on many rows": {"JOINT_ROWS": inf},
 }
 FOR_TEXT = {
     "word pairs": {"word_ngrams": 1},
@@ -39,6 +48,7 @@ FOR_TEXT = {
     "length": {"length_power": 0.0},
     "wrong rows": {"WRONG_ROWS": 0},
     "weight floor": {"FLOOR_ROWS": 1e-3},
+    "slopes": {"MOST_SLOPES": 0},
     "text L2": {"OTHER_L2": 1e-3},
 }
 

@@ -2,8 +2,10 @@
 
 void bind_arff(nb::module_&);
 void bind_cells(nb::module_&);
+void bind_covariance(nb::module_&);
 void bind_delimited(nb::module_&);
 void bind_numbers(nb::module_&);
+void bind_residuals(nb::module_&);
 void bind_rows(nb::module_&);
 void bind_scores(nb::module_&);
 void bind_sparse(nb::module_&);
@@ -17,6 +19,8 @@ NB_MODULE(_core, module) {
   bind_arff(module);
   bind_numbers(module);
   bind_cells(module);
+  bind_covariance(module);
+  bind_residuals(module);
   bind_rows(module);
   bind_scores(module);
   bind_sparse(module);

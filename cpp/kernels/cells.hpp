@@ -72,20 +72,19 @@ struct Grid {
   }
 };
 
-inline void find_bins(const Bins& bins, const double* x, int64_t height, int32_t* codes) {
-  constexpr int64_t kTogether = 64;
-  const double *first = bins.edges.data(), *end = first + bins.edges.size();
-  // Counting is quicker than a search, whose every step is a guessed branch.
-  if (height == 1) codes[0] = std::count_if(first, end, [&](double edge) { return edge < x[0]; });
-  for (int64_t row = 0; height > 1 && row < height; row += kTogether) {
-    int64_t below[kTogether] = {};
-    for (const double* edge = first; edge < end; ++edge)
-      for (int64_t i = 0; i < kTogether; ++i) below[i] += *edge < x[row + i];
-    std::copy_n(below, std::min(kTogether, height - row), codes + row);
+inline void find_bins(const Bins& bins, const double* x, int64_t height,
+                      int32_t* __restrict codes) {
+  const double* edges = bins.edges.data();
+  const int32_t count = bins.edges.size();
+  // All rows halve their range in step, so that no branch is guessed and their loads overlap.
+  std::fill_n(codes, height, 0);
+  for (int32_t left = count; left > 0; left /= 2) {
+    const int32_t half = (left + 1) / 2;
+    for (int64_t i = 0; i < height; ++i) codes[i] += half * (edges[codes[i] + half - 1] < x[i]);
   }
   const auto [low, high] = bins.span;
   for (int64_t i = 0; i < height; ++i)
-    codes[i] = x[i] != x[i] ? end - first + 1 : (x[i] < low) | (x[i] > high) ? -1 : codes[i];
+    codes[i] = x[i] != x[i] ? count + 1 : (x[i] < low) | (x[i] > high) ? -1 : codes[i];
 }
 
 // Finds cells a tile of rows at a time.

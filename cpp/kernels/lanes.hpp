@@ -28,12 +28,12 @@ inline bool has_eight_lanes() {
 }
 
 template <class Vector>
-inline void load(Vector& vector, const double* from) {
+inline void load(Vector& vector, const void* from) {
   std::memcpy(&vector, from, sizeof vector);
 }
 
 template <class Vector>
-inline void store(const Vector& vector, double* to) {
+inline void store(const Vector& vector, void* to) {
   std::memcpy(to, &vector, sizeof vector);
 }
 

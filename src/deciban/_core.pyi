@@ -42,6 +42,57 @@ def pool_moments(present: _Any, mean: _Any, squares: _Any, out: _Floats, /) -> N
 def merge_moments(present: _Floats, mean: _Floats, squares: _Floats, /, *more: _Any) -> None: ...
 def read_row(row: Any, readers: list[Any], /) -> dict[str, Any]: ...
 def row_matrix(values: dict[str, Any], conversions: list[Any], /) -> Matrix: ...
+def count_comoments(
+    cells: Matrix, bounds: _Floats, labels: _Any, weights: _Floats, out: Sequence[_Floats], /
+) -> None: ...
+def merge_comoments(into: Sequence[_Floats], other: Sequence[_Floats], sign: float, /) -> None: ...
+def whiten(covariances: _Floats, floor: float, /) -> None: ...
+def add_product(left: _Any, right: _Any, out: _Floats, /) -> None: ...
+
+class Density:
+    def __init__(
+        self,
+        bounds: _Floats,
+        mean: _Floats,
+        deviation: _Floats,
+        whitening: _Floats,
+        freedom: float,
+        weight: float,
+        /,
+    ) -> None: ...
+    def add(self, cells: Matrix, scores: _Floats, /) -> None: ...
+    def share(self, cells: Matrix, shares: _Floats, /) -> None: ...
+
+def residual_width(free: int, /) -> int: ...
+def shift_residuals(
+    odds: _Any, labels: _Any, weights: _Any, cells: _Any, factors: _Any, parts: _Any, /
+) -> None: ...
+def count_residuals(parts: _Any, cells: _Any, folds: _Any, sums: _Any, /) -> None: ...
+def residual_step(
+    sums: _Any,
+    shape: Sequence[int],
+    gaps: Sequence[_Any],
+    reach: float,
+    damping: float,
+    out: _Any,
+    /,
+) -> list[float]: ...
+
+class SparseRows:
+    def __init__(
+        self, starts: _Any, ids: _Any, values: _Any, scores: _Any, labels: _Any, weights: _Floats, /
+    ) -> None: ...
+    def learn(
+        self,
+        first: int,
+        end: int,
+        rate: float,
+        least: float,
+        slopes: _Any,
+        squares: _Any,
+        scores: _Any,
+        /,
+    ) -> None: ...
 
 class Bins:
     def __init__(self, edges: Sequence[float], span: tuple[float, float], /) -> None: ...

@@ -10,7 +10,7 @@ from deciban.engines.base import Engine
 from deciban.engines.dispatch import engine_for
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.families.options import FamilyOption
-from deciban.features.column import NUMBER_TYPES, TEXT_TYPES
+from deciban.features.column import NUMBER_TYPES, RICH_TYPES
 from deciban.model.counts import Counting, Counts
 from deciban.model.model import Model, as_model, counts_of
 from deciban.model.plan import Plan
@@ -118,7 +118,7 @@ def plain_plan(engine: Engine, spec: TrainingSpec) -> Plan:
         return draw(engine, spec)
 
     request = request_for(engine, spec, sample)
-    kinds = (("category",), NUMBER_TYPES, TEXT_TYPES)
+    kinds = (("category",), NUMBER_TYPES, RICH_TYPES)
     return replace(
         spec.plan, families=[family for types in kinds for family in planned(spec, request, *types)]
     )

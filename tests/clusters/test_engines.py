@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from docstrings import run_example
-from made_up import assert_same_model, log_loss, mixed_table, orders, with_column
+from made_up import assert_same_model, embedded, log_loss, mixed_table, orders, with_column
 
 import deciban
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS
@@ -53,6 +53,37 @@ def test_a_plain_model_equals_the_local_one(engine, monkeypatch):
     model = deciban.train(engine.frame(parts), **PLAIN)
     assert_same_model(model, deciban.train(pa.concat_tables(parts), **PLAIN), FRESH)
     assert model.summary()["unlabelled"] == 10
+
+
+def test_covariances_vectors_and_corrections_equal_the_local_ones(engine):
+    x, y = embedded(3000)
+    east, north = np.random.default_rng(0).uniform(-3, 3, (2, 3000))
+    columns = {"v": x.tolist(), "a": x[:, 0], "b": x[:, 1], "east": east, "north": north}
+    rows = pa.table(columns | {"y": np.where(np.sin(2 * east + 2 * north) > 0.5, 3, y)})
+    frame = engine.frame([rows[:1000], rows[:0], rows[1000:]])
+    for options in ({"plain": True, "families": {"[ab]": "multivariate"}}, {}):
+        assert_same_model(
+            model := deciban.train(frame, **options), deciban.train(rows, **options), rows
+        )
+    assert "correction" in {term["family"] for term in model.summary()["terms"]}
+    scored = engine.collect(engine.predict(model, frame))
+    assert scored["p_3"].to_numpy() == pytest.approx(model.predict_proba(rows)[:, 3])
+
+
+def test_sparks_own_vectors(session):
+    from pyspark.ml.linalg import Vectors
+
+    x, y = embedded(300)
+    x[::2, 3:9] = 0
+    cells = [Vectors.dense(one) for one in x]
+    cells[::2] = [Vectors.sparse(12, {j: v for j, v in enumerate(one) if v}) for one in x[::2]]
+    frame = session.createDataFrame(list(zip(cells, y.tolist(), strict=True)), ["v", "y"])
+    model, wanted = deciban.train(frame), deciban.train({"v": x, "y": y}).predict_proba({"v": x})
+    assert deciban.spark.predict(model, frame).toArrow()["p_0"].to_numpy() == pytest.approx(
+        wanted[:, 0]
+    )
+    assert model.predict_proba(frame.toPandas()) == pytest.approx(wanted)
+    assert model.predict_one({"v": cells[0]})[0] == pytest.approx(wanted[0, 0])
 
 
 def test_planning_passes_run_on_the_cluster(engine):

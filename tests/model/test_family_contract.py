@@ -4,8 +4,9 @@ import json
 import pickle
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from made_up import assert_same_model, log_loss, mixed_table
+from made_up import CLASSES, assert_same_model, log_loss, mixed_table
 from scipy.special import log_softmax
 
 import deciban
@@ -17,7 +18,38 @@ from deciban.families.registry import FAMILIES
 from deciban.families.statistics import Statistics
 from deciban.scoring.blocks import Linear
 
-TABLE, FRESH = mixed_table(900), mixed_table(300, seed=1)
+
+def with_hard_columns(table):
+    """Those that only corrections get all from: rings, a skewed vector, and a stock phrase."""
+    random, rows = np.random.default_rng(len(table)), len(table)
+    label = CLASSES.searchsorted(table["tree"].to_pylist())
+    radius, angle = label + random.normal(1, 0.3, rows), random.uniform(0, 7, rows)
+    hints = np.where(
+        random.random((2, rows)) < [[0.4], [0.8]], label, random.integers(3, size=(2, rows))
+    )
+    vectors = np.exp(random.normal(np.eye(3)[label].repeat(2, 1), 1)).tolist()
+    columns = {
+        "east": radius * np.cos(angle),
+        "north": radius * np.sin(angle),
+        "vector": pa.array(vectors, mask=random.random(rows) < 0.08),
+        "phrase": [
+            " ".join([*(chr(0x3B1 + weak) * n for n in range(1, 9)), chr(0x430 + one), f"n{at}"])
+            for at, (weak, one) in enumerate(hints.T)
+        ],
+    }
+    for name, cells in columns.items():
+        table = table.add_column(0, name, pa.array(cells))
+    return table
+
+
+TABLE, FRESH = map(with_hard_columns, (mixed_table(900), mixed_table(300, seed=1)))
+UNNAMED = {
+    "joint": ["left", "right"],
+    "correction": ["east", "north"],
+    "embedding": ["vector"],
+    "vector slopes": ["vector"],
+    "word slopes": ["phrase"],
+}
 COLUMNS = {"number": ["birds", "bees"], "category": ["soil", "wet"], "text": ["text"]}
 
 
@@ -55,8 +87,10 @@ def name(request, monkeypatch):
 @pytest.fixture(params=[True, False], ids=["plain", "tuned"])
 def options(request, name):
     """Its table, and the options that put the family to work there."""
-    if not (reads := FAMILIES[name].reads):  # Only tuning makes such terms.
-        return TABLE.select(["left", "right", "tree"]), {}
+    if not (reads := FAMILIES[name].reads):  # Users do not ask for these by name.
+        return TABLE.select([*UNNAMED[name], "tree"]), {
+            "plain": request.param and name == "embedding"
+        }
     columns = COLUMNS[reads[0]]
     table = TABLE.select([*columns, "tree"])
     return table, {"families": dict.fromkeys(columns, name), "plain": request.param}

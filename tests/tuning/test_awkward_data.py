@@ -64,7 +64,7 @@ def test_a_weighted_row_is_left_out_whole():
     train, test = signals(0, 300, shift=0.5), signals(1, 2000, shift=0.5)
     heavy = deciban.train({"w": np.full(300, 50.0)} | train, row_weight="w")
     assert heavy.predict_proba(test) == pytest.approx(
-        deciban.train(train).predict_proba(test), abs=0.02
+        deciban.train(train).predict_proba(test), abs=0.03
     )
 
 

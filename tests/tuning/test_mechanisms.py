@@ -60,6 +60,51 @@ def product(random, rows):
     return labelled(random, numbers(x), 3 * x[0] * x[1] + 2 * x.sum(0))
 
 
+def close_twins(random, rows):
+    """Only the small difference of two numbers tells the class."""
+    x, y = random.normal(size=rows), random.integers(2, size=rows)
+    return numbers([x, x + random.normal(y, 0.5) / 10]) | {"y": y}
+
+
+def slips(random, rows):
+    """The same, with a decimal point out of place now and then."""
+    table = close_twins(random, rows)
+    return table | {"x0": table["x0"] * np.where(np.arange(rows) % 1500 == 0, 1e4, 1)}
+
+
+def heavy_tails(random, rows):
+    y = random.integers(2, size=rows)
+    x = (
+        random.normal(size=(6, rows))
+        + random.normal(size=rows) * 2 * (2 * y - 1) ** np.arange(6)[:, None]
+    )
+    return numbers(x / np.sqrt(random.chisquare(3, rows))) | {"y": y}
+
+
+def waves(random, rows):
+    x = random.uniform(-3, 3, size=(2, rows))
+    return labelled(random, numbers(x), 4 * np.sin(2 * x[0] + 2 * x[1]))
+
+
+def households(random, rows):
+    """Rows of a group share their label, and lie close together."""
+    who = np.arange(rows) // 10
+    x = random.normal(size=(3, rows // 10))[:, who] + random.normal(size=(3, rows)) / 100
+    return {"who": who} | numbers(x) | {"y": random.integers(2, size=rows // 10)[who]}
+
+
+def stock_phrases(random, rows):
+    """Some words always come together, which counting takes for many times the evidence."""
+    y = random.integers(5, size=rows)
+    hints = np.where(
+        random.random((2, rows)) < [[0.4], [0.8]], y, random.integers(5, size=(2, rows))
+    )
+    phrases = (" ".join(f"{chr(0x3B1 + weak) * n}" for n in range(1, 9)) for weak in hints[0])
+    others = random.integers(10**6, size=rows)
+    lines = zip(phrases, hints[1], others, strict=True)
+    return {"text": [f"{phrase} {chr(0x430 + one)} n{n}" for phrase, one, n in lines], "y": y}
+
+
 def parity(random, rows):
     x = random.integers(2, size=(5, rows))
     return labelled(random, kinds(x), 6.0 * (x[:3].sum(0) % 2) - 3)
@@ -159,6 +204,7 @@ def contrasts(random, rows):
 
 OPTIONS = {
     snapshots: {"group": "who"},
+    households: {"group": "who"},
     small_class: {"families": {"x*": "gaussian"}},
 }
 
@@ -180,14 +226,24 @@ CASES = {
     "offset L2": (many_classes, 24, 4),
     "level L2": (many_classes, 12, 6),
     "wide tables": (wide, 150, 1),
-    "joint terms": (product, 1000, 1),
+    "joint terms": (parity, 150, 1),
     "triples": (parity, 600, 1),
     "score test": (noise, 300, 2),
     "higher bar for triples": (noise, 300, 8),
     "joint L1": (noise, 500, 4),
-    "joint overlap": (product, 3000, 2),
+    "joint overlap": (product, 1900, 2),
     "joint strength": (sparse_pairs, 1000, 2),
     "axis bins": (product, 100, 8),
+    "covariance": (close_twins, 300, 1),
+    "clipping": (slips, 3000, 1),
+    "Student's t": (heavy_tails, 1000, 1),
+    "corrections": (waves, 4000, 1),
+    "reaches": (waves, 4000, 1),
+    "correction bar": (noise, 500, 2),
+    "last sweeps": (full_grid, 3000, 1),
+    "folds of groups": (households, 3000, 1),
+    "no joint terms on many rows": (waves, 4000, 2),
+    "slopes": (stock_phrases, 1000, 1),
     "word pairs": (word_order, 100, 1),
     "pieces of words": (inflected, 200, 1),
     "several alphas": (texts, 300, 2),
@@ -218,6 +274,9 @@ def loss(make, rows, seeds):
 @pytest.mark.parametrize("name", CASES)
 def test_it_lowers_the_loss(name, monkeypatch):
     monkeypatch.setattr(settings, "MOST_ROWS", 3000 if name == "rare classes" else 40_000)
+    if name in ("joint overlap", "axis bins"):  # On these made-up rows, others would step in.
+        monkeypatch.setattr(settings, "STAGES", 0)
+        monkeypatch.setattr(settings, "COVARIANCE_WORTH", 1)
     usual = loss(*CASES[name])
     with switched_off(name):
         assert loss(*CASES[name]) > 1.005 * usual

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from deciban import _core, buffers
 from deciban._core import Documents
-from deciban.arrow import is_string, without_views
+from deciban.arrow import is_list, is_number, is_string, without_views
 from deciban.buffers import Integers
 from deciban.cells.values import spelling
 from deciban.cells.words import kept, packed, unpacked
@@ -60,6 +60,9 @@ def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
     if is_string(kind):
         codes, words = _core.distinct(strings(array))
         return codes, unpacked(words)
+    if is_list(kind) and is_number(kind.value_type):  # Such as JSON's [1, 2], as it is written.
+        cells = array.to_pylist()
+        return distinct(buffers.from_strings([None if c is None else str(c) for c in cells]))
     if pa.types.is_nested(kind):
         raise DecibanError(f"A column of type {quoted(kind)} cannot be read as single values.")
     if pa.types.is_dictionary(kind) and len(array.dictionary) > len(array):

@@ -9,7 +9,7 @@ from deciban.buffers import Floats
 from deciban.cli.messages import amount
 from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
 from deciban.errors import shortened
-from deciban.families.descriptions import fraction
+from deciban.families.descriptions import fraction, rows_in
 from deciban.features.kinds import Number
 from deciban.units import DECIBANS
 
@@ -23,6 +23,7 @@ _BRIEF_POINTS = 9
 _BRIEF_WORDS = 10
 _FAVOURED = 3
 _MOST_SIDE_BY_SIDE = 20
+_MOST_CORRELATIONS = 7
 _BAR = 21
 _FULL_BAR = 5  # Decibans at least, so that a weak term looks weak.
 _STATISTICS = ("mean", "deviation", "rate", "total")
@@ -51,15 +52,20 @@ class TermPrinter:
             self._screen.heading(shortened(term["term"]), f"the most telling {term['view']}")
             self._words(term)
             return
+        if "correlations" in term:
+            self._correlations(term)
+            return
         rows = term.get("table") or term.get("curve") or []
         shown, every = self._picked(term, rows), term.get("values", len(rows))
-        remark = term["family"]
+        remark = term["family"] + " and its correction" * ("corrected" in term)
         if len(term["columns"]) > 1:
             remark += ", the most telling cells"
         elif "edges" in term and len(shown) < every:
             remark += f", {every} bins averaged into {len(shown)}"
         elif "table" in term and len(shown) < every:
             remark += f", the {len(shown)} commonest of {every:,} values"
+        if "length" in term:
+            remark += f", a vector of {term['length']:,} numbers that speaks as a whole"
         self._screen.heading(shortened(term["term"]), remark)
         self._statistics(term)
         if shown:
@@ -77,7 +83,7 @@ class TermPrinter:
                 if bins <= _BRIEF_VALUES
                 else _coarser(rows[:bins], term["shown_edges"]) + rows[bins:]
             )
-        merit = np.array([sum(row["counts"]) for row in rows])
+        merit = np.array(list(map(rows_in, rows)))
         if len(term["columns"]) > 1:
             merit = np.sqrt(merit) * [np.ptp(row["decibans"]) for row in rows]
         most = _BRIEF_CELLS if len(term["columns"]) > 1 else _BRIEF_VALUES
@@ -89,8 +95,8 @@ class TermPrinter:
         rows = [row | {"lift": self._lift(np.array(row["decibans"]))} for row in rows]
         values = _Columns("<", ["value"], [[shortened(row["value"]) for row in rows]])
         totals = _Columns()
-        if "counts" in rows[0]:
-            totals = _Columns(">", ["rows"], [[amount(sum(row["counts"])) for row in rows]])
+        if "curve" not in term:
+            totals = _Columns(">", ["rows"], [[amount(rows_in(row)) for row in rows]])
         favoured = _Columns("<", ["speaks most for (decibans)"], [list(map(self._favoured, rows))])
         if len(classes) > _MOST_SIDE_BY_SIDE:
             return [_joined(values, totals, favoured)]
@@ -147,6 +153,22 @@ class TermPrinter:
         title = "class" if len(shown) == len(self._classes) else f"{len(shown)} of the classes"
         self._screen.table(Table("<" + ">" * len(names), [title, *names], rows))
 
+    def _correlations(self, term: Term) -> None:
+        shown = self._classes if len(self._classes) <= _MOST_CORRELATIONS else []
+        self._screen.heading(shortened(term["term"]), "multivariate, the strongest correlations")
+        rows = [
+            [
+                " & ".join(shortened(name, 30) for name in pair["columns"]),
+                *(f"{r:+.2f}" for r in [pair["pooled"], *pair["by_class"][: len(shown)]]),
+            ]
+            for pair in term["correlations"][: None if self._whole else _BRIEF_CELLS]
+        ]
+        if rows:
+            self._screen.table(
+                Table("<>" + ">" * len(shown), ["columns", "within classes", *shown], rows),
+                Table("<>", ["columns", "within classes"], [row[:2] for row in rows]),
+            )
+
     def _words(self, term: Term) -> None:
         most = None if self._whole else _BRIEF_WORDS
         rows = [
@@ -183,15 +205,11 @@ def _coarser(bins: list[Term], edges: list[list[str]]) -> list[Term]:
             value = f"over {tops[first - 1]}"
         elif first < last:
             value = f"{bottoms[first - 1] if first else 'up'} to {tops[last]}"
-        counts = np.array([bins[at]["counts"] for at in run])
-        shares = counts.sum(1) + 1e-9
-        runs.append(
-            {
-                "value": value,
-                "counts": counts.sum(0).tolist(),
-                "decibans": np.average([bins[at]["decibans"] for at in run], 0, shares).tolist(),
-            }
-        )
+        shares = np.array([rows_in(bins[at]) for at in run])
+        decibans = np.average([bins[at]["decibans"] for at in run], 0, shares + 1e-9)
+        runs.append({"value": value, "rows": shares.sum(), "decibans": decibans.tolist()})
+        if "counts" in bins[first]:
+            runs[-1]["counts"] = np.sum([bins[at]["counts"] for at in run], 0).tolist()
     return runs
 
 

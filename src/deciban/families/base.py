@@ -1,7 +1,7 @@
 """What every family does. Tables are classes × cells, and evidence is in natural logarithms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -13,7 +13,7 @@ from deciban.buffers import Array, Floats
 from deciban.families.baselines import Baseline, Profiler
 from deciban.families.descriptions import Step, Summary
 from deciban.families.leave_one_out import Evidence, HeldOut, Hyperparameters, bounded
-from deciban.families.statistics import Labels, Part, Statistics
+from deciban.families.statistics import CannotForget, Labels, Part, Statistics
 from deciban.features.column import NUMBER_TYPES, Column, ColumnType
 from deciban.features.cuts import Sorted
 from deciban.features.kinds import Columns, Feature, Number
@@ -41,7 +41,6 @@ class SampleRows(Protocol):
     def sorted_values(self, number: Number) -> Sorted: ...
     @property
     def spans(self) -> Mapping[str, tuple[float, float]]: ...
-    def head(self, count: int) -> BatchRows: ...
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     settings: SettingsT
 
     settings_type: ClassVar[type[Settings]] = Settings
-    feature_type: ClassVar[type[Feature]] = Number
+    feature_type: ClassVar[Any] = Number
     option_type: ClassVar[Any] = None
     """The class with which users give it options."""
     reads: ClassVar[tuple[ColumnType, ...]] = NUMBER_TYPES
@@ -138,21 +137,16 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 
         This default serves any family, by leaving out a fold of the rows at a time.
         """
-        rest, scores = self.statistics(), np.zeros((held.rows.size, held.classes))
-        rest.grow(held.classes)
-        rest.add(statistics.part())
-        folds = held.unit_of_row % held.tuning.folds
-        for fold in np.unique(folds):
-            labels = Labels(held.labels, held.removed * (folds == fold), held.classes)
-            part, every = self.count(held.rows, labels), np.zeros_like(scores)
-            rest.removal(part)()
-            self.compile(rest, (held.sizes - labels.sizes()).clip(0), held.rows).add(
-                held.rows, every
-            )
-            scores[folds == fold] = every[folds == fold]
-            rest.add(part)
-        evidence = bounded(scores.T.copy())
+        evidence = bounded(by_folds([self], statistics, held)[0].T.copy())
         return self, [Evidence(evidence, held.gain_of(evidence))]
+
+    def each_by_folds(self, statistics: StatisticsT, held: HeldOut) -> list[Evidence]:
+        """The same for each of the terms over its one feature, which share the usual weight."""
+        terms = [self.select([at]).weighted([1.0]) for at in range(len(self.weights))]
+        return [
+            Evidence(bounded(scores.T.copy()), expected=1 / len(terms))
+            for scores in by_folds(terms, statistics, held)
+        ]
 
     def steps(self, statistics: StatisticsT, sizes: Floats, row: Rows) -> Iterator[Step]:
         """A plain model's factors for one row, before their weights."""
@@ -233,6 +227,35 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 
 
 AnyFamily = Family[Any, Any, Any]
+
+
+def by_folds(families: Sequence[AnyFamily], statistics: Statistics, held: HeldOut) -> Floats:
+    """Families × rows × classes: evidence from counts that they share, without each row's fold."""
+    first, scores = families[0], np.empty((len(families), held.rows.size, held.classes))
+
+    def summed(parts: Iterable[Part]) -> Statistics:
+        total: Statistics = first.statistics()
+        total.grow(held.classes)
+        for part in parts:
+            total.add(part)
+        return total
+
+    labels = [Labels(held.labels[at], held.removed[at], held.classes) for at, _ in held.folds]
+    parts = [first.count(rows, one) for (_, rows), one in zip(held.folds, labels, strict=True)]
+    rest = summed([statistics.part()])
+    for (places, rows), of_fold, part in zip(held.folds, labels, parts, strict=True):
+        try:
+            rest.removal(part)()
+        except CannotForget:  # An outlier would leave only rounding, so the other folds serve.
+            rest = summed(other for other in parts if other is not part)
+        sizes = (held.sizes - of_fold.sizes()).clip(1e-3 * held.row_weight)
+        for family, of_family in zip(families, scores, strict=True):
+            family.compile(rest, sizes, rows).add(
+                rows, evidence := np.zeros_like(scores[0, places])
+            )
+            of_family[places] = evidence
+        rest.add(part)
+    return scores
 
 
 def require(holds: object) -> None:

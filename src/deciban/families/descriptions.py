@@ -53,6 +53,18 @@ def information(joint: Floats) -> float:
     return max(0.0, float((shares * (np.log(shares.clip(1e-300)) - expected)).sum()) * DECIBANS)
 
 
+def mean_gain(labels: Integers, scores: Floats, sizes: Floats) -> float:
+    """The decibans by which some rows' evidence raises their own classes, on average."""
+    usual = np.logaddexp.reduce(scores + np.log(sizes / sizes.sum()), 1)
+    return max(0.0, float((scores[np.arange(len(labels)), labels] - usual).mean()) * DECIBANS)
+
+
+def lift(table: Floats, rows: Floats, sizes: Floats) -> float:
+    """The information of a cells × classes table of evidence, were it all that is known."""
+    odds = np.exp(table - table.max(1, keepdims=True)) * sizes
+    return information((odds * (rows / odds.sum(1))[:, None]).T)
+
+
 def described(
     feature: Feature,
     family: str,
@@ -82,6 +94,11 @@ def table_rows(
         {"value": value} | {name: rows[at] for name, rows in lists.items()}
         for at, value in enumerate(values)
     ]
+
+
+def rows_in(row: dict[str, Any]) -> float:
+    """Of a row of a term's table. A correction knows only how many tuning saw."""
+    return sum(row["counts"]) if "counts" in row else row.get("rows", 1)
 
 
 def commonest(totals: Floats) -> Integers:

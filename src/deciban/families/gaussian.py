@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from deciban.buffers import Array, Floats
-from deciban.families.base import Amount, Family, Settings
+from deciban.families.base import Amount, AnyFamily, Family, Settings
 from deciban.families.baselines import Baseline, Profile, Profiler
 from deciban.families.descriptions import Step, Summary, described, figure, information, table_rows
 from deciban.families.leave_one_out import Evidence, HeldOut, bounded
@@ -15,14 +15,14 @@ from deciban.families.linear import numbers_in
 from deciban.families.moments import TINY, count_moments, pooled
 from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
 from deciban.families.statistics import Labels, Part
-from deciban.features.kinds import Columns, Label, Number
+from deciban.features.kinds import Columns, Number
 from deciban.features.rows import Inputs, Rows
 from deciban.scoring.blocks import Quadratic
 
 FLOOR = 1e-9
 
-_LARGEST = 1e140  # Squares of larger numbers, summed over many rows, overflow.
-_SQUARES = 1e10 * _LARGEST  # Over this, the largest sum of squares compares with the largest mean.
+LARGEST = 1e140  # Squares of larger numbers, summed over many rows, overflow.
+_SQUARES = 1e10 * LARGEST  # Over this, the largest sum of squares compares with the largest mean.
 _RANGE = 6  # Deviations. A number that is further from every class is out of range.
 
 
@@ -30,6 +30,25 @@ def log_density(inputs: Inputs, mean: Array, variance: Array, weights: Any) -> Q
     """Weighted, and but for a constant."""
     halves = 0.5 * weights
     return Quadratic(inputs, np.log(variance) * -halves, mean.copy(), np.sqrt(halves / variance))
+
+
+def normal_step(number: Number, x: float, row: Rows, mean: Floats, variance: Floats) -> Step:
+    deviation = np.sqrt(variance)
+    return Step(
+        number.column,
+        number.label(x, row.columns),
+        lambda c: f"normal({figure(x)}; mean {figure(mean[c])}, sd {figure(deviation[c])})",
+        -0.5 * ((x - mean) / deviation) ** 2 - np.log(deviation * math.sqrt(2 * math.pi)),
+    )
+
+
+def refuse_huge(family: AnyFamily, rows: Rows, moments: Part) -> None:
+    sizes = abs(moments["mean"])
+    if rows.size > 1:
+        sizes += moments["squares"] / _SQUARES
+    if not sizes.item(sizes.argmax()) < LARGEST:
+        remedy = f"That is too large for the {family.name} family; rescale the column, or bin it."
+        raise rows.refusal(family.columns, lambda x: np.isfinite(x) & (abs(x) >= LARGEST), remedy)
 
 
 class GaussianSettings(Settings, frozen=True):
@@ -66,14 +85,7 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         part, _ = count_moments(rows.matrix(self.inputs), len(self.features), labels)
-        sizes = abs(part["mean"])
-        if rows.size > 1:
-            sizes += part["squares"] / _SQUARES
-        if not sizes.item(sizes.argmax()) < _LARGEST:
-            remedy = "That is too large for the gaussian family; rescale the column, or bin it."
-            raise rows.refusal(
-                self.columns, lambda x: np.isfinite(x) & (abs(x) >= _LARGEST), remedy
-            )
+        refuse_huge(self, rows, part)
         return part
 
     def compile(self, statistics: Moments, sizes: Floats, rows: Rows | None = None) -> Quadratic:
@@ -170,14 +182,6 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
     def steps(self, statistics: Moments, sizes: Floats, row: Rows) -> Iterator[Step]:
         means, variances, varies = self.settings.normals(**statistics.tables)
-
-        def density(at: int, x: float, label: Label) -> Step:
-            mean, deviation = means[:, at], np.sqrt(variances[:, at])
-            return Step(
-                self.columns[at],
-                label,
-                lambda c: f"normal({figure(x)}; mean {figure(mean[c])}, sd {figure(deviation[c])})",
-                -0.5 * ((x - mean) / deviation) ** 2 - np.log(deviation * math.sqrt(2 * math.pi)),
-            )
-
-        return (density(*number) for number in numbers_in(self.features, row) if varies[number[0]])
+        for at, x, _ in numbers_in(self.features, row):
+            if varies[at]:
+                yield normal_step(self.features[at], x, row, means[:, at], variances[:, at])

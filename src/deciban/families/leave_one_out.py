@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from deciban import _core
 from deciban.buffers import Array, Floats, Integers, run_of_each
-from deciban.features.rows import BatchRows
+from deciban.features.rows import BatchRows, SomeRows
 
 Float32s = NDArray[np.float32]
 
@@ -27,6 +27,10 @@ class Hyperparameters(NamedTuple):
     variance_pooling: float
     joint_strength: float
     joint_overlap: float
+    clipped_share: float
+    covariance_floor: float
+    freedom: float
+    shrinkages: tuple[float, ...]
     word_ngrams: int
     character_ngrams: tuple[int, int]
     short_text: float
@@ -77,6 +81,11 @@ class HeldOut:
     def classes(self) -> int:
         return len(self.sizes)
 
+    @property
+    def independent_rows(self) -> float:
+        """How many the counts are worth."""
+        return float(self.sizes.sum() / self.row_weight)
+
     @cached_property
     def shares(self) -> Floats:
         return self.sizes / self.sizes.sum()
@@ -99,6 +108,26 @@ class HeldOut:
     @cached_property
     def unit_of_row(self) -> Integers:
         return run_of_each(self.units)
+
+    @cached_property
+    def folds(self) -> list[tuple[Integers, BatchRows]]:
+        """The places and rows of some parts, which keep units whole and share out each class."""
+        by_class = np.argsort(self.labels[self.units[:-1]], kind="stable")
+        of_unit = np.empty(len(by_class), np.uint8)
+        of_unit[by_class] = np.arange(len(by_class)) % self.tuning.folds
+        folds = of_unit[self.unit_of_row]
+        parts = (np.flatnonzero(folds == fold) for fold in range(folds.max() + 1))
+        return [(places, SomeRows(self.rows, places)) for places in parts]
+
+    def runs(self, count: int) -> Integers:
+        """Where each of up to so many runs of whole units starts, and where the last ends."""
+        units = len(self.units) - 1
+        return self.units[np.unique(np.arange(count + 1) * units // count)]
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether any unit has several rows."""
+        return len(self.units) <= self.rows.size
 
     def without_own(
         self, counts: Floats, codes: Integers, spread: Floats | None = None
@@ -137,6 +166,11 @@ class HeldOut:
         scores = evidence + np.log(self.sizes_left.clip(1e-30))
         odds = np.exp((scores - scores.max(0)).clip(-60))
         return float(self.gain(self.of_own_class(odds), odds.sum(0)))
+
+    def losses(self, scores: Array) -> Floats:
+        """Each row's weighted log loss, from scores that are rows × classes."""
+        _core.normalise(logs := scores.astype(np.float64), self.log_prior, True)
+        return -logs[np.arange(len(logs)), self.labels] * self.sample_weight
 
     @cached_property
     def prior_loss(self) -> float:

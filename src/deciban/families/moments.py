@@ -61,9 +61,12 @@ class Moments(Statistics):
         )
 
     def add(self, part: Part) -> None:
+        self.add_noise(part)
+        _core.merge_moments(*self.tables.values(), part["present"], part["mean"], part["squares"])
+
+    def add_noise(self, part: Part) -> None:
         if "sum_noise" in part:
             self.noise = {name: np.maximum(part[name], self.noise.get(name, 0)) for name in _NOISE}
-        _core.merge_moments(*self.tables.values(), part["present"], part["mean"], part["squares"])
 
     def removal(self, part: Part) -> Change:
         before, old_mean, old_squares = self.tables.values()

@@ -3,18 +3,26 @@
 from collections.abc import Sequence
 from typing import Any
 
+from deciban.buffers import Array
 from deciban.families.bag import Bag
 from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical
+from deciban.families.correction import Correction
+from deciban.families.embedding import Embedding
+from deciban.families.fixed_tables import stored
 from deciban.families.gaussian import Gaussian
 from deciban.families.joint import Joint, JointSettings
 from deciban.families.leave_one_out import HeldOut
 from deciban.families.likelihoods import LIKELIHOODS
+from deciban.families.multivariate import Multivariate, widest
 from deciban.families.poisson import Poisson
+from deciban.families.slopes import VectorSlopes, WordSlopes
 from deciban.families.text import TextView
 from deciban.features.column import TEXT_TYPES, ColumnType
-from deciban.features.kinds import Cross, Number
+from deciban.features.kinds import Axis, Cross, Number
+from deciban.features.tokens import Tokens
+from deciban.features.vectors import Vector
 
 FAMILIES: dict[str, type[AnyFamily]] = {
     "categorical": Categorical,
@@ -22,11 +30,16 @@ FAMILIES: dict[str, type[AnyFamily]] = {
     "poisson": Poisson,
     "binned": Histogram,
     "kernel": Kernel,
+    "multivariate": Multivariate,
     "multinomial": Bag,
     "bernoulli": Bag,
     "complement": Bag,
     "text": TextView,
     "joint": Joint,
+    "embedding": Embedding,
+    "correction": Correction,
+    "word slopes": WordSlopes,
+    "vector slopes": VectorSlopes,
 }
 
 LABELS, TEXT = "categorical", "text"
@@ -60,15 +73,25 @@ def option_maker(name: str) -> tuple[Any, dict[str, Any]]:
 def types_read(option: Any, is_numeric: bool = True) -> tuple[ColumnType, ...]:
     """A bag is one of count columns where the cells are numbers, and else one of a text's words."""
     name = str(name_of(option))
+    if FAMILIES[name] is Multivariate:
+        return (*Multivariate.reads, "vector")
     return TEXT_TYPES if name in LIKELIHOODS and not is_numeric else FAMILIES[name].reads
 
 
 def serving(option: Any, column_type: ColumnType, plain: bool) -> str:
     if column_type in TEXT_TYPES:
         return TEXT
+    if column_type == "vector":
+        return "embedding"
     return name_of(option) or (
         LABELS if column_type == "category" else "gaussian" if plain else "kernel"
     )
+
+
+def leaves_form_open(option: Any) -> bool:
+    """Whether it says only how a column is read, so that tuning may add terms of other forms."""
+    is_for_vectors = option == "multivariate"
+    return is_for_vectors or getattr(option, "family", option) in (None, LABELS, TEXT)
 
 
 def calendar(parts: Sequence[Number], request: Request) -> AnyFamily:
@@ -82,3 +105,26 @@ def interactions(features: Sequence[Cross], held: HeldOut) -> AnyFamily:
         held.tuning.joint_strength * held.row_weight, held.tuning.joint_overlap
     )
     return Joint("joint", tuple(features), (1.0,) * len(features), settings)
+
+
+def together(columns: Sequence[str], request: Request) -> AnyFamily:
+    """The family for numbers that may vary together: as many of the first as it takes."""
+    most = widest(request.sample().labels.classes)
+    return Multivariate.over("multivariate", columns[:most], request)
+
+
+def corrections(
+    terms: Sequence[tuple[Axis | Cross, Array, Array]], classes: Sequence[str]
+) -> AnyFamily:
+    """The family for fixed tables."""
+    return Correction.of("correction", terms, classes)
+
+
+def slopes(
+    feature: Tokens | Vector, table: Array, classes: Sequence[str], gain: float, how: dict[str, Any]
+) -> AnyFamily:
+    """The family for a fixed slope on each token or number."""
+    kind: Any = FAMILIES[name := "word slopes" if isinstance(feature, Tokens) else "vector slopes"]
+    return kind(
+        name, (feature,), (1.0,), kind.settings_type(tuple(classes), [stored(table)], gain, **how)
+    )

@@ -1,6 +1,6 @@
 """Counts that add and subtract."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -65,6 +65,8 @@ class Statistics:
 
     is_sparse = False
     """Whether it can be far larger than what some rows touch."""
+    classes: Sequence[str] = ()
+    """The keys of its classes, where a model keeps it."""
 
     def __init__(self, **widths: int) -> None:
         self.tables = {name: np.zeros((0, width)) for name, width in widths.items()}

@@ -68,7 +68,10 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         tuning = None if column in request.weights else request.tuning  # Else it is the textbook's.
         longest, characters, presence = text.word_ngrams, text.character_ngrams, bool(text.presence)
         if tuning:
-            first, presence = request.sample().head(tuning.text_glance), text.presence is not False
+            first, presence = (
+                request.sample().rows.head(tuning.text_glance),
+                text.presence is not False,
+            )
             longest = tuning.word_ngrams if longest is None and column_type != "tokens" else longest
             is_open = characters is None and column_type == "text"
             if is_open and _mean_length(first, column) < tuning.short_text:
@@ -220,8 +223,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)
-        feature: Any = self.features[0]
-        Text(word_ngrams=feature.length, character_ngrams=feature.characters, stem=feature.stem)
+        check_view(self.features[0])
         require(not (self.settings.damping and "bernoulli" in self.settings.likelihoods))
 
     def _votes(self, documents: Documents) -> Array:
@@ -243,6 +245,11 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     @cached_property
     def _terms(self) -> list[tuple[str, float, float]]:
         return list(zip(self.settings.likelihoods, self.settings.alphas, self.weights, strict=True))
+
+
+def check_view(view: Any) -> None:
+    """A model file may ask for no more than a user can."""
+    Text(word_ngrams=view.length, character_ngrams=view.characters, stem=view.stem)
 
 
 def _mean_length(rows: Rows, column: str) -> float:

@@ -14,7 +14,7 @@ from deciban.families.statistics import Part, WordCounts
 from deciban.scoring.token_sum import TokenSum
 from deciban.units import DECIBANS
 
-_SHOWN_WORDS = 20
+SHOWN_WORDS = 20
 _COMMONEST = 1000  # The most tokens whose shares drift follows one by one.
 _COMMON = 20  # Times the lower quartile of the counts, about that of a token seen once.
 
@@ -55,7 +55,7 @@ def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[dict[s
                 "count": float(counts.data[k]),
                 "decibans": float(decibans[k]),
             }
-            for k in order[first:end][:_SHOWN_WORDS]
+            for k in order[first:end][:SHOWN_WORDS]
         ]
         for first, end in pairwise(firsts)
     ]
@@ -66,9 +66,7 @@ def profiler(block: TokenSum, statistics: WordCounts, rows: float) -> Profiler:
     words, counts = statistics.contents()
     totals = counts.totals()
     bar = _COMMON * float(np.quantile(totals, 0.25)) if len(totals) else 0.0
-    ranked = np.argsort(-totals, kind="stable")[
-        : max(np.count_nonzero(totals >= bar), _SHOWN_WORDS)
-    ]
+    ranked = np.argsort(-totals, kind="stable")[: max(np.count_nonzero(totals >= bar), SHOWN_WORDS)]
     common, numbers = packed(np.array(unpacked(words), object)[ranked]), np.arange(len(ranked) + 1)
     slots = _core.TokenCounts()
     slots.add(common, numbers, numbers[:-1].astype(np.int32), np.ones(len(ranked)))

@@ -9,10 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from deciban.cells import vectors
 from deciban.cells.values import MISSING, is_missing, spelling, to_number, to_seconds
+from deciban.errors import RowError, quoted
 
-ColumnType = Literal["number", "date", "category", "text", "headers", "tokens"]
+ColumnType = Literal["number", "date", "category", "text", "headers", "tokens", "vector"]
 TEXT_TYPES: tuple[ColumnType, ...] = ("text", "headers", "tokens")
+RICH_TYPES: tuple[ColumnType, ...] = (*TEXT_TYPES, "vector")
+"""Those whose cell holds many values, so that two rows are hardly equal by chance."""
 NUMBER_TYPES: tuple[ColumnType, ...] = ("number", "date")
 
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
@@ -44,6 +48,8 @@ class Column:
     """Whether "1.10" and "1.1", or "true" and "TRUE", are different values here."""
     spellings: dict[str, str] = field(default_factory=dict, compare=False)
     """How the training data wrote a key, where it wrote it differently."""
+    length: int = 0
+    """Of a vector."""
 
     @property
     def reader(self) -> tuple[Callable[[Any], Any], Any, dict[str, str] | None]:
@@ -52,6 +58,8 @@ class Column:
             return partial(to_seconds, self.name), None, None
         if self.type == "number":
             return partial(to_number, self.name), float, None
+        if self.type == "vector":
+            return self._vector, None, None
         return (self.key, str, self._keys) if self.type == "category" else (_to_text, str, None)
 
     def key(self, cell: Any) -> str:
@@ -67,6 +75,13 @@ class Column:
     def shown(self, key: str) -> str:
         """A key in the user's own spelling."""
         return "missing" if key == MISSING else self.spellings.get(key, key)
+
+    def _vector(self, cell: Any) -> bytes:
+        """As bytes, which unlike an array can be compared with the last row's."""
+        try:
+            return vectors.of_cell(cell, self.length).tobytes()
+        except vectors.NotAVector as error:
+            raise RowError.at(0, f" of column {quoted(self.name)} {error.args[1]}") from None
 
     @cached_property
     def _keys(self) -> dict[str, str]:

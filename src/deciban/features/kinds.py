@@ -116,6 +116,29 @@ class Number(OfColumn, frozen=True):
         return self._is(self.shown(value, 10))
 
 
+class Numbers(Feature, frozen=True):
+    """Several numbers at once."""
+
+    numbers: tuple[Number, ...]
+
+    @property
+    def sources(self) -> tuple[OfColumn, ...]:
+        return self.numbers
+
+    @cached_property
+    def name(self) -> str:
+        names = self.columns
+        return (
+            ", ".join(names)
+            if len(names) < 5
+            else f"{', '.join(names[:3])} and {len(names) - 3} more"
+        )
+
+    def fits(self, columns: Columns) -> bool:
+        is_distinct = len(set(self.columns)) == len(self.numbers) > 0
+        return is_distinct and all(number.fits(columns) for number in self.numbers)
+
+
 def bucket_of(key: str, buckets: int) -> str:
     if key.startswith((BUCKET, MISSING)):
         return key

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -10,8 +11,8 @@ import pyarrow as pa
 
 from deciban import _core, arrow, buffers
 from deciban._core import Documents
-from deciban.buffers import Array, Flags, Integers
-from deciban.cells import arrays
+from deciban.buffers import Array, Flags, Floats, Integers
+from deciban.cells import arrays, vectors
 from deciban.cells.values import MISSING
 from deciban.cells.words import packed, refined, tokenise
 from deciban.errors import DecibanError, RowError, quoted
@@ -70,6 +71,9 @@ class Rows(ABC):
     def number(self, name: str) -> Array: ...
 
     @abstractmethod
+    def vectors(self, name: str) -> Floats: ...
+
+    @abstractmethod
     def category(self, name: str) -> Categories: ...
 
     @abstractmethod
@@ -108,11 +112,14 @@ class Rows(ABC):
         """The error that names the first bad number in these columns."""
         for name in names:
             for row in np.flatnonzero(is_bad(self.number(name)))[:1].tolist():
-                fault = f"{quoted(name)} holds {self.number(name)[row]:g}. {remedy}"
-                if self.first == SHUFFLED:
-                    return DecibanError(f"Column {fault}")
-                return RowError.at(self.first + row, f" of column {fault}")
+                return self.fault(row, f"{quoted(name)} holds {self.number(name)[row]:g}. {remedy}")
         return DecibanError(remedy)
+
+    def fault(self, row: int, fault: str) -> DecibanError:
+        """The error for a cell. `fault` starts with its column's name."""
+        if self.first == SHUFFLED:
+            return DecibanError(f"Column {fault}")
+        return RowError.at(self.first + row, f" of column {fault}")
 
 
 class BatchRows(Rows):
@@ -130,6 +137,13 @@ class BatchRows(Rows):
     def number(self, name: str) -> Array:
         return self.remembered(("number", name), lambda: arrays.numbers(self._array(name)))
 
+    def vectors(self, name: str) -> Floats:
+        read = partial(vectors.of_array, self._array(name), self.columns[name].length)
+        try:
+            return self.remembered(("vectors", name), read)
+        except vectors.NotAVector as error:
+            raise self.fault(error.args[0], f"{quoted(name)} {error.args[1]}") from None
+
     def category(self, name: str) -> Categories:
         return self.remembered(("category", name), lambda: self._category(name))
 
@@ -138,6 +152,8 @@ class BatchRows(Rows):
 
     def present(self, name: str) -> Flags:
         array = self._array(name)
+        if name in self.columns and self.columns[name].type == "vector":
+            return np.isfinite(self.vectors(name)[:, 0])
         if array.null_count in (0, self.size):
             return np.full(self.size, not array.null_count)
         return np.asarray(buffers.present(array))
@@ -145,6 +161,9 @@ class BatchRows(Rows):
     def matrix(self, inputs: Inputs) -> _core.Matrix:
         absent = [at for at, one in enumerate(inputs.features) if one.column not in self.cells]
         return _core.Matrix([feature.read(self) for feature in inputs.features], absent)
+
+    def head(self, count: int) -> "BatchRows":
+        return self if count >= self.size else SomeRows(self, np.arange(count))
 
     def _category(self, name: str) -> Categories:
         codes, cells = self.distinct(name)
@@ -154,12 +173,34 @@ class BatchRows(Rows):
         return Categories(codes, keys)
 
     def _tokens(self, name: str) -> Documents:
-        if arrow.is_list((array := self._array(name)).type):
+        array, is_text = self._array(name), self.columns[name].type != "tokens"
+        if arrow.is_list(array.type) and not (is_text and arrow.is_number(array.type.value_type)):
             return arrays.token_lists(array)
         return tokenise(arrays.strings(array), self.columns[name].type == "headers")[0]
 
     def _array(self, name: str) -> pa.Array:
         return self.cells[name] if name in self.cells else pa.nulls(self.size)
+
+
+class SomeRows(BatchRows):
+    """Rows of a batch, whose numbers and categories need not be read again."""
+
+    def __init__(self, batch: BatchRows, places: Integers) -> None:
+        super().__init__(batch.columns, batch.cells, len(places), SHUFFLED)
+        self._batch, self._places = batch, places
+
+    def number(self, name: str) -> Array:
+        return self.remembered(("number", name), lambda: self._batch.number(name)[self._places])
+
+    def vectors(self, name: str) -> Floats:
+        return self._batch.vectors(name)[self._places]
+
+    def _category(self, name: str) -> Categories:
+        codes, keys = self._batch.category(name)
+        return Categories(codes[self._places], keys)
+
+    def _array(self, name: str) -> pa.Array:
+        return self._batch._array(name).take(buffers.from_numpy(self._places))
 
 
 _FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
@@ -183,6 +224,11 @@ class OneRow(Rows):
 
     def number(self, name: str) -> Array:
         return np.array([math.nan if self.values[name] is None else self.values[name]])
+
+    def vectors(self, name: str) -> Floats:
+        if self.values[name] is None:
+            return np.full((1, self.columns[name].length), math.nan)
+        return np.frombuffer(self.values[name])[None]
 
     def category(self, name: str) -> Categories:
         key = self.values[name]

@@ -12,7 +12,7 @@ from deciban.families.statistics import Statistics
 from deciban.features.rows import FEW_ROWS, Rows
 from deciban.model.plan import Plan
 from deciban.model.prior import log_prior
-from deciban.scoring.blocks import Block
+from deciban.scoring.blocks import Block, Lookup
 from deciban.scoring.program import Classes, Program, flattened
 
 _SECONDS_PER_COUNT = 1e-7
@@ -36,7 +36,7 @@ class Compiler:
     def frozen(self) -> Program:
         """The program for any rows."""
         if self._frozen is None:
-            blocks = flattened(map(self._block, range(len(self._statistics))))
+            blocks = flattened(list(map(self._block, range(len(self._statistics)))))
             self._frozen = self._program(blocks)
         return self._frozen
 
@@ -58,6 +58,7 @@ class Compiler:
                 blocks.append(self._block(at))
             else:
                 blocks.append(self._plan.families[at].compile(statistics, self._sizes, rows))
+        blocks.sort(key=lambda block: not isinstance(block, Lookup))  # As in the frozen one.
         self._seconds += (perf_counter() - start) * are_few
         return self._program(blocks)
 

@@ -201,6 +201,8 @@ class Counts:
 
     def _forget_derived(self) -> None:
         self.__dict__.pop("classes", None)
+        for statistics in self.statistics:
+            statistics.classes = tuple(self.places)
         self._compiler = self._watch = None
 
     def _aligned(self, partial: PartialCounts, grow: bool = False) -> tuple[Floats, list[Part]]:

@@ -64,7 +64,7 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
         for family, statistics in both
         if (profiler := family.profiler(statistics, counts.sizes))
     ]
-    columns = [feature.columns[0] for family, _, _ in profiled for feature in family.features]
+    columns = [name for family, _, _ in profiled for one in family.features for name in one.columns]
 
     clocks = {
         name: CYCLES[usual.feature.part].days * DAY

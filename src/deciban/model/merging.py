@@ -93,6 +93,8 @@ def _terms(plan: Plan) -> list[dict[str, Any]]:
     records = [to_builtins(family_record(family, folded)) for family in plan.families]
     for record in records:
         features = record.pop("features")
-        record |= {key: [feature[key] for feature in features] for key in features[0]}
+        record |= {
+            key: [one.get(key) for one in features] for feature in features for key in feature
+        }
         record |= record.pop("settings")
     return records

@@ -57,6 +57,11 @@ class Plan:
         return [one for one in self.columns.values() if one.type == "category" and one.ignore_case]
 
     @property
+    def vector_numbers(self) -> int:
+        """How many a row's vectors hold."""
+        return sum(column.length for column in self.columns.values())
+
+    @property
     def features(self) -> list[Feature]:
         return [feature for family in self.families for feature in family.features]
 

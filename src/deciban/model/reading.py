@@ -125,7 +125,7 @@ class Reading:
         if self.counting:
             labels = batch.column(self.places[self.plan.target.name])
             width = max(width, len(arrays.distinct(labels.slice(0, _GLANCE))[1]))
-        step = _CHUNK_CELLS // max(width, len(self.places) // 8)
+        step = _CHUNK_CELLS // max(width + 2 * self.plan.vector_numbers, len(self.places) // 8)
         pieces = -(-size // min(max(step, _FEWEST_ROWS), _CHUNK_ROWS))
         cuts = {size * piece // pieces for piece in range(pieces + 1)}
         if (sizes := text_sizes(self.chunk(batch))) is not None:

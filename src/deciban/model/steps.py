@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ def worked_steps(scorer: Scorer, row: Rows, prior: Prior | None, shown: list[int
     steps = []
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         for family, statistics in zip(plan.families, counts.statistics, strict=True):
-            weights = dict(zip(family.columns, family.weights, strict=True))
+            weights = dict(zip(family.columns, cycle(family.weights)))
             for step in family.steps(statistics, counts.sizes, row):
                 if weights[step.column]:
                     steps.append(step.to_the(weights[step.column]))

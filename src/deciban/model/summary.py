@@ -20,9 +20,42 @@ def summary(counts: Counts) -> dict[str, Any]:
         for family, statistics in zip(plan.families, counts.statistics, strict=True)
         for term in family.describe(statistics, counts.sizes, plan.columns)
     ]
+    terms = _with_corrections(terms)
     _saturate_texts(terms, information(np.diag(counts.sizes)))
     terms.sort(key=lambda term: -term["evidence"])
     return outline(counts) | {"terms": terms}
+
+
+def _with_corrections(terms: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A column's correction goes into the table of its own term, so that one table says it all."""
+    tables: dict[str, dict[str, Any]] = {}
+    kept = []
+    for term in terms:
+        is_alone = len(term["columns"]) == 1 and "table" in term
+        base = tables.setdefault(term["term"], term) if is_alone else term
+        if not term.pop("corrects", False) or base is term:
+            kept.append(term)
+            continue
+        for row, change in zip(base["table"], _changes(base, term), strict=False):
+            row["correction"] = change
+            row["decibans"] = np.add(row["decibans"], change).tolist()
+        base["evidence"] += term["evidence"]
+        base["corrected"] = True
+    return kept
+
+
+def _changes(base: dict[str, Any], correction: dict[str, Any]) -> list[list[float]]:
+    """For each row of the base's table. A bin gets the mean of the finer ones that it meets."""
+    rows = correction["table"]
+    if "edges" not in base:
+        by_value = {row["value"]: row["decibans"] for row in rows}
+        return [by_value.get(row["value"], [0.0] * len(row["decibans"])) for row in base["table"]]
+    decibans = np.array([row["decibans"] for row in rows])
+    weights, edges = np.array([row["rows"] + 1e-9 for row in rows]), np.array(correction["edges"])
+    firsts = [0, *edges.searchsorted(base["edges"], "right")]
+    lasts = [*edges.searchsorted(base["edges"]), len(edges)]
+    runs = [slice(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
+    return [np.average(decibans[run], 0, weights[run]).tolist() for run in [*runs, slice(-1, None)]]
 
 
 def _saturate_texts(terms: list[dict[str, Any]], entropy: float) -> None:
@@ -47,7 +80,8 @@ def outline(counts: Counts) -> dict[str, Any]:
     }
     for family, statistics in zip(plan.families, counts.statistics, strict=True):
         for name, said in family.outline(statistics, plan.plain).items():
-            columns[name] |= said
+            is_first = columns[name]["family"] is None
+            columns[name] |= said if is_first else {"note": said.get("note", columns[name]["note"])}
     parts = defaultdict(list)
     for source in dict.fromkeys(source for feature in plan.features for source in feature.sources):
         if isinstance(source, CalendarPart):

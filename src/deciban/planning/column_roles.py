@@ -2,13 +2,15 @@
 
 import json
 import re
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deciban import arrow
-from deciban.cells import arrays, dates, numbers
+from deciban import arrow, limits
+from deciban.buffers import Integers
+from deciban.cells import arrays, dates, numbers, vectors
 from deciban.cells.values import spelling
 from deciban.errors import DecibanError, listed, quoted
 from deciban.features.column import NUMBER_TYPES, Column, ColumnType
@@ -21,6 +23,7 @@ _FEWEST_FOR_PROSE = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
 _MOST_USUAL_VALUES = 50
+_USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
 _TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|key|index|idx|no|nr|number|row)|unnamed.*|column_1|^)$|[a-z]I[dD]$"
@@ -50,6 +53,8 @@ class Glance:
         kind, types = self.kind, pa.types
         if CONTENT in self.marks:
             return "headers" if self.marks[CONTENT] == b"headers" else "text"
+        if self.vector_length and not self._may_be_codes:
+            return "vector"
         if arrow.is_list(kind):
             inner = kind.value_type
             return None if types.is_nested(inner) or types.is_floating(inner) else "tokens"
@@ -62,13 +67,48 @@ class Glance:
         is_free = arrow.is_string(kind) and not self.declared
         return "text" if is_free and self._is_free_text() else "category"
 
+    @cached_property
+    def _lengths(self) -> Integers:
+        """Of the cells that may be vectors."""
+        chunks = self._cells.chunks if vectors.is_vector(self.kind) else []
+        lengths = np.concatenate([np.zeros(0, np.int64), *map(vectors.lengths, chunks)])
+        return lengths[lengths >= 0]
+
+    @cached_property
+    def vector_length(self) -> int:
+        """The usual one, if the cells are vectors. Ragged lists of whole numbers are tokens."""
+        if not self._lengths.any():
+            return 0
+        lengths, times = np.unique(self._lengths[self._lengths > 0], return_counts=True)
+        share = _USUAL_LENGTH if self.may_be_tokens else 0.5
+        return int(lengths[times.argmax()]) * bool(times.max() >= share * len(self._lengths))
+
+    @property
+    def may_be_tokens(self) -> bool:
+        return arrow.is_list(self.kind) and bool(pa.types.is_integer(self.kind.value_type))
+
+    @cached_property
+    def _may_be_codes(self) -> bool:
+        """Whether its lists may name things, such as products, or pad those with -1."""
+        if not self.may_be_tokens:
+            return False
+        first = arrow.whole(self._cells.slice(0, _GLANCE)).flatten()
+        return not (arrays.numbers(first) < -1).any()
+
     @property
     def is_numeric(self) -> bool:
         return arrow.is_number(self.kind) or bool(pa.types.is_temporal(self.kind))
 
     def column(self, column_type: ColumnType) -> Column:
+        if column_type == "vector" and self.vector_length > limits.VECTOR_LENGTH:
+            raise DecibanError(
+                f"Column {quoted(self.name)} holds vectors of {self.vector_length:,} numbers, "
+                f"and the limit is {limits.VECTOR_LENGTH:,}. Shorten them, or ignore the column."
+            )
         if column_type != "category":
-            return Column(self.name, column_type)
+            return Column(
+                self.name, column_type, length=self.vector_length * (column_type == "vector")
+            )
         column = Column(self.name, "category", IGNORE_CASE in self.marks)
         if self.declared:
             values = self.declared
@@ -107,7 +147,19 @@ class Glance:
                 return False
         return column_type == "category" or not np.any(np.array(values, float) % 1)
 
-    def is_unconverted(self) -> bool:
+    def doubts(self) -> list[str]:
+        """Warnings for a column whose family is not named."""
+        if self.vector_length and self._may_be_codes:
+            return [
+                f"Column {quoted(self.name)} holds lists of whole numbers, which are read as "
+                "tokens. If they are vectors, give it the family multivariate."
+            ]
+        return [
+            f"Column {quoted(self.name)} holds numbers or dates as strings, so their order "
+            "is lost. Convert it, or name its family."
+        ] * self._is_unconverted()
+
+    def _is_unconverted(self) -> bool:
         """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
         if UNTYPED in self.marks or not arrow.is_string(self.kind) or self.declared:
             return False

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from deciban.cells import vectors
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError, listed, quoted
 from deciban.families import registry
@@ -110,11 +111,7 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
                 columns[name] = clock
         elif name != target and name not in left_out:
             column = _column(glances[name], families.get(name), is_whole)
-            if name not in families and glances[name].is_unconverted():
-                warnings.append(
-                    f"Column {quoted(name)} holds numbers or dates as strings, so their order "
-                    "is lost. Convert it, or name its family."
-                )
+            warnings += [] if name in families else glances[name].doubts()
             if isinstance(column, Column):
                 columns[name] = column
             else:
@@ -150,6 +147,8 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
 def _column(glance: Glance, family: FamilyOption | None, is_whole: bool) -> Column | str:
     """The column, or why it is left out."""
     natural = glance.natural_type()
+    if natural is None and vectors.is_vector(glance.kind):
+        return "its lists are not equally long, as vectors must be"
     if natural is None:
         return f"cells of type {quoted(glance.kind)} cannot be evidence"
     if family is None:
@@ -157,8 +156,14 @@ def _column(glance: Glance, family: FamilyOption | None, is_whole: bool) -> Colu
             return "an identifier, with nearly as many values as rows (name a family to keep it)"
         return glance.column(natural)
     types = registry.types_read(family, glance.is_numeric or glance.kind == "bool")
-    if natural == "tokens" and natural not in types:
-        raise DecibanError(f"Column {quoted(glance.name)} holds lists, which need a text family.")
+    if natural == "vector" and "tokens" in types and glance.may_be_tokens:
+        natural = "tokens"
+    if natural == "tokens" and "vector" in types and glance.vector_length:
+        natural = "vector"
+    if natural in ("tokens", "vector") and natural not in types:
+        needs = "a text family" if natural == "tokens" else "the family multivariate"
+        held = "vectors" if natural == "vector" else "lists that are no vectors of one length"
+        raise DecibanError(f"Column {quoted(glance.name)} holds {held}, which need {needs}.")
     return glance.column(natural if natural in types else types[0])
 
 

@@ -33,9 +33,14 @@ def evidence_view(summary: Mapping[str, Any], positive: Any = None) -> dict[str,
     listed = max(_LISTS_OF_WORDS // max(sum("words" in term for term in single), 1), 2)
 
     def plot(term: Term) -> dict[str, Any]:
-        drawn = (
-            _words(term, summary, listed) if "words" in term else _values(term, summary, favoured)
-        )
+        if "words" in term:
+            drawn = _words(term, summary, listed)
+        elif "correlations" in term:
+            drawn = {"kind": "correlations", "pairs": term["correlations"][:_WORDS]}
+        elif "length" in term:
+            drawn = {"kind": "vector", "length": term["length"]}
+        else:
+            drawn = _values(term, summary, favoured)
         return {name: term[name] for name in ("term", "family", "weight", "evidence")} | drawn
 
     heard = {name for term in speaking for name in term["columns"]}
@@ -50,7 +55,8 @@ def evidence_view(summary: Mapping[str, Any], positive: Any = None) -> dict[str,
 
 
 def _one_per_text(terms: Sequence[Term]) -> list[Term]:
-    """The views of a text become one term, which shows the whole words."""
+    """The views of a text become one term, which shows the whole words. So do the terms of a
+    vector, or of numbers that share a covariance."""
     texts: dict[str, list[Term]] = {}
     for term in terms:
         if "words" in term:
@@ -64,8 +70,18 @@ def _one_per_text(terms: Sequence[Term]) -> list[Term]:
         }
         for views in texts.values()
     ]
-    others = [term for term in terms if "words" not in term]
-    return sorted([*joined, *others], key=lambda term: -term["evidence"])
+    wholes: dict[str, Term] = {}
+    for term in terms:
+        if "correlations" in term or "length" in term:
+            evidence = term["evidence"] + wholes.get(term["term"], {}).get("evidence", 0)
+            wholes[term["term"]] = {
+                **term,
+                "family": "multivariate",
+                "weight": None,
+                "evidence": evidence,
+            }
+    others = [term for term in terms if not term.keys() & {"words", "correlations", "length"}]
+    return sorted([*joined, *wholes.values(), *others], key=lambda term: -term["evidence"])
 
 
 def _words(term: Term, summary: Mapping[str, Any], listed: int) -> dict[str, Any]:
@@ -85,7 +101,7 @@ def _values(term: Term, summary: Mapping[str, Any], favoured: int | None) -> dic
     is_ordered = "edges" in term or "curve" in term
     length = len(term["edges"]) + 1 if "edges" in term else len(rows)
     if not is_ordered or length <= 4:
-        seen = np.array([sum(row.get("counts", [1])) for row in rows])
+        seen = np.array([sum(row.get("counts", [row.get("rows", 1)])) for row in rows])
         shown = np.argsort(-seen, kind="stable")[: min(_BARS, np.count_nonzero(seen))]
         bars = _bars(values, table, np.sort(shown).tolist(), classes, favoured)
         if not is_ordered:

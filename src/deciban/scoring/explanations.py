@@ -78,6 +78,11 @@ def entries(program: Program, rows: Rows) -> Entries:
     order = (places + row * (len(program.columns) + 2) if size > 1 else places).argsort(
         kind="stable"
     )
+    if program.terms.leaders is not None:
+        leader = program.terms.leaders[term]
+        follows = leader != term  # These have one entry a row, in the order of the rows.
+        np.add.at(evidence, term.searchsorted(leader[follows]) + row[follows], evidence[follows])
+        order = order[~follows[order]]
     return Entries(
         row[order], term[order], code[order], in_decibans(evidence.take(order, 0), 1), label
     )

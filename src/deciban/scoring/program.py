@@ -1,8 +1,7 @@
 """A model as plain data: classes, an intercept and a list of blocks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from deciban.features.column import Column
 from deciban.features.grid import Grid
 from deciban.features.kinds import Feature
 from deciban.features.rows import Rows
+from deciban.features.tokens import Tokens
 from deciban.scoring.blocks import Block, Lookup
 
 PRIOR = "prior"
@@ -52,6 +52,8 @@ class Terms(NamedTuple):
     """Their order in an explanation: that of the columns, with joint terms last."""
     name_codes: Integers
     names: pa.Array
+    leaders: Integers | None
+    """For each term, the first over the same columns, with which it is explained as one."""
 
 
 class Program(Struct, frozen=True, eq=False, dict=True):
@@ -71,6 +73,11 @@ class Program(Struct, frozen=True, eq=False, dict=True):
             for at, name in enumerate(dict.fromkeys([PRIOR, *(one.name for one in features)]))
         }
         places = {name: at for at, name in enumerate(self.columns)}
+        firsts: dict[Hashable, int] = {}
+        leaders = [0] + [
+            at if isinstance(one, Tokens) else firsts.setdefault(_identity(one), at)
+            for at, one in enumerate(features, 1)
+        ]
         return Terms(
             [None, *features],
             np.array(
@@ -84,6 +91,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
             ),
             np.array([0, *(names[one.name] for one in features)], np.int32),
             buffers.from_strings(list(names)),
+            np.array(leaders) if len(set(leaders)) < len(leaders) else None,
         )
 
     def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:
@@ -96,14 +104,15 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return scores
 
 
-def flattened(blocks: Iterable[Block]) -> list[Block]:
-    """Neighbouring lookups as one, which adds the same numbers in the same order in one call."""
-    flat: list[Block] = []
-    for _, run in groupby(blocks, lambda block: isinstance(block, Lookup)):
-        alike = list(run)
-        lookups = [block for block in alike if isinstance(block, Lookup)]
-        if len(lookups) > 1:
-            grid = Grid([feature for block in lookups for feature in block.grid.features])
-            alike = [Lookup.of(grid, *(block.table[:-1] for block in lookups))]
-        flat += alike
-    return flat
+def _identity(feature: Feature) -> frozenset[tuple[str, str]]:
+    return frozenset((source.column, source.name) for source in feature.sources)
+
+
+def flattened(blocks: Sequence[Block]) -> list[Block]:
+    """All lookups as one, which adds their numbers in one call."""
+    lookups = [block for block in blocks if isinstance(block, Lookup)]
+    if len(lookups) < 2:
+        return list(blocks)
+    grid = Grid([feature for block in lookups for feature in block.grid.features])
+    joined = Lookup.of(grid, *(block.table[:-1] for block in lookups))
+    return [joined, *(block for block in blocks if not isinstance(block, Lookup))]

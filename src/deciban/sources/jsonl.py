@@ -127,9 +127,10 @@ def _flat(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def _column(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
-    """Values of one type keep it, and lists of strings are tokens. Anything else is text."""
+    """Values of one type keep it, and so do lists of strings or of numbers. The rest is text."""
     types = set(map(type, cells)) - {type(None)}
-    tokens = types == {list} and all(type(item) is str for cell in cells for item in cell or ())
-    keeps = tokens or types <= {int, float} or types == {bool}
+    items = {type(item) for cell in cells for item in cell or ()} if types == {list} else {dict}
+    is_list = items <= {str} or items <= {int, float, type(None)}
+    keeps = is_list or types <= {int, float} or types == {bool}
     as_text = not keeps or (kind is not None and arrow.is_string(kind))
     return objects.strings(cells) if as_text else objects.from_list(cells)

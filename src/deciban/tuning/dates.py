@@ -1,12 +1,13 @@
 """What tuning does with dates: their calendar parts, and leaving out whole periods of time."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from deciban.buffers import Integers
+from deciban.buffers import Floats, Integers
 from deciban.errors import DecibanError, note, quoted
 from deciban.families import registry
 from deciban.families.base import Request
@@ -110,23 +111,39 @@ def leaning(
 
     Each term comes with its feature.
     """
-    dates = [
-        {
-            source.column
-            for source in feature.sources
-            if isinstance(source, Number) and source.is_date
-        }
-        for feature in features
-    ]
+    dates = list(map(_raw_dates, features))
     usual = loss_at(terms, fitted.weights, fitted.offsets, held) if any(dates) else 0.0
     warnings = []
     for name in sorted(set().union(*dates)):
         is_raw = [name in columns for columns in dates]
         missed = loss_at(terms, np.where(is_raw, 0, fitted.weights), fitted.offsets, held) - usual
-        if missed > max(math.log(held.rows.size), settings.LEANING * usual):
-            warnings.append(
-                f"The model leans on the dates in column {quoted(name)} themselves, which say "
-                "nothing of later rows, so random folds flatter it. To predict the future, name "
-                "the column with --time or time=."
-            )
+        warnings += _warning(name, missed, usual, held)
     return warnings
+
+
+def leaning_corrections(
+    gains: Sequence[tuple[Feature, float]], scores: Floats, held: HeldOut
+) -> list[str]:
+    """The same from each correction's gain over some scores, rows × classes."""
+    by_column: dict[str, float] = defaultdict(float)
+    for feature, gain in gains:
+        for name in _raw_dates(feature):
+            by_column[name] += gain
+    usual = held.losses(scores).sum() if by_column else 0.0
+    return [
+        one for name in sorted(by_column) for one in _warning(name, by_column[name], usual, held)
+    ]
+
+
+def _raw_dates(feature: Feature) -> set[str]:
+    return {one.column for one in feature.sources if isinstance(one, Number) and one.is_date}
+
+
+def _warning(name: str, missed: float, usual: float, held: HeldOut) -> list[str]:
+    if missed <= max(math.log(held.rows.size), settings.LEANING * usual):
+        return []
+    return [
+        f"The model leans on the dates in column {quoted(name)} themselves, which say "
+        "nothing of later rows, so random folds flatter it. To predict the future, name "
+        "the column with --time or time=."
+    ]

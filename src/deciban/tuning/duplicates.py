@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from deciban import _core
 from deciban.buffers import Flags, Floats, Integers
 from deciban.cells.words import packed
-from deciban.features.column import TEXT_TYPES
+from deciban.features.column import RICH_TYPES, TEXT_TYPES
 from deciban.features.rows import Rows
 from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.labels import read_labels
@@ -44,6 +44,10 @@ def _cell_hashes(rows: Rows, name: str) -> Hashes:
             _stirred(_core.hash_words(documents.words).take(ids), places * _ODD), out=sums[1:]
         )
         return np.diff(sums[starts])
+    if column_type == "vector":
+        bits = rows.vectors(name).view(np.uint64).copy()
+        places = np.arange(bits.shape[1], dtype=np.uint64) * _ODD
+        return _stirred(_stirred(_stirred(bits, places), places), places).sum(1)
     return rows.number(name).astype(np.float64, copy=False).view(np.uint64)
 
 
@@ -91,10 +95,10 @@ class DistinctRows:
     def are_copies(self, times: Floats, classmates: Floats) -> Flags:
         """Per distinct row, whether chance does not explain its `times` among its classmates."""
         repeated, columns = times > 1, self._sample.plan.columns.values()
-        has_text = any(column.type in TEXT_TYPES for column in columns)
+        is_rich = any(column.type in RICH_TYPES for column in columns)
         if not (repeated.any() and len(times) >= settings.FEWEST_DISTINCT):
             return np.zeros(len(times), bool)
-        if has_text or np.gcd.reduce(times.astype(np.int64)) > 1:
+        if is_rich or np.gcd.reduce(times.astype(np.int64)) > 1:
             return repeated
         # Rows that are alike by chance often differ in their labels; copies never do.
         _, alike, labels = np.unique(self._evidence[self.firsts], False, True, True)

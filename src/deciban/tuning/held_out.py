@@ -17,26 +17,29 @@ def hold_out(
     repeats: Repeats,
     sizes: Floats,
     class_rows: Floats,
+    *,
+    whole: bool = False,
 ) -> HeldOut:
     """Some of a sample's rows, against counts that hold these repeats, sizes and rows."""
     if sample.units is not None:
-        return hold_out_units(spec, sample)
+        return hold_out_units(spec, sample, whole=whole)
     codes, weights, classes = sample.labels
     is_copy = distinct.are_copies(repeats.times, class_rows[codes[distinct.firsts]])[distinct.which]
     removed = np.where(is_copy, repeats.weights[distinct.which], weights)
     rows = np.flatnonzero(~is_copy | (distinct.firsts[distinct.which] == np.arange(sample.size)))
     # A row with many copies was likelier to be drawn, so it says less about the usual row.
     row_weight = float(np.average(removed, weights=weights / removed))
-    rows = rows[within_budget(codes[rows], np.ones(len(rows)), _most_rows(sample, 1), classes)]
+    most = _most_scored(sample) if whole else _most_rows(sample, 1)
+    rows = rows[within_budget(codes[rows], np.ones(len(rows)), most, classes)]
     return _held_out(spec, sample, rows, np.arange(len(rows) + 1), removed, sizes, row_weight)
 
 
-def hold_out_units(spec: TrainingSpec, sample: Sample) -> HeldOut:
+def hold_out_units(spec: TrainingSpec, sample: Sample, *, whole: bool = False) -> HeldOut:
     """Whole groups or periods, against the sample's own counts."""
     _, firsts, which = np.unique(np.asarray(sample.units), True, True)
     rows, weights = np.argsort(firsts[which], kind="stable"), sample.labels.weights
     starts = np.append(np.flatnonzero(np.diff(firsts[which][rows], prepend=-1)), len(rows))
-    most = _most_rows(sample, settings.SAMPLES_FOR_UNITS**2)  # All of it, budgets allowing.
+    most = _most_scored(sample) if whole else _most_rows(sample, settings.MORE_FOR_UNITS)
     units = starts[: max(int(starts.searchsorted(most)), settings.FEWEST_GROUPS) + 1]
     most_alike = settings.MOST_ALIKE if sample.plan.group else settings.MOST_ALIKE_IN_A_PERIOD
     alike = min(float(units[-1] / (len(units) - 1)), most_alike)
@@ -50,6 +53,10 @@ def hold_out_units(spec: TrainingSpec, sample: Sample) -> HeldOut:
         float(weights.mean()) * alike,
         alike,
     )
+
+
+def _most_scored(sample: Sample) -> int:
+    return settings.MOST_SCORES // sample.labels.classes
 
 
 def _most_rows(sample: Sample, times: int) -> int:

@@ -9,8 +9,9 @@ import numpy as np
 from deciban.families.base import AnyFamily
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.statistics import Statistics
-from deciban.features.kinds import Cross, Feature
+from deciban.features.kinds import Cross, Feature, Numbers
 from deciban.features.tokens import Tokens
+from deciban.features.vectors import Vector
 from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import settings
 from deciban.tuning.weights import Term, centred
@@ -25,7 +26,7 @@ class Candidate(NamedTuple):
     @property
     def is_by_column(self) -> bool:
         return not self.family.shares_weight and not isinstance(
-            self.family.features[0], Cross | Tokens
+            self.family.features[0], Cross | Numbers | Tokens | Vector
         )
 
     @property

@@ -1,25 +1,35 @@
-"""The tuned default: choose on a sample, count every row, and weigh against those counts."""
+"""The tuned default: choose on a sample, count every row, weigh against those counts, correct."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from deciban.buffers import Floats
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError, quoted
-from deciban.features.column import TEXT_TYPES
+from deciban.families import registry
+from deciban.families.base import by_folds
+from deciban.families.leave_one_out import Float32s, HeldOut, bounded
+from deciban.features.column import RICH_TYPES
+from deciban.features.kinds import OfColumn
 from deciban.model.counts import Counting, Counts
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading
 from deciban.planning.terms import planned, request_for
 from deciban.planning.training_spec import TIME, TrainingSpec
+from deciban.threads import in_order
 from deciban.tuning import settings
-from deciban.tuning.dates import in_periods
+from deciban.tuning.corrections import correct
+from deciban.tuning.dates import in_periods, leaning_corrections
 from deciban.tuning.duplicates import CountingRepeats, DistinctRows, Repeats
 from deciban.tuning.held_out import hold_out
 from deciban.tuning.leave_one_out import candidate, terms_of, with_weights
 from deciban.tuning.sample import Sample
 from deciban.tuning.sampling import draw
 from deciban.tuning.selection import Choice, choose
+from deciban.tuning.slopes import correct_by_slopes, open_to_slopes
 from deciban.tuning.weights import fit
 
 _NO_EVIDENCE = (
@@ -34,9 +44,9 @@ def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     sample = in_periods(spec, sample) if spec.plan.time else sample
     distinct = DistinctRows(sample)
     request = request_for(engine, spec, lambda: sample, settings.FAMILIES)
-    views = planned(spec, request, *TEXT_TYPES)
+    views = planned(spec, request, *RICH_TYPES)
     # The rest of a unit would stay in the full counts, so units are tuned on the sample alone.
-    has_columns = any(column.type not in TEXT_TYPES for column in spec.plan.columns.values())
+    has_columns = any(column.type not in RICH_TYPES for column in spec.plan.columns.values())
     is_final = sample.units is not None or (sample.is_whole and not views)
     if is_final:
         choice = choose(spec, request, sample, distinct, views)
@@ -56,14 +66,18 @@ def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     else:
         counts, seen = engine.run(CountingRepeats(reading, distinct.hashes))
         counts, repeats = counts.tidy(), Repeats(*np.maximum(seen, distinct.in_sample))
+    sources = [source for source in choice.open_sources if source.column in plan.columns]
+    keys, sample = sample.keys, sample.numbered(list(counts.places))
+    holding = spec, sample, distinct, repeats, counts.sizes, sample.class_rows
     if not is_final:
-        sample = sample.numbered(list(counts.places))
-        choice = _weigh(spec, counts, sample, distinct, repeats)
-    offsets = dict(zip(sample.keys, choice.offsets.tolist(), strict=True))
-    if len(offsets) > 1 and not any(any(family.weights) for family in choice.families):
-        plan = replace(plan, warnings=[*plan.warnings, _NO_EVIDENCE])
+        keys, choice = sample.keys, _weigh(spec, counts, hold_out(*holding))
+    offsets = dict(zip(keys, choice.offsets.tolist(), strict=True))
     counts.adopt(replace(plan, families=choice.families, offsets=offsets))
     _drop_idle_families(counts)
+    if len(offsets) > 1 and sample.size >= settings.FEWEST_CORRECTED:
+        _correct(spec, counts, sample, sources, partial(hold_out, *holding))
+    if len(offsets) > 1 and not any(any(family.weights) for family in counts.plan.families):
+        counts.adopt(replace(counts.plan, warnings=[*counts.plan.warnings, _NO_EVIDENCE]))
     return counts
 
 
@@ -96,15 +110,56 @@ def _refuse_extremes(sample: Sample, alpha: float | None) -> None:
             )
 
 
-def _weigh(
-    spec: TrainingSpec, counts: Counts, sample: Sample, distinct: DistinctRows, repeats: Repeats
-) -> Choice:
-    held = hold_out(spec, sample, distinct, repeats, counts.sizes, sample.class_rows)
+def _weigh(spec: TrainingSpec, counts: Counts, held: HeldOut) -> Choice:
     both = zip(counts.plan.families, counts.statistics, strict=True)
     candidates = [candidate(spec, family, statistics, held) for family, statistics in both]
     fitted = fit(terms_of(candidates, held), held)
     families = with_weights(spec, candidates, fitted.weights.tolist())
     return Choice(families, fitted.offsets, [])
+
+
+def _correct(
+    spec: TrainingSpec,
+    counts: Counts,
+    sample: Sample,
+    sources: Sequence[OfColumn],
+    held_out: Callable[..., HeldOut],
+) -> None:
+    free = [
+        feature
+        for feature in counts.plan.features
+        if feature.columns[0] not in spec.weights and spec.options.alpha is None
+        if registry.leaves_form_open(spec.families.get(feature.columns[0]))
+    ]
+    wide = open_to_slopes(free, sample.rows, len(sample.keys))
+    if not (sources or wide):
+        return
+    scores = _held_out_scores(counts, sample, held := held_out(whole=True))
+    families = [one for some in wide for one in correct_by_slopes(some, held, scores, sample.keys)]
+    warnings = counts.plan.warnings
+    if terms := correct(sample, sources, held, scores, spec.options.pairs) if sources else []:
+        families.append(registry.corrections([term[:3] for term in terms], sample.keys))
+        gains = [(term.feature, term.gain) for term in terms]
+        warnings = [*dict.fromkeys(warnings + leaning_corrections(gains, scores, held))]
+    counts.statistics += [family.statistics() for family in families]
+    counts.adopt(replace(counts.plan, families=counts.plan.families + families, warnings=warnings))
+
+
+def _held_out_scores(counts: Counts, sample: Sample, held: HeldOut) -> Floats:
+    """Rows × classes, from the counts without each row's fold."""
+    held = replace(held, tuning=held.tuning._replace(folds=settings.SCORING_FOLDS))
+
+    def evidence(at: int) -> Float32s:
+        family = counts.plan.families[at]
+        statistics = counts.statistics[at] if sample.units is None else sample.statistics(family)
+        return bounded(by_folds([family], statistics, held)[0].T.copy())
+
+    speaking = [at for at, family in enumerate(counts.plan.families) if any(family.weights)]
+    offsets = np.array([counts.plan.offsets[key] for key in sample.keys])
+    scores = np.tile(held.log_prior + offsets, (held.rows.size, 1))
+    for of_family in in_order(evidence, speaking, settings.threads_for(scores.size)):
+        scores += of_family.T
+    return scores
 
 
 def _drop_idle_families(counts: Counts) -> None:

@@ -36,6 +36,10 @@ def _finite_in_order(values: Floats) -> Integers:
     return order[np.isfinite(values[order])]
 
 
+def _is_even(weights: Floats) -> bool:
+    return bool(weights.min() == weights.max())
+
+
 @dataclass(frozen=True)
 class Sample:
     """Labelled rows in random order, with more than their share of the rare classes."""
@@ -76,10 +80,6 @@ class Sample:
         statistics.add(family.count(self.rows, self.labels))
         return statistics
 
-    def head(self, count: int) -> BatchRows:
-        cells = {name: cells.slice(0, count) for name, cells in self.cells.items()}
-        return BatchRows(self.plan.readable, cells, min(count, self.size), SHUFFLED)
-
     def take(self, rows: Integers) -> "Sample":
         picked = buffers.from_numpy(rows)
         codes, weights, classes = self.labels
@@ -94,16 +94,22 @@ class Sample:
         """With its classes in another order."""
         if sorted(keys) != self.keys:
             raise DecibanError("The data changed while it was being read. Train again.")
+        if keys == self.keys:
+            return self
         order = np.searchsorted(np.array(self.keys, object), np.array(keys, object))
         labels = self.labels._replace(codes=order.argsort().astype(np.int32)[self.labels.codes])
         return replace(self, labels=labels, keys=keys, class_rows=self.class_rows[order])
 
     def sorted_values(self, number: Number, *, as_in_data: bool = True) -> Sorted:
         """With `as_in_data`, weights undo the extra share of the rare classes."""
-        values = number.read(self.rows)
-        order = self.rows.remembered(("order", number), lambda: _finite_in_order(values))
+
+        def in_order() -> tuple[Integers, Floats, Integers]:
+            order = _finite_in_order(values := number.read(self.rows))
+            return order, values[order], self.labels.codes[order]
+
+        order, values, codes = self.rows.remembered(("order", number), in_order)
         weights = self._restored_weights if as_in_data else self.labels.weights
-        return Sorted(values[order], weights[order], self.labels.codes[order])
+        return Sorted(values, weights[: len(order)] if _is_even(weights) else weights[order], codes)
 
     @cached_property
     def _restored_weights(self) -> Floats:

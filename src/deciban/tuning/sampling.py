@@ -18,6 +18,7 @@ from deciban.cells.values import MISSING
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError
 from deciban.families.statistics import Labels, places_of
+from deciban.features.column import NUMBER_TYPES
 from deciban.model.labels import check_classes, read_labels
 from deciban.model.reading import Chunk, Reading, text_sizes
 from deciban.planning.training_spec import TrainingSpec
@@ -95,8 +96,11 @@ class Sampling:
     def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Reservoir:
         plan = self.reading.plan
         budget = min(
-            settings.MOST_ROWS * (settings.SAMPLES_FOR_UNITS if plan.time or plan.group else 1),
-            max(settings.MOST_CELLS // len(self.reading.places), settings.FEWEST_ROWS),
+            settings.MOST_ROWS,
+            max(
+                settings.MOST_CELLS // (len(self.reading.places) + plan.vector_numbers // 2),
+                settings.FEWEST_ROWS,
+            ),
         )
         # A stream of its own: made-up data often comes from a generator with the same small seed.
         reservoir, random = Reservoir(budget), np.random.default_rng([self.seed, part, _STREAM])
@@ -140,14 +144,18 @@ class Sampling:
             costs = (sizes[picked] * (reservoir.budget / settings.MOST_TEXT)).clip(
                 1, reservoir.budget * settings.LONGEST_TEXT_SHARE
             )
-        cells = [
-            buffers.from_numpy(rows.number(name)[picked].astype(np.float64))
-            if plan.readable[name].type in ("number", "date")
-            else arrays.taken(rows.cells[name], picked)
-            for name in names
-        ]
+        cells = [_taken(rows, name, picked) for name in names]
         table = pa.Table.from_arrays(cells, names)
         reservoir.add(Drawn(table, labels[picked], weights[picked], costs, priorities[picked]))
+
+
+def _taken(rows: Chunk, name: str, picked: Integers) -> pa.Array:
+    if (column := rows.columns[name]).type == "vector":
+        numbers = buffers.from_numpy(rows.vectors(name)[picked].ravel())
+        return pa.FixedSizeListArray.from_arrays(numbers, column.length)
+    if column.type in NUMBER_TYPES:
+        return buffers.from_numpy(rows.number(name)[picked].astype(np.float64))
+    return arrays.taken(rows.cells[name], picked)
 
 
 def draw(engine: Engine, spec: TrainingSpec) -> Sample:

@@ -11,7 +11,7 @@ from deciban.families import registry
 from deciban.families.base import AnyFamily, Request
 from deciban.families.leave_one_out import HeldOut
 from deciban.features.column import NUMBER_TYPES
-from deciban.features.kinds import OfColumn
+from deciban.features.kinds import Number, OfColumn
 from deciban.planning.terms import planned
 from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import dates, interactions, settings
@@ -19,13 +19,15 @@ from deciban.tuning.duplicates import DistinctRows
 from deciban.tuning.held_out import hold_out
 from deciban.tuning.leave_one_out import Candidate, candidate, terms_of, with_weights
 from deciban.tuning.sample import Sample
-from deciban.tuning.weights import Term, fit
+from deciban.tuning.weights import Fit, Term, fit
 
 
 class Choice(NamedTuple):
     families: list[AnyFamily]
     offsets: Floats
     warnings: list[str]
+    open_sources: Sequence[OfColumn] = ()
+    """Those whose form the user has left to tuning, strongest first."""
 
 
 def choose(
@@ -61,11 +63,21 @@ def choose(
     if not candidates:
         raise DecibanError("There is no column to learn from besides the target and the time.")
     fitted = fit(terms := terms_of(candidates, held), held)
+    # A column whose weight is fixed, by the user or at 0, must not speak through others.
+    sources = [source for source, term in singles.items() if term.fixed is None]
+    sources.sort(key=lambda source: -singles[source].gain)
+    left_open = [one for one in sources if registry.leaves_form_open(spec.families.get(one.column))]
     if spec.options.pairs and held.classes > 1:
-        # A column whose weight is fixed, by the user or at 0, must not speak through others.
-        sources = [source for source, term in singles.items() if term.fixed is None]
-        sources.sort(key=lambda source: -singles[source].gain)
-        if joint := interactions.search(spec, sample, sources, held, fitted.residuals):
+        if len(numbers := _measures(left_open, sample)) > 1:
+            family, more = tried(registry.together(numbers, request))
+            more = [term._replace(expected=0.0) for term in more]
+            if (wider := fit(terms + more, held, fitted)).loss < _bar_for(fitted):
+                candidates.append(Candidate(family, more))
+                fitted, terms = wider, terms + more
+        counts_pay = held.independent_rows < settings.JOINT_ROWS or sample.units is not None
+        if counts_pay and (
+            joint := interactions.search(spec, sample, sources, held, fitted.residuals)
+        ):
             candidates.append(joint)
             fitted = fit(terms := terms + joint.terms, held, fitted)
     if not spec.plan.time:
@@ -73,13 +85,28 @@ def choose(
             [feature for one in candidates for feature in one.features], terms, fitted, held
         )
     weighted = with_weights(spec, candidates, fitted.weights.tolist())
-    # Calendar parts and joint terms that got no weight are dropped.
+    # Calendar parts, covariances and joint terms that got no weight are dropped.
     added = [
         (chosen_family, np.flatnonzero(chosen_family.weights).tolist())
         for chosen_family in weighted[len(families) :]
     ]
     chosen = weighted[: len(families)] + [family.select(kept) for family, kept in added if kept]
-    return Choice(chosen or weighted, fitted.offsets, warnings)
+    return Choice(chosen or weighted, fitted.offsets, warnings, left_open)
+
+
+def _measures(sources: Sequence[OfColumn], sample: Sample) -> list[str]:
+    """The columns of numbers that have more than two values."""
+    return [
+        source.column
+        for source in sources
+        if type(source) is Number and not source.is_date
+        if np.count_nonzero(np.diff(sample.sorted_values(source).values)) > 1
+    ]
+
+
+def _bar_for(fitted: Fit) -> float:
+    """The loss that a covariance must get under: by more than luck, and enough to pay for it."""
+    return fitted.loss - max(1, settings.COVARIANCE_WORTH * fitted.loss)
 
 
 def _giveaways(columns: dict[OfColumn, Term], held: HeldOut) -> list[str]:

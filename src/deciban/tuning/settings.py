@@ -7,10 +7,9 @@ data: `tests/tuning/test_mechanisms.py` shows which, and `benchmarks/ablation.py
 from deciban.families.leave_one_out import Hyperparameters
 
 # Budgets of the sample, which is held in memory and goes to a cluster's driver.
-MOST_ROWS = 40_000
+MOST_ROWS = 300_000
 MOST_CELLS = 4_000_000
 MOST_TEXT = 6 << 20  # Bytes.
-SAMPLES_FOR_UNITS = 2  # Groups and periods are tuned on the sample alone, so it has more rows.
 PIECE_COST = 50  # Rows. Many small pieces of a sample cost memory too.
 FEWEST_ROWS = 300  # However wide the table.
 LONGEST_TEXT_SHARE = 1 / 20  # Of the budget, so that a few huge texts cannot use it up.
@@ -19,6 +18,8 @@ LONGEST_TEXT_SHARE = 1 / 20  # Of the budget, so that a few huge texts cannot us
 HELD_OUT_SCORES = 150_000  # Rows × classes.
 HELD_OUT_ROWS = 3000, 20_000
 MOST_EVIDENCE = 40_000_000  # Rows × classes × terms.
+MORE_FOR_UNITS = 4  # The rows of a group or period tell less than as many others.
+MOST_SCORES = 2_000_000  # Rows × classes, for corrections, which keep no evidence.
 FEWEST_HELD_OUT = 100
 FEWEST_GROUPS = 20
 LARGEST_SCALE = 1e20  # Of row weights and alpha: held-out evidence is float32.
@@ -55,6 +56,10 @@ FAMILIES = Hyperparameters(
     variance_pooling=20.0,  # Rows. A small class's own variance is often far too low.
     joint_strength=3.0,  # The rows that a joint cell starts with; most hold only a few.
     joint_overlap=0.75,  # How much of its columns' own evidence a joint term takes back.
+    clipped_share=0.001,  # At each end of a column, or one outlier would make its covariances.
+    covariance_floor=0.001,  # Of a column's variance, so that copies of it stay apart.
+    freedom=8.0,  # Of Student's t, whose tails keep an odd row from deciding.
+    shrinkages=(0.1, 0.5, 1.0),  # Of a vector's covariance. Their weights find how far to trust it.
     word_ngrams=2,  # "not good" is not "good".
     character_ngrams=(1, 5),  # For inflections, typing slips and scripts without spaces.
     short_text=600,  # Characters. Longer texts gain too little from pieces to pay for them.
@@ -85,6 +90,12 @@ WRONG_ROWS = 0.5
 USUAL_CURVATURE = 0.1
 OPTIMISER = {"maxiter": 100, "ftol": 3e-4, "gtol": 0.02, "maxcor": 20}
 
+COVARIANCE_WORTH = 0.003  # The share of the loss that it must remove, since it slows every answer.
+
+JOINT_ROWS = 2000
+"""Counted joint terms make the most of few rows. From so many on, their coarse cells only add noise
+to corrections, which find the same and more; but for groups and periods, which only counts can
+leave out one by one."""
 LEAST_SCORES = {2: 2.6, 3: 3.2}
 """The z that a pair or a triple must pass. Triples are picked from more, so luck goes further."""
 JOINT_L1 = 1.0
@@ -101,6 +112,40 @@ MOST_JOINT_TERMS = 60
 USUAL_JOINT_TERMS = 20  # Room is kept for their evidence.
 MOST_JOINT_COUNTS = 100_000  # Of one term: cells × classes.
 
+# Corrections. Each step is Newton's in every cell, from residuals that are shared with neighbours.
+REACHES = 0.12, 0.05, 0.02, 0.007, 0.0  # How far, as a share of an axis. Each step picks its own.
+CORRECTION_DAMPING = 1.0  # A cell's curvature starts from this: a prior of 1 nat either way.
+CORRECTION_RATE = 0.6  # Tables overlap, so none takes its whole step.
+LONGEST_STEP = 1.0  # Nats. Where a model is sure and wrong, Newton's step is far too long.
+CORRECTION_BAR = 2.0  # The z that admits a table,
+STILL_BAR = 0.5  # and the z that must be left after the better ones.
+LEAST_GAIN = 1.0  # Nats that a table must gain to be kept; a tenth, to take another step.
+CORRECTION_FOLDS = 4  # With groups or periods, a step must hold from these parts to each other.
+
+# Their budgets.
+FEWEST_CORRECTED = 200  # Rows. With fewer, hardly a table passes the bar.
+FINEST = {1: 512, 2: 128, 3: 32}  # The cells of an axis, by the number of axes.
+CELLS_PER_ROW = 8  # Of one table, over all classes.
+MOST_CORRECTED = 64  # Columns.
+SCREENED_ROWS, SCREENED_SCORES = 30_000, 200_000
+SCORING_FOLDS = 5
+STAGES, TRIED_A_STAGE, ADMITTED_A_STAGE, SWEEPS = 4, 24, 12, 3
+LAST_SWEEPS = 20  # For tables that still pass the bar, as where the columns settle the class.
+
+# Slopes, which correct words and vectors a row at a time.
+SLOPE_RATE, SLOPE_DAMPING = 0.4, 0.1  # So a feature's first steps are tenths of a nat.
+SLOPE_PASSES = 3  # More would fit the rows themselves.
+LEAST_RESIDUAL = 0.02  # Only the classes that a row is taken for learn from it, so slopes are few.
+SLOPE_BAR, SLOPE_FOLDS = 1.0, 8  # The z of their gain on rows that they have not yet seen.
+FEW_IN_A_CLASS = 30  # Rows. With fewer, that test is blind.
+MOST_SLOPES = 4_000_000  # Features × classes.
+MOST_WORDS_FOR_SLOPES = 100  # In the average text.
+
 GIVEAWAY, FEWEST_FOR_GIVEAWAY = 0.94, 30
 """A column that removes this share of the loss is warned of, given enough rows to tell."""
 GIVEAWAY_SLACK = 10.0  # Nats. On few rows, smoothing keeps even a perfect column from all of it.
+
+
+def threads_for(scores: int) -> int:
+    """The most for work on so many rows × classes. On few, it is done before they have started."""
+    return 1024 if scores > 8000 else 1

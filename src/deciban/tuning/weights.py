@@ -31,6 +31,8 @@ class Fit(NamedTuple):
     offsets: Floats
     residuals: Float32s
     """Classes × rows: sample_weight times (probability less truth)."""
+    loss: float
+    """With the penalties."""
 
 
 def centred(evidence: Float32s) -> Float32s:
@@ -95,7 +97,7 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
         options=settings.OPTIMISER,
     )
     point = optimum.x * scale
-    return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals)
+    return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals, optimum.fun)
 
 
 def loss_at(terms: Sequence[Term], weights: Floats, offsets: Floats, held: HeldOut) -> float:

@@ -60,7 +60,7 @@ def command(
     shown = tables if columns else tables[:top]
     for term in shown:
         TermPrinter(screen, summary, whole=bool(columns)).print(term)
-    for term in together[: top if columns else min(top, _JOINT_TABLES)]:
+    for term, *_ in _alike(together)[: top if columns else min(top, _JOINT_TABLES)]:
         TermPrinter(screen, summary, whole=False).print(term)
     if len(shown) < len(tables):
         screen.line()
@@ -111,10 +111,16 @@ def _described(group: list[Term]) -> list[str]:
         smoothing.append(f"{name} {'-'.join(ends)}")
     return [
         shortened(first["term"], 100),
-        f"{family}, {first['view']}" if "view" in first else family,
+        _family(family, first),
         ", ".join(smoothing),
         f"{weight:.3f}".rstrip("0").rstrip("."),
     ]
+
+
+def _family(family: str, term: Term) -> str:
+    if "view" in term:
+        return term["view"] if term["view"].startswith(family) else f"{family}, {term['view']}"
+    return family + ", corrected" * ("corrected" in term)
 
 
 def _worth_a_table(terms: list[Term]) -> list[Term]:

@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from deciban import limits
 from deciban.families.base import Amount, AnyFamily, Finite, require
 from deciban.families.registry import FAMILIES
 from deciban.features.calendar import CalendarPart, time_zone
 from deciban.features.column import NUMBER_TYPES, Column
-from deciban.features.kinds import Bins, Category, Columns, Cross, Feature, Number
+from deciban.features.kinds import Bins, Category, Columns, Cross, Feature, Number, Numbers
 from deciban.features.tokens import Tokens
+from deciban.features.vectors import Vector
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
 
@@ -25,10 +27,11 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
 
 class ColumnRecord(Record, frozen=True):
     name: str
-    type: Literal["number", "date", "category", "text", "headers", "tokens"]
+    type: Literal["number", "date", "category", "text", "headers", "tokens", "vector"]
     ignore_case: bool
     literal: bool
     spellings: dict[str, str]
+    length: Annotated[int, Meta(ge=0, le=limits.VECTOR_LENGTH)] = 0
 
 
 class NumberRecord(Record, frozen=True, tag="number"):
@@ -40,6 +43,15 @@ class CalendarRecord(Record, frozen=True, tag="calendar"):
     column: str
     part: Literal["hour", "weekday", "day", "month"]
     zone: str | None
+
+
+class NumbersRecord(Record, frozen=True, tag="numbers"):
+    numbers: tuple[NumberRecord, ...]
+
+
+class VectorRecord(Record, frozen=True, tag="vector"):
+    column: str
+    length: Count
 
 
 class CategoryRecord(Record, frozen=True, tag="category"):
@@ -67,7 +79,15 @@ class TokensRecord(Record, frozen=True, tag="tokens"):
     vocabulary: tuple[str, ...] | None
 
 
-FeatureRecord = NumberRecord | CategoryRecord | BinsRecord | CrossRecord | TokensRecord
+FeatureRecord = (
+    NumberRecord
+    | NumbersRecord
+    | VectorRecord
+    | CategoryRecord
+    | BinsRecord
+    | CrossRecord
+    | TokensRecord
+)
 
 
 class FamilyRecord(Record, frozen=True):
@@ -105,7 +125,12 @@ class ModelRecord(Record, frozen=True):
 def plan_record(plan: Plan) -> PlanRecord:
     def column(source: Column) -> ColumnRecord:
         return ColumnRecord(
-            source.name, source.type, source.ignore_case, source.literal, source.spellings
+            source.name,
+            source.type,
+            source.ignore_case,
+            source.literal,
+            source.spellings,
+            source.length,
         )
 
     return PlanRecord(
@@ -134,6 +159,10 @@ def family_record(family: AnyFamily, spelt: Callable[[str], str] = str) -> Famil
                 return CalendarRecord(spelt(source.column), source.part, source.zone)
             case Number():
                 return NumberRecord(spelt(source.column), source.span)
+            case Numbers():
+                return NumbersRecord(tuple(map(record, source.numbers)))
+            case Vector():
+                return VectorRecord(spelt(source.column), source.length)
             case Category():
                 return CategoryRecord(spelt(source.column), source.keys)
             case Bins():
@@ -156,7 +185,12 @@ def plan_of(record: PlanRecord) -> Plan:
 
     def column(stored: ColumnRecord) -> Column:
         return Column(
-            stored.name, stored.type, stored.ignore_case, stored.literal, stored.spellings
+            stored.name,
+            stored.type,
+            stored.ignore_case,
+            stored.literal,
+            stored.spellings,
+            stored.length,
         )
 
     target, columns = column(record.target), list(map(column, record.columns))
@@ -191,6 +225,10 @@ def _family(record: FamilyRecord, columns: Columns) -> AnyFamily:
             case CalendarRecord():
                 require(not stored.zone or time_zone(stored.zone))
                 return CalendarPart(stored.column, part=stored.part, zone=stored.zone)
+            case NumbersRecord():
+                return Numbers(tuple(map(feature, stored.numbers)))
+            case VectorRecord():
+                return Vector(stored.column, stored.length)
             case CategoryRecord():
                 return Category(stored.column, stored.keys)
             case BinsRecord():

@@ -42,14 +42,22 @@ def _filled(values: Sequence[Any], dtype: type) -> pa.Array:
     return buffers.from_numpy(cells, np.array([value is not None for value in values], bool))
 
 
-def _token_lists(values: Sequence[Any]) -> pa.Array | None:
-    tokens = [token for value in values if value is not None for token in value]
-    if not all(isinstance(token, str) for token in tokens):
+def _lists(values: Sequence[Any]) -> pa.Array | None:
+    """Lists of tokens, or of numbers."""
+    filled = [value for value in values if value is not None]
+    if all(isinstance(value, np.ndarray) and value.ndim == 1 for value in filled):
+        items = column(np.concatenate(filled), "")
+    else:
+        items = from_list(item for value in filled for item in value)
+    if pa.types.is_null(items.type) and not len(items):
+        items = buffers.from_strings([])
+    elif pa.types.is_null(items.type):
+        items = pa.nulls(len(items), pa.float64())
+    elif not (arrow.is_string(items.type) or arrow.is_number(items.type)):
         return None
     offsets = np.cumsum([0, *(0 if value is None else len(value) for value in values)])
     mask = buffers.from_numpy(np.array([value is None for value in values], bool))
-    edges = buffers.from_numpy(offsets)
-    return pa.LargeListArray.from_arrays(edges, buffers.from_strings(tokens), mask=mask)
+    return pa.LargeListArray.from_arrays(buffers.from_numpy(offsets), items, mask=mask)
 
 
 def _mixed(values: Sequence[Any]) -> pa.Array:
@@ -88,7 +96,9 @@ def from_list(cells: Iterable[Any]) -> pa.Array:
         return _filled([value and dates.microseconds(value) for value in values], np.int64).view(
             conversion.TIMESTAMP
         )
-    if every(*_LISTS) and (lists := _token_lists(values)) is not None:
+    if all(hasattr(kind, "toArray") for kind in types):  # Spark's vectors.
+        return from_list(None if value is None else value.toArray() for value in values)
+    if every(*_LISTS) and (lists := _lists(values)) is not None:
         return lists
     if not any(issubclass(kind, str) for kind in types):
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
@@ -115,6 +125,8 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
             return pa.array(values, from_pandas=True)
     if type(values) is np.ndarray:
+        if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "iuf":
+            return pa.FixedSizeListArray.from_arrays(column(values.ravel(), name), values.shape[1])
         if values.ndim != 1:
             raise DecibanError(f"Column {quoted(name)} has the shape {values.shape}, not one axis.")
         if values.dtype.kind in "biuf" and values.dtype.isnative and values.itemsize <= 8:

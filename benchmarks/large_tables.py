@@ -1,0 +1,39 @@
+"""The tuned default on 12 tables of 4,000 to 330,000 rows, beside LightGBM."""
+
+import warnings
+
+import boosting
+import numpy as np
+from measure import DATA, report, report_speed, scores, split, timed
+
+import deciban
+
+
+def both(train, test):
+    """Accuracy, log loss and the seconds of training: ours, and then the peer's."""
+    truth = test["label"].to_pylist()
+    seconds, model = timed(lambda: deciban.train(train, "label"))
+    ours = *np.mean(scores(model.classes, model.predict_proba(test), truth), 1), seconds
+    shuffled = train.take(np.random.default_rng(0).permutation(len(train)))
+    (known, new), labels = boosting.frames(shuffled, test), shuffled["label"].to_numpy()
+    seconds, (classes, peer) = timed(lambda: boosting.fitted(known, labels))
+    return *ours, *np.mean(scores(classes, peer.predict_proba(new), truth), 1), seconds
+
+
+def large_tables():
+    deciban.train(DATA / "tables" / "iris.arff")  # Imports are not training.
+    results = []
+    for path in sorted((DATA / "large").glob("*.parquet")):
+        results.append(figures := both(*split(path)))
+        line = "  {:<13} {:.4f}  {:.4f}  {:.2f} s   LightGBM {:.4f}  {:.4f}  {:.2f} s"
+        print(line.format(path.stem, *figures), flush=True)
+    accuracy, loss, seconds, peer_accuracy, peer_loss, peer_seconds = np.array(results).T
+    report("mean accuracy", accuracy.mean(), at_least=0.872, detail=f"{peer_accuracy.mean():.4f}")
+    report("mean log loss", loss.mean(), at_most=0.312, detail=f"{peer_loss.mean():.4f}")
+    report("tables on which the log loss is under the peer's", (loss < peer_loss).sum())
+    report_speed("training time summed over the tables", seconds.sum(), peer_seconds.sum(), 4)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", deciban.DecibanWarning)
+    large_tables()

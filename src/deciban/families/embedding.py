@@ -1,0 +1,119 @@
+"""The multivariate family for a column of vectors, whose classes share one covariance."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Self
+
+import numpy as np
+from msgspec import Meta
+
+from deciban import _core
+from deciban.buffers import Floats
+from deciban.errors import quoted
+from deciban.families.base import Family, Request, Settings
+from deciban.families.comoments import PooledMoments, count_scatter, product
+from deciban.families.descriptions import Summary, described, mean_gain
+from deciban.families.gaussian import LARGEST
+from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.moments import TINY, pooled
+from deciban.families.statistics import Labels, Part
+from deciban.features.kinds import Columns
+from deciban.features.rows import Rows
+from deciban.features.vectors import Vector
+from deciban.scoring.densities import Projection, normal_draws
+
+LONGEST_RUN = 768
+SHOWN_AS = "multivariate"
+
+_FLOOR = 1e-6  # Of each number's variance over all classes, for classes without any spread.
+
+
+class EmbeddingSettings(Settings, frozen=True):
+    shrinkages: list[Annotated[float, Meta(ge=0, le=1)]]
+    """For each term: the least share of the covariance that comes from a model without any."""
+    longest_run: Annotated[int, Meta(gt=0, le=LONGEST_RUN)] = LONGEST_RUN
+    """A longer vector is cut into runs, which are taken as independent."""
+
+
+class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
+    settings_type, feature_type, reads = EmbeddingSettings, Vector, ()
+    shares_weight, has_one_feature = False, True
+
+    @classmethod
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        families = []
+        for column in columns:
+            tuning = None if column in request.weights else request.tuning
+            shrinkages = list(tuning.shrinkages) if tuning else [0.0]
+            feature = Vector(column, request.columns[column].length)
+            weights = request.weights_of([column] * len(shrinkages))
+            families.append(cls(name, (feature,), weights, EmbeddingSettings(shrinkages)))
+        return families
+
+    def statistics(self) -> PooledMoments:
+        return PooledMoments(self._runs)
+
+    def count(self, rows: Rows, labels: Labels) -> Part:
+        vectors = self.features[0].read(rows)
+        for row in np.flatnonzero((abs(vectors) >= LARGEST).any(1))[:1].tolist():
+            raise rows.fault(
+                row, f"{quoted(self.columns[0])} holds too large a number. Rescale it."
+            )
+        return count_scatter(vectors, labels, self._runs)
+
+    def compile(
+        self, statistics: PooledMoments, sizes: Floats, rows: Rows | None = None
+    ) -> Projection:
+        present, mean, squares = statistics.tables.values()
+        centre, spread = pooled(present, mean, squares)
+        varies, total = spread > 1e-280, max(present[:, 0].sum(), TINY)
+        apart = np.where(varies & (present > 0), mean - centre, 0).T.copy()
+        variances = np.where(varies, squares.sum(0) / total + _FLOOR * spread, 1)
+        slope = np.zeros_like(apart)
+        for run, scatter in zip(statistics.runs, statistics.squares(), strict=True):
+            for least, weight in zip(self.settings.shrinkages, self.weights, strict=True):
+                # As if it had started from as many rows without correlation as it has numbers.
+                shrinkage = least or len(scatter) / (total + len(scatter))
+                whitening = scatter * ((1 - shrinkage) / total)
+                whitening.flat[:: len(scatter) + 1] = variances[run]
+                _core.whiten(whitening[None], 1e-12)
+                slope[run] += weight * product(whitening.T, product(whitening, apart[run]))
+        return Projection(self.features[0], centre, slope, np.einsum("jc,jc->c", slope, apart) / -2)
+
+    def leave_one_out(
+        self, statistics: PooledMoments, held: HeldOut
+    ) -> tuple[Self, list[Evidence]]:
+        return self, self.each_by_folds(statistics, held)
+
+    def describe(
+        self, statistics: PooledMoments, sizes: Floats, columns: Columns
+    ) -> Iterator[Summary]:
+        (feature,), weight = self.features, sum(self.weights)
+        shares = [one / (weight or 1) for one in self.weights]
+        block = self.weighted(shares).compile(statistics, sizes)
+        present, mean, squares = statistics.tables.values()
+        labels, draws = normal_draws(sizes, feature.length)
+        deviation = np.sqrt(squares.sum(0) / present.sum(0).clip(TINY))
+        scores = block.scores(mean[labels] + draws * deviation)
+        yield described(
+            feature,
+            SHOWN_AS,
+            {"shrinkage": float(np.dot(shares, self.settings.shrinkages))},
+            weight,
+            mean_gain(labels, scores, sizes),
+            covariance="pooled",
+            length=feature.length,
+        )
+
+    def outline(self, statistics: PooledMoments, plain: bool) -> dict[str, dict[str, str]]:
+        note = f"{self.features[0].length:,} numbers, with one covariance for all classes"
+        if len(self._runs) > 1:
+            note += f" in each of {len(self._runs)} runs, to bound its size"
+        return {self.columns[0]: {"family": SHOWN_AS, "note": note}}
+
+    @cached_property
+    def _runs(self) -> list[slice]:
+        length = self.features[0].length
+        count = -(-length // self.settings.longest_run)
+        return [slice(*ends) for ends in pairwise(length * at // count for at in range(count + 1))]

@@ -1,0 +1,218 @@
+"""Numbers that vary together, as one Gaussian with a covariance."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+from msgspec import Meta
+
+from deciban import _core
+from deciban.buffers import Floats
+from deciban.families.base import Amount, Family, Finite, Request, Settings, require
+from deciban.families.baselines import Baseline, Profiler
+from deciban.families.comoments import Comoments, count_comoments, marginals
+from deciban.families.descriptions import Step, Summary, described, mean_gain
+from deciban.families.gaussian import Gaussian, GaussianSettings, normal_step, refuse_huge
+from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.moments import TINY, pooled
+from deciban.families.statistics import Labels, Part
+from deciban.features.column import Column
+from deciban.features.kinds import Columns, Number, Numbers
+from deciban.features.rows import Inputs, Rows
+from deciban.scoring.densities import Density, Elliptical
+
+MOST_COLUMNS = 64
+MOST_PRODUCTS = 1 << 18
+"""Classes × columns², for the columns that share a covariance."""
+
+_SHOWN_PAIRS = 12
+_FAR = 1e100  # Deviations. Further out, squares would overflow.
+
+
+class MultivariateSettings(Settings, frozen=True):
+    covariances: list[bool]
+    """For each term: whether each class has its own, or all share the pooled one."""
+    floor: Annotated[float, Meta(ge=1e-12, le=1)] = 1e-9
+    """Each variance gains this times the column's variance over all classes."""
+    strength: Annotated[float, Meta(gt=0, le=1e120)] = 1.0
+    """Times the columns: the rows of the pooled covariance that each class starts with, and those
+    without any correlation that the pooled one does."""
+    freedom: Amount = 0.0
+    """If above 0, a class's own covariance is that of Student's t with so many degrees."""
+    bounds: tuple[tuple[Finite, Finite], ...] = ()
+    """Each column is clipped to these."""
+
+
+def widest(classes: int) -> int:
+    return max(min(MOST_COLUMNS, math.isqrt(MOST_PRODUCTS // classes)), 2)
+
+
+class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
+    settings_type, feature_type = MultivariateSettings, Numbers
+    shares_weight, has_one_feature = False, True
+
+    @classmethod
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        """Columns of one fixed weight, or of none, share a covariance as far as its size allows."""
+        alike, most = defaultdict(list), widest(request.sample().labels.classes)
+        for column in columns:
+            alike[request.weights.get(column)].append(column)
+        return [
+            cls.over(name, [group[at] for at in run], request)
+            for group in alike.values()
+            for run in np.array_split(range(len(group)), -(-len(group) // most))
+        ]
+
+    @classmethod
+    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
+        feature, tuning = Numbers(tuple(map(request.number, columns))), request.tuning
+        if not tuning or columns[0] in request.weights:
+            return cls(
+                name, (feature,), request.weights_of(columns[:1]), MultivariateSettings([True])
+            )
+        bounds = []
+        for number in feature.numbers:
+            values = request.sample().sorted_values(number).values
+            far = int(len(values) * tuning.clipped_share)
+            if len(values) and values[far] == values[-1 - far]:  # Only its rare values tell.
+                far = 0
+            bounds.append((float(values[far]), float(values[-1 - far])) if len(values) else (0, 0))
+        settings = MultivariateSettings(
+            [False, True], tuning.covariance_floor, 1.0, tuning.freedom, tuple(bounds)
+        )
+        return cls(name, (feature,), (1.0, 1.0), settings)
+
+    @classmethod
+    def reads_ahead(cls, option: Any) -> bool:
+        return True
+
+    def statistics(self) -> Comoments:
+        return Comoments(len(self.columns))
+
+    def count(self, rows: Rows, labels: Labels) -> Part:
+        part = count_comoments(rows.matrix(self.inputs), self._bounds, labels)
+        if not self.settings.bounds:
+            refuse_huge(self, rows, marginals(part))
+        return part
+
+    def compile(self, statistics: Comoments, sizes: Floats, rows: Rows | None = None) -> Elliptical:
+        settings, width = self.settings, len(self.columns)
+        present, mean, squares = marginals(statistics.tables).values()
+        centre, spread = pooled(present, mean, squares)
+        varies, start = spread > 1e-280, settings.strength * width
+        products = statistics.tables["products"].reshape(-1, width, width)
+
+        totals = np.maximum(np.add.reduce(present), TINY)
+        shared = np.add.reduce(products) * _outer((totals + start) ** -0.5)
+        variances = np.add.reduce(squares) / totals + settings.floor * spread
+        shared.flat[:: width + 1] = np.where(varies, variances, 1)
+        mean = np.where(varies & (present > 0), mean, centre)
+        # A constant column is clipped to its value, and so says nothing.
+        reach = np.sqrt(spread * varies) * _FAR
+        bounds = np.minimum(np.maximum(self._bounds, centre - reach), centre + reach)
+
+        densities = []
+        for is_own, weight in zip(settings.covariances, self.weights, strict=True):
+            if is_own:
+                covariance = (products + start * shared) * _outer((present + start) ** -0.5)
+                covariance.reshape(len(mean), -1)[:, :: width + 1][:, ~varies] = 1
+            else:
+                covariance = shared[None].repeat(len(mean), 0)
+            deviation = np.sqrt(covariance.diagonal(0, 1, 2), order="C")
+            _core.whiten(covariance, 1e-12)
+            densities.append(Density(deviation, covariance, settings.freedom * is_own, weight))
+        return Elliptical(self.inputs, bounds, mean, densities)
+
+    def leave_one_out(self, statistics: Comoments, held: HeldOut) -> tuple[Self, list[Evidence]]:
+        tuned = self.tuned(strength=held.row_weight) if self.settings.bounds else self
+        return tuned, tuned.each_by_folds(statistics, held)
+
+    def baselines(self, statistics: Comoments, sizes: Floats, rows: int) -> Iterator[Baseline]:
+        return self._alone.baselines(statistics.alone(), sizes, rows)
+
+    def profiler(self, statistics: Comoments, sizes: Floats) -> Profiler:
+        """By each column's own mean and variance."""
+        profiles = self._alone.profiler(statistics.alone(), sizes)
+        return lambda part: profiles(marginals(part))
+
+    def describe(self, statistics: Comoments, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+        (feature,), width = self.features, len(self.columns)
+        block = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)
+        products = statistics.tables["products"].reshape(-1, width, width)
+        own, shared = _correlations(products), _correlations(products.sum(0))
+        first, second = np.triu_indices(width, 1)
+        strength = np.einsum("c,cp->p", sizes, own[:, first, second] ** 2)
+        shown = np.argsort(-strength, kind="stable")[:_SHOWN_PAIRS]
+        pairs = [
+            {
+                "columns": [self.columns[j], self.columns[k]],
+                "pooled": float(shared[j, k]),
+                "by_class": own[:, j, k].tolist(),
+            }
+            for j, k in zip(first[shown], second[shown], strict=True)
+        ]
+        for is_own, weight, density in zip(
+            self.settings.covariances, self.weights, block.densities, strict=True
+        ):
+            yield described(
+                feature,
+                self.name,
+                {"floor": self.settings.floor, "strength": self.settings.strength * width},
+                weight,
+                mean_gain(*block.draws(density, sizes), sizes),
+                covariance="own" if is_own else "pooled",
+                means=block.mean.tolist(),
+                correlations=pairs,
+            )
+
+    def steps(self, statistics: Comoments, sizes: Floats, row: Rows) -> Iterator[Step]:
+        block, numbers = self.compile(statistics, sizes), self.features[0].numbers
+        (deviation, whitening, *_), values = (
+            block.densities[0],
+            [one.read(row)[0] for one in numbers],
+        )
+        is_gap = ~np.isfinite(values)
+        distances = np.where(is_gap, 0, np.clip(values, *block.bounds) - block.mean)
+        for j in np.flatnonzero(~is_gap & (block.bounds[0] < block.bounds[1])).tolist():
+            slopes = whitening[:, j] / whitening[:, j, j, None]  # Given the numbers before it.
+            mean = values[j] - (slopes * distances).sum(1)
+            variance = whitening[:, j, j] ** -2 + ((slopes * deviation * is_gap) ** 2).sum(1)
+            yield normal_step(numbers[j], values[j], row, mean, variance)
+
+    def outline(self, statistics: Comoments, plain: bool) -> dict[str, dict[str, str]]:
+        classes, width = len(statistics.tables["mean"]), len(self.columns)
+        note = f"one of {width} numbers that share a covariance"
+        if 2 * width >= (most := widest(classes)):
+            note += f"; with {classes:,} classes at most {most} can, to bound its size"
+        return {column: {"family": self.name, "note": note} for column in self.columns}
+
+    def validate(self, columns: Mapping[str, Column]) -> None:
+        super().validate(columns)
+        require(len(self.settings.bounds) in (0, len(self.columns)))
+        require(len(self.columns) <= MOST_COLUMNS)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.features[0].numbers)
+
+    @cached_property
+    def _bounds(self) -> Floats:
+        unbounded = [(-math.inf, math.inf)] * len(self.columns)
+        return np.array(self.settings.bounds or unbounded, np.float64).T.copy()
+
+    @cached_property
+    def _alone(self) -> Gaussian:
+        numbers: tuple[Number, ...] = self.features[0].numbers
+        return Gaussian(self.name, numbers, (sum(self.weights),) * len(numbers), GaussianSettings())
+
+
+def _outer(scales: Floats) -> Floats:
+    return scales[..., None] * scales[..., None, :]
+
+
+def _correlations(products: Floats) -> Floats:
+    roots = np.sqrt(products.diagonal(0, -2, -1).clip(0))
+    return (products * _outer((roots > 0) / roots.clip(1e-150))).clip(-1, 1)

@@ -1,0 +1,93 @@
+"""Corrections that are a slope for each word of a text, or for each number of a vector."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from deciban.buffers import Floats
+from deciban.cells.words import packed
+from deciban.csr import Csr
+from deciban.families.base import Amount, Finite, require
+from deciban.families.descriptions import Summary, described
+from deciban.families.fixed_tables import NAME, Fixed, NoCounts, TableSettings
+from deciban.families.text import check_view
+from deciban.families.token_summary import SHOWN_WORDS
+from deciban.features.column import Column
+from deciban.features.kinds import Columns
+from deciban.features.tokens import Tokens
+from deciban.features.vectors import Vector
+from deciban.scoring.densities import Projection
+from deciban.scoring.token_sum import TokenSum
+from deciban.units import DECIBANS
+
+
+class SlopeSettings(TableSettings, frozen=True):
+    gain: Amount
+    """The nats a row by which it lowered the loss of rows that it had not seen."""
+
+
+class WordSlopeSettings(SlopeSettings, frozen=True):
+    words: tuple[str, ...]
+    damping: Amount
+
+
+class VectorSlopeSettings(SlopeSettings, frozen=True):
+    centre: tuple[Finite, ...]
+    scale: tuple[Finite, ...]
+    """The slopes are those of (vector − centre) · scale."""
+
+
+class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
+    settings_type, feature_type, has_one_feature = WordSlopeSettings, Tokens, True
+
+    def block(self, classes: Sequence[str]) -> TokenSum:
+        table = self._table(classes)
+        is_kept = table != 0
+        is_kept[:, 0] |= ~is_kept.any(1)  # A word without any value would not count as known.
+        indptr = np.append(0, is_kept.sum(1).cumsum())
+        values = Csr(indptr, is_kept.nonzero()[1].astype(np.int32), table[is_kept])
+        words, nothing = packed(self.settings.words), np.zeros(len(classes))
+        return TokenSum(self.features[0], words, values, nothing, None, self.settings.damping)
+
+    def describe(self, statistics: NoCounts, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+        (feature,), words = self.features, self.settings.words
+        telling = [
+            [
+                {"word": words[at], "decibans": float(of_class[at])}
+                for at in np.argsort(-of_class, kind="stable")[:SHOWN_WORDS]
+                if of_class[at] > 0
+            ]
+            for of_class in self._table(statistics.classes).T * DECIBANS
+        ]
+        view = {"view": f"corrections to {feature.view}", "word_ngrams": 0, "values": len(words)}
+        yield _described(self, words=telling, **view)
+
+    def validate(self, columns: Mapping[str, Column]) -> None:
+        super().validate(columns)
+        check_view(self.features[0])
+
+    def _table(self, classes: Sequence[str]) -> Floats:
+        return self.settings.table(0, len(self.settings.words), classes) * self.weights[0]
+
+
+class VectorSlopes(Fixed[Vector, VectorSlopeSettings]):
+    settings_type, feature_type, has_one_feature = VectorSlopeSettings, Vector, True
+
+    def block(self, classes: Sequence[str]) -> Projection:
+        (feature,), settings = self.features, self.settings
+        slope = settings.table(0, feature.length, classes) * np.array(settings.scale)[:, None]
+        centre = np.array(settings.centre)
+        return Projection(feature, centre, slope * self.weights[0], np.zeros(len(classes)))
+
+    def describe(self, statistics: NoCounts, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+        yield _described(self, length=self.features[0].length)
+
+    def validate(self, columns: Mapping[str, Column]) -> None:
+        super().validate(columns)
+        require(len(self.settings.centre) == len(self.settings.scale) == self.features[0].length)
+
+
+def _described(family: WordSlopes | VectorSlopes, **more: Any) -> Summary:
+    carried = family.settings.gain * DECIBANS
+    return described(family.features[0], NAME, {}, family.weights[0], carried, **more)

@@ -1,0 +1,162 @@
+"""Columns of vectors: from every source, against NumPy, and among other columns."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from made_up import assert_same_model, embedded
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
+
+import deciban
+from deciban import DecibanError
+from deciban.families import embedding
+
+X, Y = embedded(240)
+CELLS = [None if at % 20 == 3 else vector.tolist() for at, vector in enumerate(X)]
+TABLE = pa.table({"v": CELLS, "y": Y})
+
+
+def as_json_lines(folder):
+    path = folder / "rows.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in TABLE.to_pylist()))
+    return path
+
+
+def as_parquet(folder):
+    pq.write_table(TABLE, path := folder / "rows.parquet", row_group_size=50)
+    return path
+
+
+def as_spark_writes_it(_):
+    """Every other vector is sparse."""
+    cells = [
+        cell
+        and {"type": at % 2, "size": None if at % 2 else len(cell)}
+        | {"indices": None if at % 2 else list(range(len(cell))), "values": cell}
+        for at, cell in enumerate(CELLS)
+    ]
+    return pa.table({"v": cells, "y": Y})
+
+
+SOURCES = {
+    "lists": lambda _: {"v": CELLS, "y": Y},
+    "rows": lambda _: TABLE.to_pylist(),
+    "fixed size": lambda _: TABLE.set_column(0, "v", pa.array(CELLS, pa.list_(pa.float32(), 12))),
+    "chunks": lambda _: pa.concat_tables([TABLE[:7], TABLE[7:100], TABLE[100:]]),
+    "matrix": lambda _: {"v": np.where(np.arange(240)[:, None] % 20 == 3, np.nan, X), "y": Y},
+    "pandas": lambda _: pd.DataFrame({"v": [cell and np.array(cell) for cell in CELLS], "y": Y}),
+    "Polars list": lambda _: pl.from_arrow(TABLE),
+    "Polars array": lambda _: pl.from_arrow(TABLE).cast({"v": pl.Array(pl.Float32, 12)}),
+    "JSON Lines": as_json_lines,
+    "Parquet": as_parquet,
+    "Spark": as_spark_writes_it,
+}
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_every_source_gives_the_same_model_and_answers(source, plain, tmp_path):
+    usual, model = (deciban.train(one, plain=plain) for one in (TABLE, source(tmp_path)))
+    assert model.summary()["columns"][0]["family"] == "multivariate"
+    wanted = usual.predict_proba(TABLE)
+    assert model.predict_proba(source(tmp_path)) == pytest.approx(wanted, abs=1e-9)
+    for cell in (CELLS[0], tuple(CELLS[0]), X[0], json.dumps(CELLS[0])):
+        assert list(model.predict_one({"v": cell}).values()) == pytest.approx(wanted[0], abs=1e-9)
+    assert (model.predict(TABLE) == Y).mean() > 0.8
+
+
+def test_a_plain_model_is_a_gaussian_with_a_pooled_and_shrunk_covariance():
+    means = np.array([X[c == Y].mean(0) for c in range(3)])
+    within = np.cov((X - means[Y]).T, bias=True)
+    covariance = within * 240 / (240 + 12)
+    np.fill_diagonal(covariance, within.diagonal() + 1e-6 * X.var(0))
+    logs = np.transpose([multivariate_normal(mean, covariance).logpdf(X) for mean in means])
+    model = deciban.train({"v": X, "y": Y}, plain=True)
+    assert model.predict_proba({"v": X}) == pytest.approx(softmax(logs, 1), abs=1e-9)
+
+
+def test_it_is_one_reason_beside_words_and_numbers_and_a_gap_says_nothing():
+    random = np.random.default_rng(0)
+    words = [f"word{random.poisson(3 * label)} and more" for label in Y]
+    rows = {"v": CELLS, "text": words, "age": random.normal(Y), "y": Y}
+    model = deciban.train(rows)
+    said = model.explain(pa.table(rows)[2:4], classes=[0]).to_pylist()
+    ours = [(one["row"], one["value"], one["decibans"] != 0) for one in said if one["term"] == "v"]
+    assert ours == [(0, "as a whole", True), (1, "missing", False)]
+    assert {one["term"] for one in said} >= {"prior", "v", "text", "age"}
+    holed = [float("nan"), *CELLS[0][1:]]
+    assert model.predict_one({"v": holed, "age": 1}) == model.predict_one({"v": None, "age": 1})
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("row", [0, 41])
+@pytest.mark.parametrize("length", [0, 11, 13])
+def test_a_wrong_length_names_its_row_and_changes_nothing(length, row, plain, tmp_path):
+    rows = TABLE.to_pylist()
+    rows[row]["v"] = [0.5] * length
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    model, fault = deciban.train(TABLE, plain=plain), rf"(?i)row {row + 1} .*length {length}, .* 12"
+    for source in (rows, path):
+        for use in (lambda one: deciban.train(one, plain=plain), model.predict, model.learn):
+            with pytest.raises(DecibanError, match=fault):
+                use(source)
+    with pytest.raises(DecibanError, match=f"length {length}"):
+        model.predict_one(rows[row])
+    assert model.summary()["rows"] == 240
+
+
+@pytest.mark.parametrize("cell", ["words", 3.5, ["a", "b"], [[1.0] * 12], {"a": 1}])
+def test_what_is_no_vector_is_refused(cell):
+    model = deciban.train(TABLE, plain=True)
+    for use in (model.predict_one, lambda row: model.predict([row, row])):
+        with pytest.raises(DecibanError, match="not a list of 12 numbers"):
+            use({"v": cell})
+
+
+def test_whole_numbers_are_tokens_unless_they_are_signed_or_named():
+    def kind(numbers, **options):
+        model = deciban.train({"v": numbers.tolist(), "y": Y}, plain=True, **options)
+        return model.summary()["columns"][0]["type"]
+
+    signed = (X * 10).astype(int)
+    with pytest.warns(deciban.DecibanWarning, match="give it the family multivariate"):
+        assert kind(abs(signed)) == "tokens"
+    assert kind(abs(signed), families={"v": "multivariate"}) == kind(signed) == "vector"
+    assert kind(signed, families={"v": "multinomial"}) == "tokens"
+
+
+def test_ragged_lists_are_left_out_and_other_families_refused():
+    ragged = {"v": [[0.5] * (at % 9) for at in range(240)], "x": X[:, 0], "y": Y}
+    assert "not equally long" in deciban.train(ragged, plain=True).summary()["left_out"]["v"]
+    with pytest.raises(DecibanError, match="need the family multivariate"):
+        deciban.train(TABLE, families={"v": "gaussian"})
+    with pytest.raises(DecibanError, match="the limit is 16,384"):
+        deciban.train({"v": np.ones((2, 20_000)), "y": [0, 1]})
+
+
+def test_a_long_vector_has_a_covariance_in_runs_that_still_add_up():
+    x, y = embedded(60, length=2 * embedding.LONGEST_RUN + 1)
+    rows = pa.table({"v": x.tolist(), "y": y})
+    whole, first = (deciban.train(one, plain=True) for one in (rows, rows[:30]))
+    assert "in each of 3 runs" in whole.summary()["columns"][0]["note"]
+    assert_same_model(deciban.merge([first, deciban.train(rows[30:], plain=True)]), whole, rows)
+    whole.forget(rows[30:])
+    assert_same_model(whole, first, rows)
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_one_row_a_class_and_a_dead_number(plain):
+    x = np.c_[X[:3], np.zeros(3)]
+    model = deciban.train({"v": x, "y": Y[:3]}, plain=plain)
+    assert model.predict({"v": x}).tolist() == Y[:3].tolist()
+
+
+def test_evaluate_and_its_report_take_vectors(tmp_path):
+    result = deciban.evaluate(TABLE, folds=3, report=tmp_path / "report.html")
+    assert result.accuracy > 0.8
+    assert "A vector of 12 numbers" in (tmp_path / "report.html").read_text()
