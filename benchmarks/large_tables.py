@@ -1,12 +1,14 @@
 """The tuned default on 12 tables of 4,000 to 330,000 rows, beside LightGBM."""
 
 import warnings
+from unittest import mock
 
 import boosting
 import numpy as np
 from measure import DATA, report, report_speed, scores, split, timed
 
 import deciban
+from deciban.tuning import settings
 
 
 def both(train, test):
@@ -34,6 +36,17 @@ def large_tables():
     report_speed("training time summed over the tables", seconds.sum(), peer_seconds.sum(), 4)
 
 
+def sample_sizes():
+    """What tuning gains from seeing more of the rows."""
+    train, test = split(DATA / "large" / "flights.parquet")
+    for rows in (40_000, 100_000, settings.MOST_ROWS):
+        with mock.patch.object(settings, "MOST_ROWS", rows):
+            seconds, model = timed(lambda: deciban.train(train, "label"))
+        loss = scores(model.classes, model.predict_proba(test), test["label"].to_pylist())[1].mean()
+        report(f"flights, log loss with a sample of {rows:,}", loss, detail=f"{seconds:.2f} s")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", deciban.DecibanWarning)
     large_tables()
+    sample_sizes()

@@ -65,10 +65,10 @@ def classic_tables():
         times = f"{seconds:.2f} s against {peer:.2f} s"
         print(f"  {path.stem:<12} accuracy {accuracy:.4f}  log loss {loss:.4f}  {times}")
     accuracy, loss, behind, noise, seconds, peer = np.array(results).T
-    report(f"mean accuracy, {len(results)} sets", accuracy.mean(), at_least=0.91)
-    report("mean log loss", loss.mean(), at_most=0.25)
+    report(f"mean accuracy, {len(results)} sets", accuracy.mean(), at_least=0.92)
+    report("mean log loss", loss.mean(), at_most=0.235)
     report("most points under Weka NaiveBayes -D on one set", 100 * behind.max(), at_most=2)
-    report("shuffled labels: log loss over the prior's", noise.mean(), at_most=1.03)
+    report("shuffled labels: log loss over the prior's", noise.mean(), at_most=1.02)
     report_speed("training time summed over the sets", seconds.sum(), peer.sum(), 5)
 
 
