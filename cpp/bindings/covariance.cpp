@@ -7,6 +7,7 @@ using namespace covariance;
 void bind_covariance(nb::module_& module) {
   module.def("count_comoments", count, WithoutGil());
   module.def("merge_comoments", merge);
+  module.def("estimate_covariances", estimate);
   module.def("whiten", whiten, WithoutGil());
   module.def("add_product", add_product, WithoutGil());
   nb::class_<Density>(module, "Density")

@@ -78,10 +78,14 @@ inline void find_bins(const Bins& bins, const double* x, int64_t height,
   const int32_t count = bins.edges.size();
   // All rows halve their range in step, so that no branch is guessed and their loads overlap.
   std::fill_n(codes, height, 0);
-  for (int32_t left = count; left > 0; left /= 2) {
-    const int32_t half = (left + 1) / 2;
-    for (int64_t i = 0; i < height; ++i) codes[i] += half * (edges[codes[i] + half - 1] < x[i]);
-  }
+  const auto search = [&](int32_t* below, int64_t rows) {
+    for (int32_t left = count; left > 0; left /= 2) {
+      const int32_t half = (left + 1) / 2;
+      for (int64_t i = 0; i < rows; ++i) below[i] += half * (edges[below[i] + half - 1] < x[i]);
+    }
+  };
+  int32_t single = 0;  // It stays in a register.
+  height == 1 ? search(&single, 1), void(codes[0] = single) : search(codes, height);
   const auto [low, high] = bins.span;
   for (int64_t i = 0; i < height; ++i)
     codes[i] = x[i] != x[i] ? count + 1 : (x[i] < low) | (x[i] > high) ? -1 : codes[i];

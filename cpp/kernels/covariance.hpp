@@ -150,6 +150,39 @@ inline void whiten(const Out<double, 3>& matrices, double floor) {
     whiten_one(matrices.data() + at, d, floor, room.data());
 }
 
+// out[0, c] is the covariance that the classes share, which starts from `start` rows without any
+// correlation, and out[1, c] a class's own, which starts from as many of that. Each variance gains
+// `floors`, and is 1 where that is 0.
+inline void estimate(const In<double, 2>& pairs, const In<double, 2>& products,
+                     const In<double>& floors, double start, const Out<double, 4>& out) {
+  const int64_t classes = pairs.shape(0), d = floors.size(), size = classes * d * d;
+  require(int64_t(pairs.size()) == size && products.extents == pairs.extents &&
+              int64_t(out.size()) == 2 * size,
+          "the covariances do not fit");
+  std::vector<double> rows(d), scales((classes + 1) * d);
+  for (int64_t j = 0; j < d; ++j) {
+    for (int64_t c = 0; c < classes; ++c) {
+      rows[j] += pairs(c, j * (d + 1));
+      scales[c * d + j] = 1 / std::sqrt(pairs(c, j * (d + 1)) + start);
+    }
+    scales[classes * d + j] = 1 / std::sqrt(rows[j] + start);
+  }
+  for (int64_t j = 0, at = 0; j < d; ++j)
+    for (int64_t k = 0; k < d; ++k, ++at) {
+      double shared = 0;
+      for (int64_t c = 0; c < classes; ++c) shared += products(c, at);
+      const bool is_constant = j == k && !(floors(j) > 0);
+      shared = j == k ? shared / rows[j] + floors(j)
+                      : shared * scales[classes * d + j] * scales[classes * d + k];
+      for (int64_t c = 0; c < classes; ++c) {
+        const double own =
+            (products(c, at) + start * shared) * scales[c * d + j] * scales[c * d + k];
+        out.data()[c * d * d + at] = is_constant ? 1 : shared;
+        out.data()[size + c * d * d + at] = is_constant ? 1 : own;
+      }
+    }
+}
+
 // A density for each class: a Gaussian, or with `freedom` above 0 Student's t.
 struct Density {
   In<double, 2> bounds, mean, deviation;

@@ -2,9 +2,13 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
 
 from deciban.errors import unknown
+
+_Value = TypeVar("_Value")
 
 
 def folded(name: object) -> str:
@@ -36,3 +40,18 @@ def every_named(wanted: str | Iterable[object], names: Collection[str]) -> list[
         if name not in places:
             raise unknown("column", name, names)
     return [places[name] for name in asked]
+
+
+def by_column(
+    given: Mapping[Any, _Value], names: Collection[str], reserved: Collection[str]
+) -> dict[str, _Value]:
+    """Spread values over columns. A name beats a glob, and no glob matches a reserved column."""
+    exact = matched([str(key) for key in given], names)
+    spread: dict[str, _Value] = {}
+    for key, value in given.items():
+        if str(key) not in exact:
+            hits = [n for n in names if n not in reserved and fnmatchcase(folded(n), folded(key))]
+            if not hits:
+                raise unknown("column", key, names)
+            spread |= dict.fromkeys(hits, value)
+    return spread | {exact[str(key)]: value for key, value in given.items() if str(key) in exact}

@@ -17,7 +17,8 @@ from deciban.model.plan import Plan
 from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.reading import Reading
 from deciban.names import folded, matched, named
-from deciban.planning.options import Options
+from deciban.planning.constraints import check_monotone
+from deciban.planning.options import Options, Pairs
 from deciban.planning.terms import planned, request_for
 from deciban.planning.training_spec import TrainingSpec, specify
 from deciban.threads import using_threads
@@ -35,10 +36,11 @@ def train(
     row_weight: str | None = None,
     group: str | None = None,
     time: str | None = None,
+    monotone: Mapping[str, Any] | None = None,
     plain: bool = False,
     alpha: float | None = None,
     prior: Prior = "empirical",
-    pairs: bool = True,
+    pairs: Pairs = True,
     column_weights: Mapping[str, float] | None = None,
     like: Model | None = None,
     seed: int = 0,
@@ -57,10 +59,12 @@ def train(
         time: The column of dates or numbers that says when each row happened, for a model that is
             to predict later rows. Tuning keeps only what holds from one period to another, and
             only the column's calendar parts can be evidence.
+        monotone: {column or glob: class}, of two classes. A larger number, a later date or a higher
+            ordered category then never lowers that class's probability.
         plain: Give the textbook model, with no tuning.
         alpha: The pseudo-count; 1 in a plain model.
         prior: "empirical", "laplace", "uniform" or {class: probability}.
-        pairs: Whether terms may join two or three columns.
+        pairs: Whether terms may join columns; or a list of the only pairs and triples to join.
         column_weights: {column or glob: weight}, for weights that are not to be tuned.
         like: A model whose plan and weights are reused, so that the two can be merged.
         seed: Picks the sample for tuning. The same seed gives the same model.
@@ -85,6 +89,7 @@ def train(
         column_weights or {},
         seed,
         time,
+        {} if monotone is None else monotone,
     )
     with using_threads(threads):
         engine = engine_for(source, threads)
@@ -94,7 +99,7 @@ def train(
             with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
                 counts = trained_counts(engine, specify(engine, options))
     check_prior(prior, counts.classes)
-    counts.adopt(replace(counts.plan, spelling_warnings=folding_notes(counts)))
+    counts.adopt(replace(counts.plan, spelling_warnings=notes_on_counts(counts)))
     for warning in counts.plan.warnings + counts.plan.spelling_warnings:
         note(warning)
     return Model(counts)
@@ -117,6 +122,8 @@ def plain_plan(engine: Engine, spec: TrainingSpec) -> Plan:
 
         return draw(engine, spec)
 
+    if spec.monotone:
+        check_monotone(spec.monotone, sample().keys, spec.plan)
     request = request_for(engine, spec, sample)
     kinds = (("category",), NUMBER_TYPES, RICH_TYPES)
     return replace(
@@ -127,7 +134,10 @@ def plain_plan(engine: Engine, spec: TrainingSpec) -> Plan:
 def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan:
     """Another model's plan, for the options that do not change it."""
     plan = counts_of(as_model(like)).plan
-    clashing = [name for name in ("families", "column_weights") if getattr(options, name)]
+    clashing = [
+        name for name in ("families", "column_weights", "monotone") if getattr(options, name)
+    ]
+    clashing += ["pairs"] * (not isinstance(options.pairs, bool))
     clashing += ["alpha"] * (options.alpha is not None) + ["plain"] * (options.plain > plan.plain)
     clashing += ["ignore"] * bool(matched(plan.columns, options.ignored(names, ())))
     if options.row_weight is not None:
@@ -142,6 +152,8 @@ def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan
         clashing.append("time")
     if clashing:
         raise DecibanError(f"With like, the other model settles {listed(clashing)}; leave it out.")
+    if not options.pairs and any(feature.columns[1:] for feature in plan.features):
+        note("With like, the other model's joint terms are kept, though pairs is False.")
     if options.prior != "empirical":
         plan = replace(plan, prior=stored_prior(options.prior, plan.target))
     return replace(plan, warnings=[], spelling_warnings=[])
@@ -153,8 +165,9 @@ def counted(engine: Engine, plan: Plan) -> Counts:
     return engine.run(Counting(reading)).tidy()
 
 
-def folding_notes(counts: Counts) -> list[str]:
-    return [
+def notes_on_counts(counts: Counts) -> list[str]:
+    both = zip(counts.plan.families, counts.statistics, strict=True) if counts.plan.plain else ()
+    return [doubt for family, statistics in both for doubt in family.doubts(statistics)] + [
         f"In column {quoted(name)}, spellings that differ only in case or outer spaces, such as "
         f"{quoted(one)} and {quoted(other)}, are one value. --keep-case keeps them apart."
         for name, (one, other) in counts.variants.items()

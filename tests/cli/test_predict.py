@@ -128,5 +128,5 @@ def test_formulas_stay_text_in_files_unless_raw(cli):
 )
 def test_refusal_leaves_the_old_output(refused, arguments, message):
     Path("out.csv").write_text("old")
-    assert message in refused(f"predict -o out.csv {arguments}")
+    assert message in refused(f"predict {arguments}" + " -o out.csv" * (" -o " not in arguments))
     assert Path("out.csv").read_text() == "old"

@@ -5,6 +5,8 @@ import shutil
 from contextlib import contextmanager
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from shared_data import shared
 from sklearn.datasets import load_breast_cancer, load_digits
@@ -89,11 +91,11 @@ def test_the_figures_are_pythons(browser, tmp_path, classes):
         headline = numbers(page, ".headline tr")
         for shown, result in zip(headline.T, (found, plain), strict=False):
             figures = result.accuracy, result.log_loss, result.roc_auc, result.average_precision
-            assert shown == pytest.approx(figures, abs=5e-4)
+            assert shown == pytest.approx([*figures, result.kappa], abs=5e-4)
         majority = [found.majority_accuracy, found.majority_log_loss, 0.5]
         assert headline[:3, 2] == pytest.approx(majority, abs=5e-4)
         assert numbers(page, ".matrix tr").tolist() == found.confusion
-        each = np.transpose([found.class_counts, found.precision, found.recall])
+        each = np.transpose([found.class_counts, found.precision, found.recall, found.f1])
         assert numbers(page, ".classes tr") == pytest.approx(each, abs=5e-4)
         assert len(cells(page, ".thresholds tr")) == len(found.thresholds)
         x, y = line(page, "ROC curve")
@@ -108,7 +110,14 @@ def test_evidence_and_reliability_by_hand(browser, tmp_path):
     deciban.evaluate(rows, test=rows, plain=True, alpha=0, report=tmp_path / "report.html")
     with opened(browser, tmp_path / "report.html") as page:
         # P(v | b) / P(v | a) = 3, which is 4.8 decibans.
-        assert page.locator(".plot .bars").inner_text().split() == ["v", "+4.8", "u", "−4.8"]
+        assert page.locator(".plot .bars").inner_text().split() == [
+            "v",
+            "(4)",
+            "+4.8",
+            "u",
+            "(4)",
+            "−4.8",
+        ]
         x, y = line(page, "Reliability")
         assert x.tolist() == y.tolist() == [0.25, 0.75]
 
@@ -123,7 +132,8 @@ def test_mistakes_are_the_most_confident_and_their_reasons_add_up(browser, tmp_p
         for card, row in zip(page.locator(".mistake").all(), np.argsort(-odds)[:12], strict=True):
             assert card.locator("h3").inner_text() == f"Row {row + 1}"
             parts = card.locator(".bars > :nth-child(3n)").all_inner_texts()
-            assert sum(map(number, parts)) == pytest.approx(odds[row], abs=0.4)
+            for_positive = odds[row] * (1 if rows["y"][row] == 0 else -1)
+            assert sum(map(number, parts)) == pytest.approx(for_positive, abs=0.4)
 
 
 def test_a_wrong_label_is_found_across_folds_and_its_words_are_coloured(browser, tmp_path):
@@ -207,5 +217,56 @@ def test_real_data(browser, tmp_path, name):
     options = {"target": "label", "ignore": ["split"]} if name.startswith("text") else {}
     found = deciban.evaluate(shared(name), plain=True, report=tmp_path / "report.html", **options)
     with opened(browser, tmp_path / "report.html") as page:
-        assert cells(page, ".headline tr")[0][0] == f"{found.accuracy:.1%}"
+        assert cells(page, ".headline tr[data-metric=accuracy]")[0][0] == f"{found.accuracy:.1%}"
         assert len(cells(page, ".classes tr")) == len(found.classes)
+
+
+def loans(rows=4000):
+    """Few go bad, but most do in some rare trades."""
+    random = np.random.default_rng(0)
+    trade = np.where(
+        random.random(rows) < 0.08, random.integers(150, 154, rows), random.integers(150, size=rows)
+    )
+    trade = np.where((trade >= 150) & (random.random(rows) < 0.8), 0, trade)
+    debt, day = random.normal(size=rows), np.datetime64("2024-03-01") + np.arange(rows) % 200
+    is_bad = random.random(rows) < np.where(trade >= 150, 0.8, 0.03 * np.exp(debt))
+    return {
+        "trade": [f"t{one}" for one in trade],
+        "debt": debt,
+        "day": day,
+        "y": np.where(is_bad, "bad", "good"),
+    }
+
+
+@pytest.mark.parametrize("positive", [None, "good"])
+def test_a_class_has_one_colour_and_a_fact_one_sign(browser, tmp_path, positive):
+    deciban.evaluate(loans(), folds=2, positive=positive, report=tmp_path / "report.html")
+    colours = "all => all.map(one => [one.innerText, getComputedStyle(one).color])"
+    with opened(browser, tmp_path / "report.html") as page:
+        named = {tuple(one) for one in page.eval_on_selector_all("b.class", colours)}
+        assert len(named) == len({colour for _, colour in named}) == 2
+        sought = positive or "bad"
+        for side, is_sought in (("for", True), ("against", False)):
+            (wanted,) = (colour for name, colour in named if (name == sought) == is_sought)
+            drawn = page.eval_on_selector_all(f".plot i.{side}, .mistake i.{side}", colours)
+            assert {colour for _, colour in drawn} == {wanted}
+        for card in page.locator(".mistake").all():
+            total = sum(map(number, card.locator(".bars > :nth-child(3n)").all_inner_texts()))
+            assert (total > 0) == (card.locator("b.class").nth(1).inner_text() == sought)
+
+
+def test_a_report_on_a_rare_class_leads_with_it_and_says_what_it_is_of(browser, tmp_path):
+    pq.write_table(pa.table(loans()), path := tmp_path / "loans.parquet")
+    costs = {"bad": {"good": 10}}
+    found = deciban.evaluate(path, folds=2, costs=costs, report=tmp_path / "report.html")
+    with opened(browser, tmp_path / "report.html") as page:
+        keys = [row.get_attribute("data-metric") for row in page.locator("[data-metric]").all()]
+        assert keys == ["cost", "average_precision", "roc_auc", "log_loss", "kappa", "accuracy"]
+        assert f"finds {found.recall[0]:.1%} of them" in page.locator(".lead").inner_text()
+        assert page.locator(".best th").inner_text().startswith(f"{found.best_threshold:.3g}")
+        origin = page.locator(".origin").inner_text()
+        for fact in ("loans.parquet", "2024-03-01 to 2024-09-16", f"deciban {deciban.__version__}"):
+            assert fact in origin
+        assert str(tmp_path) not in origin
+        trades = page.locator(".plot", has_text="trade").first.inner_text()
+        assert all(f"t{rare} " in trades for rare in range(150, 154))

@@ -136,7 +136,7 @@ def test_reasons_are_in_the_users_own_terms():
     table |= {"city": ["Faro", "Faro", "Porto", "Porto", "Faro", "Faro"] * 20}
     model = deciban.train(table, "y", plain=True, families={"age": "binned"})
     (row,) = model.predict_batches([{"age": 33, "city": "Porto"}], reasons=2).read_all().to_pylist()
-    assert {row["reason_1"], row["reason_2"]} == {"age 31 to 38", "city = Porto"}
+    assert {row["reason_1"], row["reason_2"]} == {"age = 33 (31 to 38)", "city = Porto"}
 
 
 def test_rows_are_numbered_across_batches():

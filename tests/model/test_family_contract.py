@@ -73,7 +73,7 @@ class Geometric(Family):
         p = stops / (stops + statistics.tables["sums"] + 1)
         return Linear(self.inputs, np.log(p) * self.weight_array, np.log1p(-p) * self.weight_array)
 
-    def describe(self, statistics, sizes, columns):
+    def describe(self, statistics, sizes, view):
         for feature, weight in zip(self.features, self.weights, strict=True):
             yield described(feature, self.name, {}, weight, 1.0)
 

@@ -214,3 +214,12 @@ def test_the_kernels_multiply_and_factor_as_numpy_does(shape):
     assert out == pytest.approx(1 + left @ right)
     _core.whiten(square := (left @ left.T)[None], 1e-12)
     assert square[0] == pytest.approx(np.linalg.inv(np.linalg.cholesky(left @ left.T)))
+
+
+@pytest.mark.parametrize("options", [NAMED, {}])
+@pytest.mark.parametrize("stray", [999, 1e200, np.finfo(float).max])
+def test_a_stray_number_is_clipped_on_few_rows_too(stray, options, tmp_path):
+    (x, y), fresh = correlated(500), correlated(500, seed=1)
+    x[3, 2] = stray
+    deciban.train(table(x, y), **options).save(tmp_path / "model")
+    assert accuracy(deciban.load(tmp_path / "model"), *fresh) > 0.7

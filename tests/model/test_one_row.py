@@ -78,7 +78,7 @@ def test_sparse_counts_are_never_blown_up_for_single_rows(monkeypatch):
     model = deciban.train(rows, plain=True, families={"sku": "categorical"})
     answers = [model.predict_one({"sku": "s7"})[7] for _ in range(3)]
     assert answers == pytest.approx([2 / 501] * 3)
-    assert model._counts.compiler._frozen is None
+    assert model._counts.compiler.whole is None
 
 
 def test_an_error_in_a_row_has_its_message_as_its_argument():

@@ -32,6 +32,11 @@ def as_parquet(folder):
     return path
 
 
+def as_csv(folder):
+    pd.DataFrame({"v": CELLS, "y": Y}).to_csv(path := folder / "rows.csv", index=False)
+    return path
+
+
 def as_spark_writes_it(_):
     """Every other vector is sparse."""
     cells = [
@@ -54,6 +59,7 @@ SOURCES = {
     "Polars array": lambda _: pl.from_arrow(TABLE).cast({"v": pl.Array(pl.Float32, 12)}),
     "JSON Lines": as_json_lines,
     "Parquet": as_parquet,
+    "CSV": as_csv,
     "Spark": as_spark_writes_it,
 }
 
@@ -72,9 +78,9 @@ def test_every_source_gives_the_same_model_and_answers(source, plain, tmp_path):
 
 def test_a_plain_model_is_a_gaussian_with_a_pooled_and_shrunk_covariance():
     means = np.array([X[c == Y].mean(0) for c in range(3)])
-    within = np.cov((X - means[Y]).T, bias=True)
-    covariance = within * 240 / (240 + 12)
-    np.fill_diagonal(covariance, within.diagonal() + 1e-6 * X.var(0))
+    scatter, freedom = (X - means[Y]).T @ (X - means[Y]), 240 - 3 + 2
+    covariance = scatter / (freedom + 12)
+    np.fill_diagonal(covariance, (scatter.diagonal() + 2 * X.var(0)) / freedom)
     logs = np.transpose([multivariate_normal(mean, covariance).logpdf(X) for mean in means])
     model = deciban.train({"v": X, "y": Y}, plain=True)
     assert model.predict_proba({"v": X}) == pytest.approx(softmax(logs, 1), abs=1e-9)
@@ -160,3 +166,23 @@ def test_evaluate_and_its_report_take_vectors(tmp_path):
     result = deciban.evaluate(TABLE, folds=3, report=tmp_path / "report.html")
     assert result.accuracy > 0.8
     assert "A vector of 12 numbers" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("rows", [10, 11, 13])
+def test_about_one_row_a_class_is_not_overconfident(rows):
+    random, y = np.random.default_rng(0), np.arange(1000) % 10
+    x = random.normal(size=(10, 64))[y] * 0.4 + random.normal(size=(1000, 64))
+    logs = deciban.train({"v": x[:rows], "y": y[:rows]}).predict_log_proba({"v": x})
+    assert -logs[np.arange(1000), y].mean() < 3.5
+
+
+@pytest.mark.parametrize("stray", [-9999.0, 1e200])
+def test_one_stray_vector_does_not_spoil_a_tuned_model(stray):
+    model = deciban.train({"v": np.r_[np.full((1, 12), stray), X[1:]], "y": Y})
+    assert (model.predict({"v": X}) == Y).mean() > 0.8
+
+
+@pytest.mark.parametrize("written", [str, lambda vector: json.dumps([vector.tolist()])])
+def test_vectors_that_became_other_text_are_warned_of(written):
+    with pytest.warns(deciban.DecibanWarning, match="looks like vectors"):
+        deciban.train({"v": [*map(written, X)], "x": X[:, 0], "y": Y}, plain=True)

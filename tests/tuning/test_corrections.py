@@ -43,7 +43,7 @@ def test_a_step_is_the_slow_sum_over_all_other_rows(classes, reach):
     residuals = Residuals(scores, labels, weights, np.array([0, rows]))
     shift = random.normal(size=(61, residuals.free)).astype(np.float32)
     residuals.shift(cells, shift)
-    _, step = residuals.best_step(Layout(cells, shape, gaps), 0, [reach])
+    _, step = residuals.best_step(Layout(cells, shape, gaps), shift, 0, [reach])
 
     p = np.exp(scores + residuals.by_class(shift)[cells])
     p /= p.sum(1, keepdims=True)

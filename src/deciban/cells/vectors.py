@@ -41,6 +41,14 @@ def lengths(array: pa.Array) -> Integers:
     return sizes if (present := buffers.present(array)) is None else np.where(present, sizes, -1)
 
 
+def written_length(text: str) -> int:
+    """Of a flat list of numbers in JSON, and otherwise 0."""
+    try:
+        return len(of_cell(text, text.count(",") + 1))
+    except NotAVector:
+        return 0
+
+
 def of_array(array: pa.Array, length: int) -> Floats:
     """Rows × length, with all NaN for a gap."""
     vectors = np.full((len(array), length), np.nan)

@@ -1,6 +1,7 @@
 """The commands, put together for Typer."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from importlib import import_module
@@ -44,6 +45,8 @@ def invoke(group: Any, name: str | None, arguments: list[str]) -> int:
     if name is not None and name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     try:
+        if name is not None:
+            _refuse_repeats(group.commands[name], arguments[arguments.index(name) + 1 :])
         with group.make_context("deciban", arguments or ["--help"]) as context:
             group.invoke(context)
     except typer.Exit as ending:
@@ -52,6 +55,16 @@ def invoke(group: Any, name: str | None, arguments: list[str]) -> int:
         helper = " ".join(filter(None, ["deciban", name, "--help"]))
         raise DecibanError(f"{error.format_message().rstrip('.')}. See '{helper}'.") from None
     return 0
+
+
+def _refuse_repeats(command: Any, arguments: list[str]) -> None:
+    """The parser would take an option's last value, and ignore the others."""
+    parser = command.make_parser(typer.Context(command, resilient_parsing=True))
+    for option, times in Counter(parser.parse_args(arguments)[2]).items():
+        if times > 1 and not (option.multiple or getattr(option, "is_flag", True)):
+            raise DecibanError(
+                f"{max(option.opts, key=len)} takes one value, and was given {times}."
+            )
 
 
 _EXAMPLES = """

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from deciban.cli import values
+from deciban.errors import DecibanError
 from deciban.families import registry
 from deciban.model.model import Model, load
 
@@ -35,6 +36,11 @@ Classes = Annotated[
 Prior = Annotated[
     Repeated, option("--prior PRIOR", "empirical, laplace, uniform, or CLASS=P for each class.")
 ]
+Costs = Annotated[
+    Repeated,
+    option("--cost TRUE:PREDICTED=COST", "What a mistake costs, in place of 1. Repeatable."),
+]
+Keep = Annotated[Repeated, option("--keep COLUMN", "A column to copy into the output. Repeatable.")]
 Settings = Annotated[
     Repeated, option("--set COLUMN=VALUE", "In place of DATA: one cell of a row. Repeatable.")
 ]
@@ -109,6 +115,16 @@ class TrainingFlags:
     ] = None
     prior: Prior = None
     no_pairs: Annotated[bool, option("--no-pairs", "No terms that join columns.")] = False
+    pair: Annotated[
+        Repeated,
+        option("--pair A,B", "Join these two or three columns, and no others. Repeatable."),
+    ] = None
+    monotone: Annotated[
+        Repeated,
+        option(
+            "--monotone COLUMN=CLASS", "More of it never makes this class less likely. Repeatable."
+        ),
+    ] = None
     column_weight: Annotated[
         Repeated,
         option("--column-weight COLUMN=WEIGHT", "Fix the weight of a column or glob. Repeatable."),
@@ -120,9 +136,15 @@ class TrainingFlags:
     threads: Threads = None
 
     def keywords(self) -> dict[str, Any]:
+        if self.pair and self.no_pairs:
+            raise DecibanError("Give --pair or --no-pairs, not both.")
+        rising = (
+            values.halves(one, "--monotone", "COLUMN=CLASS", lambda *_: True)
+            for one in self.monotone or ()
+        )
         return {
             "target": self.target,
-            "families": dict(map(values.family, self.family or ())),
+            "families": values.once_each(map(values.family, self.family or ()), "--family"),
             "ignore": self.ignore or (),
             "row_weight": self.row_weight,
             "group": self.group,
@@ -130,7 +152,8 @@ class TrainingFlags:
             "plain": self.plain,
             "alpha": self.alpha,
             "prior": values.prior(self.prior) or "empirical",
-            "pairs": not self.no_pairs,
+            "pairs": list(map(values.columns, self.pair)) if self.pair else not self.no_pairs,
+            "monotone": values.once_each(rising, "--monotone"),
             "column_weights": values.amounts(
                 self.column_weight, "--column-weight", "COLUMN=WEIGHT"
             ),
@@ -141,14 +164,36 @@ class TrainingFlags:
 
 
 @dataclass(frozen=True)
+class ReasonFlags:
+    """The options of `Model.explain` that gather terms."""
+
+    by_column: Annotated[
+        bool, option("--by-column", "Share each joint term out among its columns.")
+    ] = False
+    gather: Annotated[
+        Repeated,
+        option(
+            "--gather NAME=A,B",
+            "Add these columns up as one reason. Implies --by-column. Repeatable.",
+        ),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        named = (
+            values.halves(one, "--gather", "NAME=A,B", lambda *_: True) for one in self.gather or ()
+        )
+        gather = {
+            name: values.columns(text) for name, text in values.once_each(named, "--gather").items()
+        }
+        return {"by_column": self.by_column, "gather": gather or None}
+
+
+@dataclass(frozen=True)
 class DecisionFlags:
     """The options of `Model.predict`."""
 
     prior: Prior = None
-    cost: Annotated[
-        Repeated,
-        option("--cost TRUE:PREDICTED=COST", "What a mistake costs, in place of 1. Repeatable."),
-    ] = None
+    cost: Costs = None
     min_confidence: Annotated[
         Repeated,
         option(

@@ -25,6 +25,7 @@ _LABEL, _DOCUMENT = "label", "text"
 class _Renamed(Source):
     def __init__(self, source: Source, new_names: Mapping[str, str]) -> None:
         self._source, self._new_names, self.once = source, new_names, source.once
+        self.files = source.files
 
     def retain(self) -> None:
         self._source.retain()

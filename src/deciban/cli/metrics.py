@@ -11,12 +11,20 @@ from deciban.evaluation.results import Evaluation
 
 _MOST_IN_A_MATRIX = 40
 _MISTAKES = 15
+_OF_A_THRESHOLD = {
+    "flagged": "flagged",
+    "recall": "recall",
+    "false_positive_rate": "false-positive rate",
+    "precision": "precision",
+    "cost": "cost",
+}
 
 
 def print_evaluation(screen: Screen, result: Evaluation) -> None:
     how = {
         "folds": f"in {result.folds} folds",
         "time": f"in {result.folds} later periods",
+        "split": "that were held out",
         "test": "of the test data",
         "model": "by the saved model",
     }[result.method]
@@ -38,13 +46,16 @@ def print_evaluation(screen: Screen, result: Evaluation) -> None:
         screen.heading(
             "Thresholds", f"naming {shortened(result.positive)} from this probability up"
         )
-        keys = "recall", "false_positive_rate", "precision"
+        keys = [key for key in _OF_A_THRESHOLD if key in result.thresholds[0]]
         rows = [
-            [f"{row['threshold']:g}", *(_figure(row[key]) for key in keys)]
+            [
+                f"{row['threshold']:.3g}" + " (best)" * (row["threshold"] == result.best_threshold),
+                *(_figure(row[key]) for key in keys),
+            ]
             for row in result.thresholds
         ]
-        header = "threshold", "recall", "false-positive rate", "precision"
-        screen.table(Table(">>>>", header, rows))
+        header = ["threshold", *map(_OF_A_THRESHOLD.__getitem__, keys)]
+        screen.table(Table("<" + ">" * len(keys), header, rows))
 
 
 def _figure(value: float | None) -> str:
@@ -57,13 +68,25 @@ def _time(time: str | float) -> str:
 
 def _print_headline(screen: Screen, result: Evaluation) -> None:
     whose = "mean of the classes" if result.positive is None else f"of {shortened(result.positive)}"
-    rows = [
-        ("accuracy", _figure(result.accuracy), _figure(result.majority_accuracy)),
-        ("log loss", _figure(result.log_loss), _figure(result.majority_log_loss)),
-        (f"ROC AUC, {whose}", _figure(result.roc_auc), ""),
-        (f"average precision, {whose}", _figure(result.average_precision), ""),
+    figures = [
+        ("accuracy", "accuracy", result.majority_accuracy),
+        ("log loss", "log_loss", result.majority_log_loss),
+        (f"ROC AUC, {whose}", "roc_auc", None),
+        (f"average precision, {whose}", "average_precision", None),
+        ("kappa", "kappa", None),
+        *[("mean cost", "cost", result.majority_cost)] * (result.cost is not None),
     ]
-    screen.table(Table("<>>", ("", "model", "majority baseline"), rows))
+    rows = [
+        (
+            title,
+            _figure(getattr(result, key)),
+            "" if majority is None else _figure(majority),
+            " to ".join(map(_figure, result.intervals.get(key) or ())),
+        )
+        for title, key, majority in figures
+    ]
+    header = "", "model", "majority baseline", f"95% interval, by {result.intervals_by}"
+    screen.table(Table("<>>>", header, rows))
 
 
 def _print_periods(screen: Screen, result: Evaluation) -> None:
@@ -89,10 +112,11 @@ def _print_classes(screen: Screen, result: Evaluation) -> None:
             amount(result.class_counts[at]),
             _figure(result.precision[at]),
             _figure(result.recall[at]),
+            _figure(result.f1[at]),
         )
         for at in sorted(largest)
     ]
-    screen.table(Table("<>>>", ("class", "rows", "precision", "recall"), rows))
+    screen.table(Table("<>>>>", ("class", "rows", "precision", "recall", "F1"), rows))
     screen.more(len(result.classes) - len(rows), "smaller classes; --json gives all")
 
 

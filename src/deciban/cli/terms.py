@@ -9,7 +9,7 @@ from deciban.buffers import Floats
 from deciban.cli.messages import amount
 from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
 from deciban.errors import shortened
-from deciban.families.descriptions import fraction, rows_in
+from deciban.families.descriptions import fraction, rows_in, worth_showing
 from deciban.features.kinds import Number
 from deciban.units import DECIBANS
 
@@ -63,7 +63,7 @@ class TermPrinter:
         elif "edges" in term and len(shown) < every:
             remark += f", {every} bins averaged into {len(shown)}"
         elif "table" in term and len(shown) < every:
-            remark += f", the {len(shown)} commonest of {every:,} values"
+            remark += f", the {len(shown)} commonest and most telling of {every:,} values"
         if "length" in term:
             remark += f", a vector of {term['length']:,} numbers that speaks as a whole"
         self._screen.heading(shortened(term["term"]), remark)
@@ -83,11 +83,14 @@ class TermPrinter:
                 if bins <= _BRIEF_VALUES
                 else _coarser(rows[:bins], term["shown_edges"]) + rows[bins:]
             )
-        merit = np.array(list(map(rows_in, rows)))
-        if len(term["columns"]) > 1:
-            merit = np.sqrt(merit) * [np.ptp(row["decibans"]) for row in rows]
-        most = _BRIEF_CELLS if len(term["columns"]) > 1 else _BRIEF_VALUES
-        return [rows[at] for at in sorted(np.argsort(-merit, kind="stable")[:most])]
+        counts, decibans = (
+            np.array(list(map(rows_in, rows))),
+            np.array([row["decibans"] for row in rows]),
+        )
+        if len(term["columns"]) == 1:
+            return [rows[at] for at in worth_showing(counts, decibans.T, _BRIEF_VALUES)]
+        merit = np.sqrt(counts) * np.ptp(decibans, axis=1)
+        return [rows[at] for at in sorted(np.argsort(-merit, kind="stable")[:_BRIEF_CELLS])]
 
     def _forms(self, term: Term, rows: list[Term]) -> list[Table]:
         """The table in several forms, from the fullest to the narrowest."""

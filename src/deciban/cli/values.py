@@ -1,15 +1,18 @@
 """From what is typed after a flag to what the library takes."""
 
+import csv
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeVar
 
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.families import registry
 from deciban.families.options import FamilyOption
 from deciban.model.model import Model, counts_of
 from deciban.model.prior import Prior
+
+_Value = TypeVar("_Value")
 
 _NUMBER = r" *[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? *"
 _AMOUNT = re.compile(rf"(.+?)=({_NUMBER})(?:,|\Z)", re.DOTALL)
@@ -32,14 +35,26 @@ def halves(
     return next((pair for pair in splits if fits(*pair)), splits[0])
 
 
+def once_each(named: Iterable[tuple[str, _Value]], flag: str) -> dict[str, _Value]:
+    by_name: dict[str, _Value] = {}
+    for name, value in named:
+        if by_name.setdefault(name, value) != value:
+            raise DecibanError(f"{flag} gives {quoted(name)} two values. Keep one.")
+    return by_name
+
+
+def columns(text: str) -> list[str]:
+    """Names with commas between. As in CSV, one that holds a comma stands in double quotes."""
+    return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
+
+
 def amounts(texts: Sequence[str] | None, flag: str, form: str) -> dict[str, float]:
     """NAME=NUMBER, from repeated flags or with commas between."""
-    by_class: dict[str, float] = {}
     for text in texts or ():
         if not text or _AMOUNT.sub("", text):
             raise _malformed(flag, form, text)
-        by_class |= {name: float(number) for name, number in _AMOUNT.findall(text)}
-    return by_class
+    pairs = (pair for text in texts or () for pair in _AMOUNT.findall(text))
+    return once_each(((name, float(number)) for name, number in pairs), flag)
 
 
 def prior(texts: Sequence[str] | None) -> Prior | None:
@@ -50,12 +65,12 @@ def prior(texts: Sequence[str] | None) -> Prior | None:
     return amounts(texts, "--prior", "one name, or CLASS=PROBABILITY for each class")
 
 
-def costs(texts: Sequence[str] | None, model: Model) -> dict[str, dict[str, float]] | None:
+def costs(texts: Sequence[str] | None, model: Model | None) -> dict[str, dict[str, float]] | None:
     form, costs = "TRUE:PREDICTED=COST", dict[str, dict[str, float]]()
-    counts = counts_of(model)
+    counts = model and counts_of(model)
 
     def are_classes(*labels: str) -> bool:
-        return all(counts.plan.target.key(label) in counts.places for label in labels)
+        return not counts or all(counts.plan.target.key(label) in counts.places for label in labels)
 
     for mistake, cost in amounts(texts, "--cost", form).items():
         true, predicted = halves(mistake, "--cost", form, are_classes, ":")
@@ -69,6 +84,7 @@ def confidence(texts: Sequence[str] | None, model: Model) -> dict[Any, float] | 
         return None
     bare = [text for text in texts if re.fullmatch(_NUMBER, text)]
     named = [text for text in texts if text not in bare]
+    once_each((("every class", float(text)) for text in bare), "--min-confidence")
     usual = dict.fromkeys(model.classes, float(bare[-1])) if bare else {}
     return usual | amounts(named, "--min-confidence", "a probability, or CLASS=PROBABILITY")
 
@@ -86,7 +102,7 @@ def family(text: str) -> tuple[str, FamilyOption]:
     if kind is None:
         raise DecibanError(f"The family {quoted(name)} has no options.")
     known = [field.name for field in fields(kind)]
-    for setting in listed_options.split(","):
+    for setting in re.split(r",(?=[^,]*=)", listed_options):
         key, value = halves(setting, f"After '{name}:', --family", "OPTION=VALUE", lambda *_: True)
         if (key := key.strip().replace("-", "_")) not in known:
             raise unknown(f"{name} option", key, known)
@@ -108,6 +124,8 @@ def _family_option(key: str, text: str) -> Any:
         if truth is not False:
             raise _malformed(key, "lengths such as 2-4, or false", text)
         return False
+    if key == "edges":
+        return text.split(",")
     if key == "stop_words":
         return _stop_words(text)
     return int(text) if re.fullmatch("[0-9]{1,18}", text) else text

@@ -13,7 +13,7 @@ _MOST_FAINT_LINES = 30
 
 
 def curves_of(board: Scoreboard) -> dict[str, Any]:
-    curves = [(_roc(levels), _precisions(levels)) for levels in board.contests()]
+    curves = [(_roc(levels), _precisions(levels)) for _, levels in board.contests()]
     return {
         "roc": _lines([roc for roc, _ in curves], [(0.0, 0.0)]),
         "precision": _lines([precisions for _, precisions in curves], []),

@@ -52,7 +52,7 @@ class Folds:
         self._decks: dict[str, Integers] = {}
         dealt, shuffler = 0, np.random.default_rng(self._hash(""))
         for label, size in sorted(loose.items()):
-            self._decks[label] = shuffler.permutation(np.arange(dealt, dealt + size) % count)
+            self._decks[label] = shuffler.permutation(self._in_turn(np.arange(dealt, dealt + size)))
             dealt += size
 
     def deal(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Integers]]:
@@ -65,8 +65,7 @@ class Folds:
             if wanted > len(deck):
                 if label not in shufflers:  # One each, so that the cuts of batches change nothing.
                     shufflers[label] = np.random.default_rng(self._hash(label))
-                runs = -((len(deck) - wanted) // self.count)
-                deck = np.append(deck, shufflers[label].random((runs, self.count)).argsort(1))
+                deck = np.append(deck, self._more(shufflers[label], wanted - len(deck)))
             decks[label] = deck[wanted:]
             return deck[:wanted]
 
@@ -83,6 +82,12 @@ class Folds:
     def trains(self, chunk: Chunk, folds: Integers, held_out: int) -> Flags:
         """The rows that the model for one fold learns from."""
         return (folds != held_out) & (folds != NO_FOLD)
+
+    def _in_turn(self, numbers: Integers) -> Integers:
+        return numbers % self.count
+
+    def _more(self, shuffler: np.random.Generator, least: int) -> Integers:
+        return shuffler.random((-(-least // self.count), self.count)).argsort(1).ravel()
 
     def _share_out(self, groups: Mapping[str, Counter[str]]) -> dict[str, int]:
         """Largest first, each group joins the fold that has least of its classes so far."""
@@ -102,11 +107,51 @@ class Folds:
     def _home(self, group: str) -> int:
         if group == MISSING:
             return NO_FOLD
-        return self._homes[group] if group in self._homes else self._hash(group) % self.count
+        return (
+            self._homes[group]
+            if group in self._homes
+            else int(self._in_turn(np.array(self._hash(group), np.uint64)))
+        )
 
     def _hash(self, key: str) -> int:
         text = f"{self._seed} {key}".encode(errors="replace")
         return int.from_bytes(blake2b(text, digest_size=8).digest())
+
+
+class Split(Folds):
+    """Two folds, of which the second has a share of the rows and alone is scored."""
+
+    def __init__(self, reading: Reading, head: Head, share: float, seed: int) -> None:
+        self._share = share
+        super().__init__(reading, head, 2, seed)
+        self.scored = range(1, 2)
+        dealt = {
+            *self._homes.values(),
+            *(fold for deck in self._decks.values() for fold in np.unique(deck)),
+        }
+        if head.is_whole and len(dealt) == 1:
+            raise DecibanError(f"A split of {share:g} leaves one side without rows. Use folds.")
+
+    def _in_turn(self, numbers: Integers) -> Integers:
+        numbers = numbers % 2**32
+        return (
+            np.floor((numbers + 1) * self._share + 0.5) > np.floor(numbers * self._share + 0.5)
+        ) * 1
+
+    def _more(self, shuffler: np.random.Generator, least: int) -> Integers:
+        return (shuffler.random(least) < self._share) * 1
+
+    def _share_out(self, groups: Mapping[str, Counter[str]]) -> dict[str, int]:
+        """In a random order, a group is held out if that brings its classes nearer their share."""
+        owed, homes = defaultdict[str, float](float), {}
+        for key in sorted(groups, key=self._hash):
+            members = groups[key].items()
+            homes[key] = int(
+                sum(n * (owed[label] + n * (self._share - 0.5)) for label, n in members) > 0
+            )
+            for label, size in members:
+                owed[label] += size * (self._share - homes[key])
+        return homes
 
 
 def _classes(plan: Plan, rows: Rows) -> Iterator[tuple[str, Integers]]:

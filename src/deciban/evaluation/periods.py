@@ -28,13 +28,16 @@ class Periods:
     learns from no row of its groups, and yet from some rows where every group is in every period.
     """
 
-    def __init__(self, reading: Reading, source: Source, count: int) -> None:
+    def __init__(
+        self, reading: Reading, source: Source, count: int, last: float | None = None
+    ) -> None:
+        """`last` is the share of the rows in the last period, if it is not an equal one."""
         assert reading.plan.time
         self.reading, self._time, self._source = reading, reading.plan.time, source
         self._halves = 1 if reading.plan.group is None else 2
         self.scored = range(self._halves, (count + 1) * self._halves)
         self.unlabelled = 0
-        self._edges = self._find_edges(count)
+        self._edges = self._find_edges(count, last)
         self._spans: defaultdict[int, list[float]] = defaultdict(list)
         groups: defaultdict[int, list[Array]] = defaultdict(list)
         for rows, times in self._times():
@@ -78,7 +81,7 @@ class Periods:
         shown: Any = Number("", True).shown if self._time.type == "date" else float
         return dict(zip(("start", "end"), map(shown, self._spans[period]), strict=True))
 
-    def _find_edges(self, count: int) -> Floats:
+    def _find_edges(self, count: int, last: float | None) -> Floats:
         """The first time of each later period. Rows of one moment stay together."""
         kept, step, done, untimed = [np.zeros(0)], 1, 0, 0
         for rows, times in self._times():
@@ -92,7 +95,8 @@ class Periods:
         moments, sizes = np.unique(np.concatenate(kept), return_counts=True)
         if len(moments) <= count:
             raise DecibanError(
-                f"{count:,} folds need {count + 1:,} different times, but the labelled rows have "
+                f"{f'{count:,} folds need' if last is None else 'A split needs'} {count + 1:,} "
+                "different times, but the labelled rows have "
                 f"{len(moments):,} in column {quoted(self._time.name)}. "
                 "Ask for fewer folds, or give a test source."
             )
@@ -102,7 +106,10 @@ class Periods:
                 "which are neither learned from nor scored."
             )
         ranks = np.arange(1, count + 1)
-        firsts = (sizes.cumsum() - sizes / 2).searchsorted(ranks * sizes.sum() / (count + 1))
+        before = (
+            ranks * sizes.sum() / (count + 1) if last is None else ranks * sizes.sum() * (1 - last)
+        )
+        firsts = (sizes.cumsum() - sizes / 2).searchsorted(before)
         # Each period gets a moment, however many rows its neighbours' have.
         return moments[
             np.maximum.accumulate(firsts - ranks).clip(0, len(moments) - 1 - count) + ranks

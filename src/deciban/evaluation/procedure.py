@@ -1,50 +1,35 @@
 """Evaluating by folds, on a test source, or with a saved model."""
 
 import os
+import tempfile
 import warnings
+from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import fields, replace
-from itertools import groupby
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+import deciban
 from deciban import limits, sources
 from deciban.atomic import replacing
-from deciban.buffers import Integers
 from deciban.errors import (
     DecibanError,
     DecibanWarning,
+    checked_amount,
     checked_whole,
-    listed,
-    note,
-    quoted,
     unknown,
 )
+from deciban.evaluation.answers import Answers
 from deciban.evaluation.curves import curves_of
-from deciban.evaluation.folds import Folds
-from deciban.evaluation.mistakes import Mistakes
 from deciban.evaluation.notes import HeldNotes
-from deciban.evaluation.periods import Periods
 from deciban.evaluation.results import Evaluation, Method
-from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
-from deciban.evaluation.validation import Peeking, Validation
-from deciban.model.counts import Counts
-from deciban.model.model import Model, as_model, scorer_of
-from deciban.model.plan import Plan
-from deciban.model.prior import check_prior
-from deciban.model.reading import Reading
-from deciban.model.scorer import Scorer
+from deciban.evaluation.runs import TRAINING, Run
 from deciban.model.summary import summary
-from deciban.names import folded, named
+from deciban.outputs import check_output
 from deciban.planning.options import Options
-from deciban.planning.training_spec import TrainingSpec, specify
+from deciban.scoring.decisions import Costs
+from deciban.sources.base import Source
 from deciban.threads import using_threads
-from deciban.training import borrowed_plan, folding_notes, train
-
-_TRAINING = [field.name for field in fields(Options)]
-_OF_A_PERIOD = ("rows", "accuracy", "majority_accuracy", "log_loss", "majority_log_loss", "roc_auc")
-_SCORING = ("target", "row_weight", "prior", "seed")
 
 
 def evaluate(
@@ -52,9 +37,13 @@ def evaluate(
     target: str | None = None,
     *,
     folds: int = 5,
+    split: float | None = None,
     test: Any = None,
-    model: Model | str | os.PathLike[str] | None = None,
+    model: Any = None,
     positive: Any = None,
+    costs: Costs | None = None,
+    predictions: str | os.PathLike[str] | None = None,
+    keep: Collection[str] = (),
     report: str | os.PathLike[str] | None = None,
     **train_options: Any,
 ) -> Evaluation:
@@ -65,9 +54,13 @@ def evaluate(
         target: The column of labels; the last one by default.
         folds: How many stratified folds. Each is scored by a model trained, and tuned, on the rest.
             With `time`, how many later periods, each scored by a model of the rows before it.
+        split: In place of folds, hold out this share of the rows; with `time`, the latest.
         test: In place of folds, train on `source` and score these rows.
-        model: In place of training, score `source` with this model or model file.
+        model: In place of training, score `source` with this model, model file or `NaiveBayes`.
         positive: Of two classes, the one sought. By default 1 or True, or else the rarer.
+        costs: `costs[true][predicted]`. Each row then gets the class of least expected cost.
+        predictions: Where to write each row's held-out answer, as `deciban predict -o` would.
+        keep: Columns of the rows to copy into that file.
         report: Where to write an HTML page with the metrics, plots and worst mistakes.
         train_options: Those of `train`. `seed` also deals the folds, and `group` keeps rows in one.
 
@@ -82,148 +75,122 @@ def evaluate(
     if model is not None and (test is not None or like is not None):
         raise DecibanError("A saved model scores the source itself; leave out test and like.")
     folds = checked_whole("folds", folds, 2, limits.FOLDS)
+    if split is not None:
+        if not 0 < checked_amount("split", split, 1) < 1:
+            raise DecibanError(
+                f"split is the share of rows to hold out, such as 0.25, not {split}."
+            )
+        if model is not None or test is not None or folds != 5:
+            raise DecibanError("Give only one of folds, split, test and model.")
+    if len(keep) and predictions is None:
+        raise DecibanError("keep copies columns into the predictions; name a file for those.")
+    _check_outputs(report, predictions)
+    method: Method = (
+        "model"
+        if model is not None
+        else "test"
+        if test is not None
+        else "split"
+        if split
+        else "folds"
+    )
     with using_threads(threads), HeldNotes() as notes, ExitStack() as stack:
         # A report that cannot be written is refused before the work.
         page = None if report is None else stack.enter_context(replacing(report))
-        run = _Run(positive, explains=page is not None)
-        baseline = None
-        if page is not None and model is None and like is None and not options.plain:
-            baseline = _Run(positive, explains=False)
-        method: Method = "model" if model is not None else "folds" if test is None else "test"
-        if method == "folds" or baseline:
-            source = stack.enter_context(sources.replayable(sources.as_source(source)))
+        has_baseline = page is not None and model is None and like is None and not options.plain
 
-        if model is not None:
-            run.with_model(as_model(model), source, options)
-        elif test is not None:
-            test = sources.as_source(test)
-            test = stack.enter_context(sources.replayable(test)) if baseline else test
-            run.with_test(source, test, options, like)
-        else:
-            run.with_folds(source, folds, options, like)
-        result = run.board.result(method, folds if method == "folds" else None, notes.messages)
-        if run.periods:
-            result = replace(result, method="time", periods=run.periods)
+        def opened(data: Any, is_read_again: bool) -> Source:
+            rows = sources.as_source(data)
+            _check_inputs(rows, report, predictions)
+            return stack.enter_context(sources.replayable(rows)) if is_read_again else rows
 
-        if page is not None:
-            from deciban.report.pages import report_html
-
-            plain = None
-            if baseline is not None:
-                with warnings.catch_warnings(action="ignore", category=DecibanWarning):
-                    if test is None:
-                        baseline.with_folds(source, folds, replace(options, plain=True), None)
-                    else:
-                        baseline.with_test(source, test, replace(options, plain=True), None)
-                plain = baseline.board.result(method, result.folds, []).to_dict()
-            html = report_html(
-                result.to_dict(),
-                summary(run.whole),
-                plain=plain,
-                mistakes=run.mistakes.worst,
-                **curves_of(run.board),
+        def measure(run: Run, options: Options) -> Evaluation:
+            if model is not None:
+                run.with_model(model, source, options)
+            elif test is not None:
+                run.with_test(source, test, options, like)
+            else:
+                run.with_folds(source, split or folds, options, like)
+            result = run.board.result(method, folds if method == "folds" else None, notes.messages)
+            return replace(
+                result, method="time" if run.periods and not split else method, periods=run.periods
             )
-            page.write_text(html, encoding="utf-8")
+
+        writes = predictions is not None
+        if test is not None:
+            test = opened(test, has_baseline or writes)
+        if method != "test" or has_baseline or isinstance(source, Source | str | os.PathLike):
+            source = opened(
+                source, method in ("folds", "split") or has_baseline or (writes and test is None)
+            )
+        answers = None
+        if predictions is not None:
+            spool = stack.enter_context(tempfile.TemporaryFile(prefix="deciban-"))
+            answers = Answers(spool, source if test is None else test, predictions, keep)
+        result = measure(run := Run(positive, costs, answers, explains=page is not None), options)
+        if page is not None:
+            with warnings.catch_warnings(action="ignore", category=DecibanWarning):
+                textbook = replace(options, plain=True, pairs=True, monotone={})
+                plain = (
+                    measure(Run(positive, costs, None, explains=False), textbook)
+                    if has_baseline
+                    else None
+                )
+            files = {"source": getattr(source, "files", ()), "test": test.files if test else ()}
+            page.write_text(_report(run, result, plain, files), encoding="utf-8")
         return result
 
 
-class _Run:
-    """One way of training, measured."""
+def _report(run: Run, result: Evaluation, plain: Evaluation | None, files: dict[str, Any]) -> str:
+    from deciban.report.pages import report_html
 
-    whole: Counts
-    board: Scoreboard
+    names = {role: [Path(path).name or path for path in paths] for role, paths in files.items()}
+    return report_html(
+        result.to_dict(),
+        summary(run.whole),
+        plain=plain and plain.to_dict(),
+        mistakes=run.mistakes.worst,
+        origin=names | {"dates": run.dates(), "version": deciban.__version__},
+        **curves_of(run.board),
+    )
 
-    def __init__(self, positive: Any, *, explains: bool) -> None:
-        self._positive, self._explains = positive, explains
-        self.mistakes, self.periods = Mistakes(), list[dict[str, Any]]()
 
-    def with_folds(self, source: Any, count: int, options: Options, like: Model | None) -> None:
-        engine = Peeking(source)
-        recipe: TrainingSpec | Plan
-        if like is None:
-            recipe = specify(engine, options)
-            reading = Reading(recipe.plan, engine.names(), counting=True)
-        else:
-            recipe = borrowed_plan(like, options, engine.names())
-            if options.group is not None:
-                recipe = replace(recipe, group=named(options.group, engine.names()))
-            reading = Reading(recipe, engine.names(), counting=True)
-            engine.head(reading.kinds)
-        if reading.plan.time and not reading.places.get(reading.plan.time.name):
-            raise DecibanError(f"The data lacks the time: column {quoted(reading.plan.time.name)}.")
-        periods = Periods(reading, source, count) if reading.plan.time else None
-        validation = Validation(
-            engine, recipe, periods or Folds(reading, engine.peeked, count, options.seed)
-        )
-        whole = validation.whole
-        check_prior(options.prior, whole.classes)
-        for warning in whole.plan.warnings + folding_notes(whole):
-            note(warning)
-        self._begin(whole)
-        self.board.unlabelled = whole.unlabelled
-        # What a fold's training has to say, the whole model's has said.
-        with warnings.catch_warnings(action="ignore", category=DecibanWarning):
-            period_of = periods.period_of if periods else lambda fold: 0
-            for period, outcomes in groupby(validation.run(), lambda one: period_of(one.fold)):
-                board = Scoreboard(whole, self._positive) if periods else None
-                for _, outcome, numbers in outcomes:
-                    self._watch(outcome, numbers)
-                    if board:
-                        board.add(outcome)
-                if periods and board:
-                    figures = board.result("time", None, []).to_dict()
-                    self.periods.append(
-                        periods.span(period) | {key: figures[key] for key in _OF_A_PERIOD}
-                    )
+def _check_outputs(report: Any, predictions: Any) -> None:
+    check_output(predictions)
+    if predictions == "-" or (
+        predictions and report and Path(report).resolve() == Path(predictions).resolve()
+    ):
+        raise DecibanError("Name a file of its own for the predictions.")
 
-    def with_test(self, source: Any, test: Any, options: Options, like: Model | None) -> None:
-        test.names()  # A missing file is better told before training.
-        given = {name: getattr(options, name) for name in _TRAINING}
-        scorer = scorer_of(train(source, like=like, **given))
-        self._score(scorer, scorer.counts.plan, test)
 
-    def with_model(self, model: Model, data: Any, options: Options) -> None:
-        usual, source = Options(), sources.as_source(data)
-        changed = [name for name in _TRAINING if getattr(options, name) != getattr(usual, name)]
-        if settled := [name for name in changed if name not in _SCORING]:
-            raise DecibanError(f"A saved model is not trained anew; leave out {listed(settled)}.")
-        scorer = scorer_of(model, options.prior if "prior" in changed else None)
-        plan = scorer.counts.plan
-        if options.target is not None and folded(options.target) != folded(plan.target.name):
-            raise DecibanError(
-                f"The model predicts {quoted(plan.target.name)}, not {quoted(options.target)}."
-            )
-        if options.row_weight is not None:
-            plan = replace(plan, row_weight=named(options.row_weight, source.names()))
-        for warning in plan.warnings + plan.spelling_warnings:
-            note(warning)
-        self._score(scorer, plan, source)
-
-    def _score(self, scorer: Scorer, plan: Plan, source: Any) -> None:
-        reading = Reading(plan, source.names(), counting=True)
-        reading.note_absent()
-        self._begin(scorer.counts)
-        batches = source.batches(reading.kinds)
-        for outcome in scorer.over(reading, batches, lambda chunk: scored(scorer, chunk, plan)):
-            self._watch(outcome, outcome.chunk.first + np.arange(outcome.chunk.size))
-        self.board.note_strangers()
-
-    def _begin(self, whole: Counts) -> None:
-        self.whole, self.board = whole, Scoreboard(whole, self._positive)
-
-    def _watch(self, outcome: Scored, numbers: Integers) -> None:
-        self.board.add(outcome)
-        if self._explains:
-            self.mistakes.add(outcome, numbers)
+def _check_inputs(source: Source, *outputs: Any) -> None:
+    for output in (Path(one) for one in outputs if one is not None and Path(one).is_file()):
+        if any(Path(path).is_file() and output.samefile(path) for path in source.files):
+            raise DecibanError(f"Cannot write {output}: it is also an input. Name another file.")
 
 
 def _options(target: str | None, given: dict[str, Any]) -> Options:
-    for name in given.keys() - _TRAINING:
-        raise unknown("option", name, [*_TRAINING, "like", "threads", "folds", "test", "report"])
+    for name in given.keys() - TRAINING:
+        raise unknown(
+            "option",
+            name,
+            [
+                *TRAINING,
+                "like",
+                "threads",
+                "folds",
+                "split",
+                "test",
+                "costs",
+                "predictions",
+                "report",
+            ],
+        )
     # An empty list asks for nothing, just as None does.
     asked = {
         name: value
         for name, value in given.items()
-        if value is not None and not (isinstance(value, list | set) and not value)
+        if value is not None
+        and not (isinstance(value, list | set) and not value and name != "pairs")
     }
     return Options(target, **asked)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-Method = Literal["folds", "time", "test", "model"]
+Method = Literal["folds", "time", "split", "test", "model"]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -19,8 +19,8 @@ class Evaluation:
 
     target: str
     method: Method
-    """What was scored: held-out "folds", later periods of "time", a "test" source, or the source by
-    a saved "model"."""
+    """What was scored: held-out "folds", later periods of "time", the held-out part of a "split",
+    a "test" source, or the source by a saved "model"."""
     folds: int | None
     rows: int
     """The rows scored: those with a label and a weight above 0."""
@@ -46,11 +46,24 @@ class Evaluation:
     positive: Any
     """Of two classes, the one that is sought; otherwise None."""
     thresholds: list[dict[str, float | None]]
-    """For two classes: the `recall`, `false_positive_rate` and `precision` of naming `positive`
-    wherever its probability is at least `threshold`."""
+    """For two classes: the `recall`, `false_positive_rate`, `precision`, share `flagged` and, with
+    costs, mean `cost` of naming `positive` wherever its probability is at least `threshold`."""
     warnings: list[str]
     periods: list[dict[str, Any]] = field(default_factory=list)
     """With a time: each scored period's `start`, `end` and `rows`, and its headline figures."""
+    f1: list[float | None] = field(default_factory=list)
+    kappa: float | None = None
+    """Cohen's."""
+    intervals: dict[str, list[float] | None] = field(default_factory=dict)
+    """The 95% interval, as [low, high], of `accuracy`, `log_loss` and `roc_auc`."""
+    intervals_by: str = "row"
+    """What those take as independent: each "row", "group", "period", "day" or "time"."""
+    cost: float | None = None
+    """With costs: the mean cost of a row, when each gets the class of least expected cost."""
+    majority_cost: float | None = None
+    """That of the best answer that is the same for every row."""
+    best_threshold: float | None = None
+    """With costs, for two classes: the threshold that would have cost least on these rows."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes by name, as `deciban evaluate --json` prints them.

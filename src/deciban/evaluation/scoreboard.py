@@ -1,6 +1,5 @@
 """Metrics that accumulate, chunk by chunk."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,10 @@ import numpy as np
 from deciban import limits
 from deciban.buffers import Floats, Integers
 from deciban.errors import DecibanError, listed, note, quoted, unknown
+from deciban.evaluation.intervals import Figures, Intervals
 from deciban.evaluation.ranking import Levels, Ranking
 from deciban.evaluation.results import Evaluation, Method
+from deciban.evaluation.thresholds import ratio, thresholds
 from deciban.families.statistics import places_of
 from deciban.model.counts import Counts
 from deciban.model.labels import commonest_spellings, read_labels, typed_labels
@@ -17,9 +18,8 @@ from deciban.model.learning import LEAST_PROBABILITY
 from deciban.model.plan import Plan
 from deciban.model.reading import Chunk
 from deciban.model.scorer import Scorer
-from deciban.scoring.decisions import Decider
+from deciban.scoring.decisions import Costs, Decider, positive_of
 
-THRESHOLDS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
 CONFIDENCE_BINS = 10
 
 
@@ -62,7 +62,7 @@ def calibration(confidences: Floats, right: Floats, weights: Floats) -> Floats:
 class Scoreboard:
     """Classes are numbered as in the whole model. Those that it lacks follow, as they come."""
 
-    def __init__(self, whole: Counts, positive: Any) -> None:
+    def __init__(self, whole: Counts, positive: Any, costs: Costs | None = None) -> None:
         self._plan, self._known = whole.plan, len(whole.names)
         self._places, self._names = dict(whole.places), list(whole.names)
         self._check_size()
@@ -71,14 +71,17 @@ class Scoreboard:
             self.positive()  # A slip is better told before the work than after.
         self._confusion = np.zeros((self._known, self._known))
         self._ranking = Ranking(self._known)
+        self._decider = Decider(whole.classes, costs)
+        self._intervals = Intervals(whole.plan)
         self._loss = 0.0
         self.rows = self.unlabelled = 0
         self.calibration = np.zeros((3, CONFIDENCE_BINS))
 
-    def add(self, outcome: Scored) -> None:
+    def add(self, outcome: Scored, period: int | None = None) -> Floats:
+        """Gives the rows' probabilities for all the classes of the whole model."""
         self.unlabelled += outcome.unlabelled
         if not len(outcome.rows):
-            return
+            return np.zeros((0, self._known))
         self._admit(outcome.names)
         truth = places_of(outcome.names, self._places)[outcome.codes]
         numbers = places_of(outcome.scorer.classes.places, self._places)
@@ -91,17 +94,23 @@ class Scoreboard:
             probabilities = np.zeros((len(truth), self._known))
             probabilities[:, numbers] = outcome.probabilities
         given = probabilities[np.arange(len(truth)), truth % self._known] * (truth < self._known)
-        self._loss -= float((weights * np.log(given.clip(LEAST_PROBABILITY))).sum())
+        losses = -np.log(given.clip(LEAST_PROBABILITY))
+        self._loss += float((weights * losses).sum())
         self.rows += len(truth)
-        np.add.at(self._confusion, (truth, chosen), weights)
         self.calibration += calibration(probabilities.max(1), weights * (truth == chosen), weights)
+        if self._decider.costs is not None:
+            chosen = self._decider.decide(probabilities)
+        np.add.at(self._confusion, (truth, chosen), weights)
         self._ranking.add(probabilities, truth, weights)
+        figures = Figures(probabilities, truth, weights, truth == chosen, losses)
+        self._intervals.add(figures, outcome.chunk, outcome.rows, period)
+        return probabilities
 
     def labels(self) -> list[Any]:
         return typed_labels(self._plan.label_type, list(self._places), self._names)
 
     def positive(self) -> int | None:
-        """Of two classes: the one asked for, else 1 or True, else the rarer, else the later."""
+        """Of two classes: the one asked for, or else the usual one."""
         if self._sought is not None:
             if (key := self._plan.target.key(self._sought)) not in self._places:
                 raise unknown("class", self._sought, self._names)
@@ -110,11 +119,7 @@ class Scoreboard:
             return self._places[key]
         if len(self._places) != 2:
             return None
-        for no, yes in (("0", "1"), ("-1", "1"), ("false", "true")):
-            if self._places.keys() == {no, yes}:
-                return self._places[yes]
-        sizes = self._confusion.sum(1)
-        return int(sizes[1] <= sizes[0])
+        return positive_of(list(self._places), self._confusion.sum(1))
 
     def levels(self, number: int) -> Levels:
         if number < self._known:
@@ -122,11 +127,12 @@ class Scoreboard:
         sizes = self._confusion.sum(1)
         return Levels(np.zeros(1), sizes[[number]], np.delete(sizes, number).sum(keepdims=True))
 
-    def contests(self) -> Iterator[Levels]:
+    def contests(self) -> list[tuple[int, Levels]]:
         """The classes that ROC AUC and average precision are about."""
         positive = self.positive()
         numbers = range(len(self._places)) if positive is None else [positive]
-        return (levels for levels in map(self.levels, numbers) if levels.is_contested)
+        every = ((number, self.levels(number)) for number in numbers)
+        return [(number, levels) for number, levels in every if levels.is_contested]
 
     def note_strangers(self) -> None:
         if strangers := self._names[self._known :]:
@@ -141,10 +147,20 @@ class Scoreboard:
         labels, positive = self.labels(), self.positive()
         order = sorted(range(len(labels)), key=labels.__getitem__)
         confusion = np.pad(self._confusion, ((0, 0), (0, len(labels) - self._known)))
+        costs, cost, majority_cost, table, best = self._costs(), None, None, list[Any](), None
+        if costs is not None:
+            shares = confusion / confusion.sum()
+            cost = float((shares * costs).sum())
+            majority_cost = float(np.einsum("tp,tq->q", shares, costs).min())
+        if positive is not None:
+            sides = np.ix_([1 - positive, positive], [1 - positive, positive])
+            table, best = thresholds(self.levels(positive), None if costs is None else costs[sides])
         confusion = confusion[np.ix_(order, order)]
         sizes, right, total = confusion.sum(1), confusion.diagonal(), float(confusion.sum())
         shares = sizes[sizes > 0] / total
-        areas = [(levels.roc_auc(), levels.average_precision()) for levels in self.contests()]
+        predicted, contests = confusion.sum(0), self.contests()
+        by_chance = float((sizes / total * (predicted / total)).sum())
+        areas = [(levels.roc_auc(), levels.average_precision()) for _, levels in contests]
         roc_auc, average_precision = np.mean(areas, 0).tolist() if areas else (None, None)
         if total < 2**53 and not (confusion % 1).any():
             confusion = confusion.astype(np.int64)
@@ -162,13 +178,28 @@ class Scoreboard:
             average_precision=average_precision,
             classes=[labels[at] for at in order],
             class_counts=confusion.sum(1).tolist(),
-            precision=list(map(_ratio, right, confusion.sum(0))),
-            recall=list(map(_ratio, right, sizes)),
+            precision=list(map(ratio, right, predicted)),
+            recall=list(map(ratio, right, sizes)),
             confusion=confusion.tolist(),
             positive=None if positive is None else labels[positive],
-            thresholds=[] if positive is None else _thresholds(self.levels(positive)),
+            thresholds=table,
             warnings=warnings,
+            f1=list(map(ratio, 2 * right, sizes + predicted)),
+            kappa=ratio(right.sum() / total - by_chance, max(1 - by_chance, 0)),
+            intervals=self._intervals.result(contests),
+            intervals_by=self._intervals.kind,
+            cost=cost,
+            majority_cost=majority_cost,
+            best_threshold=best,
         )
+
+    def _costs(self) -> Floats | None:
+        """True × predicted. A mistake with a class that the model lacks costs 1."""
+        if self._decider.costs is None:
+            return None
+        costs = 1 - np.eye(len(self._places))
+        costs[: self._known, : self._known] = self._decider.costs
+        return costs
 
     def _admit(self, names: dict[str, str]) -> None:
         if new := [key for key in names if key not in self._places]:
@@ -183,23 +214,3 @@ class Scoreboard:
                 f"Column {quoted(self._plan.target.name)} has more classes than the "
                 f"{limits.EVALUATED_CLASSES:,} that a confusion matrix may have. Is it the target?"
             )
-
-
-def _thresholds(levels: Levels) -> list[dict[str, float | None]]:
-    table = []
-    for threshold in THRESHOLDS:
-        named = levels.scores >= threshold
-        caught, alarms = levels.positives[named].sum(), levels.negatives[named].sum()
-        table.append(
-            {
-                "threshold": threshold,
-                "recall": _ratio(caught, levels.positives.sum()),
-                "false_positive_rate": _ratio(alarms, levels.negatives.sum()),
-                "precision": _ratio(caught, caught + alarms),
-            }
-        )
-    return table
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None

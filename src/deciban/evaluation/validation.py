@@ -9,7 +9,7 @@ from deciban.buffers import Integers
 from deciban.engines.base import Head
 from deciban.engines.local import Local
 from deciban.errors import DecibanError
-from deciban.evaluation.folds import NO_FOLD, Splitter, Training, taken
+from deciban.evaluation.folds import NO_FOLD, Split, Splitter, Training, taken
 from deciban.evaluation.periods import Periods
 from deciban.evaluation.scoreboard import Scored, scored
 from deciban.model.counts import Counts, PartialCounts, count_rows
@@ -56,8 +56,8 @@ class Validation:
             self.whole = _trained(Local(Training(self._source, folds, folds.scored.stop)), recipe)
             self.whole.unlabelled = folds.unlabelled
             self._rounds = self._one_by_one(recipe)
-        elif isinstance(recipe, TrainingSpec):
-            self.whole = trained_counts(engine, recipe)
+        elif isinstance(recipe, TrainingSpec) or isinstance(folds, Split):
+            self.whole = _trained(engine, recipe)
             self._rounds = self._one_by_one(recipe)
         else:
             partials, unlabelled = self._count_each_fold(engine, recipe)

@@ -7,12 +7,12 @@ import numpy as np
 
 from deciban.buffers import Array, Floats
 from deciban.families.base import Request
-from deciban.families.descriptions import Step, Summary, described, information, table_rows
+from deciban.families.descriptions import Step, Summary, View, described, table_rows
+from deciban.families.information import information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
 from deciban.families.linear import CountColumns, numbers_in
 from deciban.families.statistics import Statistics
-from deciban.features.kinds import Columns
 from deciban.features.rows import Rows
 
 
@@ -44,9 +44,7 @@ class Bag(CountColumns):
         (evidence,) = super().leave_one_out(statistics, held)[1]
         return self, [Evidence(evidence.scores, expected=1.0)]
 
-    def describe(
-        self, statistics: Statistics, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[Summary]:
         (present, sums), block = statistics.tables.values(), self.compile(statistics, sizes)
         whole = present if self.threshold is not None else sums.sum(1, keepdims=True)
         rest, per_row = (whole - sums).clip(0), whole.sum(0).max() / sizes.sum()
@@ -59,7 +57,7 @@ class Bag(CountColumns):
                 self.name,
                 {"alpha": self.settings.alpha},
                 weight,
-                float(min(carried, entropy)),
+                less_luck(min(carried, entropy), len(sizes) - 1, sizes.sum() / view.row_weight),
                 total=sums[:, at].tolist(),
                 curve=table_rows(["0", "1"], evidence, 1.0),
             )

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, structs
 
 from deciban.buffers import Array, Floats
 from deciban.families.baselines import Baseline, Profiler
-from deciban.families.descriptions import Step, Summary
+from deciban.families.descriptions import Step, Summary, View
 from deciban.families.leave_one_out import Evidence, HeldOut, Hyperparameters, bounded
 from deciban.families.statistics import CannotForget, Labels, Part, Statistics
 from deciban.features.column import NUMBER_TYPES, Column, ColumnType
@@ -51,6 +51,7 @@ class Request:
     options: Mapping[str, Any]
     weights: Mapping[str, float]
     declared: Mapping[str, Sequence[str]]
+    monotone: Mapping[str, str]
     alpha: float | None
     tuning: Hyperparameters | None
     """None for a plain model."""
@@ -66,8 +67,9 @@ class Request:
         return tuple(self.weights.get(column, 1.0) for column in columns)
 
     def number(self, column: str) -> Number:
-        """In a tuned model, a date says nothing beyond those of training."""
-        span = self.sample().spans.get(column) if self.tuning else None
+        """In a tuned model, a date says nothing beyond those of training, unless it is monotone."""
+        is_bounded = self.tuning and column not in self.monotone
+        span = self.sample().spans.get(column) if is_bounded else None
         return Number(column, self.columns[column].type == "date", span)
 
 
@@ -94,8 +96,10 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     @classmethod
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> Sequence["AnyFamily"]:
         """Its terms for some columns. Those that cannot be tuned together are kept apart."""
-        groups = [[one] for one in columns] if request.tuning and cls.shares_weight else [columns]
-        return [cls.over(name, group, request) for group in groups]
+        is_apart = bool(request.tuning and cls.shares_weight)
+        together = [one for one in columns if not (is_apart or one in request.monotone)]
+        apart = [[one] for one in columns if is_apart or one in request.monotone]
+        return [cls.over(name, group, request) for group in [together, *apart] if group]
 
     @classmethod
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
@@ -127,9 +131,7 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         """
 
     @abstractmethod
-    def describe(
-        self, statistics: StatisticsT, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: StatisticsT, sizes: Floats, view: View) -> Iterator[Summary]:
         """Each term as data for `Model.summary`."""
 
     def leave_one_out(self, statistics: StatisticsT, held: HeldOut) -> tuple[Self, list[Evidence]]:
@@ -151,10 +153,10 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     def steps(self, statistics: StatisticsT, sizes: Floats, row: Rows) -> Iterator[Step]:
         """A plain model's factors for one row, before their weights."""
         block = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes, row)
-        part = block.explain(row)
+        part, formula = block.explain(row), self.name if self.rises is None else "isotonic fit"
         for term, code, logarithms in zip(part.term, part.code, part.evidence, strict=True):
             yield Step(
-                block.features[term].name, part.label(term, code), lambda c: self.name, logarithms
+                block.features[term].name, part.label(term, code), lambda c: formula, logarithms
             )
 
     def baselines(self, statistics: StatisticsT, sizes: Floats, rows: int) -> Iterator[Baseline]:
@@ -173,6 +175,10 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         """What `Model.summary` says of each column."""
         return {column: {"family": self.name} for column in self.columns}
 
+    def doubts(self, statistics: StatisticsT) -> list[str]:
+        """Warnings about a plain model's counts."""
+        return []
+
     def drop_spellings(self, statistics: StatisticsT, columns: Columns) -> None:
         """Keep no spelling of a value that is forgotten."""
 
@@ -186,7 +192,13 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         require(len(self.features) == (1 if self.has_one_feature else len(self.weights)))
         for feature in self.features:
             require(isinstance(feature, self.feature_type) and feature.fits(columns))
+        require(self.rises is None or len(self.features) == 1)
         require(len(set(self.features)) == len(self.features))
+
+    @property
+    def rises(self) -> str | None:
+        """The key of the class that it is monotone for."""
+        return getattr(self.settings, "rises", None)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -236,6 +248,7 @@ def by_folds(families: Sequence[AnyFamily], statistics: Statistics, held: HeldOu
     def summed(parts: Iterable[Part]) -> Statistics:
         total: Statistics = first.statistics()
         total.grow(held.classes)
+        total.classes = statistics.classes
         for part in parts:
             total.add(part)
         return total

@@ -8,16 +8,21 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.families.base import Amount, Finite, Request
+from deciban.cells.values import to_number, to_seconds
+from deciban.errors import DecibanError, quoted
+from deciban.families.base import Amount, Family, Finite, Request
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
-from deciban.families.descriptions import Step, Summary, described, information, table_rows
+from deciban.families.descriptions import Step, Summary, View, described, monotone_note, table_rows
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
+from deciban.families.information import binned_information
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
+from deciban.families.monotone import rising
 from deciban.families.options import Binned
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
 from deciban.families.statistics import Part
 from deciban.features import cuts
-from deciban.features.kinds import Bins, Columns, Number
+from deciban.features.kinds import Bins, Number
+from deciban.features.own_values import own_label
 from deciban.features.rows import Rows
 
 KERNEL_BINS = 64
@@ -40,6 +45,8 @@ class BinSettings(Smoothing, frozen=True):
     widths: list[Amount]
     ranges: list[tuple[Finite, Finite] | None]
     """The least and greatest value that planning saw."""
+    rises: str | None = None
+    """The class that its one column favours ever more."""
 
 
 class Histogram(Gridded[Bins, BinSettings]):
@@ -51,24 +58,32 @@ class Histogram(Gridded[Bins, BinSettings]):
 
     @classmethod
     def of_numbers(cls, name: str, numbers: Sequence[Number], request: Request) -> Self:
-        features, ranges, columns = [], [], [number.column for number in numbers]
+        features, columns = [], [number.column for number in numbers]
+        ranges: list[tuple[float, float] | None] = []
         for number in numbers:
-            how, seen = request.options.get(number.column), request.sample().sorted_values(number)
+            how = request.options.get(number.column)
+            if isinstance(how, Binned) and how.edges:
+                features.append(Bins(number, _own_edges(number, how.edges), False, True))
+                ranges.append(None)
+                continue
+            seen = request.sample().sorted_values(number)
             if number.limits:
                 edges = [value + 0.5 for value in range(*number.limits)]
             else:
                 edges = cls._cuts(seen, how if isinstance(how, Binned) else Binned())
-            features.append(Bins(number, tuple(edges), seen.is_whole))
+            features.append(Bins(number, tuple(edges), seen.is_whole, not issubclass(cls, Kernel)))
             ranges.append(
                 (float(seen.values[0]), float(seen.values[-1])) if len(seen.values) else None
             )
         widths = [_PLAIN_WIDTH * issubclass(cls, Kernel)] * len(columns)
-        settings = BinSettings(*Smoothing.first(columns, request), widths, ranges)
+        settings = BinSettings(
+            *Smoothing.first(columns, request), widths, ranges, request.monotone.get(columns[0])
+        )
         return cls(name, tuple(features), request.weights_of(columns), settings)
 
     @classmethod
     def reads_ahead(cls, option: Any) -> bool:
-        return True
+        return not getattr(option, "edges", None)
 
     def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
         counts, settings = statistics.tables["cells"], self.settings
@@ -84,7 +99,11 @@ class Histogram(Gridded[Bins, BinSettings]):
             evidence[:, self._places[cells] >= values[terms]] = 0
             return evidence
 
-        return of
+        if settings.rises not in statistics.classes:
+            return of
+        whole, favoured = of(np.arange(self.grid.total)), statistics.classes.index(settings.rises)
+        whole[:, :-1] = rising(whole[:, :-1], counts[:, :-1], sizes, favoured)
+        return lambda cells: whole.take(cells, 1)
 
     def leave_one_out(self, statistics: CellCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
         settings, widths, evidence = self.settings.tuned(held), [], []
@@ -99,7 +118,10 @@ class Histogram(Gridded[Bins, BinSettings]):
             evidence.append(
                 Evidence(settings.held_out(lefts[width], is_known, values, held), gains[width])
             )
-        return self.tuned(**structs.asdict(settings) | {"widths": widths}), evidence
+        tuned = self.tuned(**structs.asdict(settings) | {"widths": widths})
+        if self.settings.rises is not None:
+            return Family.leave_one_out(tuned.weighted([1.0]), statistics, held)
+        return tuned, evidence
 
     def baselines(self, statistics: CellCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
         counted = zip(self.features, self.by_term(statistics), self.settings.ranges, strict=True)
@@ -136,44 +158,40 @@ class Histogram(Gridded[Bins, BinSettings]):
 
         return profiles
 
-    def describe(
-        self, statistics: CellCounts, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: CellCounts, sizes: Floats, view: View) -> Iterator[Summary]:
         counts, evidence_of = statistics.tables["cells"], self.evidence(statistics, sizes, True)
         totals, has_gap = self._totals(counts)
         for at, (bins, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             cells = self.cells_of(at)[: bins.size - 1 + has_gap[at]]
             evidence, values = (
                 evidence_of(cells),
-                [bins.label(k, columns).value for k in range(len(cells))],
+                [bins.label(k, view.columns).value for k in range(len(cells))],
             )
             width = {"width": self.settings.widths[at]} if isinstance(self, Kernel) else {}
+            likelihoods = {} if self.settings.rises else {"probabilities": np.exp(evidence)}
             yield described(
                 bins,
                 self.name,
                 self.settings.shown(at) | width,
                 weight,
-                information(np.exp(evidence) * sizes[:, None]),
+                binned_information(counts[:, cells], bins.size - 1, evidence, view.row_weight),
                 edges=list(bins.edges),
                 shown_edges=list(map(list, zip(*bins.bounds, strict=True))),
                 values=len(cells),
                 present=totals[:, at].tolist(),
-                table=table_rows(
-                    values,
-                    evidence,
-                    weight,
-                    counts=counts[:, cells],
-                    probabilities=np.exp(evidence),
-                ),
-            )
+                table=table_rows(values, evidence, weight, counts=counts[:, cells], **likelihoods),
+            ) | monotone_note(self.settings.rises, view)
 
     def steps(self, statistics: CellCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
+        if self.settings.rises is not None:
+            yield from super().steps(statistics, sizes, row)
+            return
         counts, cells = statistics.tables["cells"], self.grid.touched(row)
         totals, alpha = self._totals(counts)[0], self.settings.alpha or 0
         for cell, smooth in zip(cells, self._smoothed(counts)(cells).T, strict=True):
             bins = self.features[at := self.term_of[cell]]
             if self._places[cell] < bins.size - 1:
-                label = bins.label(self._places[cell], row.columns)
+                label = own_label(row, bins, 0)
                 yield share(bins.name, label, smooth, totals[:, at], alpha, bins.size - 1)
 
     @staticmethod
@@ -239,6 +257,16 @@ class Kernel(Histogram):
         is_spread = (widths > 0)[self.term_of] & (self._places < self._bin_counts[self.term_of])
         bins = (self.grid.starts[:-1, None] + places) * is_bin
         return bins, is_bin * 1.0, np.where(widths > 0, widths, 1)[:, None], is_spread
+
+
+def _own_edges(number: Number, given: Sequence[Any]) -> tuple[float, ...]:
+    read = to_seconds if number.is_date else to_number
+    edges = np.array([read(number.column, edge) for edge in given])
+    if not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+        raise DecibanError(
+            f"The edges of {quoted(number.column)} must be finite, and each above the one before."
+        )
+    return tuple(edges.tolist())
 
 
 def _left(counts: Floats, codes: Integers, width: float, held: HeldOut) -> Float32s:

@@ -18,15 +18,18 @@ from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profile
 from deciban.families.descriptions import (
     Step,
     Summary,
-    commonest,
+    View,
     described,
-    information,
+    monotone_note,
     table_rows,
+    worth_showing,
 )
 from deciban.families.gridded import count_cells
+from deciban.families.information import held_out_information
 from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.monotone import rising
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
-from deciban.families.statistics import Change, Labels, Part, WordCounts
+from deciban.families.statistics import Change, Labels, Part, WordCounts, places_of
 from deciban.features.grid import Grid
 from deciban.features.kinds import BUCKET, Category, Columns, bucket_of
 from deciban.features.rows import Rows
@@ -115,6 +118,8 @@ class CategoryCounts(WordCounts):
 class CategorySettings(Smoothing, frozen=True):
     declared: list[list[str]]
     buckets: Annotated[int, Meta(gt=0)]
+    rises: str | None = None
+    """The class that its one column favours ever more, in the order of the declared values."""
 
 
 class _Values(NamedTuple):
@@ -133,7 +138,12 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     @classmethod
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
         declared = [list(request.declared[column]) for column in columns]
-        settings = CategorySettings(*Smoothing.first(columns, request), declared, MOST_VALUES)
+        settings = CategorySettings(
+            *Smoothing.first(columns, request),
+            declared,
+            MOST_VALUES,
+            request.monotone.get(columns[0]),
+        )
         return cls(name, tuple(map(Category, columns)), request.weights_of(columns), settings)
 
     def statistics(self) -> CategoryCounts:
@@ -169,7 +179,10 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             left = held.without_own(counts, codes)
             scores = settings.held_out(left, left.any(0), statistics.values[at], held)
             evidence.append(Evidence(scores, gain_of_cells(left, held)))
-        return self.tuned(**structs.asdict(settings)), evidence
+        tuned = self.tuned(**structs.asdict(settings))
+        if self.settings.rises is not None:
+            return Family.leave_one_out(tuned.weighted([1.0]), statistics, held)
+        return tuned, evidence
 
     def baselines(self, statistics: CategoryCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
         gaps = statistics.look_up([f"{at}:{MISSING}" for at in range(len(self.features))])[0].sum(0)
@@ -212,37 +225,42 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
         return profiles
 
-    def describe(
-        self, statistics: CategoryCounts, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: CategoryCounts, sizes: Floats, view: View) -> Iterator[Summary]:
         values = self._every(statistics)
         counts, evidence, _ = self._look_up(statistics, sizes, values)
         for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             first, end = values.grid.starts[at : at + 2]
-            shown = commonest(counts[:, first:end].sum(0))
+            shown = worth_showing(counts[:, first:end].sum(0), evidence[:, first:end], view.values)
             names = [
-                columns[feature.column].shown(values.keys[at][k]).replace(BUCKET, "bucket ")
+                view.columns[feature.column].shown(values.keys[at][k]).replace(BUCKET, "bucket ")
                 for k in shown
             ]
             of_shown = evidence[:, first + shown]
-            yield described(
-                feature,
-                self.name,
-                self.settings.shown(at),
-                weight,
-                information(counts[:, first:end]),
-                values=int(statistics.values[at]),
-                present=statistics.tables["present"][:, at].tolist(),
-                table=table_rows(
-                    names,
-                    of_shown,
+            yield (
+                described(
+                    feature,
+                    self.name,
+                    self.settings.shown(at),
                     weight,
-                    counts=counts[:, first + shown],
-                    probabilities=np.exp(of_shown),
-                ),
-            ) | ({"buckets": statistics.buckets} if at in statistics.hashed else {})
+                    held_out_information(counts[:, first:end], view.row_weight),
+                    values=int(statistics.values[at]),
+                    present=statistics.tables["present"][:, at].tolist(),
+                    table=table_rows(
+                        names,
+                        of_shown,
+                        weight,
+                        counts=counts[:, first + shown],
+                        **{} if self.settings.rises else {"probabilities": np.exp(of_shown)},
+                    ),
+                )
+                | monotone_note(self.settings.rises, view)
+                | ({"buckets": statistics.buckets} if at in statistics.hashed else {})
+            )
 
     def steps(self, statistics: CategoryCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
+        if self.settings.rises is not None:
+            yield from super().steps(statistics, sizes, row)
+            return
         values, present = self._at_hand(row), statistics.tables["present"]
         counts, _, unknown = self._look_up(statistics, sizes, values)
         for cell in values.grid.touched(row):
@@ -302,6 +320,21 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         self, statistics: CategoryCounts, sizes: Floats, values: _Values
     ) -> tuple[Floats, Floats, list[int]]:
         """The counts and evidence of some values, and the places of the unknown ones."""
+        counts, evidence, unknown = self._estimated(statistics, sizes, values)
+        if self.settings.rises in statistics.classes:
+            order = _words(0, self.settings.declared[0])
+            ordered = values._replace(words=order, term_of=np.zeros(len(order), np.intp))
+            counted, estimated, _ = self._estimated(statistics, sizes, ordered)
+            fitted = rising(
+                estimated, counted, sizes, statistics.classes.index(self.settings.rises)
+            )
+            places = places_of(values.words, {word: at for at, word in enumerate(order)})
+            evidence = np.where(places < 0, evidence, fitted[:, places])
+        return counts, evidence, unknown
+
+    def _estimated(
+        self, statistics: CategoryCounts, sizes: Floats, values: _Values
+    ) -> tuple[Floats, Floats, list[int]]:
         (counts, unknown), terms = statistics.look_up(values.words), values.term_of
         totals = statistics.tables["present"].take(terms, 1)
         pseudo = self.settings.pseudo_counts(sizes, terms)

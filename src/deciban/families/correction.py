@@ -9,13 +9,14 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Array, Floats
-from deciban.families.base import require
-from deciban.families.descriptions import SHOWN_VALUES, Summary, described, lift, table_rows
+from deciban.families.base import Amount, require
+from deciban.families.descriptions import Summary, View, described, table_rows, worth_showing
 from deciban.families.fixed_tables import Fixed, NoCounts, TableSettings, packed, stored, unpacked
 from deciban.features.column import Column
 from deciban.features.grid import Grid
-from deciban.features.kinds import Axis, Bins, Category, Columns, Cross
+from deciban.features.kinds import Axis, Bins, Category, Cross
 from deciban.scoring.blocks import Lookup
+from deciban.units import DECIBANS
 
 _SHOWN_BINS = {2: 6, 3: 4}
 
@@ -23,6 +24,8 @@ _SHOWN_BINS = {2: 6, 3: 4}
 class CorrectionSettings(TableSettings, frozen=True):
     rows: list[bytes]
     """How many of tuning's rows each cell had, as far as 16 bits go."""
+    gains: list[Amount]
+    """The nats a row by which each lowered the held-out loss."""
 
 
 class Correction(Fixed[Axis | Cross, CorrectionSettings]):
@@ -30,29 +33,42 @@ class Correction(Fixed[Axis | Cross, CorrectionSettings]):
 
     @classmethod
     def of(
-        cls, name: str, terms: Sequence[tuple[Axis | Cross, Array, Array]], classes: Sequence[str]
+        cls,
+        name: str,
+        terms: Sequence[tuple[Axis | Cross, Array, Array, float]],
+        classes: Sequence[str],
     ) -> Self:
-        """From each term's feature, its cells × classes, and the rows in each cell."""
-        features, tables, rows = zip(*terms, strict=True)
-        settings = CorrectionSettings(tuple(classes), [*map(stored, tables)], [*map(packed, rows)])
+        """From each term's feature, its cells × classes, the rows in each cell, and its gain."""
+        features, tables, rows, gains = zip(*terms, strict=True)
+        settings = CorrectionSettings(
+            tuple(classes), [*map(stored, tables)], [*map(packed, rows)], list(gains)
+        )
         return cls(name, features, (1.0,) * len(features), settings)
 
     def block(self, classes: Sequence[str]) -> Lookup:
         return Lookup.of(self._grid, *self._tables(classes))
 
-    def describe(self, statistics: NoCounts, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
         terms = zip(
-            self.features, self._tables(statistics.classes), self.settings.rows, strict=True
+            self.features,
+            self._tables(statistics.classes),
+            self.settings.rows,
+            self.settings.gains,
+            strict=True,
         )
-        for feature, table, content in terms:
+        for feature, table, content, gain in terms:
             rows = unpacked(content, len(table)).clip(0) * 1.0
-            term = described(feature, self.name, {}, 1.0, lift(table, rows, sizes))
+            term = described(feature, self.name, {}, 1.0, gain * DECIBANS)
             shown = np.arange(len(rows))
             if isinstance(feature, Cross):
-                feature, table, rows = _coarser(feature, table, rows)
-                telling = np.argsort(-np.sqrt(rows) * np.ptp(table, axis=1), kind="stable")
-                shown = np.sort(telling[rows[telling] > 0][:SHOWN_VALUES])
-            values = [feature.label(code, columns).value for code in shown.tolist()]
+                term["shares"] = _shares(
+                    table.reshape(*feature.shape, -1), rows.reshape(feature.shape)
+                )
+                if view.values is not None:
+                    feature, table, rows = _coarser(feature, table, rows)
+                    shown = np.flatnonzero(rows)
+                    shown = shown[worth_showing(rows[shown], table[shown].T, view.values)]
+            values = [feature.label(code, view.columns).value for code in shown.tolist()]
             lines = table_rows(values, table[shown].T, 1.0)
             for line, count in zip(lines, rows[shown].tolist(), strict=True):
                 line["rows"] = count
@@ -74,6 +90,15 @@ class Correction(Fixed[Axis | Cross, CorrectionSettings]):
     @cached_property
     def _grid(self) -> Grid:
         return Grid(self.features)
+
+
+def _shares(table: Floats, rows: Floats) -> list[float]:
+    """For each axis, in proportion to how much the table varies along it."""
+    weights, spreads = rows[..., None] + 1e-9, []
+    for axis in range(rows.ndim):
+        mean = (table * weights).sum(axis, keepdims=True) / weights.sum(axis, keepdims=True)
+        spreads.append(float((weights * (table - mean) ** 2).sum()) + 1e-30)
+    return [spread / sum(spreads) for spread in spreads]
 
 
 def _coarser(cross: Cross, table: Floats, rows: Floats) -> tuple[Cross, Floats, Floats]:

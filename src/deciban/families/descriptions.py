@@ -1,17 +1,29 @@
 """Terms as data for `Model.summary`, and a row's factors as a student would write them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from deciban.buffers import Floats, Integers
-from deciban.features.kinds import Feature, Label
-from deciban.units import DECIBANS, in_decibans
+from deciban.features.kinds import Columns, Feature, Label
+from deciban.units import DECISIVE, in_decibans
 
 Summary = dict[str, Any]
 
 SHOWN_VALUES = 100
+
+
+class View(NamedTuple):
+    """What a description needs besides the counts."""
+
+    columns: Columns
+    classes: Mapping[str, Any]
+    """Their labels, by key."""
+    row_weight: float
+    """The mean."""
+    values: int | None
+    """How many a table shows at most."""
 
 
 class Step(NamedTuple):
@@ -40,29 +52,6 @@ def fraction(count: float, total: float, alpha: float, values: float) -> str:
     if alpha:
         return f"({figure(count)} + {figure(alpha)})/({figure(total)} + {figure(alpha * values)})"
     return f"{figure(count)}/{figure(total)}" if total else f"1/{figure(values)}"
-
-
-def information(joint: Floats) -> float:
-    """The mutual information, in decibans, of a classes × values table of counts."""
-    total = joint.sum()
-    if not total > 0:
-        return 0.0
-    classes, values = joint.nonzero()
-    shares = joint[classes, values] / total
-    expected = np.log(joint.sum(1)[classes] / total) + np.log(joint.sum(0)[values] / total)
-    return max(0.0, float((shares * (np.log(shares.clip(1e-300)) - expected)).sum()) * DECIBANS)
-
-
-def mean_gain(labels: Integers, scores: Floats, sizes: Floats) -> float:
-    """The decibans by which some rows' evidence raises their own classes, on average."""
-    usual = np.logaddexp.reduce(scores + np.log(sizes / sizes.sum()), 1)
-    return max(0.0, float((scores[np.arange(len(labels)), labels] - usual).mean()) * DECIBANS)
-
-
-def lift(table: Floats, rows: Floats, sizes: Floats) -> float:
-    """The information of a cells × classes table of evidence, were it all that is known."""
-    odds = np.exp(table - table.max(1, keepdims=True)) * sizes
-    return information((odds * (rows / odds.sum(1))[:, None]).T)
 
 
 def described(
@@ -101,6 +90,17 @@ def rows_in(row: dict[str, Any]) -> float:
     return sum(row["counts"]) if "counts" in row else row.get("rows", 1)
 
 
-def commonest(totals: Floats) -> Integers:
-    """The places of the values worth showing, in their own order."""
-    return np.sort(np.argsort(-totals, kind="stable")[:SHOWN_VALUES])
+def worth_showing(rows: Floats, evidence: Floats, most: int | None) -> Integers:
+    """The places of the commonest values and of the most telling, in their own order."""
+    if most is None or len(rows) <= most:
+        return np.arange(len(rows))
+    decibans = in_decibans(evidence, 0).clip(-DECISIVE, DECISIVE)
+    # Both ends, since with a rare class all the strongest values may speak for the same one.
+    telling = decibans[0] if len(decibans) == 2 else np.ptp(decibans, axis=0)
+    orders = [np.argsort(key, kind="stable")[:most] for key in (-rows, -telling, telling)]
+    turns = np.stack(orders if len(decibans) == 2 else orders[:2], 1).ravel()
+    return np.sort(list(dict.fromkeys(turns.tolist()))[:most])
+
+
+def monotone_note(rises: str | None, view: View) -> Summary:
+    return {} if rises is None else {"monotone": view.classes.get(rises, rises)}

@@ -13,12 +13,13 @@ from deciban.buffers import Floats
 from deciban.errors import quoted
 from deciban.families.base import Family, Request, Settings
 from deciban.families.comoments import PooledMoments, count_scatter, product
-from deciban.families.descriptions import Summary, described, mean_gain
+from deciban.families.descriptions import Summary, View, described
 from deciban.families.gaussian import LARGEST
+from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.moments import TINY, pooled
 from deciban.families.statistics import Labels, Part
-from deciban.features.kinds import Columns
+from deciban.features.cuts import fences
 from deciban.features.rows import Rows
 from deciban.features.vectors import Vector
 from deciban.scoring.densities import Projection, normal_draws
@@ -26,12 +27,16 @@ from deciban.scoring.densities import Projection, normal_draws
 LONGEST_RUN = 768
 SHOWN_AS = "multivariate"
 
-_FLOOR = 1e-6  # Of each number's variance over all classes, for classes without any spread.
+_GLANCE = 2000  # The vectors from which bounds are judged.
+_FEWEST_BOUNDED = 20
+_START = 2.0  # Rows of the variance over all classes, or classes of one row would have none.
 
 
 class EmbeddingSettings(Settings, frozen=True):
     shrinkages: list[Annotated[float, Meta(ge=0, le=1)]]
     """For each term: the least share of the covariance that comes from a model without any."""
+    row_weight: Annotated[float, Meta(gt=0, le=1e120)] = 1.0
+    """What one independent row adds to the counts."""
     longest_run: Annotated[int, Meta(gt=0, le=LONGEST_RUN)] = LONGEST_RUN
     """A longer vector is cut into runs, which are taken as independent."""
 
@@ -46,7 +51,9 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         for column in columns:
             tuning = None if column in request.weights else request.tuning
             shrinkages = list(tuning.shrinkages) if tuning else [0.0]
-            feature = Vector(column, request.columns[column].length)
+            feature = Vector(
+                column, request.columns[column].length, _bounds(request, column) if tuning else ()
+            )
             weights = request.weights_of([column] * len(shrinkages))
             families.append(cls(name, (feature,), weights, EmbeddingSettings(shrinkages)))
         return families
@@ -67,14 +74,15 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
     ) -> Projection:
         present, mean, squares = statistics.tables.values()
         centre, spread = pooled(present, mean, squares)
-        varies, total = spread > 1e-280, max(present[:, 0].sum(), TINY)
+        varies, unit = spread > 1e-280, self.settings.row_weight
+        total = (present[:, 0] - unit).clip(0).sum() + _START * unit  # Each mean uses up a row.
         apart = np.where(varies & (present > 0), mean - centre, 0).T.copy()
-        variances = np.where(varies, squares.sum(0) / total + _FLOOR * spread, 1)
+        variances = np.where(varies, (squares.sum(0) + _START * unit * spread) / total, 1)
         slope = np.zeros_like(apart)
         for run, scatter in zip(statistics.runs, statistics.squares(), strict=True):
             for least, weight in zip(self.settings.shrinkages, self.weights, strict=True):
                 # As if it had started from as many rows without correlation as it has numbers.
-                shrinkage = least or len(scatter) / (total + len(scatter))
+                shrinkage = least or len(scatter) / (total / unit + len(scatter))
                 whitening = scatter * ((1 - shrinkage) / total)
                 whitening.flat[:: len(scatter) + 1] = variances[run]
                 _core.whiten(whitening[None], 1e-12)
@@ -84,11 +92,10 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
     def leave_one_out(
         self, statistics: PooledMoments, held: HeldOut
     ) -> tuple[Self, list[Evidence]]:
-        return self, self.each_by_folds(statistics, held)
+        tuned = self.tuned(row_weight=held.row_weight)
+        return tuned, tuned.each_by_folds(statistics, held)
 
-    def describe(
-        self, statistics: PooledMoments, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: PooledMoments, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), weight = self.features, sum(self.weights)
         shares = [one / (weight or 1) for one in self.weights]
         block = self.weighted(shares).compile(statistics, sizes)
@@ -96,12 +103,13 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         labels, draws = normal_draws(sizes, feature.length)
         deviation = np.sqrt(squares.sum(0) / present.sum(0).clip(TINY))
         scores = block.scores(mean[labels] + draws * deviation)
+        luck = (len(sizes) - 1) * feature.length * view.row_weight / sizes.sum()
         yield described(
             feature,
             SHOWN_AS,
             {"shrinkage": float(np.dot(shares, self.settings.shrinkages))},
             weight,
-            mean_gain(labels, scores, sizes),
+            drawn_information(labels, scores[None], sizes, np.array([luck]))[0],
             covariance="pooled",
             length=feature.length,
         )
@@ -117,3 +125,14 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         length = self.features[0].length
         count = -(-length // self.settings.longest_run)
         return [slice(*ends) for ends in pairwise(length * at // count for at in range(count + 1))]
+
+
+def _bounds(request: Request, column: str) -> tuple[tuple[float, ...], ...]:
+    """Without them, one vector of -9999s would be all of the covariance."""
+    vectors = request.sample().rows.head(_GLANCE).vectors(column)
+    vectors = np.sort(vectors[np.isfinite(vectors[:, 0])], 0)
+    return (
+        tuple(tuple(end.tolist()) for end in fences(vectors))
+        if len(vectors) > _FEWEST_BOUNDED
+        else ()
+    )

@@ -7,15 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from deciban.buffers import Array, Floats
+from deciban.errors import listed
 from deciban.families.base import Amount, AnyFamily, Family, Settings
 from deciban.families.baselines import Baseline, Profile, Profiler
-from deciban.families.descriptions import Step, Summary, described, figure, information, table_rows
+from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
+from deciban.families.information import information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOut, bounded
 from deciban.families.linear import numbers_in
 from deciban.families.moments import TINY, count_moments, pooled
 from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
 from deciban.families.statistics import Labels, Part
-from deciban.features.kinds import Columns, Number
+from deciban.features.kinds import Number
 from deciban.features.rows import Inputs, Rows
 from deciban.scoring.blocks import Quadratic
 
@@ -157,7 +159,7 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
         return profiles
 
-    def describe(self, statistics: Moments, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+    def describe(self, statistics: Moments, sizes: Floats, view: View) -> Iterator[Summary]:
         mean, variance, varies = self.settings.normals(**statistics.tables)
         deviation, pooling = np.sqrt(variance) * varies, self.settings.pooling
         unweighted = log_density(self.inputs, mean, variance, 1.0 * varies)
@@ -167,18 +169,32 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
             grid = centre[at] + np.sqrt(max(spread[at], 0)) * steps
             evidence = unweighted.evidence(grid[None], slice(at, at + 1))[0].T
             density = np.exp(evidence - evidence.max(1, keepdims=True))
+            counted = information(density * (sizes / density.sum(1))[:, None])
             yield described(
                 feature,
                 self.name,
                 {"floor": self.settings.floor} | ({"pooling": pooling} if pooling else {}),
                 weight,
-                information(density * (sizes / density.sum(1))[:, None]),
+                less_luck(counted, 2 * len(sizes) - 2, sizes.sum() / view.row_weight),
                 mean=mean[:, at].tolist(),
                 deviation=deviation[:, at].tolist(),
                 curve=table_rows(
                     [feature.shown(x, 4) for x in grid[::5]], evidence[:, ::5], weight
                 ),
             )
+
+    def doubts(self, statistics: Moments) -> list[str]:
+        present, _, squares = statistics.tables.values()
+        spread = pooled(**statistics.tables)[1]
+        is_flat = (present > 0) & (squares <= present * spread * FLOOR) & (spread > 1e-280)
+        flat = np.flatnonzero(is_flat.any(0) & (self.weight_array > 0))
+        if not len(flat) or len(present) < 2:
+            return []
+        return [
+            f"Some class has no variance in {listed([self.columns[at] for at in flat])}, so the "
+            "textbook Gaussian all but settles the answer on that one value. Give those columns "
+            "the family binned or kernel, or train a tuned model, without plain."
+        ]
 
     def steps(self, statistics: Moments, sizes: Floats, row: Rows) -> Iterator[Step]:
         means, variances, varies = self.settings.normals(**statistics.tables)

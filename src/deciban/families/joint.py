@@ -9,12 +9,13 @@ from msgspec import Meta
 
 from deciban.buffers import Array, Floats, Integers
 from deciban.families.base import Amount, Settings
-from deciban.families.descriptions import Summary, commonest, described, information, table_rows
+from deciban.families.descriptions import Summary, View, described, table_rows, worth_showing
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
+from deciban.families.information import held_out_information
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
 from deciban.families.statistics import Part
 from deciban.features.grid import Grid
-from deciban.features.kinds import Axis, Columns, Cross
+from deciban.features.kinds import Axis, Cross
 
 
 class JointSettings(Settings, frozen=True):
@@ -120,24 +121,29 @@ class Joint(Gridded[Cross, JointSettings]):
             evidence.append(Evidence(scores if is_seen.all() else scores * is_seen))
         return self, evidence
 
-    def describe(
-        self, statistics: CellCounts, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: CellCounts, sizes: Floats, view: View) -> Iterator[Summary]:
+        def told(counts: Floats) -> float:
+            return held_out_information(counts.reshape(len(sizes), -1), view.row_weight)
+
         evidence_of = self.evidence(statistics, sizes, True)
         tables = zip(
             self.features, self.by_term(statistics), self._margins(statistics), strict=True
         )
         for at, (cross, counts, margins) in enumerate(tables):
-            shown = commonest(counts.sum(0))
-            shown = shown[counts[:, shown].any(0)]
-            values = [cross.label(code, columns).value for code in shown.tolist()]
+            shown = np.flatnonzero(counts.any(0))
             evidence = evidence_of(shown + self.grid.starts[at])
+            picked = worth_showing(counts[:, shown].sum(0), evidence, view.values)
+            shown, evidence = shown[picked], evidence[:, picked]
+            values = [cross.label(code, view.columns).value for code in shown.tolist()]
+            whole, cube = told(counts), counts.reshape(-1, *cross.shape)
+            needed = [max(whole - told(cube.sum(axis + 1)), 1e-12) for axis in range(len(margins))]
             yield described(
                 cross,
                 self.name,
                 {"strength": self.settings.strength},
                 self.weights[at],
-                max(0.0, information(counts) - max(map(information, margins))),
+                max(whole - max(map(told, margins)), 1e-3 * whole),
+                shares=[part / sum(needed) for part in needed],
                 table=table_rows(values, evidence, self.weights[at], counts=counts[:, shown]),
             )
 

@@ -14,13 +14,15 @@ from deciban.buffers import Floats
 from deciban.families.base import Amount, Family, Finite, Request, Settings, require
 from deciban.families.baselines import Baseline, Profiler
 from deciban.families.comoments import Comoments, count_comoments, marginals
-from deciban.families.descriptions import Step, Summary, described, mean_gain
+from deciban.families.descriptions import Step, Summary, View, described
 from deciban.families.gaussian import Gaussian, GaussianSettings, normal_step, refuse_huge
+from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOut
-from deciban.families.moments import TINY, pooled
+from deciban.families.moments import pooled
 from deciban.families.statistics import Labels, Part
 from deciban.features.column import Column
-from deciban.features.kinds import Columns, Number, Numbers
+from deciban.features.cuts import fences
+from deciban.features.kinds import Number, Numbers
 from deciban.features.rows import Inputs, Rows
 from deciban.scoring.densities import Density, Elliptical
 
@@ -79,7 +81,8 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
             far = int(len(values) * tuning.clipped_share)
             if len(values) and values[far] == values[-1 - far]:  # Only its rare values tell.
                 far = 0
-            bounds.append((float(values[far]), float(values[-1 - far])) if len(values) else (0, 0))
+            ends = np.clip(values[[far, -1 - far]], *fences(values)) if len(values) else (0, 0)
+            bounds.append((float(ends[0]), float(ends[1])))
         settings = MultivariateSettings(
             [False, True], tuning.covariance_floor, 1.0, tuning.freedom, tuple(bounds)
         )
@@ -99,32 +102,25 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         return part
 
     def compile(self, statistics: Comoments, sizes: Floats, rows: Rows | None = None) -> Elliptical:
-        settings, width = self.settings, len(self.columns)
-        present, mean, squares = marginals(statistics.tables).values()
+        settings, tables, width = self.settings, statistics.tables, len(self.columns)
+        present, mean, squares = marginals(tables).values()
         centre, spread = pooled(present, mean, squares)
-        varies, start = spread > 1e-280, settings.strength * width
-        products = statistics.tables["products"].reshape(-1, width, width)
-
-        totals = np.maximum(np.add.reduce(present), TINY)
-        shared = np.add.reduce(products) * _outer((totals + start) ** -0.5)
-        variances = np.add.reduce(squares) / totals + settings.floor * spread
-        shared.flat[:: width + 1] = np.where(varies, variances, 1)
-        mean = np.where(varies & (present > 0), mean, centre)
+        spread *= (varies := spread > 1e-280)
         # A constant column is clipped to its value, and so says nothing.
-        reach = np.sqrt(spread * varies) * _FAR
+        reach = np.sqrt(spread) * _FAR
         bounds = np.minimum(np.maximum(self._bounds, centre - reach), centre + reach)
-
-        densities = []
-        for is_own, weight in zip(settings.covariances, self.weights, strict=True):
-            if is_own:
-                covariance = (products + start * shared) * _outer((present + start) ** -0.5)
-                covariance.reshape(len(mean), -1)[:, :: width + 1][:, ~varies] = 1
-            else:
-                covariance = shared[None].repeat(len(mean), 0)
-            deviation = np.sqrt(covariance.diagonal(0, 1, 2), order="C")
-            _core.whiten(covariance, 1e-12)
-            densities.append(Density(deviation, covariance, settings.freedom * is_own, weight))
-        return Elliptical(self.inputs, bounds, mean, densities)
+        both, how = (
+            np.empty((2, len(mean), width, width)),
+            (settings.floor * spread, settings.strength * width),
+        )
+        _core.estimate_covariances(tables["pairs"], tables["products"], *how, both)
+        deviations = np.sqrt(both.diagonal(0, 2, 3), order="C")
+        _core.whiten(both.reshape(-1, width, width), 1e-12)
+        densities = [
+            Density(deviations[+is_own], both[+is_own], settings.freedom * is_own, weight)
+            for is_own, weight in zip(settings.covariances, self.weights, strict=True)
+        ]
+        return Elliptical(self.inputs, bounds, np.where(varies * present, mean, centre), densities)
 
     def leave_one_out(self, statistics: Comoments, held: HeldOut) -> tuple[Self, list[Evidence]]:
         tuned = self.tuned(strength=held.row_weight) if self.settings.bounds else self
@@ -138,7 +134,7 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         profiles = self._alone.profiler(statistics.alone(), sizes)
         return lambda part: profiles(marginals(part))
 
-    def describe(self, statistics: Comoments, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+    def describe(self, statistics: Comoments, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), width = self.features, len(self.columns)
         block = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)
         products = statistics.tables["products"].reshape(-1, width, width)
@@ -157,12 +153,16 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         for is_own, weight, density in zip(
             self.settings.covariances, self.weights, block.densities, strict=True
         ):
+            parameters = (len(sizes) - 1) * (1 + is_own * np.arange(1, width + 1))
+            luck = parameters * view.row_weight / sizes.sum()
+            carried, shares = drawn_information(*block.draws(density, sizes), sizes, luck)
             yield described(
                 feature,
                 self.name,
                 {"floor": self.settings.floor, "strength": self.settings.strength * width},
                 weight,
-                mean_gain(*block.draws(density, sizes), sizes),
+                carried,
+                shares=shares.tolist(),
                 covariance="own" if is_own else "pooled",
                 means=block.mean.tolist(),
                 correlations=pairs,

@@ -1,8 +1,8 @@
 """Families with options, as users name them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from deciban.cells.words import stemmer
 from deciban.errors import DecibanError, checked_whole, unknown
@@ -21,6 +21,8 @@ class Binned:
         method: "mdl" cuts where the classes change (Fayyad and Irani), "quantile" into bins of
             equal weight, and "width" into bins of equal width.
         bins: How many bins "quantile" and "width" make.
+        edges: In place of a method: your own cuts, ascending. Each is the top of its bin, so
+            [25, 40] gives up to 25, over 25 up to 40, and over 40. A column of dates takes dates.
 
     >>> thirds = deciban.Binned("quantile", bins=3)
     >>> model = deciban.train("examples/tickets.csv", "queue", families={"months": thirds})
@@ -29,11 +31,20 @@ class Binned:
     method: Literal["mdl", "quantile", "width"] = "mdl"
     _: KW_ONLY
     bins: int = 10
+    edges: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
         if self.method not in _METHODS:
             raise unknown("binning method", self.method, _METHODS)
         checked_whole("bins", self.bins, 2, _MOST_BINS)
+        if self.edges is None:
+            return
+        if (self.method, self.bins) != ("mdl", 10):
+            raise DecibanError("With edges, leave out the method and the number of bins.")
+        is_list = isinstance(self.edges, Collection) and not isinstance(self.edges, str | bytes)
+        if not is_list or not 0 < len(self.edges) < _MOST_BINS:
+            raise DecibanError(f"edges needs from 1 to {_MOST_BINS - 1:,} cuts, such as [25, 40].")
+        object.__setattr__(self, "edges", tuple(self.edges))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from deciban.buffers import Array, Floats
-from deciban.families.descriptions import Step, Summary, described, figure, information, table_rows
+from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
+from deciban.families.information import information, less_luck
 from deciban.families.likelihoods import Log
 from deciban.families.linear import CountColumns, numbers_in
 from deciban.families.statistics import Statistics
-from deciban.features.kinds import Columns, Label
+from deciban.features.kinds import Label
 from deciban.features.rows import Rows
 
 
@@ -29,9 +30,7 @@ class Poisson(CountColumns):
         rates = self.rates(present, sums)
         return -rates * log(np.exp(1.0)), log(rates)
 
-    def describe(
-        self, statistics: Statistics, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[Summary]:
         rates = self.rates(**statistics.tables)
         unweighted = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)
         for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
@@ -47,7 +46,11 @@ class Poisson(CountColumns):
                 self.name,
                 {"alpha": self.settings.alpha},
                 weight,
-                float(min(carried, information(np.diag(sizes)))),
+                less_luck(
+                    min(carried, information(np.diag(sizes))),
+                    len(sizes) - 1,
+                    sizes.sum() / view.row_weight,
+                ),
                 rate=rate.tolist(),
                 curve=table_rows([f"{x:.0f}" for x in grid], evidence, weight),
             )

@@ -88,6 +88,10 @@ def serving(option: Any, column_type: ColumnType, plain: bool) -> str:
     )
 
 
+def can_be_monotone(option: Any) -> bool:
+    return option is None or issubclass(FAMILIES[str(name_of(option))], Histogram)
+
+
 def leaves_form_open(option: Any) -> bool:
     """Whether it says only how a column is read, so that tuning may add terms of other forms."""
     is_for_vectors = option == "multivariate"
@@ -114,7 +118,7 @@ def together(columns: Sequence[str], request: Request) -> AnyFamily:
 
 
 def corrections(
-    terms: Sequence[tuple[Axis | Cross, Array, Array]], classes: Sequence[str]
+    terms: Sequence[tuple[Axis | Cross, Array, Array, float]], classes: Sequence[str]
 ) -> AnyFamily:
     """The family for fixed tables."""
     return Correction.of("correction", terms, classes)

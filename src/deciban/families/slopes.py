@@ -9,12 +9,11 @@ from deciban.buffers import Floats
 from deciban.cells.words import packed
 from deciban.csr import Csr
 from deciban.families.base import Amount, Finite, require
-from deciban.families.descriptions import Summary, described
+from deciban.families.descriptions import Summary, View, described
 from deciban.families.fixed_tables import NAME, Fixed, NoCounts, TableSettings
 from deciban.families.text import check_view
 from deciban.families.token_summary import SHOWN_WORDS
 from deciban.features.column import Column
-from deciban.features.kinds import Columns
 from deciban.features.tokens import Tokens
 from deciban.features.vectors import Vector
 from deciban.scoring.densities import Projection
@@ -50,7 +49,7 @@ class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
         words, nothing = packed(self.settings.words), np.zeros(len(classes))
         return TokenSum(self.features[0], words, values, nothing, None, self.settings.damping)
 
-    def describe(self, statistics: NoCounts, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), words = self.features, self.settings.words
         telling = [
             [
@@ -60,8 +59,8 @@ class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
             ]
             for of_class in self._table(statistics.classes).T * DECIBANS
         ]
-        view = {"view": f"corrections to {feature.view}", "word_ngrams": 0, "values": len(words)}
-        yield _described(self, words=telling, **view)
+        more = {"view": f"corrections to {feature.view}", "word_ngrams": 0, "values": len(words)}
+        yield _described(self, words=telling, **more)
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)
@@ -80,7 +79,7 @@ class VectorSlopes(Fixed[Vector, VectorSlopeSettings]):
         centre = np.array(settings.centre)
         return Projection(feature, centre, slope * self.weights[0], np.zeros(len(classes)))
 
-    def describe(self, statistics: NoCounts, sizes: Floats, columns: Columns) -> Iterator[Summary]:
+    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
         yield _described(self, length=self.features[0].length)
 
     def validate(self, columns: Mapping[str, Column]) -> None:

@@ -16,13 +16,12 @@ from deciban.csr import Csr
 from deciban.families import token_evidence, token_summary
 from deciban.families.base import Amount, Family, Request, Settings, require
 from deciban.families.baselines import Baseline, Profiler
-from deciban.families.descriptions import Step, Summary, described
+from deciban.families.descriptions import Step, Summary, View, described
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.options import Text
 from deciban.families.statistics import Labels, Part, WordCounts
 from deciban.features.column import TEXT_TYPES, Column
-from deciban.features.kinds import Columns
 from deciban.features.rows import Rows
 from deciban.features.tokens import Tokens
 from deciban.scoring.token_sum import ABSENT_WORDS, TokenSum
@@ -177,9 +176,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         """By the commoner tokens alone. A rare one's evidence is that of its own few rows."""
         return token_summary.profiler(self.compile(statistics, sizes), statistics, sizes.sum())
 
-    def describe(
-        self, statistics: WordCounts, sizes: Floats, columns: Columns
-    ) -> Iterator[Summary]:
+    def describe(self, statistics: WordCounts, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), (words, counts) = self.features, statistics.contents()
         tokens = statistics.tables["tokens"][:, 0]
         length = tokens.sum() / sizes.sum()

@@ -53,6 +53,17 @@ def _nearest(ascending: Floats, wanted: Floats) -> Integers:
     return ((ascending[1:] + ascending[:-1]) / 2).searchsorted(wanted)
 
 
+def fences(ordered: Floats) -> tuple[Floats, Floats]:
+    """Along the first axis: the range without its ends, and as much again on either side.
+
+    Where that is a single value, only the rare ones tell anything, and there is no fence.
+    """
+    far = min(len(ordered) // 100 + 1, len(ordered) // 10)
+    low, high = ordered[far].clip(-1e99, 1e99), ordered[-1 - far].clip(-1e99, 1e99)
+    room = np.where(high > low, high - low, 1e99)
+    return low - room, high + room
+
+
 def width_cuts(values: Floats, bins: int) -> list[float]:
     """Bins of equal width."""
     if not len(values) or values[0] == values[-1]:

@@ -22,6 +22,7 @@ BUCKET = "\x03"
 """Starts the key of a hash bucket."""
 
 _EPOCH = datetime.datetime(1970, 1, 1)
+_GROUPED = 10_000  # Smaller numbers, such as years, read better without a comma.
 DAY = 86_400
 DATES = -6e10, 2.5e11
 """The seconds within which Python has dates."""
@@ -108,12 +109,18 @@ class Number(OfColumn, frozen=True):
         if self.is_date and DATES[0] < value < DATES[1]:
             moment = _EPOCH + datetime.timedelta(seconds=round(value))
             return moment.isoformat(" ").removesuffix(" 00:00:00")
-        return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"
+        if 10**digits <= abs(value) + 0.5 < 1e15:
+            return f"{value:,.0f}" if abs(value) >= _GROUPED else f"{value:.0f}"
+        return f"{value:{',' if abs(value) >= _GROUPED else ''}.{digits}g}"
 
     def label(self, value: float, columns: Columns) -> Label:
         if math.isnan(value):
-            return self._is("not among the dates of training" if self.span else "missing", " ")
-        return self._is(self.shown(value, 10))
+            return self._is("missing", " ")
+        if self.span and not self.span[0] <= value <= self.span[1]:
+            return self._is(f"{self.shown(value)} (not among the dates of training)")
+        if value % 1 and abs(value) < 1e7 and float(np.float32(value)) == value:
+            value = float(str(np.float32(value)))  # Widened, 0.1 would read 0.100000001.
+        return self._is(self.shown(value, 12))
 
 
 class Numbers(Feature, frozen=True):
@@ -192,6 +199,8 @@ class Bins(Feature, frozen=True):
     edges: tuple[float, ...]
     whole: bool = False
     """Whether the values are integers, so that a bin reads "31 to 38"."""
+    is_named: bool = False
+    """Whether the user asked for bins, and so wants to see them in a reason."""
 
     @property
     def sources(self) -> tuple[OfColumn, ...]:
@@ -214,7 +223,7 @@ class Bins(Feature, frozen=True):
         return structs.replace(self.number, span=None)
 
     def label(self, value: int, columns: Columns) -> Label:
-        return self._labels[value] if value >= 0 else self.number.label(math.nan, columns)
+        return self._labels[value]
 
     @cached_property
     def bounds(self) -> tuple[list[str], list[str]]:
@@ -266,8 +275,6 @@ class Cross(Feature, frozen=True):
         return tuple(axis.size for axis in self.axes)
 
     def label(self, value: int, columns: Columns) -> Label:
-        if value < 0:
-            return self._is("other")
         labels: list[Label] = []
         for axis, size in zip(self.axes[::-1], self.shape[::-1], strict=True):
             value, code = divmod(value, size)

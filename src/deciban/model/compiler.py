@@ -29,16 +29,17 @@ class Compiler:
     ) -> None:
         self._plan, self._classes, self._statistics, self._sizes = plan, classes, statistics, sizes
         self._prior = self._under(plan.prior)
-        self._whole: dict[int, Block] = {}
-        self._frozen: Program | None = None
+        self._blocks: dict[int, Block] = {}
+        self.whole: Program | None = None
+        """The frozen program, once there is one."""
         self._seconds = 0.0
 
     def frozen(self) -> Program:
         """The program for any rows."""
-        if self._frozen is None:
+        if self.whole is None:
             blocks = flattened(list(map(self._block, range(len(self._statistics)))))
-            self._frozen = self._program(blocks)
-        return self._frozen
+            self.whole = self._program(blocks)
+        return self.whole
 
     def program(self, rows: Rows) -> Program:
         """A program that serves at least these rows. Every kind gives the same probabilities.
@@ -47,14 +48,14 @@ class Compiler:
         every row never pays for it, and nor does a process that scores one message.
         """
         are_few = rows.size <= FEW_ROWS
-        if are_few and self._frozen:
-            return self._frozen
+        if are_few and self.whole:
+            return self.whole
         has_paid = self._seconds and self._seconds >= self._cost
         if are_few and has_paid and self._is_compact:
             return self.frozen()
         start, wants_whole, blocks = perf_counter(), has_paid or not are_few, []
         for at, statistics in enumerate(self._statistics):
-            if not statistics.is_sparse and (wants_whole or at in self._whole):
+            if not statistics.is_sparse and (wants_whole or at in self._blocks):
                 blocks.append(self._block(at))
             else:
                 blocks.append(self._plan.families[at].compile(statistics, self._sizes, rows))
@@ -75,7 +76,7 @@ class Compiler:
         return sum(statistics.padding for statistics in self._statistics) <= _MOST_PADDING
 
     def _block(self, at: int) -> Block:
-        whole = self._whole
+        whole = self._blocks
         if at not in whole:
             whole[at] = self._plan.families[at].compile(self._statistics[at], self._sizes)
         return whole[at]

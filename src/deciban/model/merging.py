@@ -96,5 +96,6 @@ def _terms(plan: Plan) -> list[dict[str, Any]]:
         record |= {
             key: [one.get(key) for one in features] for feature in features for key in feature
         }
+        record.pop("is_named", None)  # It changes only how reasons read, and older files lack it.
         record |= record.pop("settings")
     return records

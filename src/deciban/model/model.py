@@ -29,6 +29,7 @@ from deciban.model.summary import summary
 from deciban.names import every_named
 from deciban.scoring.decisions import Confidence, Costs, Decider
 from deciban.scoring.explanations import explanation
+from deciban.scoring.gathering import Gather, Gathering
 from deciban.scoring.predictions import Predictions
 from deciban.threads import using_threads
 
@@ -161,8 +162,11 @@ class Model:
         """
         rows = self._one_row(row, False)
         with self._lock:
-            scorer = self._counts.compiler if prior is None else Scorer(self._counts, prior)
-            probabilities = (program := scorer.program(rows)).probabilities(rows)
+            if prior is not None:
+                program = Scorer(self._counts, prior).program(rows)
+            else:
+                program = (compiler := self._counts.compiler).whole or compiler.program(rows)
+            probabilities = program.probabilities(rows)
             self._scored = (rows, probabilities) if prior is None else None
         return dict(zip(program.classes.labels, probabilities.tolist()[0]))  # noqa: B905
 
@@ -174,6 +178,8 @@ class Model:
         top: int | None = None,
         reasons: int = 0,
         positive: Any = None,
+        by_column: bool = False,
+        gather: Gather | None = None,
         prior: Prior | None = None,
         costs: Costs | None = None,
         min_confidence: Confidence | None = None,
@@ -187,6 +193,7 @@ class Model:
             top: Give only this many classes, as `class_1`, `probability_1` and so on.
             reasons: Add this many reasons, as `reason_1`, `decibans_1` and so on.
             positive: The class that the reasons speak for, in place of the predicted one.
+            by_column, gather: As for `explain`.
             source, prior, costs, min_confidence, strict, threads: As for `predict`.
 
         Returns:
@@ -197,6 +204,8 @@ class Model:
         """
         with using_threads(threads):
             scorer = self._scorer(prior, strict)
+            if (by_column or gather) and not reasons:
+                raise DecibanError("by_column and gather shape the reasons; ask for some reasons.")
             reading, batches = scorer.open(source)
             predictions = Predictions(
                 Decider(scorer.classes, costs, min_confidence),
@@ -204,6 +213,7 @@ class Model:
                 None if top is None else checked_whole("top", top, 1),
                 checked_whole("reasons", reasons, 0, _MOST_REASONS),
                 None if positive is None else scorer.classes.number(positive),
+                Gathering.asked(scorer.counts.plan.columns, by_column, gather),
             )
             scored = scorer.over(
                 reading,
@@ -226,6 +236,8 @@ class Model:
         *,
         top: int | None = None,
         classes: Collection[Any] | None = None,
+        by_column: bool = False,
+        gather: Gather | None = None,
         prior: Prior | None = None,
         strict: bool = False,
         threads: int | None = None,
@@ -235,6 +247,8 @@ class Model:
         Args:
             top: Keep only the prior and this many of each row's terms, strongest first.
             classes: Keep only these classes.
+            by_column: Share each joint term out equally among its columns.
+            gather: {name: columns or globs}, to add those up as one term. It implies `by_column`.
             source, prior, strict, threads: As for `predict`. A single row may be a dict.
 
         Returns:
@@ -247,6 +261,7 @@ class Model:
         """
         most = None if top is None else checked_whole("top", top, 1)
         wanted = [classes] if isinstance(classes, str | int | float) else classes
+        gathering = Gathering.asked(self._counts.plan.columns, by_column, gather)
         if (row := _only_row(source)) and not _NESTED.isdisjoint(map(type, row.values())):
             source = [row]
         elif row:
@@ -255,12 +270,13 @@ class Model:
             rows = self._one_row(row, False)
             with self._lock:
                 rows.columns = self._counts.plan.readable  # With the spellings of these counts.
-                return explanation(Scorer(self._counts, prior).program(rows), rows, most, wanted)
+                maker = self._counts.compiler if prior is None else Scorer(self._counts, prior)
+                return explanation(maker.program(rows), rows, most, wanted, gathering)
         with using_threads(threads):
             scorer = self._scorer(prior, strict)
             tables = scorer.over(
                 *scorer.open(source),
-                lambda chunk: explanation(scorer.program(chunk), chunk, most, wanted),
+                lambda chunk: explanation(scorer.program(chunk), chunk, most, wanted, gathering),
                 scorer.entries_per_row,
             )
             return pa.concat_tables(list(tables)).unify_dictionaries()
@@ -287,17 +303,20 @@ class Model:
             reading.note_absent()
             return drift(scorer.counts, reading.chunks(source.batches(reading.kinds)))
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, *, whole: bool = False) -> dict[str, Any]:
         """Tell what the model has learned.
 
+        Args:
+            whole: Give every value and cell of each table, and not at most 100.
+
         Returns:
-            The classes, the columns and every term's table, as lists and dicts.
+            The classes, the columns, their importances and the terms' tables, as lists and dicts.
 
         >>> model.summary()["terms"][0]["term"]
         'outlook'
         """
         scorer = self._scorer()
-        return summary(scorer.counts)
+        return summary(scorer.counts, whole)
 
     def learn(self, source: Any, *, threads: int | None = None) -> Learned:
         """Count more labelled rows, all or none. They may bring new values and new classes.
@@ -447,8 +466,16 @@ def load(path: str | os.PathLike[str]) -> Model:
     return _from_bytes(content, os.fspath(path))
 
 
-def as_model(model: Model | str | os.PathLike[str]) -> Model:
-    return model if isinstance(model, Model) else load(model)
+def as_model(model: Any) -> Model:
+    """Of a model, its file, or a fitted `NaiveBayes`."""
+    if isinstance(held := getattr(model, "model_", model), Model):
+        return held
+    if not isinstance(held, str | os.PathLike):
+        raise DecibanError(
+            f"A {type(model).__name__} is no trained model. "
+            "Give a Model, its file, or a fitted NaiveBayes."
+        )
+    return load(held)
 
 
 # These two are functions, since a method without an underscore would be promised to users.

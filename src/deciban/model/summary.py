@@ -2,28 +2,41 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from deciban.families.descriptions import information
+from deciban.families.descriptions import SHOWN_VALUES, View
+from deciban.families.information import information
 from deciban.features.calendar import CalendarPart
 from deciban.model.counts import Counts
 from deciban.model.prior import log_prior
 from deciban.units import DECIBANS
 
 
-def summary(counts: Counts) -> dict[str, Any]:
-    plan = counts.plan
+def summary(counts: Counts, whole: bool = False) -> dict[str, Any]:
+    plan, labels = counts.plan, dict(zip(counts.places, counts.classes.labels, strict=True))
+    row_weight = counts.sizes.sum() / max(counts.rows, 1)
+    view = View(plan.columns, labels, row_weight, None if whole else SHOWN_VALUES)
     terms = [
         term
         for family, statistics in zip(plan.families, counts.statistics, strict=True)
-        for term in family.describe(statistics, counts.sizes, plan.columns)
+        for term in family.describe(statistics, counts.sizes, view)
     ]
     terms = _with_corrections(terms)
     _saturate_texts(terms, information(np.diag(counts.sizes)))
     terms.sort(key=lambda term: -term["evidence"])
-    return outline(counts) | {"terms": terms}
+    return outline(counts) | {"terms": terms, "importances": _importances(terms, plan.columns)}
+
+
+def _importances(terms: list[dict[str, Any]], columns: Iterable[str]) -> dict[str, float]:
+    """Each column's own evidence, and its share of the terms that join it with others."""
+    totals = dict.fromkeys(columns, 0.0)
+    for term in terms:
+        for name, share in zip(term["columns"], term.get("shares", [1.0]), strict=True):
+            totals[name] += float(term["evidence"] * share)
+    return dict(sorted(totals.items(), key=lambda entry: -entry[1]))
 
 
 def _with_corrections(terms: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -82,6 +95,12 @@ def outline(counts: Counts) -> dict[str, Any]:
         for name, said in family.outline(statistics, plan.plain).items():
             is_first = columns[name]["family"] is None
             columns[name] |= said if is_first else {"note": said.get("note", columns[name]["note"])}
+    for family in plan.families:
+        if family.rises is not None and family.rises in counts.places:
+            note = (
+                f"monotone: more never speaks against {counts.names[counts.places[family.rises]]}"
+            )
+            columns[family.columns[0]]["note"] = note
     parts = defaultdict(list)
     for source in dict.fromkeys(source for feature in plan.features for source in feature.sources):
         if isinstance(source, CalendarPart):

@@ -1,6 +1,6 @@
 """`deciban.train` as a scikit-learn classifier."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from deciban.buffers import Array, Floats
 from deciban.errors import DecibanError, listed
 from deciban.families import registry
 from deciban.families.options import FamilyOption
+from deciban.model.formats.container import from_bytes
 from deciban.model.model import Model
 from deciban.model.prior import Prior
 from deciban.naive_bayes.base import all_or_nothing
@@ -33,7 +34,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    families, ignore, group, time, plain, alpha, prior, pairs, column_weights, seed, threads
+    families, ignore, group, time, monotone, plain, alpha, prior, pairs, column_weights, seed,
+    threads
         As for `deciban.train`. A column is given by its name or its position.
 
     Attributes
@@ -41,6 +43,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     model_ : deciban.Model
         The model itself, which can explain its predictions and be saved.
     classes_ : array of shape (n_classes,)
+    feature_importances_ : array of shape (n_features_in_,)
+        The `importances` of the model's summary, as shares of their sum.
     n_features_in_, feature_names_in_
 
     Examples
@@ -54,7 +58,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_: Array
     _names: list[str]
     _target: str
-    time: str | int | None = None  # For estimators that were pickled without it.
+    time: str | int | None = None  # For estimators that were pickled without these.
+    monotone: Mapping[Any, Any] | None = None
 
     def __init__(
         self,
@@ -63,10 +68,11 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ignore: Collection[Any] = (),
         group: str | int | None = None,
         time: str | int | None = None,
+        monotone: Mapping[Any, Any] | None = None,
         plain: bool = False,
         alpha: float | None = None,
         prior: Prior = "empirical",
-        pairs: bool = True,
+        pairs: bool | Collection[Sequence[Any]] = True,
         column_weights: Mapping[Any, float] | None = None,
         seed: int = 0,
         threads: int | None = None,
@@ -75,6 +81,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.group = group
         self.time = time
+        self.monotone = monotone
         self.plain = plain
         self.alpha = alpha
         self.prior = prior
@@ -133,6 +140,30 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table = self._table(X, reset=False)
         return self._placed(self.model_.predict_log_proba(table, threads=self.threads), -np.inf)
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """What each column tells of rows that were not counted, as shares that add up to 1.
+
+        >>> NaiveBayes(plain=True).fit([["p", "x"], ["q", "x"]], ["a", "b"]).feature_importances_
+        array([1., 0.])
+        """
+        check_is_fitted(self, "model_")
+        importances = self.model_.summary()["importances"]
+        decibans = np.array([importances.get(name, 0.0) for name in self._names])
+        return decibans / (decibans.sum() or 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model goes as the bytes of its file, which skops can hold as any other array."""
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            state["model_"] = np.frombuffer(self.model_._bytes(), np.uint8)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(content := state.get("model_"), np.ndarray):
+            state = state | {"model_": Model(from_bytes(content.tobytes(), "The stored estimator"))}
+        super().__setstate__(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
@@ -156,10 +187,11 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 ignore=[*map(self._name, () if ignore is None else ignore)],
                 group=self._name(self.group),
                 time=self._name(self.time),
+                monotone=self._by_name(self.monotone),
                 plain=self.plain,
                 alpha=self.alpha,
                 prior=self.prior,
-                pairs=self.pairs,
+                pairs=self._named_pairs(),
                 column_weights=self._by_name(self.column_weights),
                 seed=self.seed,
                 threads=self.threads,
@@ -199,9 +231,16 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         is_position = isinstance(column, Integral) and 0 <= int(column) < len(self._names)
         return self._names[column] if is_position else column
 
+    def _named_pairs(self) -> Any:
+        if not isinstance(self.pairs, list | tuple | set):
+            return self.pairs
+        return [
+            [*map(self._name, one)] if isinstance(one, list | tuple) else one for one in self.pairs
+        ]
+
     def _by_name(self, by_column: Mapping[Any, Any] | None) -> dict[str, Any]:
         if not isinstance(by_column, Mapping | None):
-            raise DecibanError("families and column_weights must be dicts, by column.")
+            raise DecibanError("families, monotone and column_weights must be dicts, by column.")
         return {self._name(column): value for column, value in (by_column or {}).items()}
 
     def _placed(self, scores: Floats, absent: float) -> Floats:

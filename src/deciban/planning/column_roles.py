@@ -22,6 +22,7 @@ _FEWEST_FOR_IDENTIFIER = 100
 _FEWEST_FOR_PROSE = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
+_FRACTIONS = re.compile(r"\[+ *-?\d+\.[-+\d.e]*[,\s][-+\d.e,\s]+\]+$")
 _MOST_USUAL_VALUES = 50
 _USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
 _TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
@@ -68,8 +69,20 @@ class Glance:
         return "text" if is_free and self._is_free_text() else "category"
 
     @cached_property
+    def _bracketed(self) -> list[str]:
+        """Its first strings, if they look like lists of fractions that were written out."""
+        if not arrow.is_string(self.kind) or self.declared:
+            return []
+        filled, texts = self.seen(50)
+        # Few different ones are categories, such as the ranges "[0.5, 1.5]".
+        texts = texts if len(texts) > 0.8 * filled else []
+        return texts if all(_FRACTIONS.match(text) for text in texts) else []
+
+    @cached_property
     def _lengths(self) -> Integers:
         """Of the cells that may be vectors."""
+        if self._bracketed:
+            return np.array([vectors.written_length(text) for text in self._bracketed], np.int64)
         chunks = self._cells.chunks if vectors.is_vector(self.kind) else []
         lengths = np.concatenate([np.zeros(0, np.int64), *map(vectors.lengths, chunks)])
         return lengths[lengths >= 0]
@@ -120,6 +133,15 @@ class Glance:
         literal = len(set(map(column.key, values))) < len(set(values))
         return Column(self.name, "category", column.ignore_case, literal)
 
+    def order(self) -> list[Any]:
+        """Its categories from the least to the greatest, where the data gives them an order."""
+        if pa.types.is_boolean(self.kind):
+            return [False, True]
+        if pa.types.is_dictionary(self.kind) and self.kind.ordered and not self.declared:
+            dictionaries = (chunk.dictionary for chunk in self._cells.chunks)
+            return list(max(dictionaries, key=len).to_pylist())
+        return self.declared
+
     def time_type(self) -> ColumnType:
         """That of the time. Strings are converted when they are read, or refused by their cell."""
         if (natural := self.natural_type()) in NUMBER_TYPES:
@@ -149,6 +171,11 @@ class Glance:
 
     def doubts(self) -> list[str]:
         """Warnings for a column whose family is not named."""
+        if self._bracketed and not self.vector_length:
+            return [
+                f"Column {quoted(self.name)} looks like vectors that were turned into text. Give "
+                "each as one flat list of numbers, or as JSON such as [0.5, 1.5]."
+            ]
         if self.vector_length and self._may_be_codes:
             return [
                 f"Column {quoted(self.name)} holds lists of whole numbers, which are read as "

@@ -1,21 +1,32 @@
 """The options of `train`, checked."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any
 
 from deciban.errors import DecibanError, checked_amount, checked_whole, quoted, unknown
 from deciban.families import registry
 from deciban.families.options import FamilyOption
 from deciban.model.prior import Prior
-from deciban.names import folded, matched
+from deciban.names import by_column
 
-_Value = TypeVar("_Value")
+Pairs = bool | Collection[Sequence[str]]
 
 
 def checked_weight(column: str, weight: Any) -> float:
     return checked_amount(f"The weight of {quoted(column)}", weight, 1e6)
+
+
+def _checked_pairs(pairs: Any) -> Pairs:
+    if not isinstance(pairs, Iterable):
+        return bool(pairs)
+    given = [pairs] if isinstance(pairs, str | Mapping) else list(pairs)
+    if not all(isinstance(pair, list | tuple) and len(pair) in (2, 3) for pair in given):
+        raise DecibanError(
+            "pairs takes True, False, or a list of two or three columns each, such as "
+            f'[("debt", "grade")], not {quoted(pairs)}.'
+        )
+    return list(map(tuple, given)) or False
 
 
 @dataclass(frozen=True)
@@ -28,10 +39,11 @@ class Options:
     plain: bool = False
     alpha: float | None = None
     prior: Prior = "empirical"
-    pairs: bool = True
+    pairs: Pairs = True
     column_weights: Mapping[str, float] = field(default_factory=dict)
     seed: int = 0
     time: str | None = None
+    monotone: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if isinstance(self.target, list) or getattr(self.target, "ndim", None):
@@ -39,7 +51,7 @@ class Options:
                 "The target is a column's name. Put the labels in the table, or use "
                 "deciban.naive_bayes.NaiveBayes().fit(X, y)."
             )
-        for name in ("families", "column_weights"):
+        for name in ("families", "column_weights", "monotone"):
             if not isinstance(getattr(self, name), Mapping):
                 raise DecibanError(f"{name} must be a dict whose keys are columns or globs.")
         for family in self.families.values():
@@ -48,6 +60,9 @@ class Options:
         for name, weight in self.column_weights.items():
             checked_weight(name, weight)
         object.__setattr__(self, "plain", bool(self.plain))  # NumPy's own cannot be saved.
+        object.__setattr__(self, "pairs", _checked_pairs(self.pairs))
+        if self.plain and not isinstance(self.pairs, bool):
+            raise DecibanError("A plain model has no joint terms. Leave out the pairs, or plain.")
         if self.alpha is not None:
             object.__setattr__(self, "alpha", checked_amount("alpha", self.alpha))
         checked_whole("seed", self.seed, 0)
@@ -59,22 +74,11 @@ class Options:
     @property
     def needs_planning(self) -> bool:
         """Whether the rows are read more than once."""
-        return not self.plain or any(
-            registry.FAMILIES[str(registry.name_of(family))].reads_ahead(family)
-            for family in self.families.values()
+        return (
+            not self.plain
+            or bool(self.monotone)
+            or any(
+                registry.FAMILIES[str(registry.name_of(family))].reads_ahead(family)
+                for family in self.families.values()
+            )
         )
-
-
-def by_column(
-    given: Mapping[Any, _Value], names: Collection[str], reserved: Collection[str]
-) -> dict[str, _Value]:
-    """Spread values over columns. A name beats a glob, and no glob matches a reserved column."""
-    exact = matched([str(key) for key in given], names)
-    spread: dict[str, _Value] = {}
-    for key, value in given.items():
-        if str(key) not in exact:
-            hits = [n for n in names if n not in reserved and fnmatchcase(folded(n), folded(key))]
-            if not hits:
-                raise unknown("column", key, names)
-            spread |= dict.fromkeys(hits, value)
-    return spread | {exact[str(key)]: value for key, value in given.items() if str(key) in exact}

@@ -30,6 +30,7 @@ def request_for(
         spec.families,
         spec.weights,
         spec.declared,
+        spec.monotone,
         spec.options.alpha,
         tuning,
         sample,
@@ -42,9 +43,8 @@ def planned(spec: TrainingSpec, request: Request, *types: ColumnType) -> list[An
     by_family = defaultdict(list)
     for name in spec.named(*types):
         column_type = spec.plan.columns[name].type
-        by_family[
-            registry.serving(spec.families.get(name), column_type, spec.options.plain)
-        ].append(name)
+        is_textbook = spec.options.plain and name not in spec.monotone
+        by_family[registry.serving(spec.families.get(name), column_type, is_textbook)].append(name)
     return [
         family
         for name, columns in sorted(by_family.items())

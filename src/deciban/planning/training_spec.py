@@ -13,9 +13,10 @@ from deciban.families.options import FamilyOption
 from deciban.features.column import Column, ColumnType
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
-from deciban.names import named
+from deciban.names import by_column, named
 from deciban.planning.column_roles import Glance
-from deciban.planning.options import Options, by_column, checked_weight
+from deciban.planning.constraints import named_pairs, ordered_keys, require_evidence
+from deciban.planning.options import Options, checked_weight
 from deciban.sources.base import COLUMN_WEIGHT, Kind
 
 TIME = "the time"
@@ -32,6 +33,10 @@ class TrainingSpec:
     weights: dict[str, float]
     declared: dict[str, list[str]]
     zones: dict[str, str | None]
+    monotone: dict[str, str]
+    """The key of the class that each such column favours ever more."""
+    pairs: list[tuple[str, ...]] | None
+    """The only columns that may be joined, unless any may."""
 
     def named(self, *types: ColumnType) -> list[str]:
         """The columns of some types, sorted, so that their order in a file changes nothing.
@@ -41,6 +46,12 @@ class TrainingSpec:
         columns = (column for column in self.plan.columns.values() if column != self.plan.time)
         names = (column.name for column in columns if column.type in types)
         return sorted(names, key=lambda name: (name.strip().casefold(), name))
+
+    def leaves_form_open(self, name: str) -> bool:
+        """Whether tuning may give a column terms of other forms than its own."""
+        is_ordered_category = name in self.monotone and bool(self.declared[name])
+        is_free = name not in self.weights and not is_ordered_category
+        return is_free and registry.leaves_form_open(self.families.get(name))
 
 
 def specify(engine: Engine, options: Options) -> TrainingSpec:
@@ -141,14 +152,20 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
     zones = {
         name: glances[name].zone() for name, column in columns.items() if column.type == "date"
     }
-    return TrainingSpec(plan, options, families, weights, declared, zones)
+    rising = by_column(options.monotone, names, [*reserved, *left_out])
+    require_evidence(plan, rising, "monotone")
+    for name in rising:
+        declared[name] = ordered_keys(columns[name], glances[name], families.get(name))
+    monotone = {name: label.key(favoured) for name, favoured in rising.items()}
+    pairs = named_pairs(plan, options, names, monotone)
+    return TrainingSpec(plan, options, families, weights, declared, zones, monotone, pairs)
 
 
 def _column(glance: Glance, family: FamilyOption | None, is_whole: bool) -> Column | str:
     """The column, or why it is left out."""
     natural = glance.natural_type()
     if natural is None and vectors.is_vector(glance.kind):
-        return "its lists are not equally long, as vectors must be"
+        return "in the first rows its lists are empty or not equally long, as vectors must be"
     if natural is None:
         return f"cells of type {quoted(glance.kind)} cannot be evidence"
     if family is None:

@@ -1,5 +1,6 @@
 """A model's summary as small plots, one for each column."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +13,9 @@ Term = Mapping[str, Any]
 
 _COLUMNS = 200
 _JOINT_TERMS = 6
+_RANKED = 20
 _BARS = 12
-_LINES = 7  # Up to this many classes are all drawn, so each keeps its colour from plot to plot.
+_LINES = 7
 _POINTS = 100
 _WORDS = 8
 _LISTS_OF_WORDS = 1000  # Over all columns.
@@ -21,14 +23,14 @@ _REACH = 40.0
 """In decibans. Plots stop here, or one narrow bell curve would flatten everything else."""
 
 
-def evidence_view(summary: Mapping[str, Any], positive: Any = None) -> dict[str, Any]:
-    """The plots, strongest first. Of two classes, they speak for `positive`, or the later one."""
+def evidence_view(summary: Mapping[str, Any], sides: tuple[Any, Any] | None) -> dict[str, Any]:
+    """The plots, strongest first. Of two classes, they speak for the first of `sides`."""
     classes, terms = summary["classes"], _one_per_text(summary["terms"])
-    favoured = None
-    if len(classes) == 2:
-        favoured = classes.index(positive) if positive in classes else 1
+    favoured = classes.index(sides[0]) if sides else None
+    importances = summary["importances"]
     speaking = [term for term in terms if term["evidence"] > 0 and len(classes) > 1]
     single = [term for term in speaking if len(term["columns"]) == 1]
+    single.sort(key=lambda term: -importances[term["columns"][0]])
     joint = [term for term in speaking if len(term["columns"]) > 1]
     listed = max(_LISTS_OF_WORDS // max(sum("words" in term for term in single), 1), 2)
 
@@ -41,7 +43,11 @@ def evidence_view(summary: Mapping[str, Any], positive: Any = None) -> dict[str,
             drawn = {"kind": "vector", "length": term["length"]}
         else:
             drawn = _values(term, summary, favoured)
-        return {name: term[name] for name in ("term", "family", "weight", "evidence")} | drawn
+        return (
+            {name: term[name] for name in ("term", "family", "weight", "evidence")}
+            | drawn
+            | {"monotone": term.get("monotone")}
+        )
 
     heard = {name for term in speaking for name in term["columns"]}
     return {
@@ -50,7 +56,8 @@ def evidence_view(summary: Mapping[str, Any], positive: Any = None) -> dict[str,
         "joint": list(map(plot, joint[:_JOINT_TERMS])),
         "joint_count": len(joint),
         "silent": [column["name"] for column in summary["columns"] if column["name"] not in heard],
-        "sides": None if favoured is None else (classes[favoured], classes[1 - favoured]),
+        "sides": sides,
+        "ranking": [entry for entry in importances.items() if entry[1] >= 5e-4][:_RANKED],
     }
 
 
@@ -101,10 +108,10 @@ def _values(term: Term, summary: Mapping[str, Any], favoured: int | None) -> dic
     is_ordered = "edges" in term or "curve" in term
     length = len(term["edges"]) + 1 if "edges" in term else len(rows)
     if not is_ordered or length <= 4:
-        seen = np.array([sum(row.get("counts", [row.get("rows", 1)])) for row in rows])
-        shown = np.argsort(-seen, kind="stable")[: min(_BARS, np.count_nonzero(seen))]
-        bars = _bars(values, table, np.sort(shown).tolist(), classes, favoured)
-        if not is_ordered:
+        seen = np.array([_rows(row) for row in rows])
+        shown = _telling(seen, table.max(1) if favoured is None else table[:, favoured])
+        bars = _bars(rows, table, shown, classes, favoured)
+        if not is_ordered and "monotone" not in term:
             bars.sort(key=lambda bar: -bar[1])
         more = max(term.get("values", 0), np.count_nonzero(seen)) - len(bars)
         return {"kind": "bars", "bars": bars, "more": more if len(bars) == _BARS else 0}
@@ -123,17 +130,36 @@ def _values(term: Term, summary: Mapping[str, Any], favoured: int | None) -> dic
             (classes[at], list(zip(across, (curves[:, at] / reach + 1) / 2, strict=True)))
             for at in drawn
         ],
-        "bars": _bars(values, table, range(length, len(rows)), classes, favoured),
+        "bars": _bars(rows, table, range(length, len(rows)), classes, favoured),
     }
 
 
+def _rows(row: Term) -> float:
+    return sum(row["counts"]) if "counts" in row else row.get("rows", math.nan)
+
+
+def _telling(rows: Floats, decibans: Floats) -> list[int]:
+    """The values at either end, however rare, and the commonest; in their own order."""
+    seen = np.flatnonzero(rows != 0)
+    orders = [seen[np.argsort(key[seen], kind="stable")] for key in (-decibans, decibans, -rows)]
+    return sorted(list(dict.fromkeys(np.stack(orders, 1).ravel().tolist()))[:_BARS])
+
+
 def _bars(
-    values: list[str], table: Floats, shown: Sequence[int], classes: list[Any], favoured: int | None
-) -> list[tuple[str, float, Any]]:
+    rows: Sequence[Term],
+    table: Floats,
+    shown: Sequence[int],
+    classes: list[Any],
+    favoured: int | None,
+) -> list[tuple[str, float, Any, float]]:
     """Each value's evidence for the favoured class, or else for the one that it helps most."""
-    if favoured is not None:
-        return [(values[at], float(table[at, favoured]), None) for at in shown]
-    return [(values[at], float(table[at].max()), classes[table[at].argmax()]) for at in shown]
+    helped = table.argmax(1)
+    return [
+        (rows[at]["value"], float(table[at].max()), classes[helped[at]], _rows(rows[at]))
+        if favoured is None
+        else (rows[at]["value"], float(table[at, favoured]), None, _rows(rows[at]))
+        for at in shown
+    ]
 
 
 def _against_the_rest(decibans: Floats, sizes: Floats) -> Floats:

@@ -6,24 +6,43 @@ A `result` is an evaluation as a dict, and a `summary` is that of a model.
 from collections.abc import Mapping
 from typing import Any
 
+from deciban.cells.values import spelling
+from deciban.report.colours import Colours
 from deciban.report.confusions import confusion_view
 from deciban.report.evidence import evidence_view
+from deciban.report.headline import headline
 from deciban.report.templating import render
+from deciban.scoring.decisions import positive_of
 
 Data = Mapping[str, Any]
 
 
 def report_html(result: Data, summary: Data, **parts: Any) -> str:
-    views = {
-        "confusion": confusion_view(result),
-        "evidence": evidence_view(summary, result["positive"]),
-    }
-    return render("report.html", result=result, summary=summary, **views, **parts)
+    colour = Colours(summary["classes"], result["positive"])
+    views = {"evidence": evidence_view(summary, colour.sides), "confusion": confusion_view(result)}
+    return render(
+        "report.html",
+        result=result,
+        summary=summary,
+        colour=colour,
+        headline=headline(result),
+        **views,
+        **parts,
+    )
 
 
 def model_html(summary: Data) -> str:
-    return render("model.html", summary=summary, evidence=evidence_view(summary))
+    classes, sizes = summary["classes"], summary["class_counts"]
+    colour = Colours(
+        classes,
+        classes[positive_of(list(map(spelling, classes)), sizes)] if len(classes) == 2 else None,
+    )
+    return render(
+        "model.html", summary=summary, colour=colour, evidence=evidence_view(summary, colour.sides)
+    )
 
 
 def evaluation_html(result: Data) -> str:
-    return render("evaluation.html", result=result, confusion=confusion_view(result))
+    colour = Colours(result["classes"], result["positive"])
+    views = {"confusion": confusion_view(result), "headline": headline(result)}
+    return render("evaluation.html", result=result, colour=colour, **views)

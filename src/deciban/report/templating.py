@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -31,9 +31,10 @@ def _environment() -> Environment:
         finalize=_visible,
     )
     environment.filters |= {
-        shown.__name__: shown for shown in (label, percent, figure, amount, signed, points, time)
+        shown.__name__: shown
+        for shown in (label, percent, figure, amount, signed, points, time, times)
     }
-    environment.globals |= {"zip": zip, "chance": chance}
+    environment.globals |= {"zip": zip}
     return environment
 
 
@@ -74,16 +75,10 @@ def signed(decibans: float) -> str:
     return text if text == "0.0" else ("+" if decibans > 0 else "−") + text
 
 
+def times(reasons: Iterable[tuple[str, float]], sign: int) -> list[tuple[str, float]]:
+    return [(phrase, decibans * sign) for phrase, decibans in reasons]
+
+
 def points(line: Iterable[tuple[float, float]], width: int, height: int) -> str:
     """A line in the unit square, as the points of an SVG polyline."""
     return " ".join(f"{x * width:.1f},{(1 - y) * height:.1f}" for x, y in line)
-
-
-def chance(result: Mapping[str, Any]) -> float | None:
-    """The average precision of guessing: the positive class's share, or the mean share."""
-    sizes: list[float] = result["class_counts"]
-    if result["average_precision"] is None:
-        return None
-    if result["positive"] is None:
-        return 1 / sum(size > 0 for size in sizes)
-    return sizes[result["classes"].index(result["positive"])] / sum(sizes)

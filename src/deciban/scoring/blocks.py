@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from deciban import _core
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.cells.values import MISSING
 from deciban.features.grid import Grid
-from deciban.features.kinds import Category, Feature, Label
+from deciban.features.kinds import Feature, Label
+from deciban.features.own_values import first_alike, own_label
 from deciban.features.rows import Inputs, Rows
 
 
@@ -42,6 +42,16 @@ class Block(Struct, frozen=True, dict=True, eq=False):
     def explain(self, rows: Rows) -> Contributions:
         """The parts of what `add` adds."""
         raise NotImplementedError
+
+    def _by_own_values(self, rows: Rows, evidence: Floats) -> Contributions:
+        """An entry for each feature and row, whose code is the first row with the same values."""
+        features = self.features
+        codes = np.zeros((len(features), rows.size), np.int32)
+        for term, feature in enumerate(features if rows.size > 1 else ()):
+            codes[term] = first_alike(rows, feature.sources)
+        return self._one_each(
+            codes, evidence, lambda term, row: own_label(rows, features[term], row)
+        )
 
     def _one_each(
         self, codes: Integers, evidence: Floats, label: Callable[[int, int], Label]
@@ -94,27 +104,7 @@ class Lookup(Block, frozen=True):
         return self.grid.kernel.add(codes, self.table, scores)
 
     def explain(self, rows: Rows) -> Contributions:
-        features, cells = self.grid.features, self.grid.cells(rows)
-        codes = self.grid.codes(cells)
-        # A category is shown by the row's own key, which may be unseen or share a bucket.
-        for term, feature in enumerate(features if rows.size > 1 else ()):
-            if isinstance(feature, Category):
-                codes[term] = rows.category(feature.column).codes
-
-        def label(term: int, code: int) -> Label:
-            if isinstance(feature := features[term], Category):
-                key_codes, keys = rows.category(feature.column)
-                code = code if rows.size > 1 else key_codes[0]
-                return feature.label(keys[code] if code >= 0 else MISSING, rows.columns)
-            if (term, code) not in self._labels:
-                self._labels[term, code] = feature.label(code, rows.columns)
-            return self._labels[term, code]
-
-        return self._one_each(codes, self.table.take(cells.ravel(), 0), label)
-
-    @cached_property
-    def _labels(self) -> dict[tuple[int, int], Label]:
-        return {}
+        return self._by_own_values(rows, self.table.take(self.grid.cells(rows).ravel(), 0))
 
 
 class Curves(Block, frozen=True):
@@ -138,15 +128,7 @@ class Curves(Block, frozen=True):
 
     def explain(self, rows: Rows) -> Contributions:
         numbers = np.array([feature.read(rows) for feature in self.inputs.features], np.float64)
-        codes = np.zeros(numbers.shape, np.int32)
-        values = list(numbers)
-        for term, column_numbers in enumerate(numbers if rows.size > 1 else ()):
-            values[term], codes[term] = np.unique(column_numbers, return_inverse=True)
-
-        def label(term: int, code: int) -> Label:
-            return self.features[term].label(float(values[term][code]), rows.columns)
-
-        return self._one_each(codes, self._explained(rows, numbers).reshape(codes.size, -1), label)
+        return self._by_own_values(rows, self._explained(rows, numbers).reshape(numbers.size, -1))
 
     def _explained(self, rows: Rows, numbers: Floats) -> Floats:
         return self.evidence(numbers)

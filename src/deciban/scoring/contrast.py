@@ -9,7 +9,8 @@ import numpy as np
 from deciban.features.rows import Rows
 from deciban.features.tokens import Tokens
 from deciban.scoring.decisions import Decider
-from deciban.scoring.explanations import entries
+from deciban.scoring.entries import entries
+from deciban.scoring.gathering import Gathering
 from deciban.scoring.program import Program
 
 
@@ -56,7 +57,9 @@ class Contrast:
         }
 
 
-def contrast(program: Program, row: Rows, positive: Any = None) -> Contrast:
+def contrast(
+    program: Program, row: Rows, positive: Any = None, gathering: Gathering | None = None
+) -> Contrast:
     """For `positive`, or else for the predicted class."""
     probabilities = program.probabilities(row)
     predicted = int(Decider(program.classes).decide(probabilities)[0])
@@ -66,18 +69,23 @@ def contrast(program: Program, row: Rows, positive: Any = None) -> Contrast:
     favoured = predicted if positive is None else program.classes.number(positive)
     rival = next((c for c in ranking if c != favoured), None)
 
-    prior, reasons = between(program, row, favoured, favoured if rival is None else rival)
+    prior, reasons = between(
+        program, row, favoured, favoured if rival is None else rival, gathering
+    )
     return Contrast(probabilities[0].tolist(), ranking, favoured, rival, prior, reasons)
 
 
-def between(program: Program, row: Rows, favoured: int, rival: int) -> tuple[float, list[Argument]]:
+def between(
+    program: Program, row: Rows, favoured: int, rival: int, gathering: Gathering | None = None
+) -> tuple[float, list[Argument]]:
     """The prior's decibans for one class against another, and the reasons, strongest first."""
     said = entries(program, row)
+    said = gathering.of(said, row) if gathering else said
     ours, theirs = said.decibans[:, [favoured, rival]].T
     amounts = np.subtract(ours, theirs, np.zeros(len(ours)), where=ours != theirs).tolist()
     reasons = []
     for term, code, decibans in zip(said.term.tolist(), said.code.tolist(), amounts, strict=True):
-        if feature := program.terms.features[term]:
+        if feature := said.terms.features[term]:
             is_word = isinstance(feature, Tokens)
             reasons.append(Argument(feature.name, *said.label(term, code), decibans, is_word))
     reasons.sort(key=lambda reason: -abs(reason.decibans))

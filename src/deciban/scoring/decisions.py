@@ -19,22 +19,32 @@ class Decider:
     def __init__(
         self, classes: Classes, costs: Costs | None = None, least: Confidence | None = None
     ) -> None:
-        self._costs = None if costs is None else _cost_matrix(classes, costs)
+        self.costs = None if costs is None else _cost_matrix(classes, costs)
+        """True × predicted."""
         self._least = None if least is None else _least_confidences(classes, least)
 
     def decide(self, probabilities: Floats) -> Integers:
         """Each row's class, or -1 for none. Ties, also but for rounding, go to the first."""
         merit = probabilities
-        if self._costs is not None:
-            merit = -np.einsum("rt,tp->rp", probabilities, self._costs)
+        if self.costs is not None:
+            scaled = self.costs / (abs(self.costs).max() or 1)
+            merit = -np.einsum("rt,tp->rp", probabilities, scaled)
         chosen: Integers = (merit >= merit.max(1, keepdims=True) - _TIE).argmax(1)
         if self._least is not None:
             chosen[probabilities[np.arange(len(chosen)), chosen] < self._least[chosen]] = -1
         return chosen
 
 
+def positive_of(keys: Sequence[str], sizes: Sequence[float] | Floats) -> int:
+    """Of two classes, the one that is sought: 1 or True, else the rarer, else the later."""
+    for no, yes in (("0", "1"), ("-1", "1"), ("false", "true")):
+        if set(keys) == {no, yes}:
+            return keys.index(yes)
+    return int(sizes[1] <= sizes[0])
+
+
 def _cost_matrix(classes: Classes, costs: Costs) -> Floats:
-    """True × predicted, scaled to at most 1. What a dict leaves out costs 1, or 0 if right."""
+    """What a dict leaves out costs 1, or 0 if right."""
     size = len(classes.names)
     try:
         if isinstance(costs, Mapping):
@@ -53,7 +63,7 @@ def _cost_matrix(classes: Classes, costs: Costs) -> Floats:
             "costs must hold finite numbers as {true: {predicted: cost}}, "
             f"or as a {size} × {size} matrix in the order of the classes."
         )
-    return matrix / (abs(matrix).max() or 1)
+    return matrix
 
 
 def _least_confidences(classes: Classes, least: Confidence) -> Floats:

@@ -14,7 +14,7 @@ from deciban.features.vectors import Vector
 from deciban.scoring.blocks import Block, Contributions, Curves
 
 _DRAWS = 512
-_DRAWN_SCORES = 1 << 18
+_DRAWN_SCORES = 1 << 17
 
 
 def normal_draws(sizes: Floats, width: int) -> tuple[Integers, Floats]:
@@ -55,15 +55,15 @@ class Elliptical(Curves, frozen=True):
             kernel.add(numbers, scores)
 
     def draws(self, density: Density, sizes: Floats) -> tuple[Integers, Floats]:
-        """The classes of some rows that a density would make, and its scores for them."""
+        """The classes of some rows that a density would make, and each number's evidence."""
         labels, numbers = normal_draws(sizes, self.mean.shape[1])
         for j in range(numbers.shape[1]):
             row = density.whitening[labels, j]
             numbers[:, j] = (numbers[:, j] - (row[:, :j] * numbers[:, :j]).sum(1)) / row[:, j]
-        scores = np.zeros((len(labels), len(sizes)))
+        shares = np.zeros((numbers.shape[1], len(labels), len(sizes)))
         kernel = _core.Density(self.bounds, self.mean, *density)
-        kernel.add(_core.Matrix(numbers + self.mean[labels]), scores)
-        return labels, scores
+        kernel.share(_core.Matrix(numbers + self.mean[labels]), shares)
+        return labels, shares
 
     def _explained(self, rows: Rows, numbers: Floats) -> Floats:
         shares, matrix = np.zeros((*numbers.shape, len(self.mean))), _core.Matrix(numbers.T)

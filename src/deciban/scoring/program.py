@@ -1,6 +1,6 @@
 """A model as plain data: classes, an intercept and a list of blocks."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from deciban.buffers import Floats, Integers
 from deciban.errors import unknown
 from deciban.features.column import Column
 from deciban.features.grid import Grid
-from deciban.features.kinds import Feature
+from deciban.features.kinds import Cross, Feature
 from deciban.features.rows import Rows
 from deciban.features.tokens import Tokens
 from deciban.scoring.blocks import Block, Lookup
@@ -52,8 +52,30 @@ class Terms(NamedTuple):
     """Their order in an explanation: that of the columns, with joint terms last."""
     name_codes: Integers
     names: pa.Array
-    leaders: Integers | None
+    leaders: Integers
     """For each term, the first over the same columns, with which it is explained as one."""
+    known: dict[int, Any]
+    """Work that explanations share."""
+
+
+def terms_of(features: list[Feature], columns: Collection[str]) -> Terms:
+    names = {
+        name: at for at, name in enumerate(dict.fromkeys([PRIOR, *(one.name for one in features)]))
+    }
+    places, firsts = {name: at for at, name in enumerate(columns)}, dict[Hashable, int]()
+    leaders = [0] + [
+        at if isinstance(one, Tokens) else firsts.setdefault(_identity(one), at)
+        for at, one in enumerate(features, 1)
+    ]
+    order = [len(places) if isinstance(one, Cross) else places[one.columns[0]] for one in features]
+    return Terms(
+        [None, *features],
+        np.array([-1, *order]),
+        np.array([0, *(names[one.name] for one in features)], np.int32),
+        buffers.from_strings(list(names)),
+        np.array(leaders),
+        {},
+    )
 
 
 class Program(Struct, frozen=True, eq=False, dict=True):
@@ -67,31 +89,8 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def terms(self) -> Terms:
-        features = [feature for block in self.blocks for feature in block.features]
-        names = {
-            name: at
-            for at, name in enumerate(dict.fromkeys([PRIOR, *(one.name for one in features)]))
-        }
-        places = {name: at for at, name in enumerate(self.columns)}
-        firsts: dict[Hashable, int] = {}
-        leaders = [0] + [
-            at if isinstance(one, Tokens) else firsts.setdefault(_identity(one), at)
-            for at, one in enumerate(features, 1)
-        ]
-        return Terms(
-            [None, *features],
-            np.array(
-                [
-                    -1,
-                    *(
-                        len(places) if one.columns[1:] else places[one.columns[0]]
-                        for one in features
-                    ),
-                ]
-            ),
-            np.array([0, *(names[one.name] for one in features)], np.int32),
-            buffers.from_strings(list(names)),
-            np.array(leaders) if len(set(leaders)) < len(leaders) else None,
+        return terms_of(
+            [feature for block in self.blocks for feature in block.features], self.columns
         )
 
     def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:

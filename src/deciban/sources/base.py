@@ -1,7 +1,7 @@
 """What every source of rows offers, and what it may say about a column."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import pyarrow as pa
@@ -34,6 +34,9 @@ class Source(ABC):
 
     schema: pa.Schema | None = None
     """The columns' types, where they are known before any row is read."""
+
+    files: Sequence[str] = ()
+    """The paths that it was opened from."""
 
     once: bool = False
     """Whether `batches` can be called only once, as for a pipe or an iterator."""

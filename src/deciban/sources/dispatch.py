@@ -53,7 +53,9 @@ def scan(
     options = FileOptions(
         format, delimiter, skip_rows, header, decimal, date_format, encoding, sheet, keep_case
     )
-    return paths.joined(paths.tables(_expanded(path), options))
+    source = paths.joined(paths.tables(files := _expanded(path), options))
+    source.files = files
+    return source
 
 
 def read(path: Paths, **file_options: Any) -> pa.Table:
@@ -93,10 +95,13 @@ def labelled(classes: Mapping[Any, Paths], **file_options: Any) -> Source:
     if not classes:
         raise DecibanError('Name a path for each class, as in {"ham": "ham.mbox", ...}.')
     options, labels = FileOptions(**file_options), objects.from_list(classes)
-    named = []
+    named, files = [], []
     for number, path in enumerate(classes.values()):
-        named += paths.of_class(_expanded(path), labels[number : number + 1], options)
-    return paths.joined(named)
+        named += paths.of_class(of_class := _expanded(path), labels[number : number + 1], options)
+        files += of_class
+    source = paths.joined(named)
+    source.files = files
+    return source
 
 
 def as_source(data: Any) -> Source:

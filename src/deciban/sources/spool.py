@@ -17,7 +17,7 @@ class _Spooled(Typed):
     """A source's batches in a temporary file, with types that fit the last as well as the first."""
 
     def __init__(self, source: Source, path: Path) -> None:
-        self._path, self.rows = str(path), 0
+        self._path, self.rows, self.files = str(path), 0, source.files
         # Whole numbers must stay whole, since one of these columns may be the target.
         raw: dict[str, Kind] = dict.fromkeys(source.names(), "raw")
         batches = source.unaligned() if isinstance(source, Pieces) else source.batches(raw)

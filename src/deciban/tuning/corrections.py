@@ -1,144 +1,84 @@
-"""Finding and fitting the tables, over one to three columns, that mend what the counts miss."""
+"""The last step of tuning: score the whole sample without its own counts, and correct that."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from deciban.buffers import Array, Floats, Integers
-from deciban.families.leave_one_out import Float32s, HeldOut
-from deciban.features.grid import Grid
-from deciban.features.kinds import Axis, Bins, Cross, OfColumn
+from deciban.buffers import Floats
+from deciban.families import registry
+from deciban.families.base import AnyFamily, by_folds
+from deciban.families.leave_one_out import Float32s, HeldOut, bounded
+from deciban.features.kinds import OfColumn
+from deciban.model.counts import Counts
+from deciban.planning.training_spec import TrainingSpec
 from deciban.threads import in_order
 from deciban.tuning import settings
-from deciban.tuning.residuals import Layout, Residuals, Step
+from deciban.tuning.dates import leaning_corrections
 from deciban.tuning.sample import Sample
-from deciban.tuning.screening import Screen, axis_of
-
-Sources = tuple[OfColumn, ...]
-
-
-@dataclass
-class _Table:
-    feature: Axis | Cross
-    layout: Layout
-    values: Float32s
-    reach: int = 0
-    """The place in `settings.REACHES` of its last step."""
-    gain: float = 0.0
+from deciban.tuning.slopes import correct_by_slopes, open_to_slopes
+from deciban.tuning.tables import correct
 
 
-class Correction(NamedTuple):
-    feature: Axis | Cross
-    table: Array
-    """Cells × classes."""
-    rows: Integers
-    """In each cell."""
-    gain: float
-    """About how far it lowered the loss."""
+def add_corrections(
+    spec: TrainingSpec,
+    counts: Counts,
+    sample: Sample,
+    sources: Sequence[OfColumn],
+    held_out: Callable[..., HeldOut],
+) -> None:
+    free = [
+        feature
+        for feature in counts.plan.features
+        if spec.leaves_form_open(feature.columns[0]) and spec.options.alpha is None
+    ]
+    wide = open_to_slopes(free, sample.rows, len(sample.keys))
+    if not (sources or wide):
+        return
+    counted, bound = counts.plan.families, {one.column for one in sources} & spec.monotone.keys()
+    scores = _held_out_scores(
+        _leaving_room(counted, bound), counts, sample, held := held_out(whole=True)
+    )
+    families = [one for some in wide for one in correct_by_slopes(some, held, scores, sample.keys)]
+    warnings = counts.plan.warnings
+    if terms := correct(spec, sample, sources, held, scores) if sources else []:
+        families.append(registry.corrections(terms, sample.keys))
+        gains = [(term.feature, term.gain) for term in terms]
+        warnings = [*dict.fromkeys(warnings + leaning_corrections(gains, scores, held))]
+    counted = _leaving_room(
+        counted, bound & {name for one in terms for name in one.feature.columns}
+    )
+    counts.statistics += [family.statistics() for family in families]
+    counts.adopt(replace(counts.plan, families=counted + families, warnings=warnings))
 
 
-class _Axes:
-    """Each column on cells as fine as a table of one, two or three columns can afford."""
+def _leaving_room(families: list[AnyFamily], columns: Collection[str]) -> list[AnyFamily]:
+    """A monotone column's tables can only add to its effect, never take from it where it is weak.
 
-    def __init__(self, sample: Sample, held: HeldOut, free: int) -> None:
-        self._sample, self._rows, self._free = sample, held.rows, free
-        cells = settings.CELLS_PER_ROW * held.sample_weight.sum() / free
-        self._sizes = {
-            order: int(np.clip(cells ** (1 / order), 2, most))
-            for order, most in settings.FINEST.items()
-        }
-        self._known: dict[tuple[OfColumn, int], tuple[Axis, Integers] | None] = {}
-
-    def table(self, sources: Sources) -> _Table | None:
-        """An empty one, unless a column has a single cell."""
-        coded = [self._coded(source, self._sizes[len(sources)]) for source in sources]
-        axes = tuple(one[0] for one in coded if one)
-        if len(axes) < len(sources):
-            return None
-        shape, cells = [axis.size for axis in axes], np.zeros(self._rows.size, np.int32)
-        for axis, codes in filter(None, coded):
-            cells *= axis.size
-            cells += codes
-        cells[cells < 0] = math.prod(shape)
-        layout = Layout(cells.astype(np.uint16), shape, list(map(_gaps, axes)))
-        values = np.zeros((layout.size + 1, self._free), np.float32)
-        return _Table(Cross(axes) if axes[1:] else axes[0], layout, values)
-
-    def _coded(self, source: OfColumn, size: int) -> tuple[Axis, Integers] | None:
-        if (source, size) not in self._known:
-            coded = None
-            if axis := axis_of(self._sample, source, size, size):
-                codes = Grid([axis]).cells(self._rows)[0]
-                codes[codes == axis.size] = -(1 << 17)  # Below 0, whatever other axes add.
-                coded = axis, codes
-            self._known[source, size] = coded
-        return self._known[source, size]
-
-
-def _gaps(axis: Axis) -> Float32s:
-    """Bins are evenly spaced, and the cell of a missing number lies near none."""
-    if not isinstance(axis, Bins) or axis.size <= 3:
-        return np.zeros(0, np.float32)
-    gaps = np.full(axis.size, 1 / (axis.size - 1), np.float32)
-    gaps[[0, -1]] = np.inf
-    return gaps
-
-
-def correct(
-    sample: Sample, sources: Sequence[OfColumn], held: HeldOut, scores: Floats, may_join: bool
-) -> list[Correction]:
-    """From the held-out scores, rows × classes, and the columns to use, strongest first."""
-    folds = held.runs(settings.CORRECTION_FOLDS if held.has_groups else 1)
-    residuals = Residuals(scores, held.labels, held.sample_weight, folds)
-    axes, tables = _Axes(sample, held, residuals.free), dict[Sources, _Table]()
-    glance = min(held.rows.size, settings.SCREENED_ROWS, settings.SCREENED_SCORES // residuals.free)
-    screen = Screen(sample, sources if may_join else [], held, held.rows.head(glance))
-    singles: list[Sources] = [(source,) for source in sources[: settings.MOST_CORRECTED]]
-
-    def judged(sources: Sources) -> tuple[Sources, _Table, Step] | None:
-        if (table := axes.table(sources)) is None:
-            return None
-        table.reach, step = residuals.best_step(table.layout, 1, settings.REACHES)
-        passes = step.score > settings.CORRECTION_BAR and step.gain > settings.LEAST_GAIN
-        return (sources, table, step) if passes else None
-
-    for _ in range(settings.STAGES):
-        joined = (Cross(one).sources for one in screen.ranked(residuals.values[:glance]))
-        tried: list[Sources] = [one for one in singles if one not in tables]
-        tried += islice((one for one in joined if one not in tables), settings.TRIED_A_STAGE)
-        passed = list(filter(None, in_order(judged, tried, settings.threads_for(scores.size))))
-        passed.sort(key=lambda one: -one[2].gain)
-        # Each is judged again in its turn, since those before it may have said the same.
-        taken = (one[:2] for one in passed if _advance(one[1], residuals, settings.STILL_BAR))
-        if not (admitted := dict(islice(taken, settings.ADMITTED_A_STAGE))):
-            break
-        tables |= admitted
-        moving = list(tables.values())
-        for sweep in range(settings.SWEEPS):
-            moving = [one for one in moving if _advance(one, residuals, 0, adapts=not sweep)]
-    moving = list(tables.values())
-    for _ in range(settings.LAST_SWEEPS):
-        moving = [one for one in moving if _advance(one, residuals, settings.CORRECTION_BAR)]
+    So its own term leaves them part of that effect to put where it belongs.
+    """
     return [
-        Correction(one.feature, residuals.by_class(one.values[:-1]), one.layout.rows(), one.gain)
-        for one in tables.values()
+        family.weighted([family.weights[0] * settings.MONOTONE_SHARE])
+        if family.rises is not None and family.columns[0] in columns
+        else family
+        for family in families
     ]
 
 
-def _advance(table: _Table, residuals: Residuals, bar: float, adapts: bool = False) -> bool:
-    """Take a step if it passes the bar."""
-    if adapts:
-        table.reach, step = residuals.best_step(table.layout, table.reach, settings.REACHES)
-    else:
-        _, step = residuals.best_step(table.layout, 0, [settings.REACHES[table.reach]])
-    if not (step.score > bar and step.gain > settings.LEAST_GAIN / 10):
-        return False
-    change = step.table * np.float32(step.size * settings.CORRECTION_RATE)
-    table.values += change.clip(-settings.LONGEST_STEP, settings.LONGEST_STEP, out=change)
-    table.gain += step.gain
-    residuals.shift(table.layout.cells, change)
-    return True
+def _held_out_scores(
+    families: list[AnyFamily], counts: Counts, sample: Sample, held: HeldOut
+) -> Floats:
+    """Rows × classes, from the counts without each row's fold."""
+    held = replace(held, tuning=held.tuning._replace(folds=settings.SCORING_FOLDS))
+
+    def evidence(at: int) -> Float32s:
+        family = families[at]
+        statistics = counts.statistics[at] if sample.units is None else sample.statistics(family)
+        return bounded(by_folds([family], statistics, held)[0].T.copy())
+
+    speaking = [at for at, family in enumerate(families) if any(family.weights)]
+    offsets = np.array([counts.plan.offsets[key] for key in sample.keys])
+    scores = np.tile(held.log_prior + offsets, (held.rows.size, 1))
+    for of_family in in_order(evidence, speaking, settings.threads_for(scores.size)):
+        scores += of_family.T
+    return scores

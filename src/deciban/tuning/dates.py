@@ -24,7 +24,9 @@ from deciban.tuning.weights import Fit, Term, loss_at
 
 def calendar_parts(spec: TrainingSpec, request: Request, sample: Sample) -> Iterator[CalendarPart]:
     """Those that vary, and may hold from one cycle to the next, of the dates left to tuning."""
-    for name in sorted(sample.spans.keys() - spec.families.keys() - spec.weights.keys()):
+    for name in sorted(
+        sample.spans.keys() - spec.families.keys() - spec.weights.keys() - spec.monotone.keys()
+    ):
         first, last = sample.spans[name]
         since = np.nan_to_num(sample.rows.number(name) - first, False, -1, -1, -1)
         for part, cycle in CYCLES.items():
@@ -128,7 +130,7 @@ def leaning_corrections(
     by_column: dict[str, float] = defaultdict(float)
     for feature, gain in gains:
         for name in _raw_dates(feature):
-            by_column[name] += gain
+            by_column[name] += gain * held.sample_weight.sum()
     usual = held.losses(scores).sum() if by_column else 0.0
     return [
         one for name in sorted(by_column) for one in _warning(name, by_column[name], usual, held)

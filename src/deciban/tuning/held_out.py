@@ -37,6 +37,8 @@ def hold_out(
 def hold_out_units(spec: TrainingSpec, sample: Sample, *, whole: bool = False) -> HeldOut:
     """Whole groups or periods, against the sample's own counts."""
     _, firsts, which = np.unique(np.asarray(sample.units), True, True)
+    if whole and sample.plan.time and sample.size <= _most_scored(sample):
+        firsts = np.arange(len(firsts))  # In order, so that runs of periods are stretches of time.
     rows, weights = np.argsort(firsts[which], kind="stable"), sample.labels.weights
     starts = np.append(np.flatnonzero(np.diff(firsts[which][rows], prepend=-1)), len(rows))
     most = _most_scored(sample) if whole else _most_rows(sample, settings.MORE_FOR_UNITS)

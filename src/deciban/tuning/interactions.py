@@ -1,17 +1,20 @@
 """Finding the pairs and triples of columns that say what the single columns miss."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from deciban.errors import DecibanError, listed, note
 from deciban.families import registry
+from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOut
-from deciban.features.kinds import Cross, OfColumn
+from deciban.features.kinds import Bins, Category, Cross, Number, OfColumn
 from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import settings
 from deciban.tuning.leave_one_out import Candidate, candidate
 from deciban.tuning.sample import Sample
-from deciban.tuning.screening import Screen
+from deciban.tuning.screening import Screen, coarse_axis
 
 
 def search(
@@ -20,10 +23,11 @@ def search(
     sources: Sequence[OfColumn],
     held: HeldOut,
     residuals: Float32s,
+    own_bins: Mapping[Number, Bins],
 ) -> Candidate | None:
     """Joint terms over some columns, strongest first, that agree with what a fit has missed."""
     most = min(settings.MOST_TRIED, settings.MOST_EVIDENCE // 2 // residuals.size)
-    members = Screen(sample, sources, held, held.rows).ranked(residuals.T)[:most]
+    members = Screen(sample, sources, held, held.rows, own_bins).ranked(residuals.T)[:most]
     if not members:
         return None
     family = registry.interactions(list(map(Cross, members)), held)
@@ -41,6 +45,35 @@ def search(
         for at in best
     ]
     return Candidate(family.select(best), terms) if best else None
+
+
+def named(
+    spec: TrainingSpec,
+    request: Request,
+    sample: Sample,
+    held: HeldOut,
+    own_bins: Mapping[Number, Bins],
+) -> Candidate | None:
+    """The user's own joint terms, which take no test."""
+    crosses = []
+    for names in spec.pairs or ():
+        sources = (
+            Category(one) if request.columns[one].type == "category" else request.number(one)
+            for one in names
+        )
+        axes = tuple(filter(None, (coarse_axis(sample, one, held, own_bins) for one in sources)))
+        if len(axes) < len(names):
+            note(f"There is no joint term of {listed(names)}: one of them has a single value.")
+        elif math.prod(axis.size for axis in axes) * held.classes > settings.MOST_NAMED_COUNTS:
+            raise DecibanError(
+                f"A joint term of {listed(names)} would be too large. Use fewer bins."
+            )
+        else:
+            crosses.append(Cross(axes))
+    if not crosses:
+        return None
+    family = registry.interactions(crosses, held)
+    return candidate(spec, family, sample.statistics(family), held)
 
 
 def _slope(evidence: Float32s, residuals: Float32s, held: HeldOut) -> tuple[float, float]:

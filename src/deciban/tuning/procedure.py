@@ -1,35 +1,30 @@
 """The tuned default: choose on a sample, count every row, weigh against those counts, correct."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from deciban.buffers import Floats
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError, quoted
-from deciban.families import registry
-from deciban.families.base import by_folds
-from deciban.families.leave_one_out import Float32s, HeldOut, bounded
+from deciban.families.leave_one_out import HeldOut
 from deciban.features.column import RICH_TYPES
-from deciban.features.kinds import OfColumn
+from deciban.features.kinds import Cross
 from deciban.model.counts import Counting, Counts
 from deciban.model.plan import Plan
 from deciban.model.reading import Reading
+from deciban.planning.constraints import check_monotone
 from deciban.planning.terms import planned, request_for
 from deciban.planning.training_spec import TIME, TrainingSpec
-from deciban.threads import in_order
 from deciban.tuning import settings
-from deciban.tuning.corrections import correct
-from deciban.tuning.dates import in_periods, leaning_corrections
+from deciban.tuning.corrections import add_corrections
+from deciban.tuning.dates import in_periods
 from deciban.tuning.duplicates import CountingRepeats, DistinctRows, Repeats
 from deciban.tuning.held_out import hold_out
 from deciban.tuning.leave_one_out import candidate, terms_of, with_weights
 from deciban.tuning.sample import Sample
 from deciban.tuning.sampling import draw
 from deciban.tuning.selection import Choice, choose
-from deciban.tuning.slopes import correct_by_slopes, open_to_slopes
 from deciban.tuning.weights import fit
 
 _NO_EVIDENCE = (
@@ -41,6 +36,7 @@ _NO_EVIDENCE = (
 def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     sample = draw(engine, spec)
     _refuse_extremes(sample, spec.options.alpha)
+    check_monotone(spec.monotone, sample.keys, spec.plan)
     sample = in_periods(spec, sample) if spec.plan.time else sample
     distinct = DistinctRows(sample)
     request = request_for(engine, spec, lambda: sample, settings.FAMILIES)
@@ -75,7 +71,7 @@ def tuned_counts(engine: Engine, spec: TrainingSpec) -> Counts:
     counts.adopt(replace(plan, families=choice.families, offsets=offsets))
     _drop_idle_families(counts)
     if len(offsets) > 1 and sample.size >= settings.FEWEST_CORRECTED:
-        _correct(spec, counts, sample, sources, partial(hold_out, *holding))
+        add_corrections(spec, counts, sample, sources, partial(hold_out, *holding))
     if len(offsets) > 1 and not any(any(family.weights) for family in counts.plan.families):
         counts.adopt(replace(counts.plan, warnings=[*counts.plan.warnings, _NO_EVIDENCE]))
     return counts
@@ -118,55 +114,15 @@ def _weigh(spec: TrainingSpec, counts: Counts, held: HeldOut) -> Choice:
     return Choice(families, fitted.offsets, [])
 
 
-def _correct(
-    spec: TrainingSpec,
-    counts: Counts,
-    sample: Sample,
-    sources: Sequence[OfColumn],
-    held_out: Callable[..., HeldOut],
-) -> None:
-    free = [
-        feature
-        for feature in counts.plan.features
-        if feature.columns[0] not in spec.weights and spec.options.alpha is None
-        if registry.leaves_form_open(spec.families.get(feature.columns[0]))
-    ]
-    wide = open_to_slopes(free, sample.rows, len(sample.keys))
-    if not (sources or wide):
-        return
-    scores = _held_out_scores(counts, sample, held := held_out(whole=True))
-    families = [one for some in wide for one in correct_by_slopes(some, held, scores, sample.keys)]
-    warnings = counts.plan.warnings
-    if terms := correct(sample, sources, held, scores, spec.options.pairs) if sources else []:
-        families.append(registry.corrections([term[:3] for term in terms], sample.keys))
-        gains = [(term.feature, term.gain) for term in terms]
-        warnings = [*dict.fromkeys(warnings + leaning_corrections(gains, scores, held))]
-    counts.statistics += [family.statistics() for family in families]
-    counts.adopt(replace(counts.plan, families=counts.plan.families + families, warnings=warnings))
-
-
-def _held_out_scores(counts: Counts, sample: Sample, held: HeldOut) -> Floats:
-    """Rows × classes, from the counts without each row's fold."""
-    held = replace(held, tuning=held.tuning._replace(folds=settings.SCORING_FOLDS))
-
-    def evidence(at: int) -> Float32s:
-        family = counts.plan.families[at]
-        statistics = counts.statistics[at] if sample.units is None else sample.statistics(family)
-        return bounded(by_folds([family], statistics, held)[0].T.copy())
-
-    speaking = [at for at, family in enumerate(counts.plan.families) if any(family.weights)]
-    offsets = np.array([counts.plan.offsets[key] for key in sample.keys])
-    scores = np.tile(held.log_prior + offsets, (held.rows.size, 1))
-    for of_family in in_order(evidence, speaking, settings.threads_for(scores.size)):
-        scores += of_family.T
-    return scores
-
-
 def _drop_idle_families(counts: Counts) -> None:
-    """One without any weight would only fill the file, unless it is a column's first."""
+    """One without any weight would only fill the file, unless it is a column's first or a pair."""
     seen, kept = set[str](), []
     for at, family in enumerate(counts.plan.families):
-        if any(family.weights) or not seen.issuperset(family.columns):
+        if (
+            any(family.weights)
+            or isinstance(family.features[0], Cross)
+            or not seen.issuperset(family.columns)
+        ):
             kept.append(at)
             seen.update(family.columns)
     counts.statistics = [counts.statistics[at] for at in kept]

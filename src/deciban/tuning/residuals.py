@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
 
 from deciban import _core
 from deciban.buffers import Array, Floats, Integers
@@ -23,6 +24,8 @@ class Layout(NamedTuple):
     shape: Sequence[int]
     gaps: Sequence[Float32s]
     """For each axis, from each place to the one before, as shares of it; none if unordered."""
+    signs: Sequence[int] = ()
+    """For each axis: 1 where a table may only rise along it, and -1 where it may only fall."""
 
     @property
     def size(self) -> int:
@@ -31,6 +34,25 @@ class Layout(NamedTuple):
     def rows(self) -> Integers:
         """How many each cell has."""
         return np.bincount(self.cells, minlength=self.size + 1)[:-1]
+
+    def in_order(self, table: Float32s, weights: Array | None = None) -> Float32s:
+        """In place, a table that keeps to the signs: with weights, about the nearest one."""
+        for axis in np.flatnonzero(self.signs).tolist() if weights is not None else ():
+            runs = self._runs(table, axis)
+            apart = np.arange(runs[..., 0].size).reshape(runs[..., :1].shape) * (np.ptp(runs) + 1.0)
+            fit = isotonic_regression(
+                (runs + apart).ravel(), weights=self._runs(weights, axis).ravel()
+            )
+            runs[:] = fit.x.reshape(runs.shape) - apart
+        for axis in np.flatnonzero(self.signs).tolist():  # Rounding or a later axis may undo it.
+            self._runs(table, axis)[:] = np.maximum.accumulate(self._runs(table, axis), -1)
+        return table
+
+    def _runs(self, table: Any, axis: int) -> Array:
+        """A view whose last axis must rise. The cell of a gap is not in it."""
+        return np.moveaxis(table[:-1].reshape(self.shape), axis, -1)[..., :-1][
+            ..., :: self.signs[axis]
+        ]
 
 
 class Step(NamedTuple):
@@ -81,20 +103,22 @@ class Residuals:
         factors = np.exp(table)
         _core.shift_residuals(self._odds, self._labels, self._weights, cells, factors, self._parts)
 
-    def best_step(self, layout: Layout, start: int, reaches: Sequence[float]) -> tuple[int, Step]:
-        """With the place of its reach, which moves from `start` for as long as that gains."""
+    def best_step(
+        self, layout: Layout, values: Float32s, start: int, reaches: Sequence[float]
+    ) -> tuple[int, Step]:
+        """From `values`. Also the place of its reach, moved from `start` while that gains."""
         sums = np.empty((len(self._folds) - 1, layout.size + 1, self._parts.shape[1]), np.float32)
         _core.count_residuals(self._parts, layout.cells, self._folds, sums)
-        at, best = start, self._step(sums, layout, reaches[start])
+        at, best = start, self._step(sums, layout, values, reaches[start])
         for way in (1, -1) if any(map(len, layout.gaps)) else ():
             while (way == 1 or at <= start) and 0 <= at + way < len(reaches):
-                step = self._step(sums, layout, reaches[at + way])
+                step = self._step(sums, layout, values, reaches[at + way])
                 if (step.gain, step.score) <= (best.gain, best.score):
                     break
                 at, best = at + way, step
         return at, best
 
-    def _step(self, sums: Float32s, layout: Layout, reach: float) -> Step:
+    def _step(self, sums: Float32s, layout: Layout, values: Float32s, reach: float) -> Step:
         def solved(of_cells: Float32s) -> tuple[Float32s, list[float]]:
             table = np.empty((layout.size + 1, self.free), np.float32)
             how = layout.shape, layout.gaps, reach, settings.CORRECTION_DAMPING
@@ -110,4 +134,13 @@ class Residuals:
             ]
             # What agrees within folds and not across them makes luck go that much further.
             noise *= max(1.0, (agreement - (slope := sum(slopes))) / (own + 1e-30))
+        if any(layout.signs):  # Only what keeps the table in order is taken, and so judged.
+            g, h, q = whole[:, :3].T
+            wished = table.clip(-settings.LONGEST_STEP, settings.LONGEST_STEP)
+            allowed = layout.in_order(values + wished, h + h.mean() / 10 + 1e-20) - values
+            # Half of all luck points the allowed way, even where what is real does not.
+            kept = float((g * allowed[:, 0]).sum())
+            slope = min(slope * kept / max(agreement, 1e-30), kept - (agreement - slope) / 2)
+            table, squares = allowed, allowed[:, 0] ** 2
+            curvature, noise = float((h * squares).sum()), float((q * squares).sum())
         return Step(table, slope, curvature + 1e-30, math.sqrt(2 * noise) + 1e-30)

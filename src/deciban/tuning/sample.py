@@ -77,6 +77,7 @@ class Sample:
     def statistics(self, family: AnyFamily) -> Statistics:
         statistics: Statistics = family.statistics()
         statistics.grow(self.labels.classes)
+        statistics.classes = tuple(self.keys)
         statistics.add(family.count(self.rows, self.labels))
         return statistics
 

@@ -1,7 +1,7 @@
 """A quick look at every pair and many triples of columns, for those worth a closer one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations, islice
 
 import numpy as np
@@ -33,14 +33,28 @@ def axis_of(sample: Sample, source: OfColumn, bins: int, most_keys: int) -> Axis
     return Bins(source, tuple(edges), seen.is_whole) if has_cells else None
 
 
+def coarse_axis(
+    sample: Sample, source: OfColumn, held: HeldOut, own_bins: Mapping[Number, Bins]
+) -> Axis | None:
+    """On cells that have rows enough to count in, or else on the user's own."""
+    if isinstance(source, Number) and source in own_bins:
+        return own_bins[source]
+    bins = int(np.clip(round((held.independent_rows / 2) ** (1 / 3)), *settings.AXIS_BINS))
+    return axis_of(sample, source, bins, settings.MOST_KEYS)
+
+
 class Screen:
     """The first of some columns on coarse cells, for some rows."""
 
     def __init__(
-        self, sample: Sample, sources: Sequence[OfColumn], held: HeldOut, rows: Rows
+        self,
+        sample: Sample,
+        sources: Sequence[OfColumn],
+        held: HeldOut,
+        rows: Rows,
+        own_bins: Mapping[Number, Bins],
     ) -> None:
-        bins = int(np.clip(round((held.independent_rows / 2) ** (1 / 3)), *settings.AXIS_BINS))
-        axes = (axis_of(sample, source, bins, settings.MOST_KEYS) for source in sources)
+        axes = (coarse_axis(sample, source, held, own_bins) for source in sources)
         self.axes = list(islice(filter(None, axes), settings.MOST_AXES))
         self._held = held
         if len(self.axes) > 1:

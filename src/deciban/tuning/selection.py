@@ -11,7 +11,7 @@ from deciban.families import registry
 from deciban.families.base import AnyFamily, Request
 from deciban.families.leave_one_out import HeldOut
 from deciban.features.column import NUMBER_TYPES
-from deciban.features.kinds import Number, OfColumn
+from deciban.features.kinds import Bins, Cross, Number, OfColumn
 from deciban.planning.terms import planned
 from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import dates, interactions, settings
@@ -66,9 +66,20 @@ def choose(
     # A column whose weight is fixed, by the user or at 0, must not speak through others.
     sources = [source for source, term in singles.items() if term.fixed is None]
     sources.sort(key=lambda source: -singles[source].gain)
-    left_open = [one for one in sources if registry.leaves_form_open(spec.families.get(one.column))]
-    if spec.options.pairs and held.classes > 1:
-        if len(numbers := _measures(left_open, sample)) > 1:
+    left_open = [one for one in sources if spec.leaves_form_open(one.column)]
+    # Only a fixed table can be kept in order, so a monotone column joins nothing that is counted.
+    sources = [one for one in sources if one.column not in spec.monotone]
+    own_bins = {
+        bins.number: bins
+        for one in candidates
+        for bins in one.features
+        if isinstance(bins, Bins) and bins.is_named
+    }
+    if spec.pairs and (joint := interactions.named(spec, request, sample, held, own_bins)):
+        candidates.append(joint)
+        fitted = fit(terms := terms + joint.terms, held, fitted)
+    if spec.pairs is None and held.classes > 1:
+        if len(numbers := _measures([one for one in left_open if one in sources], sample)) > 1:
             family, more = tried(registry.together(numbers, request))
             more = [term._replace(expected=0.0) for term in more]
             if (wider := fit(terms + more, held, fitted)).loss < _bar_for(fitted):
@@ -76,7 +87,7 @@ def choose(
                 fitted, terms = wider, terms + more
         counts_pay = held.independent_rows < settings.JOINT_ROWS or sample.units is not None
         if counts_pay and (
-            joint := interactions.search(spec, sample, sources, held, fitted.residuals)
+            joint := interactions.search(spec, sample, sources, held, fitted.residuals, own_bins)
         ):
             candidates.append(joint)
             fitted = fit(terms := terms + joint.terms, held, fitted)
@@ -85,13 +96,24 @@ def choose(
             [feature for one in candidates for feature in one.features], terms, fitted, held
         )
     weighted = with_weights(spec, candidates, fitted.weights.tolist())
-    # Calendar parts, covariances and joint terms that got no weight are dropped.
+    # Calendar parts, covariances and joint terms that got no weight are dropped, unless named.
     added = [
-        (chosen_family, np.flatnonzero(chosen_family.weights).tolist())
+        (
+            chosen_family,
+            [
+                at
+                for at, weight in enumerate(chosen_family.weights)
+                if weight or _is_named(spec, chosen_family)
+            ],
+        )
         for chosen_family in weighted[len(families) :]
     ]
     chosen = weighted[: len(families)] + [family.select(kept) for family, kept in added if kept]
     return Choice(chosen or weighted, fitted.offsets, warnings, left_open)
+
+
+def _is_named(spec: TrainingSpec, family: AnyFamily) -> bool:
+    return bool(spec.pairs) and isinstance(family.features[0], Cross)
 
 
 def _measures(sources: Sequence[OfColumn], sample: Sample) -> list[str]:

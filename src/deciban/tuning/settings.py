@@ -111,6 +111,7 @@ MOST_TRIED = 75
 MOST_JOINT_TERMS = 60
 USUAL_JOINT_TERMS = 20  # Room is kept for their evidence.
 MOST_JOINT_COUNTS = 100_000  # Of one term: cells × classes.
+MOST_NAMED_COUNTS = 10_000_000  # The same for one that the user names.
 
 # Corrections. Each step is Newton's in every cell, from residuals that are shared with neighbours.
 REACHES = 0.12, 0.05, 0.02, 0.007, 0.0  # How far, as a share of an axis. Each step picks its own.
@@ -120,6 +121,7 @@ LONGEST_STEP = 1.0  # Nats. Where a model is sure and wrong, Newton's step is fa
 CORRECTION_BAR = 2.0  # The z that admits a table,
 STILL_BAR = 0.5  # and the z that must be left after the better ones.
 LEAST_GAIN = 1.0  # Nats that a table must gain to be kept; a tenth, to take another step.
+MONOTONE_SHARE = 0.5  # Of a monotone column's weight. Its tables find the rest.
 CORRECTION_FOLDS = 4  # With groups or periods, a step must hold from these parts to each other.
 
 # Their budgets.

@@ -2,7 +2,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 from deciban import sources
-from deciban.cli import flags, inputs
+from deciban.cli import flags, inputs, values
 from deciban.cli.destination import check_destination
 from deciban.cli.flags import FileFlags, Repeated, TrainingFlags, option
 from deciban.cli.messages import print_json
@@ -26,6 +26,10 @@ def command(
     data: flags.Data = None,
     classes: flags.Classes = None,
     folds: Annotated[int | None, option("--folds N", "How many folds; 5 by default.")] = None,
+    split: Annotated[
+        float | None,
+        option("--split SHARE", "In place of folds: hold out this share, such as 0.25."),
+    ] = None,
     test: Annotated[
         Repeated, option("--test DATA", "In place of folds: train, then score these. Repeatable.")
     ] = None,
@@ -35,6 +39,11 @@ def command(
     positive: Annotated[
         str | None, option("--positive CLASS", "Of two classes, the one sought.")
     ] = None,
+    cost: flags.Costs = None,
+    predictions: Annotated[
+        str | None, option("--predictions FILE", "Also write each row's held-out answer.")
+    ] = None,
+    keep: flags.Keep = None,
     report: Annotated[
         str | None, option("--report FILE.html", "Also write a page with plots and mistakes.")
     ] = None,
@@ -47,11 +56,11 @@ def command(
     By default each of 5 stratified folds is scored by a model trained, and tuned, on the rest.
     With --time, each of 5 later periods is scored by a model of the rows before it.
     """
-    if sum(way is not None for way in (folds, test or None, path)) > 1:
-        raise DecibanError("Give only one of --folds, --test and --model.")
-    if report is not None:
+    if sum(way is not None for way in (folds, split, test or None, path)) > 1:
+        raise DecibanError("Give only one of --folds, --split, --test and --model.")
+    for output in filter(None, (report, predictions)):
         paths = [*(data or ()), *(test or ()), *(each for _, each in inputs.class_paths(classes))]
-        check_destination(report, [*paths, path or ""])
+        check_destination(output, [*paths, path or ""])
     options = training.keywords()
     if folds is not None:
         options["folds"] = folds
@@ -63,13 +72,23 @@ def command(
         held_out = sources.scan(test, **asdict(files)) if test else None
         watched += [source] if held_out is None else [held_out, source]
         evaluation = evaluate(
-            source, test=held_out, model=model, positive=positive, report=report, **options
+            source,
+            test=held_out,
+            model=model,
+            positive=positive,
+            report=report,
+            split=split,
+            costs=values.costs(cost, model),
+            predictions=predictions,
+            keep=keep or (),
+            **options,
         )
     if as_json:
         print_json(evaluation.to_dict())
         return
     screen = Screen()
     print_evaluation(screen, evaluation)
-    if report is not None:
-        screen.line()
-        screen.say(f"Report saved to {report}")
+    for what, file in (("Predictions", predictions), ("Report", report)):
+        if file is not None:
+            screen.line()
+            screen.say(f"{what} saved to {file}")

@@ -1,7 +1,7 @@
 from typing import Annotated, Any
 
 from deciban.cli import flags, inputs, values
-from deciban.cli.flags import FileFlags, option
+from deciban.cli.flags import FileFlags, ReasonFlags, option
 from deciban.cli.messages import counted, print_json
 from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
@@ -12,6 +12,7 @@ from deciban.model.reading import Chunk
 from deciban.model.scorer import Scorer
 from deciban.model.steps import worked_steps
 from deciban.scoring.contrast import contrast
+from deciban.scoring.gathering import Gathering
 from deciban.sources.base import Source
 
 EXAMPLES = """
@@ -42,6 +43,7 @@ def command(
     steps: Annotated[
         bool, option("--steps", "For a plain model, show the fractions and their product.")
     ] = False,
+    gathering: ReasonFlags,
     prior: flags.Prior = None,
     as_json: flags.Json = False,
     files: FileFlags,
@@ -57,11 +59,12 @@ def command(
     if steps and not counts_of(model).plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")
     scorer = scorer_of(model, values.prior(prior))
+    gathered = Gathering.asked(scorer.counts.plan.columns, **gathering.keywords())
     texts = None if text is None else [text]
     with progress("Reading") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         cells = _find_row(scorer, source, row)
-    evidence = contrast(program := scorer.program(cells), cells, positive)
+    evidence = contrast(program := scorer.program(cells), cells, positive, gathered)
     classes, worked = scorer.classes.labels, None
     if steps:
         shown = dict.fromkeys([evidence.favoured, *evidence.ranking[:_CLASSES_IN_STEPS]])

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.destination import check_destination
-from deciban.cli.flags import DecisionFlags, FileFlags, Repeated, option
+from deciban.cli.flags import DecisionFlags, FileFlags, ReasonFlags, Repeated, option
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
 from deciban.model.model import load
@@ -31,15 +31,14 @@ def command(
     output: Annotated[
         str | None, option("-o --output FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx file.")
     ] = None,
-    keep: Annotated[
-        Repeated, option("--keep COLUMN", "A column to copy into the output. Repeatable.")
-    ] = None,
+    keep: flags.Keep = None,
     top: Annotated[int | None, option("--top K", "Give only the K likeliest classes.")] = None,
     reasons: Annotated[int, option("--reasons K", "Add each row's K strongest reasons.")] = 0,
     positive: Annotated[
         str | None,
         option("--positive CLASS", "Give reasons for this class, whatever is predicted."),
     ] = None,
+    gathering: ReasonFlags,
     decisions: DecisionFlags,
     strict: Annotated[
         bool,
@@ -62,11 +61,13 @@ def command(
         check_destination(output, data or ())
     if positive is not None and not reasons:
         raise DecibanError("--positive chooses the class that reasons speak for; add --reasons K.")
+    if (gathering.by_column or gathering.gather) and not reasons:
+        raise DecibanError("--by-column and --gather shape the reasons; add --reasons K.")
     model = load(path)
     is_for_reading = output is None and sys.stdout.isatty()
     if is_for_reading and top is None and len(model.classes) > _CLASSES_ON_SCREEN:
         top = _TOP_ON_SCREEN
-    options = decisions.keywords(model)
+    options = decisions.keywords(model) | gathering.keywords()
     with using_threads(threads), progress("Predicting") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         batches = model.predict_batches(

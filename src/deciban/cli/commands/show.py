@@ -29,16 +29,19 @@ def command(
     columns: Annotated[
         Repeated, option("--column COLUMN", "Only this column's terms, in full. Repeatable.")
     ] = None,
+    whole: Annotated[
+        bool, option("--whole", "Give every value of every table; with --json, every cell.")
+    ] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Show what a model has learned.
 
-    Terms are ranked by their evidence: how many decibans they tell of the class in an average row.
+    Terms are ranked by their evidence: how many decibans they tell of the class in a new row.
     Ten decibans make the odds ten times as great.
     """
     at_least("--top", top, 0)
     with progress("Reading"):
-        summary = load(path).summary()
+        summary = load(path).summary(whole=whole)
     if columns:
         wanted = set(every_named(columns, [column["name"] for column in summary["columns"]]))
         summary["terms"] = [term for term in summary["terms"] if wanted & set(term["columns"])]
@@ -50,16 +53,24 @@ def command(
     screen, terms = Screen(), summary["terms"]
     if not columns:
         print_outline(screen, summary)
-    alone = _by_column([term for term in terms if len(term["columns"]) == 1])
+    alone = _by_column(
+        [term for term in terms if len(term["columns"]) == 1], summary["importances"]
+    )
     together = [term for term in terms if len(term["columns"]) > 1]
     groups = [[term] for term in alone] if columns else _alike(alone)
-    _print_ranking(screen, "Columns by evidence", groups, max(top, LISTED))
-    _print_ranking(screen, "Columns together", _alike(together), top)
+    _print_ranking(
+        screen,
+        "Columns by evidence",
+        groups,
+        max(top, LISTED),
+        summary["importances"] if together else {},
+    )
+    _print_ranking(screen, "Columns together", _alike(together), top, {})
 
     tables = _worth_a_table(alone)
     shown = tables if columns else tables[:top]
     for term in shown:
-        TermPrinter(screen, summary, whole=bool(columns)).print(term)
+        TermPrinter(screen, summary, whole=whole or bool(columns)).print(term)
     for term, *_ in _alike(together)[: top if columns else min(top, _JOINT_TABLES)]:
         TermPrinter(screen, summary, whole=False).print(term)
     if len(shown) < len(tables):
@@ -67,12 +78,20 @@ def command(
         screen.more(len(tables) - len(shown), "tables; see --top K and --column COLUMN")
 
 
-def _by_column(terms: list[Term]) -> list[Term]:
+def _by_column(terms: list[Term], importances: dict[str, float]) -> list[Term]:
     """The strongest column's terms first, and of a text's its words."""
     evidence: dict[str, float] = {}
     for term in terms:
         evidence[term["term"]] = evidence.get(term["term"], 0.0) + term["evidence"]
-    return sorted(terms, key=lambda t: (-evidence[t["term"]], t["term"], t.get("word_ngrams") != 1))
+    return sorted(
+        terms,
+        key=lambda t: (
+            -importances[t["columns"][0]],
+            -evidence[t["term"]],
+            t["term"],
+            t.get("word_ngrams") != 1,
+        ),
+    )
 
 
 def _alike(terms: list[Term]) -> list[list[Term]]:
@@ -83,19 +102,35 @@ def _alike(terms: list[Term]) -> list[list[Term]]:
     return list(groups.values())
 
 
-def _print_ranking(screen: Screen, title: str, groups: list[list[Term]], most: int) -> None:
+def _print_ranking(
+    screen: Screen, title: str, groups: list[list[Term]], most: int, importances: dict[str, float]
+) -> None:
     if not (shown := groups[:most]):
         return
     evidence = [sum(term["evidence"] for term in group) for group in shown]
-    drawn = bars(evidence, _BAR, both_ways=False)
+    left = dict(importances)  # Each stands once, beside its column's first term.
+    totals = [left.pop(group[0]["columns"][0], None) for group in shown]
+    drawn = bars(
+        [total or 0 for total in totals] if importances else evidence, _BAR, both_ways=False
+    )
     rows: list[list[Cell]] = [
-        [*_described(group), f"{decibans:.3f}", bar]
-        for group, decibans, bar in zip(shown, evidence, drawn, strict=True)
+        [
+            *_described(group),
+            f"{decibans:.3f}",
+            *["" if total is None else f"{total:.3f}"] * bool(importances),
+            bar,
+        ]
+        for group, decibans, total, bar in zip(shown, evidence, totals, drawn, strict=True)
     ]
-    header = ["term", "family", "smoothing", "weight", "decibans", ""]
+    more = ["with others"] * bool(importances)
+    header, layout = (
+        ["term", "family", "smoothing", "weight", "decibans", *more, ""],
+        ">" * (2 + len(more)),
+    )
     screen.heading(title)
     screen.table(
-        Table("|||>>|", header, rows), Table("<<<>>", header[:-1], [row[:-1] for row in rows])
+        Table(f"|||{layout}|", header, rows),
+        Table(f"<<<{layout}", header[:-1], [row[:-1] for row in rows]),
     )
     screen.more(len(groups) - len(shown), "terms; see --top K")
 
@@ -120,7 +155,7 @@ def _described(group: list[Term]) -> list[str]:
 def _family(family: str, term: Term) -> str:
     if "view" in term:
         return term["view"] if term["view"].startswith(family) else f"{family}, {term['view']}"
-    return family + ", corrected" * ("corrected" in term)
+    return family + ", monotone" * ("monotone" in term) + ", corrected" * ("corrected" in term)
 
 
 def _worth_a_table(terms: list[Term]) -> list[Term]:

@@ -52,6 +52,7 @@ class NumbersRecord(Record, frozen=True, tag="numbers"):
 class VectorRecord(Record, frozen=True, tag="vector"):
     column: str
     length: Count
+    bounds: tuple[tuple[Finite, ...], ...]
 
 
 class CategoryRecord(Record, frozen=True, tag="category"):
@@ -63,6 +64,7 @@ class BinsRecord(Record, frozen=True, tag="bins"):
     number: NumberRecord | CalendarRecord
     edges: tuple[Finite, ...]
     whole: bool
+    is_named: bool = False
 
 
 class CrossRecord(Record, frozen=True, tag="cross"):
@@ -162,11 +164,13 @@ def family_record(family: AnyFamily, spelt: Callable[[str], str] = str) -> Famil
             case Numbers():
                 return NumbersRecord(tuple(map(record, source.numbers)))
             case Vector():
-                return VectorRecord(spelt(source.column), source.length)
+                return VectorRecord(spelt(source.column), source.length, source.bounds)
             case Category():
                 return CategoryRecord(spelt(source.column), source.keys)
             case Bins():
-                return BinsRecord(record(source.number), source.edges, source.whole)
+                return BinsRecord(
+                    record(source.number), source.edges, source.whole, source.is_named
+                )
             case Cross():
                 return CrossRecord(tuple(map(record, source.axes)))
             case Tokens():
@@ -228,11 +232,11 @@ def _family(record: FamilyRecord, columns: Columns) -> AnyFamily:
             case NumbersRecord():
                 return Numbers(tuple(map(feature, stored.numbers)))
             case VectorRecord():
-                return Vector(stored.column, stored.length)
+                return Vector(stored.column, stored.length, stored.bounds)
             case CategoryRecord():
                 return Category(stored.column, stored.keys)
             case BinsRecord():
-                return Bins(feature(stored.number), stored.edges, stored.whole)
+                return Bins(feature(stored.number), stored.edges, stored.whole, stored.is_named)
             case CrossRecord():
                 return Cross(tuple(map(feature, stored.axes)))
             case TokensRecord():

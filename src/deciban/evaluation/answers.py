@@ -1,0 +1,58 @@
+"""Every row's held-out answer, gathered fold by fold and written in the order of the source."""
+
+import os
+from collections.abc import Collection, Iterator
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from deciban.buffers import Floats, Integers
+from deciban.model.labels import read_labels
+from deciban.model.reading import Reading
+from deciban.model.scorer import Scorer
+from deciban.names import every_named
+from deciban.outputs import write_batches
+from deciban.scoring.decisions import Costs, Decider
+from deciban.scoring.predictions import Predictions
+from deciban.sources.base import Source
+
+
+class Answers:
+    """They wait in a file, by the number of their row. A row of zeros has no answer."""
+
+    def __init__(
+        self, file: IO[bytes], source: Source, path: str | os.PathLike[str], keep: Collection[str]
+    ) -> None:
+        self._file, self._source, self._path = file, source, path
+        self._keep = list(dict.fromkeys(every_named(keep, source.names())))
+
+    def add(self, numbers: Integers, probabilities: Floats) -> None:
+        if len(numbers):
+            first = int(numbers.min())
+            window = self._read(first, int(numbers.max()) + 1 - first, probabilities.shape[1])
+            window[numbers - first] = probabilities
+            self._file.seek(first * window[0].nbytes)
+            self._file.write(window.data)
+
+    def write(self, whole: Scorer, reading: Reading, costs: Costs | None) -> None:
+        """`whole` answers for the rows that have no label or no weight, which no model counted."""
+        known = structs.replace(whole.classes, target=reading.plan.target)
+        predictions = Predictions(Decider(known, costs), self._keep, None, 0, None)
+        classes = len(known.names)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for chunk in reading.chunks(self._source.batches(reading.kinds), classes):
+                probabilities = self._read(chunk.first, chunk.size, classes)
+                if (is_uncounted := read_labels(reading.plan, chunk).labels.weights == 0).any():
+                    probabilities[is_uncounted] = whole.probabilities(chunk)[is_uncounted]
+                yield predictions.of(known, probabilities, chunk, chunk.batch)
+
+        write_batches(batches(), self._path)
+
+    def _read(self, first: int, rows: int, classes: int) -> Floats:
+        window: Any = np.zeros((rows, classes))
+        self._file.seek(first * classes * window.itemsize)
+        self._file.readinto(window.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        return window

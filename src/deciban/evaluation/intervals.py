@@ -1,0 +1,176 @@
+"""How far the figures would move on other rows of the same kind, in bounded memory."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from deciban.buffers import Array, Floats, Integers
+from deciban.cells.values import MISSING
+from deciban.evaluation.folds import groups_of
+from deciban.evaluation.ranking import EXACT_CELLS, Levels
+from deciban.features.kinds import DAY
+from deciban.features.rows import Rows
+from deciban.model.plan import Plan
+
+MOST_UNITS = 4096
+"""More share these at random, which leaves a standard error right to about 1%."""
+
+
+class Figures(NamedTuple):
+    """Of some scored rows."""
+
+    probabilities: Floats
+    truth: Integers
+    weights: Floats
+    is_right: Array
+    losses: Floats
+
+
+class Intervals:
+    """By group or period where there are such, and never narrower than by row.
+
+    A few periods can agree by luck, and would then promise more than their rows can.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._units, self._by_unit = _Units(plan), _Spread()
+        self._rows, self._by_row = _Units(replace(plan, group=None, time=None)), _Spread()
+
+    @property
+    def kind(self) -> str:
+        return self._units.kind
+
+    def add(self, figures: Figures, chunk: Rows, rows: Integers, period: int | None) -> None:
+        self._by_row.add(figures, self._rows.of(chunk, rows, None))
+        units = self._units.of(chunk, rows, period)
+        if self.kind != "row":
+            self._by_unit.add(figures, units)
+
+    def result(self, contests: Sequence[tuple[int, Levels]]) -> dict[str, list[float] | None]:
+        by_row = self._by_row.result(contests, are_rows=True)
+        if self.kind == "row":
+            return by_row
+        return {
+            key: ends and [min(ends + (by_row[key] or [])), max(ends + (by_row[key] or []))]
+            for key, ends in self._by_unit.result(contests, are_rows=False).items()
+        }
+
+
+class _Units:
+    """Numbers the rows so that those which may be alike share a number."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.kind = "row"
+        self._plan, self._places, self._count = plan, dict[str, int](), 0
+        self._random = np.random.default_rng(0)
+
+    def of(self, chunk: Rows, rows: Integers, period: int | None) -> Integers:
+        plan = self._plan
+        if period is not None:
+            self.kind = "period"
+            return np.full(len(rows), period)
+        codes, keys = groups_of(plan, chunk)
+        if plan.group and chunk.has(plan.group):
+            self.kind = "group"
+        elif plan.time and chunk.has(plan.time.name):
+            self.kind = "day" if plan.time.type == "date" else "time"
+            times = np.nan_to_num(chunk.number(plan.time.name), nan=np.inf)
+            moments, codes = np.unique(
+                np.floor(times / DAY) if self.kind == "day" else times, False, True
+            )
+            keys = [MISSING if moment == np.inf else str(moment) for moment in moments.tolist()]
+        used, which = np.unique(codes[rows], return_inverse=True)
+        units = np.array([self._of_key(keys[at]) for at in used.tolist()], np.int64)[which]
+        fresh = self._count + np.arange(np.count_nonzero(is_alone := units < 0))
+        shared = self._random.integers(MOST_UNITS, size=len(fresh))
+        units[is_alone] = np.where(fresh < MOST_UNITS, fresh, shared)
+        self._count += len(fresh)
+        return units
+
+    def _of_key(self, key: str) -> int:
+        if key == MISSING:
+            return -1
+        if key not in self._places and self._count < MOST_UNITS:
+            self._places[key], self._count = self._count, self._count + 1
+        return self._places.get(key, zlib.crc32(key.encode(errors="replace")) % MOST_UNITS)
+
+
+class _Spread:
+    """Each figure is close to a sum over units, whose spread gives its standard error."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros((3, MOST_UNITS))  # Of the weights, of the right, and of the loss.
+        self._kept: list[tuple[Array, ...]] = []
+        self._rows, self._step = 0, 1
+
+    def add(self, figures: Figures, units: Integers) -> None:
+        probabilities, truth, weights, right, losses = figures
+        self._sums += [np.bincount(units, weights * one, MOST_UNITS) for one in (1, right, losses)]
+        some = slice(-self._rows % self._step, None, self._step)
+        self._kept.append((probabilities[some].copy(), truth[some], weights[some], units[some]))
+        self._rows += len(truth)
+        while self._rows // self._step * probabilities.shape[1] > EXACT_CELLS:
+            self._kept = [
+                tuple(np.concatenate(one)[::2].copy() for one in zip(*self._kept, strict=True))
+            ]
+            self._step *= 2
+
+    def result(
+        self, contests: Sequence[tuple[int, Levels]], are_rows: bool
+    ) -> dict[str, list[float] | None]:
+        """95% intervals. `contests` are the classes of the ROC AUC, with their levels."""
+        weights, right, losses = self._sums[:, self._sums[0] > 0] / self._sums[0].sum()
+        if (count := len(weights)) < 2:
+            return dict.fromkeys(("accuracy", "log_loss", "roc_auc"))
+        reach, units = _students_quantile(count - 1), self._rows if are_rows else count
+
+        def variance(parts: Floats) -> float:
+            return float((parts**2).sum()) * count / (count - 1)
+
+        loss, accuracy, area = float(losses.sum()), min(float(right.sum()), 1.0), None
+        error = reach * math.sqrt(variance(losses - loss * weights))
+        if contests:
+            mean = float(np.mean([levels.roc_auc() for _, levels in contests]))
+            # Of rows that were thinned, only those that stand alone are known to vary so much less.
+            spread = variance(self._pulls(contests)) / (self._step if are_rows else 1)
+            rarest = min(one.positives.sum() for _, one in contests) / self._sums[0].sum()
+            area = _of_a_share(mean, spread, units * min(rarest, 1 - rarest), reach)
+        return {
+            "accuracy": _of_a_share(accuracy, variance(right - accuracy * weights), units, reach),
+            "log_loss": [max(loss - error, 0.0), loss + error],
+            "roc_auc": area,
+        }
+
+    def _pulls(self, contests: Sequence[tuple[int, Levels]]) -> Floats:
+        """How far each unit moves the mean area (DeLong and others 1988; Obuchowski 1997)."""
+        probabilities, truth, weights, units = map(np.concatenate, zip(*self._kept, strict=True))
+        pulls = np.zeros(len(truth))
+        for number, levels in contests:
+            if number < probabilities.shape[1]:
+                places = (-levels.scores).searchsorted(-probabilities[:, number])
+                above = [(one.cumsum() - one / 2) / one.sum() for one in levels[1:]]
+                for is_in, beaten in ((truth == number, 1 - above[1]), (truth != number, above[0])):
+                    own = beaten.take(places[is_in], mode="clip") - levels.roc_auc()
+                    pulls[is_in] += own * (weights[is_in] / weights[is_in].sum())
+        return np.bincount(units, pulls) / len(contests)
+
+
+def _of_a_share(share: float, variance: float, units: float, reach: float) -> list[float]:
+    """Wilson's interval, for as many trials as would have that variance; at 0 or 1, for `units`."""
+    trials = share * (1 - share) / variance if variance > 1e-24 and 0 < share < 1 else units
+    ratio = reach**2 / max(trials, 1e-9)
+    centre = (share + ratio / 2) / (1 + ratio)
+    error = math.sqrt(ratio * share * (1 - share) + ratio**2 / 4) / (1 + ratio)
+    return [min(max(centre - error, 0.0), share), max(min(centre + error, 1.0), share)]
+
+
+def _students_quantile(freedom: int) -> float:
+    """That at 97.5%. Loading SciPy would take longer than a plain evaluation does."""
+    if freedom < 5:
+        return (12.7062, 4.3027, 3.1824, 2.7764)[freedom - 1]
+    # Fisher's series in 1 / freedom.
+    return float(np.polyval([1.5895, 2.5558, 2.8225, 2.37227, 1.959964], 1 / freedom))

@@ -1,0 +1,169 @@
+"""One way of training, measured: by folds, on a test source, or as a saved model."""
+
+import warnings
+from dataclasses import fields, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from deciban.buffers import Integers
+from deciban.errors import (
+    DecibanError,
+    DecibanWarning,
+    listed,
+    note,
+    quoted,
+)
+from deciban.evaluation.answers import Answers
+from deciban.evaluation.folds import Folds, Split
+from deciban.evaluation.mistakes import Mistakes
+from deciban.evaluation.periods import Periods
+from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
+from deciban.evaluation.validation import Peeking, Validation
+from deciban.features.column import Column
+from deciban.features.kinds import Number
+from deciban.model.counts import Counts
+from deciban.model.model import Model, as_model, scorer_of
+from deciban.model.plan import Plan
+from deciban.model.prior import check_prior
+from deciban.model.reading import Reading
+from deciban.model.scorer import Scorer
+from deciban.names import folded, matched, named
+from deciban.planning.options import Options
+from deciban.planning.training_spec import TrainingSpec, specify
+from deciban.scoring.decisions import Costs
+from deciban.training import borrowed_plan, notes_on_counts, train
+
+TRAINING = [field.name for field in fields(Options)]
+
+_OF_A_PERIOD = ("rows", "accuracy", "majority_accuracy", "log_loss", "majority_log_loss", "roc_auc")
+_SCORING = ("target", "row_weight", "prior", "seed")
+_MOST_DATES = 3
+
+
+class Run:
+    whole: Counts
+    board: Scoreboard
+
+    def __init__(
+        self, positive: Any, costs: Costs | None, answers: Answers | None, *, explains: bool
+    ) -> None:
+        self._positive, self._explains = positive, explains
+        self._costs, self._answers, self._spans = costs, answers, dict[str, list[float]]()
+        self.mistakes, self.periods = Mistakes(), list[dict[str, Any]]()
+
+    def with_folds(self, source: Any, how: float, options: Options, like: Model | None) -> None:
+        """`how` is a number of folds, or the share of a split."""
+        engine = Peeking(source)
+        recipe: TrainingSpec | Plan
+        if like is None:
+            recipe = specify(engine, options)
+            reading = Reading(recipe.plan, engine.names(), counting=True)
+        else:
+            recipe = borrowed_plan(like, options, engine.names())
+            if options.group is not None:
+                recipe = replace(recipe, group=named(options.group, engine.names()))
+            reading = Reading(recipe, engine.names(), counting=True)
+            engine.head(reading.kinds)
+        if reading.plan.time and not reading.places.get(reading.plan.time.name):
+            raise DecibanError(f"The data lacks the time: column {quoted(reading.plan.time.name)}.")
+        count, share = (int(how), None) if how > 1 else (1, how)
+        periods = Periods(reading, source, count, share) if reading.plan.time else None
+        folds = periods or (
+            Split(reading, engine.peeked, share, options.seed)
+            if share
+            else Folds(reading, engine.peeked, count, options.seed)
+        )
+        validation = Validation(engine, recipe, folds)
+        whole = validation.whole
+        check_prior(options.prior, whole.classes)
+        for warning in whole.plan.warnings + notes_on_counts(whole):
+            note(warning)
+        self._begin(whole)
+        self.board.unlabelled = whole.unlabelled
+        # What a fold's training has to say, the whole model's has said.
+        with warnings.catch_warnings(action="ignore", category=DecibanWarning):
+            period_of = periods.period_of if periods else lambda fold: 0
+            for period, outcomes in groupby(validation.run(), lambda one: period_of(one.fold)):
+                board = Scoreboard(whole, self._positive, self._costs) if periods else None
+                for _, outcome, numbers in outcomes:
+                    self._watch(outcome, numbers, period if periods and not share else None)
+                    if board:
+                        board.add(outcome)
+                if periods and board:
+                    figures = board.result("time", None, []).to_dict()
+                    self.periods.append(
+                        periods.span(period) | {key: figures[key] for key in _OF_A_PERIOD}
+                    )
+            self._write(Scorer(whole), reading)
+
+    def with_test(self, source: Any, test: Any, options: Options, like: Model | None) -> None:
+        test.names()  # A missing file is better told before training.
+        given = {name: getattr(options, name) for name in TRAINING}
+        scorer = scorer_of(train(source, like=like, **given))
+        self._score(scorer, scorer.counts.plan, test)
+
+    def with_model(self, model: Any, source: Any, options: Options) -> None:
+        usual, is_estimator, model = Options(), hasattr(model, "model_"), as_model(model)
+        changed = [name for name in TRAINING if getattr(options, name) != getattr(usual, name)]
+        if settled := [name for name in changed if name not in _SCORING]:
+            raise DecibanError(f"A saved model is not trained anew; leave out {listed(settled)}.")
+        scorer = scorer_of(model, options.prior if "prior" in changed else None)
+        plan = scorer.counts.plan
+        if is_estimator and (options.target or not matched([plan.target.name], source.names())):
+            # Its labels came without a name, so any column may hold them.
+            name = named(options.target or source.names()[-1], source.names())
+            if name in plan.columns:
+                raise DecibanError(f"{quoted(name)} is evidence. Name the labels with target=.")
+            plan = replace(plan, target=replace(plan.target, name=name))
+        if options.target is not None and folded(options.target) != folded(plan.target.name):
+            raise DecibanError(
+                f"The model predicts {quoted(plan.target.name)}, not {quoted(options.target)}."
+            )
+        if options.row_weight is not None:
+            plan = replace(plan, row_weight=named(options.row_weight, source.names()))
+        for warning in plan.warnings + plan.spelling_warnings:
+            note(warning)
+        self._score(scorer, plan, source)
+
+    def _score(self, scorer: Scorer, plan: Plan, source: Any) -> None:
+        reading = Reading(plan, source.names(), counting=True)
+        reading.note_absent()
+        self._begin(scorer.counts)
+        batches = source.batches(reading.kinds)
+        for outcome in scorer.over(reading, batches, lambda chunk: scored(scorer, chunk, plan)):
+            self._watch(outcome, outcome.chunk.first + np.arange(outcome.chunk.size))
+        self.board.note_strangers()
+        self._write(scorer, reading)
+
+    def _write(self, whole: Scorer, reading: Reading) -> None:
+        if self._answers:
+            self._answers.write(whole, reading, self._costs)
+
+    def _begin(self, whole: Counts) -> None:
+        self.whole, self.board = whole, Scoreboard(whole, self._positive, self._costs)
+
+    def _watch(self, outcome: Scored, numbers: Integers, period: int | None = None) -> None:
+        probabilities = self.board.add(outcome, period)
+        if self._answers:
+            self._answers.add(numbers[outcome.rows], probabilities)
+        if self._explains:
+            self.mistakes.add(outcome, numbers)
+            for column in self._dated():
+                times = outcome.chunk.number(column.name)[outcome.rows]
+                ends = np.append(times[np.isfinite(times)], self._spans.get(column.name, []))
+                self._spans[column.name] = [ends.min(), ends.max()] if len(ends) else []
+
+    def dates(self) -> dict[str, list[str]]:
+        """The first and last of the scored rows: of the time, or else of the columns of dates."""
+        return {
+            column.name: [Number("", column.type == "date").shown(end, 12) for end in ends]
+            for column in self._dated()
+            if (ends := self._spans.get(column.name))
+        }
+
+    def _dated(self) -> list[Column]:
+        plan = self.whole.plan
+        dated = [column for column in plan.columns.values() if column.type == "date"]
+        return [plan.time] if plan.time else dated[:_MOST_DATES]
