@@ -20,18 +20,19 @@ from deciban.scoring.blocks import Linear
 
 
 def with_hard_columns(table):
-    """Those that only corrections get all from: rings, a skewed vector, and a stock phrase."""
+    """Those that only corrections get all from: rings, an uneven vector, and a stock phrase."""
     random, rows = np.random.default_rng(len(table)), len(table)
     label = CLASSES.searchsorted(table["tree"].to_pylist())
     radius, angle = label + random.normal(1, 0.3, rows), random.uniform(0, 7, rows)
     hints = np.where(
         random.random((2, rows)) < [[0.4], [0.8]], label, random.integers(3, size=(2, rows))
     )
-    vectors = np.exp(random.normal(np.eye(3)[label].repeat(2, 1), 1)).tolist()
+    vectors = random.normal(np.array([[0, 0, 0], [2, 1, 0], [0, 0, 8]])[label], 1)
+    vectors[:, 0] += (label == 2) * random.normal(0, 6, rows)  # It spoils the pooled variance.
     columns = {
         "east": radius * np.cos(angle),
         "north": radius * np.sin(angle),
-        "vector": pa.array(vectors, mask=random.random(rows) < 0.08),
+        "vector": pa.array(vectors.tolist(), mask=random.random(rows) < 0.08),
         "phrase": [
             " ".join([*(chr(0x3B1 + weak) * n for n in range(1, 9)), chr(0x430 + one), f"n{at}"])
             for at, (weak, one) in enumerate(hints.T)

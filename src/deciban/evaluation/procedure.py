@@ -1,5 +1,6 @@
 """Evaluating by folds, on a test source, or with a saved model."""
 
+import inspect
 import os
 import tempfile
 import warnings
@@ -72,28 +73,11 @@ def evaluate(
     """
     like, threads = train_options.pop("like", None), train_options.pop("threads", None)
     options = _options(target, train_options)
-    if model is not None and (test is not None or like is not None):
-        raise DecibanError("A saved model scores the source itself; leave out test and like.")
     folds = checked_whole("folds", folds, 2, limits.FOLDS)
-    if split is not None:
-        if not 0 < checked_amount("split", split, 1) < 1:
-            raise DecibanError(
-                f"split is the share of rows to hold out, such as 0.25, not {split}."
-            )
-        if model is not None or test is not None or folds != 5:
-            raise DecibanError("Give only one of folds, split, test and model.")
+    method = _method(folds, split, test, model, like)
     if len(keep) and predictions is None:
         raise DecibanError("keep copies columns into the predictions; name a file for those.")
     _check_outputs(report, predictions)
-    method: Method = (
-        "model"
-        if model is not None
-        else "test"
-        if test is not None
-        else "split"
-        if split
-        else "folds"
-    )
     with using_threads(threads), HeldNotes() as notes, ExitStack() as stack:
         # A report that cannot be written is refused before the work.
         page = None if report is None else stack.enter_context(replacing(report))
@@ -119,26 +103,34 @@ def evaluate(
         writes = predictions is not None
         if test is not None:
             test = opened(test, has_baseline or writes)
-        if method != "test" or has_baseline or isinstance(source, Source | str | os.PathLike):
-            source = opened(
-                source, method in ("folds", "split") or has_baseline or (writes and test is None)
-            )
+        rereads = method in ("folds", "split") or has_baseline or (writes and test is None)
+        if rereads or test is None or isinstance(source, Source | str | os.PathLike):
+            source = opened(source, rereads)  # Else it may be a cluster's frame, for `train`.
         answers = None
         if predictions is not None:
             spool = stack.enter_context(tempfile.TemporaryFile(prefix="deciban-"))
             answers = Answers(spool, source if test is None else test, predictions, keep)
         result = measure(run := Run(positive, costs, answers, explains=page is not None), options)
         if page is not None:
-            with warnings.catch_warnings(action="ignore", category=DecibanWarning):
-                textbook = replace(options, plain=True, pairs=True, monotone={})
-                plain = (
-                    measure(Run(positive, costs, None, explains=False), textbook)
-                    if has_baseline
-                    else None
-                )
+            plain, textbook = None, replace(options, plain=True, pairs=True, monotone={})
+            if has_baseline:
+                with warnings.catch_warnings(action="ignore", category=DecibanWarning):
+                    plain = measure(Run(positive, costs, None, explains=False), textbook)
             files = {"source": getattr(source, "files", ()), "test": test.files if test else ()}
             page.write_text(_report(run, result, plain, files), encoding="utf-8")
         return result
+
+
+def _method(folds: int, split: float | None, test: Any, model: Any, like: Any) -> Method:
+    if model is not None and (test is not None or like is not None):
+        raise DecibanError("A saved model scores the source itself; leave out test and like.")
+    if split is None:
+        return "model" if model is not None else "folds" if test is None else "test"
+    if not 0 < checked_amount("split", split, 1) < 1:
+        raise DecibanError(f"split is the share of rows to hold out, such as 0.25, not {split}.")
+    if model is not None or test is not None or folds != 5:
+        raise DecibanError("Give only one of folds, split, test and model.")
+    return "split"
 
 
 def _report(run: Run, result: Evaluation, plain: Evaluation | None, files: dict[str, Any]) -> str:
@@ -171,21 +163,8 @@ def _check_inputs(source: Source, *outputs: Any) -> None:
 
 def _options(target: str | None, given: dict[str, Any]) -> Options:
     for name in given.keys() - TRAINING:
-        raise unknown(
-            "option",
-            name,
-            [
-                *TRAINING,
-                "like",
-                "threads",
-                "folds",
-                "split",
-                "test",
-                "costs",
-                "predictions",
-                "report",
-            ],
-        )
+        keywords = [*inspect.signature(evaluate).parameters][:-1]
+        raise unknown("option", name, [*TRAINING, "like", "threads", *keywords])
     # An empty list asks for nothing, just as None does.
     asked = {
         name: value

@@ -1,5 +1,6 @@
 """Choosing terms and weights on a sample, against that sample's own counts."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from deciban.families import registry
 from deciban.families.base import AnyFamily, Request
 from deciban.families.leave_one_out import HeldOut
 from deciban.features.column import NUMBER_TYPES
-from deciban.features.kinds import Bins, Cross, Number, OfColumn
+from deciban.features.kinds import Bins, Cross, Feature, Number, OfColumn
 from deciban.planning.terms import planned
 from deciban.planning.training_spec import TrainingSpec
 from deciban.tuning import dates, interactions, settings
@@ -19,7 +20,7 @@ from deciban.tuning.duplicates import DistinctRows
 from deciban.tuning.held_out import hold_out
 from deciban.tuning.leave_one_out import Candidate, candidate, terms_of, with_weights
 from deciban.tuning.sample import Sample
-from deciban.tuning.weights import Fit, Term, fit
+from deciban.tuning.weights import Term, fit
 
 
 class Choice(NamedTuple):
@@ -62,58 +63,66 @@ def choose(
             candidates.append(calendar.select(earning))
     if not candidates:
         raise DecibanError("There is no column to learn from besides the target and the time.")
-    fitted = fit(terms := terms_of(candidates, held), held)
+    mix = _Mix(candidates, held)
     # A column whose weight is fixed, by the user or at 0, must not speak through others.
     sources = [source for source, term in singles.items() if term.fixed is None]
     sources.sort(key=lambda source: -singles[source].gain)
-    left_open = [one for one in sources if spec.leaves_form_open(one.column)]
-    # Only a fixed table can be kept in order, so a monotone column joins nothing that is counted.
-    sources = [one for one in sources if one.column not in spec.monotone]
-    own_bins = {
-        bins.number: bins
-        for one in candidates
-        for bins in one.features
-        if isinstance(bins, Bins) and bins.is_named
-    }
-    if spec.pairs and (joint := interactions.named(spec, request, sample, held, own_bins)):
-        candidates.append(joint)
-        fitted = fit(terms := terms + joint.terms, held, fitted)
-    if spec.pairs is None and held.classes > 1:
-        if len(numbers := _measures([one for one in left_open if one in sources], sample)) > 1:
-            family, more = tried(registry.together(numbers, request))
-            more = [term._replace(expected=0.0) for term in more]
-            if (wider := fit(terms + more, held, fitted)).loss < _bar_for(fitted):
-                candidates.append(Candidate(family, more))
-                fitted, terms = wider, terms + more
-        counts_pay = held.independent_rows < settings.JOINT_ROWS or sample.units is not None
-        if counts_pay and (
-            joint := interactions.search(spec, sample, sources, held, fitted.residuals, own_bins)
-        ):
-            candidates.append(joint)
-            fitted = fit(terms := terms + joint.terms, held, fitted)
+    _join(spec, request, sample, sources, mix)
     if not spec.plan.time:
-        warnings += dates.leaning(
-            [feature for one in candidates for feature in one.features], terms, fitted, held
-        )
-    weighted = with_weights(spec, candidates, fitted.weights.tolist())
-    # Calendar parts, covariances and joint terms that got no weight are dropped, unless named.
-    added = [
-        (
-            chosen_family,
-            [
-                at
-                for at, weight in enumerate(chosen_family.weights)
-                if weight or _is_named(spec, chosen_family)
-            ],
-        )
-        for chosen_family in weighted[len(families) :]
-    ]
-    chosen = weighted[: len(families)] + [family.select(kept) for family, kept in added if kept]
-    return Choice(chosen or weighted, fitted.offsets, warnings, left_open)
+        warnings += dates.leaning(mix.features, mix.terms, mix.fitted, held)
+    weighted = with_weights(spec, mix.candidates, mix.fitted.weights.tolist())
+    added = filter(None, (_without_idle_terms(spec, one) for one in weighted[len(families) :]))
+    chosen = [*weighted[: len(families)], *added] or weighted
+    left_open = [source for source in sources if spec.leaves_form_open(source.column)]
+    return Choice(chosen, mix.fitted.offsets, warnings, left_open)
 
 
-def _is_named(spec: TrainingSpec, family: AnyFamily) -> bool:
-    return bool(spec.pairs) and isinstance(family.features[0], Cross)
+class _Mix:
+    """Some candidates, and the weights that fit them together."""
+
+    def __init__(self, candidates: list[Candidate], held: HeldOut) -> None:
+        self.candidates, self.held, self.terms = candidates, held, terms_of(candidates, held)
+        self.fitted = fit(self.terms, held)
+
+    @property
+    def features(self) -> list[Feature]:
+        return [feature for one in self.candidates for feature in one.features]
+
+    def add(self, more: Candidate | None, bar: float = math.inf) -> None:
+        """Unless the loss stays over the bar."""
+        if more and (wider := fit(self.terms + more.terms, self.held, self.fitted)).loss < bar:
+            self.candidates.append(more)
+            self.terms, self.fitted = self.terms + more.terms, wider
+
+
+def _join(
+    spec: TrainingSpec, request: Request, sample: Sample, sources: Sequence[OfColumn], mix: _Mix
+) -> None:
+    """Add the counted terms over several columns: the user's own, or else those that earn it."""
+    held = mix.held
+    own_bins = {one.number: one for one in mix.features if isinstance(one, Bins) and one.is_named}
+    if spec.pairs is not None or held.classes < 2:
+        mix.add(interactions.named(spec, request, sample, held, own_bins))
+        return
+    # Only a fixed table can be kept in order, so a monotone column joins nothing that is counted.
+    sources = [source for source in sources if source.column not in spec.monotone]
+    numbers = [name for name in _measures(sources, sample) if spec.leaves_form_open(name)]
+    if len(numbers) > 1:
+        family = registry.together(numbers, request)
+        family, terms = candidate(spec, family, sample.statistics(family), held)
+        unasked = Candidate(family, [term._replace(expected=0.0) for term in terms])
+        # By more than luck, and by enough to pay for it.
+        mix.add(unasked, mix.fitted.loss - max(1, settings.COVARIANCE_WORTH * mix.fitted.loss))
+    if held.independent_rows < settings.JOINT_ROWS or sample.units is not None:
+        mix.add(interactions.search(spec, sample, sources, held, mix.fitted.residuals, own_bins))
+
+
+def _without_idle_terms(spec: TrainingSpec, family: AnyFamily) -> AnyFamily | None:
+    """The pairs that the user named stay, also without weight."""
+    if spec.pairs and isinstance(family.features[0], Cross):
+        return family
+    kept = np.flatnonzero(family.weights).tolist()
+    return family.select(kept) if kept else None
 
 
 def _measures(sources: Sequence[OfColumn], sample: Sample) -> list[str]:
@@ -124,11 +133,6 @@ def _measures(sources: Sequence[OfColumn], sample: Sample) -> list[str]:
         if type(source) is Number and not source.is_date
         if np.count_nonzero(np.diff(sample.sorted_values(source).values)) > 1
     ]
-
-
-def _bar_for(fitted: Fit) -> float:
-    """The loss that a covariance must get under: by more than luck, and enough to pay for it."""
-    return fitted.loss - max(1, settings.COVARIANCE_WORTH * fitted.loss)
 
 
 def _giveaways(columns: dict[OfColumn, Term], held: HeldOut) -> list[str]:
