@@ -264,6 +264,7 @@ def test_a_report_on_a_rare_class_leads_with_it_and_says_what_it_is_of(browser, 
         assert keys == ["cost", "average_precision", "roc_auc", "log_loss", "kappa", "accuracy"]
         assert f"finds {found.recall[0]:.1%} of them" in page.locator(".lead").inner_text()
         assert page.locator(".best th").inner_text().startswith(f"{found.best_threshold:.3g}")
+        assert "10 for calling bad good" in " ".join(page.locator("main").inner_text().split())
         origin = page.locator(".origin").inner_text()
         for fact in ("loans.parquet", "2024-03-01 to 2024-09-16", f"deciban {deciban.__version__}"):
             assert fact in origin

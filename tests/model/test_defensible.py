@@ -110,6 +110,21 @@ def test_noise_with_many_values_ranks_under_a_weak_column(seed, plain, scale):
     assert summary["importances"]["ticket"] < summary["importances"]["weak"] / 3
 
 
+@pytest.mark.parametrize("scale", [0.01, 50])
+def test_the_rank_of_a_text_does_not_hang_on_the_unit_of_the_weights(scale):
+    random = np.random.default_rng(0)
+    texts = [" ".join(f"w{at}" for at in random.integers(3000, size=8)) for _ in range(500)]
+    told = [
+        deciban.train(
+            {"text": texts, "w": np.full(500, weight), "y": np.arange(500) % 2},
+            plain=True,
+            row_weight="w",
+        ).summary()["importances"]["text"]
+        for weight in (1.0, scale)
+    ]
+    assert told[1] == pytest.approx(told[0])
+
+
 def test_the_estimator_gives_the_same_importances_with_shares_of_joint_terms():
     frame = ROWS.drop_columns("y").to_pandas().assign(noise=np.random.default_rng(1).random(3000))
     estimator = NaiveBayes(ignore=["sub"]).fit(frame, ROWS["y"].to_numpy())

@@ -173,3 +173,19 @@ def test_dates_can_be_edges():
         model.explain({"day": "2024-04-05"})["value"][-1].as_py()
         == "2024-04-05 (2024-03-01 to 2024-06-01)"
     )
+
+
+def test_the_intervals_of_pandas_cut_keep_their_order():
+    x = np.random.default_rng(0).uniform(0, 30, 600)
+    frame = pd.DataFrame({"band": pd.cut(x, [0, 5, 10, 20, 30]), "y": (x > 5) & (x < 20)})
+    model = deciban.train(frame, monotone={"band": True})
+    risks = model.predict_proba(frame.sort_values("band"))[:, 1]
+    assert (np.diff(risks) >= 0).all() and risks[-1] > risks[0] + 0.3
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_the_first_rows_may_lack_the_class(plain):
+    model = deciban.train({"x": [1.0, 2, 3], "y": ["good"] * 3}, monotone={"x": "bad"}, plain=plain)
+    model.learn({"x": [1.0, 1, 1, 3], "y": ["bad"] * 4})
+    risks = model.predict_proba({"x": [1.0, 2, 3]})[:, 0]
+    assert (np.diff(risks) >= -1e-12).all()

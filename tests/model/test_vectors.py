@@ -182,7 +182,10 @@ def test_one_stray_vector_does_not_spoil_a_tuned_model(stray):
     assert (model.predict({"v": X}) == Y).mean() > 0.8
 
 
-@pytest.mark.parametrize("written", [str, lambda vector: json.dumps([vector.tolist()])])
+@pytest.mark.parametrize(
+    "written",
+    [str, lambda vector: [*map(str, vector)], lambda vector: json.dumps([vector.tolist()])],
+)
 def test_vectors_that_became_other_text_are_warned_of(written):
     with pytest.warns(deciban.DecibanWarning, match="looks like vectors"):
         deciban.train({"v": [*map(written, X)], "x": X[:, 0], "y": Y}, plain=True)

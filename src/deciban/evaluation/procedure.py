@@ -18,6 +18,7 @@ from deciban.errors import (
     DecibanWarning,
     checked_amount,
     checked_whole,
+    note,
     unknown,
 )
 from deciban.evaluation.answers import Answers
@@ -28,7 +29,7 @@ from deciban.evaluation.runs import TRAINING, Run
 from deciban.model.summary import summary
 from deciban.outputs import check_output
 from deciban.planning.options import Options
-from deciban.scoring.decisions import Costs
+from deciban.scoring.decisions import Costs, Decider
 from deciban.sources.base import Source
 from deciban.threads import using_threads
 
@@ -117,7 +118,7 @@ def evaluate(
                 with warnings.catch_warnings(action="ignore", category=DecibanWarning):
                     plain = measure(Run(positive, costs, None, explains=False), textbook)
             files = {"source": getattr(source, "files", ()), "test": test.files if test else ()}
-            page.write_text(_report(run, result, plain, files), encoding="utf-8")
+            page.write_text(_report(run, result, plain, files, costs), encoding="utf-8")
         return result
 
 
@@ -125,6 +126,8 @@ def _method(folds: int, split: float | None, test: Any, model: Any, like: Any) -
     if model is not None and (test is not None or like is not None):
         raise DecibanError("A saved model scores the source itself; leave out test and like.")
     if split is None:
+        if folds != 5 and (model is not None or test is not None):
+            note("folds has no effect beside test or model.")
         return "model" if model is not None else "folds" if test is None else "test"
     if not 0 < checked_amount("split", split, 1) < 1:
         raise DecibanError(f"split is the share of rows to hold out, such as 0.25, not {split}.")
@@ -133,7 +136,13 @@ def _method(folds: int, split: float | None, test: Any, model: Any, like: Any) -
     return "split"
 
 
-def _report(run: Run, result: Evaluation, plain: Evaluation | None, files: dict[str, Any]) -> str:
+def _report(
+    run: Run,
+    result: Evaluation,
+    plain: Evaluation | None,
+    files: dict[str, Any],
+    costs: Costs | None,
+) -> str:
     from deciban.report.pages import report_html
 
     names = {role: [Path(path).name or path for path in paths] for role, paths in files.items()}
@@ -141,6 +150,7 @@ def _report(run: Run, result: Evaluation, plain: Evaluation | None, files: dict[
         result.to_dict(),
         summary(run.whole),
         plain=plain and plain.to_dict(),
+        costs=Decider(run.whole.classes, costs).costs,
         mistakes=run.mistakes.worst,
         origin=names | {"dates": run.dates(), "version": deciban.__version__},
         **curves_of(run.board),

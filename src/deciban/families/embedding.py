@@ -98,18 +98,21 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
     def describe(self, statistics: PooledMoments, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), weight = self.features, sum(self.weights)
         shares = [one / (weight or 1) for one in self.weights]
-        block = self.weighted(shares).compile(statistics, sizes)
-        present, mean, squares = statistics.tables.values()
+        block = self.compile(statistics, sizes)
+        present, mean, _ = statistics.tables.values()
         labels, draws = normal_draws(sizes, feature.length)
-        deviation = np.sqrt(squares.sum(0) / present.sum(0).clip(TINY))
-        scores = block.scores(mean[labels] + draws * deviation)
+        for run, scatter in zip(statistics.runs, statistics.squares(), strict=True):
+            spreads, axes = np.linalg.eigh(scatter / max(present[:, 0].sum(), TINY))
+            draws[:, run] = product(draws[:, run] * np.sqrt(spreads.clip(0)), axes.T.copy())
+        scores = block.scores(mean[labels] + draws)
         luck = (len(sizes) - 1) * feature.length * view.row_weight / sizes.sum()
         yield described(
             feature,
             SHOWN_AS,
             {"shrinkage": float(np.dot(shares, self.settings.shrinkages))},
             weight,
-            drawn_information(labels, scores[None], sizes, np.array([luck]))[0],
+            drawn_information(labels, scores[None], sizes, np.array([luck * weight]))[0]
+            / (weight or 1),
             covariance="pooled",
             length=feature.length,
         )

@@ -180,7 +180,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         (feature,), (words, counts) = self.features, statistics.contents()
         tokens = statistics.tables["tokens"][:, 0]
         length = tokens.sum() / sizes.sum()
-        carried = token_summary.information(counts, tokens, sizes.sum()) * length
+        carried = token_summary.information(counts, tokens, sizes.sum(), view.row_weight) * length
         telling = token_summary.telling_words(words, counts, tokens)
         for likelihood, alpha, weight in self._terms:
             yield described(

@@ -19,7 +19,7 @@ _COMMONEST = 1000  # The most tokens whose shares drift follows one by one.
 _COMMON = 20  # Times the lower quartile of the counts, about that of a token seen once.
 
 
-def information(counts: Csr, tokens: Floats, rows: float) -> float:
+def information(counts: Csr, tokens: Floats, weight: float, row_weight: float) -> float:
     """What a token tells of the class, in decibans.
 
     As counted, every rare token would seem to tell all, so each is judged without one occurrence.
@@ -32,8 +32,10 @@ def information(counts: Csr, tokens: Floats, rows: float) -> float:
         ratios = ((counts.data - left_out) / shares + strength) / (everywhere - left_out + strength)
         return float((counts.data * np.log(ratios)).sum() / total * DECIBANS)
 
-    held_out = max(gain(counts.data.clip(max=1), strength) for strength in (2.0, 32.0))
-    return max(held_out, gain(0.0, 0.0) / (1 + rows), 0.0)
+    held_out = max(
+        gain(counts.data.clip(max=row_weight), strength * row_weight) for strength in (2.0, 32.0)
+    )
+    return max(held_out, gain(0.0, 0.0) / (1 + weight / row_weight), 0.0)
 
 
 def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[dict[str, Any]]]:

@@ -22,6 +22,7 @@ _FEWEST_FOR_IDENTIFIER = 100
 _FEWEST_FOR_PROSE = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
+_FRACTION = re.compile(r"-?\d+\.\d+(e-?\d+)?")
 _FRACTIONS = re.compile(r"\[+ *-?\d+\.[-+\d.e]*[,\s][-+\d.e,\s]+\]+$")
 _MOST_USUAL_VALUES = 50
 _USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
@@ -76,7 +77,14 @@ class Glance:
         filled, texts = self.seen(50)
         # Few different ones are categories, such as the ranges "[0.5, 1.5]".
         texts = texts if len(texts) > 0.8 * filled else []
-        return texts if all(_FRACTIONS.match(text) for text in texts) else []
+        lists = list(filter(_FRACTIONS.match, texts))
+        return lists if len(lists) > 0.8 * len(texts) else []
+
+    def _has_spelt_fractions(self) -> bool:
+        if not (arrow.is_list(self.kind) and arrow.is_string(self.kind.value_type)):
+            return False
+        tokens = arrow.whole(self._cells.slice(0, 20)).flatten()[:200].to_pylist()
+        return sum(bool(_FRACTION.fullmatch(token or "")) for token in tokens) > 0.8 * len(tokens)
 
     @cached_property
     def _lengths(self) -> Integers:
@@ -171,7 +179,7 @@ class Glance:
 
     def doubts(self) -> list[str]:
         """Warnings for a column whose family is not named."""
-        if self._bracketed and not self.vector_length:
+        if (self._bracketed and not self.vector_length) or self._has_spelt_fractions():
             return [
                 f"Column {quoted(self.name)} looks like vectors that were turned into text. Give "
                 "each as one flat list of numbers, or as JSON such as [0.5, 1.5]."

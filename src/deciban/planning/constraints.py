@@ -31,9 +31,9 @@ def ordered_keys(column: Column, glance: Glance, family: FamilyOption | None) ->
 
 
 def check_monotone(monotone: Mapping[str, str], keys: Collection[str], plan: Plan) -> None:
-    """Against the keys of the classes."""
+    """Against the keys of the classes. A fold or a first batch may have only the other class."""
     for key in monotone.values():
-        if key not in keys:
+        if key not in keys and len(keys) > 1:
             raise unknown("class", key, keys)
         if len(keys) > 2:
             raise DecibanError(

@@ -48,7 +48,7 @@ class _Axes:
     def __init__(
         self, sample: Sample, held: HeldOut, free: int, monotone: Mapping[str, str]
     ) -> None:
-        self._signs = {name: 1 if key == sample.keys[1] else -1 for name, key in monotone.items()}
+        self._signs = {name: 1 if key == sample.keys[-1] else -1 for name, key in monotone.items()}
         self._sample, self._rows, self._free = sample, held.rows, free
         cells = settings.CELLS_PER_ROW * held.sample_weight.sum() / free
         self._sizes = {

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -121,7 +121,9 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if library == "pandas":
         kind = getattr(values, "dtype", None)
         if getattr(getattr(kind, "categories", None), "dtype", kind).__class__.__name__ in _SPANS:
-            return strings(values)
+            if not getattr(kind, "ordered", False):
+                return strings(values)
+            values = cast(Any, values).map(str, na_action="ignore")  # It keeps its order.
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
             return pa.array(values, from_pandas=True)
     if type(values) is np.ndarray:
