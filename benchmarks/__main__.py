@@ -18,6 +18,7 @@ NAMES = [
     "streaming",
     "one_row",
     "row_by_row",
+    "serving",
     "spark_text",
 ]
 

@@ -6,7 +6,9 @@ import re
 import pytest
 from docstrings import public, run_example
 
-NAMES = dict(public("deciban")) | dict(public("deciban.naive_bayes"))
+NAMES = (
+    dict(public("deciban")) | dict(public("deciban.naive_bayes")) | dict(public("deciban.serving"))
+)
 EVERY = NAMES | {
     f"{name}.predict": dict(public(f"deciban.{name}"))["predict"] for name in ("dask", "spark")
 }

@@ -50,7 +50,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dask", "naive_bayes", "spark"):
+    if name in ("dask", "naive_bayes", "serving", "spark"):
         return import_module(f"deciban.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("deciban")

@@ -122,6 +122,9 @@ def held_out_cells(
     /,
 ) -> None: ...
 def normalise(scores: _Floats, fallback: _Floats, logarithms: bool, /) -> None: ...
+def strongest(
+    parts: list[_Floats], slots: NDArray[Any], favoured: int, rival: int, count: int, /
+) -> list[tuple[int, float]] | None: ...
 
 class Transform(Enum):
     VALUE = 0

@@ -44,7 +44,7 @@ def test_quick_commands_load_no_heavy_library(line, spam_model):
     )
     loaded = {row.split("|")[-1].strip().split(".")[0] for row in done.stderr.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"sklearn", "scipy", "pandas", "rich"}
+    assert not loaded & {"sklearn", "scipy", "pandas", "rich", "starlette", "uvicorn"}
 
 
 @pytest.mark.parametrize("line", ["predict tennis.model play-tennis.csv", "show tennis.model"])

@@ -1,7 +1,5 @@
 """The report and the notebook views, in a real browser."""
 
-import os
-import shutil
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,30 +13,8 @@ import deciban
 
 pytestmark = pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
 
-PHONE = {"width": 360, "height": 740}
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-pings",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-]
 HOSTILE = ["<script>document.title=1</script>", '"><img src=x>', "[bold]\x1b[31m{{7*7}}\u202e"]
 SHOWN = [*HOSTILE[:2], "[bold]\\x1b[31m{{7*7}}\\u202e"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if (program := shutil.which("chromium")) is None:
-        pytest.skip("needs Chromium")
-    with playwright.sync_playwright() as driver:
-        # Chromium's sandbox cannot run as root.
-        chromium = driver.chromium.launch(
-            executable_path=program, args=OFFLINE, chromium_sandbox=os.geteuid() != 0
-        )
-        yield chromium.new_context(viewport=PHONE)
-        chromium.close()
 
 
 @contextmanager
@@ -50,7 +26,7 @@ def opened(browser, path):
     page.on("request", lambda request: events.append(request.url))
     page.goto(path.as_uri())
     page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
     assert page.locator("script, img, iframe, a").count() == 0
     assert path.stat().st_size < 5e6
     yield page

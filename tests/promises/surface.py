@@ -50,7 +50,13 @@ def members(name, value):
 
 
 def lines():
-    for module in ("deciban", "deciban.dask", "deciban.spark", "deciban.naive_bayes"):
+    for module in (
+        "deciban",
+        "deciban.dask",
+        "deciban.spark",
+        "deciban.naive_bayes",
+        "deciban.serving",
+    ):
         for name in import_module(module).__all__:
             yield from members(f"{module}.{name}", getattr(import_module(module), name))
     model = deciban.train({"x": ["u", "v"], "y": ["a", "b"]}, plain=True)

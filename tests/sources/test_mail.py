@@ -1,12 +1,16 @@
 import base64
+import email
+import email.policy
 import random
 import subprocess
 import sys
 from email import message_from_bytes, policy
 from email.message import EmailMessage
+from pathlib import Path
 
 import pytest
 
+import deciban
 from deciban import limits
 from deciban.errors import DecibanError
 from deciban.outputs.verdict import with_verdict
@@ -220,3 +224,33 @@ def test_it_loads_without_arrow_or_numpy():
         f"message_row({HTML!r}); print({{'pyarrow', 'numpy', 'email'}} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_message_may_be_bytes_or_an_email_object(plain):
+    folder = Path(__file__).parents[2] / "examples" / "mail"
+    boxes = {name: folder / f"{name}.mbox" for name in ("ham", "spam")}
+    model, raw = (
+        deciban.train(deciban.labelled(boxes), plain=plain),
+        (folder / "new.eml").read_bytes(),
+    )
+    before = model.predict_proba(folder / "new.eml")[0]
+    forms = [
+        raw,
+        email.message_from_bytes(raw),
+        email.message_from_bytes(raw, policy=email.policy.default),
+        email.message_from_string(raw.decode()),
+    ]
+    assert model.predict_proba(forms) == pytest.approx(before[None].repeat(4, 0))
+    for message in forms:
+        assert [*model.predict_one(message).values()] == pytest.approx(before)
+        assert model.explain(message, top=2) == model.explain(raw, top=2)
+    assert [model.learn(message, label="ham").rows for message in forms] == [1] * 4
+    assert model.predict(raw).tolist() == ["ham"]
+    model.forget(forms[:2], label="ham")
+    model.forget(deciban.labelled({"ham": forms[2:]}))
+    assert model.predict_proba(raw)[0] == pytest.approx(before)
+    with pytest.raises(deciban.DecibanError, match="lacks the labels"):
+        model.learn(raw)
+    with pytest.raises(deciban.DecibanError, match="leave out label"):
+        model.learn({"body": "hello", "label": "ham"}, label="spam")

@@ -23,6 +23,7 @@ COMMANDS = (
     "forget",
     "merge",
     "filter",
+    "serve",
 )
 
 

@@ -8,6 +8,7 @@ import typer
 from deciban.cli import values
 from deciban.errors import DecibanError
 from deciban.families import registry
+from deciban.model import option_texts
 from deciban.model.model import Model, load
 
 
@@ -139,22 +140,22 @@ class TrainingFlags:
         if self.pair and self.no_pairs:
             raise DecibanError("Give --pair or --no-pairs, not both.")
         rising = (
-            values.halves(one, "--monotone", "COLUMN=CLASS", lambda *_: True)
+            option_texts.halves(one, "--monotone", "COLUMN=CLASS", lambda *_: True)
             for one in self.monotone or ()
         )
         return {
             "target": self.target,
-            "families": values.once_each(map(values.family, self.family or ()), "--family"),
+            "families": option_texts.once_each(map(values.family, self.family or ()), "--family"),
             "ignore": self.ignore or (),
             "row_weight": self.row_weight,
             "group": self.group,
             "time": self.time,
             "plain": self.plain,
             "alpha": self.alpha,
-            "prior": values.prior(self.prior) or "empirical",
-            "pairs": list(map(values.columns, self.pair)) if self.pair else not self.no_pairs,
-            "monotone": values.once_each(rising, "--monotone"),
-            "column_weights": values.amounts(
+            "prior": option_texts.prior(self.prior) or "empirical",
+            "pairs": list(map(option_texts.columns, self.pair)) if self.pair else not self.no_pairs,
+            "monotone": option_texts.once_each(rising, "--monotone"),
+            "column_weights": option_texts.amounts(
                 self.column_weight, "--column-weight", "COLUMN=WEIGHT"
             ),
             "like": None if self.like is None else load(self.like),
@@ -179,13 +180,7 @@ class ReasonFlags:
     ] = None
 
     def keywords(self) -> dict[str, Any]:
-        named = (
-            values.halves(one, "--gather", "NAME=A,B", lambda *_: True) for one in self.gather or ()
-        )
-        gather = {
-            name: values.columns(text) for name, text in values.once_each(named, "--gather").items()
-        }
-        return {"by_column": self.by_column, "gather": gather or None}
+        return {"by_column": self.by_column, "gather": option_texts.gather(self.gather)}
 
 
 @dataclass(frozen=True)
@@ -204,7 +199,7 @@ class DecisionFlags:
 
     def keywords(self, model: Model) -> dict[str, Any]:
         return {
-            "prior": values.prior(self.prior),
-            "costs": values.costs(self.cost, model),
-            "min_confidence": values.confidence(self.min_confidence, model),
+            "prior": option_texts.prior(self.prior),
+            "costs": option_texts.costs(self.cost, model),
+            "min_confidence": option_texts.confidence(self.min_confidence, model),
         }

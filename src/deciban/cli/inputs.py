@@ -10,11 +10,10 @@ import pyarrow as pa
 
 from deciban import arrow, sources
 from deciban.cli.flags import FileFlags
-from deciban.cli.values import halves
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.features.rows import OneRow
 from deciban.model.model import Model, counts_of, scorer_of
-from deciban.model.plan import Plan
+from deciban.model.option_texts import halves
 from deciban.names import matched, named
 from deciban.sources.base import Kind, Source
 
@@ -99,21 +98,12 @@ def rows_in(model: Model, data: Sequence[str] | None, files: FileFlags) -> Sourc
     return _for_model(sources.scan(data or "-", **asdict(files)), model)
 
 
-def _text_columns(plan: Plan) -> list[str]:
-    """Where a bare document may belong. In mail, that is the body."""
-    text_columns = [
-        name for name, column in plan.columns.items() if column.type in ("text", "tokens")
-    ]
-    is_mail = any(column.type == "headers" for column in plan.columns.values())
-    return ["body"] if is_mail and "body" in text_columns else text_columns
-
-
 def _for_model(source: Source, model: Model | None) -> Source:
     """Documents from text files go to the model's one text column, whatever it is called."""
     if model is None:
         return source
     plan, names = counts_of(model).plan, source.names()
-    wanted = _text_columns(plan)
+    wanted = plan.document_columns
     if len(wanted) != 1 or matched(plan.columns, names) or _DOCUMENT not in names:
         return source
     new_names = {_DOCUMENT: wanted[0]}
@@ -136,7 +126,7 @@ def _typed_rows(model: Model, settings: Sequence[str], texts: Sequence[str]) -> 
     _note_unseen(model, row)
     if not texts:
         return sources.as_source([row])
-    wanted = [name for name in _text_columns(plan) if name not in row]
+    wanted = [name for name in plan.document_columns if name not in row]
     if len(wanted) != 1:
         raise DecibanError(
             "--text needs a model with one text column to fill. "

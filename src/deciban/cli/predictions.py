@@ -1,6 +1,6 @@
 """The output of `predict` on a terminal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from deciban.outputs.cells import as_text, plain_values
 Row = dict[str, Any]
 
 
-def first_rows(batches: pa.RecordBatchReader) -> list[Row]:
+def first_rows(batches: Iterable[pa.RecordBatch]) -> list[Row]:
     """A few more than are shown. The rest are read too, since a fault may lie in them."""
     rows: list[Row] = []
     for batch in batches:
@@ -26,8 +26,19 @@ def first_rows(batches: pa.RecordBatchReader) -> list[Row]:
     return rows
 
 
-def print_predictions(names: list[str], rows: list[Row]) -> None:
-    screen, table = Screen(), _table(names, rows[:LISTED])
+def print_as_they_come(batches: Iterable[pa.RecordBatch]) -> None:
+    """Every row, since on a pipe the latest ones matter most."""
+    first = 1
+    for batch in batches:
+        for start in range(0, batch.num_rows, LISTED):
+            print_predictions(
+                batch.schema.names, first_rows([batch.slice(start, LISTED)]), first + start
+            )
+        first += batch.num_rows
+
+
+def print_predictions(names: list[str], rows: list[Row], first: int = 1) -> None:
+    screen, table = Screen(), _table(names, rows[:LISTED], first)
     if screen.fits(table):
         screen.table(table)
     else:
@@ -38,11 +49,11 @@ def print_predictions(names: list[str], rows: list[Row]) -> None:
         screen.say(f"These are the first {LISTED} rows. For all, add -o FILE or a pipe.", "dim")
 
 
-def _table(names: list[str], rows: list[Row]) -> Table:
+def _table(names: list[str], rows: list[Row], first: int) -> Table:
     """Ranked classes and reasons stand one under another, which saves width."""
     kept, predicted = names[: names.index("prediction")], names[names.index("prediction") :]
     columns: list[tuple[str, str, Sequence[Cell]]] = [
-        (">", "row", [str(number) for number in range(1, len(rows) + 1)]),
+        (">", "row", [str(number) for number in range(first, first + len(rows))]),
         *(("<", shortened(name), [_plain(row[name]) for row in rows]) for name in kept),
         ("<", "prediction", [_predicted(row["prediction"]) for row in rows]),
     ]

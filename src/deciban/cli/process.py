@@ -100,6 +100,13 @@ def _pass_message_on() -> None:
         sys.stdout.buffer.flush()
 
 
+def stop_as_a_server() -> None:
+    """For a command that is meant to be ended by a signal, and may take its time to finish."""
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
+
+
 def _catch_signals() -> list[int]:
     """Make Ctrl-C and `kill` unwind the command. The list gains the signals that come.
 

@@ -1,98 +1,23 @@
 """From what is typed after a flag to what the library takes."""
 
-import csv
 import re
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.families import registry
 from deciban.families.options import FamilyOption
-from deciban.model.model import Model, counts_of
-from deciban.model.prior import Prior
+from deciban.model.option_texts import halves, malformed
 
-_Value = TypeVar("_Value")
-
-_NUMBER = r" *[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? *"
-_AMOUNT = re.compile(rf"(.+?)=({_NUMBER})(?:,|\Z)", re.DOTALL)
 _FAMILY = re.compile(r"(.+?)=(\w+)(?::(.*))?", re.DOTALL)
 _LENGTHS = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
 
-def _malformed(flag: str, form: str, text: str) -> DecibanError:
-    return DecibanError(f"{flag} takes {form}, not {quoted(text)}.")
-
-
-def halves(
-    text: str, flag: str, form: str, fits: Callable[[str, str], bool], mark: str = "="
-) -> tuple[str, str]:
-    """Split at the first mark where both sides fit, since a label such as "<=50K" holds one."""
-    splits = [(text[:at], text[at + 1 :]) for at in range(1, len(text)) if text[at] == mark]
-    if not splits:
-        raise _malformed(flag, form, text)
-    return next((pair for pair in splits if fits(*pair)), splits[0])
-
-
-def once_each(named: Iterable[tuple[str, _Value]], flag: str) -> dict[str, _Value]:
-    by_name: dict[str, _Value] = {}
-    for name, value in named:
-        if by_name.setdefault(name, value) != value:
-            raise DecibanError(f"{flag} gives {quoted(name)} two values. Keep one.")
-    return by_name
-
-
-def columns(text: str) -> list[str]:
-    """Names with commas between. As in CSV, one that holds a comma stands in double quotes."""
-    return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
-
-
-def amounts(texts: Sequence[str] | None, flag: str, form: str) -> dict[str, float]:
-    """NAME=NUMBER, from repeated flags or with commas between."""
-    for text in texts or ():
-        if not text or _AMOUNT.sub("", text):
-            raise _malformed(flag, form, text)
-    pairs = (pair for text in texts or () for pair in _AMOUNT.findall(text))
-    return once_each(((name, float(number)) for name, number in pairs), flag)
-
-
-def prior(texts: Sequence[str] | None) -> Prior | None:
-    if not texts:
-        return None
-    if len(texts) == 1 and "=" not in texts[0]:
-        return texts[0]
-    return amounts(texts, "--prior", "one name, or CLASS=PROBABILITY for each class")
-
-
-def costs(texts: Sequence[str] | None, model: Model | None) -> dict[str, dict[str, float]] | None:
-    form, costs = "TRUE:PREDICTED=COST", dict[str, dict[str, float]]()
-    counts = model and counts_of(model)
-
-    def are_classes(*labels: str) -> bool:
-        return not counts or all(counts.plan.target.key(label) in counts.places for label in labels)
-
-    for mistake, cost in amounts(texts, "--cost", form).items():
-        true, predicted = halves(mistake, "--cost", form, are_classes, ":")
-        costs.setdefault(true, {})[predicted] = cost
-    return costs or None
-
-
-def confidence(texts: Sequence[str] | None, model: Model) -> dict[Any, float] | None:
-    """A bare probability holds for the classes that have none of their own."""
-    if not texts:
-        return None
-    bare = [text for text in texts if re.fullmatch(_NUMBER, text)]
-    named = [text for text in texts if text not in bare]
-    once_each((("every class", float(text)) for text in bare), "--min-confidence")
-    usual = dict.fromkeys(model.classes, float(bare[-1])) if bare else {}
-    return usual | amounts(named, "--min-confidence", "a probability, or CLASS=PROBABILITY")
-
-
 def family(text: str) -> tuple[str, FamilyOption]:
     """COLUMN=FAMILY, or COLUMN=FAMILY:OPTION=VALUE,... with the options of `Binned` or `Text`."""
     if (match := _FAMILY.fullmatch(text)) is None:
-        raise _malformed("--family", "COLUMN=FAMILY or COLUMN=FAMILY:OPTION=VALUE,...", text)
+        raise malformed("--family", "COLUMN=FAMILY or COLUMN=FAMILY:OPTION=VALUE,...", text)
     column, name, listed_options = match.groups()
     if name not in registry.nameable():
         raise unknown("family", name, registry.nameable())
@@ -116,13 +41,13 @@ def _family_option(key: str, text: str) -> Any:
     truth = _TRUTHS.get(text.lower())
     if key == "presence":
         if truth is None:
-            raise _malformed(key, "true or false", text)
+            raise malformed(key, "true or false", text)
         return truth
     if key == "character_ngrams":
         if lengths := _LENGTHS.fullmatch(text):
             return int(lengths[1]), int(lengths[2] or lengths[1])
         if truth is not False:
-            raise _malformed(key, "lengths such as 2-4, or false", text)
+            raise malformed(key, "lengths such as 2-4, or false", text)
         return False
     if key == "edges":
         return text.split(",")
@@ -140,4 +65,4 @@ def _stop_words(path: str) -> list[str]:
 
 def at_least(flag: str, number: int | None, least: int) -> None:
     if number is not None and number < least:
-        raise _malformed(flag, f"a whole number of at least {least}", str(number))
+        raise malformed(flag, f"a whole number of at least {least}", str(number))

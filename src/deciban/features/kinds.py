@@ -262,7 +262,7 @@ class Cross(Feature, frozen=True):
 
     axes: tuple[Axis, ...]
 
-    @property
+    @cached_property
     def sources(self) -> tuple[OfColumn, ...]:
         return tuple(source for axis in self.axes for source in axis.sources)
 

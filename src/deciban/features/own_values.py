@@ -1,14 +1,16 @@
 """A row's own values, as its reasons show them."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from deciban.buffers import Integers
 from deciban.cells.values import MISSING
-from deciban.features.kinds import Bins, Category, Feature, Label, Number, OfColumn
-from deciban.features.rows import Rows
+from deciban.features.kinds import Bins, Category, Columns, Feature, Label, Number, OfColumn
+from deciban.features.rows import OneRow, Rows
 
 
 def first_alike(rows: Rows, sources: Sequence[OfColumn]) -> Integers:
@@ -24,8 +26,10 @@ def first_alike(rows: Rows, sources: Sequence[OfColumn]) -> Integers:
 def own_label(rows: Rows, feature: Feature, row: int) -> Label:
     """Each column's value, and the bin too where the user asked for bins."""
     if len(feature.columns) > 1:
-        labels = [value_label(rows, source, row) for source in feature.sources]
-        return Label(*map(" & ".join, zip(*labels, strict=True)))
+        values, phrases = zip(
+            *[value_label(rows, one, row) for one in feature.sources], strict=True
+        )
+        return Label(" & ".join(values), " & ".join(phrases))
     label = value_label(rows, feature.sources[0], row)
     if (
         isinstance(feature, Bins)
@@ -38,16 +42,28 @@ def own_label(rows: Rows, feature: Feature, row: int) -> Label:
 
 
 def value_label(rows: Rows, source: OfColumn, row: int) -> Label:
-    if (label := rows.known.get(key := ("label", source.column, source.name, row))) is None:
-        if isinstance(source, Number):
-            label = source.label(float(_cells(rows, source)[row]), rows.columns)
-        elif isinstance(source, Category):
-            codes, keys = rows.category(source.column)
-            label = source.label(keys[codes[row]] if codes[row] >= 0 else MISSING, rows.columns)
-        else:
-            label = Label(source.column, source.column)
-        rows.known[key] = label
+    if isinstance(rows, OneRow):  # Its values are at hand, without any array.
+        cell = rows.values[source.column]
+        if isinstance(source, Number) and cell is not None and not source.span and source.convert:
+            cell = float(source.convert(cell))
+        return _label(source, cell, rows.columns)
+    if (known := rows.known.get(key := ("labels", source.column, source.name))) is None:
+        cells = _cells(rows, source).tolist()
+        if isinstance(source, Category):
+            cells = list(map([*rows.category(source.column).keys, None].__getitem__, cells))
+        rows.known[key] = known = cells, dict[Any, Label]()
+    cells, labels = known
+    if (label := labels.get(cell := cells[row])) is None:
+        labels[cell] = label = _label(source, cell, rows.columns)
     return label
+
+
+def _label(source: OfColumn, cell: Any, columns: Columns) -> Label:
+    if isinstance(source, Number):
+        return source.label(math.nan if cell is None else float(cell), columns)
+    if isinstance(source, Category):
+        return source.label(MISSING if cell is None else cell, columns)
+    return Label(source.column, source.column)
 
 
 def _cells(rows: Rows, source: OfColumn) -> np.ndarray:

@@ -244,7 +244,9 @@ class OneRow(Rows):
         return np.array([self.has(name)])
 
     def matrix(self, inputs: Inputs) -> _core.Matrix:
-        return _core.row_matrix(self.values, inputs.conversions)
+        if (matrix := self.known.get(inputs)) is None:
+            self.known[inputs] = matrix = _core.row_matrix(self.values, inputs.conversions)
+        return matrix
 
     def _tokens(self, name: str) -> Documents:
         if isinstance(value := self.values[name] or "", tuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,16 +26,19 @@ from deciban.model.prior import Prior
 from deciban.model.reading import Reading
 from deciban.model.scorer import Scorer
 from deciban.model.summary import summary
-from deciban.names import every_named
+from deciban.names import matched
 from deciban.scoring.decisions import Confidence, Costs, Decider
 from deciban.scoring.explanations import explanation
 from deciban.scoring.gathering import Gather, Gathering
 from deciban.scoring.predictions import Predictions
+from deciban.sources.base import is_message
 from deciban.threads import using_threads
+
+if TYPE_CHECKING:
+    from email.message import Message
 
 _NESTED = {list, tuple, set, dict}
 _REMEMBERED_LAYOUTS = 64
-_MOST_REASONS = 1000
 
 
 class Model:
@@ -78,7 +81,8 @@ class Model:
 
         Args:
             source: A path, a glob or a list of paths; a pandas, Polars or Arrow table; a dict of
-                columns; a list of row dicts; an iterator of tables; or a `Source`.
+                columns; a list of row dicts; an iterator of tables; a `Source`; or mail, as bytes
+                or `email` objects, alone or in a list.
             prior: "empirical", "laplace", "uniform" or {class: probability}, for the model's own.
             costs: `costs[true][predicted]`; the class of least expected cost is chosen.
             min_confidence: A probability, or one for each class, under which the label is None.
@@ -146,12 +150,12 @@ class Model:
         return scorer.stacked(source, lambda rows: scorer.probabilities(rows, True), threads)
 
     def predict_one(
-        self, row: Mapping[str, Any], *, prior: Prior | None = None
+        self, row: "Mapping[str, Any] | bytes | Message", *, prior: Prior | None = None
     ) -> dict[Any, float]:
         """Give one row's probabilities, in microseconds.
 
         Args:
-            row: {column: value}.
+            row: {column: value}, or a mail message as bytes or an `email` object.
             prior: As for `predict`.
 
         Returns:
@@ -204,17 +208,19 @@ class Model:
         """
         with using_threads(threads):
             scorer = self._scorer(prior, strict)
-            if (by_column or gather) and not reasons:
-                raise DecibanError("by_column and gather shape the reasons; ask for some reasons.")
-            reading, batches = scorer.open(source)
-            predictions = Predictions(
-                Decider(scorer.classes, costs, min_confidence),
-                list(dict.fromkeys(every_named(keep, reading.kinds))),
-                None if top is None else checked_whole("top", top, 1),
-                checked_whole("reasons", reasons, 0, _MOST_REASONS),
-                None if positive is None else scorer.classes.number(positive),
-                Gathering.asked(scorer.counts.plan.columns, by_column, gather),
+            predictions = Predictions.asked(
+                scorer.classes,
+                scorer.counts.plan.columns,
+                top=top,
+                reasons=reasons,
+                positive=positive,
+                by_column=by_column,
+                gather=gather,
+                costs=costs,
+                min_confidence=min_confidence,
             )
+            reading, batches = scorer.open(source)
+            predictions = predictions.keeping(keep, reading.kinds)
             scored = scorer.over(
                 reading,
                 batches,
@@ -318,11 +324,12 @@ class Model:
         scorer = self._scorer()
         return summary(scorer.counts, whole)
 
-    def learn(self, source: Any, *, threads: int | None = None) -> Learned:
+    def learn(self, source: Any, *, label: Any = None, threads: int | None = None) -> Learned:
         """Count more labelled rows, all or none. They may bring new values and new classes.
 
         Args:
             source, threads: As for `predict`. A single row may be a dict.
+            label: The class of every row, where the source holds none, as with a mail message.
 
         Returns:
             How the model scored the rows beforehand.
@@ -330,6 +337,7 @@ class Model:
         >>> model.learn(day | {"play": "no"}).accuracy
         1.0
         """
+        source = source if label is None else self._labelled(source, label)
         if (row := _only_row(source)) is not None:
             rows = self._one_row(row, True)
             with self._lock:
@@ -344,17 +352,18 @@ class Model:
         self._change(Counts.add, partial)
         return report
 
-    def forget(self, source: Any, *, threads: int | None = None) -> None:
+    def forget(self, source: Any, *, label: Any = None, threads: int | None = None) -> None:
         """Take back rows that were learned, all or none.
 
         Args:
-            source, threads: As for `learn`.
+            source, label, threads: As for `learn`.
 
         >>> model.forget({"outlook": "sunny", "temperature": "hot", "humidity": "high",
         ...               "wind": "weak", "play": "no"})
         >>> model.summary()["rows"]
         13
         """
+        source = source if label is None else self._labelled(source, label)
         if (row := _only_row(source)) is not None:
             partial = count_rows(self._counts.plan, self._one_row(row, True))
         else:
@@ -414,9 +423,20 @@ class Model:
         reading.note_absent()
         return reading
 
-    def _one_row(self, row: Mapping[Any, Any], counting: bool) -> OneRow:
+    def _labelled(self, source: Any, label: Any) -> Any:
+        name = self._counts.plan.target.name
+        if (row := _only_row(source)) is not None and not matched([name], list(map(str, row))):
+            return {**row, name: label}
+        rows = sources.as_source(source if row is None else [row])
+        if matched([name], rows.names()):
+            raise DecibanError(f"The rows have labels in column {quoted(name)}; leave out label.")
+        return sources.with_label(rows, name, label)
+
+    def _one_row(self, row: Any, counting: bool) -> OneRow:
         if type(row) is not dict and not isinstance(row, Mapping):
-            raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
+            if (message := _only_row(row) if is_message(row) else None) is None:
+                raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
+            row = message
         if (reading := self._layouts[counting].get(layout := tuple(row))) is None:
             if not all(isinstance(name, str) for name in row):
                 return self._one_row({str(name): row[name] for name in row}, counting)
@@ -424,6 +444,8 @@ class Model:
                 self._layouts[counting] = {}
             reading = Reading(self._counts.plan, row, counting=counting)
             self._layouts[counting][layout] = reading
+        if reading.absent:
+            reading.note_absent()
         return reading.one_row(row)
 
     def _bytes(self) -> bytes:
@@ -432,8 +454,12 @@ class Model:
 
 
 def _only_row(source: Any) -> Mapping[str, Any] | None:
-    """A dict of values, not of columns, whether alone or in a list."""
+    """A dict of values, not of columns, or a message, whether alone or in a list."""
     row = source[0] if isinstance(source, list) and len(source) == 1 else source
+    if type(row) is not dict and is_message(row):
+        from deciban.sources.mail.message import as_bytes, message_row
+
+        return message_row(as_bytes(row))
     for value in row.values() if isinstance(row, dict) else ():
         if isinstance(value, str) or not (hasattr(value, "__iter__") or hasattr(value, "__len__")):
             return row

@@ -40,6 +40,16 @@ class Plan:
         return {part.column for part in sources if isinstance(part, CalendarPart) and not part.zone}
 
     @cached_property
+    def document_columns(self) -> list[str]:
+        """Where a bare document may belong. In mail, that is the body."""
+        names = [name for name, one in self.columns.items() if one.type in ("text", "tokens")]
+        return ["body"] if self.reads_mail and "body" in names else names
+
+    @cached_property
+    def reads_mail(self) -> bool:
+        return any(column.type == "headers" for column in self.columns.values())
+
+    @cached_property
     def readable(self) -> dict[str, Column]:
         """Every column whose cells may be asked for."""
         readable = self.columns | {self.target.name: self.target}

@@ -76,7 +76,6 @@ class Reading:
     def one_row(self, row: Mapping[str, Any]) -> OneRow:
         values = _core.read_row(row, self._readers)
         if self.absent:
-            self.note_absent()
             values |= dict.fromkeys(self.absent)
         cells = {name: row[place] for name, place in self._spelt} if self.counting else values
         return OneRow(self.plan.readable, cells, values)

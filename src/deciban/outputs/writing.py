@@ -49,8 +49,10 @@ def write_batches(
     path: str | os.PathLike[str] | None,
     *,
     raw: bool = False,
+    as_json: bool = False,
 ) -> None:
-    """Stream rows to a file in the format that its name gives, or as CSV to standard output.
+    """Stream rows to a file in the format that its name gives, or to standard output, as CSV or
+    JSON Lines.
 
     In CSV and TSV files an apostrophe goes before text that a spreadsheet would run as a
     formula, unless `raw` is set. On any error an existing file stays as it was.
@@ -63,8 +65,12 @@ def write_batches(
     pieces = chain([next(pieces)], pieces)
     if path is None or path == "-":
         sys.stdout.flush()
-        delimited.write(pieces, sys.stdout.buffer, ",", raw=True)
-        sys.stdout.buffer.flush()
+        if as_json:
+            from deciban.outputs import jsonl
+
+            jsonl.write(_flushed(pieces), sys.stdout.buffer)
+        else:
+            delimited.write(_flushed(pieces), sys.stdout.buffer, ",", raw=True)
         return
     ending = _ending(path)
     with replacing(path) as draft, draft.open("wb") as plain, _packed(plain, ending) as file:
@@ -83,6 +89,13 @@ def write_batches(
                 jsonl.write(pieces, file)
             case name:
                 delimited.write(pieces, file, "\t" if name == ".tsv" else ",", raw=raw)
+
+
+def _flushed(pieces: "Iterator[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":
+    """The next rows may be long in coming, and their writer may be waiting for these answers."""
+    for piece in pieces:
+        yield piece
+        sys.stdout.buffer.flush()
 
 
 def _packed(file: Any, ending: str) -> Any:

@@ -1,10 +1,15 @@
-"""The report, which has no script and nothing to fetch, and the views for notebooks.
+"""The report, which has no script and nothing to fetch, the views for notebooks, and a form.
 
 A `result` is an evaluation as a dict, and a `summary` is that of a model.
 """
 
+import base64
+import hashlib
 from collections.abc import Mapping
+from importlib import resources
 from typing import Any
+
+from markupsafe import Markup
 
 from deciban.cells.values import spelling
 from deciban.report.colours import Colours
@@ -15,6 +20,8 @@ from deciban.report.templating import render
 from deciban.scoring.decisions import positive_of
 
 Data = Mapping[str, Any]
+
+_FORM_COLOURS = 100
 
 
 def report_html(result: Data, summary: Data, **parts: Any) -> str:
@@ -46,3 +53,18 @@ def evaluation_html(result: Data) -> str:
     colour = Colours(result["classes"], result["positive"])
     views = {"confusion": confusion_view(result), "headline": headline(result)}
     return render("evaluation.html", result=result, colour=colour, **views)
+
+
+def form_html() -> tuple[str, str]:
+    """The page for trying a served model, and its content security policy.
+
+    It asks the server for the model, so it can be shown before the token is known.
+    """
+    script = (resources.files("deciban.report") / "templates" / "form.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
+        "connect-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'self'"
+    )
+    palette = list(map(Colours([]), range(_FORM_COLOURS)))
+    return render("form.html", script=Markup(script), palette=palette), policy

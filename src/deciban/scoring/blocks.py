@@ -46,12 +46,15 @@ class Block(Struct, frozen=True, dict=True, eq=False):
     def _by_own_values(self, rows: Rows, evidence: Floats) -> Contributions:
         """An entry for each feature and row, whose code is the first row with the same values."""
         features = self.features
-        codes = np.zeros((len(features), rows.size), np.int32)
-        for term, feature in enumerate(features if rows.size > 1 else ()):
-            codes[term] = first_alike(rows, feature.sources)
-        return self._one_each(
-            codes, evidence, lambda term, row: own_label(rows, features[term], row)
-        )
+
+        def label(term: int, row: int) -> Label:
+            return own_label(rows, features[term], row)
+
+        if rows.size == 1:
+            terms, zeros = _single_row(len(features))
+            return Contributions(zeros, terms, zeros, evidence, label)
+        codes = np.array([first_alike(rows, feature.sources) for feature in features], np.int32)
+        return self._one_each(codes, evidence, label)
 
     def _one_each(
         self, codes: Integers, evidence: Floats, label: Callable[[int, int], Label]

@@ -34,6 +34,12 @@ class Decider:
             chosen[probabilities[np.arange(len(chosen)), chosen] < self._least[chosen]] = -1
         return chosen
 
+    def decide_one(self, shares: list[float]) -> int:
+        if self.costs is not None or self._least is not None:
+            return int(self.decide(np.array([shares]))[0])
+        best = shares.index(bar := max(shares))
+        return next(at for at, one in enumerate(shares) if one >= bar - _TIE) if best else 0
+
 
 def positive_of(keys: Sequence[str], sizes: Sequence[float] | Floats) -> int:
     """Of two classes, the one that is sought: 1 or True, else the rarer, else the later."""

@@ -1,19 +1,27 @@
-"""The table that `predict` writes."""
+"""The answers that `predict` writes and `serve` sends."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Flags, Floats, Integers
-from deciban.errors import DecibanError, quoted
-from deciban.features.rows import BatchRows
-from deciban.scoring.decisions import Decider
-from deciban.scoring.entries import entries
-from deciban.scoring.gathering import Gathering
+from deciban.errors import DecibanError, checked_whole, quoted
+from deciban.features.column import Column
+from deciban.features.kinds import Feature, Label
+from deciban.features.rows import BatchRows, OneRow, Rows
+from deciban.names import every_named
+from deciban.scoring.decisions import Confidence, Costs, Decider
+from deciban.scoring.entries import FAINTEST, Entries, entries, strongest_of_one
+from deciban.scoring.gathering import Gather, Gathering
 from deciban.scoring.program import Classes, Program
+from deciban.units import DECISIVE
+
+MOST_REASONS = 1000
 
 _LEAST_MERIT = np.finfo(np.float64).min
 
@@ -32,12 +40,39 @@ class Predictions:
     positive: int | None
     gathering: Gathering | None = None
 
+    @classmethod
+    def asked(
+        cls,
+        classes: Classes,
+        columns: Mapping[str, Column],
+        *,
+        top: int | None = None,
+        reasons: int = 0,
+        positive: Any = None,
+        by_column: bool = False,
+        gather: Gather | None = None,
+        costs: Costs | None = None,
+        min_confidence: Confidence | None = None,
+    ) -> "Predictions":
+        """From the options of `Model.predict_batches`. It keeps no column."""
+        if (by_column or gather) and not reasons:
+            raise DecibanError("by_column and gather shape the reasons; ask for some reasons.")
+        return cls(
+            Decider(classes, costs, min_confidence),
+            [],
+            None if top is None else checked_whole("top", top, 1),
+            checked_whole("reasons", reasons, 0, MOST_REASONS),
+            None if positive is None else classes.number(positive),
+            Gathering.asked(columns, by_column, gather),
+        )
+
+    def keeping(self, keep: Collection[str], names: Collection[str]) -> "Predictions":
+        return replace(self, keep=list(dict.fromkeys(every_named(keep, names))))
+
     def batch(self, program: Program, rows: BatchRows, source: pa.RecordBatch) -> pa.RecordBatch:
         """`source` holds the same rows as they were given."""
-        probabilities = merits = program.probabilities(rows)
-        if (self.top or self.reasons) and not probabilities.all():
-            # Logarithms still rank the classes whose probabilities are rounded to 0.
-            merits = program.probabilities(rows, logarithms=True).clip(_LEAST_MERIT)
+        probabilities = program.probabilities(rows)
+        merits = self._merits(program, rows, probabilities)
         chosen = self.decider.decide(probabilities)
         columns = self._answers(program.classes, probabilities, merits, chosen, rows, source)
         return _batch(
@@ -53,6 +88,52 @@ class Predictions:
         return _batch(
             self._answers(classes, probabilities, probabilities, chosen, rows, source, has_answer)
         )
+
+    def answer(self, program: Program, row: OneRow) -> dict[str, Any]:
+        """The same for one row, as plain data."""
+        probabilities, classes = program.probabilities(row), program.classes
+        shares, merits = probabilities.tolist()[0], self._merits(program, row, probabilities)
+        chosen = self.decider.decide_one(shares)
+        answer = {"prediction": None if chosen < 0 else classes.labels[chosen]}
+        if self.top is None:
+            answer["probabilities"] = dict(zip(classes.spellings, shares, strict=True))
+        else:
+            likeliest = _likeliest(merits, self.top)[0].tolist()
+            answer["probabilities"] = {classes.spellings[at]: shares[at] for at in likeliest}
+        if self.reasons:
+            answer["reasons"] = [
+                {"term": feature.name, "value": label.value, "decibans": min(decibans, DECISIVE)}
+                for feature, label, decibans in self._reasons_of_one(program, row, merits, chosen)
+            ]
+        return answer
+
+    def _reasons_of_one(
+        self, program: Program, row: OneRow, merits: Floats, chosen: int
+    ) -> Iterable[tuple[Feature, Label, float]]:
+        if not self.gathering:
+            others = merits.tolist()[0]
+            favoured = chosen if self.positive is None else self.positive
+            favoured = others.index(max(others)) if favoured < 0 else favoured
+            others[favoured] = -np.inf
+            rival = others.index(max(others))
+            if (
+                reasons := strongest_of_one(program, row, favoured, rival, self.reasons)
+            ) is not None:
+                return reasons
+        said, support, _ = self._strongest(program, row, merits, np.array([chosen]))
+        features = [cast(Feature, said.terms.features[term]) for term in said.term]
+        return zip(
+            features,
+            map(said.label, said.term.tolist(), said.code.tolist()),
+            support.tolist(),
+            strict=True,
+        )
+
+    def _merits(self, program: Program, rows: Rows, probabilities: Floats) -> Floats:
+        """Logarithms still rank the classes whose probabilities are rounded to 0."""
+        if (self.top or self.reasons) and np.count_nonzero(probabilities) < probabilities.size:
+            return program.probabilities(rows, logarithms=True).clip(_LEAST_MERIT)
+        return probabilities
 
     def _answers(
         self,
@@ -80,10 +161,13 @@ class Predictions:
                 columns.append((f"probability_{rank}", buffers.from_numpy(shares)))
         return columns
 
-    def _reasons(
-        self, program: Program, rows: BatchRows, merits: Floats, chosen: Integers
-    ) -> list[tuple[str, pa.Array]]:
-        """What speaks most for the chosen or the positive class, against its strongest rival."""
+    def _strongest(
+        self, program: Program, rows: Rows, merits: Floats, chosen: Integers
+    ) -> tuple[Entries, Floats, Integers]:
+        """What speaks most for the chosen or the positive class, against its strongest rival.
+
+        Gives the entries, their decibans and their ranks.
+        """
         favoured = np.where(chosen < 0, merits.argmax(1), chosen)
         if self.positive is not None:
             favoured[:] = self.positive
@@ -94,15 +178,21 @@ class Predictions:
         at = np.arange(len(said.row))
         with np.errstate(invalid="ignore"):
             support = said.decibans[at, favoured[said.row]] - said.decibans[at, rival[said.row]]
-        speaks = np.flatnonzero((support > 1e-9) & (said.term > 0))
+        speaks = np.flatnonzero((support > FAINTEST) & (said.term > 0))
         said, support = said.take(speaks), support[speaks]
         picked, ranks = said.ranked(support, self.reasons)
-        codes, worded = said.take(picked).labels()
+        return said.take(picked), support[picked], ranks
+
+    def _reasons(
+        self, program: Program, rows: BatchRows, merits: Floats, chosen: Integers
+    ) -> list[tuple[str, pa.Array]]:
+        said, support, ranks = self._strongest(program, rows, merits, chosen)
+        codes, worded = said.labels()
         phrases = buffers.from_strings([reason.phrase for reason in worded])
         numbers = np.full((self.reasons, rows.size), -1)
         decibans = np.zeros(numbers.shape)
-        numbers[ranks, said.row[picked]] = codes
-        decibans[ranks, said.row[picked]] = support[picked]
+        numbers[ranks, said.row] = codes
+        decibans[ranks, said.row] = support
         columns = []
         for rank, (of_rank, amounts) in enumerate(zip(numbers, decibans, strict=True), 1):
             columns.append((f"reason_{rank}", _picked(phrases, of_rank)))

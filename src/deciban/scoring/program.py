@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from deciban import _core, buffers
 from deciban.buffers import Floats, Integers
+from deciban.cells.values import spelling
 from deciban.errors import unknown
 from deciban.features.column import Column
 from deciban.features.grid import Grid
@@ -37,6 +38,11 @@ class Classes(Struct, frozen=True, dict=True):
         if isinstance(self.labels[0], str):
             return buffers.from_strings(self.labels)
         return buffers.from_numpy(np.array(self.labels))
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        """The labels as text, for the keys of JSON."""
+        return list(map(spelling, self.labels))
 
     def number(self, label: Any) -> int:
         if (key := self.target.key(label)) not in self.places:

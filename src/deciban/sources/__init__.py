@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from deciban.sources.dispatch import labelled as labelled
     from deciban.sources.dispatch import read as read
     from deciban.sources.dispatch import scan as scan
+    from deciban.sources.dispatch import with_label as with_label
     from deciban.sources.schema.conversion import conformed as conformed
     from deciban.sources.spool import replayable as replayable
 
@@ -23,6 +24,7 @@ _HOMES = {
     "read": "dispatch",
     "replayable": "spool",
     "scan": "dispatch",
+    "with_label": "dispatch",
 }
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from deciban import buffers
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, quoted
 from deciban.sources import paths
-from deciban.sources.base import ROW_WEIGHT, Source
+from deciban.sources.base import ROW_WEIGHT, Source, is_message
+from deciban.sources.concat import WithConstants
 from deciban.sources.files.options import FileOptions
 from deciban.sources.memory import objects
 from deciban.sources.memory.frames import in_memory
@@ -78,12 +79,13 @@ def read(path: Paths, **file_options: Any) -> pa.Table:
     return table
 
 
-def labelled(classes: Mapping[Any, Paths], **file_options: Any) -> Source:
+def labelled(classes: Mapping[Any, Any], **file_options: Any) -> Source:
     """Open files whose rows take their label from where they are kept.
 
     Args:
         classes: {label: a path or a list of them}. A path is a text file with a document a line, a
-            folder with a document a file, an mbox, a Maildir, a message, "-" or a table.
+            folder with a document a file, an mbox, a Maildir, a message, "-" or a table. Messages
+            may also be bytes or `email` objects.
         file_options: As for `scan`.
 
     Returns:
@@ -95,8 +97,14 @@ def labelled(classes: Mapping[Any, Paths], **file_options: Any) -> Source:
     if not classes:
         raise DecibanError('Name a path for each class, as in {"ham": "ham.mbox", ...}.')
     options, labels = FileOptions(**file_options), objects.from_list(classes)
-    named, files = [], []
+    named, files = list[paths.Named](), []
     for number, path in enumerate(classes.values()):
+        if messages := _messages(path):
+            place = f"The messages of {quoted(labels[number].as_py())}"
+            named.append(
+                (place, WithConstants(messages, {"label": labels[number : number + 1]}, place))
+            )
+            continue
         named += paths.of_class(of_class := _expanded(path), labels[number : number + 1], options)
         files += of_class
     source = paths.joined(named)
@@ -109,7 +117,20 @@ def as_source(data: Any) -> Source:
     if isinstance(data, Source):
         return data
     listed = isinstance(data, list | tuple) and data and all(map(_is_path, data))
-    return scan(data) if listed or _is_path(data) else in_memory(data)
+    return scan(data) if listed or _is_path(data) else _messages(data) or in_memory(data)
+
+
+def with_label(source: Source, name: str, label: Any) -> Source:
+    return WithConstants(source, {name: objects.from_list([label])}, "The data")
+
+
+def _messages(data: Any) -> Source | None:
+    given = data if isinstance(data, list | tuple) else [data]
+    if not given or not all(map(is_message, given)):
+        return None
+    from deciban.sources.documents import Messages
+
+    return Messages(given)
 
 
 def _is_path(data: Any) -> bool:

@@ -89,7 +89,7 @@ def _start(stream: Stream, name: str, what: str) -> bytes:
     raise NoRowsError(f"There are no {what} in {name}.")
 
 
-def _text(data: bytes | memoryview, name: str, line: int) -> str:
+def text_of(data: bytes | memoryview, name: str, line: int) -> str:
     text = decode(data, name, line)
     if "\0" in text:  # UTF-16 and many binary files pass for UTF-8 otherwise.
         raise not_text(name)
@@ -113,14 +113,14 @@ class Lines(_OneFile):
         above = (self._options.skip_rows or 0) + bool(self._options.header)
         with self._file.text(self._options.encoding, last=True) as stream:
             for block in blocks(stream, self.place):
-                lines = _text(block.data, self.place, block.line).split("\n")
+                lines = text_of(block.data, self.place, block.line).split("\n")
                 yield [list(filter(None, map(str.strip, lines[max(0, above + 1 - block.line) :])))]
 
 
 def _document(file: Input, encoding: str | None) -> Row:
     with file.text(encoding) as stream:
         data = read_all(stream, file.name, "the document", limits.ROW_BYTES)
-    return (_text(data, file.name, 1).strip(),)
+    return (text_of(data, file.name, 1).strip(),)
 
 
 def _mail_row(raw: bytes, place: str) -> Row:
@@ -174,6 +174,26 @@ class Message(Mbox):
     """One message."""
 
     _rows = staticmethod(_message_rows)
+
+
+class Messages(_Documents):
+    """Messages in memory, as bytes or `email` objects."""
+
+    schema, costly = _MAIL, True
+
+    def __init__(self, messages: Sequence[object]) -> None:
+        self._messages = messages
+
+    def _progress(self) -> float | None:
+        return None
+
+    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
+        from deciban.sources.mail.message import as_bytes
+
+        rows = (
+            _mail_row(as_bytes(one), f"Message {at:,}") for at, one in enumerate(self._messages, 1)
+        )
+        return (zip(*group, strict=True) for group in _groups(rows))
 
 
 class Files(_Documents):

@@ -35,7 +35,7 @@ class JsonLines(UntypedFile[Lines]):
         schema = pa.schema([])
 
         def unforeseen(block: Lines) -> Lines | None:
-            return None if self._parsed(block, schema) is not None else block
+            return None if parsed(block, schema, self.file.name) is not None else block
 
         def surprises() -> Iterator[Lines]:
             with self.file.text(self.options.encoding) as stream:
@@ -45,11 +45,11 @@ class JsonLines(UntypedFile[Lines]):
 
         for block in surprises():
             values: dict[str, list[Any]] = {}
-            for _, row in self._objects(block):
+            for _, row in objects_in(block, self.file.name):
                 for key, value in row.items():
                     values.setdefault(key, []).append(value)
             for key, cells in values.items():
-                field = pa.field(key, _column(cells).type)
+                field = pa.field(key, column_of(cells).type)
                 fields[key] = common_field([fields.get(key, field), field])
             conversion.check_width(len(fields), name)
             schema = pa.schema(fields.values())
@@ -67,53 +67,55 @@ class JsonLines(UntypedFile[Lines]):
 
     def cells(self, portion: Lines, kinds: Kinds) -> Cells:
         def place(row: int) -> str:
-            lines = [line for line, _ in islice(self._objects(portion), row + 1)]
+            lines = [line for line, _ in islice(objects_in(portion, self.file.name), row + 1)]
             return f"{self.file.name}, line {lines[-1]:,}"
 
         schema = self._schema
-        arrays = self._parsed(portion, schema)
+        arrays = parsed(portion, schema, self.file.name)
         if arrays is None:
-            rows = [row for _, row in self._objects(portion)]
-            columns = [_column([row.get(f.name) for row in rows], f.type) for f in schema]
+            rows = [row for _, row in objects_in(portion, self.file.name)]
+            columns = [column_of([row.get(f.name) for row in rows], f.type) for f in schema]
             batch = pa.RecordBatch.from_arrays(columns, schema.names)
             arrays = aligned(batch, schema, self.file.name).columns
         return Cells(dict(zip(schema.names, arrays, strict=True)), place)
 
-    def _parsed(self, block: Lines, schema: pa.Schema) -> list[pa.Array] | None:
-        check_text(block.data, self.file.name, block.line)
-        if len(schema) * block.lines > BATCH_CELLS:  # Short rows can stand for very many cells.
-            return None
-        try:
-            table = arrow_json.read_json(
-                pa.BufferReader(pa.py_buffer(block.data)),
-                arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
-                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-            )
-        except pa.ArrowException:
-            return None
-        return [arrow.whole(column) for column in table.columns]
 
-    def _objects(self, block: Lines) -> Iterator[tuple[int, dict[str, Any]]]:
-        lines = decode(block.data, self.file.name, block.line).split("\n")
-        for number, line in enumerate(lines, block.line):
-            if not line.strip():
+def parsed(block: Lines, schema: pa.Schema, name: str) -> list[pa.Array] | None:
+    check_text(block.data, name, block.line)
+    if len(schema) * block.lines > BATCH_CELLS:  # Short rows can stand for very many cells.
+        return None
+    try:
+        table = arrow_json.read_json(
+            pa.BufferReader(pa.py_buffer(block.data)),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+    except pa.ArrowException:
+        return None
+    return [arrow.whole(column) for column in table.columns]
+
+
+def objects_in(block: Lines, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    lines = decode(block.data, name, block.line).split("\n")
+    for number, line in enumerate(lines, block.line):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line.lstrip("\ufeff"))
+            if isinstance(row, dict):
+                yield number, dict(_flat(row))
                 continue
-            try:
-                row = json.loads(line.lstrip("\ufeff"))
-                if isinstance(row, dict):
-                    yield number, dict(_flat(row))
-                    continue
-                reason = "it is not an object"
-            except json.JSONDecodeError as error:
-                reason = f"{error.msg.lower().removesuffix(' at')} at character {error.colno:,}"
-            except (RecursionError, ValueError):
-                reason = "it is nested too deeply, or has a number that is too long"
-            if line.lstrip().startswith("["):
-                reason = "it holds an array"
-            raise DecibanError(
-                f"{self.file.name}, line {number:,} is not a row of JSON Lines: {reason}. "
-                'Write one whole object, such as {"age": 31}, on each line.'
-            )
+            reason = "it is not an object"
+        except json.JSONDecodeError as error:
+            reason = f"{error.msg.lower().removesuffix(' at')} at character {error.colno:,}"
+        except (RecursionError, ValueError):
+            reason = "it is nested too deeply, or has a number that is too long"
+        if line.lstrip().startswith("["):
+            reason = "it holds an array"
+        raise DecibanError(
+            f"{name}, line {number:,} is not a row of JSON Lines: {reason}. "
+            'Write one whole object, such as {"age": 31}, on each line.'
+        )
 
 
 def _flat(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -126,7 +128,7 @@ def _flat(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield name, value
 
 
-def _column(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
+def column_of(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
     """Values of one type keep it, and so do lists of strings or of numbers. The rest is text."""
     types = set(map(type, cells)) - {type(None)}
     items = {type(item) for cell in cells for item in cell or ()} if types == {list} else {dict}

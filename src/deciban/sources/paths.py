@@ -70,13 +70,17 @@ def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
     if named:
         return named
     with file.binary() as stream:
-        start = stream.read(1 << 16).removeprefix(b"\xef\xbb\xbf")
+        return format_shown_by(stream.read(1 << 16)) or otherwise
+
+
+def format_shown_by(start: bytes) -> str | None:
+    start = start.removeprefix(b"\xef\xbb\xbf")
     start = start if b"\n" in start else start.replace(b"\r", b"\n")
     for name, sign in _SIGNS.items():
         if re.match(sign, start):
             return name
     is_mail = re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start)
-    return "eml" if is_mail else otherwise
+    return "eml" if is_mail else None
 
 
 class _Empty(Source):

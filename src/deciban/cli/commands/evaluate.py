@@ -2,7 +2,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 from deciban import sources
-from deciban.cli import flags, inputs, values
+from deciban.cli import flags, inputs
 from deciban.cli.destination import check_destination
 from deciban.cli.flags import FileFlags, Repeated, TrainingFlags, option
 from deciban.cli.messages import print_json
@@ -11,6 +11,7 @@ from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
 from deciban.evaluation.procedure import evaluate
+from deciban.model import option_texts
 from deciban.model.model import load
 from deciban.threads import using_threads
 
@@ -78,7 +79,7 @@ def command(
             positive=positive,
             report=report,
             split=split,
-            costs=values.costs(cost, model),
+            costs=option_texts.costs(cost, model),
             predictions=predictions,
             keep=keep or (),
             **options,

@@ -7,6 +7,7 @@ from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.cli.reasons import print_reasons, print_steps, print_texts
 from deciban.errors import DecibanError, note
+from deciban.model import option_texts
 from deciban.model.model import counts_of, load, scorer_of
 from deciban.model.reading import Chunk
 from deciban.model.scorer import Scorer
@@ -58,7 +59,7 @@ def command(
     model = load(path)
     if steps and not counts_of(model).plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")
-    scorer = scorer_of(model, values.prior(prior))
+    scorer = scorer_of(model, option_texts.prior(prior))
     gathered = Gathering.asked(scorer.counts.plan.columns, **gathering.keywords())
     texts = None if text is None else [text]
     with progress("Reading") as watched:
@@ -68,7 +69,7 @@ def command(
     classes, worked = scorer.classes.labels, None
     if steps:
         shown = dict.fromkeys([evidence.favoured, *evidence.ranking[:_CLASSES_IN_STEPS]])
-        worked = worked_steps(scorer, cells, values.prior(prior), list(shown))
+        worked = worked_steps(scorer, cells, option_texts.prior(prior), list(shown))
     if as_json:
         result: dict[str, Any] = {"row": row or 1} | evidence.to_dict(classes, top)
         print_json(result | ({} if worked is None else {"steps": worked.to_dict(classes)}))

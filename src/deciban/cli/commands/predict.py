@@ -1,13 +1,17 @@
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Annotated, Any
 
 from deciban.cli import flags, inputs
 from deciban.cli.destination import check_destination
 from deciban.cli.flags import DecisionFlags, FileFlags, ReasonFlags, Repeated, option
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
-from deciban.model.model import load
+from deciban.model.model import Model, load, scorer_of
 from deciban.outputs import check_output, write_batches
+from deciban.scoring.predictions import Predictions
+from deciban.sources.files.options import FileOptions
 from deciban.threads import using_threads
 
 EXAMPLES = """
@@ -44,6 +48,9 @@ def command(
         bool,
         option("--strict", "Fail, and write no file, where a column is absent or looks broken."),
     ] = False,
+    as_json: Annotated[
+        bool, option("--json", "Print JSON Lines in place of CSV or a table.")
+    ] = False,
     raw: Annotated[
         bool, option("--raw", "Write text that a spreadsheet would run as a formula untouched.")
     ] = False,
@@ -53,9 +60,11 @@ def command(
     """Give each row's class and probabilities.
 
     A terminal gets a table, and a pipe gets CSV. Without DATA, --set or --text, the rows come
-    from standard input.
+    from standard input, where JSON Lines and lines of text are answered as they come.
     """
     output = None if output == "-" else output
+    if output is not None and as_json:
+        raise DecibanError("--json is for standard output. End the file's name in .jsonl.")
     if output is not None:
         check_output(output)
         check_destination(output, data or ())
@@ -64,26 +73,51 @@ def command(
     if (gathering.by_column or gathering.gather) and not reasons:
         raise DecibanError("--by-column and --gather shape the reasons; add --reasons K.")
     model = load(path)
-    is_for_reading = output is None and sys.stdout.isatty()
+    is_for_reading = output is None and sys.stdout.isatty() and not as_json
     if is_for_reading and top is None and len(model.classes) > _CLASSES_ON_SCREEN:
         top = _TOP_ON_SCREEN
     options = decisions.keywords(model) | gathering.keywords()
+    options |= {"top": top, "reasons": reasons, "positive": positive}
+    is_piped = list(data or ()) == ["-"] or not (data or sys.stdin.isatty())
+    if is_piped and not (settings or texts or output or strict):
+        with using_threads(threads):
+            if _answer_pipe(model, files, keep or (), options, is_for_reading, as_json):
+                return
     with using_threads(threads), progress("Predicting") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
-        batches = model.predict_batches(
-            source,
-            keep=keep or (),
-            top=top,
-            reasons=reasons,
-            positive=positive,
-            strict=strict,
-            **options,
-        )
+        batches = model.predict_batches(source, keep=keep or (), strict=strict, **options)
         if is_for_reading:
             from deciban.cli.predictions import first_rows, print_predictions
 
             first = first_rows(batches)
         else:
-            write_batches(batches, output, raw=raw)
+            write_batches(batches, output, raw=raw, as_json=as_json)
     if is_for_reading:
         print_predictions(batches.schema.names, first)
+
+
+def _answer_pipe(
+    model: Model,
+    files: FileFlags,
+    keep: Sequence[str],
+    options: dict[str, Any],
+    is_for_reading: bool,
+    as_json: bool,
+) -> bool:
+    """Answer standard input line by line, if it is of a kind that allows it."""
+    from deciban.cli.piping import Pipe, live_reader
+
+    scorer, options = scorer_of(model, options["prior"]), {**options}
+    plan, file_options = scorer.counts.plan, FileOptions(**asdict(files))
+    del options["prior"]
+    predictions = Predictions.asked(scorer.classes, plan.columns, **options)
+    if (reader := live_reader(plan, file_options)) is None:
+        return False
+    answers = Pipe(scorer, predictions, keep, reader, file_options).answers()
+    if is_for_reading:
+        from deciban.cli.predictions import print_as_they_come
+
+        print_as_they_come(answers)
+    else:
+        write_batches(answers, None, as_json=as_json)
+    return True

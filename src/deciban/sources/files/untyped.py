@@ -122,7 +122,7 @@ class UntypedFile(FileSource, Generic[Portion]):
         arrays = []
         for name, array in strings.items():
             try:
-                arrays.append(self._converted(array, kinds[name], styles[name]))
+                arrays.append(converted(array, kinds[name], styles[name], self.usual_decimal))
             except conversion.CellError as error:
                 remedy = "Mend or empty the cell"
                 if name not in given:
@@ -134,11 +134,14 @@ class UntypedFile(FileSource, Generic[Portion]):
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 
-    def _converted(self, array: pa.Array, kind: Kind, style: str | None) -> pa.Array:
-        if kind == "raw":
-            return array
-        if not arrow.is_string(array.type):
-            return conversion.as_kind(array, kind)
-        if kind == "date":
-            return conversion.to_dates(array, style)
-        return conversion.to_numbers(array, cast(Decimal, style or self.usual_decimal))
+
+def converted(
+    array: pa.Array, kind: Kind, style: str | None, usual: Decimal = "point first"
+) -> pa.Array:
+    if kind == "raw":
+        return array
+    if not arrow.is_string(array.type):
+        return conversion.as_kind(array, kind)
+    if kind == "date":
+        return conversion.to_dates(array, style)
+    return conversion.to_numbers(array, cast(Decimal, style or usual))

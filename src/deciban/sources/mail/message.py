@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 from deciban import limits
 from deciban.errors import DecibanError
@@ -54,6 +55,16 @@ def _text(part: mime.Part) -> str:
 def _check_size(what: str, size: int, limit: int) -> None:
     if size > limit:
         raise DecibanError(f"{what} is larger than the limit of {limit >> 20:,} MiB.")
+
+
+def as_bytes(message: Any) -> bytes:
+    """Of bytes or an `email` object."""
+    if isinstance(message, bytes | bytearray):
+        return bytes(message)
+    try:
+        return message.as_bytes()
+    except UnicodeEncodeError:  # It was parsed from text.
+        return message.as_string().encode(errors="replace")
 
 
 def message_row(raw: bytes) -> dict[str, str]:

@@ -1,0 +1,67 @@
+import os
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated
+
+from deciban.cli import flags
+from deciban.cli.flags import DecisionFlags, Repeated, option
+from deciban.cli.messages import tell
+from deciban.cli.process import stop_as_a_server
+from deciban.errors import DecibanError, checked_whole
+
+EXAMPLES = """
+deciban serve churn.model
+deciban serve churn.model --host 0.0.0.0 --port 8080 --workers 4
+"""
+
+_TOKEN = "DECIBAN_TOKEN"
+_MOST_WORKERS = 256
+
+
+def command(
+    *,
+    path: flags.ModelPath,
+    host: Annotated[
+        str, option("--host ADDRESS", "Where to listen; 127.0.0.1 by default.")
+    ] = "127.0.0.1",
+    port: Annotated[int, option("--port N", "8000 by default; 0 picks a free one.")] = 8000,
+    workers: Annotated[int, option("--workers N", "How many processes; 1 by default.")] = 1,
+    no_token: Annotated[
+        bool, option("--no-token", "Answer anyone, also on an address that is not loopback.")
+    ] = False,
+    names: Annotated[
+        Repeated,
+        option("--allow-host NAME", "Without a token: answer to this host name too. Repeatable."),
+    ] = None,
+    decisions: DecisionFlags,
+) -> None:
+    """Answer over HTTP, with a page for trying the model.
+
+    POST a row as JSON to /predict. A new version of MODEL is picked up as it appears. If the
+    variable DECIBAN_TOKEN is set, requests need it as a bearer token.
+    """
+    from deciban.cli import listening
+
+    try:
+        from deciban.serving import server
+    except ModuleNotFoundError as error:
+        raise DecibanError(
+            f'serve needs {error.name}. Install the extra: pip install ".[serve]" in the clone.'
+        ) from None
+    checked_whole("--workers", workers, 1, _MOST_WORKERS)
+    token, (family, address) = os.environ.get(_TOKEN), listening.address_of(host, port)
+    if token == "":
+        raise DecibanError(f"{_TOKEN} is empty. Set it to a secret, or unset it.")
+    if token and (no_token or names):
+        raise DecibanError(f"{_TOKEN} is set, so leave out --no-token and --allow-host.")
+    if not (token or no_token or listening.is_loopback(address)):
+        raise DecibanError(
+            f"Others could reach {host}. Set {_TOKEN} to a secret, or add --no-token."
+        )
+    usual = {name: texts for name, texts in asdict(decisions).items() if texts}
+    make = partial(server.guarded, path, token, host, names or ["*"] * no_token, usual)
+    run = server.prepared(make, workers, listening.LOG_CONFIG)
+    with listening.listen(family, address) as listener:
+        stop_as_a_server()
+        tell("Serving", f"http://{listening.shown(listener.getsockname())}/")
+        run([listener])

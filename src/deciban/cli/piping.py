@@ -1,0 +1,126 @@
+"""`predict` on a pipe of lines, each of which is answered as it comes."""
+
+import re
+import sys
+from collections.abc import Collection, Iterator
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from deciban.buffers import Floats
+from deciban.errors import DecibanError, RowError, note
+from deciban.model.feeds import FEWEST_ROWS
+from deciban.model.plan import Plan
+from deciban.model.reading import Chunk, Reading
+from deciban.model.scorer import Scorer
+from deciban.names import matched
+from deciban.scoring.predictions import Predictions
+from deciban.sources import live
+from deciban.sources.files.blocks import Lines
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import NoRowsError, Stream
+from deciban.sources.paths import format_shown_by
+from deciban.threads import in_order
+
+_LINES_TO_A_HEADER = 20
+
+
+def live_reader(plan: Plan, options: FileOptions) -> live.TextLines | live.JsonLines | None:
+    """The reader for standard input, if that holds a row a line."""
+    stream, kind = cast(Stream, sys.stdin.buffer), options.format
+    if kind not in (None, "jsonl", "txt") or not hasattr(stream, "peek"):
+        return None
+    start = stream.peek(1)  # What has come so far.
+    if start.startswith(b"\x1f\x8b") or (b"\r" in start[:-1] and b"\n" not in start) or not start:
+        return None
+    if kind is None and options.encoding is None and not options.delimiter:
+        kind = format_shown_by(start) or _bare_lines(plan, start, options)
+    if kind == "txt" and len(plan.document_columns) == 1:
+        return live.TextLines(plan.document_columns[0], options)
+    return live.JsonLines() if kind == "jsonl" and not stream.seekable() else None
+
+
+def _bare_lines(plan: Plan, start: bytes, options: FileOptions) -> str | None:
+    """Lines are documents where the model reads nothing else, and no header names its column."""
+    if (
+        [*plan.columns] != plan.document_columns
+        or len(plan.columns) > 1
+        or options != FileOptions()
+    ):
+        return None
+    lines = start.decode("utf-8-sig", "replace").splitlines()[:_LINES_TO_A_HEADER]
+    cells = {cell.strip(' "') for line in lines for cell in re.split("[,;\t|]", line)}
+    if b"\0" in start or any(matched([*plan.columns, "text"], [cell]) for cell in cells):
+        return None
+    note("Each line of standard input is read as a document. --format txt says so.")
+    return "txt"
+
+
+class Pipe:
+    def __init__(
+        self,
+        scorer: Scorer,
+        predictions: Predictions,
+        keep: Collection[str],
+        reader: live.TextLines | live.JsonLines,
+        options: FileOptions,
+    ) -> None:
+        self._scorer, self._predictions, self._keep = scorer, predictions, keep
+        self._reader, self._options = reader, options
+        self._reading: Reading | None = None
+        self._names: list[str] = []
+        self._rows, self._observed = 0, np.zeros(1)
+
+    def answers(self) -> Iterator[pa.RecordBatch]:
+        """All have the columns of the first. The lines before a faulty one are still answered."""
+        for block in live.blocks(cast(Stream, sys.stdin.buffer), self._options):
+            for batch in self._answered(block):
+                self._names = self._names or batch.schema.names
+                yield batch.select(self._names)
+        if self._reading is None:
+            raise NoRowsError(f"{live.NAME} has no rows.")
+        watch, absent = self._scorer.counts.watch, self._reading.absent
+        self._reading.note_absent()
+        if self._rows >= FEWEST_ROWS and (
+            told := watch.complaint(self._observed, self._rows, absent)
+        ):
+            note(told)
+
+    def _answered(self, block: Lines) -> Iterator[pa.RecordBatch]:
+        try:
+            answers = (
+                None
+                if (batch := self._reader.batch(block)) is None
+                else self._scored(batch, block.line)
+            )
+        except DecibanError as error:
+            if block.lines == 1 and isinstance(error, RowError):
+                raise RowError.at(block.line - 1, error.fault, f"{live.NAME}, line") from None
+            if block.lines == 1:
+                raise
+            answers = None
+        if answers is not None:
+            yield from answers
+        for half in live.halves(block) if answers is None else ():
+            yield from self._answered(half)
+
+    def _scored(self, batch: pa.RecordBatch, line: int) -> list[pa.RecordBatch]:
+        if not batch.num_rows:
+            return []
+        scorer, reading = self._scorer, self._reading
+        if reading is None or [*reading.kinds] != batch.schema.names:
+            reading = Reading(scorer.counts.plan, batch.schema.names, counting=False)
+        predictions = self._predictions.keeping(self._keep, reading.kinds)
+
+        def work(chunk: Chunk) -> tuple[pa.RecordBatch, Floats]:
+            answers = predictions.batch(scorer.program(chunk), chunk, chunk.batch)
+            return answers, scorer.counts.watch.observe(chunk, np.ones(chunk.size))
+
+        width = len(scorer.classes.names) * (scorer.entries_per_row if predictions.reasons else 1)
+        rows = live.conformed(batch, reading.kinds, self._options, line)
+        answers, observed = zip(*in_order(work, reading.chunks([rows], width)), strict=True)
+        self._reader.accept(batch)
+        self._reading, self._rows = reading, self._rows + batch.num_rows
+        self._observed = sum(observed, self._observed)
+        return list(answers)

@@ -1,0 +1,142 @@
+"use strict";
+// Whatever comes from the model or the user is set as text, never as markup.
+const SHOWN_CLASSES = 8, SHOWN_REASONS = 15, SHOWN_COLUMNS = 500, PAUSE_MS = 60;
+const HINTS = { date: "2024-01-31", vector: "[0.5, 1.5, …]", headers: "name: value", tokens: "one token a line" };
+const byId = (id) => document.getElementById(id);
+const palette = document.querySelector("main").dataset.palette.split(";");
+let model, fields = [], latest = 0, timer;
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// As in the report: control codes, and the marks that turn text around, are spelt out.
+const visible = (value) => String(value).slice(0, 200).replace(
+  /[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
+  (mark) => "\\u" + mark.charCodeAt(0).toString(16).padStart(4, "0"));
+
+function colour(label) {
+  const at = model.positive === null ? model.classes.indexOf(label) : Number(label === model.positive);
+  return palette[at % palette.length];
+}
+
+function named(label) {
+  const name = element("b", {}, visible(label));
+  name.style.color = colour(label);
+  return name;
+}
+
+const percent = (share) =>
+  share > 0 && share < 0.0005 ? "<0.1%" : share >= 0.9995 && share < 1 ? ">99.9%" : (100 * share).toFixed(1) + "%";
+
+function signed(decibans) {
+  const size = Math.abs(decibans) >= 1e300 ? "∞" : Math.abs(decibans).toFixed(1);
+  return size === "0.0" ? size : (decibans > 0 ? "+" : "−") + size;
+}
+
+function bar(name, track, side, size, shade, figure) {
+  const fill = element("i", { className: side });
+  fill.style.setProperty("--size", size);
+  fill.style.color = shade;
+  return [element("span", {}, name), element("span", { className: track }, fill), element("span", {}, figure)];
+}
+
+function complain(message) {
+  Object.assign(byId("error"), { hidden: !message, textContent: message || "" });
+  byId("answer").classList.toggle("old", Boolean(message));
+  for (const { column, input } of fields) {
+    input.ariaInvalid = message?.includes(`'${column.name}'`) ? "true" : null;
+  }
+}
+
+async function ask(route, row) {
+  const token = byId("token").value.trim(), headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const sending = row ? { method: "POST", body: JSON.stringify(row) } : {};
+  const response = await fetch(route, { headers: { ...headers, "Content-Type": "application/json" }, ...sending })
+    .catch(() => { throw new Error("The server does not answer."); });
+  const content = await response.json();
+  byId("sign-in").hidden = response.status !== 401;
+  if (response.status === 401) {
+    byId("token").focus();
+    throw new Error(token ? "That is not this server's token." : "");
+  }
+  if (!response.ok) throw new Error(content.error);
+  return content;
+}
+
+function show(answer) {
+  const ranked = answer.classes.map((label, at) => [label, answer.probabilities[at]]).sort((a, b) => b[1] - a[1]);
+  byId("verdict").replaceChildren(named(answer.prediction), ` is likeliest, at ${percent(ranked[0][1])}.`);
+  byId("probabilities").replaceChildren(...ranked.slice(0, SHOWN_CLASSES).flatMap(
+    ([label, share]) => bar(visible(label), "track whole", "", share, colour(label), percent(share))));
+  const rival = answer.against ?? answer.class;
+  byId("sides").replaceChildren("For ", named(answer.class), " against ", named(rival),
+    `: ${signed(answer.decibans)} in all. +10 makes the odds ten times as high.`);
+  const parts = [["prior", answer.prior], ...answer.reasons.map((one) => [one.reason, one.decibans]), ["the rest", answer.rest]]
+    .filter(([, decibans], at) => !at || Math.abs(decibans) >= 0.005);
+  const reach = Math.min(40, Math.max(3, ...parts.map(([, decibans]) => Math.abs(decibans))));
+  byId("evidence").replaceChildren(...parts.flatMap(([name, decibans]) => bar(
+    visible(name), "track", decibans > 0 ? "for" : "against", Math.min(1, Math.abs(decibans) / reach),
+    colour(decibans > 0 ? answer.class : rival), signed(decibans))));
+  byId("answer").hidden = false;
+}
+
+function cell({ column, input }) {
+  if (!input.value.trim()) return null;
+  return column.type === "tokens" ? input.value.split("\n").filter(Boolean) : input.value;
+}
+
+async function update() {
+  const turn = ++latest, query = new URLSearchParams({ top: SHOWN_REASONS });
+  if (model.positive !== null) query.set("positive", model.positive);
+  try {
+    const answer = await ask(`explain?${query}`, Object.fromEntries(fields.map((one) => [one.column.name, cell(one)])));
+    if (turn !== latest) return; // A later change is on its way.
+    if (answer.unknown_columns || JSON.stringify(answer.classes) !== JSON.stringify(model.classes)) return open();
+    show(answer);
+    complain();
+  } catch (error) {
+    if (turn === latest) complain(error.message);
+  }
+}
+
+function field(column, at, typed) {
+  const isLong = !["number", "date", "category"].includes(column.type);
+  const input = element(isLong ? "textarea" : "input", { placeholder: HINTS[column.type] ?? "", dir: "auto" });
+  const label = element("label", {}, visible(column.name), input);
+  input.value = typed.get(column.name) ?? "";
+  if (isLong) input.rows = 4;
+  if (!column.values) return { column, input, parts: [label] };
+  input.setAttribute("list", `values-${at}`);
+  const options = column.values.map((value) => element("option", { value }));
+  return { column, input, parts: [label, element("datalist", { id: `values-${at}` }, ...options)] };
+}
+
+// Also after the server has picked up another model. What was typed stays.
+async function open() {
+  try {
+    model = await ask("model");
+  } catch (error) {
+    return complain(error.message);
+  }
+  const typed = new Map(fields.map(({ column, input }) => [column.name, input.value]));
+  const title = `Predicting “${visible(model.target)}”`, more = model.columns.length > SHOWN_COLUMNS;
+  document.querySelector("h1").textContent = title;
+  document.title = `${title} · deciban`;
+  byId("about").textContent = `A ${model.plain ? "plain" : "tuned"} model of ${model.rows.toLocaleString("en")} rows. `
+    + "An empty field is a gap." + (more ? ` These are its first ${SHOWN_COLUMNS} columns.` : "");
+  fields = model.columns.slice(0, SHOWN_COLUMNS).map((column, at) => field(column, at, typed));
+  byId("row").replaceChildren(...fields.flatMap((one) => one.parts));
+  await update();
+}
+
+byId("row").addEventListener("input", () => { clearTimeout(timer); timer = setTimeout(update, PAUSE_MS); });
+byId("row").addEventListener("submit", (event) => event.preventDefault());
+byId("sign-in").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  await open();
+  fields[0]?.input.focus();
+});
+open();

@@ -1,0 +1,175 @@
+"""The routes."""
+
+import asyncio
+import hmac
+import os
+import traceback
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio.to_thread
+import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from deciban.errors import DecibanError
+from deciban.model.model import as_model, counts_of, load
+from deciban.model.watching import Watched, log
+from deciban.report.pages import form_html
+from deciban.serving import bodies, openapi, query
+from deciban.serving.answers import Answerer
+from deciban.serving.refusals import Refusal
+
+# A larger request goes to a thread. For a smaller one, that would cost more than its answer.
+_SMALL_BYTES = 8 << 10
+_SMALL_ROWS = 8
+_LARGE_AT_ONCE = 2
+_JSON_HEADERS = (b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")
+
+Headers = dict[bytes, bytes]
+Handler = Callable[[Scope, Headers, Receive], Awaitable[bytes]]
+
+
+def app(model_or_path: Any, *, token: str | None = None) -> ASGIApp:
+    """Serve a model over HTTP, alone or mounted in your own application.
+
+    Args:
+        model_or_path: A model, a fitted `NaiveBayes`, or a file, whose new versions are picked up.
+        token: If given, every route but the empty page and /health needs it as a bearer token.
+
+    Returns:
+        An ASGI application.
+
+    >>> from starlette.testclient import TestClient
+    >>> TestClient(deciban.serving.app(model)).post("/predict", json=day).json()["prediction"]
+    'no'
+    """
+    return application(model_or_path, token, {})
+
+
+def application(model_or_path: Any, token: str | None, usual: query.Texts) -> ASGIApp:
+    """`usual` holds for the options that a request does not name."""
+    if token is not None and not (
+        token and token.isascii() and token.isprintable() and token == token.strip()
+    ):
+        raise DecibanError("A token is printable ASCII, not empty, with no space around it.")
+    service = _Service(model_or_path, usual)
+    page, policy = form_html()
+
+    async def form(request: Request) -> Response:
+        return Response(page, 200, {"Content-Security-Policy": policy}, "text/html")
+
+    async def document(scope: Scope, headers: Headers, receive: Receive) -> bytes:
+        described, root = await service.description(), scope.get("root_path", "")
+        return msgspec.json.encode(openapi.document(described, root, token is not None))
+
+    routes = [
+        Route(
+            "/predict", _Endpoint(partial(service.score, Answerer.predict), token), methods=["POST"]
+        ),
+        Route("/health", _Endpoint(service.health, None), methods=["GET"]),
+        Route(
+            "/explain", _Endpoint(partial(service.score, Answerer.explain), token), methods=["POST"]
+        ),
+        Route("/model", _Endpoint(service.model, token), methods=["GET"]),
+        Route("/openapi.json", _Endpoint(document, token), methods=["GET"]),
+        Route("/", form),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: _no_route})
+
+
+class _Service:
+    def __init__(self, model_or_path: Any, usual: query.Texts) -> None:
+        def answerer(model: Any) -> Answerer:
+            try:
+                return Answerer(load(model) if isinstance(model, Path) else as_model(model), usual)
+            except Refusal as refusal:
+                raise DecibanError(refusal.message) from None
+
+        self._large = anyio.CapacityLimiter(_LARGE_AT_ONCE)
+        is_path = isinstance(model_or_path, str | os.PathLike)
+        self._served = (
+            Watched(model_or_path, answerer) if is_path else _Fixed(answerer(model_or_path))
+        )
+
+    async def score(
+        self,
+        answer: Callable[[Answerer, Any, bytes], Any],
+        scope: Scope,
+        headers: Headers,
+        receive: Receive,
+    ) -> bytes:
+        body = await bodies.received(headers.get(b"content-length"), receive)
+        answerer, kind = self._served.current, headers.get(b"content-type", b"").decode("latin-1")
+
+        def work() -> bytes:
+            content = bodies.decoded(body, kind, counts_of(answerer.model).plan)
+            return msgspec.json.encode(answer(answerer, content, scope["query_string"]))
+
+        if len(body) <= _SMALL_BYTES and body.count(b"{") <= _SMALL_ROWS:
+            content = work()
+            # Requests that came together are all scored before any is sent, while caches are warm.
+            await asyncio.sleep(0)
+            return content
+        return await anyio.to_thread.run_sync(work, limiter=self._large)
+
+    async def health(self, *_: Any) -> bytes:
+        fault = self._served.fault
+        return msgspec.json.encode(
+            {"status": "stale", "error": fault} if fault else {"status": "ok"}
+        )
+
+    async def model(self, *_: Any) -> bytes:
+        return msgspec.json.encode(await self.description())
+
+    async def description(self) -> dict[str, Any]:
+        return await anyio.to_thread.run_sync(self._served.current.description, limiter=self._large)
+
+
+class _Fixed(msgspec.Struct):
+    current: Answerer
+    fault: None = None
+
+
+class _Endpoint:
+    """It speaks ASGI itself: Starlette's request and response would cost more than a prediction."""
+
+    def __init__(self, handler: Handler, token: str | None) -> None:
+        self._handler, self._token = handler, token and token.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            headers = dict(scope["headers"])
+            if self._token:
+                scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+                if (
+                    not hmac.compare_digest(given.strip(), self._token)
+                    or scheme.lower() != b"bearer"
+                ):
+                    wanted = {"WWW-Authenticate": "Bearer"}
+                    raise Refusal(401, "Send the token, as Authorization: Bearer TOKEN.", wanted)
+            content = await self._handler(scope, headers, receive)
+        except Exception as error:
+            refusal = error if isinstance(error, Refusal) else _failure(error)
+            await refusal.response()(scope, receive, send)
+            return
+        fields = [*_JSON_HEADERS, (b"content-length", b"%d" % len(content))]
+        await send({"type": "http.response.start", "status": 200, "headers": fields})
+        await send({"type": "http.response.body", "body": content})
+
+
+def _failure(error: Exception) -> Refusal:
+    """The error's message stays out of the log, since it may quote a row."""
+    log.error("%s at:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    return Refusal(500, "The server failed. Its log says where.")
+
+
+async def _no_route(request: Request, error: Any) -> Response:
+    advice = "POST a row to /predict; /openapi.json lists the routes."
+    return Refusal(error.status_code, f"{error.detail}. {advice}", error.headers).response()

@@ -1,0 +1,123 @@
+"""From a request's body to rows of cells."""
+
+import codecs
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+import webencodings
+from starlette.types import Receive
+
+from deciban import limits
+from deciban.errors import DecibanError, listed, quoted
+from deciban.model.plan import Plan
+from deciban.serving.refusals import Refusal, too_large
+
+JSON, TEXT, MAIL = "application/json", "text/plain", "message/rfc822"
+
+_AS_CURL_SENDS_IT = "application/x-www-form-urlencoded"  # With -d, whatever the data is.
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_NESTED = {dict, list}
+
+
+async def received(length: bytes | None, receive: Receive) -> bytes:
+    """The body. `length` is what the request says of it."""
+    if length and length.isdigit() and (len(length) > 18 or int(length) > limits.REQUEST_BYTES):
+        raise too_large("bytes", limits.REQUEST_BYTES)
+    parts, size = [], 0
+    while (message := await receive())["type"] == "http.request":
+        parts.append(part := message.get("body", b""))
+        if (size := size + len(part)) > limits.REQUEST_BYTES:
+            raise too_large("bytes", limits.REQUEST_BYTES)
+        if not message.get("more_body"):
+            return b"".join(parts)
+    raise Refusal(400, "The request broke off.")
+
+
+def kinds_for(plan: Plan) -> list[str]:
+    """The content types that a model can read."""
+    reads_mail = plan.reads_mail or not plan.columns.keys().isdisjoint(("subject", "body"))
+    return [JSON, *[TEXT] * (len(plan.document_columns) == 1), *[MAIL] * reads_mail]
+
+
+def decoded(body: bytes, content_type: str, plan: Plan) -> Any:
+    """A row, or a list of rows that `row_of` has yet to decode."""
+    if content_type != JSON:
+        kind = content_type.partition(";")[0].strip().lower()
+        if kind not in ("", JSON, _AS_CURL_SENDS_IT) and not kind.endswith("+json"):
+            if kind not in (kinds := kinds_for(plan)):
+                raise Refusal(415, f"This model takes {listed(kinds)}, not {quoted(kind)}.")
+            return _message(body) if kind == MAIL else _document(body, content_type, plan)
+    body = body.removeprefix(codecs.BOM_UTF8).lstrip()
+    if not body.startswith(b"["):
+        return _json(msgspec.json.decode, body)
+    # Row by row, so that no one call keeps the other requests waiting.
+    if len(rows := _json(_ITEMS.decode, body)) > limits.REQUEST_ROWS:
+        raise too_large("rows", limits.REQUEST_ROWS)
+    return rows
+
+
+def row_of(item: Any, number: int, columns: Collection[str]) -> Mapping[str, Any]:
+    """As in JSON Lines, the keys of inner objects become columns such as "address.city"."""
+    row = _json(msgspec.json.decode, item) if type(item) is msgspec.Raw else item
+    if type(row) is not dict:
+        raise Refusal(422, f'Row {number + 1:,} is not an object, such as {{"age": 31}}.')
+    if _NESTED.isdisjoint(map(type, row.values())):
+        return row
+    _check_nesting(row)
+    return dict(_flat(row, "", columns))
+
+
+def _flat(row: Mapping[str, Any], prefix: str, columns: Collection[str]) -> Any:
+    for key, cell in row.items():
+        if type(cell) is dict and prefix + key not in columns:
+            yield from _flat(cell, f"{prefix}{key}.", columns)
+        else:
+            yield prefix + key, cell
+
+
+def _check_nesting(row: dict[str, Any]) -> None:
+    level: list[Any] = [row]
+    for _ in range(limits.REQUEST_NESTING):
+        inner = (one.values() if type(one) is dict else one for one in level)
+        if not (level := [one for cells in inner for one in cells if type(one) in _NESTED]):
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> Refusal:
+    return Refusal(400, f"The JSON is nested past the limit of {limits.REQUEST_NESTING} levels.")
+
+
+def _json(decode: Any, content: Any) -> Any:
+    try:
+        return decode(content)
+    except RecursionError:
+        raise _too_deep() from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Refusal(
+            400, f"The body is not JSON in UTF-8: {error}. Send an object, or an array of them."
+        ) from None
+
+
+def _document(body: bytes, content_type: str, plan: Plan) -> dict[str, str]:
+    charset = named[1] if (named := _CHARSET.search(content_type)) else "utf-8"
+    if (encoding := webencodings.lookup(charset)) is None:
+        raise Refusal(415, f"There is no charset {quoted(charset)}. Send UTF-8.")
+    try:
+        return {plan.document_columns[0]: webencodings.decode(body, encoding, "strict")[0]}
+    except UnicodeError:
+        raise Refusal(
+            400, f"The text is not {charset}. Name its charset in Content-Type."
+        ) from None
+
+
+def _message(body: bytes) -> dict[str, str]:
+    from deciban.sources.mail.message import message_row
+
+    try:
+        return message_row(body)
+    except DecibanError as error:
+        raise Refusal(413, error) from None

@@ -1,0 +1,142 @@
+"""The OpenAPI document, from a model's description."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import deciban
+from deciban import limits
+from deciban.scoring.predictions import MOST_REASONS
+from deciban.serving import bodies, query
+
+Schema = dict[str, Any]
+
+_STRING, _NUMBER = {"type": "string"}, {"type": "number"}
+_STRINGS = {"type": "array", "items": _STRING}
+_CELLS: dict[str, Schema] = {
+    "number": {"type": ["number", "null"]},
+    "date": {"type": ["string", "null"], "description": "ISO 8601, such as 2024-01-31T09:30:00Z"},
+    "category": {"type": ["string", "number", "boolean", "null"]},
+    "text": {"type": ["string", "null"]},
+    "headers": {"type": ["string", "null"], "description": "Lines of name: value"},
+    "tokens": {"type": ["array", "null"], "items": _STRING},
+    "vector": {"type": ["array", "null"], "items": _NUMBER},
+}
+_OPTIONS: dict[str, tuple[Schema, str]] = {
+    "reasons": ({"type": "integer", "minimum": 0, "maximum": MOST_REASONS}, "Add so many reasons."),
+    "positive": (_STRING, "The class that reasons speak for."),
+    "by_column": ({"type": "boolean"}, "Share each joint term out among its columns."),
+    "gather": (_STRINGS, "NAME=A,B adds these columns up as one reason."),
+    "top": ({"type": "integer", "minimum": 1}, "Only so many classes; in /explain, reasons."),
+    "prior": (_STRINGS, "empirical, laplace, uniform, or CLASS=P for each class."),
+    "cost": (_STRINGS, "TRUE:PREDICTED=COST is what a mistake costs, in place of 1."),
+    "min_confidence": (_STRINGS, "P or CLASS=P. Under it, the prediction is null."),
+    "strict": ({"type": "boolean"}, "Refuse a row with an absent or unknown column."),
+}
+
+
+def document(model: Mapping[str, Any], root: str, has_token: bool) -> Schema:
+    row, answer = _named("Row"), _named("Answer")
+    rows = {"type": "array", "items": row, "maxItems": limits.REQUEST_ROWS}
+    answers = {"oneOf": [answer, {"type": "array", "items": answer}]}
+    others = {kind: {"schema": _STRING} for kind in model["content_types"] if kind != bodies.JSON}
+
+    def scoring(
+        name: str, title: str, known: Iterable[str], body: Schema, result: Schema
+    ) -> Schema:
+        parameters = [
+            {
+                "name": one,
+                "in": "query",
+                "schema": _OPTIONS[one][0],
+                "description": _OPTIONS[one][1],
+            }
+            for one in known
+        ]
+        request = {"required": True, "content": _json(body) | others}
+        return {
+            "post": _operation(name, title, result)
+            | {"parameters": parameters, "requestBody": request}
+        }
+
+    paths = {
+        "/predict": scoring(
+            "predict",
+            "The class of a row, or of each",
+            query.OF_PREDICT,
+            {"oneOf": [row, rows]},
+            answers,
+        ),
+        "/explain": scoring(
+            "explain", "All the evidence of one row", query.OF_EXPLAIN, row, _named("Explanation")
+        ),
+        "/model": {"get": _operation("model", "The classes and columns", {"type": "object"})},
+        "/health": {
+            "get": _operation("health", "Whether the model is up to date", _named("Health"))
+            | {"security": []}
+        },
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": f"Predicting {model['target']}", "version": deciban.__version__},
+        "servers": [{"url": root or "/"}],
+        "paths": paths,
+        "security": [{"token": []}] if has_token else [],
+        "components": {
+            "schemas": _schemas(model),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _schemas(model: Mapping[str, Any]) -> Schema:
+    label, maybe = {"enum": model["classes"]}, {"enum": [*model["classes"], None]}
+    reason = {"term": _STRING, "value": _STRING, "decibans": _NUMBER}
+    reasons, unknown = {"type": "array", "items": _object(reason)}, {"unknown_columns": _STRINGS}
+    shares = {"type": "object", "additionalProperties": _NUMBER}
+    return {
+        "Row": _object({}, {column["name"]: _cell(column) for column in model["columns"]}),
+        "Answer": _object(
+            {"prediction": maybe, "probabilities": shares}, {"reasons": reasons} | unknown
+        ),
+        "Explanation": _object(
+            {
+                "prediction": label,
+                "classes": {"type": "array", "items": label},
+                "probabilities": {"type": "array", "items": _NUMBER},
+                "class": label,
+                "against": maybe,
+                "reasons": {"type": "array", "items": _object(reason | {"reason": _STRING})},
+                **dict.fromkeys(("decibans", "prior", "rest"), _NUMBER),
+            },
+            unknown,
+        ),
+        "Health": _object({"status": {"enum": ["ok", "stale"]}}, {"error": _STRING}),
+        "Error": _object({"error": _STRING}),
+    }
+
+
+def _cell(column: Mapping[str, Any]) -> Schema:
+    schema = dict(_CELLS[column["type"]])
+    if "length" in column:
+        schema |= dict.fromkeys(("minItems", "maxItems"), column["length"])
+    return schema | ({"examples": column["values"]} if column.get("values") else {})
+
+
+def _operation(name: str, title: str, result: Schema) -> Schema:
+    responses = {
+        "200": {"description": title, "content": _json(result)},
+        "4XX": {"description": "What to mend in the request", "content": _json(_named("Error"))},
+    }
+    return {"operationId": name, "summary": title, "responses": responses}
+
+
+def _object(required: Schema, optional: Schema | None = None) -> Schema:
+    return {"type": "object", "properties": required | (optional or {}), "required": [*required]}
+
+
+def _named(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _json(schema: Schema) -> Schema:
+    return {bodies.JSON: {"schema": schema}}

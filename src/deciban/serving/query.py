@@ -1,0 +1,82 @@
+"""A request's options, which are named and written as the flags of `predict` are."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from deciban.errors import DecibanError, quoted, unknown
+from deciban.model import option_texts
+from deciban.model.model import Model, scorer_of
+from deciban.model.prior import Prior
+from deciban.scoring.predictions import Predictions
+from deciban.serving.refusals import Refusal
+
+Texts = Mapping[str, list[str]]
+
+OF_PREDICT = (
+    "reasons",
+    "positive",
+    "by_column",
+    "gather",
+    "top",
+    "prior",
+    "cost",
+    "min_confidence",
+    "strict",
+)
+OF_EXPLAIN = "positive", "by_column", "gather", "top", "prior", "strict"
+
+_TRUTHS = {"": True, "1": True, "true": True, "0": False, "false": False}
+
+
+class Options(NamedTuple):
+    predictions: Predictions
+    prior: Prior | None
+    strict: bool
+
+
+def options(model: Model, query: bytes, known: Collection[str], usual: Texts) -> Options:
+    """`usual` holds for the options that the query does not name."""
+    try:
+        given: dict[str, list[str]] = {}
+        for name, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+            if (name := name.replace("-", "_")) not in known:
+                raise unknown("option", name, known)
+            given.setdefault(name, []).append(text)
+        return _checked(model, {**usual, **given}, "reasons" not in known)
+    except DecibanError as error:
+        raise Refusal(400, str(error).removeprefix("--")) from None
+
+
+def _checked(model: Model, texts: Texts, explains: bool) -> Options:
+    def only(name: str) -> Any:
+        if len(given := texts.get(name, [])) > 1:
+            raise DecibanError(f"{name} takes one value, and was given {len(given)}.")
+        return given[0] if given else None
+
+    def whole(name: str) -> Any:
+        text = only(name)
+        return int(text) if text and re.fullmatch("-?[0-9]{1,9}", text) else text
+
+    def truth(name: str) -> bool:
+        if (text := only(name)) is not None and text.lower() not in _TRUTHS:
+            raise DecibanError(f"{name} takes true or false, not {quoted(text)}.")
+        return text is not None and _TRUTHS[text.lower()]
+
+    reasons = whole("reasons") if "reasons" in texts else int(explains)
+    if "positive" in texts and reasons == 0:
+        raise DecibanError("positive chooses the class that reasons speak for; add reasons=K.")
+    scorer = scorer_of(model, prior := option_texts.prior(texts.get("prior")))
+    predictions = Predictions.asked(
+        scorer.classes,
+        scorer.counts.plan.columns,
+        top=whole("top"),
+        reasons=reasons,
+        positive=only("positive"),
+        by_column=truth("by_column"),
+        gather=option_texts.gather(texts.get("gather")),
+        costs=option_texts.costs(texts.get("cost"), model),
+        min_confidence=option_texts.confidence(texts.get("min_confidence"), model),
+    )
+    return Options(predictions, prior, truth("strict"))

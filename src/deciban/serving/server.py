@@ -1,0 +1,104 @@
+"""The application on Uvicorn, as `deciban serve` runs it."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Collection
+from http import HTTPStatus
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.supervisors import Multiprocess
+
+from deciban import limits
+from deciban.serving import query
+from deciban.serving.application import application
+from deciban.serving.origins import SameOrigin
+from deciban.serving.refusals import Refusal, too_large
+
+
+class _Bounded(HttpToolsProtocol):
+    """Uvicorn's fast parser would take headers of any size, and wait for a request for ever."""
+
+    _head_bytes: int | None = 0  # None while a body comes.
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline = self.loop.call_later(limits.REQUEST_SECONDS, self._time_out)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self.transport.is_closing():
+            part = data
+            if self._head_bytes is not None:
+                if not (part := data[: limits.REQUEST_HEAD_BYTES - self._head_bytes]):
+                    most = too_large("bytes of headers", limits.REQUEST_HEAD_BYTES, "Send fewer.")
+                    self._refuse(Refusal(431, most.message))
+                    return
+                self._head_bytes += len(part)
+            super().data_received(part)
+            data = data[len(part) :]
+        if self._head_bytes != 0 and not self._deadline:  # Most requests come whole, and need none.
+            self._deadline = self.loop.call_later(limits.REQUEST_SECONDS, self._time_out)
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        self._stop_waiting()
+        super().on_message_complete()
+
+    def _stop_waiting(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+
+    def _time_out(self) -> None:
+        if self._head_bytes == 0 or (self._head_bytes is None and self.cycle.response_started):
+            self.transport.close()
+        else:
+            self._refuse(Refusal(408, f"The request took over {limits.REQUEST_SECONDS} s to come."))
+
+    def _refuse(self, refusal: Refusal) -> None:
+        head = f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}\r\n"
+        head += "connection: close\r\ncontent-type: application/json\r\n\r\n"
+        self.transport.write(head.encode() + refusal.response().body)
+        self.transport.close()
+
+
+def guarded(
+    path: str, token: str | None, host: str, names: Collection[str], usual: query.Texts
+) -> ASGIApp:
+    inner = application(path, token, usual)
+    return inner if token else SameOrigin(inner, host, names)
+
+
+def prepared(
+    make: Callable[[], ASGIApp], workers: int, log_config: dict[str, Any]
+) -> Callable[[list[socket.socket]], None]:
+    """What serves on some sockets until a signal comes and the open requests are answered."""
+    made = make()  # A fault in the model or the options is told before anything listens.
+    config = uvicorn.Config(
+        make if workers > 1 else made,
+        factory=workers > 1,
+        workers=workers,
+        http=_Bounded,
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        proxy_headers=False,
+        server_header=False,
+        access_log=False,  # A query can name classes and columns.
+        log_config=log_config,
+        timeout_graceful_shutdown=2 * limits.REQUEST_SECONDS,
+    )
+    if workers > 1:
+        return lambda sockets: Multiprocess(config, sockets=sockets).run()
+    return uvicorn.Server(config).run
