@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from deciban.evaluation.procedure import evaluate
     from deciban.evaluation.results import Evaluation
     from deciban.families.options import Binned, Text
+    from deciban.model.files import load, updating
     from deciban.model.learning import Learned
     from deciban.model.merging import merge
-    from deciban.model.model import Model, load, updating
+    from deciban.model.model import Model
     from deciban.sources.base import Source
     from deciban.sources.dispatch import labelled, read, scan
     from deciban.training import train
@@ -43,7 +44,8 @@ _HOMES = {
     "sources.base": ("Source",),
     "families.options": ("Binned", "Text"),
     "model.merging": ("merge",),
-    "model.model": ("Model", "load", "updating"),
+    "model.files": ("load", "updating"),
+    "model.model": ("Model",),
     "sources.dispatch": ("labelled", "read", "scan"),
     "training": ("train",),
 }

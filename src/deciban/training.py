@@ -12,7 +12,8 @@ from deciban.errors import DecibanError, listed, note, quoted
 from deciban.families.options import FamilyOption
 from deciban.features.column import NUMBER_TYPES, RICH_TYPES
 from deciban.model.counts import Counting, Counts
-from deciban.model.model import Model, as_model, counts_of
+from deciban.model.files import as_model
+from deciban.model.model import Model, counts_of
 from deciban.model.plan import Plan
 from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.reading import Reading

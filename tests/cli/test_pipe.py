@@ -58,6 +58,11 @@ def test_a_piped_table_of_texts_is_still_a_table():
     deciban.train("news", plain=True).save("news.model")
     rows, _ = piped("news.model --keep id", b'id,Text\n7,"two\nlines"\n')
     assert [row["id"] for row in rows] == ["7"]
+    assert "none of the model's" in piped("news.model", b"review,stars\nfine,3\n", status=2)[1]
+    with started("news.model") as process:
+        process.stdin.write(b"id,")
+        assert not select.select([process.stdout], [], [], 2)[0]
+        assert process.communicate(b"text\n1,fine\n")[0].count(b"\n") == 2
 
 
 def test_a_long_pipe_gives_what_its_file_does():
@@ -71,7 +76,9 @@ def test_a_long_pipe_gives_what_its_file_does():
     np.testing.assert_allclose(shares, model.predict_proba("rows.jsonl"), atol=1e-12)
 
 
-@pytest.mark.parametrize("bad", [b'{"months": "many"}', b'{"months": ', b'{"plan": "\xff"}'])
+@pytest.mark.parametrize(
+    "bad", [b'{"months": "many"}', b'{"months": ', b"{} {}", b'{"plan": "\xff"}']
+)
 def test_the_lines_before_a_faulty_one_are_answered(bad):
     deciban.train("tickets.csv", plain=True).save("tickets.model")
     good = b'{"months": 3}\n'

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from pathlib import Path
 
 import pytest
@@ -130,3 +131,15 @@ def test_refusal_leaves_the_old_output(refused, arguments, message):
     Path("out.csv").write_text("old")
     assert message in refused(f"predict {arguments}" + " -o out.csv" * (" -o " not in arguments))
     assert Path("out.csv").read_text() == "old"
+
+
+def test_the_file_of_a_document_or_message_can_be_kept(cli, spam_model):
+    said = cli("predict spam.model mail/new.eml mail/ham.mbox --keep file --json").out.splitlines()
+    assert [json.loads(line)["file"] for line in said[:2]] == [
+        "mail/new.eml",
+        "mail/ham.mbox, message 1",
+    ]
+    model = deciban.train("news", plain=True)
+    assert [column["name"] for column in model.summary()["columns"]] == ["text"]
+    for row in model.predict_batches("news", keep=["file"]).read_all().to_pylist():
+        assert Path(row["file"]).parent.name == row["given"]

@@ -128,6 +128,7 @@ def test_unknown_columns_are_reported(client):
     assert [one.get("unknown_columns") for one in answers] == [None, ["monts"]]
     assert "'monts'" in error(client.post("/predict?strict", json=TICKET | {"monts": 2}), 422)
     assert "'channel'" in error(client.post("/predict?strict=1", json={"months": 2}), 422)
+    assert "'channel'" in error(client.post("/predict?strict", json=[TICKET, {"months": 2}]), 422)
     assert "none of the model's columns" in error(client.post("/predict", json={"x": 1}), 422)
 
 

@@ -91,11 +91,14 @@ def test_a_slow_client_holds_up_no_one_and_sigterm_waits_for_it(serving, saved):
 
 
 def test_a_large_batch_holds_up_no_one(serving, saved):
-    with serving(saved) as client, ThreadPoolExecutor(1) as pool:
-        large = pool.submit(client.post, "/predict?reasons=3&by_column", json=[TICKET] * 3000)
+    with serving(saved) as client, ThreadPoolExecutor(2) as pool:
+        large, _ = (
+            pool.submit(client.post, "/predict?reasons=3&by_column", json=[TICKET] * 3000)
+            for _ in range(2)
+        )
         answered = 0
         while not large.done():
-            answered += client.post("/predict", json=TICKET).is_success
+            answered += client.post("/predict", json=[TICKET] * 10).is_success
         assert len(large.result().json()) == 3000 and answered > 10
 
 
@@ -111,6 +114,20 @@ def test_limits_of_time_and_of_headers(serving, saved):
             with connection(client) as raw:
                 raw.sendall(sent)
                 assert raw.recv(12) == answer
+    assert not client.log
+
+
+def test_an_offer_of_http2_loses_no_body(serving, saved, tickets):
+    """Java's client makes one by default."""
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
+    with serving(saved) as client, connection(client) as raw:
+        answer = client.post("/predict", json=TICKET, headers=offer).json()
+        assert answer["probabilities"] == tickets.predict_one(TICKET)
+        last = HEAD[:-2] + b"Connection: close\r\n\r\n" + BODY
+        for part in (HEAD[:9], HEAD[9:-1], HEAD[-1:] + BODY + last[:20], last[20:-14], last[-14:]):
+            raw.sendall(part)
+            time.sleep(0.05)
+        assert raw.makefile("rb").read().count(b"HTTP/1.1 200") == 2
     assert not client.log
 
 

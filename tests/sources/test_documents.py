@@ -2,6 +2,7 @@ import gzip
 import io
 import mailbox
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -12,6 +13,7 @@ from deciban.errors import DecibanError, DecibanWarning
 from deciban.sources import documents, labelled, read, replayable, scan
 from deciban.sources.base import CONTENT
 from deciban.sources.mail import mbox
+from deciban.threads import using_threads
 
 ENVELOPE = b"From a@example.org Thu Jan  1 00:00:00 2026\n"
 MESSAGE = b"From: a@example.org\nSubject: Hi\n\nOne\n\nFrom here on:\nNote: two\n>From three\n"
@@ -211,3 +213,48 @@ def test_every_message_of_a_real_corpus_is_read():
     assert [row["label"] for row in found] == ["ham"] * 1245 + ["spam"] * 569
     assert all("from: " in row["headers"] for row in found)
     assert sum(not row["body"] for row in found) <= 2
+
+
+def test_deleted_mail_is_skipped(save):
+    marks = [b"X-Mozilla-Status: 0009", b"X-Mozilla-Status: 0001", b"X-Status: AD", b"X-Status: A"]
+    save("a.mbox", b"".join(ENVELOPE + mark + b"\n" + MESSAGE + b"\n" for mark in marks))
+    with pytest.warns(DecibanWarning, match="marked as deleted or moved: 2"):
+        assert rows(scan("a.mbox")) == [ROW] * 2
+    for name in ("cur/1:2,ST", "cur/2:2,S", "new/3"):
+        save(f"box/{name}", MESSAGE)
+    assert rows(scan("box")) == [ROW] * 2
+
+
+def test_apple_mail(save):
+    save("Inbox/1.emlx", b"%d     \n" % len(MESSAGE) + MESSAGE + b"<?xml ?><plist/>")
+    assert rows(scan("Inbox")) == rows(scan("Inbox/1.emlx")) == [ROW]
+
+
+def test_a_maildir_may_change_while_it_is_read(save):
+    for name in ("cur/1:2,", "new/2", "new/3"):
+        save(f"box/{name}", MESSAGE)
+    source = scan("box")
+    Path("box/cur/1:2,").rename("box/cur/1:2,RS")
+    Path("box/new/2").rename("box/cur/2:2,S")
+    Path("box/new/3").unlink()
+    with pytest.warns(DecibanWarning, match="left box while"):
+        assert rows(source) == [ROW] * 2
+
+
+@pytest.mark.parametrize("quote", [b"and so on\n", b"Subject: old\n\ntext\n"])
+def test_a_piped_message_that_quotes_an_envelope_is_one(save, quote):
+    content = ENVELOPE + MESSAGE + b"\n" + ENVELOPE + quote
+    with pytest.warns(DecibanWarning, match="--format mbox"):
+        assert len(rows(scan(save("-", content)))) == 1
+    assert len(rows(scan(save("-", content), format="mbox"))) == 2
+    assert rows(scan(save("-", (ENVELOPE + MESSAGE) * 3))) == [ROW] * 3
+
+
+def test_many_messages_are_parsed_by_processes_in_order(save, monkeypatch):
+    raws = [ENVELOPE + b"Subject: %d\n\nx\n" % number for number in range(700)]
+    with using_threads(3):
+        subjects = [row["subject"] for row in rows(scan(save("a.mbox", b"".join(raws))))]
+        assert subjects == list(map(str, range(700)))
+        raws[650] = ENVELOPE + b"Content-Type: message/rfc822\n\n" * 60
+        with pytest.raises(DecibanError, match="message 651: .*nested"):
+            rows(scan(save("a.mbox", b"".join(raws))))

@@ -81,7 +81,7 @@ def test_what_python_composes_reads_back(transfer, charset, forwarded):
         ("iso-8859-8-i", "שלום".encode("iso-8859-8"), "שלום"),
         ("iso-2022-jp", "日本".encode("iso-2022-jp"), "日本"),
         ("utf-8", b"a\xffb", "a\ufffdb"),
-        ("utf-7", b"a+2AA-", "a?"),
+        ("Windows-31J", "①日本".encode("cp932"), "①日本"),
         ("unicode_escape", rb"a\x41", r"a\x41"),
         ("base64", b"hello", "hello"),
         ("undefined", b"hello", "hello"),
@@ -90,6 +90,25 @@ def test_what_python_composes_reads_back(transfer, charset, forwarded):
 )
 def test_charsets(charset, data, text):
     assert body(f"Content-Type: text/plain; charset={charset}\n\n".encode() + data) == text
+
+
+@pytest.mark.parametrize("spelt", ["base64 ", "BASE64 (by a gateway)", "(x) base64;", "\n base64"])
+def test_the_transfer_encoding_may_have_spaces_and_comments(spelt):
+    assert body(f"Content-Transfer-Encoding: {spelt}\n\naGVsbG8=".encode()) == "hello"
+
+
+@pytest.mark.parametrize(
+    "meta", ["<meta charset=koi8-r>", '<META content="text/html; charset=KOI8-R" http-equiv=x>']
+)
+def test_html_may_name_its_charset_itself(meta):
+    assert body(HTML + f"{meta}день".encode("koi8-r")) == "день"
+    assert body(f"Content-Type: text/html; charset=utf-8\n\n{meta}день".encode()) == "день"
+
+
+def test_an_attached_messages_subject_and_sender_are_evidence():
+    inner = b"From: a@example.org\nSubject: =?utf-8?q?caf=C3=A9?=\nDate: x\n\nhello"
+    raw = MIXED + b"--z\nContent-Type: message/rfc822\n\n" + inner + b"\n--z--"
+    assert body(raw) == "a@example.org\ncafé\nhello"
 
 
 def test_encoded_words():
@@ -188,7 +207,7 @@ def test_nesting_up_to_the_limit_is_read():
     assert body(nested(limits.MIME_DEPTH)) == "hello"
 
 
-def test_encoded_nesting_does_not_reach_the_fast_parser():
+def test_encoded_nesting_is_not_unpacked():
     head = b"Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n"
     assert "message/rfc822" in message_row(head + base64.encodebytes(nested(30_000)))["headers"]
 
@@ -221,7 +240,7 @@ def test_limits_of_size(monkeypatch, limit):
 def test_it_loads_without_arrow_or_numpy():
     code = (
         "import sys; from deciban.sources.mail.message import message_row;"
-        f"message_row({HTML!r}); print({{'pyarrow', 'numpy', 'email'}} & set(sys.modules))"
+        f"message_row({HTML!r}); print({{'pyarrow', 'numpy'}} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

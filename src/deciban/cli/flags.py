@@ -9,7 +9,8 @@ from deciban.cli import values
 from deciban.errors import DecibanError
 from deciban.families import registry
 from deciban.model import option_texts
-from deciban.model.model import Model, load
+from deciban.model.files import load
+from deciban.model.model import Model
 
 
 def option(names: str, help: str) -> Any:

@@ -25,6 +25,8 @@ class _Renamed(Source):
     def __init__(self, source: Source, new_names: Mapping[str, str]) -> None:
         self._source, self._new_names, self.once = source, new_names, source.once
         self.files = source.files
+        if reopen := source.with_files:
+            self.with_files = lambda: _Renamed(reopen(), new_names)
 
     def retain(self) -> None:
         self._source.retain()

@@ -24,37 +24,35 @@ from deciban.sources.paths import format_shown_by
 from deciban.threads import in_order
 
 _LINES_TO_A_HEADER = 20
+_HEADER = re.compile(r'[\w."-]*(?:[,;\t|][\w."-]+)+')
 
 
-def live_reader(plan: Plan, options: FileOptions) -> live.TextLines | live.JsonLines | None:
-    """The reader for standard input, if that holds a row a line."""
-    stream, kind = cast(Stream, sys.stdin.buffer), options.format
-    if kind not in (None, "jsonl", "txt") or not hasattr(stream, "peek"):
-        return None
-    start = stream.peek(1)  # What has come so far.
+def live_reader(
+    plan: Plan, start: bytes, options: FileOptions
+) -> live.TextLines | live.JsonLines | None:
+    """The reader for a pipe that starts so, if it holds a row a line."""
+    kind = options.format
     if start.startswith(b"\x1f\x8b") or (b"\r" in start[:-1] and b"\n" not in start) or not start:
         return None
     if kind is None and options.encoding is None and not options.delimiter:
-        kind = format_shown_by(start) or _bare_lines(plan, start, options)
+        kind = format_shown_by(start) or ("txt" if are_documents(plan, start, options) else None)
     if kind == "txt" and len(plan.document_columns) == 1:
         return live.TextLines(plan.document_columns[0], options)
-    return live.JsonLines() if kind == "jsonl" and not stream.seekable() else None
+    return live.JsonLines() if kind == "jsonl" else None
 
 
-def _bare_lines(plan: Plan, start: bytes, options: FileOptions) -> str | None:
-    """Lines are documents where the model reads nothing else, and no header names its column."""
-    if (
-        [*plan.columns] != plan.document_columns
-        or len(plan.columns) > 1
-        or options != FileOptions()
-    ):
-        return None
-    lines = start.decode("utf-8-sig", "replace").splitlines()[:_LINES_TO_A_HEADER]
+def are_documents(plan: Plan, start: bytes, options: FileOptions) -> bool:
+    """Lines are, where the model reads nothing else and they have nothing like a header."""
+    if len(plan.columns) > 1 or not plan.document_columns or options != FileOptions():
+        return False
+    lines = start.decode("utf-8-sig", "replace").strip().splitlines()[:_LINES_TO_A_HEADER]
     cells = {cell.strip(' "') for line in lines for cell in re.split("[,;\t|]", line)}
-    if b"\0" in start or any(matched([*plan.columns, "text"], [cell]) for cell in cells):
-        return None
+    if not lines or b"\0" in start or _HEADER.fullmatch(lines[0]):
+        return False
+    if any(matched([*plan.columns, "text"], [cell]) for cell in cells):
+        return False
     note("Each line of standard input is read as a document. --format txt says so.")
-    return "txt"
+    return True
 
 
 class Pipe:
@@ -72,9 +70,9 @@ class Pipe:
         self._names: list[str] = []
         self._rows, self._observed = 0, np.zeros(1)
 
-    def answers(self) -> Iterator[pa.RecordBatch]:
+    def answers(self, start: bytes) -> Iterator[pa.RecordBatch]:
         """All have the columns of the first. The lines before a faulty one are still answered."""
-        for block in live.blocks(cast(Stream, sys.stdin.buffer), self._options):
+        for block in live.blocks(start, cast(Stream, sys.stdin.buffer), self._options):
             for batch in self._answered(block):
                 self._names = self._names or batch.schema.names
                 yield batch.select(self._names)

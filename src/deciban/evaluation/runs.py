@@ -24,7 +24,8 @@ from deciban.evaluation.validation import Peeking, Validation
 from deciban.features.column import Column
 from deciban.features.kinds import Number
 from deciban.model.counts import Counts
-from deciban.model.model import Model, as_model, scorer_of
+from deciban.model.files import as_model
+from deciban.model.model import Model, scorer_of
 from deciban.model.plan import Plan
 from deciban.model.prior import check_prior
 from deciban.model.reading import Reading

@@ -7,8 +7,9 @@ from msgspec import to_builtins
 
 from deciban.errors import DecibanError, listed, quoted
 from deciban.model.counts import Counts
+from deciban.model.files import as_model
 from deciban.model.formats.version2 import family_record
-from deciban.model.model import Model, as_model, scorer_of
+from deciban.model.model import Model, scorer_of
 from deciban.model.plan import Plan
 from deciban.model.summary import outline
 from deciban.names import folded

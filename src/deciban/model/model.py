@@ -4,16 +4,14 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
 from contextvars import copy_context
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from deciban import sources
-from deciban.atomic import locked, replacing
+from deciban.atomic import replacing
 from deciban.buffers import Array, Floats
 from deciban.engines.local import Local
 from deciban.errors import DecibanError, checked_whole, quoted
@@ -193,7 +191,7 @@ class Model:
         """Score any number of rows in bounded memory.
 
         Args:
-            keep: Columns of the source to pass on.
+            keep: Columns of the source to pass on. For documents and mail, also "file".
             top: Give only this many classes, as `class_1`, `probability_1` and so on.
             reasons: Add this many reasons, as `reason_1`, `decibans_1` and so on.
             positive: The class that the reasons speak for, in place of the predicted one.
@@ -219,7 +217,7 @@ class Model:
                 costs=costs,
                 min_confidence=min_confidence,
             )
-            reading, batches = scorer.open(source)
+            reading, batches = scorer.open(sources.offering(sources.as_source(source), keep))
             predictions = predictions.keeping(keep, reading.kinds)
             scored = scorer.over(
                 reading,
@@ -470,40 +468,6 @@ def _from_bytes(content: bytes, place: str) -> Model:
     return Model(container.from_bytes(content, place))
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model file. A damaged or foreign one is refused.
-
-    Args:
-        path: A file that this or an earlier release saved.
-
-    Returns:
-        The model.
-
-    >>> model.save("tennis.model")
-    >>> deciban.load("tennis.model").classes
-    ['no', 'yes']
-    """
-    try:
-        with Path(path).open("rb") as stream:
-            start = stream.read(9)
-            content = start + stream.read() if start.endswith(b"{") else start
-    except OSError as error:
-        raise DecibanError(f"Cannot read the model {path}: {error.strerror}.") from error
-    return _from_bytes(content, os.fspath(path))
-
-
-def as_model(model: Any) -> Model:
-    """Of a model, its file, or a fitted `NaiveBayes`."""
-    if isinstance(held := getattr(model, "model_", model), Model):
-        return held
-    if not isinstance(held, str | os.PathLike):
-        raise DecibanError(
-            f"A {type(model).__name__} is no trained model. "
-            "Give a Model, its file, or a fitted NaiveBayes."
-        )
-    return load(held)
-
-
 # These two are functions, since a method without an underscore would be promised to users.
 def counts_of(model: Model) -> Counts:
     """The model's own counts, which `learn` and `forget` may change in place."""
@@ -513,25 +477,3 @@ def counts_of(model: Model) -> Counts:
 def scorer_of(model: Model, prior: Prior | None = None) -> Scorer:
     """The model as it is now, for as long as the scorer lives."""
     return model._scorer(prior)
-
-
-@contextmanager
-def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
-    """Lock a model file, load it, and save it if the block ends without an error.
-
-    Args:
-        path: The model file. Other processes that update it wait their turn.
-
-    Returns:
-        A context manager that gives the model.
-
-    >>> model.save("tennis.model")
-    >>> with deciban.updating("tennis.model") as stored:
-    ...     learned = stored.learn(day | {"play": "no"})
-    """
-    if not Path(path).is_file():
-        raise DecibanError(f"There is no model file {quoted(path, 200)}.")
-    with locked(path):
-        model = load(path)
-        yield model
-        model.save(path)

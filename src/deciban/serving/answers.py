@@ -57,6 +57,8 @@ class Answerer:
         if not (rows := [bodies.row_of(one, at, plan.columns) for at, one in enumerate(content)]):
             return []
         layout = self._layout(plan, tuple({name: None for row in rows for name in row}), strict)
+        for names in dict.fromkeys(map(tuple, rows)) if strict else ():
+            self._layout(plan, names, strict)
         # As in a list of dicts, a key that only other rows have is a gap.
         gaps = dict.fromkeys(layout.reading.places.values())
         return [

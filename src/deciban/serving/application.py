@@ -19,17 +19,17 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deciban.errors import DecibanError
-from deciban.model.model import as_model, counts_of, load
+from deciban.model.files import as_model, load
+from deciban.model.model import counts_of
 from deciban.model.watching import Watched, log
 from deciban.report.pages import form_html
 from deciban.serving import bodies, openapi, query
 from deciban.serving.answers import Answerer
 from deciban.serving.refusals import Refusal
 
-# A larger request goes to a thread. For a smaller one, that would cost more than its answer.
-_SMALL_BYTES = 8 << 10
-_SMALL_ROWS = 8
-_LARGE_AT_ONCE = 2
+_SMALL = 8 << 10, 8  # Bytes and rows. For these, a thread would cost more than the answer.
+_MIDDLING = 256 << 10, 200  # These have threads of their own, so they never queue behind the large.
+_MIDDLING_AT_ONCE, _LARGE_AT_ONCE = 16, 2
 _JSON_HEADERS = (b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")
 
 Headers = dict[bytes, bytes]
@@ -92,6 +92,7 @@ class _Service:
             except Refusal as refusal:
                 raise DecibanError(refusal.message) from None
 
+        self._middling, self._describing = map(anyio.CapacityLimiter, (_MIDDLING_AT_ONCE, 1))
         self._large = anyio.CapacityLimiter(_LARGE_AT_ONCE)
         is_path = isinstance(model_or_path, str | os.PathLike)
         self._served = (
@@ -105,19 +106,25 @@ class _Service:
         headers: Headers,
         receive: Receive,
     ) -> bytes:
-        body = await bodies.received(headers.get(b"content-length"), receive)
+        body = await bodies.received(headers, receive)
         answerer, kind = self._served.current, headers.get(b"content-type", b"").decode("latin-1")
+
+        is_text = kind.startswith(("text/", "message/"))
 
         def work() -> bytes:
             content = bodies.decoded(body, kind, counts_of(answerer.model).plan)
             return msgspec.json.encode(answer(answerer, content, scope["query_string"]))
 
-        if len(body) <= _SMALL_BYTES and body.count(b"{") <= _SMALL_ROWS:
+        rows = body.count(b"{") if len(body) <= _MIDDLING[0] and not is_text else 1
+        if len(body) <= _SMALL[0] and rows <= _SMALL[1]:
             content = work()
             # Requests that came together are all scored before any is sent, while caches are warm.
             await asyncio.sleep(0)
             return content
-        return await anyio.to_thread.run_sync(work, limiter=self._large)
+        is_large = len(body) > _MIDDLING[0] or rows > _MIDDLING[1]
+        return await anyio.to_thread.run_sync(
+            work, limiter=self._large if is_large else self._middling
+        )
 
     async def health(self, *_: Any) -> bytes:
         fault = self._served.fault
@@ -129,7 +136,9 @@ class _Service:
         return msgspec.json.encode(await self.description())
 
     async def description(self) -> dict[str, Any]:
-        return await anyio.to_thread.run_sync(self._served.current.description, limiter=self._large)
+        return await anyio.to_thread.run_sync(
+            self._served.current.description, limiter=self._describing
+        )
 
 
 class _Fixed(msgspec.Struct):

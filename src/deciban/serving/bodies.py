@@ -22,8 +22,8 @@ _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _NESTED = {dict, list}
 
 
-async def received(length: bytes | None, receive: Receive) -> bytes:
-    """The body. `length` is what the request says of it."""
+async def received(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+    length = headers.get(b"content-length")
     if length and length.isdigit() and (len(length) > 18 or int(length) > limits.REQUEST_BYTES):
         raise too_large("bytes", limits.REQUEST_BYTES)
     parts, size = [], 0
@@ -32,6 +32,8 @@ async def received(length: bytes | None, receive: Receive) -> bytes:
         if (size := size + len(part)) > limits.REQUEST_BYTES:
             raise too_large("bytes", limits.REQUEST_BYTES)
         if not message.get("more_body"):
+            if not size and b"upgrade" in headers:  # Some servers drop the body of such a request.
+                raise Refusal(400, "No body came. Send HTTP/1.1, with no Upgrade header.")
             return b"".join(parts)
     raise Refusal(400, "The request broke off.")
 

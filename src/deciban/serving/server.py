@@ -1,8 +1,11 @@
 """The application on Uvicorn, as `deciban serve` runs it."""
 
 import asyncio
+import re
 import socket
+import time
 from collections.abc import Callable, Collection
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -12,15 +15,22 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from deciban import limits
+from deciban.errors import DecibanError
+from deciban.model.watching import log
 from deciban.serving import query
 from deciban.serving.application import application
 from deciban.serving.origins import SameOrigin
 from deciban.serving.refusals import Refusal, too_large
 
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+# Java's client and `curl --http2` offer HTTP/2 so. The parser would then drop the body.
+_UPGRADE = re.compile(rb"(?im)^upgrade:.*\n")
+
 
 class _Bounded(HttpToolsProtocol):
     """Uvicorn's fast parser would take headers of any size, and wait for a request for ever."""
 
+    _held = b""  # The start of a head.
     _head_bytes: int | None = 0  # None while a body comes.
     _deadline: asyncio.TimerHandle | None = None
 
@@ -33,18 +43,29 @@ class _Bounded(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        while data and not self.transport.is_closing():
-            part = data
-            if self._head_bytes is not None:
-                if not (part := data[: limits.REQUEST_HEAD_BYTES - self._head_bytes]):
+        if self._head_bytes is not None:
+            data, room = self._held + data, limits.REQUEST_HEAD_BYTES - self._head_bytes
+            if not (end := _END_OF_HEAD.search(data, max(len(self._held) - 2, 0), room)):
+                if len(data) >= room:
                     most = too_large("bytes of headers", limits.REQUEST_HEAD_BYTES, "Send fewer.")
                     self._refuse(Refusal(431, most.message))
                     return
-                self._head_bytes += len(part)
-            super().data_received(part)
-            data = data[len(part) :]
-        if self._head_bytes != 0 and not self._deadline:  # Most requests come whole, and need none.
+                if not self._head_bytes:
+                    self._held, data = data, b""
+                else:  # It began behind another request, so the parser has its start already.
+                    self._head_bytes += len(data)
+            else:
+                self._held = b""
+                if _UPGRADE.search(data, 0, end.end()):
+                    data = _UPGRADE.sub(b"", data[: end.end()]) + data[end.end() :]
+        super().data_received(data)
+        # Most requests come whole, and need no deadline.
+        if (self._held or self._head_bytes != 0) and not self._deadline:
             self._deadline = self.loop.call_later(limits.REQUEST_SECONDS, self._time_out)
+
+    def on_message_begin(self) -> None:
+        self._head_bytes = 1
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
@@ -61,7 +82,8 @@ class _Bounded(HttpToolsProtocol):
             self._deadline = None
 
     def _time_out(self) -> None:
-        if self._head_bytes == 0 or (self._head_bytes is None and self.cycle.response_started):
+        is_idle = self._head_bytes == 0 and not self._held
+        if is_idle or (self._head_bytes is None and self.cycle.response_started):
             self.transport.close()
         else:
             self._refuse(Refusal(408, f"The request took over {limits.REQUEST_SECONDS} s to come."))
@@ -86,7 +108,7 @@ def prepared(
     """What serves on some sockets until a signal comes and the open requests are answered."""
     made = make()  # A fault in the model or the options is told before anything listens.
     config = uvicorn.Config(
-        make if workers > 1 else made,
+        partial(_once_sound, make) if workers > 1 else made,
         factory=workers > 1,
         workers=workers,
         http=_Bounded,
@@ -102,3 +124,16 @@ def prepared(
     if workers > 1:
         return lambda sockets: Multiprocess(config, sockets=sockets).run()
     return uvicorn.Server(config).run
+
+
+def _once_sound(make: Callable[[], ASGIApp]) -> ASGIApp:
+    """A worker that takes a dead one's place may find the model's file damaged."""
+    is_told = False
+    while True:
+        try:
+            return make()
+        except DecibanError as error:
+            if not is_told:
+                log.warning("A new worker waits for a sound model. %s", error)
+            is_told = True
+            time.sleep(1)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from deciban.sources.base import Source as Source
     from deciban.sources.dispatch import as_source as as_source
     from deciban.sources.dispatch import labelled as labelled
+    from deciban.sources.dispatch import offering as offering
     from deciban.sources.dispatch import read as read
     from deciban.sources.dispatch import scan as scan
     from deciban.sources.dispatch import with_label as with_label
@@ -21,6 +22,7 @@ _HOMES = {
     "as_source": "dispatch",
     "conformed": "schema.conversion",
     "labelled": "dispatch",
+    "offering": "dispatch",
     "read": "dispatch",
     "replayable": "spool",
     "scan": "dispatch",

@@ -1,7 +1,7 @@
 """What every source of rows offers, and what it may say about a column."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ CONTENT = b"deciban.content"  # b"text" for documents; b"headers" for lines of "
 
 # The column in which a file's own row weights arrive. `names` does not list it.
 ROW_WEIGHT = "deciban.row_weight"
+FILE = "file"  # The column that says where a document or message stands, for those who ask.
 
 
 class Source(ABC):
@@ -37,6 +38,9 @@ class Source(ABC):
 
     files: Sequence[str] = ()
     """The paths that it was opened from."""
+
+    with_files: "Callable[[], Source] | None" = None
+    """Opens it anew, with the column `FILE` where rows are files or messages."""
 
     once: bool = False
     """Whether `batches` can be called only once, as for a pipe or an iterator."""

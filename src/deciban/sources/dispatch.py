@@ -1,15 +1,18 @@
 """From what a user hands over to a source."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from deciban import buffers
 from deciban.errors import DecibanError, quoted
+from deciban.names import matched
 from deciban.sources import paths
-from deciban.sources.base import ROW_WEIGHT, Source, is_message
+from deciban.sources.base import FILE, ROW_WEIGHT, Source, is_message
 from deciban.sources.concat import WithConstants
 from deciban.sources.files.options import FileOptions
 from deciban.sources.memory import objects
@@ -54,8 +57,23 @@ def scan(
     options = FileOptions(
         format, delimiter, skip_rows, header, decimal, date_format, encoding, sheet, keep_case
     )
-    source = paths.joined(paths.tables(files := _expanded(path), options))
+    source = _opened(files := _expanded(path), options)
+    if "-" not in files:
+        source.with_files = partial(_opened, files, replace(options, names_files=True))
+    return source
+
+
+def _opened(files: list[str], options: FileOptions) -> Source:
+    source = paths.joined(paths.tables(files, options))
     source.files = files
+    return source
+
+
+def offering(source: Source, keep: Collection[str]) -> Source:
+    """The source with the column of files, if that is to be kept and is not one of its own."""
+    is_wanted = matched([FILE], [keep] if isinstance(keep, str) else list(map(str, keep)))
+    if is_wanted and source.with_files and not matched([FILE], source.names()):
+        return source.with_files()
     return source
 
 

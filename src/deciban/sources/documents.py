@@ -3,12 +3,13 @@
 import codecs
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 import pyarrow as pa
 
 from deciban import buffers, limits
 from deciban.errors import DecibanError, listed, note
-from deciban.sources.base import BATCH_ROWS, CONTENT, Kind
+from deciban.sources.base import BATCH_ROWS, CONTENT, FILE, Kind
 from deciban.sources.files.blocks import BLOCK_BYTES, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import (
@@ -19,7 +20,7 @@ from deciban.sources.files.streams import (
     not_text,
     read_all,
 )
-from deciban.sources.mail import mbox
+from deciban.sources.mail import stores
 from deciban.sources.memory.frames import Typed
 
 Row = tuple[str, ...]
@@ -36,16 +37,17 @@ _TEXT = _schema(text=b"text")
 _MAIL = _schema(subject=b"text", headers=b"headers", body=b"text")
 
 
-def _groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def _grouped(rows: Iterable[Row]) -> Iterator[Iterable[Sequence[str]]]:
+    """The columns of each batch, from rows whose last cell is their place."""
     group, size = [], 0
     for row in rows:
         group.append(row)
-        size += sum(map(len, row))
+        size += sum(map(len, row[:-1]))
         if size >= BLOCK_BYTES or len(group) == BATCH_ROWS:
-            yield group
+            yield zip(*group, strict=True)
             group, size = [], 0
     if group:
-        yield group
+        yield zip(*group, strict=True)
 
 
 class _Documents(Typed):
@@ -53,14 +55,14 @@ class _Documents(Typed):
 
     @abstractmethod
     def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
-        """The columns of each batch."""
+        """The columns of each batch. Any beyond those of the schema are dropped."""
 
     @abstractmethod
     def _progress(self) -> float | None: ...
 
     def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         for columns in self._columns():
-            arrays = [buffers.from_strings(cells) for cells in columns]
+            arrays = [buffers.from_strings(cells) for cells in islice(columns, len(self.schema))]
             yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
@@ -120,60 +122,43 @@ class Lines(_OneFile):
 def _document(file: Input, encoding: str | None) -> Row:
     with file.text(encoding) as stream:
         data = read_all(stream, file.name, "the document", limits.ROW_BYTES)
-    return (text_of(data, file.name, 1).strip(),)
+    return text_of(data, file.name, 1).strip(), file.name
 
 
-def _mail_row(raw: bytes, place: str) -> Row:
-    from deciban.sources.mail.message import message_row
+def _mail_rows(messages: Iterable[stores.Placed]) -> Iterator[Row]:
+    """Each with its place as a last cell."""
+    from deciban.sources.mail.parsing import parsed
 
-    try:
-        row = message_row(raw)
-    except DecibanError as error:
-        raise DecibanError(f"{place}: {error}") from None
-    return row["subject"], row["headers"], row["body"]
-
-
-def _check_mail(start: bytes, name: str) -> None:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"\xd0\xcf\x11\xe0")):
-        raise DecibanError(
-            f"{name} is UTF-16 or an Outlook file, not mail as it was sent. "
-            "Export it from the mail program as .eml or mbox."
-        )
+    for place, row in parsed(messages):
+        if isinstance(row, DecibanError):
+            raise row
+        yield row["subject"], row["headers"], row["body"], place
 
 
-def _mbox_rows(file: Input) -> Iterator[Row]:
-    with file.binary(last=True) as stream:
-        _check_mail(stream.peek(4), file.name)
-        for number, raw in enumerate(mbox.messages(stream, file.name), 1):
-            yield _mail_row(raw, f"{file.name}, message {number:,}")
-
-
-def _message_rows(file: Input) -> Iterator[Row]:
-    raw = file.whole(limits.MESSAGE_BYTES, "the message", last=True)
-    _check_mail(raw, file.name)
-    if raw.strip():
-        yield _mail_row(raw, file.name)
+def _with_places(schema: pa.Schema, options: FileOptions) -> pa.Schema:
+    return schema.append(pa.field(FILE, pa.large_string())) if options.names_files else schema
 
 
 class Mbox(_OneFile):
     """The messages of an mbox."""
 
-    schema, costly = _MAIL, True
-    _rows = staticmethod(_mbox_rows)
+    costly, _format = True, "mbox"
 
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
+        self.schema = _with_places(_MAIL, options)
         with file.binary() as stream:
             _start(stream, file.name, "messages")
 
     def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
-        return (zip(*group, strict=True) for group in _groups(self._rows(self._file)))
+        is_named = bool(self._options.format)
+        return _grouped(_mail_rows(stores.messages(self._file, self._format, is_named=is_named)))
 
 
 class Message(Mbox):
     """One message."""
 
-    _rows = staticmethod(_message_rows)
+    _format = "eml"
 
 
 class Messages(_Documents):
@@ -190,10 +175,8 @@ class Messages(_Documents):
     def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
         from deciban.sources.mail.message import as_bytes
 
-        rows = (
-            _mail_row(as_bytes(one), f"Message {at:,}") for at, one in enumerate(self._messages, 1)
-        )
-        return (zip(*group, strict=True) for group in _groups(rows))
+        placed = ((f"Message {at:,}", as_bytes(one)) for at, one in enumerate(self._messages, 1))
+        return _grouped(_mail_rows(placed))
 
 
 class Files(_Documents):
@@ -203,20 +186,21 @@ class Files(_Documents):
         self._files, self._options, self._done = files, options, 0
         mail = [path for path, format in files if format in ("eml", "mbox")]
         others = [path for path, format in files if format not in ("eml", "mbox")]
-        self.schema, self.costly = _MAIL if len(mail) >= len(others) else _TEXT, True
+        self._is_mail, self.costly = len(mail) >= len(others), True
+        self.schema = _with_places(_MAIL if self._is_mail else _TEXT, options)
         if mail and others:
-            few, kind = (others, "mail") if self.schema is _MAIL else (mail, "plain text")
+            few, kind = (others, "mail") if self._is_mail else (mail, "plain text")
             note(f"Read {listed(few, 3)} as {kind}, like most files there. --format settles it.")
 
     def _progress(self) -> float | None:
         return self._done / len(self._files)
 
-    def _rows(self) -> Iterator[Row]:
+    def _inputs(self) -> Iterator[tuple[Input, str]]:
         for self._done, (path, format) in enumerate(self._files, 1):  # noqa: B020
-            if self.schema == _TEXT:
-                yield _document(Input(path), self._options.encoding)
-            else:
-                yield from (_mbox_rows if format == "mbox" else _message_rows)(Input(path))
+            yield Input(path), format
 
     def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
-        return (zip(*group, strict=True) for group in _groups(self._rows()))
+        if not self._is_mail:
+            return _grouped(_document(file, self._options.encoding) for file, _ in self._inputs())
+        stored = (stores.messages(*one, is_named=True) for one in self._inputs())
+        return _grouped(_mail_rows(chain.from_iterable(stored)))

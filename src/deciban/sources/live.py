@@ -3,6 +3,7 @@
 import codecs
 import os
 import queue
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -11,7 +12,6 @@ import pyarrow as pa
 
 from deciban import buffers, limits
 from deciban.errors import DecibanError
-from deciban.sources import jsonl
 from deciban.sources.base import Kind
 from deciban.sources.documents import text_of
 from deciban.sources.files.blocks import BLOCK_BYTES, LINES, Lines
@@ -23,14 +23,23 @@ from deciban.sources.schema.alignment import common_schema
 
 NAME = "standard input"
 
+_BLANK = re.compile(rb"\n(?=[ \t\r]*\n)|\A[ \t\r]*(?=\n)")
 _READ = 1 << 16
 _MOST_LINES_IN_PYTHON = 256  # Arrow is much faster, and may take a half of a larger block.
 
 
-def blocks(stream: Stream, options: FileOptions) -> Iterator[Lines]:
+def first_line(stream: Stream) -> bytes:
+    """Up to the end of the first line that is not blank, and whatever came with it."""
+    start = b""
+    while b"\n" not in start.lstrip() and len(start) < _READ and (more := stream.read1(_READ)):
+        start += more
+    return start
+
+
+def blocks(start: bytes, stream: Stream, options: FileOptions) -> Iterator[Lines]:
     """All the whole lines that have come, whenever there is one."""
     held, line = bytearray(), 1
-    for chunk, is_last in _arrivals(stream, options.encoding):
+    for chunk, is_last in _arrivals(start, stream, options.encoding):
         held += chunk if chunk or not held else b"\n"
         end = held.rfind(b"\n", -len(chunk) - 1) + 1
         if len(held) > limits.ROW_BYTES and not 0 <= held.find(b"\n") <= limits.ROW_BYTES:
@@ -53,17 +62,14 @@ def halves(block: Lines) -> tuple[Lines, Lines]:
     return block._replace(data=block.data[:cut], lines=lines), later
 
 
-def _arrivals(stream: Stream, encoding: str | None) -> Iterator[tuple[bytes, bool]]:
+def _arrivals(start: bytes, stream: Stream, encoding: str | None) -> Iterator[tuple[bytes, bool]]:
     """A thread reads on during the work, so a fast writer gets large blocks. The last is empty."""
     arrived: queue.Queue[bytes | Exception] = queue.Queue(BLOCK_BYTES // _READ)
 
     def chunks() -> Iterator[bytes]:
-        yield stream.read1(_READ)
+        yield start
         # Python cannot end while a thread waits inside the buffered stream.
-        read = partial(
-            stream.read1 if stream.seekable() else partial(os.read, stream.fileno()), _READ
-        )
-        yield from iter(read, b"")
+        yield from iter(partial(os.read, stream.fileno(), _READ), b"")
 
     def read_on() -> None:
         try:
@@ -109,7 +115,11 @@ class JsonLines:
 
     def batch(self, block: Lines) -> pa.RecordBatch | None:
         """None where the block must be cut, so that a new key counts from its own line on."""
-        if self._schema.names and (arrays := jsonl.parsed(block, self._schema, NAME)) is not None:
+        from deciban.sources import jsonl  # Arrow's parser takes time to load.
+
+        arrays = jsonl.parsed(block, self._schema, NAME) if self._schema.names else None
+        # Arrow would take two objects on a line for two rows.
+        if arrays and len(arrays[0]) == block.lines - len(_BLANK.findall(block.data)):
             return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
         if block.lines > _MOST_LINES_IN_PYTHON:
             return None

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -32,7 +33,7 @@ _READERS = _TABLES | {
     "eml": "documents.Message",
 }
 _EXTENSIONS = {name: name for name in _READERS} | {"tab": "tsv", "pq": "parquet", "xlsm": "xlsx"}
-_EXTENSIONS |= {"ndjson": "jsonl", "json": "jsonl", "mbx": "mbox"}
+_EXTENSIONS |= {"ndjson": "jsonl", "json": "jsonl", "mbx": "mbox", "emlx": "eml"}
 _SIGNS = {
     "parquet": rb"PAR1",
     "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
@@ -42,6 +43,7 @@ _SIGNS = {
 }
 _HEADER = rb"[!-9;-~]+:[^\n]*+(?:\n[ \t][^\n]*+)*+\n"
 _MAIL = rb"(?i)(?:" + _HEADER + rb")*?(?:from|to|subject|received|message-id|return-path):"
+_TRASHED = re.compile(r":2,[A-Z]*T")
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -127,9 +129,13 @@ def _entries(folder: Path) -> list[Path]:
 def _files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[str]:
     if (real := folder.resolve()) in above:  # A link back up would never end.
         return []
-    entries = [folder / "cur", folder / "new"] if _is_maildir(folder) else _entries(folder)
+    if _is_maildir(folder):
+        # Messages move from new to cur at any time, so in this order none is missed.
+        names = [*_entries(folder / "new"), *_entries(folder / "cur")]
+        latest = {entry.name.partition(":")[0]: entry for entry in names}.values()
+        return sorted(str(one) for one in latest if not (_TRASHED.search(one.name) or one.is_dir()))
     files = []
-    for entry in entries:
+    for entry in _entries(folder):
         if entry.is_dir():
             files += _files_under(entry, above | {real})
         elif entry.is_file():
@@ -181,9 +187,24 @@ def _folder(path: str, options: FileOptions) -> list[Named]:
         return _partitioned(files, path, options)
     from deciban.sources.documents import Files
 
-    mail = _is_maildir(Path(path))
-    formats = ["eml" if mail else format_of(Input(file), options, "txt") for file in files]
-    return [(path, Files(list(zip(files, formats, strict=True)), options))]
+    return [(path, Files(_with_formats(files, options), options))]
+
+
+def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str, str]]:
+    is_maildir = cache(_is_maildir)
+    return [
+        (file, "eml")
+        if Path(file).parent.name in ("cur", "new") and is_maildir(Path(file).parents[1])
+        else (file, format_of(Input(file), options, "txt"))
+        for file in files
+    ]
+
+
+def mail_files(path: str, options: FileOptions) -> list[tuple[Input, str]]:
+    """The files at a path or under it, each with its format, where only mail is expected."""
+    if path == "-" or not Path(path).is_dir():
+        return [(file := Input(path), format_of(file, options, "txt"))]
+    return [(Input(file), kind) for file, kind in _with_formats(_files_under(Path(path)), options)]
 
 
 def _class_folders(path: str, options: FileOptions) -> list[Path]:

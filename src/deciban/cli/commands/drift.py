@@ -6,7 +6,7 @@ from deciban.cli.messages import counted, print_json
 from deciban.cli.printing import LISTED, Screen, Table
 from deciban.cli.progress import progress
 from deciban.errors import shortened
-from deciban.model.model import load
+from deciban.model.files import load
 from deciban.threads import using_threads
 
 EXAMPLES = """

@@ -12,7 +12,7 @@ from deciban.cli.progress import progress
 from deciban.errors import DecibanError
 from deciban.evaluation.procedure import evaluate
 from deciban.model import option_texts
-from deciban.model.model import load
+from deciban.model.files import load
 from deciban.threads import using_threads
 
 EXAMPLES = """

@@ -8,7 +8,8 @@ from deciban.cli.progress import progress
 from deciban.cli.reasons import print_reasons, print_steps, print_texts
 from deciban.errors import DecibanError, note
 from deciban.model import option_texts
-from deciban.model.model import counts_of, load, scorer_of
+from deciban.model.files import load
+from deciban.model.model import counts_of, scorer_of
 from deciban.model.reading import Chunk
 from deciban.model.scorer import Scorer
 from deciban.model.steps import worked_steps

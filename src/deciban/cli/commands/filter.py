@@ -6,7 +6,8 @@ from deciban import limits
 from deciban.cli import flags
 from deciban.cli.flags import DecisionFlags
 from deciban.errors import DecibanError
-from deciban.model.model import Model, counts_of, load
+from deciban.model.files import load
+from deciban.model.model import Model, counts_of
 from deciban.outputs.verdict import with_verdict
 from deciban.scoring.decisions import Decider
 from deciban.sources.mail.message import message_row

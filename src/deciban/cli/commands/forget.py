@@ -3,7 +3,8 @@ from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, safe
 from deciban.cli.progress import progress
-from deciban.model.model import counts_of, updating
+from deciban.model.files import updating
+from deciban.model.model import counts_of
 from deciban.threads import using_threads
 
 EXAMPLES = """

@@ -7,7 +7,8 @@ from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, print_json, safe
 from deciban.cli.progress import progress
 from deciban.errors import listed
-from deciban.model.model import counts_of, updating
+from deciban.model.files import updating
+from deciban.model.model import counts_of
 from deciban.threads import using_threads
 
 EXAMPLES = """

@@ -7,8 +7,8 @@ from deciban.cli import flags
 from deciban.cli.destination import check_destination
 from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
+from deciban.model.files import load
 from deciban.model.merging import merge
-from deciban.model.model import load
 
 EXAMPLES = """
 deciban train february.csv --like january.model -o february.model

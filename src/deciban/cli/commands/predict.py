@@ -1,17 +1,23 @@
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Annotated, Any
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Annotated, Any, cast
+
+import pyarrow as pa
 
 from deciban.cli import flags, inputs
 from deciban.cli.destination import check_destination
 from deciban.cli.flags import DecisionFlags, FileFlags, ReasonFlags, Repeated, option
+from deciban.cli.piping import Pipe, live_reader
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
-from deciban.model.model import Model, load, scorer_of
+from deciban.model.files import load
+from deciban.model.model import Model, counts_of, scorer_of
 from deciban.outputs import check_output, write_batches
 from deciban.scoring.predictions import Predictions
+from deciban.sources import live
 from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import put_back
 from deciban.threads import using_threads
 
 EXAMPLES = """
@@ -79,10 +85,23 @@ def command(
     options = decisions.keywords(model) | gathering.keywords()
     options |= {"top": top, "reasons": reasons, "positive": positive}
     is_piped = list(data or ()) == ["-"] or not (data or sys.stdin.isatty())
-    if is_piped and not (settings or texts or output or strict):
-        with using_threads(threads):
-            if _answer_pipe(model, files, keep or (), options, is_for_reading, as_json):
-                return
+    if is_piped and not (settings or texts):
+        is_live = not (output or strict or sys.stdin.seekable())
+        start, file_options = (
+            live.first_line(cast(Any, sys.stdin.buffer)),
+            FileOptions(**asdict(files)),
+        )
+        reader = live_reader(counts_of(model).plan, start, file_options)
+        if reader and is_live:
+            with using_threads(threads):
+                _print(
+                    _pipe(model, reader, file_options, keep or (), options).answers(start),
+                    is_for_reading,
+                    as_json,
+                )
+            return
+        put_back(start)
+        files = replace(files, format="txt") if isinstance(reader, live.TextLines) else files
     with using_threads(threads), progress("Predicting") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         batches = model.predict_batches(source, keep=keep or (), strict=strict, **options)
@@ -96,28 +115,18 @@ def command(
         print_predictions(batches.schema.names, first)
 
 
-def _answer_pipe(
-    model: Model,
-    files: FileFlags,
-    keep: Sequence[str],
-    options: dict[str, Any],
-    is_for_reading: bool,
-    as_json: bool,
-) -> bool:
-    """Answer standard input line by line, if it is of a kind that allows it."""
-    from deciban.cli.piping import Pipe, live_reader
+def _pipe(
+    model: Model, reader: Any, files: FileOptions, keep: Sequence[str], options: dict[str, Any]
+) -> Pipe:
+    scorer = scorer_of(model, options.pop("prior"))
+    predictions = Predictions.asked(scorer.classes, scorer.counts.plan.columns, **options)
+    return Pipe(scorer, predictions, keep, reader, files)
 
-    scorer, options = scorer_of(model, options["prior"]), {**options}
-    plan, file_options = scorer.counts.plan, FileOptions(**asdict(files))
-    del options["prior"]
-    predictions = Predictions.asked(scorer.classes, plan.columns, **options)
-    if (reader := live_reader(plan, file_options)) is None:
-        return False
-    answers = Pipe(scorer, predictions, keep, reader, file_options).answers()
+
+def _print(answers: Iterable[pa.RecordBatch], is_for_reading: bool, as_json: bool) -> None:
     if is_for_reading:
         from deciban.cli.predictions import print_as_they_come
 
         print_as_they_come(answers)
     else:
         write_batches(answers, None, as_json=as_json)
-    return True

@@ -9,7 +9,7 @@ from deciban.cli.progress import progress
 from deciban.cli.terms import Term, TermPrinter
 from deciban.cli.values import at_least
 from deciban.errors import note, shortened
-from deciban.model.model import load
+from deciban.model.files import load
 from deciban.names import every_named
 
 EXAMPLES = """

@@ -22,6 +22,7 @@ class FileOptions:
     encoding: str | None = None
     sheet: str | int | None = None
     keep_case: bool = False
+    names_files: bool = False
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:

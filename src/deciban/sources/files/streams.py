@@ -7,6 +7,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,6 +46,13 @@ def _stream(chunks: Iterator[bytes]) -> Stream:
     return io.BufferedReader(_Chunks(chunks), _CHUNK)
 
 
+def put_back(start: bytes) -> None:
+    """Make standard input begin again with what has been read from it."""
+    original = sys.stdin  # Dropped, it would close its buffer.
+    rest = iter(lambda: original.buffer.read(_CHUNK), b"")
+    sys.stdin = io.TextIOWrapper(_stream(chain(filter(None, [start]), rest)))
+
+
 class Input:
     """A path, or "-" for standard input, to be read from the start again and again.
 
@@ -55,7 +63,7 @@ class Input:
     def __init__(self, path: str) -> None:
         self.path = path
         self.name = "standard input" if path == "-" else path
-        self._is_pipe = path == "-" or not Path(path).is_file()
+        self._is_pipe = path == "-" or (Path(path).exists() and not Path(path).is_file())
         self.once = self._is_pipe
         self._pipe: IO[bytes] | None = None
         self._kept: IO[bytes] | None = None

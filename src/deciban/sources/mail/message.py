@@ -87,7 +87,7 @@ def message_row(raw: bytes) -> dict[str, str]:
         if part.filename or part.text is None:
             lines.append(" ".join(f"attachment: {part.kind} {part.filename}".split()))
     row = {
-        "subject": _SUBJECT_TAG.sub("", " ".join(mime.decoded_words(" ".join(subjects)).split())),
+        "subject": _SUBJECT_TAG.sub("", " ".join(" ".join(subjects).split())),
         "headers": "\n".join(lines),
         "body": "\n".join(filter(None, map(_text, parts))),
     }

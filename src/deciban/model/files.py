@@ -1,0 +1,68 @@
+"""Opening a model file, or the folder of a taught filter."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from deciban.atomic import locked
+from deciban.errors import DecibanError, quoted
+from deciban.model.formats import container
+from deciban.model.model import Model
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file. A damaged or foreign one is refused.
+
+    Args:
+        path: A file that this or an earlier release saved.
+
+    Returns:
+        The model.
+
+    >>> model.save("tennis.model")
+    >>> deciban.load("tennis.model").classes
+    ['no', 'yes']
+    """
+    try:
+        with Path(path).open("rb") as stream:
+            start = stream.read(9)
+            content = start + stream.read() if start.endswith(b"{") else start
+    except OSError as error:
+        raise DecibanError(f"Cannot read the model {path}: {error.strerror}.") from error
+    return Model(container.from_bytes(content, os.fspath(path)))
+
+
+def as_model(model: Any) -> Model:
+    """Of a model, its file, or a fitted `NaiveBayes`."""
+    if isinstance(held := getattr(model, "model_", model), Model):
+        return held
+    if not isinstance(held, str | os.PathLike):
+        raise DecibanError(
+            f"A {type(model).__name__} is no trained model. "
+            "Give a Model, its file, or a fitted NaiveBayes."
+        )
+    return load(held)
+
+
+@contextmanager
+def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
+    """Lock a model file, load it, and save it if the block ends without an error.
+
+    Args:
+        path: The model file. Other processes that update it wait their turn.
+
+    Returns:
+        A context manager that gives the model.
+
+    >>> model.save("tennis.model")
+    >>> with deciban.updating("tennis.model") as stored:
+    ...     learned = stored.learn(day | {"play": "no"})
+    """
+    if not Path(path).is_file():
+        raise DecibanError(f"There is no model file {quoted(path, 200)}.")
+    with locked(path):
+        model = load(path)
+        yield model
+        model.save(path)
