@@ -7,6 +7,7 @@ from deciban.tuning import settings
 
 FOR_TABLES = {
     "rare classes": {"RARE_CLASS_SHARE": 0},
+    "lopsided classes": {"ROWS_PER_RARE_PAIR": inf},
     "alike in a group": {"MOST_ALIKE": 1.0},
     "copies": {"FEWEST_DISTINCT": inf},
     "copies: few distinct rows": {"FEWEST_DISTINCT": 0},

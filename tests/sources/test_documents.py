@@ -256,5 +256,5 @@ def test_many_messages_are_parsed_by_processes_in_order(save, monkeypatch):
         subjects = [row["subject"] for row in rows(scan(save("a.mbox", b"".join(raws))))]
         assert subjects == list(map(str, range(700)))
         raws[650] = ENVELOPE + b"Content-Type: message/rfc822\n\n" * 60
-        with pytest.raises(DecibanError, match="message 651: .*nested"):
+        with pytest.raises(DecibanError, match=r"message 651: .*nested"):
             rows(scan(save("a.mbox", b"".join(raws))))

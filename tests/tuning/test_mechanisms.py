@@ -36,6 +36,12 @@ def among_noise(random, rows):
     return weak_signals(random, rows, 2, 40)
 
 
+def lopsided(random, rows):
+    """Four rows of the rare class among 300."""
+    y = (np.arange(rows) % 75 == 0).astype(int)
+    return numbers(random.normal(y * 0.7, size=(12, rows))) | {"y": y}
+
+
 def wide(random, rows):
     return weak_signals(random, rows, 5, 300)
 
@@ -212,6 +218,7 @@ OPTIONS = {
 # The data, its rows, and how many draws of it.
 CASES = {
     "rare classes": (rare_class, 100_000, 2),
+    "lopsided classes": (lopsided, 300, 6),
     "alike in a group": (snapshots, 400, 2),
     "copies": (copied, 150, 1),
     "copies: few distinct rows": (two_kinds_of_row, 100, 1),

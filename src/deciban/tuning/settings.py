@@ -26,6 +26,10 @@ LARGEST_SCALE = 1e20  # Of row weights and alpha: held-out evidence is float32.
 
 RARE_CLASS_SHARE = 0.5
 """Each class gets this much of an equal part of a budget, or a rare one would tune on nothing."""
+ROWS_PER_RARE_PAIR = 2.0
+"""With n rows outside the largest class, the priors and the floor of the weights are those of at
+most this times (n² + 1) rows: 4 for one, about 200 for ten. Else 100 good messages beside one spam
+would overrule them. Classes of equal size are never held back."""
 MOST_ALIKE = 10.0
 """A group's rows may be all but copies, and count as one. Those of a large group cannot all be."""
 

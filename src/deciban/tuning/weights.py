@@ -54,7 +54,8 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
     fixed, l2, expected, l1 = np.array(
         [(term.fixed or 0.0, term.l2, term.expected, term.l1) for term in terms]
     ).T
-    l2 = l2 * is_free
+    trusted = _trusted_rows(held)
+    l2 = l2 * is_free * (held.rows.size / trusted)
     toward, base = l2 * expected, np.append(np.zeros(count), held.log_prior)
     firmness = (toward * expected).sum() + settings.LEVEL_L2
 
@@ -85,7 +86,7 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
         first[:count] = expected * settings.LEVEL
     else:
         first[: len(start.weights)], first[count:] = start.weights, start.offsets
-    least = expected * max(1 / held.rows.size - 1 / settings.FLOOR_ROWS, 0)
+    least = expected * max(1 / trusted - 1 / settings.FLOOR_ROWS, 0)
     lower = np.append(np.where(is_free, least, fixed), [-np.inf] * classes)
     upper = np.append(np.where(is_free, np.inf, fixed), [np.inf] * classes)
     optimum = minimize(
@@ -98,6 +99,13 @@ def fit(terms: Sequence[Term], held: HeldOut, start: Fit | None = None) -> Fit:
     )
     point = optimum.x * scale
     return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals, optimum.fun)
+
+
+def _trusted_rows(held: HeldOut) -> float:
+    """All, unless nearly all are of one class: those cannot tell one term from another."""
+    rows = np.bincount(held.labels)
+    others = held.rows.size - rows.max()
+    return float(min(held.rows.size, settings.ROWS_PER_RARE_PAIR * (others**2 + 1)))
 
 
 def loss_at(terms: Sequence[Term], weights: Floats, offsets: Floats, held: HeldOut) -> float:
