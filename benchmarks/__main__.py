@@ -14,6 +14,7 @@ NAMES = [
     "text",
     "intents",
     "spam",
+    "spamd",
     "estimators",
     "streaming",
     "one_row",

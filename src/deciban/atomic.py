@@ -41,12 +41,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+def locked(path: str | os.PathLike[str], mode: int = 0o644) -> Iterator[None]:
     """Keep others who would read and then replace this file waiting."""
     from filelock import FileLock
 
     final = Path(path).resolve()
-    lock = FileLock(final.with_name(f".{final.name}.lock"))
+    lock = FileLock(final.with_name(f".{final.name}.lock"), mode=mode)
     try:
         lock.acquire()
     except OSError as error:

@@ -23,6 +23,8 @@ COMMANDS = (
     "forget",
     "merge",
     "filter",
+    "teach",
+    "spamd",
     "serve",
 )
 

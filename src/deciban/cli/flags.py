@@ -26,7 +26,7 @@ def argument(metavar: str, help: str) -> Any:
 
 Repeated = list[str] | None
 
-ModelPath = Annotated[str, argument("MODEL", "A model file.")]
+ModelPath = Annotated[str, argument("MODEL", "A model file, or the folder of a taught filter.")]
 Data = Annotated[Repeated, argument("DATA...", "Files, folders or globs; - is standard input.")]
 ModelOutput = Annotated[str, option("-o --output MODEL", "Where to save the model.")]
 Json = Annotated[bool, option("--json", "Print JSON.")]

@@ -1,8 +1,12 @@
 """What the commands that are servers share: a socket and a log."""
 
+import errno
 import ipaddress
 import logging
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from deciban.cli.messages import safe
@@ -48,6 +52,26 @@ def listen(family: socket.AddressFamily, address: Any) -> socket.socket:
     except OSError as error:
         reason = (error.strerror or "").partition(" (while")[0]
         raise DecibanError(f"Cannot listen on {shown(address)}: {reason}.") from None
+
+
+@contextmanager
+def listen_at(path: str) -> Iterator[socket.socket]:
+    """A Unix socket, which is open to all who can reach its folder."""
+    if not hasattr(socket, "AF_UNIX"):
+        raise DecibanError("This system has no Unix sockets. Use --port.")
+    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as probe:
+        try:
+            if Path(path).is_socket() and probe.connect_ex(path) == errno.ECONNREFUSED:
+                Path(path).unlink()  # A server that was killed has left it.
+            listener.bind(path)
+            Path(path).chmod(0o666)
+            listener.listen(_BACKLOG)
+        except OSError as error:
+            raise DecibanError(f"Cannot listen on {path}: {error.strerror or error}.") from None
+        try:
+            yield listener
+        finally:
+            Path(path).unlink(missing_ok=True)
 
 
 def shown(address: Any) -> str:

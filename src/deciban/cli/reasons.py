@@ -26,7 +26,8 @@ def print_reasons(screen: Screen, contrast: Contrast, classes: Sequence[Any], to
     chances = ", ".join(
         f"{shortened(classes[c])} {chance(contrast.probabilities[c])}" for c in named
     )
-    screen.say(f"Prediction: {shortened(classes[contrast.ranking[0]])}", "bold")
+    predicted = "unsure" if contrast.is_undecided else shortened(classes[contrast.ranking[0]])
+    screen.say(f"Prediction: {predicted}", "bold")
     screen.say(f"Probabilities: {chances}")
     if contrast.rival is None:
         screen.say("The model knows only this class.")

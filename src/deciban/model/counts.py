@@ -65,6 +65,8 @@ class Counts:
         self.names: list[str] = []
         self.sizes = np.zeros(0)
         self.rows = self.unlabelled = 0
+        self.is_undecided = False
+        """Whether they only stand in for a filter that has yet to be taught two classes."""
         self.variants: dict[str, list[str]] = {}
         self.statistics = [family.statistics() for family in plan.families]
         self._compiler: Compiler | None = None
@@ -80,7 +82,7 @@ class Counts:
     @cached_property
     def classes(self) -> Classes:
         labels = typed_labels(self.plan.label_type, list(self.places), self.names)
-        return Classes(self.plan.target, self.places, self.names, labels)
+        return Classes(self.plan.target, self.places, self.names, labels, self.is_undecided)
 
     @property
     def compiler(self) -> Compiler:

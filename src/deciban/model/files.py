@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from deciban.atomic import locked
-from deciban.errors import DecibanError, quoted
+from deciban.errors import DecibanError, note, quoted
 from deciban.model.formats import container
 from deciban.model.model import Model
 
@@ -16,7 +16,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file. A damaged or foreign one is refused.
 
     Args:
-        path: A file that this or an earlier release saved.
+        path: A file that this or an earlier release saved, or the folder of a taught filter.
 
     Returns:
         The model.
@@ -25,6 +25,15 @@ def load(path: str | os.PathLike[str]) -> Model:
     >>> deciban.load("tennis.model").classes
     ['no', 'yes']
     """
+    if Path(path).is_dir():
+        from deciban.model.lessons import Record
+        from deciban.model.taught import Taught
+
+        with Record(path) as record:
+            counts = Taught.read(record).counts
+        if counts.is_undecided:
+            note(counts.plan.warnings[0])
+        return Model(counts)
     try:
         with Path(path).open("rb") as stream:
             start = stream.read(9)
@@ -60,6 +69,8 @@ def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
     >>> with deciban.updating("tennis.model") as stored:
     ...     learned = stored.learn(day | {"play": "no"})
     """
+    if Path(path).is_dir():
+        raise DecibanError(f"{path} is a folder. Change a taught filter with deciban teach.")
     if not Path(path).is_file():
         raise DecibanError(f"There is no model file {quoted(path, 200)}.")
     with locked(path):

@@ -408,6 +408,7 @@ class Model:
     def _change(
         self, change: Callable[[Counts, PartialCounts], None], partial: PartialCounts
     ) -> None:
+        self._require_decided()
         with self._lock:
             if self._readers:
                 self._counts, self._readers = self._counts.copy(), weakref.WeakSet()
@@ -446,7 +447,12 @@ class Model:
             reading.note_absent()
         return reading.one_row(row)
 
+    def _require_decided(self) -> None:
+        if self._counts.is_undecided:
+            raise DecibanError(self._counts.plan.warnings[0])
+
     def _bytes(self) -> bytes:
+        self._require_decided()
         scorer = self._scorer()
         return container.to_bytes(scorer.counts)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from deciban.errors import DecibanError
+from deciban.model.lessons import Record
 
 _Loaded = TypeVar("_Loaded")
 
@@ -41,8 +42,11 @@ class Watched(Generic[_Loaded]):
 
     def _stamped(self) -> tuple[int, ...] | None:
         try:
+            if self._path.is_dir():
+                with Record(self._path) as record:
+                    return record.state()
             status = self._path.stat()
-        except OSError:
+        except (OSError, DecibanError):
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -62,6 +66,8 @@ class Watched(Generic[_Loaded]):
 
 def _watch(reference: "weakref.ref[Watched[object]]") -> None:
     while watched := reference():
+        start = time.monotonic()
         watched.look()
         del watched
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        # A filter that is taught all the time must not keep the server loading.
+        time.sleep(min(max(_SECONDS_BETWEEN_LOOKS, 2 * (time.monotonic() - start)), 1))

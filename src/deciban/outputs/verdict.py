@@ -1,12 +1,12 @@
-"""The header that `deciban filter` adds to a message."""
+"""The headers that `filter` and `spamd` add to a message."""
 
 import re
 from binascii import b2a_base64
+from collections.abc import Sequence
 
 # What must stay first: a byte-order mark, an mbox's "From " line, and indented lines, which
 # would otherwise continue our header.
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?(?:[ \t].*\n)*+")
-_FORGED = re.compile(rb"(?im)^x-deciban[ \t]*:.*(?:\n[ \t].*)*+\n?")
 _LABEL_CHARACTERS = 100  # Keeps the header within the 998 bytes that a line of mail may have.
 _WORD_CHARACTERS = 11  # Of up to four bytes each: an encoded word may hold 45.
 
@@ -21,10 +21,13 @@ def _spelled(label: str) -> str:
 
 
 def with_verdict(raw: bytes, label: str | None, probability: float) -> bytes:
-    """The message with a first header such as `X-Deciban: spam; probability=0.998700`.
+    """The message with a first header such as `X-Deciban: spam; probability=0.998700`."""
+    verdict = "unsure" if label is None else _spelled(label)
+    return with_headers(raw, [f"X-Deciban: {verdict}; probability={probability:.6f}"], "x-deciban")
 
-    Headers of that name which it came with are dropped; every other byte stays.
-    """
+
+def with_headers(raw: bytes, headers: Sequence[str], forged: str) -> bytes:
+    """Its own headers whose names match `forged` are dropped, and every other byte stays."""
     preamble = _PREAMBLE.match(raw)
     start = preamble.end() if preamble else 0
     before, message = raw[:start], raw[start:]
@@ -32,6 +35,7 @@ def with_verdict(raw: bytes, label: str | None, probability: float) -> bytes:
     # In mail with bare line feeds, delivery agents take a line of one CR for a header.
     blank = re.search(rb"(?m)^\r?\n" if newline == b"\r\n" else rb"(?m)^\n", message)
     end = blank.start() if blank else len(message)
-    verdict = "unsure" if label is None else _spelled(label)
-    header = f"X-Deciban: {verdict}; probability={probability:.6f}".encode() + newline
-    return b"".join((before, header, _FORGED.sub(b"", message[:end]), message[end:]))
+    kept = re.sub(rb"(?im)^(?:%s)[ \t]*:.*(?:\n[ \t].*)*+\n?" % forged.encode(), b"", message[:end])
+    return b"".join(
+        (before, *(header.encode() + newline for header in headers), kept, message[end:])
+    )

@@ -34,6 +34,7 @@ class Contrast:
     prior: float
     reasons: list[Argument]
     """Strongest first."""
+    is_undecided: bool = False
 
     @property
     def total(self) -> float:
@@ -42,7 +43,7 @@ class Contrast:
     def to_dict(self, classes: Sequence[Any], top: int | None) -> dict[str, Any]:
         shown = self.reasons[:top]
         return {
-            "prediction": classes[self.ranking[0]],
+            "prediction": None if self.is_undecided else classes[self.ranking[0]],
             "classes": list(classes),
             "probabilities": self.probabilities,
             "class": classes[self.favoured],
@@ -62,7 +63,7 @@ def contrast(
 ) -> Contrast:
     """For `positive`, or else for the predicted class."""
     probabilities = program.probabilities(row)
-    predicted = int(Decider(program.classes).decide(probabilities)[0])
+    predicted = max(int(Decider(program.classes).decide(probabilities)[0]), 0)
     # Logarithms still rank the classes whose probabilities are rounded to 0.
     order = np.argsort(-program.probabilities(row, logarithms=True)[0], kind="stable")
     ranking = list(dict.fromkeys([predicted, *order.tolist()]))
@@ -72,7 +73,8 @@ def contrast(
     prior, reasons = between(
         program, row, favoured, favoured if rival is None else rival, gathering
     )
-    return Contrast(probabilities[0].tolist(), ranking, favoured, rival, prior, reasons)
+    shares, is_undecided = probabilities[0].tolist(), program.classes.is_undecided
+    return Contrast(shares, ranking, favoured, rival, prior, reasons, is_undecided)
 
 
 def between(

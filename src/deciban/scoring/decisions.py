@@ -22,6 +22,8 @@ class Decider:
         self.costs = None if costs is None else _cost_matrix(classes, costs)
         """True × predicted."""
         self._least = None if least is None else _least_confidences(classes, least)
+        if classes.is_undecided:
+            self._least = np.full(len(classes.names), np.inf)
 
     def decide(self, probabilities: Floats) -> Integers:
         """Each row's class, or -1 for none. Ties, also but for rounding, go to the first."""

@@ -31,6 +31,8 @@ class Classes(Struct, frozen=True, dict=True):
     """As the data spelt them."""
     labels: list[Any]
     """In the target's own type."""
+    is_undecided: bool = False
+    """Whether no row is to be given any."""
 
     @cached_property
     def array(self) -> pa.Array:

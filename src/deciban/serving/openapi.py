@@ -100,7 +100,7 @@ def _schemas(model: Mapping[str, Any]) -> Schema:
         ),
         "Explanation": _object(
             {
-                "prediction": label,
+                "prediction": maybe,
                 "classes": {"type": "array", "items": label},
                 "probabilities": {"type": "array", "items": _NUMBER},
                 "class": label,

@@ -34,7 +34,7 @@ def _schema(**contents: bytes) -> pa.Schema:
 
 
 _TEXT = _schema(text=b"text")
-_MAIL = _schema(subject=b"text", headers=b"headers", body=b"text")
+MAIL = _schema(subject=b"text", headers=b"headers", body=b"text")
 
 
 def _grouped(rows: Iterable[Row]) -> Iterator[Iterable[Sequence[str]]]:
@@ -146,7 +146,7 @@ class Mbox(_OneFile):
 
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
-        self.schema = _with_places(_MAIL, options)
+        self.schema = _with_places(MAIL, options)
         with file.binary() as stream:
             _start(stream, file.name, "messages")
 
@@ -164,7 +164,7 @@ class Message(Mbox):
 class Messages(_Documents):
     """Messages in memory, as bytes or `email` objects."""
 
-    schema, costly = _MAIL, True
+    schema, costly = MAIL, True
 
     def __init__(self, messages: Sequence[object]) -> None:
         self._messages = messages
@@ -187,7 +187,7 @@ class Files(_Documents):
         mail = [path for path, format in files if format in ("eml", "mbox")]
         others = [path for path, format in files if format not in ("eml", "mbox")]
         self._is_mail, self.costly = len(mail) >= len(others), True
-        self.schema = _with_places(_MAIL if self._is_mail else _TEXT, options)
+        self.schema = _with_places(MAIL if self._is_mail else _TEXT, options)
         if mail and others:
             few, kind = (others, "mail") if self._is_mail else (mail, "plain text")
             note(f"Read {listed(few, 3)} as {kind}, like most files there. --format settles it.")

@@ -40,6 +40,6 @@ def _verdict(model: Model, message: bytes, decisions: DecisionFlags) -> tuple[st
     by_class = model.predict_one(message_row(message), prior=options["prior"])
     probabilities = np.array([list(by_class.values())])
     decider = Decider(counts.classes, options["costs"], options["min_confidence"])
-    if (chosen := decider.decide(probabilities)[0]) < 0:
+    if (chosen := decider.decide(probabilities)[0]) < 0 or len(by_class) < 2:
         return None, float(probabilities.max())
     return counts.names[chosen], float(probabilities[0, chosen])

@@ -68,7 +68,8 @@ async function ask(route, row) {
 
 function show(answer) {
   const ranked = answer.classes.map((label, at) => [label, answer.probabilities[at]]).sort((a, b) => b[1] - a[1]);
-  byId("verdict").replaceChildren(named(answer.prediction), ` is likeliest, at ${percent(ranked[0][1])}.`);
+  byId("verdict").replaceChildren(...answer.prediction === null ? ["The filter is unsure until it has two classes."]
+    : [named(answer.prediction), ` is likeliest, at ${percent(ranked[0][1])}.`]);
   byId("probabilities").replaceChildren(...ranked.slice(0, SHOWN_CLASSES).flatMap(
     ([label, share]) => bar(visible(label), "track whole", "", share, colour(label), percent(share))));
   const rival = answer.against ?? answer.class;

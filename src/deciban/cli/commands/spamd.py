@@ -1,0 +1,65 @@
+from typing import Annotated
+
+from deciban.cli.flags import argument, option
+from deciban.cli.messages import tell
+from deciban.cli.process import stop_as_a_server
+from deciban.errors import DecibanError, listed
+
+EXAMPLES = """
+deciban spamd /var/lib/deciban --allow-tell
+deciban spamd ~/.deciban --socket /run/deciban/spamd.socket --threshold 15
+"""
+
+_USUAL_PORT = 783
+_HIGHEST_THRESHOLD = 999
+
+
+def command(
+    *,
+    folder: Annotated[str, argument("FOLDER", "The filter's folder, which is made if need be.")],
+    host: Annotated[
+        str | None, option("--host ADDRESS", "A loopback address; 127.0.0.1 by default.")
+    ] = None,
+    port: Annotated[int | None, option("--port N", "783 by default; 0 picks a free one.")] = None,
+    path: Annotated[str | None, option("--socket PATH", "Listen on a Unix socket instead.")] = None,
+    threshold: Annotated[
+        float, option("--threshold DECIBANS", "The score from which mail is spam; 10 by default.")
+    ] = 10.0,
+    allows_tell: Annotated[
+        bool, option("--allow-tell", "Let every client teach the filter, as spamc -L does.")
+    ] = False,
+) -> None:
+    """Score mail for Exim, spamc and other clients of SpamAssassin.
+
+    The score is decibans for spam: at 10, the odds are ten to one.
+    """
+    import asyncio
+    from logging.config import dictConfig
+
+    from deciban.cli import listening
+    from deciban.mail.live_filter import LiveFilter
+    from deciban.mail.scores import SPAM
+    from deciban.mail.spamd import Server
+
+    if not abs(threshold) <= _HIGHEST_THRESHOLD or threshold != round(threshold, 1):
+        raise DecibanError(
+            f"--threshold takes up to ±{_HIGHEST_THRESHOLD}, with one decimal at most."
+        )
+    if path is not None and (host is not None or port is not None):
+        raise DecibanError("Give either --socket, or --host and --port.")
+    if path is None:
+        address = listening.address_of(
+            "127.0.0.1" if host is None else host, _USUAL_PORT if port is None else port
+        )
+        if not listening.is_loopback(address[1]):
+            raise DecibanError("The protocol has no password, so spamd listens only on loopback.")
+    dictConfig(listening.LOG_CONFIG)
+    with (
+        listening.listen(*address) if path is None else listening.listen_at(path) as listener,
+        LiveFilter(folder, threshold) as live,
+    ):
+        if SPAM not in map(str.casefold, live.classes):
+            raise DecibanError(f"The filter has no class {SPAM!r}, only {listed(live.classes)}.")
+        stop_as_a_server()
+        tell("Listening", listening.shown(listener.getsockname()))
+        asyncio.run(Server(live, threshold, allows_tell=allows_tell).run(listener))

@@ -1,0 +1,56 @@
+from typing import Annotated
+
+from deciban.cli import flags
+from deciban.cli.flags import Repeated, argument, option
+from deciban.cli.inputs import class_paths
+from deciban.cli.messages import counted, print_json, safe
+from deciban.cli.progress import progress
+from deciban.errors import DecibanError
+from deciban.threads import using_threads
+
+EXAMPLES = """
+deciban teach ~/.deciban --class ham=Maildir --class spam=Maildir/.Junk
+deciban teach ~/.deciban --class spam=- < missed.eml
+deciban teach ~/.deciban --forget private.eml
+"""
+
+_OUTCOMES = "new", "moved", "known", "forgotten", "unknown"
+
+
+def command(
+    *,
+    folder: Annotated[str, argument("FOLDER", "The filter's folder, which is made if need be.")],
+    classes: Annotated[
+        Repeated, option("--class LABEL=PATH", "A message or mailbox of one class. Repeatable.")
+    ] = None,
+    forget: Annotated[
+        Repeated, option("--forget PATH", "A message or mailbox to take out. Repeatable.")
+    ] = None,
+    format: Annotated[
+        str | None, option("--format NAME", "mbox or eml, where the files do not show it.")
+    ] = None,
+    as_json: flags.Json = False,
+    threads: flags.Threads = None,
+) -> None:
+    """Tell a mail filter which class some messages are of.
+
+    A repeat changes nothing, and another label moves a message. The filter tunes itself as its
+    mail grows. Other commands take FOLDER in place of a model.
+    """
+    from deciban.mail.teaching import teach
+
+    lessons: list[tuple[str | None, str]] = [*class_paths(classes)]
+    lessons += [(None, path) for path in forget or ()]
+    if [path for _, path in lessons].count("-") > 1:
+        raise DecibanError("Standard input can be read only once. Give - for one class.")
+    with using_threads(threads), progress("Teaching"):
+        outcomes, sizes = teach(folder, lessons, format)
+    counts = {name: outcomes[name] for name in _OUTCOMES}  # type: ignore[index]
+    if as_json:
+        print_json(counts | {"classes": sizes})
+        return
+    if told := [f"{count:,} {name}" for name, count in counts.items() if count]:
+        print(f"Of {counted(outcomes.total(), 'message')}: {', '.join(told)}.")
+    held = ", ".join(f"{size:,} {safe(label)}" for label, size in sizes.items())
+    unsure = " It is unsure until it has two classes." * (len(sizes) < 2)
+    print(f"{safe(folder)} has {held or 'no messages'}.{unsure}")

@@ -1,0 +1,79 @@
+"""Teaching a filter the messages at some paths."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from deciban.errors import DecibanError, listed, note
+from deciban.mail.upkeep import keep_up
+from deciban.model.lessons import Outcome, Record, Row
+from deciban.sources import paths
+from deciban.sources.files.options import FileOptions
+from deciban.sources.files.streams import Input
+from deciban.sources.mail import stores
+from deciban.sources.mail.identity import Identity
+from deciban.sources.mail.parsing import parsed
+
+_AT_ONCE = 200  # Messages in a transaction, for which a server's TELL waits.
+_MAIL_FORMATS = "mbox", "eml"
+
+
+def teach(
+    folder: str | os.PathLike[str], lessons: Sequence[tuple[str | None, str]], format: str | None
+) -> tuple[Counter[Outcome], dict[str, int]]:
+    """Each lesson is a label, or None to forget, and a path. Gives what came of the messages, and
+    the sizes of the classes."""
+    if format not in (None, *_MAIL_FORMATS):
+        raise DecibanError("A filter reads mail, so --format is mbox or eml.")
+    files = [(label, _mail_files(path, format)) for label, path in lessons]
+    outcomes, labels, torn = Counter[Outcome](), dict[Identity, str | None](), 0
+    with Record(folder, create=True) as record:
+        # The last word on a message holds. Heard first, it spares a nightly run any moving back.
+        for label, of_path in reversed(files):
+            rows = _rows(of_path, is_named=format is not None)
+            while some := [(Identity.of(row), row) for row in islice(rows, _AT_ONCE)]:
+                agreed = [one for one in some if labels.setdefault(one[0], label) == label]
+                outcomes.update(record.teach(agreed, label))
+                torn += len(some) - len(agreed)
+        if torn:
+            note(f"Messages that were given under two labels have the later one: {torn:,}.")
+        keep_up(record)
+        return outcomes, record.sizes()
+
+
+def _mail_files(path: str, format: str | None) -> list[tuple[Input, str]]:
+    options = FileOptions(format)
+    files = [one for match in paths.matches(path) for one in paths.mail_files(match, options)]
+    others = [
+        file.name for file, kind in files if kind not in _MAIL_FORMATS and not _is_blank(file)
+    ]
+    mail = [one for one in files if one[1] in _MAIL_FORMATS]
+    if others and not mail:
+        raise DecibanError(
+            f"{listed(others, 3)} does not look like mail. If it is, add --format eml."
+        )
+    if others:
+        note(f"Left out what does not look like mail: {listed(others, 3)}.")
+    return mail
+
+
+def _is_blank(file: Input) -> bool:
+    with file.binary() as stream:
+        return not stream.read(1 << 16).strip()
+
+
+def _rows(files: Sequence[tuple[Input, str]], *, is_named: bool) -> Iterator[Row]:
+    """One message past the limits must not stop every night's run."""
+    messages = (one for file in files for one in stores.messages(*file, is_named=is_named))
+    count, refusal = 0, None
+    for _, row in parsed(messages):
+        if refusal:
+            note(f"Skipped {refusal}")
+        count, refusal = count + 1, row if isinstance(row, DecibanError) else None
+        if not isinstance(row, DecibanError):
+            yield row
+    if refusal and count == 1:
+        raise refusal
+    if refusal:
+        note(f"Skipped {refusal}")
