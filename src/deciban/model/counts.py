@@ -1,5 +1,6 @@
 """A plan's counts, which add and subtract."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,7 @@ from deciban.scoring.program import Classes
 from deciban.sources.base import Kind
 from deciban.threads import in_order
 
+_MANY_WORDS = 100_000  # Bytes. Views with more are added side by side.
 _MOST_SPELLINGS = 1000  # A column's further values are shown by their keys.
 
 
@@ -99,8 +101,15 @@ class Counts:
     def add(self, partial: PartialCounts) -> None:
         sizes, parts = self._aligned(partial, grow=True)
         self._compiler = self._watch = None
-        for statistics, part in zip(self.statistics, parts, strict=False):
-            statistics.add(part)
+        both = zip(self.statistics, parts, strict=False)
+        if (
+            partial.rows > 1
+            and sum(len(part.get("words", b"")) > _MANY_WORDS for part in parts) > 1
+        ):
+            deque(in_order(lambda pair: pair[0].add(pair[1]), both), 0)
+        else:
+            for statistics, part in both:
+                statistics.add(part)
         self.sizes += sizes
         self.rows += partial.rows
         self.unlabelled += partial.unlabelled
