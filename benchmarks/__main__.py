@@ -20,6 +20,7 @@ NAMES = [
     "one_row",
     "row_by_row",
     "serving",
+    "export",
     "spark_text",
 ]
 

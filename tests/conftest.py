@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -31,3 +32,25 @@ def browser():
         )
         yield chromium.new_context(viewport=PHONE)
         chromium.close()
+
+
+@pytest.fixture(scope="session")
+def session(tmp_path_factory):
+    sql = pytest.importorskip("pyspark.sql", reason="needs the spark extra")
+    if not (shutil.which("java") or "JAVA_HOME" in os.environ):
+        pytest.skip("needs Java 17 or later")
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "1000",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark")),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        with sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as own:
+            yield own

@@ -1,8 +1,5 @@
 """One Dask cluster and one Spark session for all these tests, on loopback only."""
 
-import os
-import shutil
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -25,28 +22,6 @@ def client(tmp_path_factory):
     )
     with cluster, distributed.Client(cluster) as connected:
         yield connected
-
-
-@pytest.fixture(scope="package")
-def session(tmp_path_factory):
-    sql = pytest.importorskip("pyspark.sql", reason="needs the spark extra")
-    if not (shutil.which("java") or "JAVA_HOME" in os.environ):
-        pytest.skip("needs Java 17 or later")
-    settings = {
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-        "spark.sql.execution.arrow.maxRecordsPerBatch": "1000",
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark")),
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
-        with sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as own:
-            yield own
 
 
 @pytest.fixture(params=["dask", "spark"])

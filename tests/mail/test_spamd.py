@@ -162,6 +162,16 @@ def test_an_acknowledged_tell_survives_sigkill(taught, teach, mail):
     assert decibans(mail["new"]) == score and teach(ham=[mail["new"]])["known"] == 1
 
 
+def test_no_lesson_goes_into_a_folder_that_was_removed(taught, teach, mail):
+    with spamd("--allow-tell") as server:
+        shutil.rmtree("filter")
+        assert server.tell(mail["new"], b"spam").startswith(b"SPAMD/1.5 75")
+        teach(ham=mail["ham"][:3], spam=mail["spam"][:3])
+        assert b"DidSet" in server.tell(mail["new"], b"spam")
+        until(lambda: server.score(mail["new"]) == decibans(mail["new"]))
+    assert teach()["classes"] == {"ham": 3, "spam": 4}
+
+
 def test_it_follows_teach_and_tunes_itself(taught, teach, mail):
     def numbered(first, end):
         return [b"Subject: offer %d\n\ncheap offer %d" % (at, at) for at in range(first, end)]

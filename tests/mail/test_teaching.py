@@ -55,6 +55,7 @@ def test_who_is_the_same_message(teach):
     bare, marked = b"Subject: a\n\ntext", b"Message-ID: <1>\nDate: today\nSubject: a\n\ntext"
     teach(ham=[marked])
     assert teach(ham=[bare])["known"] == 1  # Before delivery gave it an ID and a date.
+    assert teach(spam=[bare], ham=[marked])["classes"] == {"ham": 1}
     forged = [marked + b" and more", marked.replace(b": a", b": b"), marked.replace(b"<1>", b"<2>")]
     assert teach(spam=forged) == {"new": 3, "classes": {"ham": 1, "spam": 3}}
 
@@ -70,6 +71,7 @@ def test_a_message_in_both_mailboxes_stays_put(taught, teach, mail):
 def test_any_history_gives_the_counts_of_the_messages_that_remain(teach, monkeypatch):
     monkeypatch.setattr("deciban.mail.upkeep._MOST_UNSAVED", 20)
     rng, labels, raws = random.Random(0), {}, [made_up(at, "abc"[at % 3]) for at in range(30)]
+    teach()
     for _ in range(40):
         label, some = (
             rng.choice(["ham", "spam", "work", "forget"]),
@@ -135,7 +137,7 @@ def test_the_folder_is_private_and_a_forgotten_word_is_gone(teach, mail):
     teach(ham=[*mail["ham"], secret], spam=mail["spam"])
     with Record("filter"):  # As a server has it open.
         assert b"zxqsecretword" in Path("filter/filter.sqlite").read_bytes()
-        teach(forget=[secret])
+        teach(forget=[b"X-Status: D\n" + secret])
         for path in (Path("filter"), *Path("filter").iterdir()):
             assert path.stat().st_mode & 0o077 == 0
             assert path.is_dir() or b"zxqsecretword" not in path.read_bytes()
@@ -150,9 +152,25 @@ def test_processes_may_teach_at_once(teach):
     assert deciban.load("filter").summary()["class_counts"] == [2, 2]
 
 
-def test_a_message_past_the_limits_does_not_stop_a_mailbox(teach):
-    deep = b"Content-Type: message/rfc822\n\n" * 60
-    assert teach(spam=[made_up(1, "a"), deep, made_up(2, "a")])["new"] == 2
+def test_a_message_past_the_limits_does_not_stop_a_mailbox(teach, monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 1 << 20)
+    deep, huge = b"Content-Type: message/rfc822\n\n" * 60, b"Subject: a\n\n" + b"x\n" * (2 << 20)
+    assert teach(spam=[made_up(1, "a"), deep, huge, made_up(2, "a")])["new"] == 2
+    for name, raw in (("cur/1", huge), ("cur/2", b"\xff\xfeS\0"), ("new/3", made_up(3, "a"))):
+        (path := Path("box", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(raw)
+    assert run(["teach", "filter", "--class", "spam=box"]) == 0
+    assert teach()["classes"] == {"spam": 3}
+
+
+def test_a_damaged_model_is_made_anew(taught, teach, mail):
+    before = logs(mail)
+    with closing(sqlite3.connect("filter/filter.sqlite")) as database, database:
+        database.execute("UPDATE model SET content = substr(content, 1, 500)")
+    with pytest.raises(DecibanError, match="deciban teach, given only the folder"):
+        deciban.load("filter")
+    teach()
+    np.testing.assert_allclose(logs(mail), before, atol=1e-9)
 
 
 def test_refusals(taught, capfd):
@@ -162,6 +180,7 @@ def test_refusals(taught, capfd):
 
     Path("notes.txt").write_text("hello")
     assert "--format eml" in refusal("teach", "filter", "--class", "ham=notes.txt")
+    assert "no folder" in refusal("teach", "fitler", "--forget", "ham.mbox")
     assert "holds other files" in refusal("teach", ".")
     assert "deciban teach" in refusal("learn", "filter", "--class", "ham=ham.mbox")
     assert "not one that deciban teach made" in refusal("show", ".")

@@ -82,6 +82,8 @@ def test_what_python_composes_reads_back(transfer, charset, forwarded):
         ("iso-2022-jp", "日本".encode("iso-2022-jp"), "日本"),
         ("utf-8", b"a\xffb", "a\ufffdb"),
         ("Windows-31J", "①日本".encode("cp932"), "①日本"),
+        ("cp932", "①".encode("cp932"), "①"),
+        ("iso-2022-kr", b"hello", "hello"),
         ("unicode_escape", rb"a\x41", r"a\x41"),
         ("base64", b"hello", "hello"),
         ("undefined", b"hello", "hello"),
@@ -109,6 +111,16 @@ def test_an_attached_messages_subject_and_sender_are_evidence():
     inner = b"From: a@example.org\nSubject: =?utf-8?q?caf=C3=A9?=\nDate: x\n\nhello"
     raw = MIXED + b"--z\nContent-Type: message/rfc822\n\n" + inner + b"\n--z--"
     assert body(raw) == "a@example.org\ncafé\nhello"
+
+
+@pytest.mark.parametrize("line", [b"X-\xe9: v", b"no colon", b"A: b\rc"])
+def test_a_malformed_header_does_not_end_the_others(line):
+    row = message_row(b"From: a\n" + line + b"\nSubject: hi\n\nwords")
+    assert (row["subject"], row["body"]) == ("hi", "words")
+
+
+def test_a_filename_is_always_text():
+    assert message_row(b"Content-Type: a/b; name*=utf-7''+2AA-\n\nx")["headers"].encode()
 
 
 def test_encoded_words():

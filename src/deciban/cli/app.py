@@ -26,6 +26,7 @@ COMMANDS = (
     "teach",
     "spamd",
     "serve",
+    "export",
 )
 
 

@@ -134,6 +134,11 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     def describe(self, statistics: StatisticsT, sizes: Floats, view: View) -> Iterator[Summary]:
         """Each term as data for `Model.summary`."""
 
+    def rows_behind(self, statistics: StatisticsT) -> Floats | None:
+        """The weight of the rows in each cell of its block, or with each of its numbers."""
+        present = statistics.tables.get("present", statistics.tables.get("cells"))
+        return None if present is None else present.sum(0)
+
     def leave_one_out(self, statistics: StatisticsT, held: HeldOut) -> tuple[Self, list[Evidence]]:
         """The smoothing that predicts best, and each row's evidence without its own counts.
 

@@ -166,6 +166,9 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         evidence = self._look_up(statistics, sizes, values)[1]
         return Lookup.of(values.grid, weighted(evidence, self.weight_array[values.term_of]).T)
 
+    def rows_behind(self, statistics: CategoryCounts) -> Floats:
+        return statistics.look_up(self._every(statistics).words)[0].sum(0)
+
     def leave_one_out(
         self, statistics: CategoryCounts, held: HeldOut
     ) -> tuple[Self, list[Evidence]]:

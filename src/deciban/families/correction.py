@@ -48,6 +48,10 @@ class Correction(Fixed[Axis | Cross, CorrectionSettings]):
     def block(self, classes: Sequence[str]) -> Lookup:
         return Lookup.of(self._grid, *self._tables(classes))
 
+    def rows_behind(self, statistics: NoCounts) -> Floats:
+        both = zip(self.settings.rows, self._grid.sizes.tolist(), strict=True)
+        return np.concatenate([unpacked(*one) for one in both]).clip(0) * 1.0
+
     def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
         terms = zip(
             self.features,

@@ -134,6 +134,9 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         profiles = self._alone.profiler(statistics.alone(), sizes)
         return lambda part: profiles(marginals(part))
 
+    def rows_behind(self, statistics: Any) -> Floats:
+        return marginals(statistics.tables)["present"].sum(0)
+
     def describe(self, statistics: Comoments, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), width = self.features, len(self.columns)
         block = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)

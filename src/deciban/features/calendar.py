@@ -79,7 +79,7 @@ class CalendarPart(Number, frozen=True):
     def _of_one(self, seconds: float) -> float:
         if not DATES[0] < seconds < DATES[1]:
             return math.nan
-        return float(self._of_clock(np.int64(seconds // 1 + self._offset(seconds))))
+        return float(self._of_clock(np.int64(seconds // 1 + self.offset(seconds))))
 
     def _of_many(self, rows: Rows) -> Array:
         is_date, clock = rows.remembered(
@@ -104,15 +104,15 @@ class CalendarPart(Number, frozen=True):
         if self.zone:  # Only on the days when the clocks change does each row need asking about.
             days, which = np.unique(clock // DAY * DAY, return_inverse=True)
             early, late = (
-                np.array([self._offset(day + end) for day in days.tolist()], np.int64)
+                np.array([self.offset(day + end) for day in days.tolist()], np.int64)
                 for end in (0, DAY)
             )
             offsets, changing = early[which], np.flatnonzero((early != late)[which])
-            offsets[changing] = list(map(self._offset, clock[changing].tolist()))
+            offsets[changing] = list(map(self.offset, clock[changing].tolist()))
             clock += offsets
         return is_date, clock
 
-    def _offset(self, seconds: float) -> int:
+    def offset(self, seconds: float) -> int:
         if not self.zone:
             return 0
         offset = datetime.datetime.fromtimestamp(seconds // 1, time_zone(self.zone)).utcoffset()

@@ -39,13 +39,15 @@ class LiveFilter(ExitStack):
 
     def __init__(self, folder: str, threshold: float) -> None:
         super().__init__()
-        self._writer, self._threshold = self.enter_context(Record(folder, create=True)), threshold
-        self._reader = self.enter_context(Record(folder))
+        self._writer, self._threshold = Record(folder, create=True), threshold
+        self._reader = Record(folder)
         self._scoring, self._writing = threading.Lock(), threading.Lock()
         self._taught = _InUse.read(self._reader)
         self._loader: threading.Thread | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._not_before = 0.0
+        self.callback(lambda: self._reader.close())  # Whichever are in use by then.
+        self.callback(lambda: self._writer.close())
         self.callback(self._stop_upkeep)
 
     @property
@@ -62,6 +64,7 @@ class LiveFilter(ExitStack):
 
     def tell(self, cells: Row, label: str | None) -> Outcome:
         lesson = Identity.of(cells), cells
+        self._reopen_if_replaced()
         with self._writing:
             (outcome,) = self._writer.teach([lesson], label)
             is_first = label and not self._writer.state().saved
@@ -92,8 +95,24 @@ class LiveFilter(ExitStack):
 
     def tend(self) -> None:
         """For every second or so, that an idle server too is up to date."""
+        self._reopen_if_replaced()
         self.keep_up()
         self._refresh()
+
+    def _reopen_if_replaced(self) -> None:
+        """While the folder is gone, the model goes on scoring, and no lesson is accepted."""
+        with self._writing:
+            if not self._writer.is_replaced():
+                return
+            try:
+                writer, reader = Record(self._writer.folder), Record(self._writer.folder)
+                taught = _InUse.read(reader)
+            except DecibanError as error:
+                raise DecibanError(f"The filter's folder was replaced. {error}") from error
+            with self._scoring:
+                for record in (self._writer, self._reader):
+                    record.close()
+                self._writer, self._reader, self._taught = writer, reader, taught
 
     def _refresh(self) -> threading.Thread | None:
         """Gives the thread to wait for, where there are lessons that the model in use lacks."""

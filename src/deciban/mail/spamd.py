@@ -34,11 +34,13 @@ class Server:
         server = await asyncio.start_server(
             self._serve, sock=listener, backlog=4 * limits.SPAMD_CONNECTIONS
         )
+        trouble = None
         while not stopped.is_set():
             try:
                 await asyncio.to_thread(self._live.tend)
             except (DecibanError, OSError) as error:
-                log.warning("%s", error)
+                if str(error) != trouble:
+                    log.warning("%s", trouble := str(error))
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopped.wait(), _SECONDS_BETWEEN_LOOKS)
         server.close()
@@ -70,7 +72,7 @@ class Server:
     async def _reply(self, request: Request) -> bytes:
         if request.verb == "TELL":
             pool = self._telling
-        elif len(request.body) * (10 if "compress" in request.headers else 1) > _SMALL_BYTES:
+        elif len(request.body) > _SMALL_BYTES or "compress" in request.headers:
             pool = self._large
         else:
             return self._answered(request)

@@ -1,9 +1,10 @@
 """Teaching a filter the messages at some paths."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from deciban.errors import DecibanError, listed, note
 from deciban.mail.upkeep import keep_up
@@ -27,19 +28,29 @@ def teach(
     if format not in (None, *_MAIL_FORMATS):
         raise DecibanError("A filter reads mail, so --format is mbox or eml.")
     files = [(label, _mail_files(path, format)) for label, path in lessons]
-    outcomes, labels, torn = Counter[Outcome](), dict[Identity, str | None](), 0
-    with Record(folder, create=True) as record:
+    outcomes, labels, torn = Counter[Outcome](), defaultdict[bytes, list[Any]](list), 0
+    with Record(folder, create=not lessons or any(label for label, _ in lessons)) as record:
         # The last word on a message holds. Heard first, it spares a nightly run any moving back.
         for label, of_path in reversed(files):
-            rows = _rows(of_path, is_named=format is not None)
+            rows = _rows(of_path, is_named=format is not None, with_deleted=label is None)
             while some := [(Identity.of(row), row) for row in islice(rows, _AT_ONCE)]:
-                agreed = [one for one in some if labels.setdefault(one[0], label) == label]
+                agreed = [one for one in some if _label_in_run(labels, one[0], label) == label]
                 outcomes.update(record.teach(agreed, label))
                 torn += len(some) - len(agreed)
         if torn:
             note(f"Messages that were given under two labels have the later one: {torn:,}.")
-        keep_up(record)
+        keep_up(record, checks=not lessons)
         return outcomes, record.sizes()
+
+
+def _label_in_run(
+    heard: dict[bytes, list[tuple[bytes, str | None]]], identity: Identity, label: str | None
+) -> str | None:
+    """The label that this run first heard for the message."""
+    alike = heard[identity.digest]
+    if not any(identity.agrees(marks) for marks, _ in alike):
+        alike.append((identity.marks, label))
+    return next(first for marks, first in alike if identity.agrees(marks))
 
 
 def _mail_files(path: str, format: str | None) -> list[tuple[Input, str]]:
@@ -63,11 +74,20 @@ def _is_blank(file: Input) -> bool:
         return not stream.read(1 << 16).strip()
 
 
-def _rows(files: Sequence[tuple[Input, str]], *, is_named: bool) -> Iterator[Row]:
+def _messages(files: Sequence[tuple[Input, str]], **how: bool) -> Iterator[stores.Placed]:
+    for file, format in files:
+        try:
+            yield from stores.messages(file, format, **how)
+        except DecibanError as error:
+            if len(files) == 1 or format == "mbox":
+                raise
+            note(f"Skipped a message. {error}")
+
+
+def _rows(files: Sequence[tuple[Input, str]], **how: bool) -> Iterator[Row]:
     """One message past the limits must not stop every night's run."""
-    messages = (one for file in files for one in stores.messages(*file, is_named=is_named))
     count, refusal = 0, None
-    for _, row in parsed(messages):
+    for _, row in parsed(_messages(files, **how)):
         if refusal:
             note(f"Skipped {refusal}")
         count, refusal = count + 1, row if isinstance(row, DecibanError) else None

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 
-from deciban.errors import DecibanWarning
+from deciban.errors import DecibanError, DecibanWarning
 from deciban.model.lessons import Record, State
 
 _MOST_UNSAVED = 200  # Changes, which each start of `filter` has to count anew.
@@ -24,9 +25,9 @@ def _has_outgrown(state: State, sizes: Mapping[str, int]) -> bool:
     )
 
 
-def keep_up(record: Record) -> None:
-    """Do what is due. Others go on reading and teaching meanwhile."""
-    if not is_due(record):
+def keep_up(record: Record, *, checks: bool = False) -> None:
+    """Do what is due, and with `checks` also mend a damaged model. Others go on meanwhile."""
+    if not (checks or is_due(record)):
         return
     from deciban import sources
     from deciban.model.formats import container
@@ -35,20 +36,28 @@ def keep_up(record: Record) -> None:
     from deciban.training import train
 
     with record.alone():
-        if not is_due(record):  # Another process has done it.
-            return
+        taught, mail = None, None
         with record.reading():
-            state, sizes = record.state(), record.sizes()
-            # In memory, since a temporary file would put the mail outside the folder.
-            mail = list(batches(record.added_since(0))) if _has_outgrown(state, sizes) else None
+            has_outgrown = _has_outgrown(record.state(), record.sizes())
+        if not has_outgrown and (checks or is_due(record)):  # Another process may have done it.
+            with suppress(DecibanError):
+                taught = Taught.read(record)
+            has_outgrown = taught is None
+        if has_outgrown:
+            with record.reading():
+                state, sizes = record.state(), record.sizes()
+                # In memory, since a temporary file would put the mail outside the folder.
+                mail = list(batches(record.added_since(0))) if len(sizes) > 1 else None
         if mail:
             with warnings.catch_warnings(action="ignore", category=DecibanWarning):
                 counts = counts_of(train(sources.as_source(mail), "label"))
             state = state._replace(
                 tuned=state.changes, tuned_rows=counts.rows, tuned_fewest=min(sizes.values())
             )
+        elif taught and is_due(record):
+            counts, state = taught.counts, taught.state
         else:
-            counts, state = (taught := Taught.read(record)).counts, taught.state
+            return
         if counts.is_undecided:
             record.save(None, state._replace(saved=0, tuned_rows=0))
         else:

@@ -70,10 +70,13 @@ class Record:
         try:
             if create and not path.exists():
                 _make_private(path, self._name)
+            elif not self.folder.exists():
+                raise DecibanError(f"There is no folder {quoted(self._name, 200)}.")
             elif not path.exists():
                 raise DecibanError(
                     f"{self._name} is a folder, but not one that deciban teach made."
                 )
+            self._file = path.stat()
         except OSError as error:
             raise DecibanError(f"Cannot use {self._name}: {error.strerror}.") from error
         with self._explained():
@@ -97,7 +100,17 @@ class Record:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._database.close()
+
+    def is_replaced(self) -> bool:
+        """Whether the folder was removed or restored, so that no one else would see a change."""
+        try:
+            return not os.path.samestat(self._file, (self.folder / FILE_NAME).stat())
+        except OSError:
+            return True
 
     @contextmanager
     def reading(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
@@ -381,6 +381,54 @@ class Model:
         content = self._bytes()
         with replacing(path) as draft:
             draft.write_bytes(content)
+
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        *,
+        dialect: str = "duckdb",
+        keep: Collection[str] = (),
+        decibans: bool = False,
+        prior: Prior | None = None,
+    ) -> str:
+        """Write the model as one SELECT. It needs the extra `export`.
+
+        Args:
+            table: The name of the table to score, such as "sales.orders", or a list of its parts.
+            dialect: "duckdb", "postgres", "sqlite", "spark", or another of SQLGlot's.
+            keep: Columns of the table to pass on.
+            decibans: Add each term's evidence, as `<term>: <class>`.
+            prior: As for `predict`.
+
+        Returns:
+            A query for the kept columns, `prediction`, and `p_<class>` for each class.
+
+        >>> import sqlite3
+        >>> database = sqlite3.connect(":memory:")
+        >>> _ = database.execute("CREATE TABLE days (outlook, temperature, humidity, wind)")
+        >>> _ = database.execute("INSERT INTO days VALUES (?, ?, ?, ?)", [*day.values()])
+        >>> database.execute(model.to_sql("days", dialect="sqlite")).fetchone()[0]
+        'no'
+        """
+        from deciban.model.exporting import sql
+
+        return sql(self._scorer(prior), table, dialect, keep, decibans)
+
+    def export(
+        self, path: str | os.PathLike[str], *, prior: Prior | None = None, **options: Any
+    ) -> None:
+        """Write the model as SQL, as ONNX or as a scorecard.
+
+        Args:
+            path: It ends in .sql, .onnx or .csv.
+            prior: As for `predict`.
+            options: For SQL, those of `to_sql`. The table is "data" by default.
+
+        >>> model.export("tennis.onnx")
+        """
+        from deciban.model.exporting import export
+
+        export(self._scorer(prior), path, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self._bytes(), "The pickled model")

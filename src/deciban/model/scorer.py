@@ -36,7 +36,13 @@ class Scorer:
             check_prior(prior, self.classes)
 
     def program(self, rows: Rows) -> Program:
-        program = self._compiler.program(rows)
+        return self._under_prior(self._compiler.program(rows))
+
+    def frozen(self) -> Program:
+        """The program for any rows."""
+        return self._under_prior(self._compiler.frozen())
+
+    def _under_prior(self, program: Program) -> Program:
         return program if self._prior is None else self._compiler.with_prior(program, self._prior)
 
     def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
-from deciban.errors import listed
+from deciban.errors import DecibanError, listed
 from deciban.features.column import Column
 from deciban.model.counts import Counting, Counts, count_rows
 from deciban.model.formats import container
@@ -38,9 +38,14 @@ class Taught:
             state, sizes = record.state(), record.sizes()
             if len(sizes) < 2 or not state.saved:
                 return cls(_undecided(sizes), state)
-            taught = cls(
-                container.from_bytes(record.saved_model(), f"The model in {record.folder}"), state
-            )
+            try:
+                taught = cls(container.from_bytes(record.saved_model(), "It"), state)
+            except DecibanError as error:
+                reason = str(error).partition(" Train again")[0]
+                remedy = "deciban teach, given only the folder, makes it anew from the messages."
+                raise DecibanError(
+                    f"Cannot read the model in {record.folder}. {reason} {remedy}"
+                ) from error
             taught._catch_up(record, state.saved)
             return taught
 

@@ -12,7 +12,7 @@ from deciban.scoring.program import Classes
 Costs = Mapping[Any, Mapping[Any, float]] | Sequence[Sequence[float]]
 Confidence = float | Mapping[Any, float]
 
-_TIE = 1e-12
+TIE = 1e-12
 
 
 class Decider:
@@ -31,7 +31,7 @@ class Decider:
         if self.costs is not None:
             scaled = self.costs / (abs(self.costs).max() or 1)
             merit = -np.einsum("rt,tp->rp", probabilities, scaled)
-        chosen: Integers = (merit >= merit.max(1, keepdims=True) - _TIE).argmax(1)
+        chosen: Integers = (merit >= merit.max(1, keepdims=True) - TIE).argmax(1)
         if self._least is not None:
             chosen[probabilities[np.arange(len(chosen)), chosen] < self._least[chosen]] = -1
         return chosen
@@ -40,7 +40,7 @@ class Decider:
         if self.costs is not None or self._least is not None:
             return int(self.decide(np.array([shares]))[0])
         best = shares.index(bar := max(shares))
-        return next(at for at, one in enumerate(shares) if one >= bar - _TIE) if best else 0
+        return next(at for at, one in enumerate(shares) if one >= bar - TIE) if best else 0
 
 
 def positive_of(keys: Sequence[str], sizes: Sequence[float] | Floats) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from deciban import limits
 from deciban.errors import DecibanError
-from deciban.sources.files.streams import Stream, too_large
+from deciban.sources.files.streams import Stream
 
 _CHUNK = 1 << 20
 # Not every program quotes "From " in a body. So a line starts a message only if it goes on with
@@ -28,18 +28,22 @@ def messages(stream: Stream, name: str) -> Iterator[bytes]:
         )
     # Old Mac programs end lines with a carriage return alone.
     newline = b"\r" if b"\r" in held[:-1] and b"\n" not in held else b"\n"
-    held, number, searched = held.replace(newline, b"\n"), 1, 0
+    held, searched, is_skipping = held.replace(newline, b"\n"), 0, False
     while True:
         start = 0
         for end in [match.start() + 1 for match in _SEPARATOR.finditer(held, searched)]:
-            yield bytes(held[start:end])
-            start, number = end, number + 1
+            if not is_skipping:
+                yield bytes(held[start:end])
+            start, is_skipping = end, False
         del held[:start]
         if len(held) > limits.MESSAGE_BYTES + _LONGEST_SEPARATOR:
-            raise too_large(f"{name}, message {number:,}", "the message", limits.MESSAGE_BYTES)
+            if not is_skipping:
+                yield bytes(held)  # Its start is enough for the parser to refuse it.
+            del held[:-_LONGEST_SEPARATOR]
+            is_skipping = True
         searched = max(0, len(held) - _LONGEST_SEPARATOR)
         if not (chunk := stream.read(_CHUNK)):
             break
         held += chunk.replace(newline, b"\n")
-    if held:
+    if held and not is_skipping:
         yield bytes(held)

@@ -22,8 +22,10 @@ from deciban.errors import DecibanError
 Headers = dict[str, list[str]]
 
 _HEADER_BLOCK = re.compile(rb"(?:[!-9;-~]+[ \t]*:.*\n?(?:[ \t].*\n?)*+)*+")
-_SPACE_BEFORE_COLON = re.compile(rb"(?m)^([!-9;-~]+)[ \t]+:")  # The parser would stop there.
-_PARAMETER_CHARACTERS = 2000  # It takes quadratic time over a header's parameters.
+_SPACE_BEFORE_COLON = re.compile(rb"(?m)^([!-9;-~]+)[ \t]+:")
+_UPSETS_PARSER = re.compile(rb"[ \t]:|\r")
+_NO_HEADER = re.compile(rb"(?m)^(?![!-9;-~]+:|[ \t]|\Z)")
+_PARAMETER_CHARACTERS = 2000  # The parser takes quadratic time over a header's parameters.
 _COMMENT = re.compile(r"\([^()]*\)")
 _FOLD = re.compile(r"\n[ \t]*")
 _WORD = r"=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?="
@@ -32,6 +34,7 @@ _CHARSET = r"""charset\s*=\s*["']?([\w.:-]{1,40})"""
 _IN_HEADER = re.compile(_CHARSET, re.ASCII | re.IGNORECASE)
 _IN_META = re.compile(rb"<meta\s[^<>]*?" + _CHARSET.encode(), re.IGNORECASE)
 _META_BYTES = 4096
+_LABELS = {"cp932": "shift_jis", "cp949": "euc-kr"}  # Usual in mail, though not on the web.
 
 
 class Part(NamedTuple):
@@ -42,11 +45,14 @@ class Part(NamedTuple):
 
 def parse(raw: bytes) -> tuple[Headers, list[Part]]:
     """The decoded headers, and the parts that hold content, in order. Lines end in a line feed."""
-    head = (block := _HEADER_BLOCK.match(raw, 0, limits.HEADER_BYTES + 1000)) and block[0]
-    if head and len(head) > limits.HEADER_BYTES:
+    block = _HEADER_BLOCK.match(raw, 0, limits.HEADER_BYTES + 1000)
+    if (end := block.end() if block else 0) > limits.HEADER_BYTES:
         raise _over("bytes of headers", limits.HEADER_BYTES)
-    if head and (b" :" in head or b"\t:" in head):
-        raw = _SPACE_BEFORE_COLON.sub(rb"\1:", head) + raw[len(head) :]
+    # The parser would take all after a malformed line for the body. Mail servers do not.
+    end = max(end, raw.find(b"\n\n", end - 1, limits.HEADER_BYTES) + 1) if end else 0
+    if end and (end > block.end() or _UPSETS_PARSER.search(raw, 0, end)):  # type: ignore[union-attr]
+        head = _SPACE_BEFORE_COLON.sub(rb"\1:", raw[:end].replace(b"\r", b" "))
+        raw = _NO_HEADER.sub(b"Malformed: ", head) + raw[end:]
     numbers = count()
     root = message_from_bytes(raw, lambda **how: _Node(next(numbers), **how))
     return root.decoded_headers(), list(root.parts())
@@ -106,7 +112,7 @@ class _Node(Message):
     def _filename(self) -> str:
         if any("name" in value.lower() for _, value in self.raw_items()):
             with suppress(ValueError, TypeError):
-                return _decoded_words(self.get_filename(""))
+                return _decoded_words(self.get_filename("").encode(errors="replace").decode())
         return ""
 
     def _text(self, kind: str) -> str | None:
@@ -122,7 +128,9 @@ class _Node(Message):
 
 def _decode(data: bytes, label: str | None) -> str:
     """As a browser reads that charset. An unknown one is UTF-8."""
-    encoding = webencodings.lookup(label or "") or webencodings.UTF8
+    encoding = webencodings.lookup(_LABELS.get((label or "").lower(), label or ""))
+    if encoding is None or encoding.name == "replacement":  # That would hide every word.
+        encoding = webencodings.UTF8
     text: str = webencodings.decode(data, encoding, "replace")[0]
     return text
 

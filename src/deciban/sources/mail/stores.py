@@ -22,7 +22,9 @@ _USUAL_HEADERS = re.compile(rb"(?im)^(from|date|message-id|received):")
 _LOOKED_AT = 20
 
 
-def messages(file: Input, format: str, *, is_named: bool) -> Iterator[Placed]:
+def messages(
+    file: Input, format: str, *, is_named: bool, with_deleted: bool = False
+) -> Iterator[Placed]:
     """`format` is "mbox" or "eml", and `is_named` whether the user said so."""
     if format != "mbox":
         yield from _single(file)
@@ -32,7 +34,7 @@ def messages(file: Input, format: str, *, is_named: bool) -> Iterator[Placed]:
         _check(stream.peek(4), file.name)
         raws = mbox.messages(stream, file.name)
         for number, raw in enumerate(raws if is_named or file.path != "-" else _piped(raws), 1):
-            if _DELETED.search(_head(raw)):
+            if not with_deleted and _DELETED.search(_head(raw)):
                 deleted += 1
             else:
                 yield f"{file.name}, message {number:,}", raw

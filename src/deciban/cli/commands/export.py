@@ -1,0 +1,40 @@
+from typing import Annotated
+
+from deciban.cli import flags
+from deciban.cli.destination import check_destination
+from deciban.cli.flags import option
+from deciban.model import option_texts
+from deciban.model.files import load
+
+EXAMPLES = """
+deciban export churn.model -o churn.sql --table customers --dialect postgres --keep id
+deciban export churn.model -o churn.onnx
+deciban export churn.model -o scorecard.csv
+"""
+
+
+def command(
+    *,
+    path: flags.ModelPath,
+    output: Annotated[str, option("-o --output FILE", "A .sql, .onnx or .csv file.")],
+    table: Annotated[
+        str | None, option("--table NAME", "The table to score; data by default.")
+    ] = None,
+    dialect: Annotated[
+        str | None,
+        option(
+            "--dialect NAME",
+            "duckdb (the default), postgres, sqlite, spark; or another of SQLGlot's, untested.",
+        ),
+    ] = None,
+    keep: flags.Keep = None,
+    decibans: Annotated[
+        bool, option("--decibans", "Add each term's evidence to the query.")
+    ] = False,
+    prior: flags.Prior = None,
+) -> None:
+    """Write a model as SQL, as ONNX, or as a scorecard in CSV."""
+    check_destination(output, [path])
+    given = {"table": table, "dialect": dialect, "keep": keep or None, "decibans": decibans or None}
+    options = {name: value for name, value in given.items() if value is not None}
+    load(path).export(output, prior=option_texts.prior(prior), **options)

@@ -1,0 +1,1 @@
+"""A program as SQL, as ONNX or as a scorecard. Nothing here knows a family."""

@@ -1,0 +1,136 @@
+"""Where the engines differ. SQLGlot quotes for all, and translates for those that are not run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from deciban.errors import DecibanError, quoted, unknown
+from deciban.export.exportable import library
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """In each pattern, {0} is a column."""
+
+    name: str
+    number: str = "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+    seconds: str = "EPOCH({0})"
+    text: str = "CAST({0} AS TEXT)"
+    element: str | None = "CAST('[{numbers}]' AS {type}[])[{place} + 1]"
+    """Of a constant array, counted from 0. Without arrays, numbers are cut out of a string."""
+    double: str = "DOUBLE"
+    greatest: str = "GREATEST"
+    fence: str = ""
+    """Keeps the planner from pasting a step's expressions into each place that uses them."""
+    most_columns: int = 100_000
+    most_bytes: int = 256 << 20
+    longest_name: int = 10_000
+    translated_to: str | None = None
+
+    def identifier(self, name: str) -> str:
+        if "\0" in name or not name or (self.name == "spark" and "${" in name):
+            raise DecibanError(f"{self.name} cannot name a column {quoted(name)}. Rename it.")
+        return str(_expressions().to_identifier(_encodable(name), quoted=True).sql(self.name))
+
+    def string(self, text: str) -> str:
+        if "\0" in text:
+            raise DecibanError(f"SQL cannot hold the character NUL, as in {quoted(text)}.")
+        literal = str(_expressions().Literal.string(_encodable(text)).sql(self.name))
+        # Spark puts its settings in the place of ${name}, even inside a string.
+        return literal.replace("$", "\\u0024") if self.name == "spark" else literal
+
+    def threshold(self, value: float) -> str:
+        """SQLite may read a decimal one bit off, and a row may lie exactly on an edge."""
+        if self.name != "sqlite" or (abs(value) < 1e9 and (value * 64).is_integer()):
+            return literal(value)
+        fraction, exponent = math.frexp(value)
+        return f"({int(fraction * 2**53)} * POWER(2, {exponent - 53}))"
+
+    def picked(self, numbers: Sequence[float], place: str, *, whole: bool = False) -> str:
+        """NULL for the place NULL."""
+        texts = [repr(int(one) if whole or not one else one) for one in numbers]
+        kind = "INTEGER" if whole else self.double
+        if self.element:
+            return self.element.format(numbers=",".join(texts), type=kind, place=place)
+        width = max(map(len, texts))
+        content = f"'{''.join(text.ljust(width) for text in texts)}'"
+        content = f"CAST({content} AS BLOB)" if self.name == "sqlite" else content  # To index it.
+        return f"CAST(TRIM(SUBSTRING({content}, ({place}) * {width} + 1, {width})) AS {kind})"
+
+    def finished(self, query: str) -> str:
+        if self.translated_to is None:
+            return query
+        sqlglot = library("sqlglot")
+        try:
+            return str(
+                sqlglot.transpile(
+                    query, "duckdb", self.translated_to, unsupported_level=sqlglot.ErrorLevel.RAISE
+                )[0]
+            )
+        except sqlglot.errors.SqlglotError as error:
+            raise DecibanError(
+                f"SQLGlot cannot write this model for {self.translated_to}: {error}"
+            ) from None
+
+
+_DUCKDB = Dialect("duckdb")
+RUN = {
+    "duckdb": _DUCKDB,
+    "postgres": Dialect(
+        "postgres",
+        number="NULLIF(CAST({0} AS DOUBLE PRECISION), 'NaN')",
+        seconds="CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION)",
+        element="(CAST('{{{numbers}}}' AS {type}[]))[{place} + 1]",
+        double="DOUBLE PRECISION",
+        fence=" OFFSET 0",
+        most_columns=1664,
+        longest_name=63,
+    ),
+    "sqlite": Dialect(
+        "sqlite",
+        # It would take any text for 0, such as the empty cells that its import of CSV leaves.
+        number="CASE WHEN TYPEOF({0}) <> 'text' OR {0} GLOB '*[0-9]*' THEN CAST({0} AS REAL) END",
+        seconds="(STRFTIME('%s', {0}) + (STRFTIME('%f', {0}) - STRFTIME('%S', {0})))",
+        element=None,
+        double="REAL",
+        greatest="MAX",
+        fence=" LIMIT -1 OFFSET 0",
+        most_columns=2000,
+    ),
+    "spark": Dialect(
+        "spark",
+        # A date without a zone must not be read in that of the session.
+        seconds="(CASE WHEN TYPEOF({0}) = 'timestamp' THEN UNIX_MICROS(CAST({0} AS TIMESTAMP)) "
+        "ELSE TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({0} AS TIMESTAMP_NTZ)) "
+        "END / 1E6)",
+        text="CAST({0} AS STRING)",
+        element="CAST(SPLIT('{numbers}', ',') AS ARRAY<{type}>)[{place}]",
+    ),
+}
+_ALIASES = {"postgresql": "postgres", "sqlite3": "sqlite"}
+
+
+def dialect_named(name: str) -> Dialect:
+    name = _ALIASES.get(str(name).lower(), str(name).lower())
+    others = [one.value for one in library("sqlglot").Dialects if one.value]
+    if name not in others:
+        raise unknown("dialect", name, [*RUN, *others])
+    return RUN.get(name) or replace(
+        _DUCKDB, number="CAST({0} AS DOUBLE)", element=None, translated_to=name
+    )
+
+
+def literal(value: float) -> str:
+    """With an exponent, since without one it would be a decimal, with arithmetic of its own."""
+    text = repr(float(value)).removesuffix(".0")
+    text += "e0" * ("e" not in text)
+    return f"({text})" if text.startswith("-") else text
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _expressions() -> Any:
+    return library("sqlglot").exp

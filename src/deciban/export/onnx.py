@@ -1,0 +1,289 @@
+"""A program as an ONNX graph. A node costs a row about a microsecond, so few do much each."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from deciban.cells.values import MISSING
+from deciban.errors import DecibanError, listed
+from deciban.export.calendar import clock_changes, part_of
+from deciban.export.exportable import Table, check_keys, spellings, tables
+from deciban.export.graph import Graph, Tensor
+from deciban.features.calendar import CalendarPart
+from deciban.features.kinds import DATES, Bins, Category, Number
+from deciban.scoring.blocks import Block, Linear, Lookup, Quadratic
+from deciban.scoring.decisions import TIE
+from deciban.scoring.densities import Elliptical, Projection
+from deciban.scoring.program import Program
+
+_OUTPUTS = "prediction", "probabilities"
+_MOST_CELLS = 1 << 24  # Their numbers are worked out in single precision.
+_MOST_NUMBERS = 200_000_000  # A file holds 2 GiB.
+_NO_CODE = -(2.0**26)  # Any cell with it is below 0.
+
+Search = tuple[int, Sequence[float], Sequence[float], float]
+"""A column, its edges, the results around those, and that of NaN."""
+
+
+def to_onnx(program: Program) -> bytes:
+    check_keys(program)
+    if taken := [name for name in program.columns if name in ("", *_OUTPUTS)]:
+        raise DecibanError(f"No input can be named {listed(taken)}. Rename it, and train again.")
+    writer, labels = _Writer(program), program.classes.labels
+    graph, scores = writer.graph, writer.scores()
+    shares = graph.op("Softmax", scores, axis=1, name="probabilities")
+    # Ties, also but for rounding, go to the first.
+    chosen = graph.op("ArgMax", shares - np.linspace(0, TIE, len(labels)), axis=1, keepdims=0)
+    array = np.array(labels, object if isinstance(labels[0], str) else None)
+    graph.op("Gather", array, chosen, name="prediction")
+    outputs = [("prediction", array.dtype.type), ("probabilities", np.float64, len(labels))]
+    return graph.model(outputs, {"classes": json.dumps(labels)})
+
+
+def _tree(
+    column: int, edges: Sequence[float], results: Sequence[float], of_gap: float
+) -> list[list[Any]]:
+    """Each node's number, mode, column, threshold, two branches and result."""
+    # Only NaN fails the first test.
+    nodes: list[list[Any]] = [
+        [0, "BRANCH_LEQ", column, math.inf, 2, 1, None],
+        [1, "LEAF", 0, 0.0, 0, 0, of_gap],
+    ]
+
+    def grown(low: int, high: int) -> int:
+        nodes.append(node := [at := len(nodes), "LEAF", 0, 0.0, 0, 0, results[low]])
+        if (middle := (low + high) // 2) > low:
+            branches = grown(low, middle), grown(middle, high)
+            node[1:6] = "BRANCH_LEQ", column, edges[middle - 1], *branches
+        return at
+
+    grown(0, len(results))
+    return nodes
+
+
+class _Writer:
+    def __init__(self, program: Program) -> None:
+        self._program, self.graph, self._inputs = program, Graph(program.columns), {}
+        for name, column in program.columns.items():
+            dtype = object if column.type == "category" else np.float64
+            self._inputs[name] = self.graph.input(
+                name, dtype, *[column.length] * bool(column.length)
+            )
+        self._refusals: list[Tensor] = []
+
+    def scores(self) -> Tensor:
+        """Rows × classes."""
+        op, program = self.graph.op, self._program
+        lookups = [
+            one
+            for block in program.blocks
+            if isinstance(block, Lookup)
+            for one in tables(block)
+            if one.evidence.any()
+        ]
+        parts = [self._curves(block) for block in program.blocks if not isinstance(block, Lookup)]
+        can_rule_out = bool(parts) or not all(np.isfinite(one.evidence).all() for one in lookups)
+        parts += [self._lookups(lookups)] if lookups else []
+        scores: Tensor = reduce(add, parts or [self._zeros()]) + program.intercept
+        if can_rule_out:
+            scores = op("Where", op("IsNaN", scores), -math.inf, scores)
+            scores = op("Where", self._is_hopeless(scores), program.log_prior, scores)
+        return reduce(add, self._refusals, scores)
+
+    def _is_hopeless(self, scores: Tensor) -> Tensor:
+        return self.graph.op("Not", self._is_finite(self.graph.op("ReduceMax", scores, axes=[1])))
+
+    def _is_finite(self, x: Tensor) -> Tensor:
+        return self.graph.op("Less", self.graph.op("Abs", x), math.inf)
+
+    def _zeros(self) -> Tensor:
+        """Rows × 1, for a model without any evidence."""
+        rows = self.graph.op("Shape", next(iter(self._inputs.values())), end=1)
+        return self.graph.op("Expand", 0.0, rows).with_axis(1)
+
+    def _stacked(self, columns: Sequence[Tensor]) -> Tensor:
+        """Rows × these."""
+        op = self.graph.op
+        return op(
+            "Transpose", op("Reshape", op("Concat", *columns, axis=0), np.array([len(columns), -1]))
+        )
+
+    def _number(self, number: Number) -> Tensor:
+        op, x = self.graph.op, self._inputs[number.column]
+        if isinstance(number, CalendarPart):
+            clock = op(
+                "Floor",
+                op(
+                    "Where",
+                    op("And", op("Greater", x, DATES[0]), op("Less", x, DATES[1])),
+                    x,
+                    math.nan,
+                ),
+            )
+            if number.zone:
+                offsets = self._searched(clock.with_axis(1), [(0, *clock_changes(number), 0.0)])
+                clock += offsets.sum(1).cast(np.float64)
+            return part_of(clock, number.part, lambda fraction: op("Floor", fraction))
+        if number.span:
+            is_outside = op(
+                "Or", op("Less", x, float(number.span[0])), op("Greater", x, float(number.span[1]))
+            )
+            return op("Where", is_outside, math.nan, x)
+        return x
+
+    def _searched(self, numbers: Tensor, searches: Sequence[Search]) -> Tensor:
+        """Rows × searches. The one standard operator for a binary search is that of trees."""
+        nodes = [(at, *node) for at, search in enumerate(searches) for node in _tree(*search)]
+        trees, ids, modes, columns, thresholds, yes, no, _ = map(list, zip(*nodes, strict=True))
+        leaves = ((node[0], node[1], node[-1]) for node in nodes if node[2] == "LEAF")
+        owners, places, weights = map(list, zip(*leaves, strict=True))
+        return self.graph.op(
+            "TreeEnsembleRegressor",
+            numbers,
+            n_targets=len(searches),
+            nodes_treeids=trees,
+            nodes_nodeids=ids,
+            nodes_modes=modes,
+            nodes_featureids=columns,
+            nodes_values_as_tensor=self.graph.tensor(np.array(thresholds, np.float64)),
+            nodes_truenodeids=yes,
+            nodes_falsenodeids=no,
+            target_treeids=owners,
+            target_nodeids=places,
+            target_ids=owners,
+            target_weights_as_tensor=self.graph.tensor(np.array(weights, np.float64)),
+        )
+
+    def _lookups(self, lookups: list[Table]) -> Tensor:
+        """Every axis's code, then every table's cell, then the sum of those rows of one table."""
+        op, axes = self.graph.op, list(dict.fromkeys(axis for one in lookups for axis in one.axes))
+        table = np.concatenate(
+            [np.zeros_like(lookups[0].evidence[:1]), *(one.evidence for one in lookups)]
+        )
+        if len(table) > _MOST_CELLS or table.size > _MOST_NUMBERS:
+            raise DecibanError(
+                "The model is too large for ONNX. Group its categories, or use deciban serve."
+            )
+        bins = [axis for axis in axes if isinstance(axis, Bins)]
+        categories = [axis for axis in axes if isinstance(axis, Category)]
+        codes = [self._bins(bins)] if bins else []
+        codes += [self._categories(categories)] if categories else []
+        places: dict[object, int] = {axis: at for at, axis in enumerate([*bins, *categories])}
+        strides = np.zeros((len(axes), len(lookups)), np.float32)
+        for at, one in enumerate(lookups):
+            strides[[places[axis] for axis in one.axes], at] = one.strides
+        starts = np.cumsum([1, *(len(one.evidence) for one in lookups[:-1])]).astype(np.float32)
+        cells = op("Gemm", op("Concat", *codes, axis=1) if codes[1:] else codes[0], strides, starts)
+        return op("Gather", table, op("Relu", cells).cast(np.int64)).sum(1)
+
+    def _bins(self, axes: Sequence[Bins]) -> Tensor:
+        numbers = {one: at for at, one in enumerate(dict.fromkeys(axis.unbounded for axis in axes))}
+        searches: list[Search] = []
+        for axis in axes:
+            edges, codes = list(axis.edges), list(map(float, range(axis.size - 1)))
+            if span := axis.number.span:
+                below = math.nextafter(span[0], -math.inf)
+                edges = [below, *(min(max(edge, below), span[1]) for edge in edges), span[1]]
+                codes = [_NO_CODE, *codes, _NO_CODE]
+            searches.append((numbers[axis.unbounded], edges, codes, axis.size - 1.0))
+        return self._searched(self._stacked(list(map(self._number, numbers))), searches)
+
+    def _categories(self, axes: Sequence[Category]) -> Tensor:
+        """A column is looked up once, and each of its axes then recodes that."""
+        op, keys = self.graph.op, defaultdict[str, dict[str, None]](lambda: {MISSING: None})
+        for axis in axes:
+            keys[axis.column].update(dict.fromkeys(axis.keys or ()))
+        encoded = {}
+        for name, every in keys.items():
+            places = {key: at for at, key in enumerate(every)}
+            spelt = spellings(self._program.columns[name], list(every)) | {"": MISSING}
+            encoded[name] = op(
+                "LabelEncoder",
+                self._inputs[name],
+                keys_strings=[text.encode(errors="replace") for text in spelt],
+                values_int64s=[places[key] for key in spelt.values()],
+                default_int64=len(places),
+            )
+        recodings = [
+            [*(codes.get(key, _NO_CODE) for key in keys[axis.column]), _NO_CODE]
+            for axis in axes
+            for codes in [{key: at for at, key in enumerate(axis.keys or ())}]
+        ]
+        firsts = np.cumsum([0, *map(len, recodings[:-1])])
+        places_of_rows = self._stacked([encoded[axis.column] for axis in axes]) + firsts
+        return op("Gather", np.concatenate(recodings).astype(np.float32), places_of_rows)
+
+    def _curves(self, block: Block) -> Tensor:
+        op = self.graph.op
+        if isinstance(block, Projection):
+            x = self._inputs[block.feature.column]
+            is_whole = self._is_finite((x * 0.0).sum(1, keep=True))
+            scores = (
+                self._clipped(x, block.feature.bounds) - block.centre
+            ) @ block.slope + block.intercept
+            is_usual = self._is_finite((scores * 0.0).sum(1, keep=True))
+            return op("Where", op("And", is_whole, is_usual), scores, 0.0)
+        features: Any = block.features
+        x = self._stacked(list(map(self._number, features)))
+        is_there = self._is_finite(x)
+        if isinstance(block, Quadratic):
+            distances = (x.with_axis(1) - block.centre) * block.scale
+            return op(
+                "Where", is_there.with_axis(1), op("Sub", block.peak, distances * distances), 0.0
+            ).sum(2)
+        present = is_there.cast(np.float64)
+        if isinstance(block, Elliptical):
+            return self._ellipses(block, x, is_there, present)
+        assert isinstance(block, Linear)
+        x = op("Where", is_there, x, 0.0)
+        # Where the library raises an error for a negative count, the probabilities are NaN.
+        self._refusals.append(op("Where", op("Less", x, 0.0), math.nan, 0.0).sum(1, keep=True))
+        x = (
+            x
+            if block.threshold is None
+            else op("Greater", x, float(block.threshold)).cast(np.float64) * present
+        )
+
+        def lines(of: Linear) -> Tensor:
+            return (
+                x @ of.slope.T
+                if of.intercept is None
+                else x @ of.slope.T + present @ of.intercept.T
+            )
+
+        if block.zeros is None:
+            return lines(block)
+        bar = op("Max", op("ReduceMax", order := lines(block.zeros), axes=[1]), 0.0) - 1e-9
+        return op("Where", op("Less", order, bar), -math.inf, lines(block))
+
+    def _ellipses(self, block: Elliptical, x: Tensor, is_there: Tensor, present: Tensor) -> Tensor:
+        """The formula of `Elliptical`, on classes × rows × numbers."""
+        op, parts = self.graph.op, []
+        distances = op("Where", is_there, self._clipped(x, block.bounds) - block.mean[:, None], 0.0)
+        for deviation, whitening, freedom, weight in (one for one in block.densities if one.weight):
+            lower = np.tril(whitening)
+            doubts = (np.tril(whitening, -1) * deviation[:, None]) ** 2
+            misses, variances = distances @ lower.mT, op("Sub", 1.0, present) @ doubts.mT + 1.0
+            squares = (misses * misses / variances * present).sum(2)
+            peaks = np.log(whitening.diagonal(0, 1, 2))[:, None]
+            logs = ((op("Log", variances) * -0.5 + peaks) * present).sum(2)
+            fall = (
+                op("Log", squares / freedom + 1.0) * (present.sum(1) + freedom)
+                if freedom > 0
+                else squares
+            )
+            parts.append(op("Transpose", (logs - fall * 0.5) * weight))
+        return reduce(add, parts or [self._zeros()])
+
+    def _clipped(self, x: Tensor, bounds: Any) -> Tensor:
+        if not len(bounds):
+            return x
+        return self.graph.op(
+            "Min", self.graph.op("Max", x, np.array(bounds[0])), np.array(bounds[1])
+        )

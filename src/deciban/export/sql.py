@@ -1,0 +1,274 @@
+"""A program as one SELECT."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from deciban.errors import DecibanError, note, quoted
+from deciban.export.dialects import RUN, Dialect, dialect_named
+from deciban.export.exportable import Table, check_keys, tables
+from deciban.export.sql_inputs import Inputs
+from deciban.export.steps import Sql, Steps, joined, sql, total
+from deciban.features.kinds import Number, Numbers
+from deciban.scoring.blocks import Block, Linear, Lookup, Quadratic
+from deciban.scoring.decisions import TIE
+from deciban.scoring.densities import Density, Elliptical
+from deciban.scoring.program import PRIOR, Program
+from deciban.units import DECIBANS
+
+# Not every engine has infinity, and PostgreSQL fails on overflow and underflow.
+_RULED_OUT, _STILL_POSSIBLE = -1e300, -1e299
+_FARTHEST, _NEAREST, _LEAST_EXPONENT = 1e149, 1e-100, -690.0
+
+Term = tuple[str, list[Sql | None]]
+"""A name, and each class's evidence unless that is always 0."""
+
+
+def to_sql(
+    program: Program, table: Any, dialect_name: str, keep: Collection[str], decibans: bool
+) -> str:
+    check_keys(program)
+    dialect, parts = dialect_named(dialect_name), _table_parts(table)
+    writer, classes = _Writer(program, dialect), program.classes
+    outputs = [
+        (name, writer.inputs.cell(name))
+        for name in dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep))
+    ]
+    terms: list[Term] = [
+        (PRIOR, [sql("{}", one) for one in _bounded(program.intercept[0])]),
+        *writer.terms(),
+    ]
+    shares = writer.probabilities(terms := writer.merged(terms) if decibans else terms)
+    outputs += [("prediction", writer.prediction(shares))]
+    outputs += zip((f"p_{name}" for name in classes.names), shares, strict=True)
+    for name, evidence in terms if decibans else ():
+        headings = (f"{name}: {of_class}" for of_class in classes.names)
+        outputs += zip(headings, writer.decibans(evidence), strict=True)
+    if (twice := Counter(name for name, _ in outputs).most_common(1)[0])[1] > 1:
+        raise DecibanError(
+            f"The query would have two columns named {quoted(twice[0])}. Keep fewer."
+        )
+    query = writer.steps.query(parts, outputs)
+    if dialect.translated_to is None:
+        return query
+    caution = (
+        f"SQL for {dialect.translated_to} is not run by deciban's tests, unlike {', '.join(RUN)}."
+    )
+    note(f"{caution} Compare its answers with predict.")
+    return f"/* {caution} */\n{query}"
+
+
+def _table_parts(table: Any) -> list[str]:
+    if isinstance(table, str):
+        return table.split(".") if re.fullmatch(r"\w+(\.\w+){0,2}", table) else [table]
+    if not (isinstance(table, Sequence) and table and all(isinstance(one, str) for one in table)):
+        raise DecibanError(f"table is a name, or the parts of one, not {quoted(table)}.")
+    return list(table)
+
+
+def _bounded(evidence: Any) -> list[float]:
+    return list(np.clip(evidence, _RULED_OUT, None).tolist())
+
+
+class _Writer:
+    def __init__(self, program: Program, dialect: Dialect) -> None:
+        self._program, self._dialect, self.steps = program, dialect, Steps(dialect)
+        lookups = (block for block in program.blocks if isinstance(block, Lookup))
+        self._tables = [one for block in lookups for one in tables(block) if one.evidence.any()]
+        axes = (axis for one in self._tables for axis in one.axes)
+        self.inputs = Inputs(self.steps, dialect, program.columns, axes)
+        self._classes = range(len(program.log_prior))
+        self._refusals: list[Sql] = []
+
+    def terms(self) -> Iterator[Term]:
+        yield from map(self._lookup, self._tables)
+        for block in self._program.blocks:
+            yield from self._curves(block)
+
+    def merged(self, terms: Sequence[Term]) -> list[Term]:
+        """Those over the same columns as one, as in an explanation, with each value named."""
+        names: dict[frozenset[str], str] = {}
+        groups = defaultdict[str, list[list[Sql | None]]](list)
+        for name, evidence in terms:
+            groups[names.setdefault(frozenset(name.split(" & ")), name)].append(evidence)
+        return [
+            (name, [self._sum(of_class) for of_class in zip(*group, strict=True)])
+            for name, group in groups.items()
+        ]
+
+    def probabilities(self, terms: Sequence[Term]) -> list[Sql]:
+        named = self.steps.named
+        scores = [self._sum([evidence[c] for _, evidence in terms]) for c in self._classes]
+        best, prior = named(self._greatest(scores)), _bounded(self._program.log_prior)
+        pattern = "CASE WHEN {0} < {1} THEN {2} WHEN {3} - {0} < {4} THEN 0 ELSE EXP({3} - {0}) END"
+        odds = [
+            named(sql(pattern, best, _STILL_POSSIBLE, math.exp(fallback), score, _LEAST_EXPONENT))
+            for score, fallback in zip(scores, prior, strict=True)
+        ]
+        whole = total(odds)
+        if self._refusals:  # Where the library raises an error.
+            whole = sql(
+                "CASE WHEN {} THEN NULL ELSE {} END", joined("({})", " OR ", self._refusals), whole
+            )
+        return [named(one / named(whole)) for one in odds]
+
+    def prediction(self, shares: list[Sql]) -> Sql:
+        bar = self.steps.named(self._greatest(shares) - TIE)
+        cases = [
+            sql("WHEN {} >= {} THEN {}", share, bar, self._label(label))
+            for share, label in zip(shares, self._program.classes.labels, strict=True)
+        ]
+        return sql("CASE {} END", joined("{}", " ", cases))
+
+    def decibans(self, evidence: list[Sql | None]) -> list[Sql]:
+        """Centred over the classes that are not ruled out. The others get NULL."""
+        known = [
+            sql("CASE WHEN {0} > {1} THEN {0} END", one or 0.0, _STILL_POSSIBLE) for one in evidence
+        ]
+        count = total([sql("CASE WHEN {} IS NULL THEN 0 ELSE 1 END", one) for one in known])
+        mean = total([sql("COALESCE({}, 0)", one) for one in known]) / sql("NULLIF({}, 0)", count)
+        return [(one - self.steps.named(mean)) * DECIBANS for one in known]
+
+    def _sum(self, parts: Sequence[Sql | None]) -> Sql:
+        whole = total([part for part in parts if part is not None])
+        return self.steps.named(sql("CAST({} AS {})", whole, self._dialect.double))
+
+    def _greatest(self, values: Sequence[Sql]) -> Sql:
+        return joined(self._dialect.greatest + "({})", ", ", values)
+
+    def _label(self, label: Any) -> Sql | float | str:
+        if isinstance(label, str):
+            return self._dialect.string(label)
+        return str(label).upper() if isinstance(label, int) else label
+
+    def _lookup(self, table: Table) -> Term:
+        both = zip(map(self.inputs.code, table.axes), table.strides, strict=True)
+        cell = self.steps.named(
+            total([sql("{} * {}", code, str(by)) if by > 1 else code for code, by in both])
+        )
+        # Only differences count, so the first class needs no table, unless it is ever ruled out.
+        evidence = table.evidence - np.where(
+            np.isfinite(table.evidence[:, :1]), table.evidence[:, :1], 0
+        )
+        return table.feature.name, [
+            Sql(f"COALESCE({self._dialect.picked(_bounded(one), cell.text)}, 0)", cell.uses)
+            if one.any()
+            else None
+            for one in evidence.T
+        ]
+
+    def _curves(self, block: Block) -> Iterator[Term]:
+        if isinstance(block, Lookup):
+            return
+        features: Any = block.features
+        numbers = list(map(self.inputs.finite, features))
+        if isinstance(block, Quadratic):
+            for at, (feature, x) in enumerate(zip(features, numbers, strict=True)):
+                curves = zip(
+                    block.peak[:, at], block.centre[:, at], block.scale[:, at], strict=True
+                )
+                yield feature.name, [_parabola(x, *curve) for curve in curves]
+        elif isinstance(block, Linear):
+            yield from self._lines(block, features, numbers)
+        else:
+            assert isinstance(block, Elliptical)
+            yield from self._ellipses(block, Numbers(tuple(features)).name, numbers)
+
+    def _lines(self, block: Linear, features: list[Number], numbers: list[Sql]) -> Iterator[Term]:
+        self._refusals += [sql("{} < 0", x) for x in numbers]
+        lines = [[_line(block, c, at, x) for c in self._classes] for at, x in enumerate(numbers)]
+        yield from zip((feature.name for feature in features), lines, strict=True)
+        if zeros := block.zeros:
+            orders = [
+                self._sum([_line(zeros, c, at, x) for at, x in enumerate(numbers)])
+                for c in self._classes
+            ]
+            bar = self.steps.named(self._greatest([*orders, sql("{}", 0.0)]) - 1e-9)
+            pattern = "CASE WHEN {} < {} THEN {} ELSE 0 END"
+            yield (
+                f"zero counts in {Numbers(tuple(features)).name}",
+                [sql(pattern, order, bar, _RULED_OUT) for order in orders],
+            )
+
+    def _ellipses(self, block: Elliptical, name: str, numbers: list[Sql]) -> Iterator[Term]:
+        named, pattern = (
+            self.steps.named,
+            "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END",
+        )
+        clipped = [
+            named(sql(pattern, x, *ends))
+            for x, ends in zip(numbers, block.bounds.T.tolist(), strict=True)
+        ]
+        gaps = [named(sql("CASE WHEN {} IS NULL THEN 1 ELSE 0 END", x)) for x in numbers]
+        count = named(sql("{} - {}", float(len(gaps)), total(gaps)))
+        for density in (one for one in block.densities if one.weight):
+            yield (
+                name,
+                [
+                    self._density(density, c, block.mean[c], clipped, gaps, count)
+                    for c in self._classes
+                ],
+            )
+
+    def _density(
+        self, density: Density, c: int, mean: Any, numbers: list[Sql], gaps: list[Sql], count: Sql
+    ) -> Sql:
+        """The formula of `Elliptical`."""
+        distances = [
+            sql("COALESCE({}, 0)", x - at) for x, at in zip(numbers, mean.tolist(), strict=True)
+        ]
+        squares, logs = [], []
+        for j, row in enumerate(density.whitening[c]):
+            weights = [(k, w) for k, w in enumerate(row[: j + 1].tolist()) if w]
+            miss = total([distances[k] * w for k, w in weights])
+            doubts = [gaps[k] * (w * density.deviation[c, k]) ** 2 for k, w in weights if k < j]
+            variance = self.steps.named(
+                sql(
+                    "CASE WHEN {} < {} THEN {} ELSE 1 END",
+                    count,
+                    float(len(gaps)),
+                    total([sql("{}", 1.0), *doubts]),
+                )
+            )
+            squares.append(
+                sql("CASE WHEN {} = 0 THEN POWER({}, 2) / {} ELSE 0 END", gaps[j], miss, variance)
+            )
+            logs.append(sql("(1 - {}) * ({} - LN({}) / 2)", gaps[j], math.log(row[j]), variance))
+        fall = total(squares) / 2
+        if density.freedom > 0:
+            fall = sql(
+                "({0} + {1}) / 2 * LN(1 + {2} / {0})", density.freedom, count, total(squares)
+            )
+        return self.steps.named((total(logs) - fall) * density.weight)
+
+
+def _parabola(x: Sql, peak: float, centre: float, scale: float) -> Sql | None:
+    if not scale:
+        return (
+            sql("CASE WHEN {} IS NULL THEN 0 ELSE {} END", x, *_bounded([peak])) if peak else None
+        )
+    pattern = (
+        "CASE WHEN {0} IS NULL THEN 0 WHEN ABS({1}) > {2} THEN {3} WHEN ABS({1}) < {4} THEN {5} "
+        "ELSE {5} - POWER({1} * {6}, 2) END"
+    )
+    far, near = min(_FARTHEST / abs(float(scale)), 1e308), _NEAREST / abs(scale)
+    return sql(pattern, x, x - centre, far, _RULED_OUT, near, *_bounded([peak]), scale)
+
+
+def _line(block: Linear, c: int, at: int, x: Sql) -> Sql | None:
+    start, slope = 0.0 if block.intercept is None else block.intercept[c, at], block.slope[c, at]
+    if not (start or slope):
+        return None
+    if block.threshold is None:
+        return sql("COALESCE({} + {} * {}, 0)", start, x, slope)
+    return sql(
+        "CASE WHEN {0} > {1} THEN {2} WHEN {0} IS NULL THEN 0 ELSE {3} END",
+        x,
+        block.threshold,
+        start + slope,
+        start,
+    )

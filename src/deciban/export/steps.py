@@ -1,0 +1,125 @@
+"""A query as a chain of steps, each of which names values that the later ones use."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from deciban.errors import DecibanError, quoted
+from deciban.export.dialects import Dialect, literal
+
+_AT_ONCE = 30  # Operands. Engines limit the depth of an expression, and a function's arguments.
+
+
+class Sql(NamedTuple):
+    text: str
+    uses: frozenset[int] = frozenset()
+    """The numbers of the named values in it."""
+
+    def __add__(self, other: "Sql | float") -> "Sql":  # type: ignore[override]
+        return sql("({} + {})", self, other)
+
+    def __sub__(self, other: "Sql | float") -> "Sql":
+        return sql("({} - {})", self, other)
+
+    def __mul__(self, other: "Sql | float") -> "Sql":  # type: ignore[override]
+        return sql("{} * {}", self, other)
+
+    def __truediv__(self, other: "Sql | float") -> "Sql":
+        return sql("{} / {}", self, other)
+
+
+def sql(pattern: str, *parts: Sql | float | str) -> Sql:
+    """Numbers become doubles, and strings stand as they are."""
+    texts = (
+        one.text if isinstance(one, Sql) else one if isinstance(one, str) else literal(one)
+        for one in parts
+    )
+    return Sql(pattern.format(*texts), _uses(one for one in parts if isinstance(one, Sql)))
+
+
+def joined(pattern: str, link: str, parts: Sequence[Sql]) -> Sql:
+    """Such as "({})" and " + " for a sum, as a shallow tree."""
+    if len(parts) > _AT_ONCE:
+        groups = (parts[at : at + _AT_ONCE] for at in range(0, len(parts), _AT_ONCE))
+        return joined(pattern, link, [joined(pattern, link, group) for group in groups])
+    if len(parts) == 1:
+        return parts[0]
+    return Sql(pattern.format(link.join(part.text for part in parts)), _uses(parts))
+
+
+def total(parts: Sequence[Sql]) -> Sql:
+    return joined("({})", " + ", parts) if parts else sql("{}", 0.0)
+
+
+def _uses(parts: Iterable[Sql]) -> frozenset[int]:
+    return frozenset().union(*(part.uses for part in parts))
+
+
+class Steps:
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._values: list[tuple[Sql, int]] = []  # Each with its step.
+        self._names: dict[str, Sql] = {}
+
+    def named(self, value: Sql) -> Sql:
+        """It is worked out once, in the first step that can."""
+        if value.text not in self._names:
+            name = Sql(f"v{len(self._values)}", frozenset([len(self._values)]))
+            self._values.append(
+                (value, 1 + max((self._values[at][1] for at in value.uses), default=-1))
+            )
+            self._names[value.text] = self._names[name.text] = name
+        return self._names[value.text]
+
+    def query(self, table: Sequence[str], outputs: Sequence[tuple[str, Sql]]) -> str:
+        """The first step reads the table, as `t`."""
+        dialect, prefix = (
+            self._dialect,
+            "step" if not table[-1].lower().startswith("step") else "stage",
+        )
+        for name, _ in outputs:
+            if len(name.encode(errors="replace")) > dialect.longest_name:
+                raise DecibanError(
+                    f"{dialect.name} would cut the name {quoted(name)} to {dialect.longest_name} "
+                    "bytes. Shorten the names of the classes or columns, and train again."
+                )
+        needed, selects = _uses(value for _, value in outputs), []
+        last = max(step for _, step in self._values)
+        for step in range(last, -1, -1):
+            self._check_width(max(len(needed), len(outputs)))
+            made = {at: self._values[at][0] for at in sorted(needed) if self._values[at][1] == step}
+            carried = ", ".join(f"v{at}" for at in sorted(needed - made.keys()))
+            items = [
+                *filter(None, [carried]),
+                *(f"{one.text} AS v{at}" for at, one in made.items()),
+            ]
+            source = (
+                f"{prefix}{step - 1}"
+                if step
+                else ".".join(map(dialect.identifier, table)) + " AS t"
+            )
+            lines = ",\n  ".join(items or ["1 AS nothing_needed"])
+            selects.append(f"{prefix}{step} AS (SELECT\n  {lines}\nFROM {source}{dialect.fence})")
+            needed = needed - made.keys() | _uses(made.values())
+        final = ",\n  ".join(
+            f"{value.text} AS {dialect.identifier(name)}" for name, value in outputs
+        )
+        steps = ",\n".join(reversed(selects))
+        if (
+            len(query := f"WITH {steps}\nSELECT\n  {final}\nFROM {prefix}{last}")
+            > dialect.most_bytes
+        ):
+            raise _too_large(dialect, f"more than {dialect.most_bytes >> 20} MiB of SQL")
+        return dialect.finished(query)
+
+    def _check_width(self, columns: int) -> None:
+        if columns > (most := self._dialect.most_columns):
+            raise _too_large(
+                self._dialect, f"{columns:,} columns at once, and the limit is {most:,}"
+            )
+
+
+def _too_large(dialect: Dialect, need: str) -> DecibanError:
+    return DecibanError(
+        f"The model is too large for {dialect.name}: it needs {need}. Train on fewer columns or "
+        "with --no-pairs, keep fewer, leave out the decibans, or export to .onnx."
+    )

@@ -1,0 +1,108 @@
+"""A row's probabilities from a scorecard alone, by the rules of docs/export.md."""
+
+import math
+from itertools import groupby
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+
+def value(row, column):
+    if column not in row:
+        name, _, part = column.rpartition(": ")
+        part, _, zone = part.partition(" in ")
+        if (moment := row[name]) is None:
+            return None
+        moment = moment.astimezone(ZoneInfo(zone)) if zone else moment
+        return moment.isoweekday() if part == "weekday" else getattr(moment, part, 0)
+    cell = row[column]
+    if hasattr(cell, "isoformat"):
+        moment = (
+            cell.replace(tzinfo=None) - cell.utcoffset() if getattr(cell, "tzinfo", None) else cell
+        )
+        return (np.datetime64(moment, "us") - np.datetime64(0, "us")).astype(int) / 1e6
+    return None if cell != cell else cell
+
+
+def is_between(x, line, at):
+    above, up_to = line[f"above_{at}"], line[f"up_to_{at}"]
+    return (not above or x > float(above)) and (not up_to or x <= float(up_to))
+
+
+def holds(row, line, at):
+    if not (test := line.get(f"is_{at}")):
+        return True
+    if (cell := value(row, line[f"column_{at}"])) is None or test == "gap":
+        return cell is None and test == "gap"
+    if test == "between":
+        return is_between(cell, line, at)
+    return line[f"value_{at}"].removeprefix("'") in (
+        str(cell),
+        str(cell).lower() if isinstance(cell, bool) else None,
+    )
+
+
+def part_decibans(row, lines):
+    def numbers(line):
+        return np.array(
+            [float(cell) for name, cell in line.items() if name.startswith("decibans_")]
+        )
+
+    def of_kind(kind, among=lines):
+        return np.array([numbers(line) for line in among if line["kind"] == kind])
+
+    if lines[0]["kind"] == "add":
+        return next(
+            (numbers(line) for line in lines if all(holds(row, line, at) for at in (1, 2, 3))), 0
+        )
+    if lines[0]["kind"] == "vector constant":
+        x = np.array(row[lines[0]["term"]] or [math.nan], float)[:, None]
+        x = x.clip(of_kind("low"), of_kind("high")) if len(of_kind("low")) else x
+        return np.nan_to_num(numbers(lines[0]) + ((x - of_kind("mean")) * of_kind("slope")).sum(0))
+    firsts = [line for line in lines if line["kind"] == lines[0]["kind"]]
+    x = np.array([value(row, line["column_1"]) for line in firsts], float)[:, None]
+    there = np.array(
+        [
+            [math.isfinite(v) and is_between(v, line, 1)]
+            for v, line in zip(x[:, 0], firsts, strict=True)
+        ]
+    )
+    x = np.where(there, x, 0)
+    if lines[0]["kind"] == "peak":
+        return np.where(
+            there, of_kind("peak") - ((x - of_kind("centre")) * of_kind("scale")) ** 2, 0
+        ).sum(0)
+    if lines[0]["kind"] != "low":
+        factors = {"constant": there, "per unit": x, "if above 0": x > 0}
+        total, zeros = (
+            sum(
+                (of_kind(start + kind) * by).sum(0)
+                for kind, by in factors.items()
+                if len(of_kind(start + kind))
+            )
+            for start in ("", "zeros ")
+        )
+        return np.where(zeros < max(np.max(zeros), 0) - 1e-9, -math.inf, total)
+    z, total = (x.clip(of_kind("low"), of_kind("high")) - of_kind("mean")) * there, 0
+    starts = [at for at, line in enumerate(lines) if line["kind"] == "weight"]
+    for start, end in zip(starts, [*starts[1:], None], strict=True):
+        weight, freedom, deviation = (
+            of_kind(kind, lines[start:end]) for kind in ("weight", "freedom", "deviation")
+        )
+        w = np.zeros((len(z), *z.shape))
+        w[np.tril_indices(len(z))] = of_kind("whitening", lines[start:end])
+        variance = 1 + ((w * deviation) ** 2 * ~there).sum(1)
+        q = ((w * z).sum(1) ** 2 / variance * there).sum(0)
+        fall = (freedom[0] + there.sum()) / 2 * np.log1p(q / freedom[0]) if freedom.any() else q / 2
+        total += weight[0] * ((np.log(w.diagonal().T / np.sqrt(variance)) * there).sum(0) - fall)
+    return total
+
+
+def probabilities(card, row):
+    with np.errstate(over="ignore", invalid="ignore"):
+        parts = [
+            part_decibans(row, list(lines)) for _, lines in groupby(card, lambda line: line["part"])
+        ]
+        total = sum(parts) if np.isfinite(np.max(sum(parts))) else parts[0]
+    odds = 10 ** ((total - total.max()) / 10)
+    return odds / odds.sum()
