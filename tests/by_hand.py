@@ -36,10 +36,8 @@ def holds(row, line, at):
         return cell is None and test == "gap"
     if test == "between":
         return is_between(cell, line, at)
-    return line[f"value_{at}"].removeprefix("'") in (
-        str(cell),
-        str(cell).lower() if isinstance(cell, bool) else None,
-    )
+    text = str(cell).lower() if str(cell).lower() in ("true", "false") else str(cell)
+    return line[f"value_{at}"].removeprefix("'") in (text, str(cell))
 
 
 def part_decibans(row, lines):

@@ -19,6 +19,8 @@ class Dialect:
     text: str = "CAST({0} AS TEXT)"
     element: str | None = "CAST('[{numbers}]' AS {type}[])[{place} + 1]"
     """Of a constant array, counted from 0. Without arrays, numbers are cut out of a string."""
+    of_long_array: str | None = None
+    """A quicker way, where the engine copies a constant for every batch of rows."""
     double: str = "DOUBLE"
     greatest: str = "GREATEST"
     fence: str = ""
@@ -47,12 +49,15 @@ class Dialect:
         fraction, exponent = math.frexp(value)
         return f"({int(fraction * 2**53)} * POWER(2, {exponent - 53}))"
 
-    def picked(self, numbers: Sequence[float], place: str, *, whole: bool = False) -> str:
+    def picked(
+        self, numbers: Sequence[float], place: str, *, whole: bool = False, is_long: bool = False
+    ) -> str:
         """NULL for the place NULL."""
         texts = [repr(int(one) if whole or not one else one) for one in numbers]
         kind = "INTEGER" if whole else self.double
         if self.element:
-            return self.element.format(numbers=",".join(texts), type=kind, place=place)
+            pattern = (is_long and self.of_long_array) or self.element
+            return pattern.format(numbers=",".join(texts), type=kind, place=place)
         width = max(map(len, texts))
         content = f"'{''.join(text.ljust(width) for text in texts)}'"
         content = f"CAST({content} AS BLOB)" if self.name == "sqlite" else content  # To index it.
@@ -74,7 +79,7 @@ class Dialect:
             ) from None
 
 
-_DUCKDB = Dialect("duckdb")
+_DUCKDB = Dialect("duckdb", of_long_array="(SELECT CAST('[{numbers}]' AS {type}[]))[{place} + 1]")
 RUN = {
     "duckdb": _DUCKDB,
     "postgres": Dialect(

@@ -3,10 +3,11 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import chain
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from deciban.export.calendar import clock_changes, part_of
 from deciban.export.exportable import Table, check_keys, spellings, tables
 from deciban.export.graph import Graph, Tensor
 from deciban.features.calendar import CalendarPart
-from deciban.features.kinds import DATES, Bins, Category, Number
+from deciban.features.kinds import DATES, Axis, Bins, Category, Number
 from deciban.scoring.blocks import Block, Linear, Lookup, Quadratic
 from deciban.scoring.decisions import TIE
 from deciban.scoring.densities import Elliptical, Projection
@@ -27,8 +28,15 @@ _MOST_CELLS = 1 << 24  # Their numbers are worked out in single precision.
 _MOST_NUMBERS = 200_000_000  # A file holds 2 GiB.
 _NO_CODE = -(2.0**26)  # Any cell with it is below 0.
 
-Search = tuple[int, Sequence[float], Sequence[float], float]
-"""A column, its edges, the results around those, and that of NaN."""
+
+class _Search(NamedTuple):
+    """Among the edges of one column. Its result is added to some outputs, times their factors."""
+
+    column: int
+    edges: Sequence[float]
+    results: Sequence[float]
+    of_gap: float
+    factors: Mapping[int, float]
 
 
 def to_onnx(program: Program) -> bytes:
@@ -46,10 +54,9 @@ def to_onnx(program: Program) -> bytes:
     return graph.model(outputs, {"classes": json.dumps(labels)})
 
 
-def _tree(
-    column: int, edges: Sequence[float], results: Sequence[float], of_gap: float
-) -> list[list[Any]]:
+def _tree(search: _Search) -> list[list[Any]]:
     """Each node's number, mode, column, threshold, two branches and result."""
+    column, edges, results, of_gap, _ = search
     # Only NaN fails the first test.
     nodes: list[list[Any]] = [
         [0, "BRANCH_LEQ", column, math.inf, 2, 1, None],
@@ -65,6 +72,26 @@ def _tree(
 
     grown(0, len(results))
     return nodes
+
+
+def _bins(axis: Bins) -> tuple[list[float], list[float]]:
+    """The edges to search among, and the codes around them."""
+    edges, codes = list(axis.edges), list(map(float, range(axis.size - 1)))
+    if span := axis.number.span:
+        below = math.nextafter(span[0], -math.inf)
+        edges = [below, *(min(max(edge, below), span[1]) for edge in edges), span[1]]
+        codes = [_NO_CODE, *codes, _NO_CODE]
+    return edges, codes
+
+
+def _runs(
+    axis: Category, spelt: Mapping[str, str], ids: Mapping[str, int]
+) -> tuple[list[float], list[float]]:
+    """The same for a category, among the numbers that all columns' texts share."""
+    places = {key: float(at) for at, key in enumerate(axis.keys or ())}
+    codes = {ids[text]: places[key] for text, key in spelt.items() if key in places}
+    firsts = sorted({*codes, *(at + 1 for at in codes)})
+    return [at - 0.5 for at in firsts], [_NO_CODE, *(codes.get(at, _NO_CODE) for at in firsts)]
 
 
 class _Writer:
@@ -89,8 +116,8 @@ class _Writer:
         ]
         parts = [self._curves(block) for block in program.blocks if not isinstance(block, Lookup)]
         can_rule_out = bool(parts) or not all(np.isfinite(one.evidence).all() for one in lookups)
-        parts += [self._lookups(lookups)] if lookups else []
-        scores: Tensor = reduce(add, parts or [self._zeros()]) + program.intercept
+        parts += [self._lookups(lookups) if lookups else self._zeros() + program.intercept]
+        scores: Tensor = reduce(add, parts)
         if can_rule_out:
             scores = op("Where", op("IsNaN", scores), -math.inf, scores)
             scores = op("Where", self._is_hopeless(scores), program.log_prior, scores)
@@ -107,12 +134,10 @@ class _Writer:
         rows = self.graph.op("Shape", next(iter(self._inputs.values())), end=1)
         return self.graph.op("Expand", 0.0, rows).with_axis(1)
 
-    def _stacked(self, columns: Sequence[Tensor]) -> Tensor:
-        """Rows × these."""
+    def _stacked(self, columns: Sequence[Tensor], count: int) -> Tensor:
+        """Rows × `count`, from that many columns, some of them perhaps end to end already."""
         op = self.graph.op
-        return op(
-            "Transpose", op("Reshape", op("Concat", *columns, axis=0), np.array([len(columns), -1]))
-        )
+        return op("Transpose", op("Reshape", op("Concat", *columns, axis=0), np.array([count, -1])))
 
     def _number(self, number: Number) -> Tensor:
         op, x = self.graph.op, self._inputs[number.column]
@@ -127,7 +152,8 @@ class _Writer:
                 ),
             )
             if number.zone:
-                offsets = self._searched(clock.with_axis(1), [(0, *clock_changes(number), 0.0)])
+                search = _Search(0, *clock_changes(number), 0.0, {0: 1.0})
+                offsets = self._searched(clock.with_axis(1), [search], [0.0])
                 clock += offsets.sum(1).cast(np.float64)
             return part_of(clock, number.part, lambda fraction: op("Floor", fraction))
         if number.span:
@@ -137,16 +163,25 @@ class _Writer:
             return op("Where", is_outside, math.nan, x)
         return x
 
-    def _searched(self, numbers: Tensor, searches: Sequence[Search]) -> Tensor:
-        """Rows × searches. The one standard operator for a binary search is that of trees."""
-        nodes = [(at, *node) for at, search in enumerate(searches) for node in _tree(*search)]
+    def _searched(
+        self, numbers: Tensor, searches: Sequence[_Search], starts: Sequence[float]
+    ) -> Tensor:
+        """Rows × outputs. The one standard operator for a binary search is that of trees."""
+        # A constant is a tree too, since ONNX Runtime drops base values in double precision.
+        searches = [*searches, _Search(0, [], [1.0], 1.0, dict(enumerate(starts)))]
+        nodes = [(at, *node) for at, search in enumerate(searches) for node in _tree(search)]
         trees, ids, modes, columns, thresholds, yes, no, _ = map(list, zip(*nodes, strict=True))
-        leaves = ((node[0], node[1], node[-1]) for node in nodes if node[2] == "LEAF")
-        owners, places, weights = map(list, zip(*leaves, strict=True))
+        leaves = (
+            (tree, node, output, result * factor)
+            for tree, node, mode, *_, result in nodes
+            if mode == "LEAF"
+            for output, factor in searches[tree].factors.items()
+        )
+        owners, places, outputs, weights = map(list, zip(*leaves, strict=True))
         return self.graph.op(
             "TreeEnsembleRegressor",
             numbers,
-            n_targets=len(searches),
+            n_targets=len(starts),
             nodes_treeids=trees,
             nodes_nodeids=ids,
             nodes_modes=modes,
@@ -156,68 +191,59 @@ class _Writer:
             nodes_falsenodeids=no,
             target_treeids=owners,
             target_nodeids=places,
-            target_ids=owners,
+            target_ids=outputs,
             target_weights_as_tensor=self.graph.tensor(np.array(weights, np.float64)),
         )
 
     def _lookups(self, lookups: list[Table]) -> Tensor:
-        """Every axis's code, then every table's cell, then the sum of those rows of one table."""
-        op, axes = self.graph.op, list(dict.fromkeys(axis for one in lookups for axis in one.axes))
+        """One node finds the cell of every table, and one gathers those rows, and the intercept."""
+        op, intercept = self.graph.op, self._program.intercept
         table = np.concatenate(
-            [np.zeros_like(lookups[0].evidence[:1]), *(one.evidence for one in lookups)]
+            [np.zeros_like(intercept), intercept, *(one.evidence for one in lookups)]
         )
         if len(table) > _MOST_CELLS or table.size > _MOST_NUMBERS:
             raise DecibanError(
                 "The model is too large for ONNX. Group its categories, or use deciban serve."
             )
-        bins = [axis for axis in axes if isinstance(axis, Bins)]
-        categories = [axis for axis in axes if isinstance(axis, Category)]
-        codes = [self._bins(bins)] if bins else []
-        codes += [self._categories(categories)] if categories else []
-        places: dict[object, int] = {axis: at for at, axis in enumerate([*bins, *categories])}
-        strides = np.zeros((len(axes), len(lookups)), np.float32)
-        for at, one in enumerate(lookups):
-            strides[[places[axis] for axis in one.axes], at] = one.strides
-        starts = np.cumsum([1, *(len(one.evidence) for one in lookups[:-1])]).astype(np.float32)
-        cells = op("Gemm", op("Concat", *codes, axis=1) if codes[1:] else codes[0], strides, starts)
+        strides = defaultdict[Axis, dict[int, float]](dict)
+        for at, one in enumerate(lookups, 1):
+            for axis, stride in zip(one.axes, one.strides, strict=True):
+                strides[axis][at] = stride
+        bins = [axis for axis in strides if isinstance(axis, Bins)]
+        categories = [axis for axis in strides if isinstance(axis, Category)]
+        numbers = list(dict.fromkeys(axis.unbounded for axis in bins))
+        spelt = self._spellings(categories)
+        places = {one: at for at, one in enumerate([*numbers, *spelt])}
+        ids = {text: at for at, text in enumerate(dict.fromkeys(chain(*spelt.values())))}
+        searches = [
+            _Search(places[axis.unbounded], *_bins(axis), axis.size - 1.0, strides[axis])
+            for axis in bins
+        ]
+        searches += [
+            _Search(
+                places[axis.column], *_runs(axis, spelt[axis.column], ids), _NO_CODE, strides[axis]
+            )
+            for axis in categories
+        ]
+        columns = list(map(self._number, numbers))
+        if spelt:
+            texts = op("Concat", *(self._inputs[name] for name in spelt), axis=0)
+            known: dict[str, Any] = {
+                "keys_strings": [text.encode(errors="replace") for text in ids],
+                "values_int64s": [*ids.values()],
+            }
+            columns.append(op("LabelEncoder", texts, default_int64=-1, **known).cast(np.float64))
+        starts = np.cumsum([1, 1, *(len(one.evidence) for one in lookups[:-1])]).tolist()
+        cells = self._searched(self._stacked(columns, len(places)), searches, starts)
         return op("Gather", table, op("Relu", cells).cast(np.int64)).sum(1)
 
-    def _bins(self, axes: Sequence[Bins]) -> Tensor:
-        numbers = {one: at for at, one in enumerate(dict.fromkeys(axis.unbounded for axis in axes))}
-        searches: list[Search] = []
-        for axis in axes:
-            edges, codes = list(axis.edges), list(map(float, range(axis.size - 1)))
-            if span := axis.number.span:
-                below = math.nextafter(span[0], -math.inf)
-                edges = [below, *(min(max(edge, below), span[1]) for edge in edges), span[1]]
-                codes = [_NO_CODE, *codes, _NO_CODE]
-            searches.append((numbers[axis.unbounded], edges, codes, axis.size - 1.0))
-        return self._searched(self._stacked(list(map(self._number, numbers))), searches)
-
-    def _categories(self, axes: Sequence[Category]) -> Tensor:
-        """A column is looked up once, and each of its axes then recodes that."""
-        op, keys = self.graph.op, defaultdict[str, dict[str, None]](lambda: {MISSING: None})
+    def _spellings(self, axes: Sequence[Category]) -> dict[str, dict[str, str]]:
+        """By column, the key of each text."""
+        keys = defaultdict[str, dict[str, None]](dict)
         for axis in axes:
             keys[axis.column].update(dict.fromkeys(axis.keys or ()))
-        encoded = {}
-        for name, every in keys.items():
-            places = {key: at for at, key in enumerate(every)}
-            spelt = spellings(self._program.columns[name], list(every)) | {"": MISSING}
-            encoded[name] = op(
-                "LabelEncoder",
-                self._inputs[name],
-                keys_strings=[text.encode(errors="replace") for text in spelt],
-                values_int64s=[places[key] for key in spelt.values()],
-                default_int64=len(places),
-            )
-        recodings = [
-            [*(codes.get(key, _NO_CODE) for key in keys[axis.column]), _NO_CODE]
-            for axis in axes
-            for codes in [{key: at for at, key in enumerate(axis.keys or ())}]
-        ]
-        firsts = np.cumsum([0, *map(len, recodings[:-1])])
-        places_of_rows = self._stacked([encoded[axis.column] for axis in axes]) + firsts
-        return op("Gather", np.concatenate(recodings).astype(np.float32), places_of_rows)
+        columns = self._program.columns
+        return {name: spellings(columns[name], [*keys[name]]) | {"": MISSING} for name in keys}
 
     def _curves(self, block: Block) -> Tensor:
         op = self.graph.op
@@ -230,7 +256,7 @@ class _Writer:
             is_usual = self._is_finite((scores * 0.0).sum(1, keep=True))
             return op("Where", op("And", is_whole, is_usual), scores, 0.0)
         features: Any = block.features
-        x = self._stacked(list(map(self._number, features)))
+        x = self._stacked(list(map(self._number, features)), len(features))
         is_there = self._is_finite(x)
         if isinstance(block, Quadratic):
             distances = (x.with_axis(1) - block.centre) * block.scale

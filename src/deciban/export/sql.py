@@ -23,6 +23,7 @@ from deciban.units import DECIBANS
 # Not every engine has infinity, and PostgreSQL fails on overflow and underflow.
 _RULED_OUT, _STILL_POSSIBLE = -1e300, -1e299
 _FARTHEST, _NEAREST, _LEAST_EXPONENT = 1e149, 1e-100, -690.0
+_SHORT_ARRAY, _MOST_LONG_ARRAYS = 2000, 50  # Each long one adds a join to the plan.
 
 Term = tuple[str, list[Sql | None]]
 """A name, and each class's evidence unless that is always 0."""
@@ -83,6 +84,8 @@ class _Writer:
         self.inputs = Inputs(self.steps, dialect, program.columns, axes)
         self._classes = range(len(program.log_prior))
         self._refusals: list[Sql] = []
+        lengths = sorted(len(one.evidence) for one in self._tables for _ in self._classes[1:])
+        self._long = max([_SHORT_ARRAY, *lengths[:-_MOST_LONG_ARRAYS]])
 
     def terms(self) -> Iterator[Term]:
         yield from map(self._lookup, self._tables)
@@ -154,11 +157,13 @@ class _Writer:
         evidence = table.evidence - np.where(
             np.isfinite(table.evidence[:, :1]), table.evidence[:, :1], 0
         )
-        return table.feature.name, [
-            Sql(f"COALESCE({self._dialect.picked(_bounded(one), cell.text)}, 0)", cell.uses)
-            if one.any()
-            else None
+        picks = (
+            one.any()
+            and self._dialect.picked(_bounded(one), cell.text, is_long=len(one) > self._long)
             for one in evidence.T
+        )
+        return table.feature.name, [
+            Sql(f"COALESCE({one}, 0)", cell.uses) if one else None for one in picks
         ]
 
     def _curves(self, block: Block) -> Iterator[Term]:
