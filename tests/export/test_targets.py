@@ -104,7 +104,7 @@ def test_ties_labels_and_a_prior(scored, target, labels):
 
 @EVERY
 def test_case_where_training_ignored_it(scored, target, tmp_path):
-    (tmp_path / "rows.csv").write_text("city,y\nPorto,a\nÉvora,b\nПермь,b\n,a\n")
+    (tmp_path / "rows.csv").write_text("city,y\nPorto,a\nÉvora,b\nПермь,b\nİzmir,a\n,a\n")
     model = deciban.train(tmp_path / "rows.csv", plain=True)
     cities = [
         "Porto",
@@ -112,6 +112,7 @@ def test_case_where_training_ignored_it(scored, target, tmp_path):
         "Évora",
         "évora",
         "ПЕРМЬ",
+        "İzmir",
         "Faro",
         "",
         None,
@@ -162,6 +163,26 @@ def test_vectors_in_onnx(plain):
     cells[1], cells[2][3], cells[3][0] = None, np.nan, 1e6
     table = pa.table({"v": cells, "x": x[:50, 1]})
     assert_equal(engines.onnx(model, table), model, table)
+
+
+def test_a_csv_file_as_duckdb_types_it(tmp_path):
+    import duckdb
+
+    lines = ["yes,09:00,?,1.50,a", "no,10:30,x,2.25,b"] * 50
+    (path := tmp_path / "rows.csv").write_text("\n".join(["paid,at,mark,rate,y", *lines]))
+    for column in ("paid", "at", "mark", "rate"):
+        others = [name for name in ("paid", "at", "mark", "rate") if name != column]
+        model = deciban.train(path, ignore=others, families={column: "categorical"})
+        with duckdb.connect() as database:
+            database.read_csv(path, dtype={"rate": "DECIMAL(5, 2)"}).create("data")
+            assert_equal(engines.answers(database.execute(model.to_sql("data"))), model, path)
+
+
+def test_sqlite_gives_no_answer_for_a_number_that_it_would_misread():
+    model = deciban.train({"x": [1.0, 2, 1200, 1300], "y": list("aabb")}, plain=True)
+    table = pa.table({"x": ["1200.50", "", "n/a", "1,200.5", "$1200"]})
+    answered = engines.sqlite(model.to_sql(engines.TABLE, dialect="sqlite"), table)
+    assert answered["prediction"].to_pylist() == ["b", "a", "a", None, None]
 
 
 def test_calendar_arithmetic_on_every_day_of_eight_centuries():
@@ -236,6 +257,7 @@ def test_what_cannot_be_carried_is_refused_by_name(tmp_path, monkeypatch):
         (small, "a.sql", {"dialect": "duck"}, "Did you mean 'duckdb'"),
         (small, "a.onnx", {"table": "t"}, r"only for \.sql"),
         (small, "a.pmml", {}, r"End it in \.sql"),
+        (trained({"x": ["", "u", "u"]}), "a.onnx", {}, "empty string"),
         (trained({"prediction": [1.0, 2, 3]}), "a.onnx", {}, "Rename"),
     ):
         with pytest.raises(DecibanError, match=message):

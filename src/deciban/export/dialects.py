@@ -15,6 +15,8 @@ class Dialect:
 
     name: str
     number: str = "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+    misread: str | None = None
+    """Whether a cell is one that the engine would silently take for another number."""
     seconds: str = "EPOCH({0})"
     text: str = "CAST({0} AS TEXT)"
     element: str | None = "CAST('[{numbers}]' AS {type}[])[{place} + 1]"
@@ -96,6 +98,7 @@ RUN = {
         "sqlite",
         # It would take any text for 0, such as the empty cells that its import of CSV leaves.
         number="CASE WHEN TYPEOF({0}) <> 'text' OR {0} GLOB '*[0-9]*' THEN CAST({0} AS REAL) END",
+        misread="(TYPEOF({0}) = 'text' AND {0} GLOB '*[0-9]*' AND {0} <> CAST({0} AS NUMERIC))",
         seconds="(STRFTIME('%s', {0}) + (STRFTIME('%f', {0}) - STRFTIME('%S', {0})))",
         element=None,
         double="REAL",

@@ -1,5 +1,6 @@
 """What every export needs: the check that a program can be carried, and its columns' axes."""
 
+import re
 import string
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -15,6 +16,11 @@ from deciban.features.kinds import Axis, Category, Cross
 from deciban.scoring.blocks import Lookup
 from deciban.scoring.program import Program
 
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(
+    ("false", "f", "no", "n"), False
+)
+_TIMESTAMP, _MINUTE = re.compile(r"\d{4}-\d\d-\d\d[Tt]"), re.compile(r"\d\d:\d\d")
+_NUMBER = re.compile(r"-?[\d.]+")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -76,19 +82,29 @@ def tables(block: Lookup) -> Iterator[Table]:
 
 def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
     """The key of each likely way to store a value, since no engine has our rules for that."""
-    known, guessed = {"": column.key("")}, {}
-    for key in filter(MISSING.__ne__, keys):
+    known, guessed = {"": column.key("")}, {"?": MISSING} if column.ignore_case else {}
+    values = [key for key in keys if key != MISSING]
+    is_boolean = all(key.lower() in _TRUTHS for key in values)
+    for key in values:
         shown = column.spellings.get(key, key)
-        for text in (key, shown, key.upper(), key.title(), key.capitalize(), f"{key}.0"):
+        padded = (f"{key}{'.' * ('.' not in key)}{'0' * zeros}" for zeros in range(1, 5))
+        for text in (key, shown, key.upper(), key.title(), key.capitalize(), *padded):
             if column.key(text) == key:
                 known[text] = key
-        if key in ("true", "false"):  # As SQLite and MySQL store them.
-            guessed[str(int(key == "true"))] = key
-        elif key[10:11] in ("T", "t") and key[:4].isdigit():  # A timestamp, as SQL prints it.
-            guessed[f"{key[:10]} {key[11:]}"] = key
+        # What an engine prints, once it has taken the column for one of its own types.
+        if is_boolean:
+            truth = _TRUTHS[key.lower()]
+            guessed |= dict.fromkeys((str(truth).lower(), str(int(truth))), key)
+        elif _TIMESTAMP.match(key):
+            guessed[f"{key[:10]} {key[11:]}".replace("+00:00", "+00")] = key
+        elif _MINUTE.fullmatch(key):
+            guessed[f"{key}:00"] = key
+        elif _NUMBER.fullmatch(key):
+            guessed |= dict.fromkeys(("nan", "NaN"), MISSING)
     return guessed | known
 
 
 def lower_cases(text: str) -> set[str]:
     """What LOWER(TRIM(…)) makes of it, in engines that fold all letters or only those of ASCII."""
-    return {text.strip(" ").lower(), text.strip(" ").translate(_ASCII_LOWER)}
+    text = text.strip(" ")
+    return {text.lower(), text.replace("İ", "i").lower(), text.translate(_ASCII_LOWER)}

@@ -3,11 +3,11 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from deciban.errors import DecibanError, listed
 from deciban.export.calendar import clock_changes, part_of
 from deciban.export.exportable import Table, check_keys, spellings, tables
 from deciban.export.graph import Graph, Tensor
+from deciban.export.searches import NO_CODE, Search, of_bins, of_keys, searched
 from deciban.features.calendar import CalendarPart
 from deciban.features.kinds import DATES, Axis, Bins, Category, Number
 from deciban.scoring.blocks import Block, Linear, Lookup, Quadratic
@@ -26,17 +27,6 @@ from deciban.scoring.program import Program
 _OUTPUTS = "prediction", "probabilities"
 _MOST_CELLS = 1 << 24  # Their numbers are worked out in single precision.
 _MOST_NUMBERS = 200_000_000  # A file holds 2 GiB.
-_NO_CODE = -(2.0**26)  # Any cell with it is below 0.
-
-
-class _Search(NamedTuple):
-    """Among the edges of one column. Its result is added to some outputs, times their factors."""
-
-    column: int
-    edges: Sequence[float]
-    results: Sequence[float]
-    of_gap: float
-    factors: Mapping[int, float]
 
 
 def to_onnx(program: Program) -> bytes:
@@ -52,46 +42,6 @@ def to_onnx(program: Program) -> bytes:
     graph.op("Gather", array, chosen, name="prediction")
     outputs = [("prediction", array.dtype.type), ("probabilities", np.float64, len(labels))]
     return graph.model(outputs, {"classes": json.dumps(labels)})
-
-
-def _tree(search: _Search) -> list[list[Any]]:
-    """Each node's number, mode, column, threshold, two branches and result."""
-    column, edges, results, of_gap, _ = search
-    # Only NaN fails the first test.
-    nodes: list[list[Any]] = [
-        [0, "BRANCH_LEQ", column, math.inf, 2, 1, None],
-        [1, "LEAF", 0, 0.0, 0, 0, of_gap],
-    ]
-
-    def grown(low: int, high: int) -> int:
-        nodes.append(node := [at := len(nodes), "LEAF", 0, 0.0, 0, 0, results[low]])
-        if (middle := (low + high) // 2) > low:
-            branches = grown(low, middle), grown(middle, high)
-            node[1:6] = "BRANCH_LEQ", column, edges[middle - 1], *branches
-        return at
-
-    grown(0, len(results))
-    return nodes
-
-
-def _bins(axis: Bins) -> tuple[list[float], list[float]]:
-    """The edges to search among, and the codes around them."""
-    edges, codes = list(axis.edges), list(map(float, range(axis.size - 1)))
-    if span := axis.number.span:
-        below = math.nextafter(span[0], -math.inf)
-        edges = [below, *(min(max(edge, below), span[1]) for edge in edges), span[1]]
-        codes = [_NO_CODE, *codes, _NO_CODE]
-    return edges, codes
-
-
-def _runs(
-    axis: Category, spelt: Mapping[str, str], ids: Mapping[str, int]
-) -> tuple[list[float], list[float]]:
-    """The same for a category, among the numbers that all columns' texts share."""
-    places = {key: float(at) for at, key in enumerate(axis.keys or ())}
-    codes = {ids[text]: places[key] for text, key in spelt.items() if key in places}
-    firsts = sorted({*codes, *(at + 1 for at in codes)})
-    return [at - 0.5 for at in firsts], [_NO_CODE, *(codes.get(at, _NO_CODE) for at in firsts)]
 
 
 class _Writer:
@@ -152,8 +102,8 @@ class _Writer:
                 ),
             )
             if number.zone:
-                search = _Search(0, *clock_changes(number), 0.0, {0: 1.0})
-                offsets = self._searched(clock.with_axis(1), [search], [0.0])
+                search = Search(0, *clock_changes(number), 0.0, {0: 1.0})
+                offsets = searched(clock.with_axis(1), [search], [0.0])
                 clock += offsets.sum(1).cast(np.float64)
             return part_of(clock, number.part, lambda fraction: op("Floor", fraction))
         if number.span:
@@ -162,38 +112,6 @@ class _Writer:
             )
             return op("Where", is_outside, math.nan, x)
         return x
-
-    def _searched(
-        self, numbers: Tensor, searches: Sequence[_Search], starts: Sequence[float]
-    ) -> Tensor:
-        """Rows × outputs. The one standard operator for a binary search is that of trees."""
-        # A constant is a tree too, since ONNX Runtime drops base values in double precision.
-        searches = [*searches, _Search(0, [], [1.0], 1.0, dict(enumerate(starts)))]
-        nodes = [(at, *node) for at, search in enumerate(searches) for node in _tree(search)]
-        trees, ids, modes, columns, thresholds, yes, no, _ = map(list, zip(*nodes, strict=True))
-        leaves = (
-            (tree, node, output, result * factor)
-            for tree, node, mode, *_, result in nodes
-            if mode == "LEAF"
-            for output, factor in searches[tree].factors.items()
-        )
-        owners, places, outputs, weights = map(list, zip(*leaves, strict=True))
-        return self.graph.op(
-            "TreeEnsembleRegressor",
-            numbers,
-            n_targets=len(starts),
-            nodes_treeids=trees,
-            nodes_nodeids=ids,
-            nodes_modes=modes,
-            nodes_featureids=columns,
-            nodes_values_as_tensor=self.graph.tensor(np.array(thresholds, np.float64)),
-            nodes_truenodeids=yes,
-            nodes_falsenodeids=no,
-            target_treeids=owners,
-            target_nodeids=places,
-            target_ids=outputs,
-            target_weights_as_tensor=self.graph.tensor(np.array(weights, np.float64)),
-        )
 
     def _lookups(self, lookups: list[Table]) -> Tensor:
         """One node finds the cell of every table, and one gathers those rows, and the intercept."""
@@ -216,12 +134,12 @@ class _Writer:
         places = {one: at for at, one in enumerate([*numbers, *spelt])}
         ids = {text: at for at, text in enumerate(dict.fromkeys(chain(*spelt.values())))}
         searches = [
-            _Search(places[axis.unbounded], *_bins(axis), axis.size - 1.0, strides[axis])
+            Search(places[axis.unbounded], *of_bins(axis), axis.size - 1.0, strides[axis])
             for axis in bins
         ]
         searches += [
-            _Search(
-                places[axis.column], *_runs(axis, spelt[axis.column], ids), _NO_CODE, strides[axis]
+            Search(
+                places[axis.column], *of_keys(axis, spelt[axis.column], ids), NO_CODE, strides[axis]
             )
             for axis in categories
         ]
@@ -234,7 +152,7 @@ class _Writer:
             }
             columns.append(op("LabelEncoder", texts, default_int64=-1, **known).cast(np.float64))
         starts = np.cumsum([1, 1, *(len(one.evidence) for one in lookups[:-1])]).tolist()
-        cells = self._searched(self._stacked(columns, len(places)), searches, starts)
+        cells = searched(self._stacked(columns, len(places)), searches, starts)
         return op("Gather", table, op("Relu", cells).cast(np.int64)).sum(1)
 
     def _spellings(self, axes: Sequence[Category]) -> dict[str, dict[str, str]]:
@@ -242,6 +160,11 @@ class _Writer:
         keys = defaultdict[str, dict[str, None]](dict)
         for axis in axes:
             keys[axis.column].update(dict.fromkeys(axis.keys or ()))
+        if emptied := [name for name in keys if "" in keys[name]]:
+            raise DecibanError(
+                f"In ONNX an empty string is a gap, but it is a value of {listed(emptied)}. "
+                "Make those cells missing, or give them a name, and train again."
+            )
         columns = self._program.columns
         return {name: spellings(columns[name], [*keys[name]]) | {"": MISSING} for name in keys}
 

@@ -37,7 +37,7 @@ def to_sql(
     writer, classes = _Writer(program, dialect), program.classes
     outputs = [
         (name, writer.inputs.cell(name))
-        for name in dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep))
+        for name in dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ()))
     ]
     terms: list[Term] = [
         (PRIOR, [sql("{}", one) for one in _bounded(program.intercept[0])]),
@@ -113,9 +113,10 @@ class _Writer:
             for score, fallback in zip(scores, prior, strict=True)
         ]
         whole = total(odds)
-        if self._refusals:  # Where the library raises an error.
+        # Where the library raises an error, or the engine cannot read a number.
+        if refusals := [*self._refusals, *self.inputs.misread.values()]:
             whole = sql(
-                "CASE WHEN {} THEN NULL ELSE {} END", joined("({})", " OR ", self._refusals), whole
+                "CASE WHEN {} THEN NULL ELSE {} END", joined("({})", " OR ", refusals), whole
             )
         return [named(one / named(whole)) for one in odds]
 

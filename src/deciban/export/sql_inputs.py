@@ -34,6 +34,7 @@ class Inputs:
                 self._keys.setdefault(axis.column, {MISSING: None}).update(
                     dict.fromkeys(axis.keys or ())
                 )
+        self.misread: dict[str, Sql] = {}
         self._codes: dict[Axis, Sql] = {}
         self._places: dict[Number | str, Sql] = {}
 
@@ -61,6 +62,8 @@ class Inputs:
     def _number(self, number: Number) -> Sql:
         is_date = self._columns[number.column].type == "date"
         value = self.cell(number.column, self._dialect.seconds if is_date else self._dialect.number)
+        if self._dialect.misread and not is_date:
+            self.misread[number.column] = self.cell(number.column, self._dialect.misread)
         if not isinstance(number, CalendarPart):
             return value
 
