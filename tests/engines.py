@@ -116,7 +116,7 @@ def postgres():
 
 def spark(session, query, table):
     with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(plain(table), f"{folder}/rows.parquet")
+        pq.write_table(plain(table), f"{folder}/rows.parquet", coerce_timestamps="us")
         session.read.parquet(folder).createOrReplaceTempView(f"`{TABLE}`")
         return session.sql(query).toArrow()
 
