@@ -81,7 +81,11 @@ class Record:
             raise DecibanError(f"Cannot use {self._name}: {error.strerror}.") from error
         with self._explained():
             self._database = sqlite3.connect(
-                f"{path.as_uri()}?mode=rw", _SECONDS_TO_WAIT, 0, None, False, uri=True
+                f"{path.as_uri()}?mode=rw",
+                timeout=_SECONDS_TO_WAIT,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
             )
             self._database.execute("PRAGMA secure_delete = ON")
             self._database.execute("PRAGMA journal_size_limit = 0")
