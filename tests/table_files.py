@@ -5,6 +5,7 @@ import warnings
 import pyarrow as pa
 
 from deciban.sources import scan
+from deciban.sources.base import Kind
 
 
 def written(folder, content, name="table.csv"):
@@ -15,6 +16,7 @@ def written(folder, content, name="table.csv"):
 
 
 def columns_of(source, kinds=None):
+    kinds = kinds and {name: Kind(kind) for name, kind in kinds.items()}
     return pa.Table.from_batches(list(source.batches(kinds))).to_pydict()
 
 

@@ -13,15 +13,19 @@ nb::tuple arrays(char type, Column& column) {
                         to_numpy(std::move(column.bytes)));
 }
 
-// (columns, weights, each row's line, None), or (None, None, line, fault).
+// (columns, weights, each row's line, None), or (None, None, line, fault). The last of the columns
+// is the sparse one: its offsets, indices and numbers.
 nb::tuple parse(const ArffParser& parser, In<uint8_t> data) {
   const std::string_view text(reinterpret_cast<const char*>(data.data()), data.size());
   int64_t line = 0;
   try {
     Rows rows = without_gil([&] { return parser.parse(text, line); });
     nb::list columns;
-    for (size_t i = 0; i < parser.types.size(); ++i)
-      columns.append(arrays(parser.types[i], rows.columns[i]));
+    for (size_t i = 0; i < parser.dense.size(); ++i)
+      columns.append(arrays(parser.types[parser.dense[i]], rows.columns[i]));
+    columns.append(nb::make_tuple(to_numpy(std::move(rows.sparse.offsets)),
+                                  to_numpy(std::move(rows.sparse.codes)),
+                                  to_numpy(std::move(rows.sparse.numbers))));
     return nb::make_tuple(columns, to_numpy(std::move(rows.weights)),
                           to_numpy(std::move(rows.lines)), nb::none());
   } catch (const Fault& fault) {

@@ -7,6 +7,7 @@ void bind_strings(nb::module_& module) {
       .def(nb::init<int64_t, Strings::Bytes, int, std::vector<Strings::Bytes>,
                     std::optional<In<bool>>>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("find_marks", find_marks, WithoutGil());
   module.def("distinct", [](const Strings& strings) {
     Vocabulary seen;
     auto codes = without_gil([&] { return number_strings(strings, seen); });

@@ -114,28 +114,36 @@ struct Rows {
   std::vector<Column> columns;
   std::vector<double> weights;
   std::vector<int64_t> lines;
+  Column sparse;  // The numbers other than 0 of the attributes `z`, row by row. Codes are indices.
 };
 
 class ArffParser {
  public:
-  // A letter for each attribute: n for a number, c for a nominal, s for a string, - to skip it.
+  // A letter for each attribute: n for a number, z for one that stays sparse, c for a nominal,
+  // s for a string, - to skip it.
   ArffParser(std::string letters, std::vector<std::vector<std::string>> declared)
       : types(std::move(letters)) {
     require(types.size() == declared.size(), "each attribute needs a list of values");
     for (auto& values : declared) nominals.emplace_back(std::move(values));
+    for (size_t i = 0; i < types.size(); ++i) {
+      places.push_back(dense.size());
+      if (types[i] != 'z') dense.push_back(i);
+    }
   }
 
   // Throws a Fault, with `line` at the line that has it.
   Rows parse(std::string_view text, int64_t& line) const {
-    Rows rows{std::vector<Column>(types.size())};
+    Rows rows{std::vector<Column>(dense.size())};
     read_lines(text, rows, line);
     return rows;
   }
 
   const std::string types;
+  std::vector<size_t> dense;  // The attribute of each of the rows' columns.
 
  private:
   std::vector<Nominal> nominals;
+  std::vector<size_t> places;  // How many dense attributes come before each one.
 
   void read_lines(std::string_view text, Rows& rows, int64_t& line) const {
     Tokens tokens;
@@ -148,28 +156,29 @@ class ArffParser {
       first == Token::open ? read_sparse(tokens, rows) : read_dense(tokens, first, rows);
       rows.weights.push_back(read_weight(tokens));
       rows.lines.push_back(line);
+      rows.sparse.offsets.push_back(int64_t(rows.sparse.codes.size()));
     }
   }
 
   void read_dense(Tokens& tokens, Token first, Rows& rows) const {
-    for (size_t i = 0; i < types.size(); ++i)
-      add(i, i ? tokens.next() : first, tokens.text, rows.columns[i]);
+    for (size_t i = 0; i < types.size(); ++i) add(i, i ? tokens.next() : first, tokens.text, rows);
   }
 
   void read_sparse(Tokens& tokens, Rows& rows) const {
-    size_t filled = 0;
+    size_t next = 0, filled = 0;
     for (Token token; (token = tokens.next()) != Token::close;) {
       double index;
       if (token == Token::end) throw Fault{"brace"};
-      if (!read_number(tokens.text, index) || !(index >= double(filled)) ||
+      if (!read_number(tokens.text, index) || !(index >= double(next)) ||
           index >= double(types.size()) || index != std::floor(index))
         throw Fault{"index", 0, std::string(tokens.text)};
-      for (; filled < size_t(index); ++filled) add_zero(filled, rows.columns[filled]);
+      next = size_t(index);
+      for (; filled < places[next]; ++filled) add_zero(dense[filled], rows);
       token = tokens.next();
-      add(filled, token, tokens.text, rows.columns[filled]);
-      ++filled;
+      add(next, token, tokens.text, rows);
+      filled += types[next++] != 'z';
     }
-    for (; filled < types.size(); ++filled) add_zero(filled, rows.columns[filled]);
+    for (; filled < dense.size(); ++filled) add_zero(dense[filled], rows);
   }
 
   static double read_weight(Tokens& tokens) {
@@ -185,13 +194,16 @@ class ArffParser {
     return weight;
   }
 
-  void add(size_t i, Token token, std::string_view text, Column& column) const {
+  void add(size_t i, Token token, std::string_view text, Rows& rows) const {
     if (token != Token::word && token != Token::quoted) throw Fault{"short", i};
     const bool missing = token == Token::word && text == "?";
-    if (types[i] == 'n') {
+    Column& column = types[i] == 'z' ? rows.sparse : rows.columns[places[i]];
+    if (types[i] == 'n' || types[i] == 'z') {
       double value = NAN;
       if (!missing && !read_number(text, value)) throw Fault{"number", i, std::string(text)};
+      if (types[i] == 'z' && value == 0) return;
       column.numbers.push_back(value);
+      if (types[i] == 'z') column.codes.push_back(int32_t(i));
     } else if (types[i] == 'c') {
       int32_t code = missing ? -1 : nominals[i].find(text);
       if (!missing && code < 0) throw Fault{"nominal", i, std::string(text)};
@@ -204,10 +216,11 @@ class ArffParser {
   }
 
   // What a sparse row leaves out: 0, the first declared value, or an empty string.
-  void add_zero(size_t i, Column& column) const {
+  void add_zero(size_t i, Rows& rows) const {
+    Column& column = rows.columns[places[i]];
     if (types[i] == 'n') column.numbers.push_back(0);
     if (types[i] == 'c') column.codes.push_back(nominals[i].empty() ? -1 : 0);
-    if (types[i] == 's') add(i, Token::quoted, "", column);
+    if (types[i] == 's') add(i, Token::quoted, "", rows);
   }
 };
 

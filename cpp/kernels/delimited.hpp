@@ -21,19 +21,24 @@ inline bool ends_cell(std::string_view text, size_t quote, char mark) {
   return next >= text.size() || text[next] == mark || text[next] == '\n' || text[next] == '\r';
 }
 
-inline size_t closing_quote(std::string_view text, size_t opening) {
-  size_t at = text.find('"', opening + 1);
-  while (at != none && text.substr(at + 1, 1) == "\"") at = text.find('"', at + 2);
+inline size_t closing_quote(std::string_view text, size_t opening, char escape) {
+  const char quote = text[opening], stops[] = {quote, escape};
+  const auto next = [&](size_t from) {
+    return escape ? text.find_first_of(stops, from, 2) : text.find(quote, from);
+  };
+  size_t at = next(opening + 1);
+  while (at != none && (text[at] != quote || (at + 1 < text.size() && text[at + 1] == quote)))
+    at = next(at + 2);
   return at;
 }
 
-// The bytes, rows and lines of up to `most` whole rows, then the line on which a quoted cell starts
-// that goes on after its closing quote, or -1. With `mark` 0, quotes mean nothing.
-inline std::tuple<size_t, int64_t, int64_t, int64_t> whole_rows(In<uint8_t> data, uint8_t mark,
-                                                                bool spaced, int64_t most) {
+// The bytes, rows and lines of up to `most` whole rows, the line on which a quoted cell starts that
+// goes on after its closing quote or else -1, and how many cells are quoted. 0 is no character.
+inline std::tuple<size_t, int64_t, int64_t, int64_t, int64_t> whole_rows(
+    In<uint8_t> data, uint8_t mark, uint8_t sign, uint8_t escape, bool spaced, int64_t most) {
   const std::string_view text(reinterpret_cast<const char*>(data.data()), data.size());
-  size_t size = 0, quote = mark ? text.find('"') : none, end = text.find('\n');
-  int64_t rows = 0, lines = 0, inner = 0;
+  size_t size = 0, quote = sign ? text.find(char(sign)) : none, end = text.find('\n');
+  int64_t rows = 0, lines = 0, inner = 0, quoted = 0;
   while (rows < most && end != none) {
     if (quote > end) {
       size = end + 1, lines += inner + 1, inner = 0, ++rows;
@@ -42,13 +47,13 @@ inline std::tuple<size_t, int64_t, int64_t, int64_t> whole_rows(In<uint8_t> data
     }
     size_t last = quote;
     if (opens_cell(text, quote, char(mark), spaced)) {
-      if ((last = closing_quote(text, quote)) == none) break;
-      if (!ends_cell(text, last, char(mark))) return {size, rows, lines, lines + inner};
+      if (++quoted; (last = closing_quote(text, quote, char(escape))) == none) break;
+      if (!ends_cell(text, last, char(mark))) return {size, rows, lines, lines + inner, quoted};
       for (; end < last; end = text.find('\n', end + 1)) ++inner;
     }
-    quote = text.find('"', last + 1);
+    quote = text.find(char(sign), last + 1);
   }
-  return {size, rows, lines, -1};
+  return {size, rows, lines, -1, quoted};
 }
 
 // With `mark` 0 only whole numbers are read. Words such as "inf" are left to Python.

@@ -77,3 +77,19 @@ inline std::vector<int32_t> number_strings(const Strings& strings, Vocabulary& s
   });
   return codes;
 }
+
+// Flags the strings that are one of `marks` but for outer white space, and returns how many are.
+inline int64_t find_marks(const Strings& strings, const std::vector<std::string>& marks,
+                          Out<bool> out) {
+  require(int64_t(out.size()) == strings.size, "each cell needs a place");
+  const auto is_space = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  int64_t count = 0;
+  strings.each([&](int64_t row, std::string_view text, const char*) {
+    while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+    while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+    for (const std::string& mark : marks)
+      if (text == mark) out(row) = true;
+    count += out(row);
+  });
+  return count;
+}

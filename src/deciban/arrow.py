@@ -9,6 +9,18 @@ from numpy.typing import NDArray
 
 from deciban import buffers
 
+_UNUSUAL = {
+    kind.id
+    for kind in (
+        pa.run_end_encoded(pa.int32(), pa.int32()),
+        pa.list_view(pa.int32()),
+        pa.large_list_view(pa.int32()),
+        pa.decimal32(1),
+        pa.decimal64(1),
+        pa.float16(),
+    )
+}
+
 
 def is_string(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
@@ -34,6 +46,24 @@ def is_blank(array: pa.Array) -> bool:
     if array.null_count == len(array):
         return True
     return bool(pa.types.is_floating(array.type) and np.isnan(buffers.values(array)).all())
+
+
+def is_unusual(kind: pa.DataType) -> bool:
+    return kind.id in _UNUSUAL
+
+
+def usual(array: pa.Array) -> pa.Array:
+    """The same cells in a type that all of Arrow's functions take."""
+    kind = array.type
+    if pa.types.is_run_end_encoded(kind):
+        ends = buffers.values(array.run_ends)
+        runs = ends.searchsorted(array.offset + np.arange(len(array)), "right")
+        return decoded(usual(array.values)).take(buffers.from_numpy(runs))
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+        return pa.array(array.to_pylist(), pa.large_list(kind.value_type))
+    if not is_unusual(kind):
+        return array
+    return array.cast(pa.float32() if kind == pa.float16() else pa.decimal128(38, kind.scale))
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
@@ -78,4 +108,10 @@ def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
 def renamed(batch: pa.RecordBatch, new_names: Mapping[str, str]) -> pa.RecordBatch:
     """Some columns under other names, with their metadata."""
     fields = [f.with_name(new_names.get(f.name, f.name)) for f in batch.schema]
+    return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
+
+
+def marked(batch: pa.RecordBatch, marks: Mapping[bytes, bytes]) -> pa.RecordBatch:
+    """With more metadata on every column."""
+    fields = [field.with_metadata({**(field.metadata or {}), **marks}) for field in batch.schema]
     return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))

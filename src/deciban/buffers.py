@@ -61,6 +61,14 @@ def from_numpy(cells: Array, valid: Flags | None = None) -> pa.Array:
     return pa.Array.from_buffers(_arrow_type(cells.dtype), len(cells), buffers)
 
 
+def nulled(array: pa.Array, flags: Flags) -> pa.Array:
+    """A flat array with more of its cells null, which shares the others' memory."""
+    valid = ~flags if (before := present(array)) is None else before & ~flags
+    bits = _packed(np.append(np.zeros(array.offset, bool), valid))
+    parts = [bits, *array.buffers()[1:]]
+    return pa.Array.from_buffers(array.type, len(array), parts, offset=array.offset)
+
+
 def from_strings(strings: Sequence[str | None]) -> pa.Array:
     """An Arrow string array, null for None."""
     encoded = [b"" if text is None else text.encode(errors="replace") for text in strings]

@@ -1,5 +1,6 @@
 """Training: plan, count, weigh."""
 
+import os
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -22,6 +23,8 @@ from deciban.planning.constraints import check_monotone
 from deciban.planning.options import Options, Pairs
 from deciban.planning.terms import planned, request_for
 from deciban.planning.training_spec import TrainingSpec, specify
+from deciban.sources import opened_for
+from deciban.sources.base import Source
 from deciban.threads import using_threads
 
 if TYPE_CHECKING:
@@ -93,6 +96,8 @@ def train(
         {} if monotone is None else monotone,
     )
     with using_threads(threads):
+        if like is not None and isinstance(source, Source | str | os.PathLike):
+            source = opened_for(counts_of(as_model(like)).expected(), source)
         engine = engine_for(source, threads)
         if like is not None:
             counts = counted(engine, borrowed_plan(like, options, engine.names()))

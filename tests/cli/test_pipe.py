@@ -43,7 +43,7 @@ def test_each_line_of_json_is_answered_before_the_next():
 
 @pytest.mark.parametrize("flags", ["", "--format txt", "--format txt --encoding cp1252"])
 def test_each_line_of_text_is_answered_an_empty_one_too(flags):
-    (model := deciban.train("news", plain=True)).save("news.model")
+    (model := deciban.train(deciban.read("news").to_pydict(), plain=True)).save("news.model")
     with started(f"news.model - --top 1 --json {flags}") as process:
         for text in ("The team won, at the café", "", "text"):
             said = json.loads(

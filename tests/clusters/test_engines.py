@@ -195,3 +195,10 @@ def test_a_time_gives_the_local_model(engine, group):
     model = deciban.train(engine.frame([rows[4000:], rows[:0], rows[:4000]]), **options)
     expected = deciban.train(rows, **options).predict_proba(rows)
     np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-5)
+
+
+def test_spark_keeps_a_void_column(session):
+    model = deciban.train({"x": ["u", "v"], "y": ["a", "b"]}, plain=True)
+    frame = session.sql("SELECT 'u' AS x, NULL AS nothing")
+    row = deciban.spark.predict(model, frame, keep=["nothing"]).first()
+    assert (row.nothing, row.prediction) == (None, "a")

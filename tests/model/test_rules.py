@@ -108,7 +108,7 @@ def test_names_that_would_collide_keep_their_case():
     [
         ([1, 1.0, "1", "1.0", np.int8(1), np.float32(1)], ["01", True]),
         ([True, "true", "TRUE", np.True_], [1, "yes"]),
-        ([0.1, "0.1", "0.10", np.float32(0.1)], ["0.11"]),
+        ([0.1, "0.1", np.float32(0.1)], ["0.11"]),
         (["caf\xe9", "cafe\u0301"], ["CAF\xc9", " caf\xe9"]),
         ([datetime.date(2024, 2, 29), "2024-02-29"], ["2024-02-28"]),
     ],
@@ -185,7 +185,7 @@ def test_dates_and_times_are_numbers(cells):
 @pytest.mark.parametrize(("rows", "left_out"), [(99, []), (100, ["code", "id"])])
 def test_only_identifiers_are_left_out(rows, left_out):
     table = {
-        "id": np.arange(rows),
+        "id": np.arange(rows)[::-1],
         "code": [f"c{row}" for row in range(rows)],
         "income": np.arange(rows) * 7,
         "constant": ["u"] * rows,

@@ -13,7 +13,7 @@ from table_files import columns_of, read_with_notes, written
 
 from deciban.errors import DecibanError
 from deciban.sources import replayable, scan
-from deciban.sources.base import IGNORE_CASE, UNTYPED
+from deciban.sources.base import IGNORE_CASE, RAW, UNTYPED
 
 HEADER = "town,age,fee,paid\n"
 BODY = "Oslo,30,1.5,no\nRiga,41,2.25,yes\nOslo,52,3,no\nRiga,63,4.5,yes\n"
@@ -207,14 +207,13 @@ def test_errors_far_down_give_the_line_in_the_file(read, small_blocks):
 
 
 def test_a_late_value_in_a_column_without_a_name_is_not_lost(read):
-    with pytest.raises(DecibanError, match="line 402: 'late' stands in column 3"):
-        read("a,b,\n" + "1,x,\n" * 400 + "2,y,late\n")
+    assert read("a,b,\n" + "1,x,\n" * 400 + "2,y,late\n")["column_3"] == [None] * 400 + ["late"]
 
 
 def test_batches_can_be_abandoned_and_asked_for_again(tmp_path, small_blocks):
     source = scan(written(tmp_path, HEADER + BODY * 2000))
     assert next(source.batches()).num_rows < 8000
-    batches = list(source.batches({"age": "raw"}))
+    batches = list(source.batches({"age": RAW}))
     assert len({batch.schema for batch in batches}) == 1
     assert columns_of(source, {"age": "raw"})["age"] == ["30", "41", "52", "63"] * 2000
     assert source.fraction_read == 1
@@ -222,8 +221,8 @@ def test_batches_can_be_abandoned_and_asked_for_again(tmp_path, small_blocks):
 
 def test_fields_say_that_the_format_has_no_types(tmp_path):
     path = written(tmp_path, CLEAN)
-    assert set(next(scan(path).batches()).schema[0].metadata) == {UNTYPED, IGNORE_CASE}
-    assert set(next(scan(path, keep_case=True).batches()).schema[0].metadata) == {UNTYPED}
+    assert set(next(scan(path).batches()).schema[0].metadata) >= {UNTYPED, IGNORE_CASE}
+    assert IGNORE_CASE not in next(scan(path, keep_case=True).batches()).schema[0].metadata
 
 
 def test_standard_input_is_read_once_unless_retained(monkeypatch, small_blocks):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from table_files import columns_of
 
+import deciban
 from deciban.errors import DecibanError, DecibanWarning
 from deciban.sources import as_source, replayable
 
@@ -43,15 +44,16 @@ def test_numpy_and_python_values():
         "moments": np.array(["2024-01-31", "NaT"], "datetime64[D]"),
         "days": [date(2024, 1, 31), None],
         "tokens": [["a", "b"], None],
-        "marked": [1, "n/a"],
     }
-    expected = [[0, 2], ["a", "b"], [day, None], [day, None], [["a", "b"], None], [1, None]]
+    expected = [[0, 2], ["a", "b"], [day, None], [day, None], [["a", "b"], None]]
     assert list(columns_of(as_source(data)).values()) == expected
 
 
 def test_numbers_mixed_with_words_get_a_note():
+    table = {"x": [1.0, "lots"], "marked": [1, "n/a"], "y": ["a", "b"]}
     with pytest.warns(DecibanWarning, match="'x' mixes numbers and words"):
-        assert columns_of(as_source({"x": [1.0, "lots"]})) == {"x": ["1", "lots"]}
+        columns = deciban.train(table, plain=True).summary()["columns"]
+    assert [column["family"] for column in columns] == ["categorical", "gaussian"]
 
 
 def test_kinds_convert_strings():

@@ -66,20 +66,20 @@ def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
     if pa.types.is_nested(kind):
         raise DecibanError(f"A column of type {quoted(kind)} cannot be read as single values.")
     if pa.types.is_dictionary(kind) and len(array.dictionary) > len(array):
-        return distinct(taken(array.dictionary, _indices(array)))
+        return distinct(taken(array.dictionary, indices(array)))
     if pa.types.is_dictionary(kind):
         inner, values = distinct(array.dictionary)
-        return np.append(inner, np.int32(-1))[_indices(array)], values
+        return np.append(inner, np.int32(-1))[indices(array)], values
     if isinstance(kind, pa.BaseExtensionType):  # Such as UUIDs, which Arrow cannot tell apart.
         cells = array.to_pylist()
         return distinct(buffers.from_strings([None if c is None else spelling(c) for c in cells]))
     encoded = array.dictionary_encode()
     if pa.types.is_float32(kind):  # As float32, 0.1 spells "0.1"; widened, it would not.
-        return _indices(encoded), list(buffers.values(encoded.dictionary))
-    return _indices(encoded), encoded.dictionary.to_pylist()
+        return indices(encoded), list(buffers.values(encoded.dictionary))
+    return indices(encoded), encoded.dictionary.to_pylist()
 
 
-def _indices(array: pa.Array) -> Integers:
+def indices(array: pa.Array) -> Integers:
     codes = buffers.values(array.indices).astype(np.int32, copy=False)
     present = buffers.present(array.indices)
     return codes if present is None else np.where(present, codes, np.int32(-1))
@@ -119,7 +119,7 @@ def taken(array: pa.Array, rows: Integers) -> pa.Array:
     if array.null_count == len(array):
         return pa.nulls(len(rows))
     if pa.types.is_dictionary(array.type):
-        return taken(array.dictionary, _indices(array)[rows])
+        return taken(array.dictionary, indices(array)[rows])
     if array.type == pa.string_view():  # Arrow cannot take from views, but they can be moved.
         _, views, *data = array.buffers()
         moved = np.frombuffer(views, "V16", len(array), 16 * array.offset)[rows].view(np.uint8)

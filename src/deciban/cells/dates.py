@@ -1,19 +1,21 @@
 """One date as people type it, or as a pattern describes it."""
 
 import re
-from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from datetime import date as Day
 from functools import cache
 
+from deciban.cells import java_dates
 from deciban.cells.numbers import AmbiguousError, UnreadableError, is_missing
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:n]: month for month, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+_MONTHS = {
+    name[:n]: month for month, name in enumerate(java_dates.MONTHS.split(), 1) for n in (3, 4, 9)
+}
 _LONGEST = 60
 
 
@@ -93,7 +95,10 @@ def has_order(text: str) -> bool:
 
 
 def by_pattern(text: str, pattern: str) -> int | None:
-    """A cell's microseconds under a strptime pattern, if it fits."""
+    """A cell's microseconds under a pattern of strptime or, without any %, of Java, if it fits."""
+    if "%" not in pattern:
+        moment = java_dates.parsed(text, pattern)
+        return None if moment is None else microseconds(moment)
     if "%z" in pattern:
         text = re.sub(r"(?:UTC|GMT)(?=[-+])", "", text).replace("UTC", "Z").replace("GMT", "Z")
     try:
@@ -103,10 +108,10 @@ def by_pattern(text: str, pattern: str) -> int | None:
 
 
 def date(text: str, style: str | None) -> int | None:
-    """A cell's microseconds, None if it is missing. `style` is an order or a strptime pattern."""
+    """A cell's microseconds, None if it is missing. `style` is an order or a pattern."""
     if is_missing(text):
         return None
-    patterned = style not in (None, DAY_FIRST, MONTH_FIRST)
+    patterned = is_pattern(style)
     if style and patterned and (moment := by_pattern(text, style)) is not None:
         return moment
     by_style = readings(text)
@@ -135,12 +140,15 @@ def date(text: str, style: str | None) -> int | None:
     return values.pop()
 
 
-def order_among(cells: Iterable[str]) -> str | None:
-    """The order of day and month that the first telling cell shows."""
-    for text in dict.fromkeys(cells):
-        if len(by_style := readings(text)) == 1:
-            return next(iter(by_style))
-    return None
+def date_as_usual(text: str, usual: str | None) -> int | None:
+    """The `usual` style goes first, where it fits."""
+    with suppress(AmbiguousError):
+        return date(text, usual)
+    return date(text, None)
+
+
+def is_pattern(style: str | None) -> bool:
+    return style not in (None, DAY_FIRST, MONTH_FIRST)
 
 
 def _order_of(pattern: str) -> str | None:

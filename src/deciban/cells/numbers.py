@@ -26,6 +26,12 @@ _DIGITS = {
 _TYPOGRAPHY = str.maketrans("−–’\xa0\u202f\u2009", "--'   ")
 _TYPOGRAPHY |= {ord("！") + n: ord("!") + n for n in range(94)}  # Full-width forms.
 _LONGEST = 400
+# Times of day and durations, as spreadsheets, Python, pandas and ISO 8601 write them.
+_CLOCK = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?"
+)
+_PERIOD = re.compile(r"p(?=.*\d)(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+(?:\.\d+)?)s)?)?")
+_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class UnreadableError(ValueError):
@@ -65,13 +71,28 @@ def readings(text: str) -> dict[str, float]:
     return by_style
 
 
-def number(text: str, decimal: Decimal) -> float:
-    """The value of a cell, NaN if it is missing."""
+def seconds(text: str) -> float | None:
+    """Of a time of day or a duration, such as 10:30."""
+    text = text.strip().lower()
+    if len(text) > _LONGEST or not (match := _CLOCK.fullmatch(text) or _PERIOD.fullmatch(text)):
+        return None
+    days, hours, minutes, rest = (float(part or 0) for part in match.groups()[:4])
+    if half := match.groups("")[4:] and match[5]:
+        hours = hours % 12 + 12 * (half == "p")
+    return ((days * 24 + hours) * 60 + minutes) * 60 + rest
+
+
+def number(text: str, decimal: Decimal, usual: str | None = None) -> float:
+    """The value of a cell, NaN if it is missing. The `usual` mark goes first, where it fits."""
     if is_missing(text):
         return math.nan
     by_style = readings(text)
     if not by_style:
-        raise UnreadableError("is not a number")
+        if (value := _TRUTHS.get(text.strip().lower(), seconds(text))) is None:
+            raise UnreadableError("is not a number")
+        return value
+    if usual in by_style:
+        return by_style[usual]
     if decimal in by_style:
         return by_style[decimal]
     if decimal in _DIGITS:

@@ -17,6 +17,9 @@ from deciban.errors import DecibanError, quoted
 MISSING = "\x02"
 """The spelling, and the key, of a missing cell."""
 
+UNIX_TIMES = 1e8, 1e11
+"""The numbers that are taken for dates. 20240131, or a count of milliseconds, is none of them."""
+
 _MIDNIGHT = datetime.datetime(1970, 1, 1)
 
 
@@ -46,13 +49,13 @@ def spelling(cell: Any) -> str:
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
-def to_number(column: str, cell: Any) -> float:
+def to_number(column: str, cell: Any, style: str | None = None) -> float:
     """NaN for a missing cell or a marker such as "n/a". Durations and times of day are seconds."""
     try:
         if type(cell) is int:
             return float(cell)
         if isinstance(cell, str):
-            return numbers.number(cell, "point first")
+            return numbers.number(cell, "point first", style)
         if is_missing(cell):
             return math.nan
         if isinstance(cell, datetime.time):
@@ -68,11 +71,11 @@ def to_number(column: str, cell: Any) -> float:
     )
 
 
-def to_seconds(column: str, cell: Any) -> float:
+def to_seconds(column: str, cell: Any, style: str | None = None) -> float:
     """A date in seconds since 1970 UTC, or NaN."""
     try:
         if isinstance(cell, str):
-            moment = dates.date(cell, None)
+            moment = dates.date_as_usual(cell, style)
             return math.nan if moment is None else moment / 1e6
         if is_missing(cell):
             return math.nan
@@ -80,8 +83,10 @@ def to_seconds(column: str, cell: Any) -> float:
             return float(cell.astype("M8[us]").astype(np.int64)) / 1e6
         if isinstance(cell, datetime.date):
             return dates.microseconds(cell) / 1e6
-        # Unix time, from 1973 on. 20240131, or a count of milliseconds, would be misread as such.
-        if isinstance(cell, int | float | np.int64) and 1e8 <= cell < 1e11:
+        if (
+            isinstance(cell, int | float | np.int64 | np.int32)
+            and UNIX_TIMES[0] <= cell < UNIX_TIMES[1]
+        ):
             return float(cell)
     except numbers.UnreadableError:
         pass

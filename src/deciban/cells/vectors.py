@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from deciban import arrow, buffers
 from deciban.buffers import Floats, Integers, run_of_each
-from deciban.cells import arrays
+from deciban.cells import arrays, numbers
 from deciban.cells.values import is_missing
 from deciban.errors import quoted
 
@@ -71,7 +71,9 @@ def of_array(array: pa.Array, length: int) -> Floats:
 
 def of_cell(cell: Any, length: int, row: int = 0) -> Floats:
     try:
-        items = json.loads(cell or "null") if isinstance(cell, str) else cell
+        items = cell
+        if isinstance(cell, str):
+            items = None if numbers.is_missing(cell) else json.loads(cell)
         if not hasattr(items, "__len__") and is_missing(items):
             return np.full(length, np.nan)
         vector = np.array(items.toArray() if hasattr(items, "toArray") else items, np.float64)

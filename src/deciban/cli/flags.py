@@ -11,6 +11,7 @@ from deciban.families import registry
 from deciban.model import option_texts
 from deciban.model.files import load
 from deciban.model.model import Model
+from deciban.sources.files.options import FORMATS
 
 
 def option(names: str, help: str) -> Any:
@@ -52,9 +53,7 @@ Settings = Annotated[
 class FileFlags:
     """The options of `deciban.scan`."""
 
-    format: Annotated[
-        str | None, option("--format NAME", "csv, tsv, arff, jsonl, parquet, xlsx, txt, mbox, eml.")
-    ] = None
+    format: Annotated[str | None, option("--format NAME", f"{', '.join(FORMATS)}.")] = None
     delimiter: Annotated[
         str | None, option("--delimiter CHARACTER", "What stands between cells; tab for a tab.")
     ] = None
@@ -77,6 +76,16 @@ class FileFlags:
     keep_case: Annotated[
         bool, option("--keep-case", "Keep apart values that differ in case or outer spaces.")
     ] = False
+    quote: Annotated[
+        str | None, option("--quote CHARACTER", "What encloses cells; none for nothing.")
+    ] = None
+    escape: Annotated[
+        str | None, option("--escape CHARACTER", "What makes the next character an ordinary one.")
+    ] = None
+    missing: Annotated[
+        Repeated,
+        option("--missing MARK", "A further mark for gaps, such as NA or -999. Repeatable."),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -8,39 +8,28 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from deciban import arrow, sources
+from deciban import sources
 from deciban.cli.flags import FileFlags
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.features.rows import OneRow
 from deciban.model.model import Model, counts_of, scorer_of
 from deciban.model.option_texts import halves
 from deciban.names import matched, named
-from deciban.sources.base import Kind, Source
+from deciban.sources.base import Kind, Source, Wrapper
+from deciban.sources.concat import Renamed
+from deciban.sources.dispatch import LABEL, opened
+from deciban.sources.files.options import FileOptions
 
-# What the readers call the columns that a file does not name.
-_LABEL, _DOCUMENT = "label", "text"
 
+class _Typed(Wrapper):
+    """Rows from the command line, to which the options for cells apply too."""
 
-class _Renamed(Source):
-    def __init__(self, source: Source, new_names: Mapping[str, str]) -> None:
-        self._source, self._new_names, self.once = source, new_names, source.once
-        self.files = source.files
-        if reopen := source.with_files:
-            self.with_files = lambda: _Renamed(reopen(), new_names)
-
-    def retain(self) -> None:
-        self._source.retain()
-        self.once = self._source.once
-
-    def names(self) -> list[str]:
-        return [self._new_names.get(name, name) for name in self._source.names()]
+    def __init__(self, source: Source, options: FileOptions) -> None:
+        super().__init__(source)
+        self._options = options
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        old_names = {new: old for old, new in self._new_names.items()}
-        renamed = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
-        for batch in self._source.batches(renamed):
-            self.fraction_read = self._source.fraction_read
-            yield arrow.renamed(batch, self._new_names)
+        return super().batches(self._options.applied(kinds or {}))
 
 
 def class_paths(classes: Sequence[str] | None) -> list[tuple[str, str]]:
@@ -56,24 +45,28 @@ def labelled_rows(
     files: FileFlags,
     target: str | None = None,
     model: Model | None = None,
+    skipping: Mapping[str, int | None] | None = None,
 ) -> Source:
     """DATA, or else the paths of --class, whose labels take the target's name."""
     if bool(data) == bool(classes):
         raise DecibanError("Give the rows either as DATA or as --class LABEL=PATH for each class.")
+    expected = None if model is None else counts_of(model).expected()
     if data:
-        return _for_model(sources.scan(data, **asdict(files)), model)
+        return opened(
+            data, FileOptions(**asdict(files), expected=expected, skipping=skipping or {})
+        )
     paths: dict[str, list[str]] = {}
     for label, path in class_paths(classes):
         paths.setdefault(label, []).append(path)
-    source = sources.labelled(paths, **asdict(files))
+    source = sources.labelled(paths, **asdict(files), expected=expected)
     target = target if model is None else counts_of(model).plan.target.name
-    if target is not None and not matched([target], [_LABEL]):
+    if target is not None and not matched([target], [LABEL]):
         if matched([target], source.names()):
             raise DecibanError(
                 f"The rows have labels in column {quoted(target)}; give them without --class."
             )
-        source = _Renamed(source, {_LABEL: target})
-    return _for_model(source, model)
+        source = Renamed(source, {LABEL: target})
+    return source
 
 
 def rows_to_score(
@@ -87,34 +80,25 @@ def rows_to_score(
     if settings or texts:
         if data:
             raise DecibanError("Give either DATA or a row typed with --set and --text, not both.")
-        return _typed_rows(model, settings or (), texts or ())
+        return _typed_rows(model, settings or (), texts or (), FileOptions(**asdict(files)))
     if not data and sys.stdin.isatty():
         raise DecibanError("Give the rows as DATA, with --set COLUMN=VALUE, or with --text TEXT.")
-    return rows_in(model, data, files)
+    return rows_in(model, data, files, answers_every_row=True)
 
 
-def rows_in(model: Model, data: Sequence[str] | None, files: FileFlags) -> Source:
+def rows_in(
+    model: Model, data: Sequence[str] | None, files: FileFlags, *, answers_every_row: bool = False
+) -> Source:
     """DATA, or else standard input."""
     if not data and sys.stdin.isatty():
         raise DecibanError("Give the rows as DATA.")
-    return _for_model(sources.scan(data or "-", **asdict(files)), model)
+    expected = counts_of(model).expected(answers_every_row=answers_every_row)
+    return opened(data or "-", FileOptions(**asdict(files), expected=expected))
 
 
-def _for_model(source: Source, model: Model | None) -> Source:
-    """Documents from text files go to the model's one text column, whatever it is called."""
-    if model is None:
-        return source
-    plan, names = counts_of(model).plan, source.names()
-    wanted = plan.document_columns
-    if len(wanted) != 1 or matched(plan.columns, names) or _DOCUMENT not in names:
-        return source
-    new_names = {_DOCUMENT: wanted[0]}
-    if names == [_DOCUMENT, _LABEL]:  # A folder for each class.
-        new_names[_LABEL] = plan.target.name
-    return _Renamed(source, new_names)
-
-
-def _typed_rows(model: Model, settings: Sequence[str], texts: Sequence[str]) -> Source:
+def _typed_rows(
+    model: Model, settings: Sequence[str], texts: Sequence[str], options: FileOptions
+) -> Source:
     plan = counts_of(model).plan
     known = [*plan.columns, plan.target.name, *plan.left_out]
     row: dict[str, str | None] = {}
@@ -127,14 +111,14 @@ def _typed_rows(model: Model, settings: Sequence[str], texts: Sequence[str]) -> 
         row[name] = value or None
     _note_unseen(model, row)
     if not texts:
-        return sources.as_source([row])
+        return _Typed(sources.as_source([row]), options)
     wanted = [name for name in plan.document_columns if name not in row]
     if len(wanted) != 1:
         raise DecibanError(
             "--text needs a model with one text column to fill. "
             f"Use --set COLUMN=VALUE with {listed(wanted or plan.columns)}."
         )
-    return sources.as_source([row | {wanted[0]: text} for text in texts])
+    return _Typed(sources.as_source([row | {wanted[0]: text} for text in texts]), options)
 
 
 def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:

@@ -1,6 +1,5 @@
 """`predict` on a pipe of lines, each of which is answered as it comes."""
 
-import re
 import sys
 from collections.abc import Collection, Iterator
 from typing import cast
@@ -11,48 +10,35 @@ import pyarrow as pa
 from deciban.buffers import Floats
 from deciban.errors import DecibanError, RowError, note
 from deciban.model.feeds import FEWEST_ROWS
-from deciban.model.plan import Plan
 from deciban.model.reading import Chunk, Reading
 from deciban.model.scorer import Scorer
-from deciban.names import matched
 from deciban.scoring.predictions import Predictions
 from deciban.sources import live
 from deciban.sources.files.blocks import Lines
 from deciban.sources.files.options import FileOptions
-from deciban.sources.files.streams import NoRowsError, Stream
-from deciban.sources.paths import format_shown_by
+from deciban.sources.files.streams import NoRowsError, Stream, packer_of
+from deciban.sources.formats import AS_ONE_DOCUMENT, as_documents, format_shown_by
 from deciban.threads import in_order
 
-_LINES_TO_A_HEADER = 20
-_HEADER = re.compile(r'[\w."-]*(?:[,;\t|][\w."-]+)+')
 
-
-def live_reader(
-    plan: Plan, start: bytes, options: FileOptions
-) -> live.TextLines | live.JsonLines | None:
+def live_reader(start: bytes, options: FileOptions) -> live.TextLines | live.JsonLines | None:
     """The reader for a pipe that starts so, if it holds a row a line."""
-    kind = options.format
-    if start.startswith(b"\x1f\x8b") or (b"\r" in start[:-1] and b"\n" not in start) or not start:
+    kind, column = options.format, options.expected and options.expected.document_column
+    if packer_of(start) or (b"\r" in start[:-1] and b"\n" not in start) or not start:
         return None
     if kind is None and options.encoding is None and not options.delimiter:
-        kind = format_shown_by(start) or ("txt" if are_documents(plan, start, options) else None)
-    if kind == "txt" and len(plan.document_columns) == 1:
-        return live.TextLines(plan.document_columns[0], options)
-    return live.JsonLines() if kind == "jsonl" else None
-
-
-def are_documents(plan: Plan, start: bytes, options: FileOptions) -> bool:
-    """Lines are, where the model reads nothing else and they have nothing like a header."""
-    if len(plan.columns) > 1 or not plan.document_columns or options != FileOptions():
-        return False
-    lines = start.decode("utf-8-sig", "replace").strip().splitlines()[:_LINES_TO_A_HEADER]
-    cells = {cell.strip(' "') for line in lines for cell in re.split("[,;\t|]", line)}
-    if not lines or b"\0" in start or _HEADER.fullmatch(lines[0]):
-        return False
-    if any(matched([*plan.columns, "text"], [cell]) for cell in cells):
-        return False
-    note("Each line of standard input is read as a document. --format txt says so.")
-    return True
+        kind = format_shown_by(start, options)
+    if kind == "document" and not options.format:
+        note(AS_ONE_DOCUMENT)  # A writer may be waiting for an answer to its first line.
+    if kind == "txt" and column:
+        if not options.format:
+            note(as_documents(live.NAME))
+        return live.TextLines(column, options)
+    return (
+        live.JsonLines()
+        if kind == "jsonl" and not start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+        else None
+    )
 
 
 class Pipe:
@@ -109,7 +95,7 @@ class Pipe:
         scorer, reading = self._scorer, self._reading
         if reading is None or [*reading.kinds] != batch.schema.names:
             reading = Reading(scorer.counts.plan, batch.schema.names, counting=False)
-        predictions = self._predictions.keeping(self._keep, reading.kinds)
+        predictions = self._predictions.keeping(reading.keep(self._keep), reading.kinds)
 
         def work(chunk: Chunk) -> tuple[pa.RecordBatch, Floats]:
             answers = predictions.batch(scorer.program(chunk), chunk, chunk.batch)

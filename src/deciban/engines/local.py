@@ -31,7 +31,7 @@ class Local:
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
         begun, self._begun = self._begun, None
-        if begun is None:
+        if begun is None or (self.source.is_sparse and not self.source.once):  # The head is dense.
             return self.source.batches(kinds)
         return sources.conformed(_resumed(*begun), kinds)
 

@@ -25,8 +25,8 @@ class Answers:
     def __init__(
         self, file: IO[bytes], source: Source, path: str | os.PathLike[str], keep: Collection[str]
     ) -> None:
-        self._file, self._source, self._path = file, source, path
-        self._keep = list(dict.fromkeys(every_named(keep, source.names())))
+        self._file, self._path, self._keep = file, path, keep
+        every_named(keep, source.names())  # A slip is better told before the work.
 
     def add(self, numbers: Integers, probabilities: Floats) -> None:
         if len(numbers):
@@ -36,14 +36,14 @@ class Answers:
             self._file.seek(first * window[0].nbytes)
             self._file.write(window.data)
 
-    def write(self, whole: Scorer, reading: Reading, costs: Costs | None) -> None:
+    def write(self, whole: Scorer, source: Source, reading: Reading, costs: Costs | None) -> None:
         """`whole` answers for the rows that have no label or no weight, which no model counted."""
         known = structs.replace(whole.classes, target=reading.plan.target)
-        predictions = Predictions(Decider(known, costs), self._keep, None, 0, None)
+        predictions = Predictions(Decider(known, costs), reading.keep(self._keep), None, 0, None)
         classes = len(known.names)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for chunk in reading.chunks(self._source.batches(reading.kinds), classes):
+            for chunk in reading.chunks(source.batches(reading.kinds), classes):
                 probabilities = self._read(chunk.first, chunk.size, classes)
                 if (is_uncounted := read_labels(reading.plan, chunk).labels.weights == 0).any():
                     probabilities[is_uncounted] = whole.probabilities(chunk)[is_uncounted]

@@ -202,7 +202,8 @@ class Training(Source):
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
         reading = self._folds.reading
-        batches = self._source.batches({**reading.kinds, **(kinds or {})})
+        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in reading.kinds.items()}
+        batches = self._source.batches({**dense, **(kinds or {})})
         for chunk, folds in self._folds.deal(map(reading.chunk, batches)):
             yield taken(
                 chunk.batch, np.flatnonzero(self._folds.trains(chunk, folds, self._held_out))

@@ -26,6 +26,8 @@ from deciban.evaluation.curves import curves_of
 from deciban.evaluation.notes import HeldNotes
 from deciban.evaluation.results import Evaluation, Method
 from deciban.evaluation.runs import TRAINING, Run
+from deciban.model.files import as_model
+from deciban.model.model import counts_of
 from deciban.model.summary import summary
 from deciban.outputs import check_output
 from deciban.planning.options import Options
@@ -76,6 +78,8 @@ def evaluate(
     options = _options(target, train_options)
     folds = checked_whole("folds", folds, 2, limits.FOLDS)
     method = _method(folds, split, test, model, like)
+    if isinstance(model, str | os.PathLike):
+        model = as_model(model)
     if len(keep) and predictions is None:
         raise DecibanError("keep copies columns into the predictions; name a file for those.")
     _check_outputs(report, predictions)
@@ -85,7 +89,11 @@ def evaluate(
         has_baseline = page is not None and model is None and like is None and not options.plain
 
         def opened(data: Any, is_read_again: bool) -> Source:
-            rows = sources.as_source(data)
+            known = model if model is not None else like
+            if known is None:
+                rows = sources.as_source(data)
+            else:
+                rows = sources.opened_for(counts_of(as_model(known)).expected(), data)
             _check_inputs(rows, report, predictions)
             return stack.enter_context(sources.replayable(rows)) if is_read_again else rows
 

@@ -34,6 +34,8 @@ from deciban.names import folded, matched, named
 from deciban.planning.options import Options
 from deciban.planning.training_spec import TrainingSpec, specify
 from deciban.scoring.decisions import Costs
+from deciban.sources import opened_for
+from deciban.sources.base import Source, advising
 from deciban.training import borrowed_plan, notes_on_counts, train
 
 TRAINING = [field.name for field in fields(Options)]
@@ -97,7 +99,7 @@ class Run:
                     self.periods.append(
                         periods.span(period) | {key: figures[key] for key in _OF_A_PERIOD}
                     )
-            self._write(Scorer(whole), reading)
+            self._write(Scorer(whole), source, reading)
 
     def with_test(self, source: Any, test: Any, options: Options, like: Model | None) -> None:
         test.names()  # A missing file is better told before training.
@@ -129,20 +131,28 @@ class Run:
         self._score(scorer, plan, source)
 
     def _score(self, scorer: Scorer, plan: Plan, source: Any) -> None:
-        reading = Reading(plan, source.names(), counting=True)
+        source = opened_for(plan.expected(scorer.counts.names), source)
+        with advising(source):
+            reading = Reading(plan, source.names(), counting=True)
         reading.note_absent()
         self._begin(scorer.counts)
         batches = source.batches(reading.kinds)
         for outcome in scorer.over(reading, batches, lambda chunk: scored(scorer, chunk, plan)):
             self._watch(outcome, outcome.chunk.first + np.arange(outcome.chunk.size))
-        self.board.note_strangers()
-        self._write(scorer, reading)
+        self.board.check_strangers()
+        self._write(scorer, source, reading)
 
-    def _write(self, whole: Scorer, reading: Reading) -> None:
+    def _write(self, whole: Scorer, source: Source, reading: Reading) -> None:
         if self._answers:
-            self._answers.write(whole, reading, self._costs)
+            self._answers.write(whole, source, reading, self._costs)
 
     def _begin(self, whole: Counts) -> None:
+        if len(whole.names) == 1:
+            note(
+                f"The target {quoted(whole.plan.target.name)} has only one class, "
+                f"{quoted(whole.names[0])}, so the figures say nothing. "
+                "If it is the wrong column, name another with -t or target=."
+            )
         self.whole, self.board = whole, Scoreboard(whole, self._positive, self._costs)
 
     def _watch(self, outcome: Scored, numbers: Integers, period: int | None = None) -> None:

@@ -134,8 +134,15 @@ class Scoreboard:
         every = ((number, self.levels(number)) for number in numbers)
         return [(number, levels) for number, levels in every if levels.is_contested]
 
-    def note_strangers(self) -> None:
+    def check_strangers(self) -> None:
         if strangers := self._names[self._known :]:
+            if not self._confusion[: self._known].any():
+                raise DecibanError(
+                    "No row has a class that the model knows: column "
+                    f"{quoted(self._plan.target.name)} holds {listed(strangers, 4)}, "
+                    f"and the model has {listed(self._names[: self._known], 4)}. "
+                    "Write the labels as in training."
+                )
             note(f"The model does not know the class {listed(strangers)}; such rows are mistakes.")
 
     def result(self, method: Method, folds: int | None, warnings: list[str]) -> Evaluation:

@@ -82,7 +82,9 @@ def tables(block: Lookup) -> Iterator[Table]:
 
 def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
     """The key of each likely way to store a value, since no engine has our rules for that."""
-    known, guessed = {"": column.key("")}, {"?": MISSING} if column.ignore_case else {}
+    known, guessed = {mark: column.key(mark) for mark in ("", *column.gaps)}, {}
+    if column.ignore_case:
+        guessed["?"] = MISSING
     values = [key for key in keys if key != MISSING]
     is_boolean = all(key.lower() in _TRUTHS for key in values)
     for key in values:
@@ -95,13 +97,21 @@ def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
         if is_boolean:
             truth = _TRUTHS[key.lower()]
             guessed |= dict.fromkeys((str(truth).lower(), str(int(truth))), key)
+        elif column.holds_moments:
+            moment = f"{key[:10]} {key[11:] or '00:00:00'}"
+            texts = (
+                one + zone
+                for one in (moment, moment.replace(" ", "T"))
+                for zone in ("", "+00", "+00:00", "Z")
+            )
+            guessed |= dict.fromkeys(texts, key)
         elif _TIMESTAMP.match(key):
             guessed[f"{key[:10]} {key[11:]}".replace("+00:00", "+00")] = key
         elif _MINUTE.fullmatch(key):
             guessed[f"{key}:00"] = key
         elif _NUMBER.fullmatch(key):
             guessed |= dict.fromkeys(("nan", "NaN"), MISSING)
-    return guessed | known
+    return guessed | column.padded | known
 
 
 def lower_cases(text: str) -> set[str]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from deciban.cells.gaps import amounts
 from deciban.cells.values import MISSING
 from deciban.errors import DecibanError, listed
 from deciban.export.calendar import clock_changes, part_of
@@ -52,6 +53,11 @@ class _Writer:
             self._inputs[name] = self.graph.input(
                 name, dtype, *[column.length] * bool(column.length)
             )
+            for mark in amounts(column.gaps) if column.type == "number" else ():
+                x = self._inputs[name]
+                self._inputs[name] = self.graph.op(
+                    "Where", self.graph.op("Equal", x, mark), math.nan, x
+                )
         self._refusals: list[Tensor] = []
 
     def scores(self) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 
+from deciban.cells.gaps import amounts
 from deciban.cells.values import MISSING
 from deciban.export.calendar import clock_changes, part_of
 from deciban.export.dialects import Dialect
@@ -64,6 +65,8 @@ class Inputs:
         value = self.cell(number.column, self._dialect.seconds if is_date else self._dialect.number)
         if self._dialect.misread and not is_date:
             self.misread[number.column] = self.cell(number.column, self._dialect.misread)
+        for mark in () if is_date else amounts(self._columns[number.column].gaps):
+            value = self._steps.named(sql("NULLIF({}, {})", value, self._dialect.threshold(mark)))
         if not isinstance(number, CalendarPart):
             return value
 

@@ -14,7 +14,7 @@ from deciban.families.descriptions import Step, Summary, View, described, figure
 from deciban.families.information import information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOut, bounded
 from deciban.families.linear import numbers_in
-from deciban.families.moments import TINY, count_moments, pooled
+from deciban.families.moments import TINY, count_moments, count_stored_moments, pooled
 from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
 from deciban.families.statistics import Labels, Part
 from deciban.features.kinds import Number
@@ -86,7 +86,10 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
         return Moments(len(self.features))
 
     def count(self, rows: Rows, labels: Labels) -> Part:
-        part, _ = count_moments(rows.matrix(self.inputs), len(self.features), labels)
+        if (stored := rows.stored(self.inputs)) is not None:
+            part = count_stored_moments(stored, labels)
+        else:
+            part, _ = count_moments(rows.matrix(self.inputs), len(self.features), labels)
         refuse_huge(self, rows, part)
         return part
 

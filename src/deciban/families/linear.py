@@ -8,6 +8,7 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Array, Floats
+from deciban.cells.sparse import Stored
 from deciban.families.base import Amount, Family, Request, Settings
 from deciban.families.baselines import Baseline, Profile, Profiler
 from deciban.families.likelihoods import Log, logs_for
@@ -24,6 +25,17 @@ def count_sums(
     sums = np.empty((2, labels.classes, columns))
     flaws = _core.count_sums(cells, labels.codes, labels.weights, sums, threshold)
     return {"present": sums[0], "sums": sums[1]}, flaws
+
+
+def count_stored_sums(cells: Stored, labels: Labels, threshold: float | None) -> tuple[Part, int]:
+    """The same, from the cells that are not 0."""
+    weights, is_number = labels.weights[cells.row], np.isfinite(cells.value)
+    values = np.where(is_number, cells.value, 0)
+    gaps = cells.by_class(labels.codes, labels.classes, weights * ~is_number)
+    counts = values if threshold is None else values > threshold
+    sums = cells.by_class(labels.codes, labels.classes, weights * counts)
+    present = (labels.sizes()[:, None] - gaps).clip(0)
+    return {"present": present, "sums": sums}, _core.NEGATIVE * bool((values < 0).any())
 
 
 def numbers_in(features: tuple[Number, ...], row: Rows) -> Iterator[tuple[int, float, Label]]:
@@ -58,9 +70,11 @@ class CountColumns(Family[Number, CountSettings, Statistics]):
         return Statistics(present=len(self.features), sums=len(self.features))
 
     def count(self, rows: Rows, labels: Labels) -> Part:
-        part, flaws = count_sums(
-            rows.matrix(self.inputs), len(self.features), labels, self.threshold
-        )
+        if (stored := rows.stored(self.inputs)) is not None:
+            part, flaws = count_stored_sums(stored, labels, self.threshold)
+        else:
+            cells = rows.matrix(self.inputs)
+            part, flaws = count_sums(cells, len(self.features), labels, self.threshold)
         refuse_negative(rows, self.inputs, flaws)
         return part
 

@@ -1,9 +1,12 @@
 """Each class's mean and variance of some numbers, as statistics that add and subtract."""
 
+from functools import partial
+
 import numpy as np
 
 from deciban import _core
 from deciban.buffers import Array, Flags, Floats, Integers
+from deciban.cells.sparse import Stored
 from deciban.families.statistics import (
     CannotForget,
     Change,
@@ -28,6 +31,22 @@ def count_moments(cells: _core.Matrix, columns: int, labels: Labels) -> tuple[Pa
     if len(labels.codes) == 1:  # The row is its class's origin.
         return {"present": sums[0], "mean": sums[1], "squares": sums[3]}, flaws
     return moments_of(sums), flaws
+
+
+def count_stored_moments(cells: Stored, labels: Labels) -> Part:
+    """The same, from the cells that are not 0."""
+    summed = partial(cells.by_class, labels.codes, labels.classes)
+    weights, is_number = labels.weights[cells.row], np.isfinite(cells.value)
+    values, sizes = np.where(is_number, cells.value, 0), labels.sizes()[:, None]
+    zeros = sizes - summed(weights)
+    zeros *= zeros > 1e-12 * sizes  # Fractional weights leave rounding where there are none.
+    present = zeros + summed(weights := weights * is_number)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = summed(weights * values) / np.maximum(present, TINY)
+        distances = values - mean[labels.codes[cells.row], cells.column]
+        moved = summed(weights * distances) - zeros * mean
+        squares = summed(weights * distances**2) + zeros * mean**2
+    return moments_of(np.array([present, mean, moved, squares]))
 
 
 def moments_of(sums: Floats) -> Part:

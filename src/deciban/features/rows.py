@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -13,10 +13,12 @@ from deciban import _core, arrow, buffers
 from deciban._core import Documents
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.cells import arrays, vectors
+from deciban.cells.gaps import without_gaps
+from deciban.cells.sparse import ByColumn, Stored
 from deciban.cells.values import MISSING
-from deciban.cells.words import packed, refined, tokenise
+from deciban.cells.words import packed, refined, tokenise, unpacked
 from deciban.errors import DecibanError, RowError, quoted
-from deciban.features.column import Column
+from deciban.features.column import TEXT_TYPES, Column
 
 _T = TypeVar("_T")
 
@@ -50,6 +52,37 @@ class Inputs:
     def __init__(self, features: Sequence[Numeric]) -> None:
         self.features = features
         self.conversions = [(feature.column, feature.convert) for feature in features]
+        self._placed: tuple[object, Integers | None] = None, None
+
+    def places_in(self, places: Mapping[str, int]) -> Integers | None:
+        """Of their columns, if all are there and need no conversion. Every chunk asks the same."""
+        if (placed := self._placed)[0] is not places:
+            each = [-1 if convert else places.get(name, -1) for name, convert in self.conversions]
+            self._placed = placed = places, None if -1 in each else np.array(each, np.intp)
+        return placed[1]
+
+
+class SparseCells(Mapping[str, pa.Array]):
+    """Some columns as arrays, and at `places` in `stored` others, which become arrays on demand."""
+
+    def __init__(
+        self, dense: dict[str, pa.Array], stored: Stored, places: Mapping[str, int]
+    ) -> None:
+        self.dense, self.places, self.by_column = dense, places, ByColumn(stored)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.places or name in self.dense
+
+    def __getitem__(self, name: str) -> pa.Array:
+        if name in self.dense:
+            return self.dense[name]
+        return buffers.from_numpy(self.by_column[self.places[name]])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.dense, *self.places])
+
+    def __len__(self) -> int:
+        return len(self.dense) + len(self.places)
 
 
 class Rows(ABC):
@@ -88,6 +121,10 @@ class Rows(ABC):
 
     @abstractmethod
     def _tokens(self, name: str) -> Documents: ...
+
+    def stored(self, inputs: Inputs) -> Stored | None:
+        """The inputs' cells that are not 0, if the rows hold them all so."""
+        return None
 
     def keys(self, names: Sequence[str]) -> list[list[str]]:
         return [self.category(name).keys for name in names]
@@ -135,6 +172,8 @@ class BatchRows(Rows):
         return name in self.cells
 
     def number(self, name: str) -> Array:
+        if isinstance(self.cells, SparseCells) and name in self.cells.places:
+            return self.cells.by_column[self.cells.places[name]]
         return self.remembered(("number", name), lambda: arrays.numbers(self._array(name)))
 
     def vectors(self, name: str) -> Floats:
@@ -158,7 +197,15 @@ class BatchRows(Rows):
             return np.full(self.size, not array.null_count)
         return np.asarray(buffers.present(array))
 
+    def stored(self, inputs: Inputs) -> Stored | None:
+        if not isinstance(cells := self.cells, SparseCells):
+            return None
+        places = inputs.places_in(cells.places)
+        return None if places is None else cells.by_column.stored.among(places)
+
     def matrix(self, inputs: Inputs) -> _core.Matrix:
+        if (stored := self.stored(inputs)) is not None:
+            return _core.Matrix(stored.dense())
         absent = [at for at, one in enumerate(inputs.features) if one.column not in self.cells]
         return _core.Matrix([feature.read(self) for feature in inputs.features], absent)
 
@@ -174,12 +221,30 @@ class BatchRows(Rows):
 
     def _tokens(self, name: str) -> Documents:
         array, is_text = self._array(name), self.columns[name].type != "tokens"
+        if not is_text and arrow.is_string(array.type):
+            return self._tokens_of_each(name, array.to_pylist())
         if arrow.is_list(array.type) and not (is_text and arrow.is_number(array.type.value_type)):
             return arrays.token_lists(array)
         return tokenise(arrays.strings(array), self.columns[name].type == "headers")[0]
 
+    def _tokens_of_each(self, name: str, cells: list[str | None]) -> Documents:
+        """Strings, for a column of lists: those lists written out, or else text."""
+        values = list(map(self.columns[name].reader[0], cells))
+        if not any(isinstance(value, tuple) for value in values):
+            return tokenise(arrays.strings(self._array(name)))[0]
+        each = (OneRow(self.columns, {}, {name: value}).words(name) for value in values)
+        lists = [[words[at] for at in one.ids] for one in each for words in [unpacked(one.words)]]
+        starts = buffers.from_numpy(np.cumsum([0, *map(len, lists)]))
+        tokens = buffers.from_strings([token for one in lists for token in one])
+        return arrays.token_lists(pa.LargeListArray.from_arrays(starts, tokens))
+
     def _array(self, name: str) -> pa.Array:
-        return self.cells[name] if name in self.cells else pa.nulls(self.size)
+        if name not in self.cells:
+            return pa.nulls(self.size)
+        if (column := self.columns.get(name)) and column.gaps and column.type in TEXT_TYPES:
+            read = partial(without_gaps, self.cells[name], column.gaps)
+            return self.remembered(("text", name), read)
+        return self.cells[name]
 
 
 class SomeRows(BatchRows):
@@ -194,6 +259,9 @@ class SomeRows(BatchRows):
 
     def vectors(self, name: str) -> Floats:
         return self._batch.vectors(name)[self._places]
+
+    def stored(self, inputs: Inputs) -> None:
+        return None
 
     def _category(self, name: str) -> Categories:
         codes, keys = self._batch.category(name)

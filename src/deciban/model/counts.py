@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from deciban.buffers import Floats
-from deciban.errors import DecibanError, listed
+from deciban.errors import DecibanError, listed, quoted
 from deciban.families.statistics import CannotForget, Labels, Part, placed, places_of, reduced
 from deciban.features.rows import Rows
 from deciban.model.compiler import Compiler
@@ -20,6 +20,7 @@ from deciban.model.plan import Plan
 from deciban.model.reading import Reading
 from deciban.scoring.program import Classes
 from deciban.sources.base import Kind
+from deciban.sources.files.options import Expected
 from deciban.threads import in_order
 
 _MANY_WORDS = 100_000  # Bytes. Views with more are added side by side.
@@ -98,6 +99,9 @@ class Counts:
             self._watch = Watch(self.plan, self.statistics, self.sizes, max(self.rows, 1))
         return self._watch
 
+    def expected(self, *, answers_every_row: bool = False) -> Expected:
+        return self.plan.expected(self.names, answers_every_row)
+
     def add(self, partial: PartialCounts) -> None:
         sizes, parts = self._aligned(partial, grow=True)
         self._compiler = self._watch = None
@@ -168,7 +172,11 @@ class Counts:
         """These counts with their classes sorted, and without those that have no rows."""
         kept = np.flatnonzero(self.sizes > 0)
         if not len(kept):
-            reason = "no row has a label" if self.unlabelled else "none has a weight above 0"
+            reason = (
+                f"no row has a label in {quoted(self.plan.target.name)}"
+                if self.unlabelled
+                else "none has a weight above 0"
+            )
             raise DecibanError(
                 f"There are no rows to learn from: {reason}."
                 if self.unlabelled or len(self.sizes)

@@ -8,6 +8,7 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Floats
+from deciban.cells.sparse import Stored
 from deciban.cells.values import MISSING
 from deciban.errors import quoted
 from deciban.families.baselines import Baseline
@@ -47,6 +48,20 @@ class Seen(NamedTuple):
     @property
     def unseen_share(self) -> float:
         return self.unseen / self.values if self.values else 0.0
+
+
+def _profile_stored(cells: Stored, weights: Floats, bounds: Floats) -> Floats:
+    """As `_core.profile_numbers`. Each stored cell is profiled as a column of its own."""
+
+    def profiles(values: Floats, of_values: Floats) -> Floats:
+        out = np.empty((len(values), 5))
+        _core.profile_numbers(_core.Matrix(values[None]), np.ones(1), of_values, out)
+        return out
+
+    zeros = profiles(np.zeros(cells.shape[1]), bounds)
+    changes = profiles(cells.value, bounds.take(cells.column, 1)) - zeros[cells.column]
+    np.add.at(sums := zeros * weights.sum(), cells.column, changes * weights[cells.row, None])
+    return sums
 
 
 class Watch:
@@ -91,12 +106,11 @@ class Watch:
         sums, total = np.zeros((len(self._places), len(Seen._fields))), weights.sum()
         sums[:, -1] = total
         if self._numbers and rows.size:
-            _core.profile_numbers(
-                rows.matrix(self._inputs),
-                weights,
-                self._bounds,
-                out := np.empty((len(self._numbers), 5)),
-            )
+            if (stored := rows.stored(self._inputs)) is not None:
+                out = _profile_stored(stored, weights, self._bounds)
+            else:
+                out = np.empty((len(self._numbers), 5))
+                _core.profile_numbers(rows.matrix(self._inputs), weights, self._bounds, out)
             sums[self._numbers, :-1] = out[:, [0, 1, 2, 3, 4, 0]]
         for feature, unseen in self.unseen(rows):
             if feature is not self.baselines[feature.column].feature or not rows.has(

@@ -16,8 +16,10 @@ from deciban.model.plan import LabelType, Plan
 from deciban.model.reading import row_weights
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]+")
+_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]*[1-9]")
 _SCIENTIFIC = re.compile(r"-?[1-9](?:\.[0-9]+)?e[-+][0-9]{2,3}")
+
+_TRUTHS = ("true", "1", "yes"), ("false", "0", "no")
 
 
 class Labelled(NamedTuple):
@@ -54,6 +56,32 @@ def check_classes(count: int, plan: Plan) -> None:
             f"Column {quoted(plan.target.name)} has more classes than the limit of "
             f"{limits.CLASSES:,}. Is it the target? Name the right one with -t or target=."
         )
+
+
+def refuse_twins(known: Sequence[str], new: Sequence[str]) -> None:
+    """A class that is an old one in another spelling would split its rows in two."""
+
+    def meaning(name: str) -> str:
+        text = name.strip().casefold()
+        return str(int(text)) if text.isdecimal() and len(text) < 20 else text
+
+    meanings = {meaning(name): name for name in known}
+    if len(meanings) < len(known):  # Then case tells classes apart, as with letters.
+        return
+    truths = {
+        word: name
+        for text, name in meanings.items()
+        for one in _TRUTHS
+        if text in one
+        for word in one
+    }
+    is_binary = len(set(truths.values())) == len(known) <= 2
+    for name in new:
+        if twin := (meanings | truths if is_binary else meanings).get(meaning(name)):
+            raise DecibanError(
+                f"The label {quoted(name)} looks like the model's class {quoted(twin)}. Write it "
+                "as the model does or, if it is another class, train anew on all the rows."
+            )
 
 
 def commonest_spellings(rows: Rows, name: str) -> tuple[dict[str, str], list[str]]:

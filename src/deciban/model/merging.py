@@ -9,6 +9,7 @@ from deciban.errors import DecibanError, listed, quoted
 from deciban.model.counts import Counts
 from deciban.model.files import as_model
 from deciban.model.formats.version2 import family_record
+from deciban.model.labels import refuse_twins
 from deciban.model.model import Model, scorer_of
 from deciban.model.plan import Plan
 from deciban.model.summary import outline
@@ -40,6 +41,14 @@ def merge(models: Iterable[Model]) -> Model:
             raise DecibanError(
                 f"Cannot merge model {number} with the first: {difference}. {_REMEDY}"
             )
+        refuse_twins(
+            total.names,
+            [
+                name
+                for key, name in zip(counts.places, counts.names, strict=True)
+                if key not in total.places
+            ],
+        )
         partial, names = counts.partial(), {folded(name): name for name in total.plan.columns}
         spellings = {
             name if name in total.plan.columns else names[folded(name)]: spelt

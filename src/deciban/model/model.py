@@ -19,6 +19,7 @@ from deciban.features.rows import OneRow
 from deciban.model import learning
 from deciban.model.counts import Counting, Counts, PartialCounts, count_rows
 from deciban.model.formats import container
+from deciban.model.labels import refuse_twins
 from deciban.model.learning import Learned
 from deciban.model.prior import Prior
 from deciban.model.reading import Reading
@@ -29,7 +30,7 @@ from deciban.scoring.decisions import Confidence, Costs, Decider
 from deciban.scoring.explanations import explanation
 from deciban.scoring.gathering import Gather, Gathering
 from deciban.scoring.predictions import Predictions
-from deciban.sources.base import is_message
+from deciban.sources.base import Source, advising, is_message
 from deciban.threads import using_threads
 
 if TYPE_CHECKING:
@@ -217,7 +218,7 @@ class Model:
                 costs=costs,
                 min_confidence=min_confidence,
             )
-            reading, batches = scorer.open(sources.offering(sources.as_source(source), keep))
+            reading, batches = scorer.open(source, keep)
             predictions = predictions.keeping(keep, reading.kinds)
             scored = scorer.over(
                 reading,
@@ -302,7 +303,7 @@ class Model:
         from deciban.model.drift import drift
 
         with using_threads(threads):
-            scorer, source = self._scorer(), sources.as_source(source)
+            scorer, source = self._scorer(), self._opened(source)
             reading = Reading(scorer.counts.plan, source.names(), counting=False, weighted=True)
             reading.note_absent()
             return drift(scorer.counts, reading.chunks(source.batches(reading.kinds)))
@@ -341,12 +342,9 @@ class Model:
             with self._lock:
                 partial, report = learning.count_and_mark_row(self._counts, rows, self._scored)
         else:
-            with using_threads(threads):
-                scorer, source = self._scorer(), sources.as_source(source)
-                reading = self._counting(source.names())
-                chunks = reading.chunks(source.batches(reading.kinds), len(scorer.classes.names))
-                partial, report = learning.count_and_mark(scorer, chunks)
-            del scorer  # Else the change would be made to a copy.
+            partial, report = self._counted(source, threads)
+        if report.new_classes:
+            refuse_twins(self._counts.names, report.new_classes)
         self._change(Counts.add, partial)
         return report
 
@@ -366,8 +364,8 @@ class Model:
             partial = count_rows(self._counts.plan, self._one_row(row, True))
         else:
             with using_threads(threads):
-                engine = Local(sources.as_source(source))
-                partial = engine.run(Counting(self._counting(engine.names()))).partial()
+                source = self._opened(source)
+                partial = Local(source).run(Counting(self._counting(source))).partial()
         self._change(Counts.remove, partial)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -465,8 +463,19 @@ class Model:
             if change is Counts.remove or len(self._counts.names) != classes:
                 self._counts.tidy()
 
-    def _counting(self, names: Collection[str]) -> Reading:
-        reading = Reading(self._counts.plan, names, counting=True)
+    def _counted(self, source: Any, threads: int | None) -> tuple[PartialCounts, Learned]:
+        with using_threads(threads):
+            scorer, source = self._scorer(), self._opened(source)
+            reading = self._counting(source)
+            chunks = reading.chunks(source.batches(reading.kinds), len(scorer.classes.names))
+            return learning.count_and_mark(scorer, chunks)
+
+    def _opened(self, source: Any) -> Source:
+        return sources.opened_for(self._counts.expected(), source)
+
+    def _counting(self, source: Source) -> Reading:
+        with advising(source):
+            reading = Reading(self._counts.plan, source.names(), counting=True)
         reading.note_absent()
         return reading
 
@@ -474,7 +483,7 @@ class Model:
         name = self._counts.plan.target.name
         if (row := _only_row(source)) is not None and not matched([name], list(map(str, row))):
             return {**row, name: label}
-        rows = sources.as_source(source if row is None else [row])
+        rows = self._opened(source if row is None else [row])
         if matched([name], rows.names()):
             raise DecibanError(f"The rows have labels in column {quoted(name)}; leave out label.")
         return sources.with_label(rows, name, label)
@@ -491,7 +500,7 @@ class Model:
                 self._layouts[counting] = {}
             reading = Reading(self._counts.plan, row, counting=counting)
             self._layouts[counting][layout] = reading
-        if reading.absent:
+        if reading.absent or reading.lacks_weights:
             reading.note_absent()
         return reading.one_row(row)
 
@@ -522,7 +531,7 @@ def _from_bytes(content: bytes, place: str) -> Model:
     return Model(container.from_bytes(content, place))
 
 
-# These two are functions, since a method without an underscore would be promised to users.
+# These are functions, since a method without an underscore would be promised to users.
 def counts_of(model: Model) -> Counts:
     """The model's own counts, which `learn` and `forget` may change in place."""
     return model._counts
@@ -531,3 +540,8 @@ def counts_of(model: Model) -> Counts:
 def scorer_of(model: Model, prior: Prior | None = None) -> Scorer:
     """The model as it is now, for as long as the scorer lives."""
     return model._scorer(prior)
+
+
+def learn_named_classes(model: Model, source: Any, threads: int | None) -> None:
+    """As `learn`, for a caller who has named the classes, which may then look alike."""
+    model._change(Counts.add, model._counted(source, threads)[0])

@@ -1,13 +1,16 @@
 """Everything about a model but its counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+from deciban.cells import gaps
 from deciban.families.base import AnyFamily
 from deciban.features.calendar import CalendarPart
 from deciban.features.column import Column
 from deciban.features.kinds import Feature
+from deciban.sources.files.options import Conventions, Expected
 
 LabelType = Literal["string", "integer", "float", "boolean", "untyped"]
 
@@ -32,6 +35,11 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     spelling_warnings: list[str] = field(default_factory=list)
     """These quote values, which may be those of forgotten rows, so `forget` drops them."""
+    conventions: Conventions | None = None
+    """None where format 1 did not keep them."""
+
+    weight_style: str | None = None
+    """The decimal mark of the row weights."""
 
     @cached_property
     def wall_clocks(self) -> set[str]:
@@ -56,9 +64,11 @@ class Plan:
         if self.time is not None:
             readable.setdefault(self.time.name, self.time)
         if self.group is not None:
-            readable[self.group] = Column(self.group, "category", self.target.ignore_case)
+            readable[self.group] = Column(
+                self.group, "category", self.target.ignore_case, gaps=gaps.USUAL
+            )
         if self.row_weight is not None:
-            readable[self.row_weight] = Column(self.row_weight, "number")
+            readable[self.row_weight] = Column(self.row_weight, "number", style=self.weight_style)
         return readable
 
     @cached_property
@@ -74,6 +84,18 @@ class Plan:
     @property
     def features(self) -> list[Feature]:
         return [feature for family in self.families for feature in family.features]
+
+    def expected(self, classes: Sequence[str] = (), answers_every_row: bool = False) -> Expected:
+        """What readers need to know, to read files as training did."""
+        documents = self.document_columns[0] if len(self.document_columns) == 1 else None
+        return Expected(
+            self.readable.keys(),
+            self.target.name,
+            classes,
+            documents,
+            self.conventions,
+            answers_every_row,
+        )
 
     def unshared(self) -> "Plan":
         """A copy for other counts, which keep their own spellings."""

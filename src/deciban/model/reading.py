@@ -12,13 +12,14 @@ import pyarrow as pa
 from deciban import _core
 from deciban.buffers import Floats, Integers
 from deciban.cells import arrays
+from deciban.cells.sparse import Stored
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.features.column import TEXT_TYPES, Column
-from deciban.features.rows import BatchRows, OneRow, Rows
+from deciban.features.rows import BatchRows, OneRow, Rows, SparseCells
 from deciban.features.tokens import text_features
 from deciban.model.plan import Plan
-from deciban.names import matched
-from deciban.sources.base import ROW_WEIGHT, Kind
+from deciban.names import every_named, matched
+from deciban.sources.base import RAW, ROW_WEIGHT, SPARSE, Kind
 
 # Chunks are cut by the data alone, so that the number of threads changes no sum.
 _CHUNK_ROWS = 1 << 16
@@ -27,7 +28,7 @@ _CHUNK_TEXT = 7 << 20  # Bytes, where only words are counted.
 _CHARACTER_COST = 5
 _FEWEST_ROWS = 16
 _GLANCE = 4096
-_KINDS: dict[str, Kind] = {"number": "number", "date": "date"}
+_UNUSED = RAW._replace(may_stay_sparse=True)
 
 
 class Chunk(BatchRows):
@@ -42,6 +43,7 @@ class Reading:
         self, plan: Plan, names: Collection[str], *, counting: bool, weighted: bool = False
     ) -> None:
         self.plan, self.counting = plan, counting
+        self._divisions: dict[tuple[str, ...], tuple[dict[str, str], dict[str, int]]] = {}
         self.places = matched(plan.readable, names)
         """The source's name for each column of the plan that it has."""
         if not counting:
@@ -55,15 +57,19 @@ class Reading:
         if len(self.absent) == len(plan.columns):
             raise DecibanError(
                 f"The data has none of the model's columns: {listed(plan.columns)}. "
-                f"It has {listed(names) or 'no columns'}."
+                f"It has {listed(names) or 'no columns'}.{_advice(plan, names)}"
             )
         if counting and plan.target.name not in self.places:
             raise DecibanError(f"The data lacks the labels: column {quoted(plan.target.name)}.")
-        self.kinds: dict[str, Kind] = dict.fromkeys(names, "raw")
-        self.kinds |= {
-            place: _KINDS.get(plan.readable[name].type, "raw")
-            for name, place in self.places.items()
-        }
+        self.kinds: dict[str, Kind] = dict.fromkeys(names, _UNUSED)
+        self.kinds |= {place: _kind(plan, name) for name, place in self.places.items()}
+        self.lacks_weights = counting and plan.row_weight not in (None, *self.places)
+
+    def keep(self, names: Collection[str]) -> list[str]:
+        """Ask for some columns as they were written, too. Gives the source's names for them."""
+        for name in (kept := list(dict.fromkeys(every_named(names, self.kinds)))):
+            self.kinds[name] = self.kinds[name]._replace(is_kept=True, may_stay_sparse=False)
+        return kept
 
     def note_absent(self, strict: bool = False) -> None:
         if self.absent and strict:
@@ -72,6 +78,8 @@ class Reading:
             )
         if self.absent:
             note(f"The data lacks {listed(self.absent)}; an absent column gives no evidence.")
+        if self.lacks_weights:
+            note(f"The data lacks the weights, {quoted(self.plan.row_weight)}; each row has 1.")
 
     def one_row(self, row: Mapping[str, Any]) -> OneRow:
         values = _core.read_row(row, self._readers)
@@ -90,12 +98,28 @@ class Reading:
 
     def chunk(self, batch: pa.RecordBatch, first: int = 0) -> Chunk:
         arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
-        cells = {name: arrays[place] for name, place in self.places.items()}
+        places, sparse = self._divided(tuple(arrays)) if SPARSE in arrays else (self.places, {})
+        dense = {name: arrays[place] for name, place in places.items()}
         if ROW_WEIGHT in arrays:
-            cells[ROW_WEIGHT] = arrays[ROW_WEIGHT]
+            dense[ROW_WEIGHT] = arrays[ROW_WEIGHT]
+        cells = (
+            SparseCells(dense, Stored.of(arrays[SPARSE], len(self.kinds)), sparse)
+            if sparse
+            else dense
+        )
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
         chunk.batch = batch
         return chunk
+
+    def _divided(self, dense: tuple[str, ...]) -> tuple[dict[str, str], dict[str, int]]:
+        """The places of the columns that have an array of their own, and the others' indices."""
+        if dense not in self._divisions:
+            indices, given = {name: at for at, name in enumerate(self.kinds)}, set(dense)
+            self._divisions[dense] = (
+                {name: place for name, place in self.places.items() if place in given},
+                {name: indices[place] for name, place in self.places.items() if place not in given},
+            )
+        return self._divisions[dense]
 
     @cached_property
     def _spelt(self) -> list[tuple[str, str]]:
@@ -136,6 +160,30 @@ class Reading:
         return sorted(cuts)
 
 
+def _kind(plan: Plan, name: str) -> Kind:
+    """The other types of column know their own gaps."""
+    column = plan.readable[name]
+    if column.type not in ("number", "date"):
+        return RAW
+    may_stay_sparse = column.type == "number" and not column.gaps and name in plan.columns
+    return Kind(column.type, column.style, column.gaps, may_stay_sparse=may_stay_sparse)
+
+
+def _advice(plan: Plan, names: Collection[str]) -> str:
+    if plan.conventions and not plan.conventions.has_header:
+        return (
+            " Training had no header. To go by the columns' order, use --skip-rows 1 --no-header."
+        )
+    if len(plan.document_columns) == 1:
+        return " If each line is a document, use --format txt."
+    if plan.conventions and len(names) in (
+        len(plan.conventions.order),
+        len(plan.conventions.order) - 1,
+    ):
+        return " If its first row is data, use --no-header."
+    return ""
+
+
 def _text_cost(plan: Plan) -> int:
     """The most memory that a column's views take, in units of what its words do."""
     costs: Counter[str] = Counter()
@@ -147,9 +195,9 @@ def _text_cost(plan: Plan) -> int:
 def text_sizes(rows: BatchRows) -> Integers | None:
     """Each row's bytes of text, or None where there is no text column."""
     texts = [
-        arrays.text_sizes(cells)
-        for name, cells in rows.cells.items()
-        if name in rows.columns and rows.columns[name].type in TEXT_TYPES
+        arrays.text_sizes(rows.cells[name])
+        for name, column in rows.columns.items()
+        if column.type in TEXT_TYPES and name in rows.cells
     ]
     return np.sum(texts, 0, np.int64) if texts else None
 

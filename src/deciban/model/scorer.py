@@ -1,6 +1,6 @@
 """Scoring a source, chunk by chunk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from deciban.model.plan import Plan
 from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.reading import Chunk, Reading
 from deciban.scoring.program import Program
-from deciban.sources.base import time_zone_of
+from deciban.sources.base import advising, time_zone_of
 from deciban.threads import in_order, using_threads
 
 _Result = TypeVar("_Result")
@@ -54,11 +54,13 @@ class Scorer:
         features = self.counts.plan.features
         return 1 + len(features) + (_WORDS_PER_TEXT - 1) * len(text_features(features))
 
-    def open(self, data: Any) -> tuple[Reading, Iterator[Any]]:
+    def open(self, data: Any, keep: Collection[str] = ()) -> tuple[Reading, Iterator[Any]]:
         """How some data serves the plan, and its batches."""
-        source = sources.as_source(data)
-        reading = Reading(self.counts.plan, source.names(), counting=False)
+        source = sources.opened_for(self.counts.expected(answers_every_row=True), data, keep)
+        with advising(source):
+            reading = Reading(self.counts.plan, source.names(), counting=False)
         reading.note_absent(self._strict)
+        reading.keep(keep)
         return reading, source.batches(reading.kinds)
 
     def over(

@@ -1,5 +1,6 @@
 """`deciban.train` as a scikit-learn classifier."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
@@ -15,13 +16,13 @@ from deciban.errors import DecibanError, listed
 from deciban.families import registry
 from deciban.families.options import FamilyOption
 from deciban.model.formats.container import from_bytes
-from deciban.model.model import Model
+from deciban.model.model import Model, learn_named_classes
 from deciban.model.prior import Prior
 from deciban.naive_bayes.base import all_or_nothing
 from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import check_width
 from deciban.names import folded
-from deciban.sources.base import ROW_WEIGHT
+from deciban.sources.base import DECLARED, ROW_WEIGHT
 from deciban.sources.memory import objects
 from deciban.training import train
 
@@ -109,7 +110,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "model_"):
             return self._train(X, y, sample_weight, known)
         table, _ = self._labelled(self._table(X, reset=False), y, sample_weight, known)
-        self.model_.learn(table, threads=self.threads)
+        learn_named_classes(self.model_, table, self.threads)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -222,7 +223,10 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, codes, _ = number_labels(y, table.num_rows, known, type(self).__name__)
         weights = read_weights(sample_weight, codes, is_batch=known is not None)
         labels = objects.from_list(self.classes_.tolist()).take(buffers.from_numpy(codes))
-        table = table.append_column(self._target, labels)
+        declared = (
+            {DECLARED: json.dumps(["?"])} if "?" in self.classes_.tolist() else None
+        )  # Not a gap.
+        table = table.append_column(pa.field(self._target, labels.type, metadata=declared), labels)
         if sample_weight is not None:
             table = table.append_column(ROW_WEIGHT, buffers.from_numpy(weights))
         return table, self.classes_[np.bincount(codes, weights, len(self.classes_)) > 0]
@@ -264,7 +268,7 @@ def _as_table(X: Any, estimator: NaiveBayes) -> pa.Table:
         return objects.table_of_columns([("text", objects.strings(X))])
     if hasattr(X, "columns"):
         source = sources.as_source(X)
-        return pa.Table.from_batches(list(source.batches(dict.fromkeys(source.names(), "raw"))))
+        return pa.Table.from_batches(list(source.batches()))
     # As objects, the numbers in a list of rows stay numbers beside its strings.
     kind = object if isinstance(X, list | tuple) else None
     cells = check_array(X, dtype=kind, ensure_all_finite=False, estimator=estimator, input_name="X")

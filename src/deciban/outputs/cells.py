@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from deciban.arrow import decoded
+from deciban.errors import DecibanError
 
 
 def _plain(value: Any) -> Any:
@@ -31,7 +32,14 @@ def plain_values(array: pa.Array) -> list[Any]:
     if pa.types.is_timestamp(array.type):
         # Python's dates end at microseconds, and for finer ones Arrow would load pandas.
         array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
-    return [_plain(value) for value in array.to_pylist()]
+    try:
+        return [_plain(value) for value in array.to_pylist()]
+    except OverflowError:  # Python's dates end with the year 9999.
+        if not pa.types.is_temporal(array.type):
+            raise DecibanError(
+                "A date after the year 9999 can be written only to Parquet."
+            ) from None
+        return [text and text.replace(" ", "T") for text in array.cast(pa.string()).to_pylist()]
 
 
 as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

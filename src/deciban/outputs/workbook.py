@@ -38,7 +38,10 @@ def _values(array: pa.Array) -> list[Any]:
         return values
     kind = date if pa.types.is_date(array.type) else datetime
     first = _FIRST_DAY.date().isoformat()
-    return [kind.fromisoformat(text) if text and text >= first else text for text in values]
+    return [
+        kind.fromisoformat(text) if text and text >= first and text[4] == "-" else text
+        for text in values
+    ]
 
 
 class _Sheet:

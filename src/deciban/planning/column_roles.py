@@ -2,6 +2,8 @@
 
 import json
 import re
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +12,23 @@ import pyarrow as pa
 
 from deciban import arrow, limits
 from deciban.buffers import Integers
-from deciban.cells import arrays, dates, numbers, vectors
+from deciban.cells import arrays, dates, gaps, numbers, vectors
 from deciban.cells.values import spelling
 from deciban.errors import DecibanError, listed, quoted
-from deciban.features.column import NUMBER_TYPES, Column, ColumnType
+from deciban.features.column import MOMENT, NUMBER_TYPES, Column, ColumnType
 from deciban.model.plan import LabelType
-from deciban.sources.base import CONTENT, DECLARED, IGNORE_CASE, UNTYPED, time_zone_of
+from deciban.sources.base import (
+    CONTENT,
+    DECLARED,
+    GAPS,
+    IGNORE_CASE,
+    MIXED,
+    NUMBER,
+    STYLE,
+    UNTYPED,
+    time_zone_of,
+)
+from deciban.sources.schema import conversion
 
 _GLANCE = 2000
 _FEWEST_FOR_IDENTIFIER = 100
@@ -28,8 +41,14 @@ _MOST_USUAL_VALUES = 50
 _USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
 _TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|key|index|idx|no|nr|number|row)|unnamed.*|column_1|^)$|[a-z]I[dD]$"
+    r"(?i:(^|[^a-z])(id|key|index|idx|no|nr|number|num|row|serial)\.?|row.?n.*|unnamed.*|column_1|#|^)$"
+    r"|[a-z](I[dD]|No|Number)$"
 )
+_FEWEST_FOR_COUNTER = 10  # Under such a name.
+_IN_STEP = 0.9  # The share of a counter's steps that are 1. Rows may have been deleted.
+_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]+")
+_NOT_A_NUMBER = ("NaN", "nan", "NA")
+_GAP_WORDS = ("NA", "NaN", "nan", "NULL", "null", "N/A", "#N/A", "\\N", "<NA>")
 
 
 class Glance:
@@ -41,14 +60,44 @@ class Glance:
         self.kind, self._cells = field.type, cells
         self.declared: list[str] = json.loads(self.marks.get(DECLARED, "[]"))
         self._seen: dict[int, tuple[int, list[Any]]] = {}
+        self._marked: tuple[str, ...] = tuple(json.loads(self.marks.get(GAPS, "[]")))
+        self._gaps = tuple(
+            mark
+            for mark in dict.fromkeys((*gaps.USUAL, *self._marked))
+            if mark not in self.declared or mark in self._marked
+        )
+
+    def as_numbers(self) -> "Glance":
+        """Python's numbers, if the strings among them are numbers or markers such as "n/a"."""
+        if MIXED in self.marks and not any(
+            len(v) > 1 and v[0] == "0" and v.isdigit() for v in self.seen()[1]
+        ):
+            with suppress(conversion.CellError):
+                cells = conversion.as_kind(arrow.whole(self._cells), NUMBER, alone=True)
+                return Glance(pa.field(self.name, cells.type), pa.chunked_array([cells]))
+        return self
+
+    @property
+    def is_blank(self) -> bool:
+        if self._cells.null_count == len(self._cells):
+            return not self.declared
+        return (
+            arrow.is_string(self.kind) and not self.seen()[0] and not self.seen(len(self._cells))[0]
+        )
 
     def seen(self, rows: int = _GLANCE) -> tuple[int, list[Any]]:
         """How many of the first cells have a value, and the distinct ones."""
         if rows not in self._seen:
-            array = self._cells.slice(0, rows).combine_chunks()
+            array = gaps.without_gaps(self._first(rows), self._gaps)
             values = arrays.distinct(array)[1]
             self._seen[rows] = len(array) - array.null_count, [v for v in values if v == v]
         return self._seen[rows]
+
+    def _first(self, rows: int) -> pa.Array:
+        cells = self._cells.slice(0, rows)
+        if pa.types.is_dictionary(self.kind) and cells.num_chunks > 1:  # Each may have its own.
+            return pa.concat_arrays(list(map(arrow.decoded, cells.chunks)))
+        return arrow.whole(cells)
 
     def natural_type(self) -> ColumnType | None:
         """What the column is unless the user says otherwise, or None if it cannot be used."""
@@ -126,20 +175,79 @@ class Glance:
                 f"Column {quoted(self.name)} holds vectors of {self.vector_length:,} numbers, "
                 f"and the limit is {limits.VECTOR_LENGTH:,}. Shorten them, or ignore the column."
             )
+        if column_type in NUMBER_TYPES:
+            return Column(self.name, column_type, style=self.style(column_type), gaps=self._marked)
+        if column_type == "vector":
+            return Column(self.name, column_type, length=self.vector_length)
         if column_type != "category":
-            return Column(
-                self.name, column_type, length=self.vector_length * (column_type == "vector")
+            return Column(self.name, column_type, gaps=self._gaps)
+        column = Column(self.name, "category", IGNORE_CASE in self.marks, gaps=self._gaps)
+        kind = getattr(self.kind, "value_type", self.kind)
+        if not arrow.is_string(kind):
+            markers = _NOT_A_NUMBER if arrow.is_number(kind) else ()
+            return replace(column, gaps=(*self._gaps, *markers), holds_moments=arrow.is_date(kind))
+        values = self.declared or self.seen()[1]
+        # Versions 1.0 and 1 must stay apart, where the data has types and tells them apart.
+        told = (
+            values
+            if self.declared
+            else []
+            if column.ignore_case
+            else [one for one in values if "." in one]
+        )
+        if not self._is_fixed_point():
+            known = set(values)
+            forms = {
+                one.rstrip("0"): one
+                for one in values
+                if one.endswith("0") and _DECIMALS.fullmatch(one)
+            }
+            padded = {
+                short: one
+                for short, one in forms.items()
+                if short not in known and short[-1] != "."
+            }
+            column = replace(column, keeps_zeros=True, padded=padded)
+        return replace(
+            column,
+            literal=len(set(map(column.key, told))) < len(set(told)),
+            holds_moments=UNTYPED in self.marks and bool(values) and all(map(MOMENT.match, values)),
+        )
+
+    def _is_fixed_point(self) -> bool:
+        """Whether its strings are numbers with equally many decimals, as 1.50 and 2.25 are."""
+
+        def are_padded(values: list[str]) -> bool:
+            if len(values) < 2 or not all(map(_DECIMALS.fullmatch, values)):
+                return False
+            widths = {len(value.partition(".")[2]) for value in values}
+            return len(widths) == 1 and any(value.endswith("0") for value in values)
+
+        return are_padded(self.declared or self.seen()[1]) and are_padded(
+            self.declared or self.seen(len(self._cells))[1]
+        )
+
+    def style(self, column_type: ColumnType) -> str | None:
+        """As the reader found it, or else as its strings show."""
+        if STYLE in self.marks:
+            style = self.marks[STYLE].decode()
+            return (
+                style
+                if (style in (".", ",")) == (column_type == "number") and style != "point first"
+                else None
             )
-        column = Column(self.name, "category", IGNORE_CASE in self.marks)
-        if self.declared:
-            values = self.declared
-        elif arrow.is_string(self.kind) and not column.ignore_case:
-            values = [value for value in self.seen()[1] if "." in column.key(value)]
-        else:
-            values = []
-        # Versions 1.1 and 1.10 must stay apart, though as numbers they are one.
-        literal = len(set(map(column.key, values))) < len(set(values))
-        return Column(self.name, "category", column.ignore_case, literal)
+        if not arrow.is_string(self.kind) or MIXED in self.marks:
+            return None
+        return conversion.style_shown(arrow.decoded(self._first(_GLANCE)), column_type)
+
+    def gap_word(self) -> str | None:
+        """A value that R, pandas or a database may have written for a gap."""
+        is_typed = UNTYPED not in self.marks or not arrow.is_string(self.kind)
+        return (
+            None
+            if is_typed
+            else next((word for word in _GAP_WORDS if word in self.seen()[1]), None)
+        )
 
     def order(self) -> list[Any]:
         """Its categories from the least to the greatest, where the data gives them an order."""
@@ -163,6 +271,26 @@ class Glance:
             return next(filter(None, map(dates.zone_of, self.seen()[1][:20])), None)
         return time_zone_of(self.kind, self.marks)
 
+    def is_counter(self) -> bool:
+        """Whether it goes 1, 2, 3 and so on."""
+        is_named = _IDENTIFIER_NAME.search(self.name.strip())
+        if not arrow.is_number(self.kind) or len(self._cells) < (
+            _FEWEST_FOR_COUNTER if is_named else _FEWEST_FOR_IDENTIFIER
+        ):
+            return False
+
+        def counts(rows: int) -> bool:
+            steps = np.diff(numbers := arrays.numbers(self._first(rows)).astype(np.float64))
+            return bool(
+                (steps >= 1).all() and (steps == 1).mean() >= _IN_STEP and not numbers[0] % 1
+            )
+
+        return (
+            bool(self._cells[0] != self._cells[1])
+            and counts(_FEWEST_FOR_IDENTIFIER)
+            and counts(len(self._cells))
+        )
+
     def is_identifier(self, column_type: ColumnType, is_whole: bool) -> bool:
         """Whether nearly every row has a value of its own."""
         if len(self._cells) < _FEWEST_FOR_IDENTIFIER:
@@ -184,6 +312,10 @@ class Glance:
                 f"Column {quoted(self.name)} looks like vectors that were turned into text. Give "
                 "each as one flat list of numbers, or as JSON such as [0.5, 1.5]."
             ]
+        if MIXED in self.marks:
+            return [
+                f"Column {quoted(self.name)} mixes numbers and words, so all are read as words."
+            ]
         if self.vector_length and self._may_be_codes:
             return [
                 f"Column {quoted(self.name)} holds lists of whole numbers, which are read as "
@@ -204,7 +336,7 @@ class Glance:
 
     def label_type(self) -> LabelType:
         kind = self.kind.value_type if pa.types.is_dictionary(self.kind) else self.kind
-        if UNTYPED in self.marks:
+        if UNTYPED in self.marks or MIXED in self.marks:
             return "untyped"
         if pa.types.is_boolean(kind):
             return "boolean"
@@ -232,6 +364,16 @@ class Glance:
                 "give it the family categorical."
             )
 
+    def refuse_if_spilled(self, names: list[str]) -> None:
+        """Cells that spill over a header make a last column that nobody meant."""
+        if re.fullmatch("column_[0-9]+", self.name) and 2 * self._cells.null_count > len(
+            self._cells
+        ):
+            raise DecibanError(
+                f"The last column, {quoted(self.name)}, is taken for the target, but it is mostly "
+                f"empty. Name the target with -t or target=: one of {listed(names)}."
+            )
+
     def refuse_if_prose(self, names: list[str]) -> None:
         """Files of documents often have their labels first, so the last column is the text."""
         if self.natural_type() == "text":
@@ -243,9 +385,9 @@ class Glance:
                 )
 
     def _is_free_text(self) -> bool:
-        first = self._cells.slice(0, 20).combine_chunks()
+        first = self._first(20)
         filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else _GLANCE)
-        if not filled and len(self._cells) > _GLANCE:
+        if filled < _FEWEST_FOR_PROSE and len(self._cells) > _GLANCE:
             filled, values = self.seen(len(self._cells))
         if not values:
             return False

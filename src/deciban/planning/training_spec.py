@@ -1,7 +1,7 @@
 """Giving each column its role and type, from the user's options and the first rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -16,8 +16,19 @@ from deciban.model.prior import stored_prior
 from deciban.names import by_column, named
 from deciban.planning.column_roles import Glance
 from deciban.planning.constraints import named_pairs, ordered_keys, require_evidence
+from deciban.planning.late_columns import FirstValues
 from deciban.planning.options import Options, checked_weight
-from deciban.sources.base import COLUMN_WEIGHT, Kind
+from deciban.sources.base import (
+    ASIDE,
+    COLUMN_WEIGHT,
+    HEADER,
+    NUMBER,
+    RAW,
+    WHOLE_FILES,
+    Kind,
+    advising,
+)
+from deciban.sources.files.options import Conventions
 
 TIME = "the time"
 """Why that column is left out, where it is."""
@@ -55,6 +66,14 @@ class TrainingSpec:
 
 
 def specify(engine: Engine, options: Options) -> TrainingSpec:
+    source = getattr(engine, "source", None)
+    with advising(source):
+        if options.target is None and source and source.names() and source.target:
+            options = replace(options, target=source.target)
+        return _specify(engine, options)
+
+
+def _specify(engine: Engine, options: Options) -> TrainingSpec:
     names = engine.names()
     if not names:
         raise DecibanError("The data has no columns.")
@@ -83,20 +102,22 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
             f"{quoted(time)} is the time, whose value is no evidence; give it no family or weight."
         )
 
-    kinds: dict[str, Kind] = {name: "raw" for name in (target, *left_out) if name != time}
+    kinds: dict[str, Kind] = {name: RAW for name in (target, *left_out) if name != time}
     kinds |= {
-        name: "raw"
+        name: RAW
         for name, family in families.items()
         if "number" not in registry.types_read(family)
     }
     if row_weight is not None:
-        kinds[row_weight] = "number"
+        kinds[row_weight] = NUMBER
     table, is_whole = engine.head(kinds)
     if not table.num_rows:
         raise DecibanError("There are no rows to learn from.")
     glances = {
         f.name: Glance(f, cells) for f, cells in zip(table.schema, table.columns, strict=True)
     }
+    glances |= {name: glance.as_numbers() for name, glance in glances.items() if name not in kinds}
+    warnings = [] if is_whole else _look_further(engine, kinds, glances, table.schema)
     if pa.types.is_nested(glances[target].kind):
         raise DecibanError(
             f"The target {quoted(target)} holds lists or records, not one label a row. "
@@ -106,14 +127,15 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
         glances[target].refuse_if_continuous()
         if options.target is None:
             glances[target].refuse_if_prose(names)
+            glances[target].refuse_if_spilled(names)
 
-    columns, warnings = {}, []
+    columns = {}
     if glances[target].is_identifier("category", is_whole):
         warnings.append(
             f"The target {quoted(target)} has nearly as many classes as rows. "
             "If it is the wrong column, name another with -t or target=."
         )
-    clock = None if time is None else Column(time, glances[time].time_type())
+    clock = None if time is None else glances[time].column(glances[time].time_type())
     for name in names:
         if clock and name == time:
             if options.plain or clock.type != "date" or name in left_out:
@@ -128,9 +150,21 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
             else:
                 left_out[name] = column
                 warnings.append(f"Column {quoted(name)} is left out: {column}.")
+    counters = [
+        name for name in columns if name not in (*families, time) and glances[name].is_counter()
+    ]
+    for name in counters if len(counters) < len(columns) else ():
+        del columns[name]
+        left_out[name] = "a counter of the rows (name a family to keep it)"
+        warnings.append(f"Column {quoted(name)} is left out: {left_out[name]}.")
+    warnings += _gap_words(
+        [glances[target], *(glances[name] for name in columns if columns[name].type == "category")]
+    )
     if not columns:
         reasons = f" Left out: {listed(left_out)}; name a family to keep one." if left_out else ""
-        raise DecibanError(f"There is no column to learn from besides {quoted(target)}.{reasons}")
+        raise DecibanError(
+            f"There is no column to learn from besides the target, {quoted(target)}.{reasons}"
+        )
     label = glances[target].column("category")
     plan = Plan(
         label,
@@ -143,6 +177,8 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
         stored_prior(options.prior, label),
         time=clock,
         warnings=warnings,
+        conventions=_conventions(names, glances),
+        weight_style=glances[row_weight].style("number") if row_weight else None,
     )
     weights = _file_weights(glances, columns) | {n: float(w) for n, w in weights.items()}
     declared = {
@@ -161,6 +197,44 @@ def specify(engine: Engine, options: Options) -> TrainingSpec:
     return TrainingSpec(plan, options, families, weights, declared, zones, monotone, pairs)
 
 
+def _look_further(
+    engine: Engine, kinds: Mapping[str, Kind], glances: dict[str, Glance], schema: pa.Schema
+) -> list[str]:
+    """Strings that come only after the head are judged by their own first values."""
+    untold = (pa.null(), pa.string(), pa.large_string(), pa.string_view())
+    late = [
+        name
+        for name, one in glances.items()
+        if name not in kinds and one.kind in untold and one.is_blank
+    ]
+    if late and getattr(getattr(engine, "source", None), "once", False):
+        return [
+            f"{listed(late)}: empty in the first rows, and so taken for categories. "
+            "For text, name the family."
+        ]
+    for name, cells in engine.run(FirstValues(kinds, late)).items() if late else ():
+        glances[name] = Glance(schema.field(name).with_type(cells.type), pa.chunked_array([cells]))
+    return []
+
+
+def _gap_words(glances: list[Glance]) -> list[str]:
+    words = {glance.name: word for glance in glances if (word := glance.gap_word())}
+    if not words:
+        return []
+    word = next(iter(words.values()))
+    names = [name for name in words if words[name] == word]
+    return [
+        f"{quoted(word)} is read as a value in {listed(names, 4)}. "
+        f"If it marks gaps, use --missing {quoted(word)}."
+    ]
+
+
+def _conventions(names: list[str], glances: Mapping[str, Glance]) -> Conventions:
+    marks = glances[names[0]].marks
+    order = tuple(name for name in names if HEADER in glances[name].marks)
+    return Conventions(order, marks.get(HEADER) != b"0", WHOLE_FILES in marks)
+
+
 def _column(glance: Glance, family: FamilyOption | None, is_whole: bool) -> Column | str:
     """The column, or why it is left out."""
     natural = glance.natural_type()
@@ -169,6 +243,8 @@ def _column(glance: Glance, family: FamilyOption | None, is_whole: bool) -> Colu
     if natural is None:
         return f"cells of type {quoted(glance.kind)} cannot be evidence"
     if family is None:
+        if ASIDE in glance.marks:
+            return f"{glance.marks[ASIDE].decode()} (name a family to keep it)"
         if glance.is_identifier(natural, is_whole):
             return "an identifier, with nearly as many values as rows (name a family to keep it)"
         return glance.column(natural)

@@ -10,10 +10,13 @@ from msgspec import Struct
 
 from deciban import _core
 from deciban.buffers import Array, Flags, Floats, Integers
+from deciban.cells.sparse import Stored
 from deciban.features.grid import Grid
 from deciban.features.kinds import Feature, Label
 from deciban.features.own_values import first_alike, own_label
 from deciban.features.rows import Inputs, Rows
+
+_MOST_STORED = 1 << 18  # Stored cells × classes that are worked on at once.
 
 
 class Contributions(NamedTuple):
@@ -123,7 +126,22 @@ class Curves(Block, frozen=True):
         """Add the evidence, and return the kernel's flags."""
         raise NotImplementedError
 
-    def evidence(self, numbers: Array, terms: slice = slice(None)) -> Floats:
+    def add_stored(self, cells: Stored, scores: Floats) -> None:
+        """Add the evidence of a row of zeros, and how far each stored cell's is from that."""
+        of_zeros, step = self._of_zeros, max(_MOST_STORED // scores.shape[1], 1)
+        scores += of_zeros.sum(0)
+        for start in range(0, len(cells.row), step):
+            part = slice(start, start + step)
+            row, column, value = cells.row[part], cells.column[part], cells.value[part]
+            changes = Curves.evidence(self, value[:, None], column)[:, 0] - of_zeros[column]
+            firsts = np.flatnonzero(np.diff(row, prepend=-1))
+            scores[row[firsts]] += np.add.reduceat(changes, firsts)
+
+    @cached_property
+    def _of_zeros(self) -> Floats:
+        return Curves.evidence(self, np.zeros((len(self.features), 1)))[:, 0]
+
+    def evidence(self, numbers: Array, terms: Any = slice(None)) -> Floats:
         """Terms × rows × classes, from terms × rows."""
         with np.errstate(over="ignore", invalid="ignore"):
             x = numbers[..., None]
@@ -148,7 +166,10 @@ class Quadratic(Curves, frozen=True):
     scale: Floats
 
     def add(self, rows: Rows, scores: Floats) -> None:
-        self.add_matrix(rows.matrix(self.inputs), scores)
+        if (stored := rows.stored(self.inputs)) is not None:
+            self.add_stored(stored, scores)
+        else:
+            self.add_matrix(rows.matrix(self.inputs), scores)
 
     def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
         return _core.add_parabolas(numbers, self.peak, self.centre, self.scale, scores)
@@ -172,7 +193,10 @@ class Linear(Curves, frozen=True):
         return 0.0 if self.intercept is None else self.intercept.sum(1)
 
     def add(self, rows: Rows, scores: Floats) -> None:
-        refuse_negative(rows, self.inputs, self.add_matrix(rows.matrix(self.inputs), scores))
+        if self.zeros or (stored := rows.stored(self.inputs)) is None or (stored.value < 0).any():
+            refuse_negative(rows, self.inputs, self.add_matrix(rows.matrix(self.inputs), scores))
+        else:
+            self.add_stored(stored, scores)
 
     def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
         if self.zeros:

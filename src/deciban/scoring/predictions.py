@@ -19,6 +19,7 @@ from deciban.scoring.decisions import Confidence, Costs, Decider
 from deciban.scoring.entries import FAINTEST, Entries, entries, strongest_of_one
 from deciban.scoring.gathering import Gather, Gathering
 from deciban.scoring.program import Classes, Program
+from deciban.sources.base import written
 from deciban.units import DECISIVE
 
 MOST_REASONS = 1000
@@ -146,7 +147,7 @@ class Predictions:
         has_answer: Flags | None = None,
     ) -> list[tuple[str, pa.Array]]:
         labels = classes.array
-        columns = [(name, source.column(name)) for name in self.keep]
+        columns = [(name, source.column(_as_written(name, source))) for name in self.keep]
         columns.append(("prediction", _picked(labels, chosen)))
         if classes.target.name in rows.cells:
             columns.append(("given", rows.cells[classes.target.name]))
@@ -198,6 +199,10 @@ class Predictions:
             columns.append((f"reason_{rank}", _picked(phrases, of_rank)))
             columns.append((f"decibans_{rank}", buffers.from_numpy(amounts, of_rank >= 0)))
         return columns
+
+
+def _as_written(name: str, source: pa.RecordBatch) -> str:
+    return written(name) if source.schema.get_field_index(written(name)) >= 0 else name
 
 
 def _batch(columns: list[tuple[str, pa.Array]]) -> pa.RecordBatch:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from deciban.sources.base import Source as Source
     from deciban.sources.dispatch import as_source as as_source
     from deciban.sources.dispatch import labelled as labelled
-    from deciban.sources.dispatch import offering as offering
+    from deciban.sources.dispatch import opened_for as opened_for
     from deciban.sources.dispatch import read as read
     from deciban.sources.dispatch import scan as scan
     from deciban.sources.dispatch import with_label as with_label
@@ -22,7 +22,7 @@ _HOMES = {
     "as_source": "dispatch",
     "conformed": "schema.conversion",
     "labelled": "dispatch",
-    "offering": "dispatch",
+    "opened_for": "dispatch",
     "read": "dispatch",
     "replayable": "spool",
     "scan": "dispatch",

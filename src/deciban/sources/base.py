@@ -2,11 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-Kind = Literal["number", "date", "raw"]
+from deciban.errors import DecibanError
+
+
+class Kind(NamedTuple):
+    """What a source is asked to make of a column."""
+
+    type: Literal["number", "date", "raw"]
+    style: str | None = None
+    """The decimal mark, or the order or pattern of dates, unless the cells show another."""
+    gaps: tuple[str, ...] = ()
+    """Further marks for a missing cell."""
+    is_kept: bool = False
+    """Whether cells that are changed are also to come as they were, under `written(name)`."""
+    may_stay_sparse: bool = False
+    """Whether its numbers may come in the column `SPARSE`, in place of one of their own."""
+
+
+RAW, NUMBER, DATE = Kind("raw"), Kind("number"), Kind("date")
 
 BATCH_ROWS = 1 << 17  # The most rows that a batch from a file holds.
 BATCH_CELLS = 4 << 20  # And the most cells, where a few bytes can stand for very many.
@@ -17,11 +35,22 @@ COLUMN_WEIGHT = b"deciban.weight"  # An ARFF attribute's weight, as a decimal nu
 UNTYPED = b"deciban.untyped"  # The format has no types: "1" may be a number. CSV, spreadsheets.
 IGNORE_CASE = b"deciban.ignore_case"  # People typed it: case and outer spaces mean nothing.
 ZONE = b"deciban.zone"  # The offset that typed dates were written with, such as b"+02:00".
+STYLE = b"deciban.style"  # As in `Kind`: that with which its cells were read.
+GAPS = b"deciban.gaps"  # The marks that the user declared, as a JSON list.
+HEADER = b"deciban.header"  # Of a table as people type it: b"1" if a header names the column.
+WHOLE_FILES = b"deciban.whole_files"  # Each document is a file, and not a line.
+MIXED = b"deciban.mixed"  # Python's numbers and strings together, all turned into strings.
+ASIDE = b"deciban.aside"  # Why the file has it for no evidence, as with pandas' index.
 CONTENT = b"deciban.content"  # b"text" for documents; b"headers" for lines of "name: value".
 
 # The column in which a file's own row weights arrive. `names` does not list it.
 ROW_WEIGHT = "deciban.row_weight"
 FILE = "file"  # The column that says where a document or message stands, for those who ask.
+SPARSE = "deciban.sparse"  # See `cells.sparse`. An index is a column's place in `names`.
+
+
+def written(name: str) -> str:
+    return f"deciban.written.{name}"
 
 
 class Source(ABC):
@@ -39,8 +68,14 @@ class Source(ABC):
     files: Sequence[str] = ()
     """The paths that it was opened from."""
 
-    with_files: "Callable[[], Source] | None" = None
-    """Opens it anew, with the column `FILE` where rows are files or messages."""
+    reopen: "Callable[..., Source] | None" = None
+    """Opens its files anew, with some of their `FileOptions` changed."""
+
+    target: str | None = None
+    """The column of labels, where the file says which that is."""
+
+    is_sparse: bool = False
+    """Whether it heeds `Kind.may_stay_sparse`."""
 
     once: bool = False
     """Whether `batches` can be called only once, as for a pipe or an iterator."""
@@ -68,8 +103,50 @@ class Source(ABC):
         stored: from a format without types, as strings that are null where empty.
         """
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "reopen"}
+
+    def advice(self) -> str:
+        """How to read it otherwise, for when its columns turn out to be of no use."""
+        return ""
+
     def retain(self) -> None:  # noqa: B027
         """Keep what is read from pipes, so that `once` turns false. `replayable` calls this."""
+
+
+class Wrapper(Source):
+    """Stands for another source."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.files, self.schema = source, source.files, source.schema
+        self.once, self.costly, self.is_sparse = source.once, source.costly, source.is_sparse
+        self.target = source.target
+
+    def names(self) -> list[str]:
+        return self._source.names()
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        for batch in self._source.batches(kinds):
+            self.fraction_read = self._source.fraction_read
+            yield batch
+
+    def advice(self) -> str:
+        return self._source.advice()
+
+    def retain(self) -> None:
+        self._source.retain()
+        self.once = self._source.once
+
+
+@contextmanager
+def advising(source: object) -> Iterator[None]:
+    """Adds a source's advice to a refusal."""
+    try:
+        yield
+    except DecibanError as error:
+        if isinstance(source, Source) and (advice := source.advice()) and advice not in str(error):
+            error.args = (f"{error} {advice}",)
+        raise
 
 
 def libraries_of(data: object) -> set[str]:

@@ -1,5 +1,6 @@
 """Concatenated sources as one, and a source with constant columns added."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -11,7 +12,7 @@ from deciban import arrow, buffers
 from deciban.cells import numbers
 from deciban.cells.arrays import distinct
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.sources.base import Kind, Source
+from deciban.sources.base import DATE, GAPS, NUMBER, RAW, STYLE, Kind, Source, Wrapper, written
 from deciban.sources.files.streams import NoRowsError
 from deciban.sources.memory.frames import widened
 from deciban.sources.schema import conversion
@@ -20,18 +21,15 @@ from deciban.sources.schema.alignment import aligned, common_field
 Reader = Callable[[], Iterator[pa.RecordBatch]]
 
 
-class WithConstants(Source):
+class WithConstants(Wrapper):
     """A source with further columns of one value each: a label, or the keys of a partition."""
 
     def __init__(self, source: Source, constants: Mapping[str, pa.Array], place: str) -> None:
-        self._source, self._constants, self._place = source, constants, place
-        self.once, self.costly = source.once, source.costly
+        super().__init__(source)
+        self._constants, self._place = constants, place
+        self.target = None if "label" in constants else self.target
         if (schema := source.schema) is not None:
             self.schema = pa.schema([*schema, *((n, one.type) for n, one in constants.items())])
-
-    def retain(self) -> None:
-        self._source.retain()
-        self.once = self._source.once
 
     def names(self) -> list[str]:
         source_names = self._source.names()
@@ -41,12 +39,51 @@ class WithConstants(Source):
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
         self.names()
-        for batch in self._source.batches(kinds):
-            self.fraction_read = self._source.fraction_read
+        for batch in super().batches(kinds):
             zeros = buffers.from_numpy(np.zeros(batch.num_rows, np.int32))
             for name, value in self._constants.items():
                 batch = batch.append_column(name, value.take(zeros))
             yield conversion.conform(batch, kinds)
+
+
+class WithGaps(Wrapper):
+    """A source in which some marks stand for missing cells."""
+
+    def __init__(self, source: Source, marks: Sequence[str]) -> None:
+        super().__init__(source)
+        self._marks, self.is_sparse = marks, False
+        self._metadata = {GAPS: json.dumps(list(marks)).encode()}
+        if source.schema is not None:
+            self.schema = arrow.marked(arrow.empty_batch(source.schema), self._metadata).schema
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        # A source without types has the marks among its options, since they bear on its guesses.
+        asked = dict.fromkeys(self.names() if self.schema else (), RAW) | dict(kinds or {})
+        with_marks = {
+            name: kind._replace(gaps=(*kind.gaps, *self._marks), may_stay_sparse=False)
+            for name, kind in asked.items()
+        }
+        return (arrow.marked(batch, self._metadata) for batch in super().batches(with_marks))
+
+
+class Renamed(Wrapper):
+    def __init__(self, source: Source, new_names: Mapping[str, str]) -> None:
+        super().__init__(source)
+        self._new_names, self.schema = new_names, None
+        if reopen := source.reopen:
+            self.reopen = lambda **changes: Renamed(reopen(**changes), new_names)
+
+    def names(self) -> list[str]:
+        return [self._new_names.get(name, name) for name in self._source.names()]
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        old_names = {new: old for old, new in self._new_names.items()}
+        asked = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
+        new_names = {
+            **self._new_names,
+            **{written(old): written(new) for new, old in old_names.items()},
+        }
+        return (arrow.renamed(batch, new_names) for batch in super().batches(asked))
 
 
 def _key(name: str) -> str:
@@ -54,7 +91,7 @@ def _key(name: str) -> str:
 
 
 class _Part:
-    """One of several sources, and what the whole calls each of its columns."""
+    """One of several sources, under the names that the whole has for its columns."""
 
     def __init__(self, place: str, source: Source, spellings: dict[str, str]) -> None:
         self.place, self.source = place, source
@@ -65,16 +102,17 @@ class _Part:
     def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return arrow.renamed(batch, self.renames)
 
-    def own_kinds(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
-        return {
-            source_name: kinds[name] for source_name, name in self.renames.items() if name in kinds
-        }
-
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
-        return map(self.renamed, self.source.batches(self.own_kinds(kinds)))
+        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in kinds.items()}
+        return Renamed(self.source, self.renames).batches(dense)
 
     def fitted(self, kinds: Mapping[str, Kind], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        return (aligned(batch, schema, self.place) for batch in self.batches(kinds))
+        kept = [name for name in self.renames.values() if kinds.get(name, RAW).is_kept]
+        for batch in self.batches(kinds):
+            for name in kept:
+                if written(name) not in batch.schema.names:
+                    batch = batch.append_column(written(name), batch.column(name))
+            yield aligned(batch, schema, self.place)
 
 
 class Concatenated(Source):
@@ -82,6 +120,7 @@ class Concatenated(Source):
 
     def __init__(self, sources: Sequence[tuple[str, Source]]) -> None:
         self._sources = sources
+        self.target = sources[0][1].target
         self.costly = all(source.costly for _, source in sources)
         for _, source in sources:
             source.retain()  # Each is looked at before it is read.
@@ -108,6 +147,9 @@ class Concatenated(Source):
             names[last] = names.pop(last)
         return conversion.checked_names(list(names), "The set of files")
 
+    def advice(self) -> str:
+        return self._sources[0][1].advice()
+
     def _schema(self, kinds: Mapping[str, Kind]) -> pa.Schema:
         """Stored types are widened to fit all. A guess is made where a column first has values."""
         by_name: dict[str, list[pa.Field]] = {name: [] for name in self.names()}
@@ -129,6 +171,13 @@ class Concatenated(Source):
                             wanted.remove(field.name)
                     if not wanted:
                         break
+        for name in (name for name in self.names() if kinds.get(name, RAW).is_kept):
+            if any(part.source.schema is None for part in self._parts) and not by_name.get(
+                written(name)
+            ):
+                by_name[written(name)] = [
+                    blank.get(written(name), pa.field(written(name), pa.large_string()))
+                ]
         return pa.schema(
             common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
             for name, fields in by_name.items()
@@ -157,11 +206,12 @@ def _tells_type(array: pa.Array, named: bool) -> bool:
 
 
 def _kinds_of(by_name: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:
-    types = {name: fields[0].type for name, fields in by_name.items() if fields}
-    return {
-        name: "number" if arrow.is_number(kind) else "date" if arrow.is_date(kind) else "raw"
-        for name, kind in types.items()
-    }
+    """A later file whose cells show no style has that of the first."""
+    kinds = {}
+    for name, first in ((name, fields[0]) for name, fields in by_name.items() if fields):
+        kind = NUMBER if arrow.is_number(first.type) else DATE if arrow.is_date(first.type) else RAW
+        kinds[name] = kind._replace(style=(first.metadata or {}).get(STYLE, b"").decode() or None)
+    return kinds
 
 
 def _compare(parts: Sequence[_Part]) -> None:

@@ -1,9 +1,11 @@
 """From what a user hands over to a source."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,10 +15,12 @@ from deciban.errors import DecibanError, quoted
 from deciban.names import matched
 from deciban.sources import paths
 from deciban.sources.base import FILE, ROW_WEIGHT, Source, is_message
-from deciban.sources.concat import WithConstants
-from deciban.sources.files.options import FileOptions
+from deciban.sources.concat import Renamed, WithConstants
+from deciban.sources.files.options import Expected, FileOptions
 from deciban.sources.memory import objects
 from deciban.sources.memory.frames import in_memory
+
+DOCUMENT, LABEL = "text", "label"  # What the readers call the columns that a file does not name.
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -33,12 +37,16 @@ def scan(
     encoding: str | None = None,
     sheet: str | int | None = None,
     keep_case: bool = False,
+    quote: str | None = None,
+    escape: str | None = None,
+    missing: str | Sequence[str] = (),
 ) -> Source:
     """Open files without reading their rows. Each option settles what is otherwise worked out.
 
     Args:
         path: A file, a folder, a glob or a list of them; "-" is standard input.
-        format: csv, tsv, arff, jsonl, parquet, xlsx, txt, mbox or eml.
+        format: csv, tsv, arff, jsonl, parquet, xlsx, xls, fasttext, libsvm, txt (a document a
+            line), document (one a file), mbox or eml.
         delimiter: The character between cells.
         skip_rows: How many lines stand above the header.
         header: Whether the first row names the columns. If not, they are column_1, column_2, ...
@@ -47,6 +55,9 @@ def scan(
         encoding: That of text that is not UTF-8.
         sheet: A workbook's sheet, by name or counted from 1.
         keep_case: Keep values apart that differ only in case or outer spaces.
+        quote: The character that encloses cells, or "none".
+        escape: The character that makes the next one ordinary, or "none".
+        missing: Further marks for a missing cell, such as "NA" or "-999".
 
     Returns:
         A source, to give wherever rows are asked for.
@@ -54,27 +65,57 @@ def scan(
     >>> deciban.scan("examples/play-tennis.csv", header=False).names()[0]
     'column_1'
     """
-    options = FileOptions(
-        format, delimiter, skip_rows, header, decimal, date_format, encoding, sheet, keep_case
-    )
-    source = _opened(files := _expanded(path), options)
-    if "-" not in files:
-        source.with_files = partial(_opened, files, replace(options, names_files=True))
-    return source
+    layout = format, delimiter, skip_rows, header, decimal, date_format, encoding, sheet
+    return opened(path, FileOptions(*layout, keep_case, quote, escape, missing))
 
 
-def _opened(files: list[str], options: FileOptions) -> Source:
-    source = paths.joined(paths.tables(files, options))
+def opened(path: Paths, options: FileOptions) -> Source:
+    files = _expanded(path)
+    options = replace(options, skipping=options.skipping or paths.skipping(files, options))
+    return _reopening(files, options, lambda options: paths.tables(files, options))
+
+
+def _reopening(
+    files: list[str], options: FileOptions, parts: Callable[[FileOptions], list[paths.Named]]
+) -> Source:
+    source = paths.joined(parts(options))
     source.files = files
+    if all(path != "-" and (Path(path).is_file() or Path(path).is_dir()) for path in files):
+        source.reopen = partial(_reopened, weakref.ref(source), files, options, parts)
     return source
 
 
-def offering(source: Source, keep: Collection[str]) -> Source:
-    """The source with the column of files, if that is to be kept and is not one of its own."""
-    is_wanted = matched([FILE], [keep] if isinstance(keep, str) else list(map(str, keep)))
-    if is_wanted and source.with_files and not matched([FILE], source.names()):
-        return source.with_files()
-    return source
+def _reopened(
+    source: Any, files: list[str], options: FileOptions, parts: Any, **changes: Any
+) -> Source:
+    changed = replace(options, **changes)
+    return (changed == options and source()) or _reopening(files, changed, parts)
+
+
+def opened_for(expected: Expected, data: Any, keep: Collection[str] = ()) -> Source:
+    """Anything that holds rows, as a model expects them. `keep` may ask for the column of files."""
+    source = opened(data, FileOptions(expected=expected)) if _are_paths(data) else as_source(data)
+    source = source.reopen(expected=expected) if source.reopen else source
+    names = source.names()
+    if (
+        matched([FILE], [keep] if isinstance(keep, str) else list(map(str, keep)))
+        and source.reopen
+        and not matched([FILE], names)
+    ):
+        source = source.reopen(names_files=True)
+    # Documents go to the model's one text column, whatever it is called.
+    evidence = [name for name in expected.columns if name != expected.target]
+    renames, is_files = {}, bool(source.files)
+    if is_files and expected.document_column and DOCUMENT in names and not matched(evidence, names):
+        renames[DOCUMENT] = expected.document_column
+    if (
+        is_files
+        and names == [DOCUMENT, LABEL]
+        and not matched([expected.target], names)
+        and expected.document_column
+    ):
+        renames[LABEL] = expected.target
+    return Renamed(source, renames) if renames else source
 
 
 def read(path: Paths, **file_options: Any) -> pa.Table:
@@ -115,27 +156,28 @@ def labelled(classes: Mapping[Any, Any], **file_options: Any) -> Source:
     if not classes:
         raise DecibanError('Name a path for each class, as in {"ham": "ham.mbox", ...}.')
     options, labels = FileOptions(**file_options), objects.from_list(classes)
-    named, files = list[paths.Named](), []
-    for number, path in enumerate(classes.values()):
-        if messages := _messages(path):
-            place = f"The messages of {quoted(labels[number].as_py())}"
-            named.append(
-                (place, WithConstants(messages, {"label": labels[number : number + 1]}, place))
-            )
-            continue
-        named += paths.of_class(of_class := _expanded(path), labels[number : number + 1], options)
-        files += of_class
-    source = paths.joined(named)
-    source.files = files
-    return source
+    given = [_messages(path) or _expanded(path) for path in classes.values()]
+
+    def parts(options: FileOptions) -> list[paths.Named]:
+        named: list[paths.Named] = []
+        for number, of_class in enumerate(given):
+            label = labels[number : number + 1]
+            if isinstance(of_class, Source):
+                place = f"The messages of {quoted(label[0].as_py())}"
+                named.append((place, WithConstants(of_class, {LABEL: label}, place)))
+            else:
+                named += paths.of_class(of_class, label, options)
+        return named
+
+    files = [file for of_class in given if isinstance(of_class, list) for file in of_class]
+    return _reopening(files, options, parts)
 
 
 def as_source(data: Any) -> Source:
     """Anything that holds rows, as a source."""
     if isinstance(data, Source):
         return data
-    listed = isinstance(data, list | tuple) and data and all(map(_is_path, data))
-    return scan(data) if listed or _is_path(data) else _messages(data) or in_memory(data)
+    return scan(data) if _are_paths(data) else _messages(data) or in_memory(data)
 
 
 def with_label(source: Source, name: str, label: Any) -> Source:
@@ -153,6 +195,12 @@ def _messages(data: Any) -> Source | None:
 
 def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
+
+
+def _are_paths(data: Any) -> bool:
+    return _is_path(data) or bool(
+        isinstance(data, list | tuple) and data and all(map(_is_path, data))
+    )
 
 
 def _expanded(path: Paths) -> list[str]:

@@ -1,15 +1,17 @@
 """Documents and mail as rows: a line each, a file each or a message each."""
 
 import codecs
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
 from deciban import buffers, limits
 from deciban.errors import DecibanError, listed, note
-from deciban.sources.base import BATCH_ROWS, CONTENT, FILE, Kind
+from deciban.sources.base import BATCH_ROWS, CONTENT, FILE, UNTYPED, WHOLE_FILES, Kind
 from deciban.sources.files.blocks import BLOCK_BYTES, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import (
@@ -25,6 +27,9 @@ from deciban.sources.memory.frames import Typed
 
 Row = tuple[str, ...]
 
+_STRAY_NULS = 0.02
+_LABEL = re.compile(r"(?<!\S)__label__(\S*)")
+
 
 def _schema(**contents: bytes) -> pa.Schema:
     return pa.schema(
@@ -34,6 +39,7 @@ def _schema(**contents: bytes) -> pa.Schema:
 
 
 _TEXT = _schema(text=b"text")
+_FILE = pa.schema([_TEXT.field(0).with_metadata({CONTENT: b"text", WHOLE_FILES: b"1"})])
 MAIL = _schema(subject=b"text", headers=b"headers", body=b"text")
 
 
@@ -91,38 +97,86 @@ def _start(stream: Stream, name: str, what: str) -> bytes:
     raise NoRowsError(f"There are no {what} in {name}.")
 
 
-def text_of(data: bytes | memoryview, name: str, line: int) -> str:
+def text_of(data: bytes | memoryview, name: str, line: int, encoding: str | None = None) -> str:
     text = decode(data, name, line)
-    if "\0" in text:  # UTF-16 and many binary files pass for UTF-8 otherwise.
-        raise not_text(name)
+    if "\0" in text:
+        # UTF-16 and many binary files would pass for UTF-8, but they have more than a stray one.
+        inner = text.rstrip("\0 \r\n")
+        if not encoding and inner.count("\0") > max(len(inner) * _STRAY_NULS, 1):
+            raise not_text(name)
+        text = text.replace("\0", " ")
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 
 class Lines(_OneFile):
-    """A text file with a document on each line that is not blank."""
+    """A text file with a document a line. A blank one is a row only where it needs an answer."""
 
     schema = _TEXT
 
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
         with file.text(options.encoding) as stream:
-            lines = _start(stream, file.name, "documents").split(b"\n")[:-1]
+            self._sample = _start(stream, file.name, "documents")
+        lines = self._sample.split(b"\n")[:-1]
         tabs = {line.count(b"\t") for line in lines if line.strip()}
-        if len(lines) > 1 and len(tabs) == 1 and tabs != {0} and not options.format:
+        if (
+            len(lines) > 1
+            and len(tabs) == 1
+            and tabs != {0}
+            and not options.format
+            and self.schema is _TEXT
+        ):
             note(f"{file.name}: each line is read as a document. For a table, try --delimiter tab.")
 
-    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
-        above = (self._options.skip_rows or 0) + bool(self._options.header)
-        with self._file.text(self._options.encoding, last=True) as stream:
+    def advice(self) -> str:
+        from deciban.sources.csv.dialects import delimiter_advice
+
+        advice = delimiter_advice(self._sample[: self._sample.rfind(b"\n") + 1], None)
+        return f"Each line of {self.place} was read as a document. {advice}".strip()
+
+    def _columns(self) -> Iterable[Iterable[Sequence[Any]]]:
+        options = self._options
+        above = (options.skip_rows or 0) + bool(options.header)
+        with self._file.text(options.encoding, last=True) as stream:
             for block in blocks(stream, self.place):
-                lines = text_of(block.data, self.place, block.line).split("\n")
-                yield [list(filter(None, map(str.strip, lines[max(0, above + 1 - block.line) :])))]
+                lines = text_of(block.data, self.place, block.line, options.encoding).split("\n")
+                texts = map(str.strip, lines[max(0, above + 1 - block.line) : -1])
+                yield [list(texts if options.keeps_empty_rows else filter(None, texts))]
+
+
+class FastText(Lines):
+    """Lines in which words such as __label__soup give the class."""
+
+    schema = _TEXT.append(pa.field("label", pa.large_string(), metadata={UNTYPED: b"1"}))
+
+    def advice(self) -> str:
+        return ""
+
+    def _columns(self) -> Iterable[Iterable[Sequence[Any]]]:
+        several = 0
+        for (lines,) in super()._columns():
+            parts = list(map(_LABEL.split, lines))
+            several += sum(len(one) > 3 for one in parts)
+            yield ["".join(one[::2]).strip() for one in parts], [[*one, None][1] for one in parts]
+        if several:
+            note(f"{self.place}: {several:,} lines have several labels. Each gets its first.")
+
+
+class Document(_OneFile):
+    """A text file that is one document."""
+
+    def __init__(self, file: Input, options: FileOptions) -> None:
+        super().__init__(file, options)
+        self.schema = _with_places(_FILE, options)
+
+    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
+        return _grouped([_document(self._file, self._options.encoding)])
 
 
 def _document(file: Input, encoding: str | None) -> Row:
-    with file.text(encoding) as stream:
+    with file.text(encoding, last=True) as stream:
         data = read_all(stream, file.name, "the document", limits.ROW_BYTES)
-    return text_of(data, file.name, 1).strip(), file.name
+    return text_of(data, file.name, 1, encoding).strip(), file.name
 
 
 def _mail_rows(messages: Iterable[stores.Placed]) -> Iterator[Row]:
@@ -187,7 +241,7 @@ class Files(_Documents):
         mail = [path for path, format in files if format in ("eml", "mbox")]
         others = [path for path, format in files if format not in ("eml", "mbox")]
         self._is_mail, self.costly = len(mail) >= len(others), True
-        self.schema = _with_places(MAIL if self._is_mail else _TEXT, options)
+        self.schema = _with_places(MAIL if self._is_mail else _FILE, options)
         if mail and others:
             few, kind = (others, "mail") if self._is_mail else (mail, "plain text")
             note(f"Read {listed(few, 3)} as {kind}, like most files there. --format settles it.")

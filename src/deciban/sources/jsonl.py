@@ -1,7 +1,13 @@
-"""JSON Lines. Arrow parses a block if it has the keys and types seen so far, and Python if not."""
+"""JSON Lines, and an array of objects.
 
+Arrow parses a block if it has the keys and types seen so far, and Python if not.
+"""
+
+import io
 import json
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -9,24 +15,37 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
-from deciban import arrow
-from deciban.errors import DecibanError
-from deciban.sources.base import BATCH_CELLS, BATCH_ROWS
+from deciban import arrow, limits
+from deciban.errors import DecibanError, quoted
+from deciban.sources.base import BATCH_CELLS, BATCH_ROWS, NUMBER
+from deciban.sources.csv.untyped import Cells, Kinds, UntypedFile
 from deciban.sources.files.blocks import MOST_THREADS, Lines, blocks
 from deciban.sources.files.options import FileOptions
-from deciban.sources.files.streams import Input, NoRowsError, check_text, decode
-from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
+from deciban.sources.files.streams import Input, NoRowsError, Stream, check_text, decode, read_all
 from deciban.sources.memory import objects
 from deciban.sources.schema import conversion
 from deciban.sources.schema.alignment import aligned, common_field
 from deciban.threads import in_order
 
 _HEAD_ROWS = 100
+_ARRAY = re.compile(rb"\s*\[")
 
 
 class JsonLines(UntypedFile[Lines]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options, typed=True)
+        self._lines, self._unit = None, "line"
+        with file.text(options.encoding) as stream:
+            if _ARRAY.match(stream.peek(1 << 16)):
+                text = read_all(
+                    stream, file.name, "an array, unlike JSON Lines,", limits.UNPACKED_BYTES
+                )
+                self._lines, self._unit = _as_lines(decode(text, file.name, 1), file.name), "object"
+
+    def _text(self, last: bool = False) -> AbstractContextManager[Stream]:
+        if self._lines is None:
+            return self.file.text(self.options.encoding, last=last)
+        return nullcontext(io.BufferedReader(io.BytesIO(self._lines)))
 
     @cached_property
     def _schema(self) -> pa.Schema:
@@ -38,9 +57,9 @@ class JsonLines(UntypedFile[Lines]):
             return None if parsed(block, schema, self.file.name) is not None else block
 
         def surprises() -> Iterator[Lines]:
-            with self.file.text(self.options.encoding) as stream:
+            with self._text() as stream:
                 yield from islice(blocks(stream, name, rows=_HEAD_ROWS), 1)
-            with self.file.text(self.options.encoding) as stream:
+            with self._text() as stream:
                 yield from filter(None, in_order(unforeseen, blocks(stream, name), MOST_THREADS))
 
         for block in surprises():
@@ -62,22 +81,48 @@ class JsonLines(UntypedFile[Lines]):
 
     def portions(self, *, last: bool) -> Iterator[Lines]:
         rows = min(BATCH_ROWS, BATCH_CELLS // len(self._schema))
-        with self.file.text(self.options.encoding, last=last) as stream:
+        with self._text(last) as stream:
             yield from blocks(stream, self.file.name, rows=rows)
 
     def cells(self, portion: Lines, kinds: Kinds) -> Cells:
         def place(row: int) -> str:
             lines = [line for line, _ in islice(objects_in(portion, self.file.name), row + 1)]
-            return f"{self.file.name}, line {lines[-1]:,}"
+            return f"{self.file.name}, {self._unit} {lines[-1]:,}"
 
-        schema = self._schema
+        schema, kept = self._schema, {}
         arrays = parsed(portion, schema, self.file.name)
         if arrays is None:
             rows = [row for _, row in objects_in(portion, self.file.name)]
-            columns = [column_of([row.get(f.name) for row in rows], f.type) for f in schema]
+            columns = []
+            for field in schema:
+                cells = [row.get(field.name) for row in rows]
+                if (
+                    arrow.is_string(field.type)
+                    and (kind := kinds.get(field.name, NUMBER)).type == "number"
+                ):
+                    if kind.is_kept:
+                        kept[field.name] = objects.strings(cells)
+                    cells = [
+                        objects.without_mark(one) if type(one) is float else one for one in cells
+                    ]
+                columns.append(column_of(cells, field.type))
             batch = pa.RecordBatch.from_arrays(columns, schema.names)
             arrays = aligned(batch, schema, self.file.name).columns
-        return Cells(dict(zip(schema.names, arrays, strict=True)), place)
+        return Cells(dict(zip(schema.names, arrays, strict=True)), place, kept)
+
+
+def _as_lines(text: str, name: str) -> bytes:
+    try:
+        rows = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DecibanError(f"{name} is not one whole JSON array: {error}.") from None
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, dict):
+            raise DecibanError(
+                f"{name}, item {number:,}: {quoted(row)} is not an object. "
+                'Write each row with the names of its columns, as in {"age": 31}.'
+            )
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
 def parsed(block: Lines, schema: pa.Schema, name: str) -> list[pa.Array] | None:
@@ -98,7 +143,7 @@ def parsed(block: Lines, schema: pa.Schema, name: str) -> list[pa.Array] | None:
 def objects_in(block: Lines, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
     lines = decode(block.data, name, block.line).split("\n")
     for number, line in enumerate(lines, block.line):
-        if not line.strip():
+        if not line.strip() or line.startswith("```"):  # A fence, as in Markdown.
             continue
         try:
             row = json.loads(line.lstrip("\ufeff"))
@@ -135,4 +180,6 @@ def column_of(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
     is_list = items <= {str} or items <= {int, float, type(None)}
     keeps = is_list or types <= {int, float} or types == {bool}
     as_text = not keeps or (kind is not None and arrow.is_string(kind))
-    return objects.strings(cells) if as_text else objects.from_list(cells)
+    if as_text and (kind is not None or not types <= {str, int, float}):
+        return objects.strings(cells)
+    return objects.from_list(cells)

@@ -17,7 +17,6 @@ from deciban.sources.documents import text_of
 from deciban.sources.files.blocks import BLOCK_BYTES, LINES, Lines
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import Stream, not_text, too_large
-from deciban.sources.files.untyped import converted
 from deciban.sources.schema import conversion
 from deciban.sources.schema.alignment import common_schema
 
@@ -141,11 +140,9 @@ def conformed(
     batch: pa.RecordBatch, kinds: Mapping[str, Kind], options: FileOptions, line: int
 ) -> pa.RecordBatch:
     """Each cell is read alone, since the later lines that might show a style have yet to come."""
-    styles = {"number": options.decimal, "date": options.date_format}
-    arrays = []
-    for name, array in zip(batch.schema.names, batch.columns, strict=True):
-        try:
-            arrays.append(converted(array, kinds[name], styles.get(kinds[name])))
-        except conversion.CellError as error:
-            raise DecibanError(f"{NAME}, line {line + error.row:,}{error.fault(name)}") from None
-    return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
+    return conversion.conform(
+        batch,
+        options.applied(kinds),
+        lambda row, fault: DecibanError(f"{NAME}, line {line + row:,}{fault}"),
+        alone=True,
+    )

@@ -1,49 +1,30 @@
-"""What a path holds, and so which reader it needs."""
+"""From paths, globs and folders to sources."""
 
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Sequence
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 import pyarrow as pa
 
 from deciban.errors import DecibanError, listed, note, quoted
+from deciban.sources import formats
 from deciban.sources.base import Source
 from deciban.sources.concat import Concatenated, WithConstants
-from deciban.sources.files.options import FileOptions
+from deciban.sources.files.options import TABLES, FileOptions
 from deciban.sources.files.streams import Input, NoRowsError
+from deciban.sources.formats import Empty, format_of
 from deciban.sources.memory import objects
 
 Named = tuple[str, Source]
 
-_TABLES = {
-    "csv": "csv.reader.Delimited",
-    "tsv": "csv.reader.Delimited",
-    "arff": "arff.reader.Arff",
-    "jsonl": "jsonl.JsonLines",
-    "parquet": "parquet.Parquet",
-    "xlsx": "workbook.Workbook",
-}
-_READERS = _TABLES | {
-    "txt": "documents.Lines",
-    "mbox": "documents.Mbox",
-    "eml": "documents.Message",
-}
-_EXTENSIONS = {name: name for name in _READERS} | {"tab": "tsv", "pq": "parquet", "xlsm": "xlsx"}
-_EXTENSIONS |= {"ndjson": "jsonl", "json": "jsonl", "mbx": "mbox", "emlx": "eml"}
-_SIGNS = {
-    "parquet": rb"PAR1",
-    "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-    "mbox": rb"From [^\n]*\n>?[!-9;-~]+:",
-    "arff": rb"(?i)(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s",
-    "jsonl": rb'\s*\{\s*"',
-}
-_HEADER = rb"[!-9;-~]+:[^\n]*+(?:\n[ \t][^\n]*+)*+\n"
-_MAIL = rb"(?i)(?:" + _HEADER + rb")*?(?:from|to|subject|received|message-id|return-path):"
 _TRASHED = re.compile(r":2,[A-Z]*T")
+_MARKER = re.compile(r"_[^=]*|.*(\._COPYING_|_\$folder\$)")
+_PART = re.compile(r"part-|[0-9]{6}_[0-9]|[0-9]{8}_[0-9]{6}_")  # Of Spark, Hive and Trino.
+_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -60,59 +41,32 @@ def matches(pattern: str) -> list[str]:
     raise DecibanError(f"There is no file or folder {quoted(pattern, 200)}.")
 
 
-def _extension(path: str) -> str | None:
-    return _EXTENSIONS.get(Path(path.lower().removesuffix(".gz")).suffix[1:])
+def _files(paths: Sequence[str], options: FileOptions, otherwise: str = "csv") -> list[Named]:
+    files = [formats.identified(path, options, otherwise) for path in paths]
+    if len(files) > 1 and all(kind == "libsvm" for _, kind in files):
+        return [(files[0][0].name, formats.opened([file for file, _ in files], "libsvm", options))]
+    return [(file.name, formats.opened([file], kind, options)) for file, kind in files]
 
 
-def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
-    """By the option, the extension or else the first bytes."""
-    named = options.format or _extension(file.path)
-    if not options.format and named in ("txt", None) and options.delimiter:
-        return "csv"
-    if named:
-        return named
-    with file.binary() as stream:
-        return format_shown_by(stream.read(1 << 16)) or otherwise
+def skipping(paths: Sequence[str], options: FileOptions) -> dict[str, int | None]:
+    """Where only some files have lines above their table, the others lose none of their rows."""
+    if not options.skip_rows or len(paths) < 2:
+        return {}
+    from deciban.sources.csv.reader import lines_above_table
 
-
-def format_shown_by(start: bytes) -> str | None:
-    start = start.removeprefix(b"\xef\xbb\xbf")
-    start = start if b"\n" in start else start.replace(b"\r", b"\n")
-    for name, sign in _SIGNS.items():
-        if re.match(sign, start):
-            return name
-    is_mail = re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start)
-    return "eml" if is_mail else None
-
-
-class _Empty(Source):
-    """Stands for an empty file, until it is clear whether it is the only one."""
-
-    def __init__(self, error: NoRowsError) -> None:
-        self._error = error
-
-    def names(self) -> list[str]:
-        raise self._error
-
-    def batches(self, kinds: object = None) -> Iterator[pa.RecordBatch]:
-        raise self._error
-
-
-def _file(path: str, options: FileOptions, otherwise: str = "csv") -> Named:
-    file = Input(path)
-    module, reader = _READERS[format_of(file, options, otherwise)].rsplit(".", 1)
-    try:
-        return file.name, getattr(import_module(f"deciban.sources.{module}"), reader)(file, options)
-    except NoRowsError as error:
-        return file.name, _Empty(error)
+    files = [Input(path) for path in paths if Path(path).is_file()]
+    tables = [file for file in files if format_of(file, options, "csv") in ("csv", "tsv")]
+    above = {file.path: lines_above_table(file, options) for file in tables}
+    if not any(above.values()):
+        return {}
+    fewer = {path: lines for path, lines in above.items() if lines < max(above.values())}
+    for path, lines in fewer.items():
+        note(f"{path}: its table starts on line {lines + 1:,}, so --skip-rows stops there.")
+    return dict(fewer)
 
 
 def _is_hidden(name: str) -> bool:
-    return (
-        name.startswith(".")
-        or name in ("_SUCCESS", "_temporary", "__MACOSX", "Thumbs.db")
-        or name.endswith("_metadata")
-    )
+    return name.startswith(".") or name in ("_SUCCESS", "_temporary", "__MACOSX", "Thumbs.db")
 
 
 def _is_maildir(folder: Path) -> bool:
@@ -143,8 +97,32 @@ def _files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[str
     return files
 
 
-def _are_tables(files: Sequence[str], options: FileOptions) -> bool:
-    return bool(files) and all((options.format or _extension(file)) in _TABLES for file in files)
+def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list[str]:
+    """The files that Spark and Hive would read, if those are tables. Else they are documents."""
+    parts = {file: Path(file).relative_to(root).parts for file in files}
+    for log, kind in _LOGS.items():
+        if (Path(root) / log).is_dir() and (
+            log != "metadata" or any(Path(root).glob("metadata/*.metadata.json"))
+        ):
+            raise DecibanError(
+                f"{root} is {kind} table, whose log says which of its files count. Read it with "
+                "a library for those, and give deciban the frame or a copy as plain Parquet."
+            )
+    data = [file for file in files if not any(map(_MARKER.fullmatch, parts[file]))]
+
+    def kind_of(file: str) -> str | None:
+        if (named := options.format or formats.extension(file)) or not _PART.match(Path(file).name):
+            return named
+        return format_of(Input(file), options, "txt") if Path(file).stat().st_size else "parquet"
+
+    kinds = {file: kind_of(file) for file in data}
+    tables = [file for file, kind in kinds.items() if kind in TABLES]
+    if "parquet" in kinds.values() and len(tables) < len(data):
+        strays = (Path(file).name for file, kind in kinds.items() if kind not in TABLES)
+        note(f"{root}: left out {listed(strays)}, as the rest is Parquet.")
+    elif len(tables) < len(data):
+        return []
+    return [file for file in tables if kinds[file] != "parquet" or Path(file).stat().st_size]
 
 
 def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[Named]:
@@ -166,9 +144,12 @@ def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[
         columns[name] = (
             objects.from_list(v and int(v) for v in values) if whole else objects.strings(values)
         )
-    sources = []
-    for number, (place, source) in enumerate(_file(file, options) for file in files):
-        if columns and not isinstance(source, _Empty):
+    if not columns:
+        return _files(files, options)
+    sources: list[Named] = []
+    for number, file in enumerate(files):
+        ((place, source),) = _files([file], options)
+        if not isinstance(source, Empty):
             source_names = set(source.names())
             constants = {
                 n: one[number : number + 1] for n, one in columns.items() if n not in source_names
@@ -182,12 +163,12 @@ def _folder(path: str, options: FileOptions) -> list[Named]:
     """The tables under a folder, or else its files as a document each."""
     files = _files_under(Path(path))
     if not files:
-        return [(path, _Empty(NoRowsError(f"There are no files in {path}.")))]
-    if _are_tables(files, options):
-        return _partitioned(files, path, options)
+        return [(path, Empty(NoRowsError(f"There are no files in {path}.")))]
+    if tables := _tables_among(files, path, options):
+        return _partitioned(tables, path, options)
     from deciban.sources.documents import Files
 
-    return [(path, Files(_with_formats(files, options), options))]
+    return [(path, formats.with_gaps(Files(_with_formats(files, options), options), options))]
 
 
 def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str, str]]:
@@ -195,7 +176,10 @@ def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str,
     return [
         (file, "eml")
         if Path(file).parent.name in ("cur", "new") and is_maildir(Path(file).parents[1])
-        else (file, format_of(Input(file), options, "txt"))
+        else (
+            file,
+            options.format or formats.extension(file) or format_of(Input(file), options, "txt"),
+        )
         for file in files
     ]
 
@@ -214,15 +198,18 @@ def _class_folders(path: str, options: FileOptions) -> list[Path]:
     folders = [entry for entry in _entries(Path(path)) if entry.is_dir()]
     if any("=" in folder.name for folder in folders):
         return []
-    return [] if _are_tables(_files_under(Path(path)), options) else folders
+    with warnings.catch_warnings(action="ignore"):  # They are told when the folder is opened.
+        return [] if folders and _tables_among(_files_under(Path(path)), path, options) else folders
 
 
 def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
     """The sources behind some paths."""
+    if not any(path != "-" and Path(path).is_dir() for path in paths):
+        return _files(paths, options)
     sources = []
     for path in paths:
         if path == "-" or not Path(path).is_dir():
-            sources.append(_file(path, options))
+            sources += _files([path], options)
         elif folders := _class_folders(path, options):
             if loose := [entry.name for entry in _entries(Path(path)) if not entry.is_dir()]:
                 note(f"{path}: left out {listed(loose)}, as only folders stand for classes.")
@@ -238,7 +225,7 @@ def of_class(paths: Sequence[str], label: pa.Array, options: FileOptions) -> lis
     sources = []
     for path in paths:
         is_folder = path != "-" and Path(path).is_dir()
-        sources += _folder(path, options) if is_folder else [_file(path, options, "txt")]
+        sources += _folder(path, options) if is_folder else _files([path], options, "txt")
     return [(place, WithConstants(source, {"label": label}, place)) for place, source in sources]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from deciban.errors import DecibanError
-from deciban.sources.base import Kind, Source
+from deciban.sources.base import RAW, Kind, Source
 from deciban.sources.memory.frames import Pieces, Typed
 from deciban.sources.schema.alignment import aligned, common_schema
 
@@ -19,7 +19,7 @@ class _Spooled(Typed):
     def __init__(self, source: Source, path: Path) -> None:
         self._path, self.rows, self.files = str(path), 0, source.files
         # Whole numbers must stay whole, since one of these columns may be the target.
-        raw: dict[str, Kind] = dict.fromkeys(source.names(), "raw")
+        raw: dict[str, Kind] = dict.fromkeys(source.names(), RAW)
         batches = source.unaligned() if isinstance(source, Pieces) else source.batches(raw)
         schemas = []
         with pa.OSFile(self._path, "w") as file:

@@ -1,10 +1,11 @@
-"""One sheet of an .xlsx workbook. Calamine reads it; from there on it is treated like CSV."""
+"""One sheet of a workbook. Calamine reads it; from there on it is treated like CSV."""
 
+import datetime
 import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
@@ -17,12 +18,14 @@ from python_calamine import (
 )
 
 from deciban import limits
+from deciban.cells.values import to_number
 from deciban.errors import DecibanError, listed, quoted, unknown
+from deciban.sources.base import NUMBER
 from deciban.sources.csv import body
 from deciban.sources.csv.layout import HEAD_ROWS, Row, find_layout
+from deciban.sources.csv.untyped import Cells, Kinds, UntypedFile
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import Input, NoRowsError, too_large
-from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
 from deciban.sources.memory import objects
 
 _PIECE_CELLS = 1 << 18
@@ -51,20 +54,27 @@ class Workbook(UntypedFile[_Piece]):
             raise NoRowsError(f"{file.name} is empty.")
         self.once = False
         try:
-            _check_size(content, file.name)
+            if not content.startswith(b"\xd0\xcf"):  # The old format cannot hold a large sheet.
+                _check_size(content, file.name)
             self._sheet = self._chosen(CalamineWorkbook.from_filelike(io.BytesIO(content)))
         except DecibanError:
             raise
-        except _DAMAGE as error:
+        except BaseException as error:
+            if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+                raise
             raise DecibanError(
                 f"Cannot read {file.name} as a workbook: {error}. "
-                "Save it as .xlsx, without a password."
+                "Save it as .xlsx, without a password. If it is really text, use --format csv."
             ) from error
         self._place = f"{file.name}, sheet {quoted(self._sheet.name)}"
         rows = (Row(number, [_text(cell) for cell in cells]) for number, cells in self._rows())
         filled = (row for row in rows if row.line > (options.skip_rows or 0) and row.filled())
         head = list(islice(filled, HEAD_ROWS))
-        self._layout = find_layout(head, options, self._place, "row", self.note)
+        self.lay_out(find_layout(head, options, self._place, "row", self.note, self._used))
+
+    def _used(self, places: Collection[int]) -> set[int]:
+        rows = islice(self._rows(), self.options.skip_rows or 0, None)
+        return {index for _, cells in rows for index in places if _text(cells[index]).strip()}
 
     def _chosen(self, book: CalamineWorkbook) -> CalamineSheet:
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -124,11 +134,25 @@ class Workbook(UntypedFile[_Piece]):
         spelled = (Row(number, [_text(cell) for cell in cells]) for number, cells in portion.rows)
         layout, place = self._layout, self._place
         rows = body.data_rows(spelled, layout, place, "row", self.note, last=portion.last)
+        kept = body.as_arrays(
+            rows,
+            layout._replace(
+                columns={
+                    name: index
+                    for name, index in layout.columns.items()
+                    if kinds.get(name, NUMBER).is_kept
+                }
+            ),
+            kinds,
+        )
         for name, index in layout.columns.items():
-            for row in rows if kinds.get(name) != "raw" else ():
-                if "." in row.cells[index] and isinstance(stored[row.line][index], float):
-                    row.cells[index] = _without_mark(row.cells[index])
-        return Cells(body.as_arrays(rows, layout), lambda at: f"{place}, row {rows[at].line:,}")
+            for row in rows if kinds.get(name, NUMBER).type != "raw" else ():
+                if isinstance(cell := stored[row.line][index], datetime.time | datetime.timedelta):
+                    cell = to_number(name, cell)
+                if isinstance(cell, float):
+                    row.cells[index] = objects.without_mark(cell)
+        arrays = body.as_arrays(rows, layout, kinds)
+        return Cells(arrays, lambda at: f"{place}, row {rows[at].line:,}", kept)
 
 
 def _holds_table(sheet: CalamineSheet) -> bool:
@@ -140,13 +164,6 @@ def _text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell
     return str(cell).upper() if isinstance(cell, bool) else objects.spelled(cell) or ""
-
-
-def _without_mark(text: str) -> str:
-    """1.234 as 1234e-3, which stays right where cells of text beside it have a decimal comma."""
-    digits, _, exponent = text.partition("e")
-    whole, _, fraction = digits.partition(".")
-    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}"
 
 
 def _check_size(content: bytes, name: str) -> None:

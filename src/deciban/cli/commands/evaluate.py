@@ -1,7 +1,6 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated
 
-from deciban import sources
 from deciban.cli import flags, inputs
 from deciban.cli.destination import check_destination
 from deciban.cli.flags import FileFlags, Repeated, TrainingFlags, option
@@ -13,6 +12,9 @@ from deciban.errors import DecibanError
 from deciban.evaluation.procedure import evaluate
 from deciban.model import option_texts
 from deciban.model.files import load
+from deciban.sources.dispatch import opened
+from deciban.sources.files.options import FileOptions
+from deciban.sources.paths import matches, skipping
 from deciban.threads import using_threads
 
 EXAMPLES = """
@@ -67,10 +69,13 @@ def command(
         options["folds"] = folds
     model = None if path is None else load(path)
     with using_threads(training.threads), progress("Evaluating") as watched:
+        given = FileOptions(**asdict(files))
+        every = [match for one in (*(data or ()), *(test or ())) for match in matches(one)]
+        skipped = skipping(every, given)
         source = inputs.labelled_rows(
-            data, classes, files, training.target, model or options["like"]
+            data, classes, files, training.target, model or options["like"], skipped
         )
-        held_out = sources.scan(test, **asdict(files)) if test else None
+        held_out = opened(test, replace(given, skipping=skipped)) if test else None
         watched += [source] if held_out is None else [held_out, source]
         evaluation = evaluate(
             source,

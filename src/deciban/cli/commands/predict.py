@@ -1,6 +1,6 @@
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Annotated, Any, cast
 
 import pyarrow as pa
@@ -89,9 +89,11 @@ def command(
         is_live = not (output or strict or sys.stdin.seekable())
         start, file_options = (
             live.first_line(cast(Any, sys.stdin.buffer)),
-            FileOptions(**asdict(files)),
+            FileOptions(
+                **asdict(files), expected=counts_of(model).expected(answers_every_row=True)
+            ),
         )
-        reader = live_reader(counts_of(model).plan, start, file_options)
+        reader = live_reader(start, file_options)
         if reader and is_live:
             with using_threads(threads):
                 _print(
@@ -101,7 +103,6 @@ def command(
                 )
             return
         put_back(start)
-        files = replace(files, format="txt") if isinstance(reader, live.TextLines) else files
     with using_threads(threads), progress("Predicting") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         batches = model.predict_batches(source, keep=keep or (), strict=strict, **options)

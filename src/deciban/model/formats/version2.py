@@ -1,10 +1,10 @@
 """Format 2, field by field. msgspec checks the records; a family's settings are its own record."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from deciban import limits
 from deciban.families.base import Amount, AnyFamily, Finite, require
@@ -16,6 +16,7 @@ from deciban.features.tokens import Tokens
 from deciban.features.vectors import Vector
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
+from deciban.sources.files.options import Conventions
 
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Offset = Annotated[float, Meta(ge=-1e120, le=1e120)]
@@ -32,6 +33,17 @@ class ColumnRecord(Record, frozen=True):
     literal: bool
     spellings: dict[str, str]
     length: Annotated[int, Meta(ge=0, le=limits.VECTOR_LENGTH)] = 0
+    style: str | None = None
+    gaps: tuple[str, ...] = ()
+    keeps_zeros: bool = False
+    padded: dict[str, str] = {}
+    holds_moments: bool = False
+
+
+class ConventionsRecord(Record, frozen=True):
+    order: tuple[str, ...]
+    has_header: bool
+    whole_files: bool
 
 
 class NumberRecord(Record, frozen=True, tag="number"):
@@ -113,6 +125,8 @@ class PlanRecord(Record, frozen=True):
     warnings: list[str]
     spelling_warnings: list[str]
     time: ColumnRecord | None = None
+    conventions: ConventionsRecord | None = None
+    weight_style: Literal[".", ","] | None = None
 
 
 class ModelRecord(Record, frozen=True):
@@ -133,6 +147,11 @@ def plan_record(plan: Plan) -> PlanRecord:
             source.literal,
             source.spellings,
             source.length,
+            source.style,
+            source.gaps,
+            source.keeps_zeros,
+            source.padded,
+            source.holds_moments,
         )
 
     return PlanRecord(
@@ -149,6 +168,8 @@ def plan_record(plan: Plan) -> PlanRecord:
         warnings=plan.warnings,
         spelling_warnings=plan.spelling_warnings,
         time=column(plan.time) if plan.time else None,
+        conventions=plan.conventions and ConventionsRecord(*plan.conventions),
+        weight_style=cast(Any, plan.weight_style),
     )
 
 
@@ -188,6 +209,7 @@ def plan_of(record: PlanRecord) -> Plan:
     """Raises ValueError or LookupError where the records do not fit together."""
 
     def column(stored: ColumnRecord) -> Column:
+        require(stored.type != "number" or stored.style in (None, ".", ","))
         return Column(
             stored.name,
             stored.type,
@@ -195,6 +217,11 @@ def plan_of(record: PlanRecord) -> Plan:
             stored.literal,
             stored.spellings,
             stored.length,
+            stored.style,
+            stored.gaps,
+            stored.keeps_zeros,
+            stored.padded,
+            stored.holds_moments,
         )
 
     target, columns = column(record.target), list(map(column, record.columns))
@@ -218,6 +245,10 @@ def plan_of(record: PlanRecord) -> Plan:
         warnings=record.warnings,
         spelling_warnings=record.spelling_warnings,
         time=column(record.time) if record.time else None,
+        conventions=Conventions(*structs.astuple(record.conventions))
+        if record.conventions
+        else None,
+        weight_style=record.weight_style,
     )
 
 

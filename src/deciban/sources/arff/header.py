@@ -2,15 +2,15 @@
 
 import json
 import math
-import re
 from collections import Counter
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from deciban import _core, limits
+from deciban.cells import java_dates
 from deciban.errors import DecibanError, quoted
-from deciban.sources.base import COLUMN_WEIGHT, DECLARED
+from deciban.sources.base import COLUMN_WEIGHT, DECLARED, STYLE
 from deciban.sources.files.streams import NoRowsError, Stream, decode, read_line
 from deciban.sources.schema.conversion import TIMESTAMP, check_width
 
@@ -23,9 +23,6 @@ _TYPES = {
     "string": pa.large_string(),
     "date": TIMESTAMP,
 }
-# Java's pattern letters as strptime codes, for runs of one letter, two, three, and more.
-_LETTERS = {"y": "YyYY", "M": "mmbB", "E": "aaaA", "d": "d", "D": "j", "H": "H", "h": "I"}
-_LETTERS |= {"m": "M", "s": "S", "S": "f", "a": "p", "z": "z", "Z": "z", "X": "z"}
 
 Token = tuple[str, bool]  # The text, and whether it was quoted.
 _OPEN, _CLOSE = ("{", False), ("}", False)
@@ -42,6 +39,8 @@ class Attribute(NamedTuple):
         metadata = {}
         if self.type == "nominal":
             metadata[DECLARED] = json.dumps(self.values)
+        if self.type == "date" and self.pattern != ISO_PATTERN and "%" not in self.pattern:
+            metadata[STYLE] = self.pattern
         if self.weight != 1:
             metadata[COLUMN_WEIGHT] = repr(self.weight)
         return pa.field(self.name, _TYPES[self.type], metadata=metadata or None)
@@ -49,21 +48,6 @@ class Attribute(NamedTuple):
 
 class _BadLineError(Exception):
     """What is wrong with a line of the header."""
-
-
-def strptime_pattern(java: str) -> str:
-    """A pattern of Java's SimpleDateFormat for strptime."""
-
-    def translate(match: re.Match[str]) -> str:
-        run = match[0]
-        if not match[1]:
-            return "%%" if run == "%" else run[1:-1].replace("%", "%%") or "'"
-        if run[0] not in _LETTERS:
-            raise _BadLineError(f"the letter {run[0]!r} in a date pattern is not supported")
-        codes = _LETTERS[run[0]]
-        return "%" + codes[min(len(run), len(codes)) - 1]
-
-    return re.sub(r"'[^']*'|%|([A-Za-z])\1*", translate, java)
 
 
 def _weight(rest: list[Token]) -> float:
@@ -108,7 +92,10 @@ def _attribute(tokens: list[Token]) -> Attribute:
             "and put quotes around a name that holds spaces"
         )
     pattern = rest[0][0] if word == "date" and rest and rest[0] != _OPEN else ISO_PATTERN
-    strptime_pattern(pattern)
+    try:
+        java_dates.grammar(pattern)
+    except KeyError as letter:
+        raise _BadLineError(f"the letter {letter} in a date pattern is not supported") from None
     return Attribute(name, word, pattern=pattern, weight=_weight(rest))
 
 

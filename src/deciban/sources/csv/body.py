@@ -3,17 +3,17 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
 from deciban import buffers
 from deciban.cells import numbers
 from deciban.errors import DecibanError, quoted
+from deciban.sources.base import Kind
 from deciban.sources.csv.layout import Layout, Note, Row, is_remark
 
-# In a column of words, "NA" and "None" are words.
-MISSING = ("", " ", "  ", "?", " ?", "? ", " ? ")
+MISSING = ("", " ", "  ", "?", " ?", "? ", " ? ")  # `gaps.USUAL`, as a parser can match them.
 
 _TOTAL = re.compile(
     r"(?i)(?:(?:grand |overall )?(?:total(?:s|e|es|t)?|totaal|sum|summe|somme|suma|soma|gesamt"
@@ -23,8 +23,14 @@ _FOOTNOTE = re.compile(r"[#*©(]|[^:]{1,30}: |(?i:generated|exported|printed|end
 _MOST_FOOTER_ROWS = 20
 
 
-def as_arrays(rows: Sequence[Row], layout: Layout) -> dict[str, pa.Array]:
-    missing = frozenset(MISSING)
+def null_cells(kinds: Mapping[str, Kind]) -> tuple[str, ...]:
+    return MISSING[:1] if any(kind.is_kept for kind in kinds.values()) else MISSING
+
+
+def as_arrays(
+    rows: Sequence[Row], layout: Layout, kinds: Mapping[str, Kind]
+) -> dict[str, pa.Array]:
+    missing = frozenset(null_cells(kinds))
     return {
         name: buffers.from_strings(
             [None if (cell := row.cells[index]) in missing else cell for row in rows]
@@ -109,20 +115,28 @@ def data_rows(
     """The rows that are data, each with a cell for every column. `last` says that the file ends."""
     places = list(layout.columns.values())
     needed, named = places[-1] + 1, set(places)
-    kept = []
-    for row in _without_footer(list(rows), layout, unit, note) if last else rows:
+    kept, rows = [], list(rows)
+    # Empty rows at the end are a spreadsheet's padding, unless they are all there is to a table.
+    is_padded = layout.width > 1 and any(map(Row.filled, rows))
+    if last and rows and (is_padded or rows[-1].filled() or not layout.keeps_empty_rows):
+        rows = _without_footer(rows, layout, unit, note)
+    for row in rows:
         cells = row.cells
         if not any(map(str.strip, cells)):
-            if len(cells) > 1 or layout.width == 1:
+            if layout.keeps_empty_rows and (len(cells) > 1 or layout.width == 1):
+                kept.append(Row(row.line, [""] * needed))
+            elif len(cells) > 1 or layout.width == 1:
                 note("left out rows in which every cell is empty.")
         elif is_remark(row) and (layout.width > 1 or cells[0] == "```"):
             note(f"left out comments, which start with {quoted(cells[0][0])}.")
-        elif len(cells) < needed or (len(cells) > len(places) and set(row.filled()) - named):
+        elif len(cells) < min(needed, layout.needed) or (
+            len(cells) > len(places) and set(row.filled()) - named
+        ):
             raise _ragged(row, layout, f"{name}, {unit} {row.line:,}")
         elif _repeats_header(row, layout):
             note("left out rows that repeat the header.")
         else:
-            kept.append(row)
+            kept.append(row if len(cells) >= needed else Row(row.line, cells + [""] * needed))
     return kept
 
 
@@ -137,12 +151,6 @@ def _repeats_header(row: Row, layout: Layout) -> bool:
 
 def _ragged(row: Row, layout: Layout, place: str) -> DecibanError:
     count, wanted = len(row.cells), layout.width
-    if count == wanted:
-        stray = min(set(row.filled()) - set(layout.columns.values()))
-        return DecibanError(
-            f"{place}: {quoted(row.cells[stray])} stands in column {stray + 1}, which has no name. "
-            "Name the column, or empty the cell."
-        )
     remedy = "Add the missing ones" if count < wanted else "Quote cells that hold the delimiter"
     return DecibanError(
         f"{place} has {count:,} {'cell' if count == 1 else 'cells'}, but the table has {wanted:,} "

@@ -8,13 +8,17 @@ from contextlib import suppress
 from itertools import islice
 
 from deciban import limits
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, quoted
 from deciban.sources.csv.layout import HEAD_ROWS, Row, usual_width
-from deciban.sources.files.blocks import Dialect, Lines
+from deciban.sources.files.blocks import Dialect, Lines, dialect_of
+from deciban.sources.files.options import DELIMITER_NAMES, FileOptions
 from deciban.sources.files.streams import check_text
 from deciban.sources.schema import conversion
 
 _DELIMITERS = "\t;,|"
+_RARE_DELIMITERS = ":^~\x01 "
+_EVEN = 0.9  # The share of rows that a delimiter must split alike, to be suggested.
+_CONTROLS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"%": b"%"}
 _DELIMITERS_PER_CELL = 20
 _MOST_SAMPLE_BYTES = 1 << 21
 _SNIFFED_BYTES = 2000  # The sniffer's time grows with the square of this.
@@ -26,6 +30,22 @@ def rows_of(block: Lines, name: str) -> Iterator[Row]:
     return _rows(block.data, block.dialect, name, block.line)
 
 
+def parsable(text: bytes | memoryview, dialect: Dialect) -> bytes | memoryview:
+    """Parsers drop every escape, also that of C:\\temp, and know nothing of Weka's \\n."""
+    if not dialect.escape:
+        return text
+    escape = dialect.escape.encode()
+    controls = _CONTROLS if dialect.quote == "'" else {}
+    special = f"{dialect.escape}{dialect.delimiter}{dialect.quote}\"'".encode()
+
+    def respelt(match: re.Match[bytes]) -> bytes:
+        if match[1] in special:
+            return match[0]
+        return escape + controls.get(match[1], match[0])
+
+    return re.sub(b"(?s)" + re.escape(escape) + b"(.)", respelt, text)
+
+
 def _rows(text: bytes | memoryview, dialect: Dialect, name: str, first: int) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
 
@@ -35,9 +55,11 @@ def _rows(text: bytes | memoryview, dialect: Dialect, name: str, first: int) -> 
         return line.decode(errors="replace")
 
     reader = csv.reader(
-        map(checked, io.BytesIO(text)),
+        map(checked, io.BytesIO(parsable(text, dialect))),
         delimiter=dialect.delimiter,
-        quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
+        quotechar=dialect.quote or None,
+        escapechar=dialect.escape or None,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
         skipinitialspace=dialect.spaced,
     )
     line = first
@@ -52,23 +74,24 @@ def _rows(text: bytes | memoryview, dialect: Dialect, name: str, first: int) -> 
         ) from None
 
 
-def _sample(text: bytes, dialect: Dialect) -> list[Row]:
-    rows: list[Row] = []
+def sample_rows(text: bytes, dialect: Dialect) -> list[Row]:
+    rows, dialect = list[Row](), dialect_of(text, dialect)
     with suppress(DecibanError):  # With the wrong delimiter, quotes may go unnoticed.
         rows.extend(islice(_rows(text, dialect, "", 1), HEAD_ROWS))
     return [row for row in rows if row.filled()]
 
 
-def _evenness(text: bytes, delimiter: str) -> float:
-    """The share of rows that a delimiter splits into the usual number of cells, if several."""
-    rows = _sample(text, Dialect(delimiter, True, True)) if ord(delimiter) in text else []
+def _evenness(text: bytes, dialect: Dialect, delimiter: str) -> tuple[float, int]:
+    """The share of rows that a delimiter splits into the usual number of cells, and that number."""
+    is_there = ord(delimiter) in text and delimiter not in (dialect.quote, dialect.escape)
+    rows = sample_rows(text, dialect._replace(delimiter=delimiter, spaced=True)) if is_there else []
     width = usual_width(rows)
-    return sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0
+    return (sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0), width
 
 
-def _delimiter(text: bytes, usual: str) -> str:
+def _delimiter(text: bytes, dialect: Dialect) -> str:
     # Left to choose among all, the sniffer is misled by apostrophes and commas in sentences.
-    shares = {mark: _evenness(text, mark) for mark in _DELIMITERS}
+    shares = {mark: _evenness(text, dialect, mark)[0] for mark in _DELIMITERS}
     best = [mark for mark, share in shares.items() if share == max(shares.values()) > 0]
     if len(best) > 1:
         sniffer = csv.Sniffer()
@@ -76,7 +99,7 @@ def _delimiter(text: bytes, usual: str) -> str:
         with suppress(csv.Error):
             lines = text[:_SNIFFED_BYTES].rpartition(b"\n")[0].decode(errors="replace")
             return sniffer.sniff(lines, "".join(best)).delimiter
-    return best[0] if best else usual
+    return best[0] if best else dialect.delimiter
 
 
 def declared_delimiter(line: bytes) -> str | None:
@@ -85,10 +108,29 @@ def declared_delimiter(line: bytes) -> str | None:
     return match[1].decode() if match else None
 
 
-def find_dialect(text: bytes, delimiter: str | None, usual: str) -> Dialect:
+def find_dialect(text: bytes, options: FileOptions, delimiter: str | None, usual: str) -> Dialect:
     """The dialect of a file that starts with `text`. `usual` is for one with a single column."""
-    text = text[:_MOST_SAMPLE_BYTES]
-    delimiter = delimiter or _delimiter(text, usual)
-    seconds = [row.cells[1] for row in _sample(text, Dialect(delimiter, True)) if row.cells[1:]]
+    text, quote = text[:_MOST_SAMPLE_BYTES], '"' if options.quote is None else options.quote
+    escape = "" if options.escape == quote else options.escape
+    may_be_single = options.quote is None and not options.is_for_format_1
+    dialect = Dialect(usual, quote, False, escape, may_be_single)
+    dialect = dialect._replace(delimiter=delimiter or _delimiter(text, dialect))
+    if dialect.delimiter in (quote, escape):
+        raise DecibanError(
+            f"{quoted(dialect.delimiter)} separates the cells, so it cannot quote them."
+        )
+    seconds = [row.cells[1] for row in sample_rows(text, dialect) if row.cells[1:]]
     spaced = 2 * sum(cell.startswith(" ") for cell in seconds) > len(seconds)
-    return Dialect(delimiter, True, spaced or delimiter == " ")
+    return dialect._replace(spaced=spaced or dialect.delimiter == " ")
+
+
+def delimiter_advice(text: bytes, used: Dialect | None) -> str:
+    """Names a delimiter that would split the lines better than the one `used`."""
+    dialect, text = used or Dialect(",", '"'), text[:_MOST_SAMPLE_BYTES]
+    share, width = _evenness(text, dialect, dialect.delimiter) if used else (0, 1)
+    for mark in _DELIMITERS + _RARE_DELIMITERS * (share < _EVEN):
+        other_share, other_width = _evenness(text, dialect, mark)
+        if other_share >= max(share, _EVEN) and (other_share > share or other_width > width):
+            name = {sign: name for name, sign in DELIMITER_NAMES.items()}.get(mark, quoted(mark))
+            return f"Its lines split into {other_width:,} cells with --delimiter {name}."
+    return ""

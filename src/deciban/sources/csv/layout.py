@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from deciban.cells import dates, numbers
 from deciban.errors import DecibanError, listed, quoted
+from deciban.names import folded, matched
+from deciban.sources.csv.type_rows import Declared, declared
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import NoRowsError
 from deciban.sources.schema import conversion
@@ -19,6 +22,8 @@ _SENTENCE_WORDS = 5
 _REMARKS = ("#", "```")
 
 Note = Callable[[str], None]
+Used = Callable[[Collection[int]], set[int]]
+"""Which of some places have a value anywhere in the file."""
 
 
 class Row(NamedTuple):
@@ -40,6 +45,9 @@ class Layout(NamedTuple):
     width: int
     header: list[str] | None  # Each column's cell in the header.
     start: int  # The first line of data.
+    needed: int  # The cells that a row must have. Those that spill over a header may be absent.
+    keeps_empty_rows: bool
+    declared: Declared = Declared(0, {}, {})
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -94,11 +102,21 @@ def _counts_up(cells: Sequence[str]) -> bool:
     return rising and (len(values) > 3 or start == 0 or 1900 <= start <= 2100)
 
 
-def _is_header(row: Row, body: Sequence[Row], values: set[int]) -> bool | None:
+def _is_header(
+    row: Row, body: Sequence[Row], values: set[int], options: FileOptions
+) -> bool | None:
     """Whether a row names the columns below it, or None if the signs disagree."""
+    had_none, recurs_whole = (
+        not options.conventions.has_header,
+        any(other.cells == row.cells for other in body),
+    )
     body = [other for other in body if other.cells != row.cells]
+    if options.expected and 2 * len(matched(row.cells, options.expected.columns)) > min(
+        len(row.filled()), len(options.expected.columns)
+    ):
+        return True
     if not body:
-        return not any(map(_is_value, row.cells))
+        return not (had_none or any(map(_is_value, row.cells)))
     words = sum(_is_word(row.cell(index)) for index in values)
     figures = sum(_is_value(row.cell(index)) for index in values)
     others = [index for index in row.filled() if index not in values]
@@ -114,6 +132,10 @@ def _is_header(row: Row, body: Sequence[Row], values: set[int]) -> bool | None:
             and not cell.endswith("?")
         )
         novel += not recurs and (" " not in cell if prose else 3 * len(set(below)) <= len(below))
+    if had_none:  # Only a plain header goes against the training files.
+        return (
+            words > figures if words or figures else novel == len(others) > 1 and not recurs_whole
+        )
     if words:
         return None if recurring and figures > words else True
     if figures:
@@ -143,21 +165,65 @@ def _check_second_header(first: Row, second: Row, values: set[int], place: str) 
         )
 
 
-def _named(header: Row | None, body: Sequence[Row], width: int, place: str) -> dict[str, int]:
+def _named(
+    header: Row | None, body: Sequence[Row], width: int, place: str, used_anywhere: Used
+) -> dict[str, int]:
     """The columns, without those that have neither a name nor a value."""
-    used = {index for row in body for index in row.filled()}
+    used = {index for row in (*body, *[header] * bool(header)) if row for index in row.filled()}
     if header is None:
-        kept = list(range(min(width, max(used) + 1)))
-    else:
-        kept = sorted(set(header.filled()) | {index for index in used if index < width})
+        used = set(range(max(used) + 1))
+    used = {index for index in used if index < width or (header and header.cell(index))}
+    if blank := set(range(width)) - used:
+        used |= used_anywhere(blank)
+    kept = sorted(used) if header else list(range(max(used) + 1))
     names = [header.cell(index) if header else "" for index in kept]
     names = [name or f"column_{index + 1}" for name, index in zip(names, kept, strict=True)]
     conversion.checked_names(names, place)
     return dict(zip(names, kept, strict=True))
 
 
+def _lined_up(
+    columns: dict[str, int],
+    rows: Sequence[Row],
+    width: int,
+    options: FileOptions,
+    name: str,
+    note: Note,
+) -> dict[str, int]:
+    """Columns without a header take the names that their places had in training."""
+    order, expected = options.conventions.order, options.expected
+    if not (order and expected):
+        return columns
+    unlabelled = [column for column in order if column != expected.target]
+    is_last = order[-1] == expected.target
+    if len(columns) == len(unlabelled) < width and not is_last:  # The last cells may be empty.
+        classes = {"", "?", *map(folded, expected.classes)}
+        cells = {folded(row.cell(order.index(expected.target))) for row in rows}
+        names = list(order) if cells <= classes else unlabelled
+    elif len(columns) in (len(order), len(unlabelled)) or width in (len(order), len(unlabelled)):
+        fitting = len(columns) if len(columns) in (len(order), len(unlabelled)) else width
+        names = list(order) if fitting == len(order) else unlabelled
+    elif is_last and not options.conventions.has_header:
+        note(
+            f"it has {len(columns):,} columns, and training had {len(order):,}. "
+            "They are matched from the left."
+        )
+        return columns
+    else:
+        raise DecibanError(
+            f"{name} has no header and {len(columns):,} columns, but training had {len(order):,}, "
+            f"or {len(unlabelled):,} without the label. Give it those, or a header that names "
+            f"the ones that it has: {listed(order)}."
+        )
+    if options.conventions.has_header:
+        note(
+            f"it has no header, so its columns are taken in the order of training: {listed(names)}."
+        )
+    return {column: index for index, column in enumerate(names)}
+
+
 def find_layout(
-    head: Sequence[Row], options: FileOptions, name: str, unit: str, note: Note
+    head: Sequence[Row], options: FileOptions, name: str, unit: str, note: Note, used: Used
 ) -> Layout:
     """The layout that a file's first rows show. `unit` is what it numbers: lines or rows."""
     rows = [row for row in head if row.filled()]
@@ -166,16 +232,34 @@ def find_layout(
         raise NoRowsError(f"{name} is empty{below}.")
     place, width = f"{name}, {unit}", usual_width(rows)
     conversion.check_width(max(len(row.cells) for row in rows), name)
-    titles = []
+    titles, keeps_empty = [], options.keeps_empty_rows
     if options.skip_rows is None and options.header is not False:
-        used = Counter(len(row.filled()) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
-        while len(rows) > 1 and (_is_title(rows[0], width, used) or _stands_apart(rows, width)):
+        filled = Counter(len(row.filled()) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
+        while len(rows) > 1 and (_is_title(rows[0], width, filled) or _stands_apart(rows, width)):
+            if not options.conventions.has_header and len(rows[0].cells) == width:
+                break
             titles.append(rows.pop(0))
     first, *body = rows
     body = [row for row in body if width == 1 or not is_remark(row)]
+    above, told = first, Declared(0, {}, {})
+    if options.header is not False and body:
+        # A row of roles may be empty, and so not among these.
+        gap = [[""] * width] * (len(body) > 1 and body[1].line > body[0].line + 1)
+        told = declared([body[0].cells, *gap, *(row.cells for row in body[1:_ROWS_FOR_TYPES])])
+    if told.rows:
+        above = Row(body[0].line + told.rows - 1, [])
+        body = [row for row in body if row.line > above.line]
+        options = replace(options, header=True)
+        note(f"took {unit} {above.line - told.rows + 1:,} for the columns' types.")
     values = _value_columns(body, width)
-    has_header = _is_header(first, body, values) if options.header is None else options.header
-    if not has_header and not all(row.cells[0].startswith("#") for row in titles):
+    has_header = (
+        _is_header(first, body, values, options) if options.header is None else options.header
+    )
+    if (
+        not has_header
+        and options.conventions.has_header
+        and not all(row.cells[0].startswith("#") for row in titles)
+    ):
         raise DecibanError(
             f"{place} {titles[-1].line:,}: {titles[-1].shown()} is too short for a header, and "
             f"what follows looks like data. Use --skip-rows, --no-header or --delimiter."
@@ -188,24 +272,31 @@ def find_layout(
     if titles:
         note(f"left out {listed(row.cell(row.filled()[0]) for row in titles)} above the table.")
     if not has_header:
-        if options.header is None:
+        if options.header is None and not options.conventions.order:
             note("the first row looks like data, so the columns are column_1, column_2, …")
-        return Layout(_named(None, rows, width, name), width, None, first.line)
-    if options.header is None and not any(map(_is_word, first.cells)):
+        named = _lined_up(_named(None, rows, width, name, used), rows, width, options, name, note)
+        start = (options.skip_rows or 0) + 1 if keeps_empty and not titles else first.line
+        return Layout(named, width, None, start, len(named), keeps_empty)
+    if options.header is None and not any(map(_is_word, first.cells)) and not options.expected:
         note(f"took {first.shown()} for the header. If it is data, use --no-header.")
     if len(body) > 1 and body[0].cells != first.cells:
         if _holds_units(body[0], values):
             note(f"left out {unit} {body[0].line:,}, which seems to hold units.")
-            body = body[1:]
+            above, *body = body
         elif options.skip_rows is None:
             _check_second_header(first, body[0], values, place)
-    if not body:
+    if not (body or (keeps_empty and head[-1].line > first.line)):
         raise NoRowsError(f"{name} has a header but no rows.")
     if len(first.cells) < width and any(len(first.cells) in row.filled() for row in body):
         width = len(first.cells)  # Those rows are then refused as too long.
-    named = _named(first, body, width, name)
-    header = [first.cell(index) for index in named.values()]
-    return Layout(named, max(width, *(i + 1 for i in named.values())), header, body[0].line)
+    named = _named(first, body, width, name, used)
+    header, width = (
+        [first.cell(index) for index in named.values()],
+        max(width, max(named.values()) + 1),
+    )
+    after = above.line + 1 + sum(cell.count("\n") for cell in above.cells) * (unit == "line")
+    start = after if keeps_empty else body[0].line
+    return Layout(named, width, header, start, max(first.filled()) + 1, keeps_empty, told)
 
 
 def _stands_apart(rows: Sequence[Row], width: int) -> bool:

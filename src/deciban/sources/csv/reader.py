@@ -1,6 +1,7 @@
 """CSV and TSV. Arrow parses each block; one that holds anything odd is read again row by row."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -9,13 +10,15 @@ import pyarrow.csv as arrow_csv
 
 from deciban import arrow, buffers
 from deciban.errors import DecibanError
+from deciban.sources.base import advising
 from deciban.sources.csv import body, dialects
-from deciban.sources.csv.layout import HEAD_ROWS, Row, find_layout
-from deciban.sources.files.blocks import Lines, block_bytes, blocks
+from deciban.sources.csv.layout import HEAD_ROWS, Row, find_layout, is_remark, usual_width
+from deciban.sources.csv.untyped import Cells, Kinds, UntypedFile
+from deciban.sources.files.blocks import MOST_THREADS, Lines, block_bytes, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import Input, check_text, read_line, skip_lines
-from deciban.sources.files.untyped import Cells, Kinds, UntypedFile
 from deciban.sources.schema import conversion
+from deciban.threads import in_order
 
 _SAMPLE_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 20
@@ -24,42 +27,67 @@ _HEAD_BYTES = 1 << 20
 class Delimited(UntypedFile[Lines]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
-        sample, first, delimiter = self._sample()
-        tabs = options.format == "tsv" or file.path.lower().endswith((".tsv", ".tsv.gz"))
-        self._dialect = dialects.find_dialect(sample, delimiter, "\t" if tabs else ",")
+        self._sample, self._first, delimiter = _sample(file, options)
+        tabs = options.format == "tsv" or file.suffix in (".tsv", ".tab")
+        self._dialect = dialects.find_dialect(
+            self._sample, options, delimiter, "\t" if tabs else ","
+        )
         if self._dialect.delimiter == ";":
             self.usual_decimal = "either"
-        self._layout = find_layout(self._head(first), options, file.name, "line", self.note)
-        places = [str(index) for index in range(self._layout.width)]
-        self._places, self._strings = places, dict.fromkeys(places, pa.large_string())
+        with advising(self):
+            layout = find_layout(
+                self._head(self._first), options, file.name, "line", self.note, self._used
+            )
+        self.lay_out(layout)
+        self._places = [str(index) for index in range(self._layout.width)]
+        self._strings = dict.fromkeys(self._places, pa.large_string())
 
-    def _sample(self) -> tuple[bytes, int, str | None]:
-        """The first lines that count, the number of the first, and the delimiter if it is given."""
-        name, first = self.file.name, (self.options.skip_rows or 0) + 1
+    def advice(self) -> str:
+        return dialects.delimiter_advice(self._sample, self._dialect)
+
+    def _used(self, places: Collection[int]) -> set[int]:
+        """It takes a pass of its own, which is quick where every line ends in empty cells."""
+        name, width = self.file.name, max(places) + 1
+        ending = (
+            self._dialect.delimiter.encode() * len(places) * (min(places) + len(places) == width)
+        )
+        is_at_end = bool(ending) and width == usual_width(
+            dialects.sample_rows(self._sample, self._dialect)
+        )
+
+        def used_in(block: Lines) -> set[int]:
+            data = np.frombuffer(block.data, np.uint8)
+            ends = np.flatnonzero(data == ord("\n"))
+            ends -= data[ends - 1] == ord("\r")
+            if is_at_end and all(
+                (data.take(ends - back, mode="clip") == ending[0]).all()
+                for back in range(1, len(ending) + 1)
+            ):
+                return set()
+            rows = (row for row in dialects.rows_of(block, name) if not is_remark(row))
+            return {index for row in rows for index in places if row.cell(index)}
+
         with self.file.text(self.options.encoding) as stream:
-            skip_lines(stream, name, first - 1)
-            line = read_line(stream, name, first)
-            declared = dialects.declared_delimiter(line)
-            first += bool(declared)
-            sample = (b"" if declared else line) + stream.read(_SAMPLE_BYTES)
-            sample += read_line(stream, name, first + sample.count(b"\n"))
-        if b"\0" in line:
-            raise DecibanError(f"{name} is not UTF-8 text. Name its --encoding or its --format.")
-        return sample, first, self.options.delimiter or declared
+            skip_lines(stream, name, self._first - 1)
+            every = blocks(stream, name, self._first, self._dialect)
+            return set().union(*in_order(used_in, every, MOST_THREADS))
 
     def _head(self, first: int) -> list[Row]:
-        rows: list[Row] = []
-        size = 0
+        rows, empty, size = list[Row](), list[Row](), 0
         with self.file.text(self.options.encoding) as stream:
             skip_lines(stream, self.file.name, first - 1)
             for block in blocks(stream, self.file.name, first, self._dialect, _SAMPLE_BYTES):
-                if bytes(block.data).isspace():
-                    continue
-                rows += (row for row in dialects.rows_of(block, self.file.name) if row.filled())
+                every = (
+                    []
+                    if bytes(block.data).isspace()
+                    else [*dialects.rows_of(block, self.file.name)]
+                )
+                rows += (row for row in every if row.filled())
+                empty += [row for row in every[-1:] if not row.filled()]
                 size += len(block.data)
                 if len(rows) >= (HEAD_ROWS if size < _HEAD_BYTES else HEAD_ROWS // 20):
                     break
-        return rows[:HEAD_ROWS]
+        return rows[:HEAD_ROWS] + empty[-1:]  # The last shows that a lone header has rows.
 
     def names(self) -> list[str]:
         return list(self._layout.columns)
@@ -76,23 +104,26 @@ class Delimited(UntypedFile[Lines]):
             return f"{self.file.name}, line {lines[-1]:,}"
 
         check_text(portion.data, self.file.name, portion.line)
-        every = self._parsed(portion)
+        every = self._parsed(portion, kinds)
         if every is None or not self._is_plain(every, portion.last):
-            return Cells(body.as_arrays(self._rows(portion), self._layout), place)
+            return Cells(body.as_arrays(self._rows(portion), self._layout, kinds), place)
         return Cells({name: every[index] for name, index in self._layout.columns.items()}, place)
 
     def _rows(self, block: Lines) -> list[Row]:
         name = self.file.name
         rows = dialects.rows_of(block, name)
-        return body.data_rows(rows, self._layout, name, "line", self.note, last=block.last)
+        with advising(self):
+            return body.data_rows(rows, self._layout, name, "line", self.note, last=block.last)
 
-    def _parsed(self, block: Lines) -> list[pa.Array] | None:
+    def _parsed(self, block: Lines, kinds: Kinds) -> list[pa.Array] | None:
         """A column of strings for each place in a row, unless the rows differ in length."""
-        data: bytes | memoryview = block.data
-        delimiter, quoted, spaced = block.dialect
+        data = dialects.parsable(block.data, block.dialect)
+        delimiter, quote, spaced, escape, _ = block.dialect
         if spaced:
             data, mark = bytes(data), delimiter.encode()
-            if b'"' in data:  # Arrow takes a quote after a space for an ordinary character.
+            if (
+                quote and quote.encode() in data
+            ):  # Arrow takes a quote after a space for an ordinary character.
                 return None
             while mark + b" " in data:
                 data = data.replace(mark + b" " * 8, mark).replace(mark + b" ", mark)
@@ -104,14 +135,15 @@ class Delimited(UntypedFile[Lines]):
                 ),
                 arrow_csv.ParseOptions(
                     delimiter=delimiter,
-                    quote_char=quoted and '"',
-                    newlines_in_values=quoted,
+                    quote_char=quote or False,
+                    escape_char=escape or False,
+                    newlines_in_values=bool(quote or escape),
                     ignore_empty_lines=self._layout.width > 1,
                 ),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
                     column_types=self._strings,
-                    null_values=body.MISSING,
+                    null_values=body.null_cells(kinds),
                     strings_can_be_null=True,
                 ),
             )
@@ -130,6 +162,31 @@ class Delimited(UntypedFile[Lines]):
             return False
         final = Row(0, [array[-1].as_py() or "" for array in named]) if last else None
         return not (final and body.may_be_footer(final))
+
+
+def _sample(file: Input, options: FileOptions) -> tuple[bytes, int, str | None]:
+    """The first lines that count, the number of the first, and the delimiter if it is given."""
+    name, first = file.name, (options.skip_rows or 0) + 1
+    with file.text(options.encoding) as stream:
+        skip_lines(stream, name, first - 1)
+        line = read_line(stream, name, first)
+        declared = dialects.declared_delimiter(line)
+        first += bool(declared)
+        sample = (b"" if declared else line) + stream.read(_SAMPLE_BYTES)
+        sample += read_line(stream, name, first + sample.count(b"\n"))
+    if b"\0" in line:
+        raise DecibanError(f"{name} is not UTF-8 text. Name its --encoding or its --format.")
+    return sample, first, options.delimiter or declared
+
+
+def lines_above_table(file: Input, options: FileOptions) -> int:
+    """How many of the lines to be skipped come before one that is like the table's rows."""
+    sample, first, delimiter = _sample(file, replace(options, skip_rows=None))
+    rows = dialects.sample_rows(sample, dialects.find_dialect(sample, options, delimiter, ","))
+    width = usual_width(rows)
+    alike = (row for row in rows if len(row.cells) == width and 2 * len(row.filled()) > width)
+    lines = [row.line + first - 2 for row in alike if not row.cells[0].startswith("#")]
+    return min(options.skip_rows or 0, *lines[:1], options.skip_rows or 0)
 
 
 def _has_empty_row(arrays: list[pa.Array]) -> bool:

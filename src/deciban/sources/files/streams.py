@@ -3,10 +3,13 @@
 import codecs
 import io
 import os
+import re
 import sys
 import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +22,18 @@ from deciban.sources.base import Source
 from deciban.sources.files.options import FileOptions
 
 _CHUNK = 1 << 16
+_PACKERS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\0"}
+_PACKED = re.compile(r"\.(gz|bz2|xz)$")
 Stream = io.BufferedReader
+
+
+def packer_of(start: bytes) -> str | None:
+    """The module that unpacks a file that starts so."""
+    return next((name for name, sign in _PACKERS.items() if re.match(sign, start)), None)
+
+
+def suffix_of(path: str) -> str:
+    return Path(_PACKED.sub("", path.lower())).suffix
 
 
 class NoRowsError(DecibanError):
@@ -46,6 +60,10 @@ def _stream(chunks: Iterator[bytes]) -> Stream:
     return io.BufferedReader(_Chunks(chunks), _CHUNK)
 
 
+def _buffered(file: IO[bytes]) -> Stream:
+    return _stream(iter(lambda: file.read(_CHUNK * 4), b""))
+
+
 def put_back(start: bytes) -> None:
     """Make standard input begin again with what has been read from it."""
     original = sys.stdin  # Dropped, it would close its buffer.
@@ -60,8 +78,9 @@ class Input:
     unless `retain` was called.
     """
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, member: str | None = None) -> None:
+        self.path, self.member = path, member
+        """`member` is the file that is meant, where the path is that of a zip archive."""
         self.name = "standard input" if path == "-" else path
         self._is_pipe = path == "-" or (Path(path).exists() and not Path(path).is_file())
         self.once = self._is_pipe
@@ -71,7 +90,35 @@ class Input:
         self._file: Stream | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Input, (self.path,)
+        return Input, (self.path, self.member)
+
+    @property
+    def suffix(self) -> str:
+        return suffix_of(self.member or self.path)
+
+    @property
+    def is_plain_file(self) -> bool:
+        """Whether another library can open it by its path."""
+        return not (self._is_pipe or self.member or _PACKED.search(self.path.lower()))
+
+    @contextmanager
+    def archive(self) -> Iterator[Any]:
+        """As a `ZipFile`, which is read from its end, so that a pipe must be taken in whole."""
+        import zipfile
+
+        with self._open(False) as stream:
+            whole = (
+                stream
+                if not self._is_pipe
+                else io.BytesIO(read_all(stream, self.name, "the archive", limits.UNPACKED_BYTES))
+            )
+            try:
+                with zipfile.ZipFile(whole) as archive:
+                    yield archive
+            except (zipfile.BadZipFile, RuntimeError) as error:
+                raise DecibanError(
+                    f"Cannot read {self.name} as a zip file or a workbook: {error}."
+                ) from error
 
     def retain(self) -> None:
         self.once = False
@@ -85,18 +132,20 @@ class Input:
 
     @contextmanager
     def binary(self, *, last: bool = False) -> Iterator[Stream]:
-        """The bytes, with gzip undone."""
-        failures: tuple[type[Exception], ...] = (OSError, EOFError)
+        """The bytes, unpacked."""
+        failures: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
         try:
             with ExitStack() as stack:
-                stream = stack.enter_context(self._open(last))
-                if stream.peek(2)[:2] == b"\x1f\x8b":
-                    import gzip
-                    import zlib
-
-                    failures += (zlib.error,)
-                    unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream))
-                    stream = _stream(iter(lambda: unpacked.read(_CHUNK * 4), b""))
+                if self.member is None:
+                    stream = stack.enter_context(self._open(last))
+                else:
+                    stream = _buffered(
+                        stack.enter_context(stack.enter_context(self.archive()).open(self.member))
+                    )
+                if packer := packer_of(stream.peek(10)):
+                    module = import_module(packer)
+                    failures += (getattr(module, "LZMAError", OSError),)
+                    stream = _buffered(stack.enter_context(module.open(stream)))
                 yield stream
         except failures as error:
             reason = getattr(error, "strerror", None) or error

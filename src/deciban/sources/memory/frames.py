@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from deciban.arrow import empty_batch
 from deciban.errors import DecibanError, listed
-from deciban.sources.base import BATCH_ROWS, Kind, Source, libraries_of
+from deciban.sources.base import ASIDE, BATCH_ROWS, Kind, Source, libraries_of
 from deciban.sources.memory import objects
-from deciban.sources.schema.alignment import aligned, common_schema
+from deciban.sources.schema.alignment import aligned, common_field, common_schema
 from deciban.sources.schema.conversion import checked_names, conform
+
+_UNNAMED = "__index_level_", "__null_dask_index__"
 
 
 class Typed(Source):
@@ -100,8 +102,28 @@ def widened(field: pa.Field, kind: Kind | None) -> pa.Field:
     """Later pieces may hold fractions where the first has whole numbers, or values where none."""
     if pa.types.is_null(field.type):
         return field.with_type(pa.large_string())
-    whole = pa.types.is_integer(field.type) and kind != "raw"
+    if pa.types.is_dictionary(field.type):
+        return common_field([field])
+    whole = pa.types.is_integer(field.type) and (kind is None or kind.type != "raw")
     return field.with_type(pa.float64()) if whole else field
+
+
+def without_index(schema: pa.Schema) -> pa.Schema:
+    """pandas stores its index as the last columns. One with a name may still be wanted."""
+    try:
+        stored = (schema.pandas_metadata or {}).get("index_columns", ())
+        index = [name for name in stored if isinstance(name, str) and name in schema.names]
+    except (ValueError, AttributeError, TypeError):
+        index = []
+    unnamed = [name for name in schema.names if name.startswith(_UNNAMED)]
+    if not (index or unnamed):
+        return schema
+    named = [
+        schema.field(name).with_metadata({ASIDE: b"the index of a pandas frame"})
+        for name in index
+        if name not in unnamed
+    ]
+    return pa.schema([*named, *(one for one in schema if one.name not in (*index, *unnamed))])
 
 
 def _is_row(item: Any) -> bool:
@@ -142,9 +164,14 @@ def _from_polars(frame: Any) -> pa.Table:
 
 def _table(data: Any) -> pa.Table | None:
     if isinstance(data, pa.Table):
-        return data
+        schema = without_index(stored := data.schema)
+        return (
+            data
+            if schema is stored
+            else pa.Table.from_arrays(data.select(schema.names).columns, schema=schema)
+        )
     if isinstance(data, pa.RecordBatch):
-        return pa.Table.from_batches([data])
+        return _table(pa.Table.from_batches([data]))
     library = _library(data)
     if isinstance(data, Mapping) or (library == "pandas" and hasattr(data, "columns")):
         return objects.table_of_columns(data.items())

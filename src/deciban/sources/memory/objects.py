@@ -1,6 +1,7 @@
 """Python and NumPy values as Arrow columns, without loading pandas for the usual types."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
@@ -12,10 +13,12 @@ import pyarrow as pa
 from deciban import arrow, buffers
 from deciban.cells import dates
 from deciban.cells.values import is_missing
-from deciban.errors import DecibanError, note, quoted
+from deciban.errors import DecibanError, quoted
+from deciban.sources.base import MIXED
 from deciban.sources.schema import conversion
 
 _SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and `to_period`.
+_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _FLOATS = (float, np.floating)
 _INTEGERS = (int, np.integer)
 _BOOLEANS = (bool, np.bool_)
@@ -30,6 +33,13 @@ def spelled(value: Any) -> str | None:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
+
+
+def without_mark(number: float) -> str:
+    """1.234 as 1234e-3, which stays right where cells of text beside it have a decimal comma."""
+    digits, _, exponent = (text := spelled(number) or "").partition("e")
+    whole, point, fraction = digits.partition(".")
+    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}" if point else text
 
 
 def strings(values: Iterable[Any]) -> pa.Array:
@@ -61,12 +71,12 @@ def _lists(values: Sequence[Any]) -> pa.Array | None:
 
 
 def _mixed(values: Sequence[Any]) -> pa.Array:
-    """Numbers, if the strings among them are numbers or markers such as "n/a"; otherwise text."""
-    text = strings(values)
-    codes = any(isinstance(v, str) and len(v) > 1 and v[0] == "0" and v.isdigit() for v in values)
-    with suppress(conversion.CellError):
-        return text if codes else conversion.to_numbers(text)
-    return text
+    """As text. A fourth decimal keeps the number 1.234 from passing for a thousand."""
+    texts = ((spelled(value), isinstance(value, _FLOATS)) for value in values)
+    return strings(
+        f"{text}0" if is_float and _GROUPED.fullmatch(text or "") else text
+        for text, is_float in texts
+    )
 
 
 def from_list(cells: Iterable[Any]) -> pa.Array:
@@ -137,28 +147,34 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
             micros = values.astype("datetime64[us]").view(np.int64)
             return buffers.from_numpy(micros, ~np.isnat(values)).view(conversion.TIMESTAMP)
         values = values.tolist()
-    cells = list(values)
-    array = from_list(cells)
-    if arrow.is_string(array.type) and {str} < set(map(type, cells)):
-        _note_mixture(cells, name)
-    return array
+    return from_list(values)
 
 
-def _note_mixture(cells: Sequence[Any], name: str) -> None:
-    if any(isinstance(cell, _INTEGERS + _FLOATS) and not is_missing(cell) for cell in cells):
-        note(f"Column {quoted(name)} mixes numbers and words, so all are read as words.")
+def _field(name: str, values: Any, array: pa.Array) -> pa.Field:
+    holds_objects = (
+        isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
+    )
+    types = (
+        set(map(type, values)) - {str} if holds_objects and array.type == pa.large_string() else ()
+    )
+    is_mixed = any(issubclass(kind, _INTEGERS + _FLOATS) for kind in types) and any(
+        isinstance(cell, _INTEGERS + _FLOATS) and not is_missing(cell) for cell in values
+    )
+    return pa.field(name, array.type, metadata={MIXED: b"1"} if is_mixed else None)
 
 
 def table_of_columns(named: Iterable[tuple[Any, Any]]) -> pa.Table:
     """A table from (name, values) pairs."""
-    pairs = [(str(name), column(values, str(name))) for name, values in named]
+    given = [(str(name), values) for name, values in named]
+    pairs = [(name, column(values, name)) for name, values in given]
     for name, array in pairs:
         if len(array) != len(pairs[0][1]):
             raise DecibanError(
                 f"Column {quoted(name)} has {len(array):,} values, "
                 f"but {quoted(pairs[0][0])} has {len(pairs[0][1]):,}."
             )
-    return pa.Table.from_arrays([array for _, array in pairs], [name for name, _ in pairs])
+    fields = [_field(*one, array) for one, (_, array) in zip(given, pairs, strict=True)]
+    return pa.Table.from_arrays([array for _, array in pairs], schema=pa.schema(fields))
 
 
 def names_in(rows: Iterable[Mapping[Any, Any]], place: str) -> list[Any]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from deciban import arrow, buffers
 from deciban.errors import DecibanError, quoted
-from deciban.sources.base import DECLARED, ROW_WEIGHT
+from deciban.sources.base import DECLARED, MIXED, ROW_WEIGHT
 from deciban.sources.schema import conversion
 
 
@@ -21,7 +21,11 @@ def common_field(fields: Sequence[pa.Field]) -> pa.Field:
     except pa.ArrowException:
         dated = all(arrow.is_date(field.type) for field in fields)
         kind = conversion.TIMESTAMP if dated else pa.large_string()
+    if pa.types.is_dictionary(kind):  # Together they may have more values than each can number.
+        kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
     metadata = dict(first.metadata or {})
+    if arrow.is_string(kind) and any(MIXED in (one.metadata or ()) for one in fields):
+        metadata[MIXED] = b"1"
     declared = [(field.metadata or {}).get(DECLARED) for field in fields]
     if all(declared):
         values = dict.fromkeys(value for text in declared if text for value in json.loads(text))
@@ -45,9 +49,11 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return array
     if arrow.is_blank(array):
         return pa.nulls(len(array), kind)
+    if pa.types.is_dictionary(kind) and getattr(array.type, "value_type", None) == kind.value_type:
+        return array.cast(kind)
     array = arrow.decoded(array)
     if pa.types.is_dictionary(kind):
-        return array.cast(pa.large_string()).dictionary_encode().cast(kind)
+        return array.cast(kind.value_type).dictionary_encode().cast(kind)
     if pa.types.is_floating(kind) and arrow.is_string(array.type):
         return conversion.to_numbers(array).cast(kind)
     return array.cast(kind, safe=not pa.types.is_floating(kind))

@@ -4,25 +4,29 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from deciban import _core, buffers, limits
+from deciban import _core, arrow, buffers, limits
 from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
 from deciban.buffers import Array
-from deciban.cells import dates, numbers
+from deciban.cells import arrays, dates, numbers
 from deciban.cells.arrays import strings
+from deciban.cells.gaps import without_gaps
 from deciban.cells.numbers import AmbiguousError, Decimal, UnreadableError
+from deciban.cells.values import UNIX_TIMES
 from deciban.errors import DecibanError, RowError, quoted
-from deciban.sources.base import ROW_WEIGHT, Kind
+from deciban.sources.base import MIXED, RAW, ROW_WEIGHT, Kind, written
 
 TIMESTAMP = pa.timestamp("us")
 _MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
 # Arrow's cast is faster than Python, but loading it takes as long as this many cells do.
 _WORTH_A_CAST = 5000
+_FIRST_CELLS = 20
+READINGS: dict[str, numbers.Readings] = {"number": numbers.readings, "date": dates.readings}
 
 
 class CellError(Exception):
@@ -75,19 +79,24 @@ def with_nulls(values: buffers.Floats) -> pa.Array:
     return buffers.from_numpy(values, ~missing if missing.any() else None)
 
 
-def to_numbers(array: pa.Array, decimal: Decimal = "point first") -> pa.Array:
-    values, others = plain_numbers(array, decimal)
+def to_numbers(
+    array: pa.Array, decimal: Decimal = "point first", usual: str | None = None
+) -> pa.Array:
+    """The arguments are as for `numbers.number`."""
+    values, others = plain_numbers(array, cast(Decimal, usual or decimal))
     if not others:
         return buffers.from_numpy(values, buffers.present(array))
     rows = filled_rows(array, np.isnan(values))
-    values[rows] = _each_distinct(array, rows, partial(numbers.number, decimal=decimal))
+    values[rows] = _each_distinct(
+        array, rows, partial(numbers.number, decimal=decimal, usual=usual)
+    )
     return with_nulls(values)
 
 
-def to_dates(array: pa.Array, style: str | None = None) -> pa.Array:
-    """Typed dates as timestamps. `style` is as for `dates.date`."""
-    iso = not (style or "").startswith("%Y-%d")
-    return read_dates(array, partial(dates.date, style=style), iso=iso)
+def to_dates(array: pa.Array, style: str | None = None, usual: str | None = None) -> pa.Array:
+    """Typed dates as timestamps, in one `style`, or else in the `usual` one where that fits."""
+    read = partial(dates.date, style=style) if style else partial(dates.date_as_usual, usual=usual)
+    return read_dates(array, read, iso=not (style or usual or "").startswith(("%Y-%d", "yyyy-dd")))
 
 
 def read_dates(array: pa.Array, read: Callable[[str], int | None], *, iso: bool) -> pa.Array:
@@ -105,53 +114,87 @@ def read_dates(array: pa.Array, read: Callable[[str], int | None], *, iso: bool)
     return buffers.from_numpy(values, valid).view(TIMESTAMP)
 
 
-def _to_dates_in_any_order(array: pa.Array) -> pa.Array:
-    try:
-        return to_dates(array)
-    except CellError:
-        return to_dates(array, dates.order_among(cells_at(array, filled_rows(array))))
+def telling_cells(array: pa.Array, kind: str) -> Iterator[tuple[str, Mapping[str, float]]]:
+    """The cells that may show how a column is written, each with its readings."""
+    rows = filled_rows(array, np.isnan(plain_numbers(array, "either")[0]))
+    if kind == "date" and not any(map(dates.has_order, cells_at(array, rows[:_FIRST_CELLS]))):
+        return
+    # One telling cell is enough, and it is usually among the first.
+    for part in (rows[:_FIRST_CELLS], rows[_FIRST_CELLS:]):
+        for text in dict.fromkeys(cells_at(array, part)):
+            yield text, READINGS[kind](text)
 
 
-def as_kind(array: pa.Array, kind: Kind) -> pa.Array:
-    array = decoded(array)
-    if is_string(array.type):
-        return to_numbers(array) if kind == "number" else _to_dates_in_any_order(array)
+def style_shown(array: pa.Array, kind: str) -> str | None:
+    """The decimal mark, or the order of day and month, of the first cell that allows only one."""
+    telling = (by_style for _, by_style in telling_cells(array, kind) if len(by_style) == 1)
+    return next(iter(next(telling, ())), None)
+
+
+def _usual_style(array: pa.Array, kind: Kind) -> str | None:
+    is_settled = dates.is_pattern(kind.style) if kind.type == "date" else not kind.style
+    return kind.style if is_settled else style_shown(array, kind.type) or kind.style
+
+
+def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
+    """`alone` says that no cell may show how another is written."""
+    array = without_gaps(array, kind.gaps)
+    if _fits(array.type, kind):
+        return array
+    if is_string((array := decoded(array)).type):
+        usual = kind.style if alone else _usual_style(array, kind)
+        if kind.type == "date":
+            return to_dates(array, usual=usual)
+        return without_gaps(to_numbers(array, usual=usual), kind.gaps)
     if _fits(array.type, kind):
         return array
     if is_blank(array):
-        return pa.nulls(len(array), pa.float64() if kind == "number" else TIMESTAMP)
-    row = int(filled_rows(array)[0])
-    raise CellError(row, str(array[row]), UnreadableError(f"is not a {kind}"))
+        return pa.nulls(len(array), pa.float64() if kind.type == "number" else TIMESTAMP)
+    strays = filled_rows(array)
+    if is_number(array.type):
+        seconds = arrays.numbers(array).astype(np.float64)
+        if not len(
+            strays := np.flatnonzero((seconds < UNIX_TIMES[0]) | (seconds >= UNIX_TIMES[1]))
+        ):
+            micros = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64)
+            return buffers.from_numpy(micros, ~np.isnan(seconds)).view(TIMESTAMP)
+    raise CellError(int(strays[0]), str(array[strays[0]]), UnreadableError(f"is not a {kind.type}"))
 
 
 def _fits(stored: pa.DataType, kind: Kind) -> bool:
-    if kind == "number":
+    if kind.type == "number":
         lengths = pa.types.is_duration(stored) or pa.types.is_time(stored)
         return bool(is_number(stored) or pa.types.is_boolean(stored) or lengths)
-    return kind == "raw" or is_date(stored)
+    return kind.type == "raw" or is_date(stored)
 
 
 def conform(
     batch: pa.RecordBatch,
     kinds: Mapping[str, Kind] | None,
     refusal: Callable[[int, str], DecibanError] = RowError.at,
+    *,
+    alone: bool = False,
 ) -> pa.RecordBatch:
     """Turn the columns that `kinds` names into numbers or dates, and leave the rest in place."""
-    if not kinds:
-        return batch
     fields, changed = list(batch.schema), {}
-    for index, field in enumerate(fields):
-        kind = kinds.get(field.name, "raw")
-        if not _fits(field.type, kind):
+    for index, field in enumerate(list(fields)):
+        kind = (kinds or {}).get(field.name, RAW)
+        if (is_odd := arrow.is_unusual(field.type)) or kind.gaps or not _fits(field.type, kind):
+            given = arrow.usual(batch.column(index)) if is_odd else batch.column(index)
             try:
-                changed[index] = as_kind(batch.column(index), kind)
+                changed[index] = as_kind(
+                    given, kind, alone=alone or MIXED in (field.metadata or ())
+                )
             except CellError as error:
                 raise refusal(error.row, error.fault(field.name)) from None
-            fields[index] = pa.field(field.name, changed[index].type)
+            fields[index] = field.with_type(changed[index].type)
+            if kind.is_kept and written(field.name) not in batch.schema.names:
+                changed[len(fields)] = given
+                fields.append(pa.field(written(field.name), given.type))
     if not changed:
         return batch
-    arrays = [changed.get(index, array) for index, array in enumerate(batch.columns)]
-    return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+    columns = dict(enumerate(batch.columns)) | changed
+    return pa.RecordBatch.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
 
 def conformed(
