@@ -32,6 +32,13 @@ inline size_t closing_quote(std::string_view text, size_t opening, char escape) 
   return at;
 }
 
+inline bool has_quoted_cell(In<uint8_t> data, uint8_t mark, uint8_t sign, bool spaced) {
+  const std::string_view text(reinterpret_cast<const char*>(data.data()), data.size());
+  for (size_t at = text.find(char(sign)); at != none; at = text.find(char(sign), at + 1))
+    if (opens_cell(text, at, char(mark), spaced)) return true;
+  return false;
+}
+
 // The bytes, rows and lines of up to `most` whole rows, the line on which a quoted cell starts that
 // goes on after its closing quote or else -1, and how many cells are quoted. 0 is no character.
 inline std::tuple<size_t, int64_t, int64_t, int64_t, int64_t> whole_rows(
@@ -58,7 +65,7 @@ inline std::tuple<size_t, int64_t, int64_t, int64_t, int64_t> whole_rows(
 
 // With `mark` 0 only whole numbers are read. Words such as "inf" are left to Python.
 inline bool read_bare(std::string_view text, char mark, double& value) {
-  if (read_whole(text, value)) return true;
+  if (read_short(text, mark, value)) return true;
   char copy[40];
   if (text.empty() || text.size() > sizeof copy) return false;
   for (size_t i = 0; i < text.size(); ++i) {

@@ -125,6 +125,8 @@ def data_rows(
         if not any(map(str.strip, cells)):
             if layout.keeps_empty_rows and (len(cells) > 1 or layout.width == 1):
                 kept.append(Row(row.line, [""] * needed))
+                if layout.width > 1:
+                    note("rows in which every cell is empty get an answer too.")
             elif len(cells) > 1 or layout.width == 1:
                 note("left out rows in which every cell is empty.")
         elif is_remark(row) and (layout.width > 1 or cells[0] == "```"):

@@ -119,11 +119,17 @@ def _quoting(data: memoryview, dialect: Dialect, most: int, ended: bool) -> tupl
         escaped = _scan(data, other := dialect._replace(escape="\\"), most, ended)
         if escaped.is_sound and b"\\" + dialect.quote.encode() in bytes(data):
             return escaped, other
-    for escape in escapes if dialect.may_be_single and not scan.quoted_cells else ():
+    if scan.quoted_cells or not dialect.may_be_single:
+        return scan, dialect
+    opening = ord(dialect.delimiter), ord("'"), dialect.spaced
+    for escape in escapes * _core.has_quoted_cell(np.frombuffer(data, np.uint8), *opening):
         single = _scan(data, other := dialect._replace(quote="'", escape=escape), most, ended)
-        if not single.quoted_cells:
-            break
-        if single.is_sound and single.rows == single.lines and _QUOTED_WORD.search(data):
+        if (
+            single.quoted_cells
+            and single.is_sound
+            and single.rows == single.lines
+            and _QUOTED_WORD.search(data)
+        ):
             return single, other
     return scan, dialect
 
