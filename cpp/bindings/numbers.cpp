@@ -22,7 +22,7 @@ void bind_numbers(nb::module_& module) {
                     int64_t(bounds.shape(1)) == cells.columns &&
                     int64_t(out.shape(0)) == cells.columns && out.shape(1) == 5,
                 "the profile does not fit the cells");
-        profile(cells, weights.data(), bounds, out);
+        vectorised<profile>(cells, weights.data(), bounds, out);
       },
       WithoutGil());
   module.def("pool_moments", pool_moments);
@@ -32,7 +32,7 @@ void bind_numbers(nb::module_& module) {
       [](const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
          const Out<double, 3>& out) {
         Aligned states = states_for(cells, labels, weights, out, 4);
-        return moments(cells, labels.data(), weights.data(), states.data(), out);
+        return vectorised<moments>(cells, labels.data(), weights.data(), states.data(), out);
       },
       WithoutGil());
   module.def(
@@ -40,7 +40,8 @@ void bind_numbers(nb::module_& module) {
       [](const Matrix& cells, const In<int32_t>& labels, const In<double>& weights,
          const Out<double, 3>& out, Threshold threshold) {
         Aligned states = states_for(cells, labels, weights, out, 2);
-        return sums(cells, labels.data(), weights.data(), threshold, states.data(), out);
+        return vectorised<sums>(cells, labels.data(), weights.data(), threshold, states.data(),
+                                out);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
   module.def(
@@ -49,7 +50,7 @@ void bind_numbers(nb::module_& module) {
          const Out<double, 2>& scores) {
         require_scores(cells, scores, peak, centre, scale);
         Aligned space(space_for(cells, scores.shape(1)));
-        return parabolas(cells, peak, {centre, scale}, space.data(), scores);
+        return vectorised<parabolas>(cells, peak, {centre, scale}, space.data(), scores);
       },
       WithoutGil());
   module.def(
@@ -58,8 +59,8 @@ void bind_numbers(nb::module_& module) {
          const Out<double, 2>& scores, Threshold threshold) {
         require_scores(cells, scores, intercept.value_or(slope), slope);
         Aligned space(space_for(cells, scores.shape(1)));
-        return lines(cells, intercept ? Table(*intercept) : Table(), {slope}, threshold,
-                     space.data(), scores);
+        return vectorised<lines>(cells, intercept ? Table(*intercept) : Table(), {slope}, threshold,
+                                 space.data(), scores);
       },
       nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
 }

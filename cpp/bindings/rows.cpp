@@ -9,10 +9,9 @@ namespace {
 // The items of a tuple, borrowed. The library's accessors would count references to each.
 template <size_t Size>
 std::array<nb::handle, Size> parts_of(nb::handle tuple) {
-  require(PyTuple_Check(tuple.ptr()) && PyTuple_GET_SIZE(tuple.ptr()) == Size,
-          "not a fitting tuple");
+  require(PyTuple_Check(tuple.ptr()) && PyTuple_Size(tuple.ptr()) == Size, "not a fitting tuple");
   std::array<nb::handle, Size> parts;
-  for (size_t k = 0; k < Size; ++k) parts[k] = PyTuple_GET_ITEM(tuple.ptr(), k);
+  for (size_t k = 0; k < Size; ++k) parts[k] = PyTuple_GetItem(tuple.ptr(), k);
   return parts;
 }
 

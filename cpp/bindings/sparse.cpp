@@ -21,7 +21,7 @@ void bind_sparse(nb::module_& module) {
                 "sums do not fit");
         require_labels(labels, weights, sparse.rows, out.shape(1));
         Reader reader(sparse, rows_by_class(labels, first, end), transform, threshold);
-        count(reader, labels.data(), weights.data(), out);
+        vectorised<count>(reader, labels.data(), weights.data(), out);
         return reader.result();
       },
       WithoutGil());
@@ -35,7 +35,7 @@ void bind_sparse(nb::module_& module) {
         std::vector<int64_t> rows(sparse.rows);
         std::iota(rows.begin(), rows.end(), 0);
         Reader reader(sparse, std::move(rows), transform, threshold);
-        add(reader, table.data(), scores);
+        vectorised<add>(reader, table.data(), scores);
         return reader.result();
       },
       WithoutGil());

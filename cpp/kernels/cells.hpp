@@ -112,7 +112,10 @@ class Cells {
   int64_t rows() const { return codes_.rows; }
   int64_t start(int64_t term) const { return term < terms ? grid_.starts[term] : total; }
 
-  VECTORISED void load(int64_t row, int64_t height) {
+  static void load_of(Cells& cells, int64_t row, int64_t height) { cells.load_tile(row, height); }
+  void load(int64_t row, int64_t height) { vectorised<load_of>(*this, row, height); }
+
+  void load_tile(int64_t row, int64_t height) {
     alignas(64) double x[kRows];
     if (height > 1) std::fill(x + height, x + kRows, 0.0);
     for (int64_t j = 0; j < codes_.columns; ++j) {
@@ -149,8 +152,11 @@ class Cells {
     }
   }
 
+  static void scan_of(Cells& cells, const Work& work) { cells.scan_tiles(work); }
   // Calls work(found, ahead) until it has seen every row and term, each row's terms in order.
-  VECTORISED void scan(const Work& work) {
+  void scan(const Work& work) { vectorised<scan_of>(*this, work); }
+
+  void scan_tiles(const Work& work) {
     if (in_rows_) return scan_rows(work);
     uint32_t cell[kTerms][kRows + 16];  // The padding keeps the terms off one cache set.
     for (int64_t row = 0; row < rows(); row += kRows) {
@@ -233,7 +239,7 @@ inline void for_terms(const Found& found, int64_t i, Lookahead& ahead, Work work
   int64_t t = 0;
   for (; t + 7 <= found.terms; t += 7) {
     ahead.next();
-#pragma GCC unroll 7
+    UNROLL(7)
     for (int64_t k = 0; k < 7; ++k) work(cell[(t + k) * found.along]);
   }
   for (; t < found.terms; ++t) work(cell[t * found.along]);
@@ -274,8 +280,8 @@ void count_ones(Cells& cells, const int32_t* labels, const double* weights,
   for (int64_t i = 0; i < cells.rows(); ++i) counts(labels[i], cells.total) += cells.terms;
 }
 
-VECTORISED void add(const Found found, Lookahead& next, const double* table, int64_t width,
-                    double* scores, int64_t classes) {
+inline void add(const Found found, Lookahead& next, const double* table, int64_t width,
+                double* scores, int64_t classes) {
   Lookahead ahead = next;
   for_runs_of_classes(classes, [&]<class Sum>(int64_t first, int64_t count) {
     for (int64_t i = 0; i < found.height; ++i) {
@@ -290,9 +296,9 @@ VECTORISED void add(const Found found, Lookahead& next, const double* table, int
 
 // Each row of `residuals` ends with the sum of its squares. Per term, out[0] is how far residuals
 // of different rows agree within its cells, and out[1] the variance of that under chance.
-VECTORISED void agreement(Cells& cells, const float* residuals, int64_t width, float damping,
-                          float* sums, double* out) {
-  typedef float Vector __attribute__((vector_size(16), aligned(4)));
+inline void agreement(Cells& cells, const float* residuals, int64_t width, float damping,
+                      float* sums, double* out) {
+  using Vector = UnalignedFloats;
   uint32_t cell[kRows];
   for (int64_t row = 0; row < cells.rows(); row += kRows) {
     const int64_t height = std::min(kRows, cells.rows() - row);
@@ -388,7 +394,7 @@ inline int add_cells(const Grid& grid, const Matrix& values, const In<double, 2>
               int64_t(scores.shape(0)) == values.rows,
           "the table does not fit the cells and classes");
   cells.scan([&](const Found& found, Lookahead& ahead) {
-    add(found, ahead, table.data(), table.shape(1), scores.data(), scores.shape(1));
+    vectorised<add>(found, ahead, table.data(), table.shape(1), scores.data(), scores.shape(1));
   });
   return cells.met;
 }
@@ -414,7 +420,7 @@ inline void agreement_in_cells(const Grid& grid, const Matrix& values,
               int64_t(out.size()) == 2 * cells.terms,
           "residuals do not fit the rows");
   std::vector<float> sums((cells.total + 1) * width);
-  agreement(cells, residuals.data(), width, damping, sums.data(), out.data());
+  vectorised<agreement>(cells, residuals.data(), width, damping, sums.data(), out.data());
 }
 
 }  // namespace grids

@@ -28,9 +28,8 @@ struct Comoments {
   double *mean, *pairs, *shifts, *products;
 };
 
-VECTORISED void count_rows(const Matrix& cells, const In<double, 2>& bounds, const int32_t* labels,
-                           const double* weights, int64_t classes, const Comoments out,
-                           double* room) {
+inline void count_rows(const Matrix& cells, const In<double, 2>& bounds, const int32_t* labels,
+                       const double* weights, int64_t classes, const Comoments out, double* room) {
   const int64_t d = cells.columns;
   double *tile = room, *__restrict z = tile + d * kRows, *has = z + d;
   double *present = has + d, *sums = present + classes * d, *whole = sums + classes * d;
@@ -88,8 +87,8 @@ inline void count(const Matrix& cells, const In<double, 2>& bounds, const In<int
   require(bounds.shape(0) == 2 && int64_t(bounds.shape(1)) == d, "the bounds do not fit");
   require_labels(labels, weights, cells.rows, classes);
   std::vector<double> room(d * (kRows + 2) + classes * (2 * d + 1));
-  count_rows(cells, bounds, labels.data(), weights.data(), classes,
-             {out[0].data(), out[1].data(), out[2].data(), out[3].data()}, room.data());
+  vectorised<count_rows>(cells, bounds, labels.data(), weights.data(), classes,
+                         {out[0].data(), out[1].data(), out[2].data(), out[3].data()}, room.data());
 }
 
 // Adds `sign` times the other's rows, and takes all distances from the new means.
@@ -125,7 +124,7 @@ inline void merge(const Tables& into, const std::array<In<double, 2>, 4>& other,
 
 // Turns a covariance into the inverse of its Cholesky factor, in place. No column keeps less than
 // `floor` of its variance, given those before it.
-VECTORISED void whiten_one(double* matrix, int64_t d, double floor, double* __restrict room) {
+inline void whiten_one(double* matrix, int64_t d, double floor, double* __restrict room) {
   double *pivot = room, *least = room + d;
   for (int64_t k = 0; k < d; ++k) least[k] = floor * matrix[k * (d + 1)];
   for (int64_t k = 0; k < d; ++k) {
@@ -147,7 +146,7 @@ inline void whiten(const Out<double, 3>& matrices, double floor) {
   require(int64_t(matrices.shape(2)) == d, "a covariance must be square");
   std::vector<double> room(2 * d);
   for (size_t at = 0; at < matrices.size(); at += d * d)
-    whiten_one(matrices.data() + at, d, floor, room.data());
+    vectorised<whiten_one>(matrices.data() + at, d, floor, room.data());
 }
 
 // out[0, c] is the covariance that the classes share, which starts from `start` rows without any
@@ -248,8 +247,8 @@ struct Density {
 };
 
 // Adds each row's evidence to `scores`, or if that is null to `shares`: columns, rows, classes.
-VECTORISED void score_rows(const Density& density, const Matrix& cells, double* scores,
-                           double* shares, double* room) {
+inline void score_rows(const Density& density, const Matrix& cells, double* scores, double* shares,
+                       double* room) {
   const int64_t classes = density.classes;
   double *tile = room, *z = room + density.d * kRows, sums[kRows];
   for (int64_t row = 0; row < cells.rows; row += kRows) {
@@ -276,7 +275,7 @@ void score(const Density& density, const Matrix& cells, const Out<double, Dims>&
               int64_t(out.size()) == cells.rows * density.classes * (Dims == 3 ? density.d : 1),
           "the scores do not fit the cells");
   std::vector<double> room(2 * density.d * kRows);
-  score_rows(density, cells, Dims == 2 ? out.data() : nullptr, out.data(), room.data());
+  vectorised<score_rows>(density, cells, Dims == 2 ? out.data() : nullptr, out.data(), room.data());
 }
 
 // Adds the product of `Height` rows of `left` and `Count` vectors' worth of columns of `right`.
@@ -284,14 +283,13 @@ template <class Vector, int Count, int Height>
 inline void add_panel(const Strided& left, const In<double, 2>& right, const Out<double, 2>& out,
                       int64_t i, int64_t j, int64_t first, int64_t end) {
   Vector sums[Height][Count] = {}, part;
-  for (int64_t k = first; k < end; ++k)
-#pragma GCC unroll 2
-    for (int v = 0; v < Count; ++v) {
-      load(part, &right(k, j + v * kLanesOf<Vector>));
-#pragma GCC unroll 6
-      for (int r = 0; r < Height; ++r)
-        sums[r][v] += part * left.data()[(i + r) * left.stride(0) + k * left.stride(1)];
-    }
+  for (int64_t k = first; k < end; ++k) UNROLL(2)
+  for (int v = 0; v < Count; ++v) {
+    load(part, &right(k, j + v * kLanesOf<Vector>));
+    UNROLL(6)
+    for (int r = 0; r < Height; ++r)
+      sums[r][v] += part * left.data()[(i + r) * left.stride(0) + k * left.stride(1)];
+  }
   for (int r = 0; r < Height; ++r)
     for (int v = 0; v < Count; ++v) {
       double* to = &out(i + r, j + v * kLanesOf<Vector>);
@@ -299,8 +297,7 @@ inline void add_panel(const Strided& left, const In<double, 2>& right, const Out
     }
 }
 
-VECTORISED void add_panels(const Strided& left, const In<double, 2>& right,
-                           const Out<double, 2>& out) {
+inline void add_panels(const Strided& left, const In<double, 2>& right, const Out<double, 2>& out) {
   constexpr int64_t kDepth = 64;
   const int64_t rows = out.shape(0), columns = out.shape(1), depth = right.shape(0);
   for (int64_t first = 0; first < depth; first += kDepth) {
@@ -323,7 +320,7 @@ inline void add_product(const Strided& left, const In<double, 2>& right,
   require(left.shape(0) == out.shape(0) && left.shape(1) == right.shape(0) &&
               right.shape(1) == out.shape(1),
           "the matrices do not fit");
-  add_panels(left, right, out);
+  vectorised<add_panels>(left, right, out);
 }
 
 }  // namespace covariance

@@ -5,27 +5,10 @@
 #include <cstdint>
 #include <cstring>
 
-typedef double Two __attribute__((vector_size(16)));
-typedef double Four __attribute__((vector_size(32)));
-typedef double Eight __attribute__((vector_size(64)));
+#include "platform.hpp"
 
 template <class Vector>
 constexpr int64_t kLanesOf = sizeof(Vector) / sizeof(double);
-
-// Into the second-level cache, which can wait for many more lines at once than the first.
-// GCC drops a call to a function that only prefetches, so every such function is forced inline.
-[[gnu::always_inline]] inline void prefetch(const void* address) {
-  __builtin_prefetch(address, 0, 2);
-}
-
-// A vector wider than the processor's is kept in memory, which is far slower than a narrow one.
-inline bool has_eight_lanes() {
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-  return __builtin_cpu_supports("x86-64-v4");
-#else
-  return false;
-#endif
-}
 
 template <class Vector>
 inline void load(Vector& vector, const void* from) {
@@ -43,18 +26,18 @@ template <class Vector, int Count>
 class Totals {
  public:
   Totals(const double* scores, int64_t classes) : last_(classes - kLanesOf<Vector>) {
-#pragma GCC unroll 8
+    UNROLL(8)
     for (int v = 0; v < Count; ++v) load(totals_[v], scores + place(v));
   }
 
-  [[gnu::always_inline]] static void prefetch_row(const double* row) {
-#pragma GCC unroll 4
+  ALWAYS_INLINE static void prefetch_row(const double* row) {
+    UNROLL(4)
     for (int64_t k = 0; k < Count * kLanesOf<Vector>; k += 8) prefetch(row + k);
     if (Count > 1) prefetch(row + Count * kLanesOf<Vector> - 1);
   }
 
   void add(const double* row, double times) {
-#pragma GCC unroll 8
+    UNROLL(8)
     for (int v = 0; v < Count; ++v) {
       Vector part;
       load(part, row + place(v));
@@ -63,7 +46,7 @@ class Totals {
   }
 
   void save(double* scores) const {
-#pragma GCC unroll 8
+    UNROLL(8)
     for (int v = 0; v < Count; ++v) store(totals_[v], scores + place(v));
   }
 

@@ -57,7 +57,7 @@ class Matrix {
         ::prefetch(cells.start + 2 * height * sizeof cells[0]);
         for (int64_t i = 0; i < height; ++i) to[i] = convert(column + j, cells[i]);
       } else {
-#pragma GCC unroll 8
+        UNROLL(8)
         for (int64_t i = 0; i < height; ++i) to[i] = convert(column + j, cells[i * stride]);
       }
     });
@@ -69,7 +69,7 @@ class Matrix {
               int64_t step, Convert convert) const {
     if (!is_row_major()) {
       return for_columns(row, column, width, [&](int64_t j, auto cells, int64_t stride) {
-#pragma GCC unroll 4
+        UNROLL(4)
         for (int64_t i = 0; i < height; ++i)
           tile[i * step + j] = convert(column + j, cells[i * stride]);
       });
@@ -104,7 +104,7 @@ class Matrix {
   }
 
   // Asks for some rows of the first of a list of columns.
-  [[gnu::always_inline]] void prefetch(int64_t row, int64_t height) const {
+  ALWAYS_INLINE void prefetch(int64_t row, int64_t height) const {
     const int64_t stride = parts_[0].stride(0) * parts_[0].type.bytes;
     const char* first = static_cast<const char*>(parts_[0].data()) + row * stride;
     for (int64_t k = 0; k < std::min<int64_t>(stride, 8) * height + 63; k += 64)

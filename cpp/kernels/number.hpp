@@ -1,11 +1,7 @@
 // Decimal text to a double, for the readers of files.
 #pragma once
 
-#include <charconv>
-#include <cstdint>
-#include <cstdlib>
-#include <string>
-#include <string_view>
+#include "platform.hpp"
 
 // Most cells have at most 15 digits and no exponent. Those digits and their power of ten are both
 // exact, so one division rounds correctly (Clinger 1990). With `mark` 0 there is no fraction.
@@ -34,14 +30,5 @@ inline bool read_number(std::string_view text, double& value) {
   if (read_short(text, '.', value)) return true;
   if (text.empty()) return false;
   if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
-#ifdef __cpp_lib_to_chars
-  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc::result_out_of_range)
-    return error == std::errc() && end == text.data() + text.size();
-#endif
-  // strtod rounds what is out of range to zero or infinity, and Apple's library has no from_chars.
-  std::string copy(text);
-  char* stop = nullptr;
-  value = std::strtod(copy.c_str(), &stop);
-  return stop == copy.c_str() + copy.size() && copy.find_first_of("xX") == copy.npos;
+  return parse_double(text, value);
 }

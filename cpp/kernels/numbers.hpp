@@ -63,7 +63,7 @@ inline int accumulate(const Matrix& cells, const int32_t* labels, const double* 
         const double weight = weights[row + i], *x = tile + i * step;
         for (int64_t j = 0; j < step; j += kLanes) {
           ahead.next();
-#pragma GCC unroll 1
+          ACROSS_LANES
           for (int64_t k = 0; k < kLanes; ++k) update(state + j * Parts + k, x[j + k], weight);
         }
       }
@@ -80,15 +80,15 @@ inline int accumulate(const Matrix& cells, const int32_t* labels, const double* 
   return found & kReported;
 }
 
-VECTORISED int moments(const Matrix& cells, const int32_t* labels, const double* weights,
-                       double* states, const Out<double, 3>& out) {
+inline int moments(const Matrix& cells, const int32_t* labels, const double* weights,
+                   double* states, const Out<double, 3>& out) {
   return accumulate<4>(
       cells, labels, weights, {}, states, out,
       [](double* state, double x, double weight) { add_moment(state, kLanes, x, weight); });
 }
 
-VECTORISED int sums(const Matrix& cells, const int32_t* labels, const double* weights,
-                    Threshold threshold, double* states, const Out<double, 3>& out) {
+inline int sums(const Matrix& cells, const int32_t* labels, const double* weights,
+                Threshold threshold, double* states, const Out<double, 3>& out) {
   return accumulate<2>(cells, labels, weights, threshold, states, out,
                        [](double* state, double x, double weight) {
                          state[0] += is_finite(x) ? weight : 0;
@@ -104,7 +104,7 @@ struct Table {
   Table() = default;
   Table(const Strided& from) : data(from.data()), down(from.stride(0)), along(from.stride(1)) {}
   double operator()(int64_t c, int64_t j) const { return data[c * down + j * along]; }
-  [[gnu::always_inline]] void prefetch(int64_t c, int64_t j) const {
+  ALWAYS_INLINE void prefetch(int64_t c, int64_t j) const {
     ::prefetch(data + c * down + j * along);
   }
 };
@@ -114,7 +114,7 @@ struct Line {
   Table slope;
 
   // A large table does not stay in the cache, and a line takes too little work to hide that.
-  [[gnu::always_inline]] void prefetch(int64_t c, int64_t j) const { slope.prefetch(c, j); }
+  ALWAYS_INLINE void prefetch(int64_t c, int64_t j) const { slope.prefetch(c, j); }
 
   template <bool Gaps, class Vector>
   void add(int64_t c, int64_t j, const Vector& x, const Vector&, Vector& total) const {
@@ -154,17 +154,17 @@ inline void add_block(const Curve& curve, const Tile& tile, int64_t row, int64_t
   for (int64_t j = 0; j < tile.width; ++j) {
     ahead.next();
     if (Classes > 1) curve.prefetch(first + 8 + j % 4, tile.column + j);
-#pragma GCC unroll 4
+    UNROLL(4)
     for (int v = 0; v < Vectors; ++v) {
       Vector x, present = {};
       load(x, tile.cells + j * tile.step + row + v * kWide);
       if (Gaps) load(present, tile.present + j * tile.step + row + v * kWide);
-#pragma GCC unroll 4
+      UNROLL(4)
       for (int c = 0; c < Classes; ++c)
         curve.template add<Gaps>(first + c, tile.column + j, x, present, total[c][v]);
     }
   }
-#pragma GCC unroll 16
+  UNROLL(16)
   for (int k = 0; k < Classes * Vectors; ++k) {
     double* to = totals + (first + k / Vectors) * tile.step + row + k % Vectors * kWide;
     Vector before;
@@ -190,8 +190,8 @@ inline void add_across_classes(const Table& slope, const Tile& tile, int64_t cla
 }
 
 template <bool Gaps, class Curve>
-VECTORISED void add_tile(const Curve curve, const Tile tile, int64_t classes, double* totals,
-                         Lookahead& ahead) {
+inline void add_tile(const Curve curve, const Tile tile, int64_t classes, double* totals,
+                     Lookahead& ahead) {
   if constexpr (std::is_same_v<Curve, Line>) {
     if (tile.step < kBlock && curve.slope.down == 1)
       return add_across_classes(curve.slope, tile, classes, totals);
@@ -206,7 +206,8 @@ VECTORISED void add_tile(const Curve curve, const Tile tile, int64_t classes, do
     }
   };
   if (tile.step < kBlock) return blocks.template operator()<double, 1, 4>();
-  if (has_eight_lanes()) return blocks.template operator()<Eight, 4, 4>();
+  // A vector wider than the processor's is kept in memory, which is far slower than a narrow one.
+  if (kWidestLanes == 8) return blocks.template operator()<Eight, 4, 4>();
   blocks.template operator()<Four, 4, 2>();
 }
 
@@ -250,14 +251,15 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
           present[i] = is_finite(x[i]) ? 1 : 0;
           x[i] = is_finite(x[i]) ? x[i] : 0;
         }
-        add_tile<Curve::kMindsGaps>(curve, {x, present, column, width, step}, classes, totals,
-                                    ahead);
+        vectorised<add_tile<Curve::kMindsGaps, Curve>>(curve, {x, present, column, width, step},
+                                                       classes, totals, ahead);
         if (constant.data)
-          add_tile<false>(Line{constant}, {present, {}, column, width, step}, classes, totals,
-                          ahead);
+          vectorised<add_tile<false, Line>>(Line{constant}, {present, {}, column, width, step},
+                                            classes, totals, ahead);
         continue;
       }
-      add_tile<false>(curve, {x, {}, column, width, step}, classes, totals, ahead);
+      vectorised<add_tile<false, Curve>>(curve, {x, {}, column, width, step}, classes, totals,
+                                         ahead);
       for (int64_t c = 0; constant.data && c < classes; ++c)
         for (int64_t i = 0; i < step; ++i)
           totals[c * step + i] += constants[column / kColumns * classes + c];
@@ -269,21 +271,21 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
   return found & kReported;
 }
 
-VECTORISED int parabolas(const Matrix& cells, Table peak, Parabola curve, double* space,
-                         const Out<double, 2>& scores) {
+inline int parabolas(const Matrix& cells, Table peak, Parabola curve, double* space,
+                     const Out<double, 2>& scores) {
   return add(cells, peak, curve, {}, space, scores);
 }
 
-VECTORISED int lines(const Matrix& cells, Table intercept, Line curve, Threshold threshold,
-                     double* space, const Out<double, 2>& scores) {
+inline int lines(const Matrix& cells, Table intercept, Line curve, Threshold threshold,
+                 double* space, const Out<double, 2>& scores) {
   return add(cells, intercept, curve, threshold, space, scores);
 }
 
 // Per column, weighted: the cells that are not NaN, those outside bounds[0] to bounds[1], the sum
 // of finite magnitudes, and the sums of distances and their squares from bounds[2], within the
 // bounds.
-VECTORISED void profile(const Matrix& cells, const double* weights, const In<double, 2>& bounds,
-                        const Out<double, 2>& out) {
+inline void profile(const Matrix& cells, const double* weights, const In<double, 2>& bounds,
+                    const Out<double, 2>& out) {
   constexpr int64_t kRows = 512;
   alignas(64) double x[kRows], weight[kRows];
   for (int64_t j = 0; j < cells.columns; ++j) {
@@ -295,7 +297,7 @@ VECTORISED void profile(const Matrix& cells, const double* weights, const In<dou
       std::copy_n(weights + row, height, weight);
       for (int64_t i = height; i < end; ++i) x[i] = weight[i] = 0;
       for (int64_t i = 0; i < end; i += kLanes) {
-#pragma GCC unroll 1
+        ACROSS_LANES
         for (int64_t k = 0; k < kLanes; ++k) {
           const double cell = x[i + k], w = cell == cell ? weight[i + k] : 0;
           const double inside = cell < low ? low : cell > high ? high : cell;

@@ -32,7 +32,7 @@ struct Pass {
   float *slopes, *squares, *scores;
 };
 
-VECTORISED void run(const Rows& rows, const Pass pass, float* __restrict odds) {
+inline void run(const Rows& rows, const Pass pass, float* __restrict odds) {
   const int64_t classes = rows.scores.shape(1);
   for (int64_t i = pass.first; i < pass.end; ++i) {
     const int64_t first = rows.starts(i), end = rows.starts(i + 1);
@@ -66,7 +66,8 @@ inline void learn(const Rows& rows, int64_t first, int64_t end, float rate, floa
           "the slopes do not fit the rows");
   require_indices(rows.ids, slopes.shape(0));
   std::vector<float> odds(scores.shape(1));
-  run(rows, {first, end, rate, least, slopes.data(), squares.data(), scores.data()}, odds.data());
+  vectorised<run>(rows, {first, end, rate, least, slopes.data(), squares.data(), scores.data()},
+                  odds.data());
 }
 
 }  // namespace online

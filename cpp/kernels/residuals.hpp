@@ -13,9 +13,6 @@ namespace residuals {
 // y - p, the curvatures p(1 - p), and the squared residuals. Two classes have one free score.
 inline int64_t width_for(int64_t free) { return (3 * free + 3) / 4 * 4; }
 
-typedef float FourFloats __attribute__((vector_size(16)));
-typedef float EightFloats __attribute__((vector_size(32)));
-
 // These keep numbers from becoming subnormal, which is slow.
 constexpr float kLeast = 1e-9f;  // A probability in a residual, which is squared.
 constexpr float kLeastOdds = 1e-30f;
@@ -29,7 +26,7 @@ struct Rows {
   int64_t count, free;
 };
 
-VECTORISED void shift_rows(const Rows rows, const uint16_t* cells, const float* factors) {
+inline void shift_rows(const Rows rows, const uint16_t* cells, const float* factors) {
   const int64_t free = rows.free, width = width_for(free);
   if (free == 1) {
     float* __restrict odds = rows.odds, * __restrict parts = rows.parts;
@@ -61,8 +58,8 @@ VECTORISED void shift_rows(const Rows rows, const uint16_t* cells, const float* 
   }
 }
 
-VECTORISED void count_rows(const float* parts, const uint16_t* cells, int64_t count, int64_t width,
-                           float* sums) {
+inline void count_rows(const float* parts, const uint16_t* cells, int64_t count, int64_t width,
+                       float* sums) {
   const auto add = [&](int64_t width) {
     for (int64_t i = 0; i < count; ++i)
       for (int64_t k = 0; k < width; k += 4) {
@@ -93,8 +90,8 @@ inline void spread(const float* from, float* to, int64_t size, int64_t stride, c
   }
 }
 
-VECTORISED void spread_axis(const float* from, float* to, int64_t outer, int64_t size,
-                            int64_t inner, const float* gaps, const float* decays) {
+inline void spread_axis(const float* from, float* to, int64_t outer, int64_t size, int64_t inner,
+                        const float* gaps, const float* decays) {
   for (int64_t first = 0; first < outer * size * inner; first += size * inner) {
     int64_t k = first;
     for (; k + 8 <= first + inner; k += 8)
@@ -108,13 +105,13 @@ constexpr int64_t kCellsTogether = 64;
 using Sums = std::array<double, kSums>;
 
 // step = smoothed residuals / (smoothed curvatures + damping).
-VECTORISED Sums solve(const float* sums, const float* smooth, int64_t cells, int64_t free,
-                      float damping, float* __restrict step, float* __restrict lanes) {
+inline Sums solve(const float* sums, const float* smooth, int64_t cells, int64_t free,
+                  float damping, float* __restrict step, float* __restrict lanes) {
   // One lane for each class of a cell; or, with two classes, for each of several cells.
   const int64_t width = width_for(free), count = free > 1 ? free : kCellsTogether;
   const auto each = [&](int64_t first, int64_t lanes_used, int64_t stride, int64_t run) {
     const float *own = sums + first * width, *near = smooth + first * width;
-#pragma GCC ivdep
+    INDEPENDENT_STEPS
     for (int64_t k = 0; k < lanes_used; ++k) {
       const float g = own[k * stride], h = own[k * stride + run], q = own[k * stride + 2 * run];
       const float pull = near[k * stride], inverse = 1 / (near[k * stride + run] + damping);
@@ -141,8 +138,8 @@ inline void shift(const Out<float, 2>& odds, const In<int32_t>& labels, const In
               int64_t(parts.size()) == count * width_for(free),
           "the residuals do not fit the rows");
   require_indices(cells, factors.shape(0));
-  shift_rows({odds.data(), parts.data(), labels.data(), weights.data(), count, free}, cells.data(),
-             factors.data());
+  vectorised<shift_rows>({odds.data(), parts.data(), labels.data(), weights.data(), count, free},
+                         cells.data(), factors.data());
 }
 
 // sums[f, cell] is the sum of the parts of the rows from folds[f] to folds[f + 1] in that cell.
@@ -155,8 +152,8 @@ inline void count(const In<float, 2>& parts, const In<uint16_t>& cells, const In
   require_indices(cells, sums.shape(1));
   std::fill_n(sums.data(), sums.size(), 0.0f);
   for (size_t f = 0; f < sums.shape(0); ++f)
-    count_rows(&parts(folds(f), 0), &cells(folds(f)), folds(f + 1) - folds(f), width,
-               sums.data() + f * size);
+    vectorised<count_rows>(&parts(folds(f), 0), &cells(folds(f)), folds(f + 1) - folds(f), width,
+                           sums.data() + f * size);
 }
 
 // The step for one table of sums, whose axes have these gaps, as multiples of `reach`. An axis
@@ -182,13 +179,13 @@ inline Sums step(const In<float, 2>& sums, const std::vector<int64_t>& shape,
       decays[i] = scaled[i] < 20 ? std::exp(-scaled[i]) : 0;
     }
     float* to = room.get() + (smooth == room.get()) * cells * width;
-    spread_axis(smooth, to, outer, size, cells / outer / size * width, scaled.data(),
-                decays.data());
+    vectorised<spread_axis>(smooth, to, outer, size, cells / outer / size * width, scaled.data(),
+                            decays.data());
     smooth = to;
   }
   std::fill_n(&out(cells, 0), free, 0.0f);
   std::vector<float> lanes(kSums * std::max(free, kCellsTogether));
-  return solve(sums.data(), smooth, cells, free, damping, out.data(), lanes.data());
+  return vectorised<solve>(sums.data(), smooth, cells, free, damping, out.data(), lanes.data());
 }
 
 }  // namespace residuals

@@ -18,10 +18,10 @@ inline double exp_below_zero(double x) {
   const double rounded = clipped * 1.4426950408889634 + kRound, twos = rounded - kRound;
   const double rest = clipped - twos * 6.93147180369123816490e-01 - twos * 1.90821492927058770e-10;
   double factorial = 1;
-#pragma GCC unroll 16
+  UNROLL(16)
   for (int k = 2; k <= Degree; ++k) factorial *= k;
   double series = 1 / factorial;
-#pragma GCC unroll 16
+  UNROLL(16)
   for (int k = Degree; k > 0; --k) series = series * rest + 1 / (factorial /= k);
   const double power = std::bit_cast<double>((std::bit_cast<uint64_t>(rounded) + 1023) << 52);
   return x > kLeast ? series * power : 0;
@@ -60,8 +60,8 @@ inline void normalise_rows(double* __restrict scores, int64_t classes, const dou
   }
 }
 
-VECTORISED void normalise(double* scores, int64_t rows, int64_t classes, const double* fallback,
-                          bool logarithms, double* tile) {
+inline void normalise(double* scores, int64_t rows, int64_t classes, const double* fallback,
+                      bool logarithms, double* tile) {
   int64_t row = 0;
   for (; row + kTogether <= rows; row += kTogether)
     normalise_rows<kTogether>(scores + row * classes, classes, fallback, logarithms, tile);
@@ -92,7 +92,7 @@ inline float dot(const float* a, const float* b, int64_t count) {
   return total;
 }
 
-VECTORISED double log_loss(const Fit& fit) {
+inline double log_loss(const Fit& fit) {
   const int64_t terms = fit.evidence.size();
   double loss = 0;
   for (int64_t row = 0; row < fit.rows; row += kRows) {
@@ -159,7 +159,7 @@ struct Evidence {
             residuals.data(),
             gradient.data()};
     for (const auto& term : terms) fit.evidence.push_back(term.data());
-    return log_loss(fit);
+    return vectorised<log_loss>(fit);
   }
 };
 
@@ -180,7 +180,8 @@ inline std::optional<std::vector<std::tuple<int64_t, double>>> strongest(
     for (size_t i = 0; i < part.shape(0); ++i)
       std::get<1>(sums[slots(entry++)]) += part(i, favoured) - part(i, rival);
   }
-  std::ranges::stable_sort(sums, std::greater(), [](auto& sum) { return std::get<1>(sum); });
+  std::stable_sort(sums.begin(), sums.end(),
+                   [](auto& a, auto& b) { return std::get<1>(a) > std::get<1>(b); });
   sums.resize(std::min(count, sums.size()));
   return sums;
 }

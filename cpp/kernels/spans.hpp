@@ -9,13 +9,7 @@
 #include <utility>
 #include <vector>
 
-// One copy of a hot loop per vector width; the loader picks the widest that the processor has.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(DECIBAN_ONE_TARGET)
-#define VECTORISED \
-  __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define VECTORISED
-#endif
+#include "platform.hpp"
 
 struct NumberType {
   char kind = 0;  // f, i or u, as in NumPy.
@@ -54,8 +48,7 @@ template <class T, size_t Dims = 1>
 using Out = Span<T, Dims, true>;
 using Strided = Span<const double, 2, false>;
 
-// Reaches Python as a ValueError. GCC assumes that a VECTORISED function never throws, so those
-// return a flag and their caller checks it.
+// Reaches Python as a ValueError.
 inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
 }

@@ -97,8 +97,8 @@ class Reader {
   template <class... ByRow>
   void prefetch(const ByRow*... also) {
     if (++asked_ + 8 >= rows_.size()) return;
-    __builtin_prefetch(&starts_[rows_[asked_ + 8]]);
-    (__builtin_prefetch(also + rows_[asked_]), ...);
+    prefetch_near(&starts_[rows_[asked_ + 8]]);
+    (prefetch_near(also + rows_[asked_]), ...);
     const int64_t first = starts_[rows_[asked_]];
     const int64_t count = std::min(kPiece, starts_[rows_[asked_] + 1] - first);
     sparse_.indices.prefetch(first, count);
@@ -171,8 +171,8 @@ std::vector<int64_t> rows_by_class(const In<int32_t>& labels, int64_t first, int
 }
 
 // One part in `out` takes the sums of the readings; four take the moments of the stored values.
-VECTORISED void count(Reader& reader, const int32_t* labels, const double* weights,
-                      const Out<double, 3>& out) {
+inline void count(Reader& reader, const int32_t* labels, const double* weights,
+                  const Out<double, 3>& out) {
   const int64_t columns = out.shape(2), step = out.shape(1) * columns;
   const bool is_moments = out.shape(0) == 4;
   while (reader.next()) {
@@ -183,7 +183,7 @@ VECTORISED void count(Reader& reader, const int32_t* labels, const double* weigh
       const double weight = weights[row];
       for (int64_t k = from; is_moments && k < to; ++k)
         add_moment(sums + reader.index[k], step, reader.value[k], weight);
-#pragma GCC unroll 2
+      UNROLL(2)
       for (int64_t k = from; !is_moments && k < to; ++k) {
         prefetch(sums + reader.index[k + kAhead]);
         sums[reader.index[k]] += weight * reader.value[k];
@@ -192,7 +192,7 @@ VECTORISED void count(Reader& reader, const int32_t* labels, const double* weigh
   }
 }
 
-VECTORISED void add(Reader& reader, const double* table, const Out<double, 2>& scores) {
+inline void add(Reader& reader, const double* table, const Out<double, 2>& scores) {
   const int64_t classes = scores.shape(1);
   while (reader.next()) {
     reader.convert();

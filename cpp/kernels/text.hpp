@@ -47,8 +47,7 @@ inline Character decode(const char* text) {
 
 // How many of the next 16 bytes are lower-case ASCII letters or digits, up to the first other.
 inline int plain_letters(const char* at) {
-  typedef uint8_t Bytes __attribute__((vector_size(16)));
-  Bytes bytes;
+  SixteenBytes bytes;
   std::memcpy(&bytes, at, 16);
   const auto other = (bytes - 'a' > 25) & (bytes - '0' > 9);
   const auto half = std::bit_cast<std::array<uint64_t, 2>>(other);
@@ -287,7 +286,7 @@ inline Documents once_each(const Documents& documents) {
 inline Documents documents_of(std::string_view words, const In<int64_t>& starts,
                               const In<int32_t>& ids) {
   require(words.empty() || words.back() == '\0', "a word list must end with NUL");
-  const int64_t distinct = std::ranges::count(words, '\0');
+  const int64_t distinct = std::count(words.begin(), words.end(), '\0');
   require_runs(starts, ids.size());
   require_indices(ids, distinct);
   return {std::string(words),

@@ -118,7 +118,7 @@ class TokenCounts {
   }
 
  private:
-  struct __attribute__((packed, aligned(4))) Cell {
+  struct PACKED Cell {
     int32_t label;
     double count;
   };
@@ -131,9 +131,9 @@ class TokenCounts {
   std::vector<Cell> cells_;
 
   void prefetch(const std::vector<int32_t>& ids, size_t i) const {
-    if (i + 16 < ids.size() && ids[i + 16] >= 0) __builtin_prefetch(&rows_[ids[i + 16]]);
+    if (i + 16 < ids.size() && ids[i + 16] >= 0) prefetch_near(&rows_[ids[i + 16]]);
     if (i + 8 < ids.size() && ids[i + 8] >= 0)
-      __builtin_prefetch(cells_.data() + rows_[ids[i + 8]].start);
+      prefetch_near(cells_.data() + rows_[ids[i + 8]].start);
   }
 
   Csr<double> copy_rows(const std::vector<int32_t>& ids) const {
@@ -148,7 +148,7 @@ class TokenCounts {
     csr.indices.resize(cuts.back());
     csr.data.resize(cuts.back());
     for (size_t i = 0; i < ids.size(); ++i) {
-      __builtin_prefetch(cells_.data() + firsts[i + 16]);
+      prefetch_near(cells_.data() + firsts[i + 16]);
       const Cell* cell = cells_.data() + firsts[i];
       for (int64_t at = cuts[i]; at < cuts[i + 1]; ++at, ++cell) {
         csr.indices[at] = cell->label;
@@ -202,7 +202,8 @@ inline Csr<double> count_tokens(const Documents& documents, const Ids& labels,
   require_labels(labels, weights, rows, INT32_MAX);
   std::vector<int64_t> order(rows);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t row) { return labels(row); });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return labels(a) < labels(b); });
   struct Found {
     int32_t id, label;
     double count;
@@ -241,17 +242,17 @@ inline Csr<double> count_tokens(const Documents& documents, const Ids& labels,
 }
 
 template <class Value>
-VECTORISED void add_values(const int64_t* starts, int64_t rows, const int32_t* ids,
-                           const int64_t* cuts, const int32_t* labels, const Value* values,
-                           double* scores, int64_t classes, double* known) {
+inline void add_values(const int64_t* starts, int64_t rows, const int32_t* ids, const int64_t* cuts,
+                       const int32_t* labels, const Value* values, double* scores, int64_t classes,
+                       double* known) {
   for (int64_t row = 0; row < rows; ++row) {
     double* __restrict score = scores + row * classes;
     int64_t found = 0;
     for (int64_t k = starts[row]; k < starts[row + 1]; ++k) {
       if (k + 16 < starts[rows]) {
-        __builtin_prefetch(cuts + ids[k + 16]);
-        __builtin_prefetch(values + cuts[ids[k + 8]]);
-        __builtin_prefetch(labels + cuts[ids[k + 8]]);
+        prefetch_near(cuts + ids[k + 16]);
+        prefetch_near(values + cuts[ids[k + 8]]);
+        prefetch_near(labels + cuts[ids[k + 8]]);
       }
       const int64_t first = cuts[ids[k]], size = cuts[ids[k] + 1] - first;
       found += size > 0;
@@ -274,8 +275,8 @@ inline void add_tokens(const Starts& starts, const Ids& ids, const Starts& cuts,
   require_indices(classes, scores.shape(1));
   require(values.size() == classes.size() && scores.shape(0) == rows && known.size() == rows,
           "scores do not fit the documents");
-  add_values(starts.data(), rows, ids.data(), cuts.data(), classes.data(), values.data(),
-             scores.data(), scores.shape(1), known.data());
+  vectorised<add_values<float>>(starts.data(), rows, ids.data(), cuts.data(), classes.data(),
+                                values.data(), scores.data(), scores.shape(1), known.data());
 }
 
 // Values by token and class, checked once. Without words, its tokens are numbered as those of the
@@ -302,9 +303,10 @@ class TokenTable {
     require(vocabulary_ || documents.distinct == tokens_, "the table does not fit the documents");
     const Runs own = vocabulary_ ? renumbered(documents) : Runs();
     std::vector<double> sums(rows * classes), known(rows);
-    add_values((vocabulary_ ? own.starts : documents.starts).data(), rows,
-               (vocabulary_ ? own.items : documents.ids).data(), indptr_.data(), indices_.data(),
-               data_.data(), sums.data(), classes, known.data());
+    vectorised<add_values<double>>((vocabulary_ ? own.starts : documents.starts).data(), rows,
+                                   (vocabulary_ ? own.items : documents.ids).data(), indptr_.data(),
+                                   indices_.data(), data_.data(), sums.data(), classes,
+                                   known.data());
     for (int64_t i = 0; i < rows; ++i) {
       const double scale = damping ? std::pow(1 + known[i], -damping) : 1;
       for (int64_t c = 0; c < classes; ++c)

@@ -11,7 +11,7 @@
 
 inline uint64_t mix(uint64_t a, uint64_t b) {
   // No UTF-8 text holds the byte 0xFF, so no text can make a factor zero.
-  const auto product = __uint128_t(a ^ 0xff51afd7ed558ccdu) * (b ^ 0xffceb9fe1a85ec53u);
+  const auto product = DoubleWord(a ^ 0xff51afd7ed558ccdu) * (b ^ 0xffceb9fe1a85ec53u);
   return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
@@ -48,7 +48,7 @@ class Vocabulary {
   }
 
   int32_t find(uint64_t hash) const { return slots_[place(hash)].id; }
-  void prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[hash & mask_]); }
+  void prefetch(uint64_t hash) const { prefetch_near(&slots_[hash & mask_]); }
 
   // The word's number. `spell` appends the word to a string, and runs only if it is new.
   template <class Spell>
@@ -82,7 +82,7 @@ class Vocabulary {
   }
 
  private:
-  struct __attribute__((packed, aligned(4))) Slot {
+  struct PACKED Slot {
     uint64_t hash = 0;
     int32_t id = -1;
   };

@@ -1,16 +1,25 @@
 """Replacing a file all at once, so that a crash or a full disk leaves the old one."""
 
 import os
+import re
 import secrets
 import shutil
+import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from deciban.errors import DecibanError
 
+_SECONDS_FOR_READERS = 10
+
 open_drafts: set[Path] = set()
 """For a process that must end without unwinding to remove."""
+_held: set[tuple[int, int, Path]] = set()
+"""The locks that each process and thread has."""
 
 
 @contextmanager
@@ -20,38 +29,119 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(path)  # A device or a pipe must be written to, never replaced.
         return
     final = Path(path).resolve()
-    draft = final.with_name(f".{final.name[:100]}.{secrets.token_hex(4)}.tmp")
+    stem = f".{final.name[:50]}."
+    draft = final.with_name(f"{stem}{secrets.token_hex(4)}.tmp")
     open_drafts.add(draft)
     try:
-        draft.touch(exist_ok=False)
-        if final.is_file():
-            shutil.copymode(final, draft)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(final)
+        _remove_dead_drafts(final.parent, stem)
+        with _claimed(draft, 0o600 if final.is_file() else 0o666) as file:
+            _give_to_owner(draft, final)
+            yield draft
+            if final.is_file():
+                with suppress(OSError):  # Some file systems have no modes.
+                    shutil.copystat(final, draft)  # With its access control lists.
+                    os.utime(draft)
+            os.fsync(file.fileno())
+            if sys.platform == "win32":
+                file.close()
+            _put_in_place(draft, final)
+        sync_folder(final.parent)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise DecibanError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
         open_drafts.discard(draft)
 
 
+def sync_folder(folder: Path) -> None:
+    """Else a power cut could bring back its old names. Not every system can do it."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _claimed(draft: Path, mode: int) -> IO[bytes]:
+    """A new file, which others can tell is in use for as long as it is open."""
+    while True:
+        file = os.fdopen(os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode), "rb+")
+        with suppress(OSError):
+            _claim(file, waits=True)
+        if draft.exists():  # Else another writer has just taken it for a dead one.
+            return file
+        file.close()
+
+
+def _claim(file: IO[bytes], *, waits: bool) -> None:
+    """On Windows, an open file cannot be removed anyway."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+    elif not waits:
+        file.close()
+
+
+def _remove_dead_drafts(folder: Path, stem: str) -> None:
+    """Those of writers that were killed."""
+    is_draft = re.compile(re.escape(stem) + r"[0-9a-f]{8}\.tmp").fullmatch
+    with suppress(OSError):
+        for draft in (folder / name for name in os.listdir(folder) if is_draft(name)):  # noqa: PTH208
+            with suppress(OSError):
+                if draft.is_file() and not draft.is_symlink():
+                    with draft.open("rb") as file:
+                        _claim(file, waits=False)
+                        draft.unlink()
+
+
+def _give_to_owner(new: Path, old: Path) -> None:
+    """Only root may give a file away, but any member may give it to a group."""
+    if sys.platform != "win32" and old.is_file() and new.exists() and new.lstat().st_nlink == 1:
+        status = old.stat()
+        for owner in (-1, status.st_uid):
+            with suppress(OSError):
+                os.chown(new, owner, status.st_gid, follow_symlinks=False)
+
+
+def _put_in_place(draft: Path, final: Path) -> None:
+    """Windows replaces no file that is open, as it is while a server loads it."""
+    deadline = time.monotonic() + _SECONDS_FOR_READERS * (sys.platform == "win32")
+    while True:
+        try:
+            draft.replace(final)
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.02)
+
+
 @contextmanager
-def locked(path: str | os.PathLike[str], mode: int = 0o644) -> Iterator[None]:
-    """Keep others who would read and then replace this file waiting."""
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Keep other writers of a file waiting. One that is yet to be made has none."""
+    final = Path(path).resolve()
+    if (holder := (os.getpid(), threading.get_ident(), final)) in _held or not final.is_file():
+        yield
+        return
     from filelock import FileLock
 
-    final = Path(path).resolve()
-    lock = FileLock(final.with_name(f".{final.name}.lock"), mode=mode)
+    # Whoever may read the file may be able to replace it, and so must be able to lock it.
+    readers = final.stat().st_mode & 0o044 | 0o400
+    lock_path = final.with_name(f".{final.name}.lock")
+    lock = FileLock(lock_path, mode=readers | readers >> 1)
     try:
         lock.acquire()
     except OSError as error:
         raise DecibanError(f"Cannot lock {path}: {error.strerror}.") from error
     try:
+        _held.add(holder)
+        _give_to_owner(lock_path, final)
         yield
     finally:
+        _held.discard(holder)
         lock.release()

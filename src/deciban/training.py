@@ -173,7 +173,10 @@ def counted(engine: Engine, plan: Plan) -> Counts:
 
 def notes_on_counts(counts: Counts) -> list[str]:
     both = zip(counts.plan.families, counts.statistics, strict=True) if counts.plan.plain else ()
-    return [doubt for family, statistics in both for doubt in family.doubts(statistics)] + [
+    doubts = [doubt for family, statistics in both for doubt in family.doubts(statistics)]
+    if any(counts.places.keys() >= twins for twins in ({"true", "1"}, {"false", "0"})):
+        doubts.append(f"Of the labels {listed(counts.names)}, some may mean the same.")
+    return doubts + [
         f"In column {quoted(name)}, spellings that differ only in case or outer spaces, such as "
         f"{quoted(one)} and {quoted(other)}, are one value. --keep-case keeps them apart."
         for name, (one, other) in counts.variants.items()

@@ -291,3 +291,35 @@ def test_a_model_of_format_1_reads_files_as_it_did():
     name = model.summary()["columns"][0]["name"]
     kept = model.predict_batches(saved("t.csv", f"{name},id\n,'a b'\n"), keep=["id"]).read_all()
     assert kept["id"].to_pylist() == ["'a b'"]
+
+
+@pytest.mark.parametrize("name", ["new.tsv", "new"])
+def test_commas_in_bare_texts_mean_nothing(cli, name):
+    saved("t.tsv", "pos\twhat a great film this was\nneg\tan awful, boring waste of time\n" * 9)
+    cli("train t.tsv -t column_1 --no-header --plain -o m")
+    rows = rows_of(cli("predict m", saved(name, "great, film\nboring, awful\n")))
+    assert [(row["prediction"], row.get("given")) for row in rows] == [("pos", None), ("neg", None)]
+
+
+def test_a_column_that_the_model_does_not_read_shows_the_mark_too(cli, amounts):
+    result = cli("predict m", saved("new.csv", "amount,fee\n7.125,0.5\n"))
+    assert rows_of(result)[0]["prediction"] == "small"
+
+
+def test_dates_with_points_or_as_numbers(cli):
+    saved("t.csv", "day,y\n" + "01/27/2024,jan\n01/20/2024,jan\n06/27/2024,jun\n06/20/2024,jun\n")
+    cli("train t.csv --plain -o m")
+    for how in ("--set day=06.01.2024", saved("new.csv", "day\n06.01.2024\n")):
+        assert rows_of(cli(f"predict m {how}"))[0]["prediction"] == "jan"
+    saved("t.csv", "day,y\n20240127,jan\n20240120,jan\n20240627,jun\n20240620,jun\n")
+    model = deciban.train(deciban.scan("t.csv", date_format="%Y%m%d"), plain=True)
+    assert model.predict(pd.read_csv("t.csv")).tolist() == ["jan", "jan", "jun", "jun"]
+    assert model.predict_one({"day": 20240605})["jun"] > 0.99
+
+
+def test_a_merged_model_has_the_gaps_of_both():
+    saved("t.csv", "n,y\n1,a\n2,a\n8,b\n9,b\n")
+    models = [
+        deciban.train(deciban.scan("t.csv", missing=marks), plain=True) for marks in ((), "-9")
+    ]
+    assert deciban.merge(models).predict_one({"n": -9})["a"] == 0.5

@@ -1,7 +1,6 @@
 """What only a real process shows: pipes, signals, locks and what gets imported."""
 
 import os
-import pty
 import select
 import signal
 import subprocess
@@ -12,6 +11,8 @@ from subprocess import DEVNULL, PIPE
 import pytest
 
 import deciban
+
+pty = pytest.importorskip("pty", reason="needs POSIX", exc_type=ImportError)
 
 ROWS = b"outlook,wind,play\n" + b"sunny,weak,no\nrain,strong,yes\n" * 20_000
 

@@ -113,6 +113,7 @@ def test_a_json_array(read):
     assert (
         read(json.dumps([{"x": 1.5, "y": "a b"}, {"x": 2, "y": "c"}], indent=1), "t.json") == TABLE
     )
+    assert read(json.dumps({"data": [{"x": 1}]}), "t.json") == read('{\n"x": 1\n}', "t.json")
     for text, cause in (("[[1, 2]]", "item 1"), ('[{"x": 1},\n{"x"', "line 2")):
         with pytest.raises(DecibanError, match=cause):
             read(text, "t.json")
@@ -120,12 +121,12 @@ def test_a_json_array(read):
 
 def test_a_zip_of_one_table(tmp_path, read):
     with zipfile.ZipFile(path := tmp_path / "t.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name in ("data/t.csv", "__MACOSX/data/._t.csv", "README.txt"):
+        for name in ("data/license.csv", "__MACOSX/data/._t.csv", "README.txt"):
             archive.writestr(name, CSV)
     assert deciban.read(path).to_pydict() == read(bz2.compress(CSV.encode()), "t.csv.bz2") == TABLE
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("other.csv", CSV)
-    with pytest.raises(DecibanError, match=r"holds 't.csv', 'other.csv'. Unpack it"):
+    with pytest.raises(DecibanError, match=r"holds 'license.csv', 'other.csv'. Unpack it"):
         deciban.read(path)
 
 
@@ -311,3 +312,10 @@ def test_the_types_and_roles_of_orange_are_believed(tmp_path):
     summary = deciban.train(written(tmp_path, rows, "t.tab"), plain=True).summary()
     assert (summary["target"], list(summary["left_out"])) == ("kind", ["name"])
     assert [one["family"] for one in summary["columns"]] == ["categorical", "gaussian"]
+
+
+@pytest.mark.parametrize(
+    "text", ['a,b\nhello there,"Dear Bob,\nsee you"\nwin,now\n', "a,b,y\nc,d,t\n\nx,s,f\n"]
+)
+def test_data_is_not_taken_for_types(read, text):
+    assert len(read(text)["a"]) == 2

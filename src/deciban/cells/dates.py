@@ -124,8 +124,8 @@ def date(text: str, style: str | None) -> int | None:
     # A pattern's order also holds for cells that add a time of day to it.
     if (order := _order_of(style) if style and patterned else style) in by_style:
         return by_style[order]
-    if style is None and DAY_FIRST in by_style and "." in text.strip()[:3]:
-        return by_style[DAY_FIRST]  # Where dates have points, it is the custom.
+    if style is None and DAY_FIRST in by_style and has_points(text):
+        return by_style[DAY_FIRST]
     values = set(by_style.values())
     if style and (len(by_style) == 1 or len(values) > 1):
         expected = f"fit {style}" if patterned else f"have the {style}, as other dates there do"
@@ -143,8 +143,13 @@ def date(text: str, style: str | None) -> int | None:
 def date_as_usual(text: str, usual: str | None) -> int | None:
     """The `usual` style goes first, where it fits."""
     with suppress(AmbiguousError):
-        return date(text, usual)
+        return date(text, DAY_FIRST if usual == MONTH_FIRST and has_points(text) else usual)
     return date(text, None)
+
+
+def has_points(text: str) -> bool:
+    """Where dates have points, it is the custom that the day comes first."""
+    return "." in text.strip()[:3]
 
 
 def is_pattern(style: str | None) -> bool:

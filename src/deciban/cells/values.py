@@ -74,6 +74,12 @@ def to_number(column: str, cell: Any, style: str | None = None) -> float:
 def to_seconds(column: str, cell: Any, style: str | None = None) -> float:
     """A date in seconds since 1970 UTC, or NaN."""
     try:
+        if (
+            dates.is_pattern(style)
+            and isinstance(cell, int | float | np.int64)
+            and dates.by_pattern(spelling(cell), str(style)) is not None
+        ):
+            cell = spelling(cell)  # Such as 20240131, which a frame takes for a number.
         if isinstance(cell, str):
             moment = dates.date_as_usual(cell, style)
             return math.nan if moment is None else moment / 1e6

@@ -1,9 +1,11 @@
 """How a command starts and ends: exit statuses, signals and closed pipes."""
 
+import errno
 import gc
 import io
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -27,11 +29,7 @@ def main() -> int:
     """Run the command in `sys.argv` as the whole work of this process."""
     # Nothing here gains from BLAS's threads, and starting them takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # The caller closed it.
-            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     received = _catch_signals()
     try:
         status = run(sys.argv[1:])
@@ -49,6 +47,31 @@ def main() -> int:
     return status
 
 
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    for stream in (sys.stdin, sys.stdout):
+        with suppress(OSError, AttributeError):
+            os.set_blocking(stream.fileno(), True)  # Else a pause would pass for the end.
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        # As under PYTHONUNBUFFERED. A raw stream may take only a part of a write, with no error.
+        sys.stdout = io.TextIOWrapper(
+            io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True
+        )
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A pipe on Windows would get the old code page, which lacks most letters.
+            is_ours = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
+            stream.reconfigure(encoding="utf-8" if is_ours else None, errors="backslashreplace")
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run a command, and give its exit status."""
     name = next((word for word in arguments if not word.startswith("-")), None)
@@ -61,7 +84,7 @@ def run(arguments: Sequence[str]) -> int:
             _pass_message_on()
             tell("Error", _described(error))
             return TRY_AGAIN
-        if isinstance(error, BrokenPipeError):
+        if _is_closed_pipe(error):
             return CLOSED_PIPE
         if not isinstance(error, DecibanError | OSError | MemoryError):
             raise
@@ -114,7 +137,7 @@ def _catch_signals() -> list[int]:
     one.
     """
     received: list[int] = []
-    reading, writing = os.pipe()
+    reading, writing = socket.socketpair()  # Windows takes no pipe for this.
 
     def unwind(number: int, frame: FrameType | None) -> None:
         received.append(number)
@@ -122,15 +145,15 @@ def _catch_signals() -> list[int]:
             raise KeyboardInterrupt
 
     def end_in_time() -> None:
-        number = os.read(reading, 1)[0]
+        number = reading.recv(1)[0]
         time.sleep(_SECONDS_TO_UNWIND)
         for draft in list(open_drafts):
             with suppress(OSError):
                 draft.unlink()
         os._exit(128 + number)
 
-    os.set_blocking(writing, False)
-    signal.set_wakeup_fd(writing)
+    writing.setblocking(False)
+    signal.set_wakeup_fd(writing.detach())
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, unwind)

@@ -19,7 +19,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]*[1-9]")
 _SCIENTIFIC = re.compile(r"-?[1-9](?:\.[0-9]+)?e[-+][0-9]{2,3}")
 
-_TRUTHS = ("true", "1", "yes"), ("false", "0", "no")
+_TRUTHS = ("true", "1", "yes", "t", "y"), ("false", "0", "no", "f", "n")
 
 
 class Labelled(NamedTuple):
@@ -63,7 +63,11 @@ def refuse_twins(known: Sequence[str], new: Sequence[str]) -> None:
 
     def meaning(name: str) -> str:
         text = name.strip().casefold()
-        return str(int(text)) if text.isdecimal() and len(text) < 20 else text
+        return (
+            str(int(whole))
+            if (whole := text.removesuffix(".0")).isdecimal() and len(text) < 20
+            else text
+        )
 
     meanings = {meaning(name): name for name in known}
     if len(meanings) < len(known):  # Then case tells classes apart, as with letters.
@@ -75,7 +79,7 @@ def refuse_twins(known: Sequence[str], new: Sequence[str]) -> None:
         if text in one
         for word in one
     }
-    is_binary = len(set(truths.values())) == len(known) <= 2
+    is_binary = len(set(truths.values())) == len(known) == 2
     for name in new:
         if twin := (meanings | truths if is_binary else meanings).get(meaning(name)):
             raise DecibanError(

@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from deciban import limits
-from deciban.atomic import locked
+from deciban.atomic import locked, sync_folder
 from deciban.errors import DecibanError, quoted
 from deciban.sources.mail.identity import Identity
 
@@ -125,7 +125,7 @@ class Record:
 
     def alone(self) -> AbstractContextManager[None]:
         """Keep others who would tune or save waiting."""
-        return locked(self.folder / FILE_NAME, 0o600)
+        return locked(self.folder / FILE_NAME)
 
     def state(self) -> State:
         with self._explained():
@@ -281,3 +281,5 @@ def _make_private(path: Path, name: str) -> None:
         raise DecibanError(f"{name} holds other files. Name a new or empty folder for the filter.")
     path.parent.chmod(0o700)
     path.touch(0o600)
+    sync_folder(path.parent)
+    sync_folder(path.parent.parent)

@@ -1,11 +1,14 @@
 """Adding up models."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from msgspec import to_builtins
 
+from deciban.cells import gaps
 from deciban.errors import DecibanError, listed, quoted
+from deciban.features.column import Column
 from deciban.model.counts import Counts
 from deciban.model.files import as_model
 from deciban.model.formats.version2 import family_record
@@ -55,9 +58,24 @@ def merge(models: Iterable[Model]) -> Model:
             for name, spelt in partial.spellings.items()
         }
         total.add(partial._replace(spellings=spellings))
+        total.adopt(_with_gaps_of(total.plan, counts.plan))
     if total is None:
         raise DecibanError("Give at least one model to merge.")
     return Model(total.tidy())
+
+
+def _with_gaps_of(plan: Plan, other: Plan) -> Plan:
+    """With the marks that were declared for either."""
+    theirs = {folded(name): column.gaps for name, column in other.readable.items()}
+
+    def marked(column: Column) -> Column:
+        more = [
+            one for one in theirs[folded(column.name)] if one not in (*column.gaps, *gaps.USUAL)
+        ]
+        return replace(column, gaps=(*column.gaps, *more)) if more else column
+
+    columns = {name: marked(column) for name, column in plan.columns.items()}
+    return replace(plan, target=marked(plan.target), columns=columns)
 
 
 def _difference(first: Counts, other: Counts) -> str | None:

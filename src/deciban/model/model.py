@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from deciban import sources
-from deciban.atomic import replacing
+from deciban import interrupts, sources
+from deciban.atomic import locked, replacing
 from deciban.buffers import Array, Floats
 from deciban.engines.local import Local
 from deciban.errors import DecibanError, checked_whole, quoted
@@ -372,12 +372,13 @@ class Model:
         """Write the model to a file, for `deciban.load`.
 
         Args:
-            path: Whatever happens, it holds the old file or the whole new one.
+            path: Whatever happens, it holds the old file or the whole new one. Whoever is
+                updating it finishes first.
 
         >>> model.save("tennis.model")
         """
         content = self._bytes()
-        with replacing(path) as draft:
+        with locked(path), replacing(path) as draft:
             draft.write_bytes(content)
 
     def to_sql(
@@ -455,13 +456,17 @@ class Model:
         self, change: Callable[[Counts, PartialCounts], None], partial: PartialCounts
     ) -> None:
         self._require_decided()
-        with self._lock:
+
+        def apply() -> None:
             if self._readers:
                 self._counts, self._readers = self._counts.copy(), weakref.WeakSet()
             classes, self._scored = len(self._counts.names), None
             change(self._counts, partial)
             if change is Counts.remove or len(self._counts.names) != classes:
                 self._counts.tidy()
+
+        with self._lock:
+            (interrupts.finish if partial.rows > 1 else interrupts.finish_short)(apply)
 
     def _counted(self, source: Any, threads: int | None) -> tuple[PartialCounts, Learned]:
         with using_threads(threads):

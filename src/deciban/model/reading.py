@@ -28,7 +28,7 @@ _CHUNK_TEXT = 7 << 20  # Bytes, where only words are counted.
 _CHARACTER_COST = 5
 _FEWEST_ROWS = 16
 _GLANCE = 4096
-_UNUSED = RAW._replace(may_stay_sparse=True)
+_UNUSED = RAW._replace(may_stay_sparse=True, is_unread=True)
 
 
 class Chunk(BatchRows):
@@ -172,7 +172,8 @@ def _kind(plan: Plan, name: str) -> Kind:
 def _advice(plan: Plan, names: Collection[str]) -> str:
     if plan.conventions and not plan.conventions.has_header:
         return (
-            " Training had no header. To go by the columns' order, use --skip-rows 1 --no-header."
+            " Training had no header. Name the columns so or, to go by their order in a file, "
+            "use --skip-rows 1 --no-header."
         )
     if len(plan.document_columns) == 1:
         return " If each line is a document, use --format txt."

@@ -15,8 +15,9 @@ from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics
 from deciban.naive_bayes import sparse
 from deciban.naive_bayes.chunks import for_chunks
-from deciban.naive_bayes.discrete import NOT_NEGATIVE, Discrete, freeze
+from deciban.naive_bayes.discrete import Discrete, freeze
 from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.parameters import BOOLEAN, NONE, NOT_NEGATIVE
 from deciban.naive_bayes.scoring import POSITIONAL, MatrixScorer
 from deciban.naive_bayes.sparse import SparseRows
 from deciban.scoring.blocks import Linear, empty_table
@@ -130,9 +131,7 @@ class ComplementNB(_Bag):
     """
 
     _family = "complement"
-    _parameter_constraints: ClassVar[dict[str, Any]] = Discrete._parameter_constraints | {
-        "norm": ["boolean"]
-    }
+    _rules: ClassVar[dict[str, Any]] = Discrete._rules | {"norm": [BOOLEAN]}
 
     def __init__(
         self,
@@ -178,9 +177,7 @@ class BernoulliNB(_Bag):
     """
 
     _refused_in_fit = _core.INFINITE
-    _parameter_constraints: ClassVar[dict[str, Any]] = Discrete._parameter_constraints | {
-        "binarize": [NOT_NEGATIVE, None]
-    }
+    _rules: ClassVar[dict[str, Any]] = Discrete._rules | {"binarize": [NOT_NEGATIVE, NONE]}
     _present: Floats
     """The weight of the cells that are not NaN: classes × columns, or classes × 1."""
 

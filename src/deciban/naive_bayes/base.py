@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +18,7 @@ from deciban.naive_bayes import matrices
 from deciban.naive_bayes.chunks import CELLS, for_chunks, over_chunks
 from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.parameters import Rule, check_parameters
 from deciban.naive_bayes.scoring import MatrixScorer
 from deciban.naive_bayes.sparse import RepeatedCells, SparseRows
 
@@ -43,6 +44,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     class_count_: Floats
     n_features_in_: int
 
+    _rules: ClassVar[dict[str, list[Rule]]]
     _takes_sparse = True
     _refused_in_fit = _core.INFINITE
     _refused_in_predict = _core.INFINITE
@@ -117,7 +119,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _learn(
         self, X: Any, y: Any, sample_weight: Any, known: Array | None, is_first: bool
     ) -> Self:
-        self._validate_params()
+        check_parameters(self, self._rules)
         with all_or_nothing(self):
             cells = matrices.read(self, X, reset=is_first, sparse=self._takes_sparse)
             self.classes_, codes, rows = number_labels(

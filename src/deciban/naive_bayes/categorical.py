@@ -1,10 +1,8 @@
 """The categorical family over columns that are already coded 0, 1, 2…"""
 
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from deciban import _core, limits
 from deciban.buffers import Array, Floats, Integers
@@ -14,8 +12,9 @@ from deciban.families.statistics import Labels, Part, Statistics
 from deciban.features.grid import Grid, grid_kernel
 from deciban.features.kinds import Category
 from deciban.naive_bayes.chunks import over_chunks
-from deciban.naive_bayes.discrete import NOT_NEGATIVE, Discrete, freeze
+from deciban.naive_bayes.discrete import Discrete, freeze
 from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE, POSITIVE_WHOLE
 from deciban.naive_bayes.scoring import MatrixScorer
 from deciban.scoring.blocks import Lookup
 
@@ -49,9 +48,9 @@ class CategoricalNB(Discrete):
 
     _takes_sparse = False
     _refused_in_fit = _refused_in_predict = _core.INFINITE | _core.NEGATIVE
-    _parameter_constraints: ClassVar[dict[str, Any]] = Discrete._parameter_constraints | {
+    _rules: ClassVar[dict[str, Any]] = Discrete._rules | {
         "alpha": [NOT_NEGATIVE],
-        "min_categories": [Interval(Integral, 1, None, closed="left"), "array-like", None],
+        "min_categories": [POSITIVE_WHOLE, ARRAY, NONE],
     }
     category_count_: list[Floats]
     n_categories_: Integers

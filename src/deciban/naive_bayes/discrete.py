@@ -1,30 +1,28 @@
 """What the estimators over counts share: smoothing, the prior, and keeping their scorer."""
 
 from abc import abstractmethod
-from numbers import Real
 from operator import is_
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from deciban.buffers import Floats
 from deciban.errors import DecibanError, note
 from deciban.families.statistics import Labels
 from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
 from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.parameters import ARRAY, BOOLEAN, NONE, NOT_NEGATIVE
 from deciban.naive_bayes.scoring import MatrixScorer
 
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 _LEAST_ALPHA = 1e-10
 
 
 class Discrete(DropIn):
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "alpha": [NOT_NEGATIVE, "array-like"],
-        "force_alpha": ["boolean"],
-        "fit_prior": ["boolean"],
-        "class_prior": ["array-like", None],
+    _rules: ClassVar[dict[str, Any]] = {
+        "alpha": [NOT_NEGATIVE, ARRAY],
+        "force_alpha": [BOOLEAN],
+        "fit_prior": [BOOLEAN],
+        "class_prior": [ARRAY, NONE],
     }
     feature_log_prob_: Any
 

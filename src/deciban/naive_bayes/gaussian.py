@@ -1,11 +1,9 @@
 """The Gaussian family with scikit-learn's variance floor."""
 
 import copy
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from deciban._core import Transform
 from deciban.buffers import Floats
@@ -16,6 +14,7 @@ from deciban.families.statistics import Labels, Part
 from deciban.naive_bayes import sparse
 from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
 from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE
 from deciban.naive_bayes.scoring import POSITIONAL, MatrixScorer
 from deciban.naive_bayes.sparse import SparseRows
 
@@ -47,9 +46,9 @@ class GaussianNB(DropIn):
     ['b']
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "priors": ["array-like", None],
-        "var_smoothing": [Interval(Real, 0, None, closed="left")],
+    _rules: ClassVar[dict[str, Any]] = {
+        "priors": [ARRAY, NONE],
+        "var_smoothing": [NOT_NEGATIVE],
     }
     _moments: Moments
     _unweighted: Moments

@@ -1,10 +1,11 @@
 """`y` and `sample_weight` as class numbers and weights."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils.multiclass import unique_labels
-from sklearn.utils.validation import _check_sample_weight, assert_all_finite, column_or_1d
+from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d
 
 from deciban.buffers import Array, Floats, Integers
 from deciban.errors import DecibanError, listed
@@ -53,13 +54,19 @@ def read_weights(sample_weight: Any, codes: Integers, *, is_batch: bool) -> Floa
     """One weight a row. Only a batch, which others may follow, can have no weight at all."""
     if sample_weight is None:
         return np.ones(len(codes))
-    weights: Floats = _check_sample_weight(
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(len(codes), sample_weight)
+    weights: Floats = check_array(
         sample_weight,
-        codes,
+        ensure_2d=False,
         dtype=np.float64,
         ensure_non_negative=True,
-        allow_all_zero_weights=is_batch,
+        input_name="sample_weight",
     )
+    if weights.shape != codes.shape:
+        raise DecibanError(f"sample_weight.shape == {weights.shape}, expected {codes.shape}!")
+    if not (is_batch or weights.any()):
+        raise DecibanError("Sample weights must contain at least one non-zero number.")
     with np.errstate(over="ignore"):
         if not np.isfinite(weights.sum()):
             raise DecibanError("sample_weight must be finite, and so must its sum.")

@@ -169,7 +169,7 @@ class Glance:
     def is_numeric(self) -> bool:
         return arrow.is_number(self.kind) or bool(pa.types.is_temporal(self.kind))
 
-    def column(self, column_type: ColumnType) -> Column:
+    def column(self, column_type: ColumnType, *, is_target: bool = False) -> Column:
         if column_type == "vector" and self.vector_length > limits.VECTOR_LENGTH:
             raise DecibanError(
                 f"Column {quoted(self.name)} holds vectors of {self.vector_length:,} numbers, "
@@ -195,7 +195,7 @@ class Glance:
             if column.ignore_case
             else [one for one in values if "." in one]
         )
-        if not self._is_fixed_point():
+        if is_target or not self._is_fixed_point():
             known = set(values)
             forms = {
                 one.rstrip("0"): one
@@ -273,10 +273,12 @@ class Glance:
 
     def is_counter(self) -> bool:
         """Whether it goes 1, 2, 3 and so on."""
-        is_named = _IDENTIFIER_NAME.search(self.name.strip())
-        if not arrow.is_number(self.kind) or len(self._cells) < (
-            _FEWEST_FOR_COUNTER if is_named else _FEWEST_FOR_IDENTIFIER
-        ):
+        if not arrow.is_number(self.kind) or len(self._cells) < _FEWEST_FOR_COUNTER:
+            return False
+        # Without such a name, a short run may be one of years, say.
+        first = self._cells[0].as_py()
+        fewest = 30 if first == 1 else _FEWEST_FOR_IDENTIFIER if first == 0 else 1000
+        if len(self._cells) < fewest and not _IDENTIFIER_NAME.search(self.name.strip()):
             return False
 
         def counts(rows: int) -> bool:

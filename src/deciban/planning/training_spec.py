@@ -165,7 +165,7 @@ def _specify(engine: Engine, options: Options) -> TrainingSpec:
         raise DecibanError(
             f"There is no column to learn from besides the target, {quoted(target)}.{reasons}"
         )
-    label = glances[target].column("category")
+    label = glances[target].column("category", is_target=True)
     plan = Plan(
         label,
         glances[target].label_type(),

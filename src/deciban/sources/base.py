@@ -22,6 +22,8 @@ class Kind(NamedTuple):
     """Whether cells that are changed are also to come as they were, under `written(name)`."""
     may_stay_sparse: bool = False
     """Whether its numbers may come in the column `SPARSE`, in place of one of their own."""
+    is_unread: bool = False
+    """Whether the model has no use for it."""
 
 
 RAW, NUMBER, DATE = Kind("raw"), Kind("number"), Kind("date")

@@ -28,7 +28,7 @@ from deciban.sources.memory.frames import Typed
 Row = tuple[str, ...]
 
 _STRAY_NULS = 0.02
-_LABEL = re.compile(r"(?<!\S)__label__(\S*)")
+_LABEL = re.compile(r"(?<!\S)__label__([^\s,]*),?")
 
 
 def _schema(**contents: bytes) -> pa.Schema:

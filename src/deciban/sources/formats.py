@@ -63,11 +63,11 @@ _SIGNS = {
 _HEADER = rb"[!-9;-~]+:[^\n]*+(?:\n[ \t][^\n]*+)*+\n"
 _MAIL = rb"(?i)(?:" + _HEADER + rb")*?(?:from|to|subject|received|message-id|return-path):"
 AS_ONE_DOCUMENT = "Each file is one document, as in training. For one a line, use --format txt."
+_BARE_MARK = re.compile(r"[,;|](?=\S)|\t")  # In prose, a space follows.
 _LINES_TO_A_HEADER = 20
 _NAMES = re.compile(r'[\w."-]*(?:[,;\t|][\w."-]+)+')
-_NOT_DATA = re.compile(
-    r"(?i)(.*/)?(\.|__MACOSX|read_?me|licen[cs]e|index$)|.*(/|\.names|\.md|\.pdf)$"
-)
+_HIDDEN = re.compile(r"(.*/)?(\.[^/]|__MACOSX)|.*/$")
+_PAPERS = re.compile(r"(?i)(.*/)?(read_?me|licen[cs]e|index)\b|.*\.(names|md|pdf)$")
 
 
 def extension(path: str) -> str | None:
@@ -95,8 +95,9 @@ def format_shown_by(start: bytes, options: FileOptions, named: str | None = None
     """`named` is "txt" where the extension says so."""
     start = start.removeprefix(b"\xef\xbb\xbf")
     start = start if b"\n" in start else start.replace(b"\r", b"\n")
+    takes_any_text = options.is_for_format_1 or options.conventions.whole_files
     for name, sign in (_IN_TEXT_FILES if named else _SIGNS).items():
-        if re.match(sign, start) and not (name in _IN_TEXT_FILES and options.is_for_format_1):
+        if re.match(sign, start) and not (name in _IN_TEXT_FILES and takes_any_text):
             return name
     if not named and re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start):
         return "document" if options.conventions.whole_files else "eml"
@@ -123,6 +124,9 @@ def _are_documents(start: bytes, options: FileOptions) -> bool:
     lines = start.decode("utf-8", "replace").strip().splitlines()[:_LINES_TO_A_HEADER]
     cells = {cell.strip(' "') for line in lines for cell in re.split("[,;\t|]", line)}
     if not lines or b"\0" in start.rstrip(b"\0\r\n") or _NAMES.fullmatch(lines[0]):
+        return False
+    marks = [len(_BARE_MARK.findall(line)) for line in lines]
+    if len(lines) > 1 and min(marks) == max(marks) > 0:
         return False
     return not any(matched([expected.document_column, "text"], [cell]) for cell in cells)
 
@@ -151,8 +155,9 @@ def identified(path: str, options: FileOptions, otherwise: str) -> tuple[Input, 
         members = archive.namelist()
     if "[Content_Types].xml" in members:
         return file, "xlsx"
-    members = [member for member in members if not _NOT_DATA.match(member)]
-    tables = [member for member in members if extension(member) in TABLES] or members
+    members = [member for member in members if not _HIDDEN.match(member)]
+    tables = [member for member in members if extension(member) in TABLES]
+    tables = tables or [member for member in members if not _PAPERS.match(member)]
     if len(tables) != 1:
         held = (
             f"holds {listed(PurePosixPath(one).name for one in tables)}"

@@ -28,7 +28,10 @@ from deciban.sources.schema.alignment import aligned, common_field
 from deciban.threads import in_order
 
 _HEAD_ROWS = 100
-_ARRAY = re.compile(rb"\s*\[")
+# An array, an object over several lines, or one that wraps the rows.
+_WHOLE = re.compile(
+    rb'\s*+(?:\[|\{[ \r]*\n|\{\s*"(?:data|rows|records|instances)":\s*\[\s*\{[^\n]*+\s*\Z)'
+)
 
 
 class JsonLines(UntypedFile[Lines]):
@@ -36,7 +39,7 @@ class JsonLines(UntypedFile[Lines]):
         super().__init__(file, options, typed=True)
         self._lines, self._unit = None, "line"
         with file.text(options.encoding) as stream:
-            if _ARRAY.match(stream.peek(1 << 16)):
+            if _WHOLE.match(stream.peek(1 << 16)):
                 text = read_all(
                     stream, file.name, "an array, unlike JSON Lines,", limits.UNPACKED_BYTES
                 )
@@ -115,7 +118,12 @@ def _as_lines(text: str, name: str) -> bytes:
     try:
         rows = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise DecibanError(f"{name} is not one whole JSON array: {error}.") from None
+        raise DecibanError(
+            f"{name} is neither JSON Lines nor one whole array or object: {error}."
+        ) from None
+    if isinstance(rows, dict):
+        inner = next(iter(rows.values())) if len(rows) == 1 else None
+        rows = inner if isinstance(inner, list) and inner and isinstance(inner[0], dict) else [rows]
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
             raise DecibanError(

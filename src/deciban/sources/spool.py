@@ -49,7 +49,7 @@ def replayable(source: Source) -> Iterator[Source]:
         return
     import tempfile
 
-    with tempfile.TemporaryDirectory(prefix="deciban-") as folder:
+    with tempfile.TemporaryDirectory(prefix="deciban-", ignore_cleanup_errors=True) as folder:
         try:
             spooled = _Spooled(source, Path(folder) / "rows.arrows")
         except OSError as error:

@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated
 
 from deciban.atomic import locked
@@ -25,8 +23,7 @@ def command(
     They must be plain models over the same columns, or trained --like one another.
     """
     check_destination(output, ())
-    is_update = Path(output).resolve() in {Path(path).resolve() for path in models}
-    with locked(output) if is_update else nullcontext():
+    with locked(output):
         with progress("Merging"):
             model = merge(map(load, models))
         save_and_summarise(model, output)

@@ -1,3 +1,6 @@
+import io
+import os
+import stat
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -86,7 +89,7 @@ def command(
     options |= {"top": top, "reasons": reasons, "positive": positive}
     is_piped = list(data or ()) == ["-"] or not (data or sys.stdin.isatty())
     if is_piped and not (settings or texts):
-        is_live = not (output or strict or sys.stdin.seekable())
+        is_live = not (output or strict or _is_from_file())
         start, file_options = (
             live.first_line(cast(Any, sys.stdin.buffer)),
             FileOptions(
@@ -114,6 +117,14 @@ def command(
             write_batches(batches, output, raw=raw, as_json=as_json)
     if is_for_reading:
         print_predictions(batches.schema.names, first)
+
+
+def _is_from_file() -> bool:
+    """On Windows, a pipe claims to be seekable too."""
+    try:
+        return stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    except io.UnsupportedOperation:
+        return True
 
 
 def _pipe(

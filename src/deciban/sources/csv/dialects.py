@@ -8,8 +8,10 @@ from contextlib import suppress
 from itertools import islice
 
 from deciban import limits
+from deciban.cells import gaps
 from deciban.errors import DecibanError, quoted
-from deciban.sources.csv.layout import HEAD_ROWS, Row, usual_width
+from deciban.names import matched
+from deciban.sources.csv.layout import HEAD_ROWS, Row, has_known_label, usual_width
 from deciban.sources.files.blocks import Dialect, Lines, dialect_of
 from deciban.sources.files.options import DELIMITER_NAMES, FileOptions
 from deciban.sources.files.streams import check_text
@@ -17,6 +19,7 @@ from deciban.sources.schema import conversion
 
 _DELIMITERS = "\t;,|"
 _RARE_DELIMITERS = ":^~\x01 "
+_ABSENT = "\x1f"
 _EVEN = 0.9  # The share of rows that a delimiter must split alike, to be suggested.
 _CONTROLS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"%": b"%"}
 _DELIMITERS_PER_CELL = 20
@@ -108,6 +111,27 @@ def declared_delimiter(line: bytes) -> str | None:
     return match[1].decode() if match else None
 
 
+def _is_one_column(rows: list[Row], options: FileOptions) -> bool:
+    """Whether they are the texts alone that a model is to score, whose commas mean nothing."""
+    expected = options.expected
+    if not (rows and expected and expected.document_column and options.keeps_empty_rows):
+        return False
+    if options.conventions.has_header:
+        return (
+            len(rows[0].cells) == 1
+            and bool(matched(rows[0].cells, [expected.document_column]))
+            and not any(expected.document_column in row.cells for row in rows[1:])
+        )
+    is_named = matched(rows[0].cells, [expected.document_column])
+    if len(options.conventions.order) != 2 or is_named:
+        return False
+    place = options.conventions.order.index(expected.target)
+    return not any(
+        has_known_label(options, row) or (len(row.cells) == 2 and row.cell(place) in gaps.USUAL)
+        for row in rows
+    )
+
+
 def find_dialect(text: bytes, options: FileOptions, delimiter: str | None, usual: str) -> Dialect:
     """The dialect of a file that starts with `text`. `usual` is for one with a single column."""
     text, quote = text[:_MOST_SAMPLE_BYTES], '"' if options.quote is None else options.quote
@@ -115,6 +139,8 @@ def find_dialect(text: bytes, options: FileOptions, delimiter: str | None, usual
     may_be_single = options.quote is None and not options.is_for_format_1
     dialect = Dialect(usual, quote, False, escape, may_be_single)
     dialect = dialect._replace(delimiter=delimiter or _delimiter(text, dialect))
+    if not delimiter and _is_one_column(sample_rows(text, dialect), options):
+        dialect = dialect._replace(delimiter=_ABSENT)
     if dialect.delimiter in (quote, escape):
         raise DecibanError(
             f"{quoted(dialect.delimiter)} separates the cells, so it cannot quote them."

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from deciban.cells import dates, numbers
+from deciban.cells import dates, gaps, numbers
 from deciban.errors import DecibanError, listed, quoted
 from deciban.names import folded, matched
-from deciban.sources.csv.type_rows import Declared, declared
+from deciban.sources.csv.type_rows import NOTHING, Declared, declared
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import NoRowsError
 from deciban.sources.schema import conversion
@@ -47,7 +48,7 @@ class Layout(NamedTuple):
     start: int  # The first line of data.
     needed: int  # The cells that a row must have. Those that spill over a header may be absent.
     keeps_empty_rows: bool
-    declared: Declared = Declared(0, {}, {})
+    declared: Declared = NOTHING
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -102,6 +103,14 @@ def _counts_up(cells: Sequence[str]) -> bool:
     return rising and (len(values) > 3 or start == 0 or 1900 <= start <= 2100)
 
 
+def has_known_label(options: FileOptions, row: Row) -> bool:
+    """Whether one of the model's classes stands where training had its labels."""
+    order, expected = options.conventions.order, options.expected
+    if not expected or expected.target not in order:
+        return False
+    return folded(row.cell(order.index(expected.target))) in map(folded, expected.classes)
+
+
 def _is_header(
     row: Row, body: Sequence[Row], values: set[int], options: FileOptions
 ) -> bool | None:
@@ -110,6 +119,7 @@ def _is_header(
         not options.conventions.has_header,
         any(other.cells == row.cells for other in body),
     )
+    is_labelled = partial(has_known_label, options)
     body = [other for other in body if other.cells != row.cells]
     if options.expected and 2 * len(matched(row.cells, options.expected.columns)) > min(
         len(row.filled()), len(options.expected.columns)
@@ -133,6 +143,14 @@ def _is_header(
         )
         novel += not recurs and (" " not in cell if prose else 3 * len(set(below)) <= len(below))
     if had_none:  # Only a plain header goes against the training files.
+        if (
+            body
+            and all(map(is_labelled, body))
+            and not is_labelled(row)
+            and not figures
+            and not recurring
+        ):
+            return True
         return (
             words > figures if words or figures else novel == len(others) > 1 and not recurs_whole
         )
@@ -192,14 +210,16 @@ def _lined_up(
 ) -> dict[str, int]:
     """Columns without a header take the names that their places had in training."""
     order, expected = options.conventions.order, options.expected
-    if not (order and expected):
+    if not (expected and expected.target in order):
         return columns
     unlabelled = [column for column in order if column != expected.target]
     is_last = order[-1] == expected.target
     if len(columns) == len(unlabelled) < width and not is_last:  # The last cells may be empty.
-        classes = {"", "?", *map(folded, expected.classes)}
-        cells = {folded(row.cell(order.index(expected.target))) for row in rows}
-        names = list(order) if cells <= classes else unlabelled
+        place = order.index(expected.target)
+        are_labels = (
+            row.cell(place) in gaps.USUAL or has_known_label(options, row) for row in rows
+        )
+        names = list(order) if all(are_labels) else unlabelled
     elif len(columns) in (len(order), len(unlabelled)) or width in (len(order), len(unlabelled)):
         fitting = len(columns) if len(columns) in (len(order), len(unlabelled)) else width
         names = list(order) if fitting == len(order) else unlabelled
@@ -241,7 +261,7 @@ def find_layout(
             titles.append(rows.pop(0))
     first, *body = rows
     body = [row for row in body if width == 1 or not is_remark(row)]
-    above, told = first, Declared(0, {}, {})
+    above, told = first, NOTHING
     if options.header is not False and body:
         # A row of roles may be empty, and so not among these.
         gap = [[""] * width] * (len(body) > 1 and body[1].line > body[0].line + 1)
@@ -286,7 +306,7 @@ def find_layout(
         elif options.skip_rows is None:
             _check_second_header(first, body[0], values, place)
     if not (body or (keeps_empty and head[-1].line > first.line)):
-        raise NoRowsError(f"{name} has a header but no rows.")
+        raise NoRowsError(f"{name} has a header but no rows. If that is data, use --no-header.")
     if len(first.cells) < width and any(len(first.cells) in row.filled() for row in body):
         width = len(first.cells)  # Those rows are then refused as too long.
     named = _named(first, body, width, name, used)

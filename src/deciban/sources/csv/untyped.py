@@ -52,6 +52,7 @@ class UntypedFile(FileSource, Generic[Portion]):
         self._clues: dict[tuple[str, Kind | None], Clues] = {}
         self._types: dict[str, str] = {}
         self._roles: dict[str, str] = {}
+        self._witnesses: list[Clues] = []
 
     def lay_out(self, layout: Layout) -> None:
         """Take on what the first rows of a table say of it."""
@@ -124,6 +125,10 @@ class UntypedFile(FileSource, Generic[Portion]):
                     clues.gather(array, self.options.date_format, kind.style)
                 else:
                     clues.kind = clues.kind or "raw"
+            if number == 0 and any(
+                clues.doubtful and not clues.style for clues in pending.values()
+            ):
+                self._witnesses = _witnesses(arrays, given)
             shown = self._styles(every, given, or_usual=False)
             pending = {
                 name: clues
@@ -149,9 +154,10 @@ class UntypedFile(FileSource, Generic[Portion]):
         styles: dict[str, str | None] = dict.fromkeys(clues)
         for kind, option in (("number", self.options.decimal), ("date", self.options.date_format)):
             shown = {name: one.style for name, one in clues.items() if one.kind == kind}
-            others = set(filter(None, shown.values()))
+            unread = {one.style for one in self._witnesses if one.kind == kind}
+            others = {style for style in (*shown.values(), *unread) if style}
             shared = next(iter(others)) if len(others) == 1 else None
-            is_other = any(style and style != usual[name] for name, style in shown.items())
+            is_other = not any(style and style == usual[name] for name, style in shown.items())
             for name, style in shown.items():
                 fallback = usual[name] if shared or or_usual else None
                 if fallback == "." and not shared and self.usual_decimal == "either":
@@ -192,6 +198,16 @@ class UntypedFile(FileSource, Generic[Portion]):
             for name, array in zip([*cells, *kept], arrays, strict=True)
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _witnesses(arrays: Mapping[str, pa.Array], given: Mapping[str, Kind | None]) -> list[Clues]:
+    """The columns that a model does not read still show how the file is written."""
+    witnesses = []
+    for name, kind in given.items():
+        if kind and kind.is_unread and arrow.is_string(arrays[name].type):
+            witnesses.append(clues := Clues())
+            clues.gather(arrays[name], None, None)
+    return witnesses
 
 
 def converted(array: pa.Array, kind: Kind, usual: Decimal = "point first") -> pa.Array:

@@ -17,7 +17,7 @@ from deciban.cells import arrays, dates, numbers
 from deciban.cells.arrays import strings
 from deciban.cells.gaps import without_gaps
 from deciban.cells.numbers import AmbiguousError, Decimal, UnreadableError
-from deciban.cells.values import UNIX_TIMES
+from deciban.cells.values import UNIX_TIMES, is_missing, spelling
 from deciban.errors import DecibanError, RowError, quoted
 from deciban.sources.base import MIXED, RAW, ROW_WEIGHT, Kind, written
 
@@ -150,6 +150,11 @@ def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
         return array
     if is_blank(array):
         return pa.nulls(len(array), pa.float64() if kind.type == "number" else TIMESTAMP)
+    if is_number(array.type) and dates.is_pattern(kind.style):
+        codes, cells = arrays.distinct(array)
+        spelt = [None if is_missing(cell) else spelling(cell) for cell in cells]
+        with suppress(CellError):
+            return arrays.taken(to_dates(buffers.from_strings(spelt), kind.style), codes)
     strays = filled_rows(array)
     if is_number(array.type):
         seconds = arrays.numbers(array).astype(np.float64)

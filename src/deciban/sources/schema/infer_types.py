@@ -46,6 +46,10 @@ class Clues:
                 self.style = usual
             else:
                 self._find_style(array)
+            if self.kind == "date" and dates.MONTH_FIRST in (usual, self.style):
+                first = conversion.cells_at(array, conversion.filled_rows(array)[:_FIRST_CELLS])
+                if any(map(dates.has_points, first)):
+                    self.style = "%m.%d.%Y" if self.style == dates.MONTH_FIRST else dates.DAY_FIRST
 
     def _guess(self, array: pa.Array, date_format: str | None) -> None:
         values, others = conversion.plain_numbers(array, ".")

@@ -1,0 +1,107 @@
+// Everything that depends on the compiler or the processor. It needs GCC 11 or Clang 14, or later.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#if defined(__x86_64__) && !defined(DECIBAN_ONE_TARGET)
+#include <cpuid.h>
+#define SEVERAL_TARGETS
+#endif
+
+#define PRAGMA(text) _Pragma(#text)
+#define ALWAYS_INLINE [[gnu::always_inline]]
+#define PACKED __attribute__((packed, aligned(4)))
+
+// ACROSS_LANES marks a short loop that is to become one vector, and so must not be unrolled first.
+#ifdef __clang__
+#define UNROLL(times) PRAGMA(clang loop unroll_count(times))
+#define INDEPENDENT_STEPS PRAGMA(clang loop vectorize(assume_safety))
+#define ACROSS_LANES PRAGMA(clang loop vectorize(assume_safety) unroll(disable))
+#pragma clang diagnostic ignored "-Wpass-failed"
+#pragma clang diagnostic ignored "-Wpsabi"
+#else
+#define UNROLL(times) PRAGMA(GCC unroll times)
+#define INDEPENDENT_STEPS PRAGMA(GCC ivdep)
+#define ACROSS_LANES PRAGMA(GCC unroll 1)
+#endif
+
+typedef double Two __attribute__((vector_size(16)));
+typedef double Four __attribute__((vector_size(32)));
+typedef double Eight __attribute__((vector_size(64)));
+typedef float FourFloats __attribute__((vector_size(16)));
+typedef float EightFloats __attribute__((vector_size(32)));
+typedef float UnalignedFloats __attribute__((vector_size(16), aligned(4)));
+typedef uint8_t SixteenBytes __attribute__((vector_size(16)));
+typedef __uint128_t DoubleWord;
+
+// Into the second-level cache, which can wait for many more lines at once than the first.
+// GCC drops a call to a function that only prefetches, so every such function is forced inline.
+ALWAYS_INLINE inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+ALWAYS_INLINE inline void prefetch_near(const void* address) { __builtin_prefetch(address); }
+
+// The doubles in the processor's widest vector that the system also saves.
+inline const int kWidestLanes = [] {
+#ifdef SEVERAL_TARGETS
+  unsigned a, b, c, d, saved;
+  const auto has = [](unsigned flags, unsigned wanted) { return (flags & wanted) == wanted; };
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return 2;
+  __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+  if (!has(saved, 0x6) || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 2;
+  if (!has(b, bit_AVX2 | bit_BMI | bit_BMI2)) return 2;
+  const unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
+  return has(saved, 0xE6) && has(b, wide) ? 8 : 4;
+#else
+  return 2;
+#endif
+}();
+
+// `vectorised<loop>(...)` calls the copy of a hot loop that was compiled for the widest vectors.
+template <auto Loop>
+struct Copies;
+
+template <class Result, class... Arguments, Result (*Loop)(Arguments...)>
+struct Copies<Loop> {
+#ifdef SEVERAL_TARGETS
+  [[gnu::flatten, gnu::noinline,
+    gnu::target("avx2,fma,bmi,bmi2,avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]] static Result
+  eight(Arguments... arguments) {
+    return Loop(arguments...);
+  }
+
+  [[gnu::flatten, gnu::noinline, gnu::target("avx2,fma,bmi,bmi2")]] static Result four(
+      Arguments... arguments) {
+    return Loop(arguments...);
+  }
+#endif
+
+  [[gnu::noinline]] static Result two(Arguments... arguments) { return Loop(arguments...); }
+
+  static Result widest(Arguments... arguments) {
+#ifdef SEVERAL_TARGETS
+    if (kWidestLanes == 8) return eight(arguments...);
+    if (kWidestLanes == 4) return four(arguments...);
+#endif
+    return two(arguments...);
+  }
+};
+
+template <auto Loop>
+constexpr auto vectorised = Copies<Loop>::widest;
+
+// False unless all of `text` is a number.
+inline bool parse_double(std::string_view text, double& value) {
+#ifdef __cpp_lib_to_chars
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc::result_out_of_range)
+    return error == std::errc() && end == text.data() + text.size();
+#endif
+  // strtod rounds what is out of range to zero or infinity, and Apple's library has no from_chars.
+  std::string copy(text);
+  char* stop = nullptr;
+  value = std::strtod(copy.c_str(), &stop);
+  return stop == copy.c_str() + copy.size() && copy.find_first_of("xX") == copy.npos;
+}

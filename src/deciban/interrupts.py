@@ -1,0 +1,52 @@
+"""Work that Ctrl-C must not leave half done. The interrupt comes once it has ended."""
+
+import _signal  # type: ignore[import-not-found]  # Its wrapper would double the time of a row.
+import threading
+from collections.abc import Callable
+from contextvars import copy_context
+from types import FrameType
+
+
+def finish(work: Callable[[], None]) -> None:
+    """On a thread of its own, since signal handlers run only on the main one."""
+    done, claim, errors = threading.Event(), threading.Lock(), list[BaseException]()
+
+    def run() -> None:
+        try:
+            if claim.acquire(blocking=False):
+                work()
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            done.set()
+
+    try:
+        threading.Thread(target=copy_context().run, args=[run], name="deciban").start()
+        done.wait()
+    except BaseException:
+        has_begun = not claim.acquire(blocking=False)
+        while has_begun and not done.is_set():
+            try:  # noqa: SIM105
+                done.wait()
+            except BaseException:
+                pass
+        raise
+    if errors:
+        raise errors[0]
+
+
+def finish_short(work: Callable[[], None]) -> None:
+    """For work that is quicker than a thread's start. It holds back only Ctrl-C itself."""
+    held: list[FrameType | None] = []
+    if not callable(usual := _signal.getsignal(_signal.SIGINT)):
+        return work()
+    try:
+        _signal.signal(_signal.SIGINT, lambda _, frame: held.append(frame))
+    except ValueError:  # This is not the main thread.
+        return work()
+    try:
+        return work()
+    finally:
+        _signal.signal(_signal.SIGINT, usual)
+        if held:
+            usual(_signal.SIGINT, held[0])
