@@ -19,7 +19,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS cpp/*/*.cpp)
-nanobind_add_module(_core NOMINSIZE STABLE_ABI ${sources})
+nanobind_add_module(_core NOMINSIZE STABLE_ABI ${KEEP} ${sources})
 target_include_directories(_core PRIVATE cpp)
 
 # Kernels never read floating-point flags or errno; saying so lets branches become vector selects.
@@ -30,10 +30,6 @@ elseif(MINGW)
   # GCC does not align its stack for wide vectors on Windows.
   list(APPEND options -Wa,-muse-unaligned-vector-move)
   target_link_options(_core PRIVATE -static)
-endif()
-if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND NOT DECIBAN_SANITIZE)
-  # Clang flattens only one level, and what it does not inline stays on the narrowest vectors.
-  list(APPEND options "SHELL:-mllvm -inline-threshold=5000")
 endif()
 target_compile_options(_core PRIVATE ${options})
 

@@ -16,6 +16,7 @@ NAMES = [
     "spam",
     "spamd",
     "estimators",
+    "compilers",
     "streaming",
     "one_row",
     "row_by_row",

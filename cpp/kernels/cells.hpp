@@ -10,6 +10,8 @@
 #include "matrix.hpp"
 #include "values.hpp"
 
+BEGIN_LOOPS
+
 namespace grids {
 
 constexpr int64_t kRows = 256, kTerms = 16, kTile = 2048;
@@ -88,7 +90,7 @@ inline void find_bins(const Bins& bins, const double* x, int64_t height,
   height == 1 ? search(&single, 1), void(codes[0] = single) : search(codes, height);
   const auto [low, high] = bins.span;
   for (int64_t i = 0; i < height; ++i)
-    codes[i] = x[i] != x[i] ? count + 1 : (x[i] < low) | (x[i] > high) ? -1 : codes[i];
+    codes[i] = x[i] != x[i] ? count + 1 : ((x[i] < low) | (x[i] > high)) ? -1 : codes[i];
 }
 
 // Finds cells a tile of rows at a time.
@@ -239,7 +241,7 @@ inline void for_terms(const Found& found, int64_t i, Lookahead& ahead, Work work
   int64_t t = 0;
   for (; t + 7 <= found.terms; t += 7) {
     ahead.next();
-    UNROLL(7)
+    UNROLL_FULLY
     for (int64_t k = 0; k < 7; ++k) work(cell[(t + k) * found.along]);
   }
   for (; t < found.terms; ++t) work(cell[t * found.along]);
@@ -424,3 +426,5 @@ inline void agreement_in_cells(const Grid& grid, const Matrix& values,
 }
 
 }  // namespace grids
+
+END_LOOPS

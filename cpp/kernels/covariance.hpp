@@ -7,6 +7,8 @@
 #include "checks.hpp"
 #include "matrix.hpp"
 
+BEGIN_LOOPS
+
 namespace covariance {
 
 constexpr int64_t kRows = 32;
@@ -283,12 +285,14 @@ template <class Vector, int Count, int Height>
 inline void add_panel(const Strided& left, const In<double, 2>& right, const Out<double, 2>& out,
                       int64_t i, int64_t j, int64_t first, int64_t end) {
   Vector sums[Height][Count] = {}, part;
-  for (int64_t k = first; k < end; ++k) UNROLL(2)
-  for (int v = 0; v < Count; ++v) {
-    load(part, &right(k, j + v * kLanesOf<Vector>));
-    UNROLL(6)
-    for (int r = 0; r < Height; ++r)
-      sums[r][v] += part * left.data()[(i + r) * left.stride(0) + k * left.stride(1)];
+  for (int64_t k = first; k < end; ++k) {
+    UNROLL_FULLY
+    for (int v = 0; v < Count; ++v) {
+      load(part, &right(k, j + v * kLanesOf<Vector>));
+      UNROLL_FULLY
+      for (int r = 0; r < Height; ++r)
+        sums[r][v] += part * left.data()[(i + r) * left.stride(0) + k * left.stride(1)];
+    }
   }
   for (int r = 0; r < Height; ++r)
     for (int v = 0; v < Count; ++v) {
@@ -324,3 +328,5 @@ inline void add_product(const Strided& left, const In<double, 2>& right,
 }
 
 }  // namespace covariance
+
+END_LOOPS

@@ -7,6 +7,8 @@
 
 #include "platform.hpp"
 
+BEGIN_LOOPS
+
 template <class Vector>
 constexpr int64_t kLanesOf = sizeof(Vector) / sizeof(double);
 
@@ -26,18 +28,18 @@ template <class Vector, int Count>
 class Totals {
  public:
   Totals(const double* scores, int64_t classes) : last_(classes - kLanesOf<Vector>) {
-    UNROLL(8)
+    UNROLL_FULLY
     for (int v = 0; v < Count; ++v) load(totals_[v], scores + place(v));
   }
 
   ALWAYS_INLINE static void prefetch_row(const double* row) {
-    UNROLL(4)
+    UNROLL_FULLY
     for (int64_t k = 0; k < Count * kLanesOf<Vector>; k += 8) prefetch(row + k);
     if (Count > 1) prefetch(row + Count * kLanesOf<Vector> - 1);
   }
 
   void add(const double* row, double times) {
-    UNROLL(8)
+    UNROLL_FULLY
     for (int v = 0; v < Count; ++v) {
       Vector part;
       load(part, row + place(v));
@@ -46,7 +48,7 @@ class Totals {
   }
 
   void save(double* scores) const {
-    UNROLL(8)
+    UNROLL_FULLY
     for (int v = 0; v < Count; ++v) store(totals_[v], scores + place(v));
   }
 
@@ -77,3 +79,5 @@ inline void for_runs_of_classes(int64_t classes, Work work) {
         fits.template operator()<Four, 6>();
   }
 }
+
+END_LOOPS

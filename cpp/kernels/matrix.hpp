@@ -7,6 +7,8 @@
 #include "lanes.hpp"
 #include "spans.hpp"
 
+BEGIN_LOOPS
+
 // Asks for a tile's memory a line at a time, so that it arrives while the tile before is worked on.
 struct Lookahead {
   const char* run = nullptr;
@@ -157,6 +159,8 @@ class Matrix {
 
 // The `convert` that leaves a cell's value as it is.
 inline constexpr auto as_double = [](int64_t, auto cell) { return double(cell); };
+
+END_LOOPS
 
 // `by_column` and `by_row` with `as_double`. Each holds a loop for every type and vector width, so
 // it is compiled once, not into each of its callers.

@@ -9,6 +9,8 @@
 #include "matrix.hpp"
 #include "values.hpp"
 
+BEGIN_LOOPS
+
 namespace numbers {
 
 constexpr int64_t kLanes = 8, kTile = 2048;
@@ -154,17 +156,17 @@ inline void add_block(const Curve& curve, const Tile& tile, int64_t row, int64_t
   for (int64_t j = 0; j < tile.width; ++j) {
     ahead.next();
     if (Classes > 1) curve.prefetch(first + 8 + j % 4, tile.column + j);
-    UNROLL(4)
+    UNROLL_FULLY
     for (int v = 0; v < Vectors; ++v) {
       Vector x, present = {};
       load(x, tile.cells + j * tile.step + row + v * kWide);
       if (Gaps) load(present, tile.present + j * tile.step + row + v * kWide);
-      UNROLL(4)
+      UNROLL_FULLY
       for (int c = 0; c < Classes; ++c)
         curve.template add<Gaps>(first + c, tile.column + j, x, present, total[c][v]);
     }
   }
-  UNROLL(16)
+  UNROLL_FULLY
   for (int k = 0; k < Classes * Vectors; ++k) {
     double* to = totals + (first + k / Vectors) * tile.step + row + k % Vectors * kWide;
     Vector before;
@@ -370,3 +372,5 @@ void require_scores(const Matrix& cells, const Out<double, 2>& scores, const Tab
 }
 
 }  // namespace numbers
+
+END_LOOPS

@@ -5,6 +5,8 @@
 
 #include "checks.hpp"
 
+BEGIN_LOOPS
+
 namespace online {
 
 // Sparse rows, each with the scores that the slopes add to.
@@ -71,3 +73,5 @@ inline void learn(const Rows& rows, int64_t first, int64_t end, float rate, floa
 }
 
 }  // namespace online
+
+END_LOOPS

@@ -19,14 +19,22 @@
 // ACROSS_LANES marks a short loop that is to become one vector, and so must not be unrolled first.
 #ifdef __clang__
 #define UNROLL(times) PRAGMA(clang loop unroll_count(times))
+#define UNROLL_FULLY PRAGMA(clang loop unroll(full))
 #define INDEPENDENT_STEPS PRAGMA(clang loop vectorize(assume_safety))
 #define ACROSS_LANES PRAGMA(clang loop vectorize(assume_safety) unroll(disable))
+// Clang flattens only one level, and what it does not inline stays on the narrowest vectors.
+#define BEGIN_LOOPS \
+  PRAGMA(clang attribute push(__attribute__((always_inline)), apply_to = function))
+#define END_LOOPS PRAGMA(clang attribute pop)
 #pragma clang diagnostic ignored "-Wpass-failed"
 #pragma clang diagnostic ignored "-Wpsabi"
 #else
 #define UNROLL(times) PRAGMA(GCC unroll times)
+#define UNROLL_FULLY PRAGMA(GCC unroll 16)
 #define INDEPENDENT_STEPS PRAGMA(GCC ivdep)
 #define ACROSS_LANES PRAGMA(GCC unroll 1)
+#define BEGIN_LOOPS
+#define END_LOOPS
 #endif
 
 typedef double Two __attribute__((vector_size(16)));

@@ -7,6 +7,8 @@
 #include "checks.hpp"
 #include "lanes.hpp"
 
+BEGIN_LOOPS
+
 namespace residuals {
 
 // A row's or a cell's sums are three runs of `free` numbers, padded to whole vectors: the residuals
@@ -189,3 +191,5 @@ inline Sums step(const In<float, 2>& sums, const std::vector<int64_t>& shape,
 }
 
 }  // namespace residuals
+
+END_LOOPS

@@ -8,6 +8,8 @@
 
 #include "checks.hpp"
 
+BEGIN_LOOPS
+
 namespace softmax {
 
 // e^x for x <= 0, to a few units in the last place. Unlike std::exp, a loop over it vectorises.
@@ -18,10 +20,10 @@ inline double exp_below_zero(double x) {
   const double rounded = clipped * 1.4426950408889634 + kRound, twos = rounded - kRound;
   const double rest = clipped - twos * 6.93147180369123816490e-01 - twos * 1.90821492927058770e-10;
   double factorial = 1;
-  UNROLL(16)
+  UNROLL_FULLY
   for (int k = 2; k <= Degree; ++k) factorial *= k;
   double series = 1 / factorial;
-  UNROLL(16)
+  UNROLL_FULLY
   for (int k = Degree; k > 0; --k) series = series * rest + 1 / (factorial /= k);
   const double power = std::bit_cast<double>((std::bit_cast<uint64_t>(rounded) + 1023) << 52);
   return x > kLeast ? series * power : 0;
@@ -187,3 +189,5 @@ inline std::optional<std::vector<std::tuple<int64_t, double>>> strongest(
 }
 
 }  // namespace softmax
+
+END_LOOPS

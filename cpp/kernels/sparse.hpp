@@ -11,6 +11,8 @@
 #include "matrix.hpp"
 #include "values.hpp"
 
+BEGIN_LOOPS
+
 namespace sparse {
 
 constexpr int64_t kPiece = 1024, kAhead = 64;
@@ -214,3 +216,5 @@ inline void add(Reader& reader, const double* table, const Out<double, 2>& score
 }
 
 }  // namespace sparse
+
+END_LOOPS

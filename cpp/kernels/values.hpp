@@ -5,6 +5,10 @@
 #include <cmath>
 #include <cstdint>
 
+#include "platform.hpp"
+
+BEGIN_LOOPS
+
 // What a loop met on its way. Python decides which of these is an error.
 constexpr int kNegative = 1, kInfinite = 2, kMissing = 4, kBeyond = 8, kRepeated = 16;
 
@@ -40,3 +44,5 @@ inline void add_moment(double* state, int64_t step, double x, double weight) {
   state[2 * step] += weight * distance;
   state[3 * step] += weight * distance * distance;
 }
+
+END_LOOPS
