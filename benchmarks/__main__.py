@@ -18,6 +18,7 @@ NAMES = [
     "estimators",
     "compilers",
     "streaming",
+    "growth",
     "one_row",
     "row_by_row",
     "serving",

@@ -32,7 +32,9 @@ def timings():
 
 def built(compiler, folder):
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder]
-    subprocess.run([*install, Path(__file__).parents[1]], env=os.environ | {"CXX": compiler}, check=True)
+    subprocess.run(
+        [*install, Path(__file__).parents[1]], env=os.environ | {"CXX": compiler}, check=True
+    )
     return folder
 
 
@@ -41,8 +43,14 @@ def compare(folders):
     for _ in range(ROUNDS):
         for folder, times in runs.items():
             environment = os.environ | {"PYTHONPATH": str(folder)}
-            times.append(json.loads(subprocess.check_output([sys.executable, __file__, "--time"], env=environment)))
-    gcc, clang = ({name: min(run[name] for run in times) for name in times[0]} for times in runs.values())
+            times.append(
+                json.loads(
+                    subprocess.check_output([sys.executable, __file__, "--time"], env=environment)
+                )
+            )
+    gcc, clang = (
+        {name: min(run[name] for run in times) for name in times[0]} for times in runs.values()
+    )
     for name in gcc:
         detail = f"{clang[name] * 1e3:.3g} ms against {gcc[name] * 1e3:.3g} ms"
         report(f"  {name}", clang[name] / gcc[name], at_most=1.25, unit="×", detail=detail)
@@ -55,4 +63,6 @@ if __name__ == "__main__":
         print(json.dumps(dict(timings())))
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            compare(sys.argv[1:] or [built(name, f"{scratch}/{name}") for name in ("g++", "clang++")])
+            compare(
+                sys.argv[1:] or [built(name, f"{scratch}/{name}") for name in ("g++", "clang++")]
+            )

@@ -18,7 +18,7 @@ BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -27,7 +27,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     if page.name == "architecture.md":  # Its example registers a family, which is undone.
         monkeypatch.setitem(FAMILIES, "geometric", None)
     names = {}
-    for language, code in BLOCK.findall(page.read_text()):
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "sh":
             done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True, input="")
             assert done.returncode == 0, code + done.stderr
@@ -39,18 +39,18 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [
                 re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
             ]
 
 
 def test_every_limit_is_stated():
-    page = (ROOT / "docs" / "limits.md").read_text()
+    page = (ROOT / "docs" / "limits.md").read_text("utf-8")
     for name, value in vars(limits).items():
         if name.isupper():
             sizes = [

@@ -35,8 +35,8 @@ def finish(work: Callable[[], None]) -> None:
         raise errors[0]
 
 
-def finish_short(work: Callable[[], None]) -> None:
-    """For work that is quicker than a thread's start. It holds back only Ctrl-C itself."""
+def finish_here(work: Callable[[], None]) -> None:
+    """For work that is to start no thread. It holds back only Ctrl-C itself."""
     held: list[FrameType | None] = []
     if not callable(usual := _signal.getsignal(_signal.SIGINT)):
         return work()

@@ -259,7 +259,7 @@ def test_lines_above_only_one_file_cost_the_other_no_row(cli, header):
     ],
 )
 def test_the_delimiter_that_a_refusal_names_works(cli, refused, name, mark, flags):
-    saved(name, Path("play-tennis.csv").read_text().replace(",", mark))
+    saved(name, Path("play-tennis.csv").read_text(encoding="utf-8").replace(",", mark))
     for line in (
         f"train {name} --plain -o m",
         f"train {name} -t play -o m",

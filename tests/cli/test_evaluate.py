@@ -36,7 +36,7 @@ def test_classes_from_paths_and_the_positive_one(cli, spam_model):
 
 def test_many_classes_give_the_commonest_confusions(cli):
     rows = [f"v{at},class-{at}\n" for at in range(79)]
-    Path("d.csv").write_text("x,y\n" + "".join(rows * 2) + "v1,class-2\n")
+    Path("d.csv").write_text("x,y\n" + "".join(rows * 2) + "v1,class-2\n", encoding="utf-8")
     cli("train d.csv --plain -o m")
     assert cli("evaluate d.csv --model m").lines[-2:] == [
         "true predicted rows",
@@ -46,7 +46,7 @@ def test_many_classes_give_the_commonest_confusions(cli):
 
 def test_report(cli):
     assert cli("evaluate play-tennis.csv --plain --report r.html").lines[-1].endswith("r.html")
-    assert "outlook" in Path("r.html").read_text()
+    assert "outlook" in Path("r.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

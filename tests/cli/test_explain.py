@@ -92,7 +92,7 @@ def test_textbook_steps(cli, refused):
 def test_steps_for_a_value_too_rare_for_the_summary(cli):
     values = [f"v{at}" for at in range(150)] * 2 + ["rare", "v0"]
     Path("d.csv").write_text(
-        "x,y\n" + "".join(f"{v},{'ab'[at % 2]}\n" for at, v in enumerate(values))
+        "x,y\n" + "".join(f"{v},{'ab'[at % 2]}\n" for at, v in enumerate(values)), encoding="utf-8"
     )
     cli("train d.csv --plain --family x=categorical -o m")
     assert "x = rare (1 + 1)/(151 + 151) 0.006623" in cli("explain m --set x=rare --steps").lines

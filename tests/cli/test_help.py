@@ -27,7 +27,7 @@ def test_help_has_examples_that_parse(cli, name):
 
 def test_manual_has_every_command_and_flag_and_no_other():
     """A flag stands under its command, or under a section that the command's links to."""
-    text, group = MANUAL.read_text(), app.commands()
+    text, group = MANUAL.read_text("utf-8"), app.commands()
     sections = {
         part.partition("\n")[0].lower().replace(" ", "-"): part for part in text.split("\n## ")
     }

@@ -69,7 +69,7 @@ def test_a_long_pipe_gives_what_its_file_does():
     (model := deciban.train(mixed_table(500))).save("mixed.model")
     lines = [json.dumps(row, default=str) for row in mixed_table(5000, 1).to_pylist()]
     content = "\ufeff" + "\n\n".join(lines)
-    with open("rows.jsonl", "w") as file:  # noqa: PTH123
+    with open("rows.jsonl", "w", encoding="utf-8") as file:  # noqa: PTH123
         file.write(content)
     rows, _ = piped("mixed.model", content.encode())
     shares = [[float(row[f"p_{name}"]) for name in model.classes] for row in rows]

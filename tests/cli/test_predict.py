@@ -37,7 +37,9 @@ def test_terminal_gets_a_table(cli):
 
 
 def test_terminal_says_what_it_leaves_out(cli):
-    Path("d.csv").write_text("x,y\n" + "".join(f"v{at % 9},c{at % 9}\n" for at in range(150)))
+    Path("d.csv").write_text(
+        "x,y\n" + "".join(f"v{at % 9},c{at % 9}\n" for at in range(150)), encoding="utf-8"
+    )
     cli("train d.csv --plain -o m")
     result = cli("predict m d.csv", terminal=True)
     assert result.lines[0] == "row prediction given likeliest"
@@ -93,17 +95,17 @@ def test_typed_numbers_and_text_together(cli):
 
 def test_lines_of_a_text_file_fill_the_one_text_column(cli):
     cli("train tickets.csv --plain -o m")
-    Path("new.txt").write_text("refund the invoice\nthe app crashes\n")
+    Path("new.txt").write_text("refund the invoice\nthe app crashes\n", encoding="utf-8")
     labels = [row["prediction"] for row in rows_of(cli("predict m new.txt"))]
     assert labels == ["billing", "technical"]
 
 
 def test_formulas_stay_text_in_files_unless_raw(cli):
-    Path("d.csv").write_text("wind,memo\nweak,=1+1\n")
+    Path("d.csv").write_text("wind,memo\nweak,=1+1\n", encoding="utf-8")
     line = "predict tennis.model d.csv --keep memo"
     cli(f"{line} -o safe.csv")
     cli(f"{line} -o raw.csv --raw")
-    assert "\n'=1+1," in Path("safe.csv").read_text()
+    assert "\n'=1+1," in Path("safe.csv").read_text(encoding="utf-8")
     assert Path("raw.csv").read_bytes() == cli(line).raw
 
 
@@ -128,9 +130,9 @@ def test_formulas_stay_text_in_files_unless_raw(cli):
     ],
 )
 def test_refusal_leaves_the_old_output(refused, arguments, message):
-    Path("out.csv").write_text("old")
+    Path("out.csv").write_text("old", encoding="utf-8")
     assert message in refused(f"predict {arguments}" + " -o out.csv" * (" -o " not in arguments))
-    assert Path("out.csv").read_text() == "old"
+    assert Path("out.csv").read_text(encoding="utf-8") == "old"
 
 
 def test_the_file_of_a_document_or_message_can_be_kept(cli, spam_model):

@@ -12,7 +12,7 @@ import pytest
 
 import deciban
 
-pty = pytest.importorskip("pty", reason="needs POSIX", exc_type=ImportError)
+pty = pytest.importorskip("termios", reason="needs POSIX") and pytest.importorskip("pty")
 
 ROWS = b"outlook,wind,play\n" + b"sunny,weak,no\nrain,strong,yes\n" * 20_000
 
@@ -38,7 +38,7 @@ def drafts():
 def test_quick_commands_load_no_heavy_library(line, spam_model):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "deciban", *line.split()],
-        input=Path("mail/new.eml").read_text(),
+        input=Path("mail/new.eml").read_text(encoding="utf-8"),
         capture_output=True,
         text=True,
         check=True,
@@ -63,7 +63,7 @@ def test_closed_pipe_ends_quietly(line):
     ids=["in Python", "in a compiled call that would run for hours"],
 )
 def test_ctrl_c_leaves_the_old_output_and_no_draft(work):
-    Path("out.csv").write_text("old")
+    Path("out.csv").write_text("old", encoding="utf-8")
     setup = (
         "import hashlib, signal, threading\n"
         "from deciban.outputs import delimited\n"
@@ -79,7 +79,7 @@ def test_ctrl_c_leaves_the_old_output_and_no_draft(work):
         assert ended(process) == (130, b"")
     finally:
         process.kill()
-    assert Path("out.csv").read_text() == "old" and not drafts()
+    assert Path("out.csv").read_text(encoding="utf-8") == "old" and not drafts()
 
 
 def test_closed_streams_do_no_harm():

@@ -42,7 +42,9 @@ def test_beyond_two_classes_a_value_shows_its_lift(cli):
 
 
 def test_dates_read_as_dates(cli):
-    Path("d.csv").write_text("day,y\n2024-01-01,a\n2024-01-03,a\n2024-03-01,b\n2024-03-05,b\n")
+    Path("d.csv").write_text(
+        "day,y\n2024-01-01,a\n2024-01-03,a\n2024-03-01,b\n2024-03-05,b\n", encoding="utf-8"
+    )
     cli("train d.csv --plain -o m")
     assert {"a 2024-01-02 1 days", "b 2024-03-03 2 days"} <= set(cli("show m").lines)
 
@@ -115,5 +117,5 @@ def _hostile_model():
         {HOSTILE: HOSTILE, "memo": f"one {HOSTILE} word", "y": HOSTILE},
         {HOSTILE: "plain", "memo": "some other words", "y": "z"},
     ]
-    Path("d.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    Path("d.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
     deciban.train("d.jsonl", plain=True, families={"memo": "text"}).save("m")

@@ -34,7 +34,9 @@ def test_evaluate_lists_the_periods(cli):
     periods, shown = cli(f"{line} --json").json()["periods"], cli(f"{line} --report r.html").out
     assert len(periods) == 3
     for period in periods:
-        assert period["start"] in shown and period["start"] in Path("r.html").read_text()
+        assert period["start"] in shown and period["start"] in Path("r.html").read_text(
+            encoding="utf-8"
+        )
 
 
 def test_drift_lists_the_worst_first_and_exits_1(cli):

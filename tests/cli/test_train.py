@@ -10,7 +10,9 @@ SENTIMENT = " ".join(f"--class {c}=sentiment/{c}.txt" for c in ("positive", "neu
 
 def test_summary_names_target_classes_rows_and_every_column(cli):
     rows = [f"c{at},{at % 7},{'rg'[at % 2]},x,{'ab'[at % 2]}" for at in range(200)]
-    Path("d.csv").write_text("\n".join(["id,age,colour,memo,y", *rows, "c200,1,r,x,"]))
+    Path("d.csv").write_text(
+        "\n".join(["id,age,colour,memo,y", *rows, "c200,1,r,x,"]), encoding="utf-8"
+    )
     result = cli("train d.csv --plain --ignore memo -o m")
     assert result.lines[0] == (
         "Plain model with target y: 2 classes, 200 rows, 1 row without a label skipped"
@@ -47,7 +49,7 @@ def test_flags_give_the_model_that_python_gives(cli, flags, options):
 
 
 def test_family_options():
-    Path("stop.txt").write_text("the a\nof\n")
+    Path("stop.txt").write_text("the a\nof\n", encoding="utf-8")
     assert family("a=b=poisson") == ("a=b", "poisson")
     assert family("t=complement:stem=russian,word-ngrams=2,character_ngrams=2-4") == (
         "t",
@@ -154,5 +156,5 @@ def test_refusal_leaves_the_old_model(refused, arguments, message):
     [("no/m", "no folder no"), ("news", "Name a file"), ("-", "Name a file"), ("d.csv", "input")],
 )
 def test_output_is_checked_before_the_data(refused, output, message):
-    Path("d.csv").write_text("")
+    Path("d.csv").write_text("", encoding="utf-8")
     assert message in refused("train d.csv -o", output)

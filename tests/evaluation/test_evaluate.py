@@ -84,7 +84,7 @@ def test_a_bad_cell_is_named_by_its_row_in_the_source(tmp_path):
     report.write_text("old")
     with pytest.raises(deciban.DecibanError, match="Row 17 "):
         deciban.evaluate(rows, plain=True, families={"n": "poisson"}, report=report)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_text("utf-8") for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_plain_evaluation_loads_no_heavy_library(tmp_path):

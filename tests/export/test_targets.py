@@ -282,4 +282,4 @@ def test_the_command(tmp_path):
     expected = model.to_sql(
         ["a", "b"], dialect="sqlite", keep=["id"], decibans=True, prior="uniform"
     )
-    assert (tmp_path / "a.sql").read_text() == expected + "\n"
+    assert (tmp_path / "a.sql").read_text("utf-8") == expected + "\n"

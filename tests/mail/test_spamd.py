@@ -239,7 +239,7 @@ def test_the_manuals_recipe_for_exim(taught, mail):
     exim = shutil.which("exim4", path=f"{os.environ['PATH']}:/usr/sbin")
     if not exim or b"Content_Scanning" not in subprocess.check_output([exim, "-bV"]):
         pytest.skip("needs Exim with content scanning")
-    manual = (Path(__file__).parents[2] / "docs" / "spam-filter.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "spam-filter.md").read_text("utf-8")
     recipe = re.search(r"```exim\n(.*?)```", manual, re.DOTALL)[1]
     recipe = recipe.replace("  accept\n", "  deny message = <$headers_added> <$spam_report>\n")
 
@@ -247,7 +247,7 @@ def test_the_manuals_recipe_for_exim(taught, mail):
         config = f"spool_directory = {spool}\nlog_file_path = {spool}/%s\n"
         config += "acl_smtp_rcpt = accept\nkeep_environment =\nprimary_hostname = localhost\n"
         Path(spool, "conf").write_text(
-            config + recipe.replace("127.0.0.1 783", place.replace(":", " "))
+            config + recipe.replace("127.0.0.1 783", place.replace(":", " ")), encoding="utf-8"
         )
         session = b"HELO a\nMAIL FROM:<a@example.org>\nRCPT TO:<b@example.org>\nDATA\n%s\n.\nQUIT\n"
         command = [exim, "-C", f"{spool}/conf", "-bh", "127.0.0.1"]

@@ -178,7 +178,7 @@ def test_refusals(taught, capfd):
         assert run(arguments) == 2
         return capfd.readouterr().err
 
-    Path("notes.txt").write_text("hello")
+    Path("notes.txt").write_text("hello", encoding="utf-8")
     assert "--format eml" in refusal("teach", "filter", "--class", "ham=notes.txt")
     assert "no folder" in refusal("teach", "fitler", "--forget", "ham.mbox")
     assert "holds other files" in refusal("teach", ".")

@@ -98,7 +98,7 @@ def test_a_word_of_one_class_only_is_listed():
 
 @pytest.mark.parametrize("name", shared_names("weka/posteriors/*.csv"))
 def test_posteriors_equal_wekas(name):
-    head, *lines = shared(f"weka/posteriors/{name}").read_text().splitlines()
+    head, *lines = shared(f"weka/posteriors/{name}").read_text("utf-8").splitlines()
     path = shared(f"tables/{name.removesuffix('.csv')}.arff")
     families = {"Instance_name": "categorical"} if name == "splice.csv" else {}
     model = deciban.train(path, plain=True, prior="laplace", families=families)
@@ -108,7 +108,7 @@ def test_posteriors_equal_wekas(name):
 
 
 def test_mdl_cuts_equal_wekas():
-    for name, wanted in json.loads(shared("weka/mdl-cuts.json").read_text()).items():
+    for name, wanted in json.loads(shared("weka/mdl-cuts.json").read_text("utf-8")).items():
         families = dict.fromkeys(wanted, deciban.Binned("mdl"))
         model = deciban.train(shared(f"tables/{name}.arff"), plain=True, families=families)
         found = {term["term"]: term.get("edges") for term in model.summary()["terms"]}

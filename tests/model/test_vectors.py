@@ -165,7 +165,7 @@ def test_one_row_a_class_and_a_dead_number(plain):
 def test_evaluate_and_its_report_take_vectors(tmp_path):
     result = deciban.evaluate(TABLE, folds=3, report=tmp_path / "report.html")
     assert result.accuracy > 0.8
-    assert "A vector of 12 numbers" in (tmp_path / "report.html").read_text()
+    assert "A vector of 12 numbers" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("rows", [10, 11, 13])

@@ -92,7 +92,7 @@ def test_a_workbook_holds_formulas_as_text(written, raw):
 
 def test_a_cell_with_a_semicolon_is_quoted(tmp_path):
     write_batches([pa.record_batch({"a": ["x;=1"], "b": [1]})], tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text() == 'a,b\n"x;=1",1\n'
+    assert (tmp_path / "out.csv").read_text("utf-8") == 'a,b\n"x;=1",1\n'
 
 
 MOMENT = datetime(2024, 2, 29, 1, 2, 3)
@@ -147,7 +147,9 @@ def test_a_large_batch_keeps_its_order(tmp_path):
     write_batches(
         [pa.record_batch({"a": np.arange(300_000), "b": np.zeros(300_000)})], tmp_path / "o.csv"
     )
-    assert (tmp_path / "o.csv").read_text() == "a,b\n" + "".join(f"{n},0\n" for n in range(300_000))
+    assert (tmp_path / "o.csv").read_text("utf-8") == "a,b\n" + "".join(
+        f"{n},0\n" for n in range(300_000)
+    )
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

@@ -16,7 +16,10 @@ HERE = Path(__file__).parent
 
 def test_public_names_signatures_and_flags():
     """A call may gain optional keywords. Its old line stays, and the new one is added."""
-    today, promised = set(surface.lines()), set((HERE / "surface.txt").read_text().splitlines())
+    today, promised = (
+        set(surface.lines()),
+        set((HERE / "surface.txt").read_text("utf-8").splitlines()),
+    )
     assert today <= promised
     for line in promised - today:
         assert any(surface.extends(new, line) for new in today), line
@@ -38,7 +41,7 @@ def assert_gives(model, rows, probabilities):
     ids=lambda path: path.stem,
 )
 def test_saved_models_open_whole(path, tmp_path):
-    expected, model = json.loads(path.with_suffix(".json").read_text()), opened(path)
+    expected, model = json.loads(path.with_suffix(".json").read_text("utf-8")), opened(path)
     assert model.classes == expected["classes"]
     assert model.summary()["rows"] == expected["counted"]
     assert len(model.summary()["terms"]) == expected["terms"]
@@ -55,7 +58,7 @@ def test_saved_models_open_whole(path, tmp_path):
 @pytest.mark.parametrize("name", deciban.naive_bayes.__all__)
 def test_pickled_estimators_predict_and_go_on_learning(name):
     path = HERE / "pickles" / f"1-{name}.pickle"
-    expected, estimator = json.loads(path.with_suffix(".json").read_text()), opened(path)
+    expected, estimator = json.loads(path.with_suffix(".json").read_text("utf-8")), opened(path)
     X, y = np.array(expected["X"]), expected["y"]
     assert type(estimator) is getattr(deciban.naive_bayes, name)
     assert clone(estimator).get_params() == estimator.get_params()

@@ -228,7 +228,7 @@ def test_fields_say_that_the_format_has_no_types(tmp_path):
 def test_standard_input_is_read_once_unless_retained(monkeypatch, small_blocks):
     def piped():
         data = gzip.compress((HEADER + BODY * 2000).encode())
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"))
         return scan("-")
 
     source = piped()

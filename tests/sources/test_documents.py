@@ -31,7 +31,7 @@ def save(tmp_path, monkeypatch):
     def save(name, content):
         data = content.encode() if isinstance(content, str) else content
         if name == "-":
-            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"))
         else:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)

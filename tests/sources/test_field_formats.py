@@ -183,7 +183,7 @@ def test_sparse_files_stay_sparse_and_agree_with_scikit_learn(counts, family, pe
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "binned", None])
 def test_sparse_files_give_what_dense_tables_do(counts, family, tmp_path):
     path = counts[2][1]
-    path.write_text(path.read_text() + "\n{3 ?,40 1},{2.5}\n{40 2}")
+    path.write_text(path.read_text("utf-8") + "\n{3 ?,40 1},{2.5}\n{40 2}")
     options = {"plain": True, "families": {"*": family}} if family else {}
     dense = deciban.read(path)
     model, wanted = deciban.train(path, **options), deciban.train(dense, **options)

@@ -31,7 +31,7 @@ from deciban.scoring.explanations import explanation
 from deciban.scoring.gathering import Gather, Gathering
 from deciban.scoring.predictions import Predictions
 from deciban.sources.base import Source, advising, is_message
-from deciban.threads import using_threads
+from deciban.threads import thread_count, using_threads
 
 if TYPE_CHECKING:
     from email.message import Message
@@ -345,7 +345,7 @@ class Model:
             partial, report = self._counted(source, threads)
         if report.new_classes:
             refuse_twins(self._counts.names, report.new_classes)
-        self._change(Counts.add, partial)
+        self._change(Counts.add, partial, threads)
         return report
 
     def forget(self, source: Any, *, label: Any = None, threads: int | None = None) -> None:
@@ -366,7 +366,7 @@ class Model:
             with using_threads(threads):
                 source = self._opened(source)
                 partial = Local(source).run(Counting(self._counting(source))).partial()
-        self._change(Counts.remove, partial)
+        self._change(Counts.remove, partial, threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, for `deciban.load`.
@@ -453,7 +453,7 @@ class Model:
             return scorer
 
     def _change(
-        self, change: Callable[[Counts, PartialCounts], None], partial: PartialCounts
+        self, change: Callable[[Counts, PartialCounts], None], partial: PartialCounts, threads: int | None
     ) -> None:
         self._require_decided()
 
@@ -466,7 +466,10 @@ class Model:
                 self._counts.tidy()
 
         with self._lock:
-            (interrupts.finish if partial.rows > 1 else interrupts.finish_short)(apply)
+            if partial.rows <= 1:
+                return interrupts.finish_here(apply)
+            with using_threads(threads):
+                return (interrupts.finish if thread_count() > 1 else interrupts.finish_here)(apply)
 
     def _counted(self, source: Any, threads: int | None) -> tuple[PartialCounts, Learned]:
         with using_threads(threads):
@@ -549,4 +552,4 @@ def scorer_of(model: Model, prior: Prior | None = None) -> Scorer:
 
 def learn_named_classes(model: Model, source: Any, threads: int | None) -> None:
     """As `learn`, for a caller who has named the classes, which may then look alike."""
-    model._change(Counts.add, model._counted(source, threads)[0])
+    model._change(Counts.add, model._counted(source, threads)[0], threads)

@@ -68,7 +68,7 @@ def put_back(start: bytes) -> None:
     """Make standard input begin again with what has been read from it."""
     original = sys.stdin  # Dropped, it would close its buffer.
     rest = iter(lambda: original.buffer.read(_CHUNK), b"")
-    sys.stdin = io.TextIOWrapper(_stream(chain(filter(None, [start]), rest)))
+    sys.stdin = io.TextIOWrapper(_stream(chain(filter(None, [start]), rest)), encoding="utf-8")
 
 
 class Input:
