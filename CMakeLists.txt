@@ -19,7 +19,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS cpp/*/*.cpp)
-nanobind_add_module(_core NOMINSIZE STABLE_ABI ${KEEP} ${sources})
+nanobind_add_module(_core NOMINSIZE STABLE_ABI ${sources})
 target_include_directories(_core PRIVATE cpp)
 
 # Kernels never read floating-point flags or errno; saying so lets branches become vector selects.

@@ -31,7 +31,9 @@ def texts(path, rows, length, vocabulary):
     random = np.random.default_rng(0)
     y, words = np.arange(rows) % 3, np.char.add("w", np.arange(vocabulary + 3).astype(str))
     drawn = random.integers(vocabulary // 3, size=(rows, length)) * 3
-    drawn += np.where(random.random(drawn.shape) < 0.2, y[:, None], random.integers(3, size=drawn.shape))
+    drawn += np.where(
+        random.random(drawn.shape) < 0.2, y[:, None], random.integers(3, size=drawn.shape)
+    )
     pq.write_table(pa.table({"text": list(map(" ".join, words[drawn].tolist())), "y": y}), path)
 
 
@@ -45,7 +47,9 @@ def sparse(path, columns):
     random = np.random.default_rng(0)
     lines = [f"@attribute w{at} numeric" for at in range(columns)] + ["@attribute y {a,b}", "@data"]
     for row in range(2000):
-        cells = (f"{at} {random.integers(1, 4)}" for at in np.sort(random.choice(columns, 50, False)))
+        cells = (
+            f"{at} {random.integers(1, 4)}" for at in np.sort(random.choice(columns, 50, False))
+        )
         lines.append(f"{{{','.join(cells)},{columns} {'ab'[row % 2]}}}")
     path.write_text("\n".join(lines), encoding="utf-8")
 

@@ -32,13 +32,14 @@ void bind_text(nb::module_& module) {
              new (self) Documents(documents_of(view(words), starts, ids));
            })
       .def_ro("distinct", &Documents::distinct)
+      .def_prop_ro("longest", &Documents::longest)
       .def_prop_ro("words", [](const Documents& self) { return to_bytes(*self.words); })
       .def_prop_ro(
           "starts", [](const Documents& self) { return borrowed(self.starts); }, kBorrowed)
       .def_prop_ro(
           "ids", [](const Documents& self) { return borrowed(self.ids); }, kBorrowed)
-      .def("word_grams", word_grams, WithoutGil())
-      .def("character_grams", character_grams, WithoutGil())
+      .def("word_grams", word_grams, nb::arg(), nb::arg("among") = nb::none(), WithoutGil())
+      .def("character_grams", character_grams, nb::arg(), nb::arg(), nb::arg("among") = nb::none(), WithoutGil())
       .def("once_each", once_each, WithoutGil())
       .def("respelled", [](const Documents& self, const nb::bytes& words) {
         return without_gil([&, text = view(words)] { return respelled(self, text); });

@@ -16,6 +16,7 @@ void bind_tokens(nb::module_& module) {
   nb::class_<TokenCounts>(module, "TokenCounts")
       .def(nb::init<>())
       .def_ro("distinct", &TokenCounts::distinct)
+      .def_prop_ro("room", &TokenCounts::room)
       .def_ro("pairs", &TokenCounts::pairs)
       .def("add",
            [](TokenCounts& self, const nb::bytes& words, const Starts& indptr, const Ids& indices,
@@ -37,7 +38,9 @@ void bind_tokens(nb::module_& module) {
         nb::tuple counts = to_python(without_gil([&] { return self.contents(words); }));
         return nb::make_tuple(to_bytes(words), counts);
       });
+  nb::class_<Vocabulary>(module, "Vocabulary");
   nb::class_<TokenTable>(module, "TokenTable")
+      .def_prop_ro("vocabulary", &TokenTable::vocabulary)
       .def(
           "__init__",
           [](TokenTable* self, std::optional<nb::bytes> words, Starts indptr, Ids indices,

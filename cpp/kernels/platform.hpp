@@ -4,12 +4,17 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <string_view>
 
 #if defined(__x86_64__) && !defined(DECIBAN_ONE_TARGET)
 #include <cpuid.h>
 #define SEVERAL_TARGETS
+#endif
+
+#ifdef __SSE2__
+#include <emmintrin.h>
 #endif
 
 #define PRAGMA(text) _Pragma(#text)
@@ -50,6 +55,21 @@ typedef __uint128_t DoubleWord;
 // GCC drops a call to a function that only prefetches, so every such function is forced inline.
 ALWAYS_INLINE inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 ALWAYS_INLINE inline void prefetch_near(const void* address) { __builtin_prefetch(address); }
+
+// A bit for each byte of a comparison's result.
+template <class Flags>
+inline uint64_t bits_of(Flags flags) {
+#ifdef __SSE2__
+  return uint32_t(_mm_movemask_epi8(__m128i(flags)));
+#else
+  uint64_t half[2];
+  std::memcpy(half, &flags, 16);
+  const auto gathered = [](uint64_t x) {
+    return (x & 0x8080808080808080) * 0x0002040810204081 >> 56;
+  };
+  return gathered(half[0]) | gathered(half[1]) << 8;
+#endif
+}
 
 // The doubles in the processor's widest vector that the system also saves.
 inline const int kWidestLanes = [] {

@@ -45,14 +45,18 @@ inline Character decode(const char* text) {
   return {code, size, kKinds[code]};
 }
 
+inline auto is_plain(SixteenBytes bytes) { return (bytes - 'a' < 26) | (bytes - '0' < 10); }
+
+// The other bytes that can be part of a token.
+inline auto is_special(SixteenBytes bytes) {
+  return (bytes > 127) | (bytes == '\'') | (bytes == '!') | (bytes == '?') | (bytes - '$' < 2);
+}
+
 // How many of the next 16 bytes are lower-case ASCII letters or digits, up to the first other.
 inline int plain_letters(const char* at) {
   SixteenBytes bytes;
   std::memcpy(&bytes, at, 16);
-  const auto other = (bytes - 'a' > 25) & (bytes - '0' > 9);
-  const auto half = std::bit_cast<std::array<uint64_t, 2>>(other);
-  const int low = std::countr_zero(half[0]), high = std::countr_zero(half[1]);
-  return (low + (low == 64 ? high : 0)) / 8;
+  return std::countr_one(bits_of(is_plain(bytes)));
 }
 
 class Tokeniser {
@@ -64,11 +68,11 @@ class Tokeniser {
   Tokeniser(bool tagged, bool with_spans) : tagged_(tagged), with_spans_(with_spans) {}
 
   void read(std::string_view text) {
-    lower_.resize(text.size() + 32);
+    lower_.resize(text.size() + kBlock);
     char* __restrict lower = lower_.data();
     for (size_t i = 0; i < text.size(); ++i)
       lower[i] = text[i] + (uint8_t(text[i] - 'A') < 26) * 32;
-    std::fill_n(lower + text.size(), 32, '\0');
+    std::fill_n(lower + text.size(), kBlock, '\0');
     const char *at = lower, *end = at + text.size();
     while (tagged_ && at < end) {
       const char *line_end = std::find(at, end, '\n'), *name_end = at;
@@ -112,6 +116,7 @@ class Tokeniser {
   }
 
  private:
+  static constexpr int kBlock = 64;
   bool tagged_, with_spans_;
   std::string lower_;
   std::string_view tag_;
@@ -131,7 +136,7 @@ class Tokeniser {
     }
   }
 
-  void emit(const char* start, const char* end, bool is_ascii) {
+  ALWAYS_INLINE void emit(const char* start, const char* end, bool is_ascii) {
     if (with_spans_) spans.insert(spans.end(), {start - lower_.data(), end - lower_.data()});
     if (end - start > kLongestWord)
       for (end = start + kLongestWord; (*end & 0xC0) == 0x80;) --end;
@@ -180,36 +185,54 @@ class Tokeniser {
     return at;
   }
 
+  // Reads whatever starts here, and returns what follows it.
+  const char* step(const char* at) {
+    const Character next = decode(at);
+    if (next.kind == kLetter) return word(at);
+    if (next.kind == kUnspaced || next.kind == kIdeograph) return unspaced(at);
+    const char* stop = at + next.size;
+    if (next.kind != kSymbol && next.kind != kFlag) return stop;
+    if (next.kind == kFlag && decode(stop).kind == kFlag) stop += decode(stop).size;
+    stop = after_marks(stop, true);
+    emit(at, stop, stop - at == 1);
+    return stop;
+  }
+
+  // Bit masks find the runs between ASCII separators without a branch for each character. Most runs
+  // are one plain word.
   void split(const char* at, const char* end) {
     while (at < end) {
-      const Character next = decode(at);
-      if (next.kind == kLetter) {
-        at = word(at);
-      } else if (next.kind == kUnspaced || next.kind == kIdeograph) {
-        at = unspaced(at);
-      } else if (next.kind == kSymbol || next.kind == kFlag) {
-        const char* stop = at + next.size;
-        if (next.kind == kFlag && decode(stop).kind == kFlag) stop += decode(stop).size;
-        stop = after_marks(stop, true);
-        emit(at, stop, stop - at == 1);
-        at = stop;
-      } else {
-        at += next.size;
+      uint64_t inside = 0, special = 0;
+      for (int k = 0; k < kBlock; k += 16) {
+        SixteenBytes bytes;
+        std::memcpy(&bytes, at + k, 16);
+        inside |= bits_of(is_plain(bytes)) << k, special |= bits_of(is_special(bytes)) << k;
       }
+      inside = (inside | special) & (end - at < kBlock ? (1ull << (end - at)) - 1 : ~0ull);
+      uint64_t firsts = inside & ~(inside << 1), ends = ~inside & inside << 1;
+      for (; ends; ends &= ends - 1, firsts &= firsts - 1) {
+        const char *first = at + std::countr_zero(firsts), *stop = at + std::countr_zero(ends);
+        if (!(special & ((ends & -ends) - (firsts & -firsts)))) [[likely]]
+          emit(first, stop, true);
+        else
+          while (first < stop) first = step(first);
+      }
+      at = firsts == 1 ? step(at) : at + std::min<int64_t>(std::countr_zero(firsts), end - at);
     }
   }
 };
 
-// Per document, every `length` neighbouring words, joined by spaces.
-inline Documents word_grams(const Documents& documents, int64_t length) {
+// Per document, every `length` neighbouring words, joined by spaces; or those of them in `among`.
+inline Documents word_grams(const Documents& documents, int64_t length, const Vocabulary* among) {
   require(length > 0, "an n-gram needs a word");
   const WordList list(*documents.words);
   Vocabulary grams;
   Runs runs;
   grams.expect(documents.ids.size());
-  grams.reserve(documents.ids.size() / 2);
+  if (!among) grams.reserve(documents.ids.size() / 2);
   runs.items.reserve(documents.ids.size());
   std::vector<uint64_t> hashes;
+  std::string gram;
   for (int64_t row = 0; row < documents.size(); ++row) {
     const int64_t first = documents.starts[row], end = documents.starts[row + 1];
     const int32_t* id = documents.ids.data() + first;
@@ -218,17 +241,23 @@ inline Documents word_grams(const Documents& documents, int64_t length) {
       for (int64_t k = 0; k < length; ++k) hashes[i] = mix(hashes[i], list.hashes[id[i + k]]);
       grams.prefetch(hashes[i]);
     }
-    for (size_t i = 0; i < hashes.size(); ++i)
-      runs.items.push_back(grams.add(hashes[i], [&](std::string& to) {
+    for (size_t i = 0; i < hashes.size(); ++i) {
+      const auto spell = [&](std::string& to) {
         for (int64_t k = 0; k < length; ++k) to.append(k ? " " : "").append(list.words[id[i + k]]);
-      }));
+      };
+      if (among) {
+        gram.clear(), spell(gram);
+        if (among->find(hash_word(gram, gram.data() + gram.size())) < 0) continue;
+      }
+      runs.items.push_back(grams.add(hashes[i], spell));
+    }
     runs.end_run();
   }
   return {std::move(grams.words), grams.size, std::move(runs)};
 }
 
 // Of each word, with a space before and after it, every run of `shortest` to `longest` characters.
-inline Documents character_grams(const Documents& documents, size_t shortest, size_t longest) {
+inline Documents character_grams(const Documents& documents, size_t shortest, size_t longest, const Vocabulary* among) {
   Vocabulary grams;
   Runs of_words, runs;
   const size_t about = documents.words->size() * (longest - shortest + 1);
@@ -244,8 +273,9 @@ inline Documents character_grams(const Documents& documents, size_t shortest, si
     for (size_t length = shortest; length <= longest && length < cuts.size(); ++length) {
       for (size_t i = 0; i + length < cuts.size(); ++i) {
         const std::string_view gram(&padded[cuts[i]], cuts[i + length] - cuts[i]);
-        if (gram != " ")
-          of_words.items.push_back(grams.add(hash_word(gram, padded.data() + padded.size()), gram));
+        const uint64_t hash = hash_word(gram, padded.data() + padded.size());
+        if (gram != " " && (!among || among->find(hash) >= 0))
+          of_words.items.push_back(grams.add(hash, gram));
       }
     }
     of_words.end_run();

@@ -41,6 +41,9 @@ class TokenCounts {
  public:
   int64_t distinct = 0, pairs = 0;  // The words, and the (word, class) pairs, that have a count.
 
+  // The words and cells that it has memory for, which include those that lost their counts.
+  int64_t room() const { return vocabulary_.size + cells_.size(); }
+
   // Returns per word 1 where it gained its first count, -1 where it lost its last, else 0.
   std::vector<int8_t> add(std::string_view words, const Starts& starts, const Ids& classes,
                           const In<double>& counts) {
@@ -292,6 +295,8 @@ class TokenTable {
     if (words) number_words(*words, vocabulary_.emplace());
     require(!words || vocabulary_->size == tokens_, "values do not fit their words");
   }
+
+  const Vocabulary* vocabulary() const { return vocabulary_ ? &*vocabulary_ : nullptr; }
 
   // Adds (values + known * per_token) / (1 + known)^damping, where `known` is how many of a
   // document's tokens have any value. Returns those numbers.

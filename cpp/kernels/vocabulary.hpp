@@ -21,6 +21,10 @@ inline uint64_t hash_word(std::string_view word, const char* limit) {
                                               255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
                                               255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
   uint64_t hash = word.size(), block[4], mask[4];
+  if (word.size() <= 16 && limit - word.data() >= 16) [[likely]] {  // The same, with less work.
+    std::memcpy(block, word.data(), 16), std::memcpy(mask, kMask + 32 - word.size(), 16);
+    return mix(mix(block[0] & mask[0], block[1] & mask[1]) + hash, mix(0, 0));
+  }
   for (const char *at = word.data(), *end = at + word.size();; at += 32) {
     const size_t size = std::min<size_t>(end - at, 32);
     if (limit - at >= 32) [[likely]] {
@@ -139,6 +143,12 @@ struct Documents {
                   std::move(runs)) {}
 
   int64_t size() const { return starts.size() - 1; }
+
+  int64_t longest() const {
+    int64_t most = 0;
+    for (int64_t i = 0; i < size(); ++i) most = std::max(most, starts[i + 1] - starts[i]);
+    return most;
+  }
 };
 
 // Each word's number among the distinct ones, which `seen` then holds.

@@ -2,9 +2,9 @@
 
 import csv
 import json
-import select
 import subprocess
 import sys
+import threading
 from subprocess import PIPE
 
 import numpy as np
@@ -21,8 +21,11 @@ def started(line):
 
 def answer(process, line):
     process.stdin.write(line)
-    assert select.select([process.stdout], [], [], 120)[0]
-    return process.stdout.readline()
+    (patience := threading.Timer(120, process.kill)).start()
+    said = process.stdout.readline()
+    patience.cancel()
+    assert said
+    return said
 
 
 def piped(line, content, status=0):
@@ -61,7 +64,8 @@ def test_a_piped_table_of_texts_is_still_a_table():
     assert "none of the model's" in piped("news.model", b"review,stars\nfine,3\n", status=2)[1]
     with started("news.model") as process:
         process.stdin.write(b"id,")
-        assert not select.select([process.stdout], [], [], 2)[0]
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(2)
         assert process.communicate(b"text\n1,fine\n")[0].count(b"\n") == 2
 
 

@@ -1,6 +1,7 @@
 """One row's explanation for people: bars, coloured words and worked steps."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,10 +70,11 @@ def print_texts(
     """Each text of the row, with its words in the colour of the class that they speak for."""
     if contrast.rival is None:
         return
-    texts = {}
-    for name, column in program.columns.items():
-        evidence = {r.value: r.decibans for r in contrast.reasons if r.term == name and r.is_word}
-        text = row.cells[name][0].as_py() if column.type == "text" and evidence else None
+    texts, words = {}, defaultdict[str, dict[str, float]](dict)
+    for reason in filter(lambda reason: reason.is_word, contrast.reasons):
+        words[reason.term][reason.value] = reason.decibans
+    for name, evidence in words.items():
+        text = row.cells[name][0].as_py() if program.columns[name].type == "text" else None
         if isinstance(text, str):
             texts[name] = highlighted(program, name, text, evidence)
     strongest = max((abs(r.decibans) for r in contrast.reasons if r.is_word), default=0.0)

@@ -8,7 +8,7 @@ import numpy as np
 from deciban.buffers import Array, Floats
 from deciban.families.base import Request
 from deciban.families.descriptions import Step, Summary, View, described, table_rows
-from deciban.families.information import information, less_luck
+from deciban.families.information import entropy_of, information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
 from deciban.families.linear import CountColumns, numbers_in
@@ -48,7 +48,7 @@ class Bag(CountColumns):
         (present, sums), block = statistics.tables.values(), self.compile(statistics, sizes)
         whole = present if self.threshold is not None else sums.sum(1, keepdims=True)
         rest, per_row = (whole - sums).clip(0), whole.sum(0).max() / sizes.sum()
-        entropy = information(np.diag(sizes))
+        entropy = entropy_of(sizes)
         for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             evidence = block.evidence(np.array([[0.0, 1.0]]), slice(at, at + 1))[0].T
             carried = information(np.stack([sums[:, at], rest[:, at]], 1)) * per_row

@@ -25,7 +25,7 @@ from deciban.families.descriptions import (
     worth_showing,
 )
 from deciban.families.gridded import count_cells
-from deciban.families.information import held_out_information
+from deciban.families.information import Cells, held_out_information
 from deciban.families.leave_one_out import Evidence, HeldOut
 from deciban.families.monotone import rising
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
@@ -38,6 +38,7 @@ from deciban.scoring.blocks import Lookup
 MOST_VALUES = 250_000
 """A column with more distinct values shares this many buckets among them, by hash."""
 
+_MOST_CELLS = 1 << 21  # Of classes × values, in a table that is made only to be looked through.
 _COMMONEST = 50  # The values whose shares drift follows one by one.
 
 
@@ -167,7 +168,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         return Lookup.of(values.grid, weighted(evidence, self.weight_array[values.term_of]).T)
 
     def rows_behind(self, statistics: CategoryCounts) -> Floats:
-        return statistics.look_up(self._every(statistics).words)[0].sum(0)
+        return statistics.gather(packed(self._every(statistics).words)).totals()
 
     def leave_one_out(
         self, statistics: CategoryCounts, held: HeldOut
@@ -204,7 +205,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
     def profiler(self, statistics: CategoryCounts, sizes: Floats) -> Profiler:
         every, terms = self._every(statistics), len(self.features)
-        totals, slots = statistics.look_up(every.words)[0].sum(0), dict[str, int]()
+        totals, slots = statistics.gather(packed(every.words)).totals(), dict[str, int]()
         for first, end in pairwise(every.grid.starts.tolist()):
             common = first + np.argsort(-totals[first:end], kind="stable")[:_COMMONEST]
             slots |= {every.words[cell]: slot for slot, cell in enumerate(common.tolist())}
@@ -213,12 +214,15 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         def profiles(part: Part) -> list[Profile]:
             words, counts = unpacked(statistics.stored(part["words"])), part["counts"].totals()
             term_of = np.array([_term_and_key(word)[0] for word in words], np.intp)
-            evidence = self._look_up(
-                statistics, sizes, every._replace(words=words, term_of=term_of)
-            )[1]
-            evidence = evidence.clip(-DECISIVE_NATS, DECISIVE_NATS) * self.weight_array[term_of]
             sums, histograms = np.zeros((terms, len(sizes))), np.zeros((terms, _COMMONEST + 2))
-            np.add.at(sums, term_of, (evidence * counts).T)
+            for first in range(0, len(words), step := _MOST_CELLS // len(sizes)):
+                some = slice(first, first + step)
+                values = every._replace(words=words[some], term_of=term_of[some])
+                evidence = self._look_up(statistics, sizes, values)[1]
+                evidence = (
+                    evidence.clip(-DECISIVE_NATS, DECISIVE_NATS) * self.weight_array[term_of[some]]
+                )
+                np.add.at(sums, term_of[some], (evidence * counts[some]).T)
             np.add.at(
                 histograms,
                 (term_of, np.array([slots.get(word, _COMMONEST) for word in words], np.intp)),
@@ -229,30 +233,41 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         return profiles
 
     def describe(self, statistics: CategoryCounts, sizes: Floats, view: View) -> Iterator[Summary]:
-        values = self._every(statistics)
-        counts, evidence, _ = self._look_up(statistics, sizes, values)
+        every = self._every(statistics)
+        stored = statistics.gather(packed(every.words))
+        totals, value_of = stored.totals(), run_of_each(stored.indptr)
         for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
-            first, end = values.grid.starts[at : at + 2]
-            shown = worth_showing(counts[:, first:end].sum(0), evidence[:, first:end], view.values)
+            first, end = every.grid.starts[at : at + 2]
+            pairs, cells = slice(stored.indptr[first], stored.indptr[end]), np.arange(first, end)
+            if view.values and len(cells) * len(sizes) > _MOST_CELLS:  # Only the commonest then.
+                cells = np.sort(
+                    cells[np.argsort(-totals[cells], kind="stable")[: _MOST_CELLS // len(sizes)]]
+                )
+            values = every._replace(
+                words=[every.words[cell] for cell in cells], term_of=every.term_of[cells]
+            )
+            counts, evidence, _ = self._look_up(statistics, sizes, values)
+            shown = worth_showing(totals[cells], evidence, view.values)
             names = [
-                view.columns[feature.column].shown(values.keys[at][k]).replace(BUCKET, "bucket ")
-                for k in shown
+                view.columns[feature.column].shown(every.keys[at][k]).replace(BUCKET, "bucket ")
+                for k in cells[shown] - first
             ]
-            of_shown = evidence[:, first + shown]
+            of_shown = evidence[:, shown]
+            counted = Cells(stored.indices[pairs], value_of[pairs] - first, stored.data[pairs])
             yield (
                 described(
                     feature,
                     self.name,
                     self.settings.shown(at),
                     weight,
-                    held_out_information(counts[:, first:end], view.row_weight),
+                    held_out_information(counted, view.row_weight),
                     values=int(statistics.values[at]),
                     present=statistics.tables["present"][:, at].tolist(),
                     table=table_rows(
                         names,
                         of_shown,
                         weight,
-                        counts=counts[:, first + shown],
+                        counts=counts[:, shown],
                         **{} if self.settings.rises else {"probabilities": np.exp(of_shown)},
                     ),
                 )

@@ -12,6 +12,12 @@ from deciban.units import DECISIVE, in_decibans
 Summary = dict[str, Any]
 
 SHOWN_VALUES = 100
+_SHOWN_CELLS = 100_000
+
+
+def shown_values(classes: int) -> int:
+    """Each value has a few numbers for every class."""
+    return min(SHOWN_VALUES, max(_SHOWN_CELLS // classes, 10))
 
 
 class View(NamedTuple):

@@ -1,5 +1,7 @@
 """What a term tells of the class of a row that was not counted, in decibans."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from deciban.buffers import Array, Floats, Integers
@@ -8,30 +10,55 @@ from deciban.units import DECIBANS
 _STRENGTHS = 0.5, 2.0, 8.0, 32.0, 128.0
 
 
-def information(joint: Floats) -> float:
+class Cells(NamedTuple):
+    """The counts of a classes × values table that are not 0."""
+
+    classes: Integers
+    values: Integers
+    counts: Floats
+
+    @classmethod
+    def of(cls, table: "Floats | Cells") -> "Cells":
+        if isinstance(table, Cells):
+            return table
+        classes, values = table.nonzero()
+        return cls(classes, values, table[classes, values])
+
+    def margins(self) -> tuple[Floats, Floats]:
+        """For each cell, the total of its class and that of its value."""
+        by_class, by_value = (np.bincount(axis, self.counts)[axis] for axis in self[:2])
+        return by_class, by_value  # type: ignore[return-value]
+
+
+def entropy_of(sizes: Floats) -> float:
+    """The most that anything can tell of classes of these sizes."""
+    places = np.flatnonzero(sizes)
+    return information(Cells(places, places, sizes[places]))
+
+
+def information(joint: Floats | Cells) -> float:
     """The mutual information, in decibans, of a classes × values table of counts.
 
     It is that of the counted rows themselves, so a column of many values seems to tell much.
     """
-    total = joint.sum()
-    if not total > 0:
+    cells = Cells.of(joint)
+    if not (total := cells.counts.sum()) > 0:
         return 0.0
-    classes, values = joint.nonzero()
-    shares = joint[classes, values] / total
-    expected = np.log(joint.sum(1)[classes] / total) + np.log(joint.sum(0)[values] / total)
+    shares, (by_class, by_value) = cells.counts / total, cells.margins()
+    expected = np.log(by_class / total) + np.log(by_value / total)
     return max(0.0, float((shares * (np.log(shares.clip(1e-300)) - expected)).sum()) * DECIBANS)
 
 
-def held_out_information(counts: Floats, row_weight: float) -> float:
+def held_out_information(counts: Floats | Cells, row_weight: float) -> float:
     """The same with each row left out of its cell, under the smoothing that suits it best."""
-    rows = counts / row_weight
+    cells = Cells.of(counts)
+    rows = cells.counts / row_weight
     if not (total := rows.sum()) > 0:
         return 0.0
-    classes, values = rows.nonzero()
-    cells, shares = rows[classes, values], rows.sum(1)[classes] / total
-    ours, everyone = (cells - cells.clip(max=1)) / shares, rows.sum(0)[values] - cells.clip(max=1)
-    gain = max((cells * np.log((ours + m) / (everyone + m))).sum() for m in _STRENGTHS)
-    return _at_least_a_trace(float(gain / total * DECIBANS), information(counts), total)
+    (by_class, by_value), left_out = cells._replace(counts=rows).margins(), rows.clip(max=1)
+    ours, everyone = (rows - left_out) / (by_class / total), by_value - left_out
+    gain = max((rows * np.log((ours + m) / (everyone + m))).sum() for m in _STRENGTHS)
+    return _at_least_a_trace(float(gain / total * DECIBANS), information(cells), total)
 
 
 def binned_information(counts: Floats, bins: int, evidence: Array, row_weight: float) -> float:

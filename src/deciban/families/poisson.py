@@ -7,7 +7,7 @@ import numpy as np
 
 from deciban.buffers import Array, Floats
 from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
-from deciban.families.information import information, less_luck
+from deciban.families.information import entropy_of, less_luck
 from deciban.families.likelihoods import Log
 from deciban.families.linear import CountColumns, numbers_in
 from deciban.families.statistics import Statistics
@@ -47,7 +47,7 @@ class Poisson(CountColumns):
                 {"alpha": self.settings.alpha},
                 weight,
                 less_luck(
-                    min(carried, information(np.diag(sizes))),
+                    min(carried, entropy_of(sizes)),
                     len(sizes) - 1,
                     sizes.sum() / view.row_weight,
                 ),

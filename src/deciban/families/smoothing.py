@@ -1,6 +1,7 @@
 """The likelihood of a category or a bin, and the choice of its smoothing."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -50,7 +51,7 @@ def gain_of_cells(left: Float32s, held: HeldOut) -> float:
     return float(held.gain(own_class, np.add.reduce(left) + strength))
 
 
-class Smoothing(Settings, frozen=True):
+class Smoothing(Settings, frozen=True, dict=True):
     """By `alpha` in every class, or else by each column's strength."""
 
     alpha: Amount | None
@@ -70,7 +71,11 @@ class Smoothing(Settings, frozen=True):
         """For cells of these terms: classes × cells, or one number for all."""
         if self.alpha is not None:
             return self.alpha
-        return (sizes / np.add.reduce(sizes))[:, None] * np.array(self.strengths)[terms]
+        return (sizes / np.add.reduce(sizes))[:, None] * self._strengths[terms]
+
+    @cached_property
+    def _strengths(self) -> Floats:
+        return np.array(self.strengths)
 
     def shown(self, at: int) -> dict[str, Any]:
         return {"strength": self.strengths[at]} if self.alpha is None else {"alpha": self.alpha}

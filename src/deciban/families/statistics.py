@@ -15,6 +15,8 @@ Part = dict[str, Any]
 
 Change = Callable[[], None]
 
+_MOST_ROOM = 3
+
 
 class CannotForget(Exception):
     """Raised with the reason why some counts cannot be taken away."""
@@ -163,6 +165,11 @@ class WordCounts(Statistics):
         def change() -> None:
             change_tables()
             self._change(part["words"], taken._replace(data=steps))
+            # Words that have left still take room, so a sliding window would grow without end.
+            if self.store.room > _MOST_ROOM * (self.store.distinct + self.store.pairs):
+                (words, counts), store = self.contents(), _core.TokenCounts()
+                store.add(words, *counts)
+                self.store = store
 
         return change
 

@@ -111,7 +111,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         return {"words": documents.words, "counts": counts, "tokens": tokens[:, None]}
 
     def compile(self, statistics: WordCounts, sizes: Floats, rows: Rows | None = None) -> TokenSum:
-        if rows is None:
+        if rows is None or self.features[0].is_vast(rows):
             return self._block(statistics, sizes, *statistics.contents())
         counts = statistics.gather(self.features[0].read(rows).words)
         rows.known[statistics] = counts  # For `unseen`, which is asked next.

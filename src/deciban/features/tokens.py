@@ -13,6 +13,8 @@ from deciban.features.column import TEXT_TYPES
 from deciban.features.kinds import Columns, Feature, Label, OfColumn
 from deciban.features.rows import Rows
 
+_MOST_WORDS = 1 << 18
+
 
 class Tokens(OfColumn, frozen=True):
     length: int = 1
@@ -35,18 +37,25 @@ class Tokens(OfColumn, frozen=True):
     def words(self, rows: Rows) -> Documents:
         return rows.words(self.column, self.stop_words, self.stem)
 
-    def read(self, rows: Rows) -> Documents:
+    def is_vast(self, rows: Rows) -> bool:
+        """Whether its n-grams of some text are too many to list, where they need not be."""
+        return self.length != 1 and self.words(rows).longest > _MOST_WORDS
+
+    def read(self, rows: Rows, among: _core.Vocabulary | None = None) -> Documents:
+        """The tokens. Those that are not `among` some may be left out."""
         tokens: Documents | None = rows.known.get(self)
         if tokens is None:
-            tokens = self.words(rows)
+            tokens, among = self.words(rows), among if among and self.is_vast(rows) else None
             if not self.length:
                 tokens = tokens.once_each() if self.presence else tokens
-                tokens = tokens.character_grams(*self.characters)
+                tokens = tokens.character_grams(*self.characters, among)
             elif self.length > 1:
-                tokens = tokens.word_grams(self.length)
+                tokens = tokens.word_grams(self.length, among)
             if self.vocabulary is not None:
                 tokens = kept(tokens, np.diff(self._allowed.gather(tokens.words)[0]) > 0)
-            rows.known[self] = tokens = tokens.once_each() if self.presence else tokens
+            tokens = tokens.once_each() if self.presence else tokens
+            if among is None:
+                rows.known[self] = tokens
         return tokens
 
     def credits(self, words: Documents) -> tuple[Integers, Integers, Floats]:

@@ -453,7 +453,10 @@ class Model:
             return scorer
 
     def _change(
-        self, change: Callable[[Counts, PartialCounts], None], partial: PartialCounts, threads: int | None
+        self,
+        change: Callable[[Counts, PartialCounts], None],
+        partial: PartialCounts,
+        threads: int | None,
     ) -> None:
         self._require_decided()
 

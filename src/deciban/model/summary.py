@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from deciban.families.descriptions import SHOWN_VALUES, View
-from deciban.families.information import information
+from deciban.families.descriptions import View, shown_values
+from deciban.families.information import entropy_of
 from deciban.features.calendar import CalendarPart
 from deciban.model.counts import Counts
 from deciban.model.prior import log_prior
@@ -18,14 +18,14 @@ from deciban.units import DECIBANS
 def summary(counts: Counts, whole: bool = False) -> dict[str, Any]:
     plan, labels = counts.plan, dict(zip(counts.places, counts.classes.labels, strict=True))
     row_weight = counts.sizes.sum() / max(counts.rows, 1)
-    view = View(plan.columns, labels, row_weight, None if whole else SHOWN_VALUES)
+    view = View(plan.columns, labels, row_weight, None if whole else shown_values(len(labels)))
     terms = [
         term
         for family, statistics in zip(plan.families, counts.statistics, strict=True)
         for term in family.describe(statistics, counts.sizes, view)
     ]
     terms = _with_corrections(terms)
-    _saturate_texts(terms, information(np.diag(counts.sizes)))
+    _saturate_texts(terms, entropy_of(counts.sizes))
     terms.sort(key=lambda term: -term["evidence"])
     return outline(counts) | {"terms": terms, "importances": _importances(terms, plan.columns)}
 

@@ -37,7 +37,8 @@ class TokenSum(Block, frozen=True):
         return [self.feature]
 
     def add(self, rows: Rows, scores: Floats) -> None:
-        self._kernel.add(self.feature.read(rows), self.damping, scores)
+        kernel = self._kernel
+        kernel.add(self.feature.read(rows, kernel.vocabulary), self.damping, scores)
         if self.constant is not None:
             scores += self._constants(rows)
         if self.zeros:

@@ -4,10 +4,10 @@ It makes something of any bytes. The compiled parser that was measured beside it
 fast, but fails on one real message in a hundred, or loses part of its text.
 """
 
+from email.feedparser import BytesFeedParser
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from email import message_from_bytes
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
@@ -34,6 +34,7 @@ _CHARSET = r"""charset\s*=\s*["']?([\w.:-]{1,40})"""
 _IN_HEADER = re.compile(_CHARSET, re.ASCII | re.IGNORECASE)
 _IN_META = re.compile(rb"<meta\s[^<>]*?" + _CHARSET.encode(), re.IGNORECASE)
 _META_BYTES = 4096
+_FED_BYTES = 1 << 16  # The parser keeps what it is fed at four bytes a character.
 _LABELS = {"cp932": "shift_jis", "cp949": "euc-kr"}  # Usual in mail, though not on the web.
 
 
@@ -54,7 +55,10 @@ def parse(raw: bytes) -> tuple[Headers, list[Part]]:
         head = _SPACE_BEFORE_COLON.sub(rb"\1:", raw[:end].replace(b"\r", b" "))
         raw = _NO_HEADER.sub(b"Malformed: ", head) + raw[end:]
     numbers = count()
-    root = message_from_bytes(raw, lambda **how: _Node(next(numbers), **how))
+    parser = BytesFeedParser(lambda **how: _Node(next(numbers), **how))
+    for at in range(0, len(raw), _FED_BYTES):
+        parser.feed(raw[at : at + _FED_BYTES])
+    root = parser.close()
     return root.decoded_headers(), list(root.parts())
 
 
