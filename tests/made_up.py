@@ -1,8 +1,8 @@
 """Seeded rows with a column for every family, and the comparison of two models."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 CLASSES = np.array(["ash", "elm", "oak"])
 
@@ -65,11 +65,11 @@ def orders(rows=6000, seed=0, days=range(120), zone=None):
     luck, pressure = np.random.default_rng(99).normal(size=(2, 1000))[:, day]
     log_odds = 3 * size - 2 + 2 * (hour == 18) + 1.5 * luck
     placed = np.datetime64("2024-01-01", "s") + day * 86_400 + hour * 3600
+    if zone:
+        placed = pd.Series(placed).dt.tz_localize(zone, False, "shift_forward")
     return pa.table(
         {
-            "placed": pc.assume_timezone(placed, zone, ambiguous="latest", nonexistent="latest")
-            if zone
-            else placed,
+            "placed": placed,
             "size": size,
             "weather": [f"{value:.2f} bar" for value in pressure],
             "shop": random.choice(list("abcdefgh"), rows),

@@ -39,7 +39,8 @@ void bind_text(nb::module_& module) {
       .def_prop_ro(
           "ids", [](const Documents& self) { return borrowed(self.ids); }, kBorrowed)
       .def("word_grams", word_grams, nb::arg(), nb::arg("among") = nb::none(), WithoutGil())
-      .def("character_grams", character_grams, nb::arg(), nb::arg(), nb::arg("among") = nb::none(), WithoutGil())
+      .def("character_grams", character_grams, nb::arg(), nb::arg(), nb::arg("among") = nb::none(),
+           WithoutGil())
       .def("once_each", once_each, WithoutGil())
       .def("respelled", [](const Documents& self, const nb::bytes& words) {
         return without_gil([&, text = view(words)] { return respelled(self, text); });

@@ -257,7 +257,8 @@ inline Documents word_grams(const Documents& documents, int64_t length, const Vo
 }
 
 // Of each word, with a space before and after it, every run of `shortest` to `longest` characters.
-inline Documents character_grams(const Documents& documents, size_t shortest, size_t longest, const Vocabulary* among) {
+inline Documents character_grams(const Documents& documents, size_t shortest, size_t longest,
+                                 const Vocabulary* among) {
   Vocabulary grams;
   Runs of_words, runs;
   const size_t about = documents.words->size() * (longest - shortest + 1);

@@ -40,6 +40,6 @@ def test_manual_has_every_command_and_flag_and_no_other():
 
 def test_overview_version_and_a_slip(cli, refused, monkeypatch):
     monkeypatch.setitem(vars(deciban), "__version__", "1.2.3")
-    assert cli("--version").out == "deciban 1.2.3\n"
+    assert cli("--version").out.splitlines() == ["deciban 1.2.3"]
     assert all(f"\n  {name} " in cli("").out for name in app.COMMANDS)
     assert "Did you mean 'train'?" in refused("trian")

@@ -69,9 +69,17 @@ def test_a_save_waits_for_an_update():
     assert deciban.load("tennis.model").classes == ["a", "b"]
 
 
+@pytest.fixture
+def heeding_ctrl_c():
+    """A shell starts a background job with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("method", ["learn", "forget"])
 @pytest.mark.parametrize("count", [1, 5])
-def test_an_interrupted_change_is_made_whole(method, count, monkeypatch):
+def test_an_interrupted_change_is_made_whole(method, count, monkeypatch, heeding_ctrl_c):
     rows = [{"text": f"some words for row {n}", "y": "ab"[n % 2]} for n in range(20)]
     model, wanted = (deciban.train(rows, plain=True) for _ in range(2))
     getattr(wanted, method)(rows[:count])
@@ -79,9 +87,10 @@ def test_an_interrupted_change_is_made_whole(method, count, monkeypatch):
 
     def interrupted(self, *arguments):
         if any(self is one for one in model._counts.statistics):
-            signal.pthread_kill(main, signal.SIGINT) if os.name == "posix" else signal.raise_signal(
-                2
-            )
+            if os.name == "posix":
+                signal.pthread_kill(main, signal.SIGINT)
+            else:
+                signal.raise_signal(signal.SIGINT)
             time.sleep(0.05)
         return usual(self, *arguments)
 

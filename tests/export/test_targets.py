@@ -247,6 +247,10 @@ def test_what_cannot_be_carried_is_refused_by_name(tmp_path, monkeypatch):
         trained({"note": ["a b"] * 3}, families={"note": "text"}),
         trained({"x": [1.0, 2, 3]}),
     )
+    arff = tmp_path / "empty.arff"
+    arff.write_text("@relation r\n@attribute x {'',u}\n@attribute y {a,b}\n@data\n'',a\nu,b")
+    empty = deciban.train(arff, plain=True)
+    arff.unlink()
     for model, name, options, message in (
         *((text, name, {}, r"'note'\. Use deciban serve") for name in ("a.sql", "a.onnx", "a.csv")),
         *((hashed, name, {}, "Hashed categories.*'id'") for name in ("a.sql", "a.onnx", "a.csv")),
@@ -257,7 +261,7 @@ def test_what_cannot_be_carried_is_refused_by_name(tmp_path, monkeypatch):
         (small, "a.sql", {"dialect": "duck"}, "Did you mean 'duckdb'"),
         (small, "a.onnx", {"table": "t"}, r"only for \.sql"),
         (small, "a.pmml", {}, r"End it in \.sql"),
-        (trained({"x": ["", "u", "u"]}), "a.onnx", {}, "empty string"),
+        (empty, "a.onnx", {}, "empty string"),
         (trained({"prediction": [1.0, 2, 3]}), "a.onnx", {}, "Rename"),
     ):
         with pytest.raises(DecibanError, match=message):

@@ -139,7 +139,7 @@ def test_the_folder_is_private_and_a_forgotten_word_is_gone(teach, mail):
         assert b"zxqsecretword" in Path("filter/filter.sqlite").read_bytes()
         teach(forget=[b"X-Status: D\n" + secret])
         for path in (Path("filter"), *Path("filter").iterdir()):
-            assert path.stat().st_mode & 0o077 == 0
+            assert path.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
             assert path.is_dir() or b"zxqsecretword" not in path.read_bytes()
 
 

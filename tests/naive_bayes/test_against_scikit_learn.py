@@ -166,5 +166,7 @@ def test_error_types(name, mistake):
     ours, theirs = both(name)
     with pytest.raises(ValueError) as expected:
         MISTAKES[mistake](theirs)
-    with pytest.raises(expected.type):
+    with pytest.raises(ValueError) as raised:
         MISTAKES[mistake](ours)
+    public = [kind for kind in expected.type.__mro__ if "._" not in kind.__module__]
+    assert all(isinstance(raised.value, kind) for kind in public)

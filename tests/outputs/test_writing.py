@@ -113,7 +113,7 @@ ISO = "2024-02-29T01:02:03"
         (
             MOMENT.replace(tzinfo=UTC),
             pa.timestamp("s", "UTC"),
-            "2024-02-29 01:02:03Z",
+            ISO + "+00:00" if sys.platform == "win32" else "2024-02-29 01:02:03Z",
             ISO + "+00:00",
             ISO + "+00:00",
         ),

@@ -165,7 +165,7 @@ def test_mail_is_parsed_once_however_often_it_is_replayed(save):
 def test_most_files_decide_what_a_folder_holds(save):
     for name, content in ("1", MESSAGE), ("2", "hello"), ("3", MESSAGE):
         save(f"a/{name}", content)
-    with pytest.warns(DecibanWarning, match="'a/2' as mail"):
+    with pytest.warns(DecibanWarning, match="'a.+2' as mail"):
         assert [row["body"] for row in rows(scan("a"))] == [ROW["body"], "hello", ROW["body"]]
     assert pairs(scan("a", format="txt"))[0] == (MESSAGE.decode().strip(),)
 
@@ -203,7 +203,7 @@ def test_limits_of_size(save, monkeypatch, name):
     monkeypatch.setattr(limits, "ROW_BYTES", 1 << 20)
     monkeypatch.setattr(limits, "MESSAGE_BYTES", 1 << 20)
     save(name, ENVELOPE + MESSAGE + b"x" * (5 << 20))
-    with pytest.raises(DecibanError, match=f"{name}.*limit of 1 MiB"):
+    with pytest.raises(DecibanError, match=f"{name.replace('/', '.')}.*limit of 1 MiB"):
         read(name.partition("/")[0])
 
 

@@ -196,6 +196,7 @@ class Training(Source):
 
     def __init__(self, source: Source, folds: Splitter, held_out: int) -> None:
         self._source, self._folds, self._held_out = source, folds, held_out
+        self.is_sparse = source.is_sparse
 
     def names(self) -> list[str]:
         return self._source.names()

@@ -8,7 +8,6 @@ from deciban.buffers import Integers
 from deciban.evaluation.scoreboard import Scored
 from deciban.families.statistics import places_of
 from deciban.model.labels import typed_labels
-from deciban.model.reading import Reading
 from deciban.scoring.contrast import between
 from deciban.scoring.highlights import highlighted
 from deciban.scoring.program import PRIOR
@@ -62,8 +61,7 @@ class Mistakes:
 def _explained(outcome: Scored, at: int, truth: int, number: int) -> Mistake:
     scorer, chosen, probabilities = outcome.scorer, outcome.chosen[at], outcome.probabilities[at]
     plan, classes = scorer.counts.plan, scorer.classes.labels
-    batch = outcome.chunk.batch.slice(outcome.rows[at], 1)
-    row = Reading(plan, batch.schema.names, counting=False).chunk(batch)
+    row = outcome.chunk.reading.chunk(outcome.chunk.batch.slice(outcome.rows[at], 1))
     if truth >= 0:
         given, rival = classes[truth], truth
     else:

@@ -24,6 +24,7 @@ class Cycle(NamedTuple):
     names: tuple[str, ...] = ()
 
 
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)  # Windows counts no seconds before it.
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _MONTHS = "January February March April May June July August September October November December"
 CYCLES: dict[Part, Cycle] = {
@@ -115,5 +116,6 @@ class CalendarPart(Number, frozen=True):
     def offset(self, seconds: float) -> int:
         if not self.zone:
             return 0
-        offset = datetime.datetime.fromtimestamp(seconds // 1, time_zone(self.zone)).utcoffset()
+        moment = _EPOCH + datetime.timedelta(seconds=float(seconds // 1))
+        offset = moment.astimezone(time_zone(self.zone)).utcoffset()
         return int(offset.total_seconds()) if offset else 0

@@ -48,7 +48,7 @@ class Tokens(OfColumn, frozen=True):
             tokens, among = self.words(rows), among if among and self.is_vast(rows) else None
             if not self.length:
                 tokens = tokens.once_each() if self.presence else tokens
-                tokens = tokens.character_grams(*self.characters, among)
+                tokens = tokens.character_grams(self.characters[0], self.characters[1], among)
             elif self.length > 1:
                 tokens = tokens.word_grams(self.length, among)
             if self.vocabulary is not None:
@@ -66,7 +66,7 @@ class Tokens(OfColumn, frozen=True):
             firsts = np.arange(len(tokens.ids)) + (words.starts - tokens.starts)[row_of]
         else:
             apart = Documents(words.words, np.arange(len(words.ids) + 1), words.ids)
-            tokens = apart.character_grams(*self.characters)
+            tokens = apart.character_grams(self.characters[0], self.characters[1])
             firsts = run_of_each(tokens.starts)
             row_of = run_of_each(words.starts)[firsts]
         span = max(self.length, 1)

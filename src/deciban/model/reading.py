@@ -34,6 +34,7 @@ _UNUSED = RAW._replace(may_stay_sparse=True, is_unread=True)
 class Chunk(BatchRows):
     batch: pa.RecordBatch
     """The same rows as the source gave them."""
+    reading: "Reading"
 
 
 class Reading:
@@ -108,7 +109,7 @@ class Reading:
             else dense
         )
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
-        chunk.batch = batch
+        chunk.batch, chunk.reading = batch, self
         return chunk
 
     def _divided(self, dense: tuple[str, ...]) -> tuple[dict[str, str], dict[str, int]]:

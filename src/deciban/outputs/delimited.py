@@ -3,6 +3,7 @@
 Arrow's compute functions take long to load, so the usual columns get by without them.
 """
 
+import sys
 from collections.abc import Iterable
 from typing import IO
 
@@ -56,7 +57,8 @@ def _writable(array: pa.Array, raw: bool) -> pa.Array:
         if len(array.dictionary) <= max(len(array), 1000):
             return pa.DictionaryArray.from_arrays(array.indices, _writable(array.dictionary, raw))
         return _writable(decoded(array), raw)
-    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+    lacks_zone = sys.platform == "win32" and getattr(kind, "tz", None)  # Arrow knows none there.
+    if (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)) and not lacks_zone:
         return array
     if not is_string(kind):
         array = buffers.from_strings([as_text(value) for value in plain_values(array)])

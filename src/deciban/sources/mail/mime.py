@@ -4,11 +4,11 @@ It makes something of any bytes. The compiled parser that was measured beside it
 fast, but fails on one real message in a hundred, or loses part of its text.
 """
 
-from email.feedparser import BytesFeedParser
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from email.errors import HeaderParseError
+from email.feedparser import BytesFeedParser
 from email.header import decode_header
 from email.message import Message
 from itertools import count

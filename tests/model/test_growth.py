@@ -1,0 +1,100 @@
+"""Inputs on which work once grew with the product of two sizes. Memory is counted, never time."""
+
+import threading
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import deciban
+from deciban.features import tokens
+from deciban.model.model import counts_of
+from deciban.outputs import write_batches
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("classes", "values"), [(2000, 50_000), (15_000, 30_000), (20_000, 4)])
+def test_a_summary_needs_no_table_of_classes_by_categories(classes, values):
+    row = np.arange(60_000)
+    rows = {"sku": np.char.add("s", (row % values).astype(str)), "y": row % classes}
+    model = deciban.train(rows, plain=True, families={"sku": "categorical"})
+    assert peak_megabytes(model.summary) < 150
+
+
+def sparse_file(path, rows, columns):
+    random, head, lines = np.random.default_rng(0), [], []
+    cells = np.zeros((rows, columns), np.int8)
+    for row, label in enumerate(np.arange(rows) % 2):
+        cells[row, random.choice(columns, 10, replace=False)] = 1
+        cells[row, row % 20] = 1 + label * (random.random() < 0.7)
+        filled = [(at, cells[row, at]) for at in np.flatnonzero(cells[row])]
+        if path.suffix == ".arff":
+            lines.append(f"{{{','.join(f'{at} {n}' for at, n in filled)},{columns} {label}}}")
+        else:
+            lines.append(f"{label} " + " ".join(f"{at + 1}:{n}" for at, n in filled))
+    if path.suffix == ".arff":
+        head = [f"@attribute w{at} numeric" for at in range(columns)]
+        head = ["@relation r", *head, "@attribute y {0,1}", "@data"]
+    path.write_text("\n".join(head + lines), encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.arff", "a.svm"])
+def test_a_sparse_file_stays_sparse(tmp_path, name):
+    path = sparse_file(tmp_path / name, 20_000, 2000)  # 320 MB, were it dense.
+    assert peak_megabytes(lambda: deciban.train(path, plain=True).predict(path)) < 200
+
+
+@pytest.mark.parametrize("name", ["a.arff", "a.svm"])
+@pytest.mark.parametrize("options", [{}, {"plain": True}, {"plain": True, "split": 0.3}])
+def test_a_sparse_file_is_evaluated_like_its_dense_table(tmp_path, name, options):
+    path = sparse_file(tmp_path / name, 200, 40)
+    sparse, dense = (
+        deciban.evaluate(rows, report=tmp_path / "report.html", **options)
+        for rows in (path, deciban.read(path))
+    )
+    assert sparse.accuracy == dense.accuracy < 1
+    assert sparse.log_loss == pytest.approx(dense.log_loss)
+
+
+def test_a_sliding_window_takes_no_more_room_as_it_goes():
+    def window(at):
+        return {"text": [f"word{at}x{n} common" for n in range(100)], "y": ["a", "b"] * 50}
+
+    options = {"plain": True, "families": {"text": "multinomial"}}
+    model = deciban.train(window(0), **options)
+    for at in range(60):
+        model.learn(window(at + 1))
+        model.forget(window(at))
+    (statistics,) = counts_of(model).statistics
+    assert statistics.store.room < 1000
+    fresh = deciban.train(window(60), **options)
+    assert_allclose(model.predict_proba(window(60)), fresh.predict_proba(window(60)))
+
+
+def test_a_vast_text_scores_as_if_all_its_pieces_were_listed(monkeypatch):
+    model = deciban.train("examples/tickets.csv", "queue")
+    assert any(one.length != 1 for one in tokens.text_features(counts_of(model).plan.features))
+    rows = deciban.read("examples/new-tickets.csv")
+    listed = model.predict_proba(rows)
+    monkeypatch.setattr(tokens, "_MOST_WORDS", 1)
+    again = deciban.train("examples/tickets.csv", "queue")
+    assert_allclose(again.predict_proba(rows), listed, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+def test_one_thread_means_that_no_reader_starts_another(tmp_path, monkeypatch, name):
+    row = np.arange(150_000)
+    write_batches([pa.record_batch({"x": row % 97 / 7, "y": row % 2})], tmp_path / name)
+    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread began"))
+    assert deciban.train(tmp_path / name, plain=True, threads=1).summary()["rows"] == len(row)
