@@ -64,6 +64,7 @@ def test_students_quantile(freedom):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alike", [1, 10])
 def test_they_cover_the_truth_95_times_in_100_also_by_group(alike):
     model = deciban.train(loans(seed=99), plain=True, ignore=["id"], group="who")

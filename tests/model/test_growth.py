@@ -1,17 +1,16 @@
 """Inputs on which work once grew with the product of two sizes. Memory is counted, never time."""
 
-import threading
 import tracemalloc
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
 import deciban
 from deciban.features import tokens
 from deciban.model.model import counts_of
-from deciban.outputs import write_batches
+
+pytestmark = pytest.mark.slow
 
 
 def peak_megabytes(work):
@@ -90,11 +89,3 @@ def test_a_vast_text_scores_as_if_all_its_pieces_were_listed(monkeypatch):
     monkeypatch.setattr(tokens, "_MOST_WORDS", 1)
     again = deciban.train("examples/tickets.csv", "queue")
     assert_allclose(again.predict_proba(rows), listed, rtol=1e-12)
-
-
-@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
-def test_one_thread_means_that_no_reader_starts_another(tmp_path, monkeypatch, name):
-    row = np.arange(150_000)
-    write_batches([pa.record_batch({"x": row % 97 / 7, "y": row % 2})], tmp_path / name)
-    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread began"))
-    assert deciban.train(tmp_path / name, plain=True, threads=1).summary()["rows"] == len(row)

@@ -11,7 +11,6 @@ from made_up import log_loss, mixed_table
 
 import deciban
 from deciban import DecibanWarning
-from deciban.families.categorical import MOST_VALUES
 from deciban.tuning import settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
@@ -204,12 +203,13 @@ def test_unfamiliar_values_are_named_and_familiar_ones_are_not(plain):
             model.predict(FRESH.drop_columns(name).append_column(name, [[value] * len(FRESH)]))
 
 
-def test_categories_past_the_bound_share_buckets():
-    rare = np.arange(MOST_VALUES + 5000)
+def test_categories_past_the_bound_share_buckets(monkeypatch):
+    monkeypatch.setattr("deciban.families.categorical.MOST_VALUES", 2000)
+    rare = np.arange(2500)
     shop = np.append(np.tile([-1, -2], 10_000), rare)
     model = deciban.train({"shop": shop, "y": shop % 2}, families={"shop": "categorical"})
     assert "buckets" in model.summary()["columns"][0]["note"]
-    assert terms_of(model, "shop")[0]["values"] <= MOST_VALUES
+    assert terms_of(model, "shop")[0]["values"] <= 2000
     for one in (model, pickle.loads(pickle.dumps(model))):
         assert (one.predict_proba({"shop": [-2, -1]}).diagonal() > 0.9).all()
 

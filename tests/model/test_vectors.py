@@ -45,7 +45,9 @@ def as_spark_writes_it(_):
         | {"indices": None if at % 2 else list(range(len(cell))), "values": cell}
         for at, cell in enumerate(CELLS)
     ]
-    return pa.table({"v": cells, "y": Y})
+    lists = {"indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+    kind = pa.struct({"type": pa.int8(), "size": pa.int32()} | lists)
+    return pa.table({"v": pa.array(cells, kind), "y": Y})
 
 
 SOURCES = {

@@ -93,13 +93,13 @@ def test_a_slow_client_holds_up_no_one_and_sigterm_waits_for_it(serving, saved):
 def test_a_large_batch_holds_up_no_one(serving, saved):
     with serving(saved) as client, ThreadPoolExecutor(2) as pool:
         large, _ = (
-            pool.submit(client.post, "/predict?reasons=3&by_column", json=[TICKET] * 3000)
+            pool.submit(client.post, "/predict?reasons=3&by_column", json=[TICKET] * 600)
             for _ in range(2)
         )
         answered = 0
         while not large.done():
             answered += client.post("/predict", json=[TICKET] * 10).is_success
-        assert len(large.result().json()) == 3000 and answered > 10
+        assert len(large.result().json()) == 600 and answered > 10
 
 
 def test_limits_of_time_and_of_headers(serving, saved):

@@ -8,6 +8,8 @@ from mechanisms import FOR_TABLES, FOR_TEXT, switched_off
 import deciban
 from deciban.tuning import settings
 
+pytestmark = pytest.mark.slow
+
 
 def labelled(random, columns, log_odds):
     return columns | {"y": random.random(len(log_odds)) < 1 / (1 + np.exp(-log_odds))}

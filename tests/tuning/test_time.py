@@ -138,7 +138,7 @@ def test_a_file_gives_its_offset_as_the_zone(tmp_path):
     assert model.explain(row, top=1)["value"][-1].as_py() == "18"
 
 
-@pytest.mark.parametrize("zone", [None, "Europe/Oslo", "Australia/Lord_Howe", "-03:30"])
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "Australia/Lord_Howe", "-03:30"])
 @pytest.mark.parametrize("part", ["hour", "weekday", "day", "month"])
 def test_calendar_parts_agree_with_pandas(part, zone):
     random = np.random.default_rng(0)

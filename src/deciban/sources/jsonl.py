@@ -27,6 +27,7 @@ from deciban.sources.schema import conversion
 from deciban.sources.schema.alignment import aligned, common_field
 from deciban.threads import in_order
 
+_NULL_ROW = re.compile(rb"^[ \t]*null", re.MULTILINE)
 _HEAD_ROWS = 100
 # An array, an object over several lines, or one that wraps the rows.
 _WHOLE = re.compile(
@@ -145,6 +146,8 @@ def parsed(block: Lines, schema: pa.Schema, name: str) -> list[pa.Array] | None:
         )
     except pa.ArrowException:
         return None
+    if all(column.null_count for column in table.columns) and _NULL_ROW.search(block.data):
+        return None  # Older versions of Arrow take it for a row of gaps.
     return [arrow.whole(column) for column in table.columns]
 
 

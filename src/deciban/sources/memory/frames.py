@@ -159,7 +159,16 @@ def _from_polars(frame: Any) -> pa.Table:
             *(frame[name].cast(polars.Decimal(38, 0)) for name in wide),
             *(polars.Series(name, objects.strings(frame[name])) for name in boxed),
         )
-    return frame.to_arrow(compat_level=polars.CompatLevel.newest())
+    table = frame.to_arrow(compat_level=polars.CompatLevel.newest())
+    for at, (field, kind) in enumerate(zip(table.schema, frame.dtypes, strict=True)):
+        if kind == polars.Enum and not field.type.ordered:  # Polars 1 does not tell Arrow.
+            ordered = pa.dictionary(field.type.index_type, field.type.value_type, ordered=True)
+            parts = [
+                pa.DictionaryArray.from_arrays(part.indices, part.dictionary, ordered=True)
+                for part in table.column(at).chunks
+            ]
+            table = table.set_column(at, field.name, pa.chunked_array(parts, ordered))
+    return table
 
 
 def _table(data: Any) -> pa.Table | None:
