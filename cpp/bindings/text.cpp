@@ -6,13 +6,15 @@ using namespace text;
 
 namespace {
 
-// The documents, those of their words that are not ASCII, and each word's first and end byte.
+// The documents, and each word's first and end byte. `normalise` gets the words that are not ASCII.
 template <class Read>
-nb::tuple tokenise(bool tagged, bool with_spans, Read read) {
+nb::tuple tokenise(bool tagged, bool with_spans, const nb::callable& normalise, Read read) {
   Tokeniser tokeniser(tagged, with_spans);
-  Documents documents = without_gil([&] { return read(tokeniser); });
+  without_gil([&] { read(tokeniser); });
+  nb::bytes normal = to_bytes(tokeniser.other.words);
+  if (normal.size()) normal = nb::cast<nb::bytes>(normalise(normal));
   nb::object spans = with_spans ? nb::cast(to_numpy(std::move(tokeniser.spans))) : nb::none();
-  return nb::make_tuple(std::move(documents), to_bytes(tokeniser.other.words), spans);
+  return nb::make_tuple(tokeniser.finish(view(normal)), spans);
 }
 
 template <class T>
@@ -41,15 +43,18 @@ void bind_text(nb::module_& module) {
       .def("word_grams", word_grams, nb::arg(), nb::arg("among") = nb::none(), WithoutGil())
       .def("character_grams", character_grams, nb::arg(), nb::arg(), nb::arg("among") = nb::none(),
            WithoutGil())
+      .def("count", &Documents::count, WithoutGil())
       .def("once_each", once_each, WithoutGil())
       .def("respelled", [](const Documents& self, const nb::bytes& words) {
         return without_gil([&, text = view(words)] { return respelled(self, text); });
       });
-  module.def("tokenise", [](const nb::bytes& text, bool tagged, bool with_spans) {
-    return tokenise(tagged, with_spans,
-                    [one = view(text)](Tokeniser& by) { return by.read_one(one); });
+  module.def("tokenise", [](const nb::bytes& text, bool tagged, bool with_spans,
+                            const nb::callable& normalise) {
+    return tokenise(tagged, with_spans, normalise,
+                    [one = view(text)](Tokeniser& by) { by.read_one(one); });
   });
-  module.def("tokenise", [](const Strings& texts, bool tagged, bool with_spans) {
-    return tokenise(tagged, with_spans, [&](Tokeniser& by) { return by.read_all(texts); });
+  module.def("tokenise", [](const Strings& texts, bool tagged, bool with_spans,
+                            const nb::callable& normalise) {
+    return tokenise(tagged, with_spans, normalise, [&](Tokeniser& by) { by.read_all(texts); });
   });
 }

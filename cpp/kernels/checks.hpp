@@ -8,9 +8,10 @@
 template <class Array>
 void require_indices(const Array& indices, int64_t limit) {
   const auto* index = indices.data();
-  bool outside = false;
+  std::remove_cvref_t<decltype(*index)> least = 0, most = 0;
   for (size_t i = 0, n = indices.size(); i < n; ++i)
-    outside |= (index[i] < 0) | (index[i] >= limit);
+    least = std::min(least, index[i]), most = std::max(most, index[i]);
+  const bool outside = least < 0 || (indices.size() && most >= limit);
   require(!outside, "an index is out of range");
 }
 

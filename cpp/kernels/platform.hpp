@@ -19,6 +19,7 @@
 
 #define PRAGMA(text) _Pragma(#text)
 #define ALWAYS_INLINE [[gnu::always_inline]]
+#define NEVER_INLINE [[gnu::noinline]]
 #define PACKED __attribute__((packed, aligned(4)))
 
 // ACROSS_LANES marks a short loop that is to become one vector, and so must not be unrolled first.

@@ -89,30 +89,39 @@ class Tokeniser {
     number_words();
   }
 
-  Documents finish() {
-    for (int32_t& id : documents.items) id = id < 0 ? ascii.size - 1 - id : id;
-    return {std::move(ascii.words) + other.words, ascii.size + other.size, std::move(documents)};
+  // `normal` has the words of `other` in their normal forms, which may be those of other words.
+  Documents finish(std::string_view normal) {
+    const WordList list(normal);
+    require(list.size() == other.size, "each word needs a spelling");
+    std::vector<int32_t> ids;
+    for (std::string_view word : list.words) {
+      const size_t tag = word.find(':') + 1;
+      const auto hash = [&](std::string_view part) { return hash_word(part, &normal.back()); };
+      ids.push_back(ascii.add(
+          tagged_ ? mix(hash(word.substr(tag)), hash(word.substr(0, tag))) : hash(word), word));
+    }
+    if (!ids.empty())
+      for (int32_t& id : documents.items) id = id < 0 ? ids[-1 - id] : id;
+    return {std::move(ascii.words), ascii.size, std::move(documents)};
   }
 
-  Documents read_one(std::string_view text) {
+  void read_one(std::string_view text) {
     ascii.expect(text.size() / 4);
     documents.items.reserve(text.size() / 3);
     read(text);
     documents.end_run();
-    return finish();
   }
 
-  Documents read_all(const Strings& strings) {
+  void read_all(const Strings& strings) {
     size_t bytes = 0;
     strings.each([&](int64_t, std::string_view text, const char*) { bytes += text.size(); });
     documents.items.reserve(bytes / 4);
-    ascii.reserve(std::min<size_t>(bytes / 32, 1 << 15));
+    ascii.reserve(std::min<size_t>(bytes / 32, 1 << 16));
     strings.each([&](int64_t row, std::string_view text, const char*) {
       documents.starts.resize(row + 1, documents.items.size());
       read(text);
     });
     documents.starts.resize(strings.size + 1, documents.items.size());
-    return finish();
   }
 
  private:
@@ -123,29 +132,34 @@ class Tokeniser {
   uint64_t tag_hash_ = 0;
   // Words wait here for a while, so that their slots in the vocabulary arrive in the cache.
   static constexpr size_t kWaiting = 64;
-  uint64_t hashes_[kWaiting];
-  const char *starts_[kWaiting], *ends_[kWaiting];
-  bool are_ascii_[kWaiting];
-  size_t waiting_ = 0;
+  struct Word {
+    uint64_t hash;
+    const char* start;
+    int16_t size;
+    bool is_ascii;
+  } words_[kWaiting];
+  uint32_t waiting_ = 0;
 
   void number_words() {
-    for (size_t i = 0, count = std::exchange(waiting_, 0); i < count; ++i) {
-      const auto spell = [&](std::string& to) { to.append(tag_).append(starts_[i], ends_[i]); };
-      documents.items.push_back(are_ascii_[i] ? ascii.add(hashes_[i], spell)
-                                              : -1 - other.add(hashes_[i], spell));
+    const size_t count = std::exchange(waiting_, 0);
+    int32_t ids[kWaiting];
+    for (size_t i = 0; i < count; ++i) {
+      const Word& word = words_[i];
+      const auto spell = [&](std::string& to) { to.append(tag_).append(word.start, word.size); };
+      ids[i] = word.is_ascii ? ascii.add(word.hash, spell) : -1 - other.add(word.hash, spell);
     }
+    documents.items.insert(documents.items.end(), ids, ids + count);
   }
 
   ALWAYS_INLINE void emit(const char* start, const char* end, bool is_ascii) {
     if (with_spans_) spans.insert(spans.end(), {start - lower_.data(), end - lower_.data()});
     if (end - start > kLongestWord)
       for (end = start + kLongestWord; (*end & 0xC0) == 0x80;) --end;
-    uint64_t hash = hash_word({start, end}, lower_.data() + lower_.size());
+    uint64_t hash = hash_short_word({start, end});
     if (tagged_) hash = mix(hash, tag_hash_);
     (is_ascii ? ascii : other).prefetch(hash);
-    const size_t i = waiting_++;
-    hashes_[i] = hash, starts_[i] = start, ends_[i] = end, are_ascii_[i] = is_ascii;
-    if (i + 1 == kWaiting) number_words();
+    words_[waiting_] = {hash, start, int16_t(end - start), is_ascii};
+    if (++waiting_ == kWaiting) number_words();
   }
 
   static const char* after_marks(const char* at, bool joins) {

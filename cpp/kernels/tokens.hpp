@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "lanes.hpp"
 #include "vocabulary.hpp"
 
 namespace tokens {
@@ -58,13 +59,15 @@ class TokenCounts {
       if (starts(i) < starts(i + 1)) ids[i] = vocabulary_.add(list.hashes[i], list.words[i]);
     }
     rows_.resize(vocabulary_.size);
+    if (const size_t about = cells_.size() + 2 * classes.size(); about > cells_.capacity())
+      cells_.reserve(2 * about);
     for (int64_t i = 0; i < list.size(); ++i) {
       prefetch(ids, i);
       if (ids[i] < 0) continue;
       Row& row = rows_[ids[i]];
       const int64_t before = row.size;
-      if (row.capacity == 0) move(row, starts(i + 1) - starts(i));
-      for (int64_t k = starts(i); k < starts(i + 1); ++k) add(row, classes(k), counts(k));
+      for (int64_t k = starts(i), end = starts(i + 1), at = 0; k < end; ++k)
+        at = add(row, at, classes(k), counts(k), end - k);
       distinct += changes[i] = (row.size > 0) - (before > 0);
       pairs += row.size - before;
     }
@@ -169,31 +172,26 @@ class TokenCounts {
     row = {start, row.size, int32_t(capacity)};
   }
 
-  void add(Row& row, int32_t label, double count) {
-    if (row.size == row.capacity && count > 0 && !holds(row, label))
-      move(row, 2 * int64_t(row.size));
-    Cell *cell = place(row, label), *end = cells_.data() + row.start + row.size;
-    if (cell != end && cell->label == label) {
-      cell->count = cell->count + count;
-      if (cell->count > -count * kRounding) return;
-      std::copy(cell + 1, end, cell);
-      --row.size;
+  // Labels mostly ascend, so the search begins `at` the last one's place. Returns this one's.
+  int64_t add(Row& row, int64_t at, int32_t label, double count, int64_t to_come) {
+    Cell* cells = cells_.data() + row.start;
+    if (at == row.size || cells[at].label > label) at = 0;
+    if (row.size - at > 32)
+      at = std::ranges::partition_point(cells + at, cells + row.size,
+                                        [=](Cell c) { return c.label < label; }) -
+           cells;
+    while (at < row.size && cells[at].label < label) ++at;
+    if (at < row.size && cells[at].label == label) {
+      cells[at].count = cells[at].count + count;
+      if (cells[at].count > -count * kRounding) return at;
+      std::copy(cells + at + 1, cells + row.size--, cells + at);
     } else if (count > 0) {
-      std::copy_backward(cell, end, end + 1);
-      *cell = {label, count};
-      ++row.size;
+      if (row.size == row.capacity) move(row, row.size + std::max<int64_t>(row.size, to_come));
+      cells = cells_.data() + row.start;
+      if (at < row.size) std::copy_backward(cells + at, cells + row.size, cells + row.size + 1);
+      cells[at] = {label, count}, ++row.size;
     }
-  }
-
-  Cell* place(const Row& row, int32_t label) {
-    Cell* first = cells_.data() + row.start;
-    if (row.size == 0 || first[row.size - 1].label < label) return first + row.size;
-    return std::partition_point(first, first + row.size, [=](Cell c) { return c.label < label; });
-  }
-
-  bool holds(const Row& row, int32_t label) {
-    const Cell* cell = place(row, label);
-    return cell != cells_.data() + row.start + row.size && cell->label == label;
+    return at;
   }
 };
 
@@ -244,43 +242,41 @@ inline Csr<double> count_tokens(const Documents& documents, const Ids& labels,
   return csr;
 }
 
-template <class Value>
-inline void add_values(const int64_t* starts, int64_t rows, const int32_t* ids, const int64_t* cuts,
-                       const int32_t* labels, const Value* values, double* scores, int64_t classes,
-                       double* known) {
-  for (int64_t row = 0; row < rows; ++row) {
-    double* __restrict score = scores + row * classes;
-    int64_t found = 0;
-    for (int64_t k = starts[row]; k < starts[row + 1]; ++k) {
-      if (k + 16 < starts[rows]) {
-        prefetch_near(cuts + ids[k + 16]);
-        prefetch_near(values + cuts[ids[k + 8]]);
-        prefetch_near(labels + cuts[ids[k + 8]]);
-      }
-      const int64_t first = cuts[ids[k]], size = cuts[ids[k] + 1] - first;
-      found += size > 0;
-      if (size == classes) {
-        for (int64_t c = 0; c < classes; ++c) score[c] += values[first + c];
-      } else {
-        for (int64_t at = first; at < first + size; ++at) score[labels[at]] += values[at];
-      }
-    }
-    known[row] = found;
-  }
-}
-
 // Adds each token's values to its document's scores, and tells how many tokens had any.
-inline void add_tokens(const Starts& starts, const Ids& ids, const Starts& cuts, const Ids& classes,
+inline void add_tokens(const Starts& starts, const Starts& cuts, const Ids& classes,
                        const In<float>& values, const Out<double, 2>& scores,
                        const Out<double>& known) {
-  const size_t rows = require_runs(starts, ids.size());
-  require_indices(ids, require_runs(cuts, classes.size()));
+  const size_t rows = require_runs(starts, require_runs(cuts, classes.size()));
   require_indices(classes, scores.shape(1));
   require(values.size() == classes.size() && scores.shape(0) == rows && known.size() == rows,
           "scores do not fit the documents");
-  vectorised<add_values<float>>(starts.data(), rows, ids.data(), cuts.data(), classes.data(),
-                                values.data(), scores.data(), scores.shape(1), known.data());
+  const int32_t* label = classes.data();
+  for (size_t row = 0; row < rows; ++row) {
+    double* __restrict score = scores.data() + row * scores.shape(1);
+    for (int64_t at = cuts(starts(row)), end = cuts(starts(row + 1)); at < end; ++at)
+      score[label[at]] += values.data()[at];
+    int64_t found = 0;
+    for (int64_t k = starts(row); k < starts(row + 1); ++k) found += cuts(k) < cuts(k + 1);
+    known(row) = found;
+  }
 }
+
+BEGIN_LOOPS
+
+// Adds the rows of a table that some tokens pick.
+inline void add_rows(const double* table, const int32_t* picked, int64_t count, double* sums,
+                     int64_t classes) {
+  for_runs_of_classes(classes, [&]<class Sum>(int64_t first, int64_t width) {
+    Sum sum(sums + first, width);
+    for (int64_t k = 0; k < count; ++k) {
+      if (k + 8 < count) Sum::prefetch_row(table + picked[k + 8] * classes + first);
+      sum.add(table + picked[k] * classes + first, 1);
+    }
+    sum.save(sums + first);
+  });
+}
+
+END_LOOPS
 
 // Values by token and class, checked once. Without words, its tokens are numbered as those of the
 // documents that it is used on.
@@ -294,6 +290,7 @@ class TokenTable {
     require(data.size() == indices.size(), "values do not fit their classes");
     if (words) number_words(*words, vocabulary_.emplace());
     require(!words || vocabulary_->size == tokens_, "values do not fit their words");
+    spread_out();
   }
 
   const Vocabulary* vocabulary() const { return vocabulary_ ? &*vocabulary_ : nullptr; }
@@ -306,16 +303,16 @@ class TokenTable {
     require(int64_t(scores.shape(0)) == rows && int64_t(scores.shape(1)) == classes,
             "scores do not fit the documents");
     require(vocabulary_ || documents.distinct == tokens_, "the table does not fit the documents");
-    const Runs own = vocabulary_ ? renumbered(documents) : Runs();
-    std::vector<double> sums(rows * classes), known(rows);
-    vectorised<add_values<double>>((vocabulary_ ? own.starts : documents.starts).data(), rows,
-                                   (vocabulary_ ? own.items : documents.ids).data(), indptr_.data(),
-                                   indices_.data(), data_.data(), sums.data(), classes,
-                                   known.data());
+    const auto found =
+        vocabulary_ ? find_words(*documents.words, *vocabulary_) : std::vector<int32_t>();
+    std::vector<double> sums(classes), known(rows);
     for (int64_t i = 0; i < rows; ++i) {
+      std::fill(sums.begin(), sums.end(), 0.0);
+      for (int64_t k = documents.starts[i], end = documents.starts[i + 1]; k < end; k += kAtOnce)
+        known[i] += add_some(&documents.ids[k], std::min(kAtOnce, end - k), found, sums.data());
       const double scale = damping ? std::pow(1 + known[i], -damping) : 1;
       for (int64_t c = 0; c < classes; ++c)
-        scores(i, c) += (sums[i * classes + c] + known[i] * per_token_(c)) * scale;
+        scores(i, c) += (sums[c] + known[i] * per_token_(c)) * scale;
     }
     return known;
   }
@@ -327,16 +324,44 @@ class TokenTable {
   In<double> data_, per_token_;
   int64_t tokens_;
 
-  Runs renumbered(const Documents& documents) const {
-    const std::vector<int32_t> found = find_words(*documents.words, *vocabulary_);
-    Runs runs;
-    runs.items.reserve(documents.ids.size());
-    for (int64_t row = 0; row < documents.size(); ++row) {
-      for (int64_t k = documents.starts[row]; k < documents.starts[row + 1]; ++k)
-        if (const int32_t id = found[documents.ids[k]]; id >= 0) runs.items.push_back(id);
-      runs.end_run();
+  static constexpr int32_t kRare = -1, kUnknown = -2;
+  static constexpr int64_t kAtOnce = 512;
+  std::vector<int32_t> row_of_;  // Each token's in `table_`, after one entry for the unknown.
+  std::vector<double> table_;
+
+  // A token that a quarter of the classes have gets a whole row, which adds without a branch.
+  void spread_out() {
+    const int64_t classes = per_token_.size();
+    int32_t rows = 0;
+    row_of_.assign(tokens_ + 1, kUnknown);
+    for (int64_t t = 0; t < tokens_; ++t)
+      if (const int64_t size = indptr_(t + 1) - indptr_(t))
+        row_of_[t + 1] = 4 * size >= classes ? rows++ : kRare;
+    table_.resize(rows * classes);
+    for (int64_t t = 0; t < tokens_; ++t)
+      for (int64_t at = indptr_(t); row_of_[t + 1] >= 0 && at < indptr_(t + 1); ++at)
+        table_[row_of_[t + 1] * classes + indices_(at)] += data_(at);
+  }
+
+  // Returns how many of the tokens are known.
+  int64_t add_some(const int32_t* ids, int64_t count, const std::vector<int32_t>& found,
+                   double* sums) const {
+    int32_t common[kAtOnce], rare[kAtOnce];
+    int64_t commons = 0, rares = 0;
+    for (int64_t k = 0; k < count; ++k) {
+      const int32_t token = rare[rares] = found.empty() ? ids[k] : found[ids[k]];
+      const int32_t row = common[commons] = row_of_[token + 1];
+      commons += row >= 0, rares += row == kRare;
     }
-    return runs;
+    for (int64_t k = 0; k < rares; ++k) {
+      prefetch_near(indices_.data() + indptr_(rare[k]));
+      prefetch_near(data_.data() + indptr_(rare[k]));
+    }
+    vectorised<add_rows>(table_.data(), common, commons, sums, per_token_.size());
+    for (int64_t k = 0; k < rares; ++k)
+      for (int64_t at = indptr_(rare[k]); at < indptr_(rare[k] + 1); ++at)
+        sums[indices_(at)] += data_(at);
+    return commons + rares;
   }
 };
 

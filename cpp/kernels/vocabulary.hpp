@@ -15,16 +15,13 @@ inline uint64_t mix(uint64_t a, uint64_t b) {
   return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
+inline constexpr unsigned char kMask[64] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
+                                            255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
+                                            255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
+
 // `limit` is the end of the buffer. Reading whole blocks up to it spares a branch on the length.
-inline uint64_t hash_word(std::string_view word, const char* limit) {
-  static constexpr unsigned char kMask[64] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
-                                              255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
-                                              255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
+ALWAYS_INLINE inline uint64_t hash_word(std::string_view word, const char* limit) {
   uint64_t hash = word.size(), block[4], mask[4];
-  if (word.size() <= 16 && limit - word.data() >= 16) [[likely]] {  // The same, with less work.
-    std::memcpy(block, word.data(), 16), std::memcpy(mask, kMask + 32 - word.size(), 16);
-    return mix(mix(block[0] & mask[0], block[1] & mask[1]) + hash, mix(0, 0));
-  }
   for (const char *at = word.data(), *end = at + word.size();; at += 32) {
     const size_t size = std::min<size_t>(end - at, 32);
     if (limit - at >= 32) [[likely]] {
@@ -38,6 +35,15 @@ inline uint64_t hash_word(std::string_view word, const char* limit) {
                mix(block[2] & mask[2], block[3] & mask[3]));
     if (end - at <= 32) return hash;
   }
+}
+
+// The same hash, where nearly all words have 16 bytes at most, and 32 more follow in the buffer.
+ALWAYS_INLINE inline uint64_t hash_short_word(std::string_view word) {
+  if (word.size() > 16) [[unlikely]]
+    return hash_word(word, word.data() + word.size() + 32);
+  uint64_t block[2], mask[2];
+  std::memcpy(block, word.data(), 16), std::memcpy(mask, kMask + 32 - word.size(), 16);
+  return mix(mix(block[0] & mask[0], block[1] & mask[1]) + word.size(), mix(0, 0));
 }
 
 // Words count as equal when their 64-bit hashes are, which makes a look-up one memory access.
@@ -56,29 +62,20 @@ class Vocabulary {
 
   // The word's number. `spell` appends the word to a string, and runs only if it is new.
   template <class Spell>
-  int32_t add(uint64_t hash, Spell spell) {
+  ALWAYS_INLINE int32_t add(uint64_t hash, Spell spell) {
     Slot& slot = slots_[place(hash)];
     if (slot.id >= 0) [[likely]]
       return slot.id;
-    require(size < INT32_MAX, "too many distinct words");
-    const size_t start = words.size();
-    spell(words);
-    std::replace(words.begin() + start, words.end(), '\0', '\1');
-    words.push_back('\0');
-    slot = {hash, size++};
-    reserve(size);
-    return size - 1;
+    return add_new(slot, hash, spell);
   }
 
-  int32_t add(uint64_t hash, std::string_view word) {
+  ALWAYS_INLINE int32_t add(uint64_t hash, std::string_view word) {
     return add(hash, [=](std::string& to) { to.append(word); });
   }
 
   void reserve(size_t count) {
-    // Small tables stay nearly empty: a second probe is a mispredicted branch.
-    const size_t needed = std::max(count * 2, std::min<size_t>(count * 16, roomy_));
-    if (needed <= slots_.size()) return;
-    std::vector<Slot> old(std::bit_ceil(needed));
+    if (needed(count) <= slots_.size()) return;
+    std::vector<Slot> old(std::bit_ceil(needed(count)));
     old.swap(slots_);
     mask_ = slots_.size() - 1;
     for (const Slot& slot : old)
@@ -92,6 +89,23 @@ class Vocabulary {
   };
   std::vector<Slot> slots_ = std::vector<Slot>(64);
   size_t mask_ = 63, roomy_ = 1 << 15;
+
+  template <class Spell>
+  NEVER_INLINE int32_t add_new(Slot& slot, uint64_t hash, Spell spell) {
+    require(size < INT32_MAX, "too many distinct words");
+    const size_t start = words.size();
+    spell(words);
+    for (size_t i = start; i < words.size(); ++i) words[i] += !words[i];
+    words.push_back('\0');
+    slot = {hash, size++};
+    if (needed(size) > slots_.size()) reserve(size);
+    return size - 1;
+  }
+
+  // Small tables stay nearly empty: a second probe is a mispredicted branch.
+  size_t needed(size_t count) const {
+    return std::max(count * 2, std::min<size_t>(count * 16, roomy_));
+  }
 
   size_t place(uint64_t hash) const {
     size_t at = hash & mask_;
@@ -143,6 +157,14 @@ struct Documents {
                   std::move(runs)) {}
 
   int64_t size() const { return starts.size() - 1; }
+
+  // How many of the tokens are flagged words.
+  int64_t count(const In<bool>& flags) const {
+    require(int64_t(flags.size()) == distinct, "each word needs a flag");
+    int64_t total = 0;
+    for (int32_t id : ids) total += flags.data()[id];
+    return total;
+  }
 
   int64_t longest() const {
     int64_t most = 0;

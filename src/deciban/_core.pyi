@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Final, TypeAlias, overload
 
@@ -178,12 +178,13 @@ class Documents:
     def character_grams(
         self, shortest: int, longest: int, /, among: Vocabulary | None = None
     ) -> Documents: ...
+    def count(self, flags: NDArray[np.bool_], /) -> int: ...
     def once_each(self) -> Documents: ...
     def respelled(self, words: bytes, /) -> Documents: ...
 
 def tokenise(
-    texts: Strings | bytes, tagged: bool, with_spans: bool, /
-) -> tuple[Documents, bytes, Any]: ...
+    texts: Strings | bytes, tagged: bool, with_spans: bool, normalise: Callable[[bytes], bytes], /
+) -> tuple[Documents, Any]: ...
 
 class TokenCounts:
     room: Final[int]
@@ -207,7 +208,6 @@ def sparse_of(table: _Floats, /) -> _Csr: ...
 def count_tokens(documents: Documents, labels: _Any, weights: _Floats, /) -> _Csr: ...
 def add_tokens(
     starts: _Any,
-    ids: _Any,
     cuts: _Any,
     classes: _Any,
     values: _Any,

@@ -35,7 +35,7 @@ def test_answers_follow_the_keyboard(browser, serving, saved, tickets):
         shown = ">99.9%" if share >= 0.9995 else f"{share:.1%}"
         expect(page.locator("#verdict")).to_have_text(f"{label} is likeliest, at {shown}.")
         expect(page.locator("#evidence")).to_contain_text("message: crashes")
-        assert page.locator("#evidence i.for").first.bounding_box()["width"] > 0
+        expect(page.locator("#evidence i.for").first).to_be_visible()
         page.keyboard.type("x")
         expect(page.get_by_role("alert")).to_contain_text("'months' takes a number")
         expect(page.get_by_label("months")).to_have_attribute("aria-invalid", "true")

@@ -49,10 +49,11 @@ def tokenise(
     texts: _core.Strings | bytes, tagged: bool = False, spans: bool = False
 ) -> tuple[Documents, Any]:
     """Split texts into words. With `spans`, also give each one's first and end byte."""
-    documents, other, positions = _core.tokenise(texts, tagged, spans)
-    if other and (normal := normal_form(other.decode(errors="replace")).encode()) != other:
-        documents = documents.respelled(documents.words[: -len(other)] + normal)
-    return documents, positions
+    return _core.tokenise(texts, tagged, spans, _normal_forms)
+
+
+def _normal_forms(words: bytes) -> bytes:
+    return normal_form(words.decode(errors="replace")).encode()
 
 
 def stemmer(language: str) -> Callable[[list[str]], list[str]]:

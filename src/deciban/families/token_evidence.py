@@ -1,6 +1,7 @@
 """The likelihoods of a text's tokens from sparse counts: a value for each counted pair, and one
 for all the rest of a class."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
@@ -15,21 +16,31 @@ from deciban.families.leave_one_out import Float32s, HeldOut
 from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import WordCounts
+from deciban.threads import in_order
 
 _PAIRS_AT_ONCE = 1 << 19
 _LEAST_ALPHA = 1e-6  # Keeps held-out evidence finite in float32.
 
 
-def seen(name: str, alpha: float, counts: Csr, sizes: Array, log: Log) -> Array:
-    """What each counted (token, class) pair adds to the evidence of a token not in that class."""
-    likelihood, totals, rows = LIKELIHOODS[name], None, None
-    if likelihood.needs_totals:
-        totals = counts.totals().astype(counts.data.dtype).repeat(np.diff(counts.indptr))
+def seen(
+    name: str, alpha: float, counts: Csr, sizes: Array, log: Log, totals: Array | None = None
+) -> Array:
+    """What each counted (token, class) pair adds to the evidence of a token not in that class.
+
+    `totals` may hand over `totals_by_pair(counts)`.
+    """
+    likelihood, rows = LIKELIHOODS[name], None
+    if likelihood.needs_totals and totals is None:
+        totals = totals_by_pair(counts)
     if likelihood.counts_absence:
         rows = sizes.astype(counts.data.dtype)[counts.indices]
     values: Array = likelihood.present(counts.data, totals, rows, alpha, log)
     values -= likelihood.present(0.0, totals, rows, alpha, log)
     return values
+
+
+def totals_by_pair(counts: Csr) -> Array:
+    return counts.totals().astype(counts.data.dtype).repeat(np.diff(counts.indptr))
 
 
 def unseen(name: str, alpha: float, tokens: Array, distinct: int, sizes: Array, log: Log) -> Array:
@@ -77,28 +88,31 @@ def held_out(
         statistics.store.distinct,
     )
     evidence = np.empty((len(terms), held.classes, held.rows.size), np.float32)
-    for rows, starts, counts in _left(documents, statistics.gather(documents.words), votes, held):
-        ids = np.arange(starts[-1], dtype=np.int32)
+    counted = statistics.gather(documents.words)
+    needs_totals = any(LIKELIHOODS[name].needs_totals for name, _ in terms)
+
+    def fill(units: Integers) -> None:
+        rows, edges = slice(units[0], units[-1]), documents.starts[units[0] : units[-1] + 1]
+        ids, starts = documents.ids[edges[0] : edges[-1]], edges - edges[0]
+        own_rows = held.labels[rows], held.removed[rows] * votes[rows], units - units[0]
+        counts = Csr(*_core.held_out_tokens(starts, ids, *own_rows, *counted))
+        totals = totals_by_pair(counts) if needs_totals else None
         for table, (name, alpha) in zip(evidence, terms, strict=True):
             alpha = max(alpha, _LEAST_ALPHA * held.row_weight)
             sums, known = np.zeros((len(starts) - 1, held.classes)), np.empty((len(starts) - 1, 1))
-            values = seen(name, alpha, counts, held.sizes, np.log)
-            _core.add_tokens(starts, ids, counts.indptr, counts.indices, values, sums, known[:, 0])
+            values = seen(name, alpha, counts, held.sizes, np.log, totals)
+            _core.add_tokens(starts, counts.indptr, counts.indices, values, sums, known[:, 0])
             sums += known * unseen(name, alpha, tokens[rows], distinct, held.sizes, np.log)
             table.T[rows] = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -damping
+
+    deque(in_order(fill, _pieces(documents, counted, held)), 0)
     return evidence
 
 
-def _left(
-    documents: Documents, counted: Csr, votes: Floats, held: HeldOut
-) -> Iterator[tuple[slice, Integers, Csr]]:
+def _pieces(documents: Documents, counted: Csr, held: HeldOut) -> Iterator[Integers]:
     """Some units at a time, since each token of each row has a count for each of its classes."""
     starts, ids = documents.starts, documents.ids
     before = np.append(0, np.diff(counted.indptr)[ids].cumsum())[starts[held.units[:-1]]]
     firsts = np.unique(before // max(_PAIRS_AT_ONCE, len(counted.data)), return_index=True)[1]
     for first, end in pairwise([*firsts, len(before)]):
-        units = held.units[first : end + 1]
-        rows, edges = slice(units[0], units[-1]), starts[units[0] : units[-1] + 1]
-        some, edges = ids[edges[0] : edges[-1]], edges - edges[0]
-        own_rows = held.labels[rows], held.removed[rows] * votes[rows], units - units[0]
-        yield rows, edges, Csr(*_core.held_out_tokens(edges, some, *own_rows, *counted))
+        yield held.units[first : end + 1]

@@ -123,7 +123,7 @@ class Watch:
                 is_unseen = np.zeros(documents.distinct, bool)
                 is_unseen[unseen] = True
                 tokens = (np.diff(documents.starts) * weights).sum()
-                new = np.count_nonzero(is_unseen.take(documents.ids))
+                new = documents.count(is_unseen)
                 column_sums[:2] = tokens, tokens * new / max(len(documents.ids), 1)
                 column_sums[-2] = weights[np.diff(feature.words(rows).starts) > 0].sum()
                 continue

@@ -180,7 +180,10 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             if cost * len(scores) <= CELLS:
                 return score(cells, scores)
             # Every chunk reads the whole model, so it needs enough rows to pay for that.
-            return for_chunks(lambda rows: score(cells[rows], scores[rows]), len(scores), cost, 64)
+            unit = 64 if len(scores) > 128 else max(-(-len(scores) // 2), 16)
+            return for_chunks(
+                lambda rows: score(cells[rows], scores[rows]), len(scores), cost, unit
+            )
 
         _once_each(cells, score_all)
         return scores

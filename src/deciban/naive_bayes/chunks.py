@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TypeVar
 
 import joblib
@@ -12,6 +13,9 @@ _Result = TypeVar("_Result")
 
 CELLS = 1 << 20
 """The work in one chunk, in cells read: about a millisecond, or several times a thread's start."""
+
+
+_cores = cache(joblib.cpu_count)  # It reads the container's limits from files.
 
 
 def over_chunks(
@@ -25,7 +29,7 @@ def over_chunks(
     if items <= step:
         return [work(slice(0, items))]
     chunks = [slice(first, min(first + step, items)) for first in range(0, items, step)]
-    return in_order(work, chunks, joblib.cpu_count())
+    return in_order(work, chunks, _cores())
 
 
 def for_chunks(work: Callable[[slice], None], items: int, cost: float, unit: int = 1) -> None:

@@ -81,9 +81,8 @@ class Glance:
     def is_blank(self) -> bool:
         if self._cells.null_count == len(self._cells):
             return not self.declared
-        return (
-            arrow.is_string(self.kind) and not self.seen()[0] and not self.seen(len(self._cells))[0]
-        )
+        glances = 20, _GLANCE, len(self._cells)
+        return arrow.is_string(self.kind) and not any(self.seen(rows)[0] for rows in glances)
 
     def seen(self, rows: int = _GLANCE) -> tuple[int, list[Any]]:
         """How many of the first cells have a value, and the distinct ones."""

@@ -130,6 +130,9 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         return pa.chunked_array(values)
     if library == "pandas":
         kind = getattr(values, "dtype", None)
+        if isinstance(kind, np.dtype) and kind == np.float64:  # Arrow is slow to look for NaN.
+            is_gap = np.isnan(cells := np.asarray(values))
+            return buffers.from_numpy(cells, ~is_gap if is_gap.any() else None)
         if getattr(getattr(kind, "categories", None), "dtype", kind).__class__.__name__ in _SPANS:
             if not getattr(kind, "ordered", False):
                 return strings(values)
