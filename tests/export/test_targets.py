@@ -1,6 +1,7 @@
 """Every export gives the library's probabilities, on the real engine."""
 
 import datetime
+import itertools
 import json
 import shutil
 import subprocess
@@ -130,8 +131,11 @@ def test_a_negative_count_gets_no_answer_and_one_class_is_certain(scored, target
     assert_equal(scored(model, table), model, table)
 
 
-@pytest.mark.parametrize("name", ["joint", "unsmoothed", "by time"])
-@pytest.mark.parametrize("target", SQL)
+@pytest.mark.parametrize(
+    ("target", "name"),
+    # Spark takes half a minute to plan the query of a larger model.
+    [*itertools.product(SQL[:-1], ["joint", "unsmoothed", "by time"]), ("spark", "unsmoothed")],
+)
 def test_each_terms_decibans_are_those_of_explain(scored, target, name):
     model, table = made_up_models.model(name), made_up_models.awkward(name)[:20]
     answered = scored(model, table, decibans=True)
