@@ -21,8 +21,9 @@ def timings():
 
     import deciban.naive_bayes
 
+    large = [line for line in estimators.TABLE if line[2] > 100]
     dense = [(name, estimators.counts, 20_000, 2000, 20) for name in estimators.BAGS[:2]]
-    for name, make, rows, columns, classes, *_ in estimators.TABLE + dense:
+    for name, make, rows, columns, classes, *_ in [*large, *dense]:
         X, y = estimators.problem(make, rows, columns, classes)
         model = getattr(deciban.naive_bayes, name)()
         title = f"{name[:-2]} {make.__name__}"

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 import scipy.sparse
 import sklearn.naive_bayes
-from measure import best_time, report, timed
+from measure import Seconds, best_time, report, timed
 
 import deciban.naive_bayes
 from deciban.threads import thread_count
@@ -54,7 +54,8 @@ def float32(random, y, columns):
 TABLE = [
     ("GaussianNB", numbers, 1_000_000, 50, 10, 12, 25),
     ("CategoricalNB", codes, 1_000_000, 50, 10, 100, 20),
-    *((name, words, 200_000, 100_000, 20, 8, 3) for name in BAGS),
+    *((name, words, 200_000, 100_000, 20, 12, 6) for name in BAGS),
+    *((name, counts, 100, 20_000, 20, 1, 1.2) for name in BAGS),
 ]
 ONE_ROW = [
     ("GaussianNB", numbers, 1000, 20, 2, 15),
@@ -77,7 +78,6 @@ NEVER_SLOWER = [
             (words, 100_000, 100_000, 2),
             (words, 10_000, 20_000, 500),
             (counts, 100, 20, 3),
-            (counts, 100, 20_000, 20),
             (counts, 20_000, 2000, 2),
             (counts, 20_000, 2000, 20),
             (counts, 5000, 2000, 500),
@@ -103,7 +103,8 @@ def seconds(work):
         for _ in range(calls):
             work()
 
-    return best_time(repeated) / calls
+    best = best_time(repeated)
+    return Seconds(best / calls, best.on_one_thread)
 
 
 @cache
@@ -124,6 +125,7 @@ def reading_time(X):
 def compare(name, work, models, reading, target):
     ours, peer = (seconds(lambda model=model: work(model)) for model in models)
     detail = f"{ours * 1e3:.3g} ms against {peer * 1e3:.4g} ms, {ours / reading:.1f} readings"
+    detail += f", {ours.on_one_thread:.0%} on one thread"
     report(name, peer / ours, at_least=target, unit="×", detail=detail)
 
 

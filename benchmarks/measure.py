@@ -1,5 +1,6 @@
 """What every benchmark shares: the public data, timing, and a line per target."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,15 +12,38 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 DATA = Path(os.environ.get("DECIBAN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FIGURES = "DECIBAN_FIGURES"  # Names a file that collects the figures of one run.
 COMMAND = str(Path(sys.executable).with_name("deciban"))
 
-# A child's peak memory starts at its parent's, so a small process in between starts it.
+# A child's peak memory starts at its parent's, so a small process in between starts it. Until it is
+# reaped, Linux tells the processor time of its first thread, and of all.
 _WATCH = """
-import resource, subprocess, sys, time
+import os, pathlib, resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+seconds = time.perf_counter() - start
+folder = pathlib.Path(f"/proc/{child.pid}")
+first, total = (
+    sum(map(int, (one / "stat").read_text().split(")")[-1].split()[11:13]))
+    for one in (folder / f"task/{child.pid}", folder)
+)
+if child.wait():
+    sys.exit(f"It ended with {child.returncode}.")
+print(seconds, first / max(total, 1), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
+
+
+class Seconds(float):
+    """A time, which knows the share of its processor time that the calling thread took.
+
+    More cores cannot shorten that share.
+    """
+
+    def __new__(cls, seconds, on_one_thread):
+        self = super().__new__(cls, seconds)
+        self.on_one_thread = on_one_thread
+        return self
 
 
 def split(path):
@@ -32,9 +56,11 @@ def split(path):
 
 def timed(work):
     """The seconds that a call takes, and its result."""
-    start = time.perf_counter()
+    clocks = time.process_time, time.thread_time, time.perf_counter
+    starts = [clock() for clock in clocks]
     result = work()
-    return time.perf_counter() - start, result
+    total, first, seconds = (clock() - start for clock, start in zip(clocks, starts, strict=True))
+    return Seconds(seconds, min(first / total, 1)), result
 
 
 def best_time(work, repeats=3):
@@ -50,7 +76,7 @@ def process(arguments, repeats=1, stdin=b""):
         if done.returncode:
             sys.exit(done.stderr.decode())
         found.append([float(number) for number in done.stdout.split()])
-    return min(seconds for seconds, _ in found), max(megabytes for _, megabytes in found)
+    return Seconds(*min(found)[:2]), max(megabytes for *_, megabytes in found)
 
 
 def report(name, value, *, at_least=None, at_most=None, unit="", detail=""):
@@ -60,13 +86,26 @@ def report(name, value, *, at_least=None, at_most=None, unit="", detail=""):
         met = value >= at_least if at_most is None else value <= at_most
         target = f"≥ {at_least:g}{unit}" if at_most is None else f"≤ {at_most:g}{unit}"
         verdict = "met" if met else "MISSED"
-    print(f"{name:<58} {value:>9.4g}{unit:<3} {target:<11} {verdict:<7}{detail}", flush=True)
+    line = f"{name:<58} {value:>9.4g}{unit:<3} {target:<11} {verdict:<7}{detail}"
+    print(line, flush=True)
+    if path := os.environ.get(FIGURES):
+        with Path(path).open("a", encoding="utf-8") as figures:
+            print(json.dumps([float(value), line]), file=figures)
 
 
-def report_speed(name, ours, peer, at_least):
-    """Print how many times faster than the peer we are, given both times in seconds."""
+def report_speed(name, ours, peer, at_least, *, is_plain=False):
+    """Print how many times faster than the peer we are, given both times in seconds.
+
+    Plain training and scoring also have a target for their share on one thread.
+    """
     detail = f"{ours:.3g} s against {peer:.3g} s"
     report(name, peer / ours, at_least=at_least, unit="×", detail=detail)
+    if isinstance(ours, Seconds):
+        report_one_thread(ours, 10 if is_plain else None)
+
+
+def report_one_thread(seconds, at_most=None):
+    report("  on one thread", 100 * seconds.on_one_thread, at_most=at_most, unit="%")
 
 
 def report_start_up(name, arguments, stdin=b""):

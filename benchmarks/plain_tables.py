@@ -24,9 +24,9 @@ def frames():
     for name, data in (("pandas", frame), ("Polars", pl.from_arrow(table))):
         model = deciban.train(data, plain=True)
         fit = best_time(lambda data=data: deciban.train(data, plain=True))
-        report_speed(f"train on a {name} frame", fit, peer_fit, 40)
+        report_speed(f"train on a {name} frame", fit, peer_fit, 100, is_plain=True)
         score = best_time(lambda data=data, model=model: model.predict_proba(data))
-        report_speed(f"predict_proba on a {name} frame", score, peer_score, 15)
+        report_speed(f"predict_proba on a {name} frame", score, peer_score, 30, is_plain=True)
 
 
 def files(folder):

@@ -44,13 +44,11 @@ def speed(folder):
     peer_fit = best_time(lambda: peer.fit(texts, labels))
     peer_score = best_time(lambda: peer.predict_proba(fresh))
     model = deciban.train(train, plain=True)
-    report_speed(
-        "plain train", best_time(lambda: deciban.train(train, plain=True), 9), peer_fit, 20
-    )
-    report_speed(
-        "plain predict_proba", best_time(lambda: model.predict_proba(test), 9), peer_score, 20
-    )
-    report_speed("tuned train", best_time(lambda: deciban.train(train)), peer_fit, 1)
+    fit = best_time(lambda: deciban.train(train, plain=True), 9)
+    report_speed("plain train", fit, peer_fit, 30, is_plain=True)
+    score = best_time(lambda: model.predict_proba(test), 9)
+    report_speed("plain predict_proba", score, peer_score, 30, is_plain=True)
+    report_speed("tuned train", best_time(lambda: deciban.train(train)), peer_fit, 3)
     pq.write_table(train, folder / "train.parquet")
     _, memory = process([COMMAND, "train", folder / "train.parquet", "-o", folder / "model"])
     report("  its peak memory, whole process", memory, at_most=600, unit=" MB")

@@ -19,31 +19,41 @@ inline constexpr unsigned char kMask[64] = {255, 255, 255, 255, 255, 255, 255, 2
                                             255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255,
                                             255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
 
-// `limit` is the end of the buffer. Reading whole blocks up to it spares a branch on the length.
-ALWAYS_INLINE inline uint64_t hash_word(std::string_view word, const char* limit) {
-  uint64_t hash = word.size(), block[4], mask[4];
-  for (const char *at = word.data(), *end = at + word.size();; at += 32) {
-    const size_t size = std::min<size_t>(end - at, 32);
-    if (limit - at >= 32) [[likely]] {
-      std::memcpy(block, at, 32);
-    } else {
-      std::fill_n(block, 4, 0);
-      std::copy_n(at, size, reinterpret_cast<char*>(block));
-    }
-    std::memcpy(mask, kMask + 32 - size, 32);
-    hash = mix(mix(block[0] & mask[0], block[1] & mask[1]) + hash,
-               mix(block[2] & mask[2], block[3] & mask[3]));
-    if (end - at <= 32) return hash;
-  }
+// Mixes 16 bytes, of which only the first `size` count. `size` may be from -16 to 32.
+ALWAYS_INLINE inline uint64_t mix_bytes(const char* at, int64_t size) {
+  const auto half = [=](int k) {
+    uint64_t bytes, mask;
+    std::memcpy(&bytes, at + k, 8), std::memcpy(&mask, kMask + 32 - size + k, 8);
+    return bytes & mask;
+  };
+  return mix(half(0), half(8));
 }
 
-// The same hash, where nearly all words have 16 bytes at most, and 32 more follow in the buffer.
+// Mixes up to 32 bytes into a hash. Reading all 32 spares a branch on the length.
+ALWAYS_INLINE inline uint64_t mix_block(uint64_t hash, const char* at, int64_t size) {
+  return mix(mix_bytes(at, size) + hash, mix_bytes(at + 16, size - 16));
+}
+
+NEVER_INLINE inline uint64_t hash_any_word(std::string_view word) {
+  uint64_t hash = word.size();
+  for (; word.size() > 32; word.remove_prefix(32)) hash = mix_block(hash, word.data(), 32);
+  char last[32] = {};
+  word.copy(last, 32);
+  return mix_block(hash, last, word.size());
+}
+
+// `limit` is the end of the buffer.
+ALWAYS_INLINE inline uint64_t hash_word(std::string_view word, const char* limit) {
+  if (word.size() > 32 || limit - word.data() < 32) [[unlikely]]
+    return hash_any_word(word);
+  return mix_block(word.size(), word.data(), word.size());
+}
+
+// The same hash, where nearly all words have 16 bytes at most, and 16 bytes may be read.
 ALWAYS_INLINE inline uint64_t hash_short_word(std::string_view word) {
   if (word.size() > 16) [[unlikely]]
-    return hash_word(word, word.data() + word.size() + 32);
-  uint64_t block[2], mask[2];
-  std::memcpy(block, word.data(), 16), std::memcpy(mask, kMask + 32 - word.size(), 16);
-  return mix(mix(block[0] & mask[0], block[1] & mask[1]) + word.size(), mix(0, 0));
+    return hash_any_word(word);
+  return mix(mix_bytes(word.data(), word.size()) + word.size(), mix(0, 0));
 }
 
 // Words count as equal when their 64-bit hashes are, which makes a look-up one memory access.

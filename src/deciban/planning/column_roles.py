@@ -331,7 +331,9 @@ class Glance:
         """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
         if UNTYPED in self.marks or not arrow.is_string(self.kind) or self.declared:
             return False
-        values = self.seen()[1][: 2 * _MOST_USUAL_VALUES]
+        enough = 2 * _MOST_USUAL_VALUES
+        if len(values := self.seen(enough)[1]) <= _MOST_USUAL_VALUES:
+            values = self.seen()[1][:enough]
         measures = sum(_MEASURE.match(value) is not None for value in values)
         return len(values) > _MOST_USUAL_VALUES and measures > len(values) / 2
 
