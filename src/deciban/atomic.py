@@ -9,12 +9,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from deciban.errors import DecibanError
 
 _SECONDS_FOR_READERS = 10
+_LONGEST_NAME = 249  # Bytes. Its lock's name must fit in 255.
 
 open_drafts: set[Path] = set()
 """For a process that must end without unwinding to remove."""
@@ -35,7 +37,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         _remove_dead_drafts(final.parent, stem)
         with _claimed(draft, 0o600 if final.is_file() else 0o666) as file:
-            _give_to_owner(draft, final)
+            give_to_owner(draft, final)
             yield draft
             if final.is_file():
                 with suppress(OSError):  # Some file systems have no modes.
@@ -99,9 +101,9 @@ def _remove_dead_drafts(folder: Path, stem: str) -> None:
                         draft.unlink()
 
 
-def _give_to_owner(new: Path, old: Path) -> None:
+def give_to_owner(new: Path, old: Path) -> None:
     """Only root may give a file away, but any member may give it to a group."""
-    if sys.platform != "win32" and old.is_file() and new.exists() and new.lstat().st_nlink == 1:
+    if sys.platform != "win32" and old.exists() and new.exists() and new.lstat().st_nlink == 1:
         status = old.stat()
         for owner in (-1, status.st_uid):
             with suppress(OSError):
@@ -121,27 +123,48 @@ def _put_in_place(draft: Path, final: Path) -> None:
             time.sleep(0.02)
 
 
+@dataclass(frozen=True)
+class _Pinned:
+    """A resolved path, which messages spell as the user did."""
+
+    final: Path
+    name: str
+
+    def __fspath__(self) -> str:
+        return str(self.final)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 @contextmanager
-def locked(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Keep other writers of a file waiting. One that is yet to be made has none."""
-    final = Path(path).resolve()
-    if (holder := (os.getpid(), threading.get_ident(), final)) in _held or not final.is_file():
-        yield
+def locked(path: str | os.PathLike[str]) -> Iterator[str | os.PathLike[str]]:
+    """Keep other writers of a file waiting. One that is yet to be made has none.
+
+    It yields the path to use, which stays that file's if a link or the working folder changes.
+    """
+    if not (final := Path(path).resolve()).is_file():
+        yield path
+        return
+    if (holder := (os.getpid(), threading.get_ident(), final)) in _held:
+        yield _Pinned(final, str(path))
         return
     from filelock import FileLock
 
     # Whoever may read the file may be able to replace it, and so must be able to lock it.
     readers = final.stat().st_mode & 0o044 | 0o400
-    lock_path = final.with_name(f".{final.name}.lock")
+    name = final.name if len(os.fsencode(final.name)) <= _LONGEST_NAME else final.name[:50]
+    lock_path = final.with_name(f".{name}.lock")
     lock = FileLock(lock_path, mode=readers | readers >> 1)
     try:
         lock.acquire()
     except OSError as error:
-        raise DecibanError(f"Cannot lock {path}: {error.strerror}.") from error
+        advice = f" If nothing is changing it, remove {lock_path}." * os.path.lexists(lock_path)
+        raise DecibanError(f"Cannot lock {path}: {error.strerror}.{advice}") from error
     try:
         _held.add(holder)
-        _give_to_owner(lock_path, final)
-        yield
+        give_to_owner(lock_path, final)
+        yield _Pinned(final, str(path))
     finally:
         _held.discard(holder)
         lock.release()

@@ -36,17 +36,19 @@ def finish(work: Callable[[], None]) -> None:
 
 
 def finish_here(work: Callable[[], None]) -> None:
-    """For work that is to start no thread. It holds back only Ctrl-C itself."""
-    held: list[FrameType | None] = []
-    if not callable(usual := _signal.getsignal(_signal.SIGINT)):
-        return work()
+    """For work that is to start no thread. It holds back only Ctrl-C and SIGTERM."""
+    held: list[tuple[int, FrameType | None]] = []
+    usual = {}
     try:
-        _signal.signal(_signal.SIGINT, lambda _, frame: held.append(frame))
-    except ValueError:  # This is not the main thread.
-        return work()
-    try:
-        return work()
+        try:
+            for number in (_signal.SIGINT, _signal.SIGTERM):
+                if callable(_signal.getsignal(number)):
+                    usual[number] = _signal.signal(number, lambda *signal: held.append(signal))
+        except ValueError:  # This is not the main thread.
+            pass
+        work()
     finally:
-        _signal.signal(_signal.SIGINT, usual)
-        if held:
-            usual(_signal.SIGINT, held[0])
+        for number, handler in usual.items():
+            _signal.signal(number, handler)
+        for number, frame in held:
+            usual[number](number, frame)

@@ -16,6 +16,7 @@ from deciban.atomic import replacing
 from deciban.families.statistics import WordCounts
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+root = pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="needs root")
 COMMAND = [sys.executable, "-m", "deciban"]
 MESSAGE = b"Subject: a long one\n\n" + b"many words on a line\n" * 500
 
@@ -69,17 +70,17 @@ def test_a_save_waits_for_an_update():
     assert deciban.load("tennis.model").classes == ["a", "b"]
 
 
-@pytest.fixture
-def heeding_ctrl_c():
-    """A shell starts a background job with that signal ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+@pytest.fixture(params=[signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def heeded(request):
+    """A signal that raises. A shell starts a background job with Ctrl-C ignored."""
+    before = signal.signal(request.param, signal.default_int_handler)
+    yield request.param
+    signal.signal(request.param, before)
 
 
 @pytest.mark.parametrize("method", ["learn", "forget"])
 @pytest.mark.parametrize("count", [1, 5])
-def test_an_interrupted_change_is_made_whole(method, count, monkeypatch, heeding_ctrl_c):
+def test_an_interrupted_change_is_made_whole(method, count, monkeypatch, heeded):
     rows = [{"text": f"some words for row {n}", "y": "ab"[n % 2]} for n in range(20)]
     model, wanted = (deciban.train(rows, plain=True) for _ in range(2))
     getattr(wanted, method)(rows[:count])
@@ -88,9 +89,9 @@ def test_an_interrupted_change_is_made_whole(method, count, monkeypatch, heeding
     def interrupted(self, *arguments):
         if any(self is one for one in model._counts.statistics):
             if os.name == "posix":
-                signal.pthread_kill(main, signal.SIGINT)
+                signal.pthread_kill(main, heeded)
             else:
-                signal.raise_signal(signal.SIGINT)
+                signal.raise_signal(heeded)
             time.sleep(0.05)
         return usual(self, *arguments)
 
@@ -98,10 +99,10 @@ def test_an_interrupted_change_is_made_whole(method, count, monkeypatch, heeding
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(rows[:count])
     assert model.summary() == wanted.summary()
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(heeded) is signal.default_int_handler
 
 
-@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="needs root")
+@root
 def test_root_leaves_a_model_and_its_lock_to_their_owner(cli):
     os.chown("tennis.model", 1234, 5678)
     Path("tennis.model").chmod(0o640)
@@ -140,3 +141,63 @@ def test_a_model_with_over_100_megabytes_of_values_is_saved():
     values = [f"{n}{'X' * 100_000}" for n in range(600)]
     deciban.train({"x": ["u"] * 600, "y": values}, plain=True).save("m")
     assert deciban.load("m").classes == sorted(values)
+
+
+@posix
+def test_an_update_stays_with_its_file_when_a_link_or_the_folder_changes():
+    other = deciban.train({"x": ["u", "v"], "y": ["a", "b"]}, plain=True)
+    other.save("other.model")
+    (link := Path("current").absolute()).symlink_to("tennis.model")
+    with deciban.updating("current") as model:
+        model.learn("play-tennis.csv")
+        link.unlink(), link.symlink_to("other.model"), os.chdir("mail")
+    assert deciban.load("../tennis.model").summary()["rows"] == 28
+    assert deciban.load("../other.model").classes == ["a", "b"]
+
+
+@root
+def test_a_filter_belongs_to_the_owner_of_its_folder(cli):
+    Path("filter").mkdir()
+    os.chown("filter", 1234, 5678)
+    cli("teach filter --class ham=mail/ham.mbox")
+    assert {path.stat().st_uid for path in Path("filter").iterdir()} == {1234}
+
+
+def test_a_lock_that_cannot_be_had_is_named(refused):
+    Path(".tennis.model.lock").mkdir()
+    assert "remove" in (error := refused("learn tennis.model play-tennis.csv"))
+    assert ".tennis.model.lock" in error
+
+
+@posix
+def test_a_model_with_the_longest_name_can_learn(cli):
+    Path("tennis.model").rename(name := "m" * 255)
+    assert "now has 28" in cli(f"learn {name} play-tennis.csv").out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("line", "rows"),
+    [
+        ("learn tennis.model play-tennis.csv", 28),
+        ("forget tennis.model one.csv", 13),
+        ("merge tennis.model tennis.model -o tennis.model", 28),
+    ],
+)
+def test_output_that_fails_after_a_save_says_so(line, rows):
+    Path("one.csv").write_bytes(b"\n".join(Path("play-tennis.csv").read_bytes().split(b"\n")[:2]))
+    with Path("/dev/full").open("wb") as out:
+        done = subprocess.run([*COMMAND, *line.split()], stdout=out, stderr=PIPE)
+    assert done.returncode == 2 and b"tennis.model was saved" in done.stderr
+    assert deciban.load("tennis.model").summary()["rows"] == rows
+
+
+@posix
+def test_a_model_on_standard_output_is_whole_and_replaces_nothing():
+    command = [*COMMAND, "train", "play-tennis.csv", "--plain", "-o", "/dev/stdout"]
+    Path("piped").write_bytes(subprocess.check_output(command))
+    assert deciban.load("piped").summary()["rows"] == 14
+    (log := Path("log")).write_bytes(b"kept")
+    with log.open("ab") as out:
+        assert subprocess.run(command, stdout=out, stderr=PIPE).returncode == 2
+    assert log.read_bytes() == b"kept"

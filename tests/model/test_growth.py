@@ -1,6 +1,7 @@
 """Inputs on which work once grew with the product of two sizes. Memory is counted, never time."""
 
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from deciban.features import tokens
 from deciban.model.model import counts_of
 
 pytestmark = pytest.mark.slow
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def peak_megabytes(work):
@@ -82,10 +85,10 @@ def test_a_sliding_window_takes_no_more_room_as_it_goes():
 
 
 def test_a_vast_text_scores_as_if_all_its_pieces_were_listed(monkeypatch):
-    model = deciban.train("examples/tickets.csv", "queue")
+    model = deciban.train(EXAMPLES / "tickets.csv", "queue")
     assert any(one.length != 1 for one in tokens.text_features(counts_of(model).plan.features))
-    rows = deciban.read("examples/new-tickets.csv")
+    rows = deciban.read(EXAMPLES / "new-tickets.csv")
     listed = model.predict_proba(rows)
     monkeypatch.setattr(tokens, "_MOST_WORDS", 1)
-    again = deciban.train("examples/tickets.csv", "queue")
+    again = deciban.train(EXAMPLES / "tickets.csv", "queue")
     assert_allclose(again.predict_proba(rows), listed, rtol=1e-12)

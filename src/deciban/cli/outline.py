@@ -1,7 +1,9 @@
 """What a model was trained on: the summary of `train`, and the top of `show`."""
 
+import os
 from typing import Any
 
+from deciban.cli.destination import is_standard_output, telling_of_save
 from deciban.cli.messages import amount, counted
 from deciban.cli.printing import LISTED, Screen, Table, chance
 from deciban.errors import shortened
@@ -12,12 +14,15 @@ _CLASSES_IN_A_TABLE = 12
 _COLUMNS_IN_A_TABLE = 30
 
 
-def save_and_summarise(model: Model, path: str) -> None:
+def save_and_summarise(model: Model, path: str | os.PathLike[str]) -> None:
+    is_piped = is_standard_output(path)
     model.save(path)
-    screen = Screen()
-    print_outline(screen, summary.outline(counts_of(model)))
-    screen.line()
-    screen.say(f"Saved to {path}")
+    if not is_piped:
+        with telling_of_save(str(path)):
+            screen = Screen()
+            print_outline(screen, summary.outline(counts_of(model)))
+            screen.line()
+            screen.say(f"Saved to {path}")
 
 
 def print_outline(screen: Screen, outline: dict[str, Any]) -> None:

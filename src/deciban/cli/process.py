@@ -66,7 +66,7 @@ def _prepare_streams() -> None:
             stream.reconfigure(encoding="utf-8" if is_ours else None, errors="backslashreplace")
 
 
-def _is_closed_pipe(error: Exception) -> bool:
+def is_closed_pipe(error: Exception) -> bool:
     if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
         return error.filename is None
     return isinstance(error, BrokenPipeError)
@@ -84,7 +84,7 @@ def run(arguments: Sequence[str]) -> int:
             _pass_message_on()
             tell("Error", _described(error))
             return TRY_AGAIN
-        if _is_closed_pipe(error):
+        if is_closed_pipe(error):
             return CLOSED_PIPE
         if not isinstance(error, DecibanError | OSError | MemoryError):
             raise

@@ -40,7 +40,7 @@ def load(path: str | os.PathLike[str]) -> Model:
             content = start + stream.read() if start.endswith(b"{") else start
     except OSError as error:
         raise DecibanError(f"Cannot read the model {path}: {error.strerror}.") from error
-    return Model(container.from_bytes(content, os.fspath(path)))
+    return Model(container.from_bytes(content, str(path)))
 
 
 def as_model(model: Any) -> Model:
@@ -73,7 +73,7 @@ def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
         raise DecibanError(f"{path} is a folder. Change a taught filter with deciban teach.")
     if not Path(path).is_file():
         raise DecibanError(f"There is no model file {quoted(path, 200)}.")
-    with locked(path):
-        model = load(path)
+    with locked(path) as file:
+        model = load(file)
         yield model
-        model.save(path)
+        model.save(file)

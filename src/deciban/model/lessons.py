@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from deciban import limits
-from deciban.atomic import locked, sync_folder
+from deciban.atomic import give_to_owner, locked, sync_folder
 from deciban.errors import DecibanError, quoted
 from deciban.sources.mail.identity import Identity
 
@@ -123,7 +123,7 @@ class Record:
             self._database.execute("BEGIN")
             yield
 
-    def alone(self) -> AbstractContextManager[None]:
+    def alone(self) -> AbstractContextManager[object]:
         """Keep others who would tune or save waiting."""
         return locked(self.folder / FILE_NAME)
 
@@ -281,5 +281,6 @@ def _make_private(path: Path, name: str) -> None:
         raise DecibanError(f"{name} holds other files. Name a new or empty folder for the filter.")
     path.parent.chmod(0o700)
     path.touch(0o600)
+    give_to_owner(path, path.parent)
     sync_folder(path.parent)
     sync_folder(path.parent.parent)

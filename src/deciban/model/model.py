@@ -378,7 +378,7 @@ class Model:
         >>> model.save("tennis.model")
         """
         content = self._bytes()
-        with locked(path), replacing(path) as draft:
+        with locked(path) as file, replacing(file) as draft:
             draft.write_bytes(content)
 
     def to_sql(

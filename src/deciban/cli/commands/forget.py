@@ -1,4 +1,5 @@
 from deciban.cli import flags
+from deciban.cli.destination import telling_of_save
 from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, safe
@@ -31,4 +32,5 @@ def command(
         before = counts_of(model).rows
         model.forget(source)
     left = counts_of(model).rows
-    print(f"Forgot {counted(before - left, 'row')}; {safe(path)} now has {left:,}.")
+    with telling_of_save(path):
+        print(f"Forgot {counted(before - left, 'row')}; {safe(path)} now has {left:,}.")

@@ -2,12 +2,14 @@ import math
 from dataclasses import asdict
 
 from deciban.cli import flags
+from deciban.cli.destination import telling_of_save
 from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, print_json, safe
 from deciban.cli.progress import progress
 from deciban.errors import listed
 from deciban.model.files import updating
+from deciban.model.learning import Learned
 from deciban.model.model import counts_of
 from deciban.threads import using_threads
 
@@ -33,10 +35,14 @@ def command(
     with using_threads(threads), progress("Learning") as watched, updating(path) as model:
         watched.append(source := labelled_rows(data, classes, files, model=model))
         learned = model.learn(source)
-    if as_json:
-        print_json(asdict(learned))
-        return
-    total = counts_of(model).rows
+    with telling_of_save(path):
+        if as_json:
+            print_json(asdict(learned))
+        else:
+            _print_learned(learned, path, counts_of(model).rows)
+
+
+def _print_learned(learned: Learned, path: str, total: int) -> None:
     print(f"Learned {counted(learned.rows, 'row')}; {safe(path)} now has {total:,}.")
     if learned.rows:
         loss = "" if math.isnan(learned.log_loss) else f", log loss {learned.log_loss:.4f}"

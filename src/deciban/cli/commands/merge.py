@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from deciban.atomic import locked
@@ -23,7 +24,8 @@ def command(
     They must be plain models over the same columns, or trained --like one another.
     """
     check_destination(output, ())
-    with locked(output):
+    files = [Path(path).resolve() if Path(path).is_symlink() else path for path in models]
+    with locked(output) as file:
         with progress("Merging"):
-            model = merge(map(load, models))
-        save_and_summarise(model, output)
+            model = merge(map(load, files))
+        save_and_summarise(model, file)
