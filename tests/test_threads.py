@@ -1,8 +1,12 @@
-"""`threads` reaches every map, the readers' too."""
+"""`threads` reaches every map, the readers' too, and changes no result."""
 
 import threading
 
+import numpy as np
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 
 import deciban
 from deciban.cli.process import run
@@ -47,3 +51,29 @@ def test_one_thread_starts_no_other(call, name, tmp_path, monkeypatch):
 def test_a_bad_number_is_refused(threads):
     with pytest.raises(deciban.DecibanError, match="threads must be"):
         deciban.train({"x": [1, 2], "y": list("ab")}, threads=threads)
+
+
+def many_words(seed, rows):
+    """Enough distinct words that threads add their counts, each to some shards."""
+    random = np.random.default_rng(seed)
+    texts = [" ".join(f"w{n}" for n in random.integers(60_000, size=40)) for _ in range(rows)]
+    return {"text": texts, "y": [f"k{n}" for n in random.integers(4 + seed, size=rows)]}
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5, 40])
+def test_a_large_vocabulary_is_learnt_and_forgotten_exactly(threads):
+    first, second, fresh = many_words(0, 1500), many_words(1, 1500), many_words(2, 20)
+    model = deciban.train(first, plain=True, threads=threads)
+    model.learn(second, threads=threads)
+    model.forget(first, threads=threads)
+    peer = make_pipeline(CountVectorizer(), MultinomialNB()).fit(second["text"], second["y"])
+    np.testing.assert_allclose(model.predict_proba(fresh), peer.predict_proba(fresh["text"]))
+
+
+@pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
+@pytest.mark.parametrize("plain", [True, False])
+def test_threads_change_no_byte_of_a_model_of_text(plain, tmp_path):
+    rows = many_words(0, 1500)
+    for threads in (1, 3, 16):
+        deciban.train(rows, plain=plain, threads=threads).save(tmp_path / str(threads))
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1

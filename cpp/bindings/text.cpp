@@ -44,6 +44,10 @@ void bind_text(nb::module_& module) {
       .def("character_grams", character_grams, nb::arg(), nb::arg(), nb::arg("among") = nb::none(),
            WithoutGil())
       .def("count", &Documents::count, WithoutGil())
+      .def("hashes",
+           [](const Documents& self) {
+             return to_numpy(without_gil([&] { return self.hashes(); }));
+           })
       .def("once_each", once_each, WithoutGil())
       .def("respelled", [](const Documents& self, const nb::bytes& words) {
         return without_gil([&, text = view(words)] { return respelled(self, text); });

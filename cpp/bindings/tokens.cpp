@@ -1,11 +1,9 @@
-#include "kernels/tokens.hpp"
-
 #include "casts.hpp"
+#include "kernels/token_scores.hpp"
 
 using namespace tokens;
 
-template <class Count>
-static nb::tuple to_python(Csr<Count> csr) {
+static nb::tuple to_python(Csr csr) {
   return nb::make_tuple(to_numpy(std::move(csr.indptr)), to_numpy(std::move(csr.indices)),
                         to_numpy(std::move(csr.data)));
 }
@@ -13,16 +11,20 @@ static nb::tuple to_python(Csr<Count> csr) {
 void bind_tokens(nb::module_& module) {
   using Counts = In<double>;
   module.attr("ROUNDING") = kRounding;
+  module.attr("SHARDS") = kShards;
   nb::class_<TokenCounts>(module, "TokenCounts")
       .def(nb::init<>())
-      .def_ro("distinct", &TokenCounts::distinct)
+      .def_prop_ro("distinct", &TokenCounts::distinct)
       .def_prop_ro("room", &TokenCounts::room)
-      .def_ro("pairs", &TokenCounts::pairs)
+      .def_prop_ro("pairs", &TokenCounts::pairs)
       .def("add",
            [](TokenCounts& self, const nb::bytes& words, const Starts& indptr, const Ids& indices,
               const Counts& data) {
-             return to_numpy(without_gil(
-                 [&, text = view(words)] { return self.add(text, indptr, indices, data); }));
+             return to_numpy(without_gil([&, text = view(words)] {
+               Addition addition(self, text, indptr, indices, data);
+               addition.add(0, kShards);
+               return addition.finish();
+             }));
            })
       .def("rearrange", &TokenCounts::rearrange, WithoutGil())
       .def("gather",
@@ -38,6 +40,18 @@ void bind_tokens(nb::module_& module) {
         nb::tuple counts = to_python(without_gil([&] { return self.contents(words); }));
         return nb::make_tuple(to_bytes(words), counts);
       });
+  nb::class_<Addition>(module, "Addition")
+      .def(
+          "__init__",
+          [](Addition* self, TokenCounts& store, const nb::bytes& words, Starts indptr, Ids indices,
+             Counts data) {
+            const std::string_view text = view(words);
+            without_gil([&] { new (self) Addition(store, text, indptr, indices, data); });
+          },
+          nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def("add", &Addition::add, WithoutGil())
+      .def("finish",
+           [](Addition& self) { return to_numpy(without_gil([&] { return self.finish(); })); });
   nb::class_<Vocabulary>(module, "Vocabulary");
   nb::class_<TokenTable>(module, "TokenTable")
       .def_prop_ro("vocabulary", &TokenTable::vocabulary)
@@ -63,12 +77,15 @@ void bind_tokens(nb::module_& module) {
         return to_python(without_gil([&] { return count_tokens(documents, labels, weights); }));
       });
   module.def("sparse_of", [](const Strided& table) { return to_python(sparse_of(table)); });
-  module.def("add_tokens", add_tokens, WithoutGil());
-  module.def("held_out_tokens",
-             [](const Starts& starts, const Ids& ids, const Ids& labels, const Counts& weights,
-                const Starts& units, const Starts& indptr, const Ids& indices, const Counts& data) {
-               return to_python(without_gil([&] {
-                 return held_out_tokens(starts, ids, labels, weights, units, indptr, indices, data);
-               }));
-             });
+  module.def("add_cells", add_cells, WithoutGil());
+  module.def("held_out_tokens", [](const Starts& starts, const Ids& ids, const Ids& labels,
+                                   const Counts& weights, const Starts& units, const Starts& indptr,
+                                   const Ids& indices, const Counts& data) {
+    HeldOutCells left = without_gil([&] {
+      return held_out_tokens(starts, ids, labels, weights, units, indptr, indices, data);
+    });
+    return nb::make_tuple(to_numpy(std::move(left.starts)), to_numpy(std::move(left.classes)),
+                          to_numpy(std::move(left.counts)), to_numpy(std::move(left.totals)),
+                          to_numpy(std::move(left.known)));
+  });
 }

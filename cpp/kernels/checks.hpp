@@ -2,16 +2,17 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "spans.hpp"
 
 template <class Array>
 void require_indices(const Array& indices, int64_t limit) {
   const auto* index = indices.data();
-  std::remove_cvref_t<decltype(*index)> least = 0, most = 0;
-  for (size_t i = 0, n = indices.size(); i < n; ++i)
-    least = std::min(least, index[i]), most = std::max(most, index[i]);
-  const bool outside = least < 0 || (indices.size() && most >= limit);
+  using Index = std::remove_cvref_t<decltype(*index)>;
+  const Index last = std::min<int64_t>(limit - 1, std::numeric_limits<Index>::max());
+  Index outside = 0;
+  for (size_t i = 0, n = indices.size(); i < n; ++i) outside |= (index[i] < 0) | (index[i] > last);
   require(!outside, "an index is out of range");
 }
 

@@ -73,7 +73,10 @@ inline std::vector<int32_t> number_strings(const Strings& strings, Vocabulary& s
   std::vector<int32_t> codes(strings.size, -1);
   seen.reserve(std::min<int64_t>(strings.size, 64));
   strings.each([&](int64_t row, std::string_view text, const char* limit) {
-    codes[row] = seen.add(hash_word(text, limit), text);
+    codes[row] = seen.add(hash_word(text, limit), [=](std::string& to) {
+      to.append(text);
+      std::replace(to.end() - text.size(), to.end(), '\0', '\1');
+    });
   });
   return codes;
 }

@@ -45,12 +45,14 @@ inline Character decode(const char* text) {
   return {code, size, kKinds[code]};
 }
 
-inline auto is_plain(SixteenBytes bytes) { return (bytes - 'a' < 26) | (bytes - '0' < 10); }
+inline constexpr auto is_plain = [](SixteenBytes bytes) {
+  return (bytes - 'a' < 26) | (bytes - '0' < 10);
+};
 
 // The other bytes that can be part of a token.
-inline auto is_special(SixteenBytes bytes) {
+inline constexpr auto is_special = [](SixteenBytes bytes) {
   return (bytes > 127) | (bytes == '\'') | (bytes == '!') | (bytes == '?') | (bytes - '$' < 2);
-}
+};
 
 // How many of the next 16 bytes are lower-case ASCII letters or digits, up to the first other.
 inline int plain_letters(const char* at) {
@@ -94,7 +96,8 @@ class Tokeniser {
     const WordList list(normal);
     require(list.size() == other.size, "each word needs a spelling");
     std::vector<int32_t> ids;
-    for (std::string_view word : list.words) {
+    for (int64_t i = 0; i < list.size(); ++i) {
+      const std::string_view word = list[i];
       const size_t tag = word.find(':') + 1;
       const auto hash = [&](std::string_view part) { return hash_word(part, &normal.back()); };
       ids.push_back(ascii.add(
@@ -216,12 +219,8 @@ class Tokeniser {
   // are one plain word.
   void split(const char* at, const char* end) {
     while (at < end) {
-      uint64_t inside = 0, special = 0;
-      for (int k = 0; k < kBlock; k += 16) {
-        SixteenBytes bytes;
-        std::memcpy(&bytes, at + k, 16);
-        inside |= bits_of(is_plain(bytes)) << k, special |= bits_of(is_special(bytes)) << k;
-      }
+      const uint64_t special = bits_of_64(at, is_special);
+      uint64_t inside = bits_of_64(at, is_plain);
       inside = (inside | special) & (end - at < kBlock ? (1ull << (end - at)) - 1 : ~0ull);
       uint64_t firsts = inside & ~(inside << 1), ends = ~inside & inside << 1;
       for (; ends; ends &= ends - 1, firsts &= firsts - 1) {
@@ -257,7 +256,7 @@ inline Documents word_grams(const Documents& documents, int64_t length, const Vo
     }
     for (size_t i = 0; i < hashes.size(); ++i) {
       const auto spell = [&](std::string& to) {
-        for (int64_t k = 0; k < length; ++k) to.append(k ? " " : "").append(list.words[id[i + k]]);
+        for (int64_t k = 0; k < length; ++k) to.append(k ? " " : "").append(list[id[i + k]]);
       };
       if (among) {
         gram.clear(), spell(gram);
@@ -280,7 +279,9 @@ inline Documents character_grams(const Documents& documents, size_t shortest, si
   of_words.items.reserve(std::min<size_t>(about, 1 << 20));
   std::string padded;
   std::vector<size_t> cuts;
-  for (std::string_view word : WordList(*documents.words).words) {
+  const WordList list(*documents.words);
+  for (int64_t id = 0; id < list.size(); ++id) {
+    const std::string_view word = list[id];
     padded.assign(1, ' ').append(word).append(1, ' ').append(32, '\0');
     cuts.clear();
     for (size_t i = 0; i <= word.size() + 2; ++i)

@@ -62,6 +62,8 @@ class Vocabulary {
   std::string words;
   int32_t size = 0;
 
+  explicit Vocabulary(size_t roomy = 1 << 15) : roomy_(roomy) {}
+
   // Where there are only a few look-ups to come, it pays to make the table once, and small.
   void expect(size_t lookups) {
     if (lookups < 2048) roomy_ = 0, reserve(lookups * 2);
@@ -70,7 +72,8 @@ class Vocabulary {
   int32_t find(uint64_t hash) const { return slots_[place(hash)].id; }
   void prefetch(uint64_t hash) const { prefetch_near(&slots_[hash & mask_]); }
 
-  // The word's number. `spell` appends the word to a string, and runs only if it is new.
+  // The word's number. `spell` appends the word, which has no NUL, to a string, and runs only if it
+  // is new.
   template <class Spell>
   ALWAYS_INLINE int32_t add(uint64_t hash, Spell spell) {
     Slot& slot = slots_[place(hash)];
@@ -98,14 +101,12 @@ class Vocabulary {
     int32_t id = -1;
   };
   std::vector<Slot> slots_ = std::vector<Slot>(64);
-  size_t mask_ = 63, roomy_ = 1 << 15;
+  size_t mask_ = 63, roomy_;
 
   template <class Spell>
   NEVER_INLINE int32_t add_new(Slot& slot, uint64_t hash, Spell spell) {
     require(size < INT32_MAX, "too many distinct words");
-    const size_t start = words.size();
     spell(words);
-    for (size_t i = start; i < words.size(); ++i) words[i] += !words[i];
     words.push_back('\0');
     slot = {hash, size++};
     if (needed(size) > slots_.size()) reserve(size);
@@ -124,21 +125,41 @@ class Vocabulary {
   }
 };
 
+// A bit for each of 64 bytes that passes a test.
+template <class Test>
+ALWAYS_INLINE inline uint64_t bits_of_64(const char* at, Test test) {
+  uint64_t bits = 0;
+  for (int k = 0; k < 64; k += 16) {
+    SixteenBytes bytes;
+    std::memcpy(&bytes, at + k, 16);
+    bits |= bits_of(test(bytes)) << k;
+  }
+  return bits;
+}
+
+inline constexpr auto is_nul = [](SixteenBytes bytes) { return bytes == 0; };
+
 // A list of words, split and hashed.
 struct WordList {
-  std::vector<std::string_view> words;
+  std::vector<const char*> starts;
   std::vector<uint64_t> hashes;
 
   explicit WordList(std::string_view bytes) {
     require(bytes.empty() || bytes.back() == '\0', "a word list must end with NUL");
-    words.reserve(bytes.size() / 4), hashes.reserve(bytes.size() / 4);
-    for (const char *at = bytes.data(), *end = at + bytes.size(); at < end;) {
-      words.emplace_back(at);
-      hashes.push_back(hash_word(words.back(), end));
-      at += words.back().size() + 1;
-    }
+    const char *first = bytes.data(), *end = first + bytes.size(), *at = first;
+    starts.reserve(bytes.size() / 4 + 1), starts.push_back(first);
+    for (; end - at >= 64; at += 64)
+      for (uint64_t nuls = bits_of_64(at, is_nul); nuls; nuls &= nuls - 1)
+        starts.push_back(at + std::countr_zero(nuls) + 1);
+    while (at < end)
+      if (!*at++) starts.push_back(at);
+    require(starts.size() < INT32_MAX, "too many words");
+    hashes.resize(starts.size() - 1);
+    for (int64_t i = 0; i < size(); ++i) hashes[i] = hash_word((*this)[i], end);
   }
-  int64_t size() const { return words.size(); }
+
+  int64_t size() const { return hashes.size(); }
+  std::string_view operator[](int64_t i) const { return {starts[i], starts[i + 1] - 1}; }
 };
 
 // Items cut into consecutive runs, such as the words of each document.
@@ -176,6 +197,22 @@ struct Documents {
     return total;
   }
 
+  // A hash of each document's words, in their order.
+  std::vector<uint64_t> hashes() const {
+    constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+    const WordList list(*words);
+    std::vector<uint64_t> sums(size());
+    for (int64_t i = 0; i < size(); ++i) {
+      uint64_t sum = 0;
+      for (int64_t k = starts[i], end = starts[i + 1], place = 0; k < end; ++k, ++place) {
+        const uint64_t hash = list.hashes[ids[k]] + place * kOdd;
+        sum += (hash ^ hash >> 32) * kOdd;
+      }
+      sums[i] = sum;
+    }
+    return sums;
+  }
+
   int64_t longest() const {
     int64_t most = 0;
     for (int64_t i = 0; i < size(); ++i) most = std::max(most, starts[i + 1] - starts[i]);
@@ -189,7 +226,7 @@ inline std::vector<int32_t> number_words(std::string_view words, Vocabulary& see
   std::vector<int32_t> ids(list.size());
   seen.expect(list.size());
   seen.reserve(list.size());
-  for (int64_t i = 0; i < list.size(); ++i) ids[i] = seen.add(list.hashes[i], list.words[i]);
+  for (int64_t i = 0; i < list.size(); ++i) ids[i] = seen.add(list.hashes[i], list[i]);
   return ids;
 }
 

@@ -1,8 +1,9 @@
 """Rows to score without their own counts, and the choices that tuning offers the families."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from deciban.features.rows import BatchRows, SomeRows
 
 Float32s = NDArray[np.float32]
 
+_ROWS_A_PIECE, _MOST_PIECES = 400, 16
 _WORST = -50.0  # Keeps float32 finite: with alpha=0, evidence against a class can be infinite.
 
 
@@ -123,6 +125,22 @@ class HeldOut:
         """Where each of up to so many runs of whole units starts, and where the last ends."""
         units = len(self.units) - 1
         return self.units[np.unique(np.arange(count + 1) * units // count)]
+
+    @cached_property
+    def pieces(self) -> list["HeldOut"]:
+        """Runs of whole units, for threads. Only for work in which each unit stands alone."""
+        edges = self.runs(min(self.rows.size // _ROWS_A_PIECE, _MOST_PIECES) or 1)
+        return [self._between(*run) for run in pairwise(edges)] if len(edges) > 2 else [self]
+
+    def _between(self, first: int, end: int) -> "HeldOut":
+        return replace(
+            self,
+            rows=SomeRows(self.rows, np.arange(first, end)),
+            labels=self.labels[first:end],
+            removed=self.removed[first:end],
+            units=self.units[(self.units >= first) & (self.units <= end)] - first,
+            sample_weight=self.sample_weight[first:end],
+        )
 
     @property
     def has_groups(self) -> bool:

@@ -1,7 +1,9 @@
 """Counts that add and subtract."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import repeat
+from functools import partial
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from deciban import _core
 from deciban.buffers import Flags, Floats, Integers, run_of_each
 from deciban.csr import Csr
+from deciban.threads import in_order, thread_count
 
 Part = dict[str, Any]
 """Counts in transit or on disk: classes × cells tables, or `words` with their `counts` as a Csr."""
@@ -16,6 +19,7 @@ Part = dict[str, Any]
 Change = Callable[[], None]
 
 _MOST_ROOM = 3
+_WORDS_A_THREAD = 5000  # Fewer are added before it has started.
 
 
 class CannotForget(Exception):
@@ -146,7 +150,7 @@ class WordCounts(Statistics):
 
     def rearrange(self, places: Integers, classes: int) -> None:
         super().rearrange(places, classes)
-        self.store.rearrange(places.astype(np.int32))
+        _over_shards(partial(self.store.rearrange, places.astype(np.int32)), self.store.distinct)
         self.derived = {}
 
     def add(self, part: Part) -> None:
@@ -183,4 +187,15 @@ class WordCounts(Statistics):
     def _change(self, words: bytes, counts: Csr) -> Integers:
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""
         self.derived = {}
-        return self.store.add(words, *counts)
+        if len(counts.indptr) < 2 * _WORDS_A_THREAD:
+            return self.store.add(words, *counts)
+        addition = _core.Addition(self.store, words, *counts)
+        _over_shards(addition.add, len(counts.indptr))
+        return addition.finish()
+
+
+def _over_shards(work: Callable[[int, int], None], words: int) -> None:
+    """On runs of a store's shards. They share nothing, so the runs can follow the threads."""
+    runs = min(thread_count(), _core.SHARDS, words // _WORDS_A_THREAD) or 1
+    edges = [_core.SHARDS * run // runs for run in range(runs + 1)]
+    deque(in_order(lambda run: work(*run), pairwise(edges)), 0)

@@ -17,7 +17,7 @@ from deciban.families import token_evidence, token_summary
 from deciban.families.base import Amount, Family, Request, Settings, require
 from deciban.families.baselines import Baseline, Profiler
 from deciban.families.descriptions import Step, Summary, View, described
-from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.options import Text
 from deciban.families.statistics import Labels, Part, WordCounts
@@ -25,6 +25,7 @@ from deciban.features.column import TEXT_TYPES, Column
 from deciban.features.rows import Rows
 from deciban.features.tokens import Tokens
 from deciban.scoring.token_sum import ABSENT_WORDS, TokenSum
+from deciban.threads import in_order
 
 
 class TextSettings(Settings, frozen=True):
@@ -150,10 +151,15 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             for likelihood in dict.fromkeys(self.settings.likelihoods)
             for alpha in (alphas if held.alpha is None else [held.alpha])
         ]
-        documents = self.features[0].read(held.rows)
-        tables = token_evidence.held_out(
-            terms, self.settings.damping, documents, self._votes(documents), statistics, held
-        )
+
+        def evidence_of(piece: HeldOut) -> Float32s:
+            documents = self.features[0].read(piece.rows)
+            votes = self._votes(documents)
+            return token_evidence.held_out(
+                terms, self.settings.damping, documents, votes, statistics, piece
+            )
+
+        tables = np.concatenate(list(in_order(evidence_of, held.pieces)), 2)
         view = self.tuned(likelihoods=[one for one, _ in terms], alphas=[one for _, one in terms])
         return view.weighted([1.0] * len(terms)), [
             Evidence(table, expected=1 / len(terms)) for table in tables

@@ -1,7 +1,6 @@
 """The likelihoods of a text's tokens from sparse counts: a value for each counted pair, and one
 for all the rest of a class."""
 
-from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
@@ -16,9 +15,8 @@ from deciban.families.leave_one_out import Float32s, HeldOut
 from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import WordCounts
-from deciban.threads import in_order
 
-_PAIRS_AT_ONCE = 1 << 19
+_PAIRS_AT_ONCE = 1 << 17
 _LEAST_ALPHA = 1e-6  # Keeps held-out evidence finite in float32.
 
 
@@ -27,20 +25,16 @@ def seen(
 ) -> Array:
     """What each counted (token, class) pair adds to the evidence of a token not in that class.
 
-    `totals` may hand over `totals_by_pair(counts)`.
+    `totals` may hand over each pair's token's count over all classes.
     """
     likelihood, rows = LIKELIHOODS[name], None
     if likelihood.needs_totals and totals is None:
-        totals = totals_by_pair(counts)
+        totals = counts.totals().repeat(np.diff(counts.indptr))
     if likelihood.counts_absence:
         rows = sizes.astype(counts.data.dtype)[counts.indices]
     values: Array = likelihood.present(counts.data, totals, rows, alpha, log)
     values -= likelihood.present(0.0, totals, rows, alpha, log)
     return values
-
-
-def totals_by_pair(counts: Csr) -> Array:
-    return counts.totals().astype(counts.data.dtype).repeat(np.diff(counts.indptr))
 
 
 def unseen(name: str, alpha: float, tokens: Array, distinct: int, sizes: Array, log: Log) -> Array:
@@ -89,23 +83,21 @@ def held_out(
     )
     evidence = np.empty((len(terms), held.classes, held.rows.size), np.float32)
     counted = statistics.gather(documents.words)
-    needs_totals = any(LIKELIHOODS[name].needs_totals for name, _ in terms)
-
-    def fill(units: Integers) -> None:
+    for units in _pieces(documents, counted, held):
         rows, edges = slice(units[0], units[-1]), documents.starts[units[0] : units[-1] + 1]
         ids, starts = documents.ids[edges[0] : edges[-1]], edges - edges[0]
         own_rows = held.labels[rows], held.removed[rows] * votes[rows], units - units[0]
-        counts = Csr(*_core.held_out_tokens(starts, ids, *own_rows, *counted))
-        totals = totals_by_pair(counts) if needs_totals else None
+        cells, classes, left, totals, known = _core.held_out_tokens(
+            starts, ids, *own_rows, *counted
+        )
+        counts, known = Csr(cells, classes, left), known[:, None]
         for table, (name, alpha) in zip(evidence, terms, strict=True):
             alpha = max(alpha, _LEAST_ALPHA * held.row_weight)
-            sums, known = np.zeros((len(starts) - 1, held.classes)), np.empty((len(starts) - 1, 1))
+            sums = np.zeros((len(known), held.classes))
             values = seen(name, alpha, counts, held.sizes, np.log, totals)
-            _core.add_tokens(starts, counts.indptr, counts.indices, values, sums, known[:, 0])
+            _core.add_cells(cells, classes, values, sums)
             sums += known * unseen(name, alpha, tokens[rows], distinct, held.sizes, np.log)
             table.T[rows] = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -damping
-
-    deque(in_order(fill, _pieces(documents, counted, held)), 0)
     return evidence
 
 
@@ -113,6 +105,6 @@ def _pieces(documents: Documents, counted: Csr, held: HeldOut) -> Iterator[Integ
     """Some units at a time, since each token of each row has a count for each of its classes."""
     starts, ids = documents.starts, documents.ids
     before = np.append(0, np.diff(counted.indptr)[ids].cumsum())[starts[held.units[:-1]]]
-    firsts = np.unique(before // max(_PAIRS_AT_ONCE, len(counted.data)), return_index=True)[1]
+    firsts = np.unique(before // _PAIRS_AT_ONCE, return_index=True)[1]
     for first, end in pairwise([*firsts, len(before)]):
         yield held.units[first : end + 1]

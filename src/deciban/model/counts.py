@@ -1,6 +1,5 @@
 """A plan's counts, which add and subtract."""
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,7 +22,6 @@ from deciban.sources.base import Kind
 from deciban.sources.files.options import Expected
 from deciban.threads import in_order
 
-_MANY_WORDS = 100_000  # Bytes. Views with more are added side by side.
 _MOST_SPELLINGS = 1000  # A column's further values are shown by their keys.
 
 
@@ -41,10 +39,14 @@ class PartialCounts(NamedTuple):
     """Per column, two spellings that were taken for one value."""
 
 
-def count_rows(plan: Plan, rows: Rows) -> PartialCounts:
+def count_rows(plan: Plan, rows: Rows, sorts: bool = False) -> PartialCounts:
+    """Classes are as they first occur, or sorted: the counts of many chunks then add quicker."""
     labels, keys, unlabelled = read_labels(plan, rows)
     if not keys:
         return PartialCounts([], [], np.zeros(0), 0, unlabelled, [], {}, {})
+    if sorts:
+        places = {key: at for at, key in enumerate(sorted(keys))}
+        labels, keys = labels._replace(codes=places_of(keys, places).take(labels.codes)), [*places]
     spellings, variants = {}, {}
     for column in (plan.target, *plan.folding):
         if column is plan.target or len(rows.distinct(column.name)[1]) <= _MOST_SPELLINGS:
@@ -105,15 +107,8 @@ class Counts:
     def add(self, partial: PartialCounts) -> None:
         sizes, parts = self._aligned(partial, grow=True)
         self._compiler = self._watch = None
-        both = zip(self.statistics, parts, strict=False)
-        if (
-            partial.rows > 1
-            and sum(len(part.get("words", b"")) > _MANY_WORDS for part in parts) > 1
-        ):
-            deque(in_order(lambda pair: pair[0].add(pair[1]), both), 0)
-        else:
-            for statistics, part in both:
-                statistics.add(part)
+        for statistics, part in zip(self.statistics, parts, strict=False):
+            statistics.add(part)
         self.sizes += sizes
         self.rows += partial.rows
         self.unlabelled += partial.unlabelled
@@ -247,7 +242,7 @@ class Counting:
 
     def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Counts:
         plan, chunks = self.reading.plan, self.reading.chunks(batches)
-        return Counts.of(plan, in_order(lambda rows: count_rows(plan, rows), chunks))
+        return Counts.of(plan, in_order(lambda rows: count_rows(plan, rows, sorts=True), chunks))
 
     def combine(self, first: Counts, second: Counts) -> Counts:
         first.add(second.partial())

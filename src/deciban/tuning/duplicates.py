@@ -35,15 +35,8 @@ def _cell_hashes(rows: Rows, name: str) -> Hashes:
         codes, keys = rows.category(name)
         return _core.hash_words(packed([*keys, ""])).take(codes)
     if column_type in TEXT_TYPES:
-        documents = rows.words(name)
-        starts, ids = documents.starts, documents.ids
         # The same words in another order make other word pairs, so they are no copy.
-        places = (np.arange(len(ids)) - starts[:-1].repeat(np.diff(starts))).view(np.uint64)
-        sums = np.zeros(len(ids) + 1, np.uint64)
-        np.cumsum(
-            _stirred(_core.hash_words(documents.words).take(ids), places * _ODD), out=sums[1:]
-        )
-        return np.diff(sums[starts])
+        return rows.words(name).hashes()
     if column_type == "vector":
         bits = rows.vectors(name).view(np.uint64).copy()
         places = np.arange(bits.shape[1], dtype=np.uint64) * _ODD
@@ -154,7 +147,7 @@ class CountingRepeats:
         at = self.hashes[:-1].searchsorted(hashes[likely])
         is_repeat = self.hashes[at] == hashes[likely]
         weights = read_labels(plan, rows).labels.weights
-        return count_rows(plan, rows), at[is_repeat], weights[likely[is_repeat]]
+        return count_rows(plan, rows, sorts=True), at[is_repeat], weights[likely[is_repeat]]
 
     @cached_property
     def _filter(self) -> Flags:
