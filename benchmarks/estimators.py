@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 import scipy.sparse
 import sklearn.naive_bayes
-from measure import Seconds, best_time, report, timed
+from measure import Seconds, best_time, report, timed, wait_for_quiet
 
 import deciban.naive_bayes
 from deciban.threads import thread_count
@@ -97,6 +97,7 @@ def problem(make, rows, columns, classes):
 
 def seconds(work):
     """The best of three timings. Quick work is repeated, for timings of at least 20 ms."""
+    wait_for_quiet()
     calls = int(0.02 / timed(work)[0]) + 1
 
     def repeated():

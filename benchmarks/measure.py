@@ -63,6 +63,15 @@ def timed(work):
     return Seconds(seconds, min(first / total, 1)), result
 
 
+def wait_for_quiet():
+    """BLAS's threads spin for a while after their work, and would take a core from the next."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
 def best_time(work, repeats=3):
     """The least seconds over some calls."""
     return min(timed(work)[0] for _ in range(repeats))

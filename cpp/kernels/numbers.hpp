@@ -144,7 +144,7 @@ constexpr int64_t kBlock = 32, kColumns = kTile / kBlock;
 // Up to kBlock rows of some columns, a column after another. A missing cell is 0 in both tables.
 struct Tile {
   const double *cells, *present;
-  int64_t column, width, step;
+  int64_t column, width, step, height;
 };
 
 // Adds a tile's evidence for some rows and classes to `totals`, which has a row for each class.
@@ -154,8 +154,7 @@ inline void add_block(const Curve& curve, const Tile& tile, int64_t row, int64_t
   constexpr int64_t kWide = kLanesOf<Vector>;
   Vector total[Classes][Vectors] = {};
   for (int64_t j = 0; j < tile.width; ++j) {
-    ahead.next();
-    if (Classes > 1) curve.prefetch(first + 8 + j % 4, tile.column + j);
+    if (j % 4 == 0) ahead.next();
     UNROLL_FULLY
     for (int v = 0; v < Vectors; ++v) {
       Vector x, present = {};
@@ -198,19 +197,24 @@ inline void add_tile(const Curve curve, const Tile tile, int64_t classes, double
     if (tile.step < kBlock && curve.slope.down == 1)
       return add_across_classes(curve.slope, tile, classes, totals);
   }
+  int64_t done = 0;
   const auto blocks = [&]<class Vector, int Vectors, int Classes>() {
-    for (int64_t row = 0; row < tile.step; row += kLanesOf<Vector> * Vectors) {
-      int64_t c = 0;
-      for (; c + Classes <= classes; c += Classes)
-        add_block<Vector, Vectors, Classes, Gaps>(curve, tile, row, c, totals, ahead);
-      for (; c < classes; ++c)
-        add_block<Vector, Vectors, 1, Gaps>(curve, tile, row, c, totals, ahead);
+    for (; done + Classes <= classes; done += Classes) {
+      for (int64_t j = 0; classes > 32 && j < tile.width; ++j)
+        curve.prefetch(done + 8 + j % 4, tile.column + j);
+      for (int64_t row = 0; row < tile.height; row += kLanesOf<Vector> * Vectors)
+        add_block<Vector, Vectors, Classes, Gaps>(curve, tile, row, done, totals, ahead);
     }
   };
-  if (tile.step < kBlock) return blocks.template operator()<double, 1, 4>();
   // A vector wider than the processor's is kept in memory, which is far slower than a narrow one.
-  if (kWidestLanes == 8) return blocks.template operator()<Eight, 4, 4>();
-  blocks.template operator()<Four, 4, 2>();
+  if (tile.step < kBlock) {
+    blocks.template operator()<double, 1, 4>(), blocks.template operator()<double, 1, 1>();
+  } else if (kWidestLanes == 8) {
+    blocks.template operator()<Eight, 4, 4>(), blocks.template operator()<Eight, 4, 1>();
+  } else {
+    if constexpr (std::is_same_v<Curve, Line>) blocks.template operator()<Four, 2, 5>();
+    blocks.template operator()<Four, 4, 2>(), blocks.template operator()<Four, 4, 1>();
+  }
 }
 
 // Doubles of working space that `add` needs.
@@ -253,15 +257,15 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
           present[i] = is_finite(x[i]) ? 1 : 0;
           x[i] = is_finite(x[i]) ? x[i] : 0;
         }
-        vectorised<add_tile<Curve::kMindsGaps, Curve>>(curve, {x, present, column, width, step},
-                                                       classes, totals, ahead);
+        vectorised<add_tile<Curve::kMindsGaps, Curve>>(
+            curve, {x, present, column, width, step, height}, classes, totals, ahead);
         if (constant.data)
-          vectorised<add_tile<false, Line>>(Line{constant}, {present, {}, column, width, step},
-                                            classes, totals, ahead);
+          vectorised<add_tile<false, Line>>(
+              Line{constant}, {present, {}, column, width, step, height}, classes, totals, ahead);
         continue;
       }
-      vectorised<add_tile<false, Curve>>(curve, {x, {}, column, width, step}, classes, totals,
-                                         ahead);
+      vectorised<add_tile<false, Curve>>(curve, {x, {}, column, width, step, height}, classes,
+                                         totals, ahead);
       for (int64_t c = 0; constant.data && c < classes; ++c)
         for (int64_t i = 0; i < step; ++i)
           totals[c * step + i] += constants[column / kColumns * classes + c];

@@ -15,7 +15,7 @@ BEGIN_LOOPS
 
 namespace sparse {
 
-constexpr int64_t kPiece = 1024, kAhead = 64;
+constexpr int64_t kPiece = 1024, kAhead = 32;
 constexpr int kMalformed = 1 << 16;
 
 // What a loop takes from a stored cell. Only kGap takes anything from one that is not finite.
@@ -71,17 +71,18 @@ class Reader {
 
   // False at the end, or if an index is out of range. Values stay as stored until `convert`.
   bool next() {
+    int64_t from = 0, to = 0;  // Rows that follow each other are copied together.
     for (cells = segments_ = 0; at_ < rows_.size() && cells < kPiece;) {
       const int64_t row = rows_[at_], first = starts_[row] + taken_;
       const int64_t count = std::min(kPiece, starts_[row + 1] - first);
       if (cells + count > kPiece) break;
-      sparse_.indices.by_column(first, count, 0, 1, index + cells, 0, as_index);
-      sparse_.values.by_column(first, count, 0, 1, value + cells, 0, as_double);
+      if (first != to) copy(std::exchange(from, first), to);
       if (count) segment_[segments_++] = {row, cells, cells + count};
-      cells += count;
+      cells += count, to = first + count;
       taken_ = first + count < starts_[row + 1] ? taken_ + count : 0;
       at_ += !taken_;
     }
+    copy(from, to);
     const uint64_t columns = sparse_.columns;
     int64_t outside = 0;
     for (int64_t k = 0; k < cells; ++k) outside |= uint64_t(index[k]) >= columns;
@@ -129,6 +130,12 @@ class Reader {
   }
 
  private:
+  // The last cells of the piece so far.
+  void copy(int64_t from, int64_t to) {
+    sparse_.indices.by_column(from, to - from, 0, 1, index + cells - (to - from), 0, as_index);
+    sparse_.values.by_column(from, to - from, 0, 1, value + cells - (to - from), 0, as_double);
+  }
+
   // A column stored twice in a row means the sum, which only a straight line can take in parts.
   void look_for_repeats(const Segment& segment) {
     const auto [row, from, to] = segment;
@@ -202,7 +209,6 @@ inline void add(Reader& reader, const double* table, const Out<double, 2>& score
       const auto of = [&](int64_t k) { return table + reader.index[k] * classes + first; };
       for (int64_t k = 0; k < std::min(kAhead, reader.cells); ++k) Sum::prefetch_row(of(k));
       for (const auto [row, from, to] : reader.segments()) {
-        if (first == 0) reader.prefetch();
         double* score = scores.data() + row * classes + first;
         Sum sum(score, count);
         for (int64_t k = from; k < to; ++k) {
