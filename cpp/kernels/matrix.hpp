@@ -105,6 +105,15 @@ class Matrix {
     return {first, height, width * size, down};
   }
 
+  // The first of a list of columns, if it is a plain array of T.
+  template <class T>
+  const T* array() const {
+    const Column& part = parts_[0];
+    const bool is_aligned = reinterpret_cast<uintptr_t>(part.data()) % sizeof(T) == 0;
+    const bool fits = part.type == kTypeOf<T> && part.stride(0) == 1 && is_aligned;
+    return fits ? static_cast<const T*>(part.data()) : nullptr;
+  }
+
   // Asks for some rows of the first of a list of columns.
   ALWAYS_INLINE void prefetch(int64_t row, int64_t height) const {
     const int64_t stride = parts_[0].stride(0) * parts_[0].type.bytes;

@@ -38,6 +38,7 @@ struct Sparse {
     require(is_index(starts) && is_index(indices) && rows >= 0 && columns > 0 &&
                 indices.size() == values.size(),
             "the sparse matrix is malformed: its indptr, indices and data do not fit each other");
+    require(columns <= INT32_MAX, "a sparse matrix may have at most 2,147,483,647 columns");
   }
 };
 
@@ -46,16 +47,22 @@ inline constexpr auto as_index = [](int64_t, auto cell) {
   return int64_t(-1);
 };
 
+inline constexpr auto as_column = [](int64_t, auto cell) {
+  return int32_t(std::min<uint64_t>(as_index(0, cell), INT32_MAX));
+};
+
 // A row's cells in a piece. A long row comes in several pieces.
 struct Segment {
   int64_t row, from, to;
 };
 
-// Goes through some rows in pieces of up to kPiece stored cells, which it checks and converts.
+// Goes through some rows in pieces of up to kPiece neighbouring cells, which it checks and
+// converts.
 class Reader {
  public:
-  int64_t cells = 0, index[kPiece + kAhead] = {};
-  double value[kPiece];
+  int64_t cells = 0;
+  const int32_t* index;  // kAhead more may be read, to prefetch by.
+  const double* value;
 
   Reader(const Sparse& sparse, std::vector<int64_t> rows, Transform transform, double threshold)
       : sparse_(sparse),
@@ -71,56 +78,54 @@ class Reader {
 
   // False at the end, or if an index is out of range. Values stay as stored until `convert`.
   bool next() {
-    int64_t from = 0, to = 0;  // Rows that follow each other are copied together.
-    for (cells = segments_ = 0; at_ < rows_.size() && cells < kPiece;) {
+    int64_t end = 0;
+    for (cells = segments_ = 0; at_ < rows_.size();) {
       const int64_t row = rows_[at_], first = starts_[row] + taken_;
       const int64_t count = std::min(kPiece, starts_[row + 1] - first);
-      if (cells + count > kPiece) break;
-      if (first != to) copy(std::exchange(from, first), to);
+      if (cells && (first != end || cells + count > kPiece)) break;
       if (count) segment_[segments_++] = {row, cells, cells + count};
-      cells += count, to = first + count;
-      taken_ = first + count < starts_[row + 1] ? taken_ + count : 0;
+      cells += count, end = first + count;
+      taken_ = end < starts_[row + 1] ? taken_ + count : 0;
       at_ += !taken_;
     }
-    copy(from, to);
-    const uint64_t columns = sparse_.columns;
-    int64_t outside = 0;
-    for (int64_t k = 0; k < cells; ++k) outside |= uint64_t(index[k]) >= columns;
-    met_ |= flaws(value, cells) | (outside ? kMalformed : 0);
-    if (outside) return false;
+    index = read(sparse_.indices, end - cells, indices_, as_column);
+    value = read(sparse_.values, end - cells, values_, as_double);
+    uint32_t highest = 0;
+    for (int64_t k = 0, n = cells; k < n; ++k) highest = std::max<uint32_t>(highest, index[k]);
+    if (highest >= sparse_.columns) return met_ |= kMalformed, false;
+    met_ |= flaws(value, cells);
     for (int64_t s = 0; transform_ != Transform::kValue && s < segments_; ++s)
       look_for_repeats(segment_[s]);
-    asked_ = at_;
     return cells > 0;
   }
 
   std::span<const Segment> segments() const { return {segment_, size_t(segments_)}; }
 
-  // Asks for the memory of one more row of the next piece. Call it once a segment.
+  // Asks for the memory of a row to come. Rows in their stored order do not need it.
   template <class... ByRow>
   void prefetch(const ByRow*... also) {
-    if (++asked_ + 8 >= rows_.size()) return;
-    prefetch_near(&starts_[rows_[asked_ + 8]]);
-    (prefetch_near(also + rows_[asked_]), ...);
-    const int64_t first = starts_[rows_[asked_]];
-    const int64_t count = std::min(kPiece, starts_[rows_[asked_] + 1] - first);
+    if (at_ + 12 >= rows_.size()) return;
+    prefetch_near(&starts_[rows_[at_ + 12]]);
+    const int64_t row = rows_[at_ + 2], first = starts_[row];
+    const int64_t count = std::min(kPiece, starts_[row + 1] - first);
+    (prefetch_near(also + row), ...);
     sparse_.indices.prefetch(first, count);
     sparse_.values.prefetch(first, count);
   }
 
   void convert() {
     const auto each = [&](auto read) {
-      for (int64_t k = 0, n = cells; k < n; ++k)
-        value[k] = is_finite(value[k]) ? read(value[k]) : 0;
+      const double* stored = std::exchange(value, converted_);
+      for (int64_t k = 0, n = cells; k < n; ++k) converted_[k] = read(stored[k]);
     };
     if (transform_ == Transform::kGap) {
-      for (int64_t k = 0, n = cells; k < n; ++k) value[k] = value[k] != value[k] ? 1 : 0;
+      each([](double x) { return x != x ? 1.0 : 0.0; });
     } else if (transform_ == Transform::kAbove) {
-      each([threshold = threshold_](double x) { return x > threshold ? 1.0 : 0.0; });
+      each([above = threshold_](double x) { return is_finite(x) & (x > above) ? 1.0 : 0.0; });
     } else if (transform_ == Transform::kSquare) {
-      each([](double x) { return x * x; });
+      each([](double x) { return is_finite(x) ? x * x : 0; });
     } else if (met_ & (kMissing | kInfinite)) {
-      each([](double x) { return x; });
+      each([](double x) { return is_finite(x) ? x : 0; });
     }
   }
 
@@ -130,10 +135,13 @@ class Reader {
   }
 
  private:
-  // The last cells of the piece so far.
-  void copy(int64_t from, int64_t to) {
-    sparse_.indices.by_column(from, to - from, 0, 1, index + cells - (to - from), 0, as_index);
-    sparse_.values.by_column(from, to - from, 0, 1, value + cells - (to - from), 0, as_double);
+  // In place where that can be, and otherwise through `copy`.
+  template <class T, class Convert>
+  const T* read(const Matrix& from, int64_t first, T* copy, Convert convert) const {
+    if (const T* all = from.array<T>(); all && first + cells + kAhead <= from.rows)
+      return all + first;
+    from.by_column(first, cells, 0, 1, copy, 0, convert);
+    return copy;
   }
 
   // A column stored twice in a row means the sum, which only a straight line can take in parts.
@@ -154,9 +162,11 @@ class Reader {
   Transform transform_;
   double threshold_;
   int met_ = 0;
-  size_t at_ = 0, asked_ = 0;  // Places in `rows_`.
+  size_t at_ = 0;  // In `rows_`.
   int64_t taken_ = 0, segments_ = 0;
   Segment segment_[kPiece];
+  int32_t indices_[kPiece + kAhead] = {};
+  double values_[kPiece], converted_[kPiece];
   // Zeroed by the system, so a short row of a very wide matrix pays only for the pages it touches.
   std::unique_ptr<uint32_t[], void (*)(void*)> last_row_{nullptr, std::free};
 };
@@ -185,18 +195,17 @@ inline void count(Reader& reader, const int32_t* labels, const double* weights,
   const int64_t columns = out.shape(2), step = out.shape(1) * columns;
   const bool is_moments = out.shape(0) == 4;
   while (reader.next()) {
+    reader.prefetch(labels, weights);
     if (!is_moments) reader.convert();
+    const int32_t* index = reader.index;
+    const double* value = reader.value;
     for (const auto [row, from, to] : reader.segments()) {
-      reader.prefetch(labels, weights);
       double* __restrict sums = out.data() + labels[row] * columns;
       const double weight = weights[row];
       for (int64_t k = from; is_moments && k < to; ++k)
-        add_moment(sums + reader.index[k], step, reader.value[k], weight);
+        add_moment(sums + index[k], step, value[k], weight);
       UNROLL(2)
-      for (int64_t k = from; !is_moments && k < to; ++k) {
-        prefetch(sums + reader.index[k + kAhead]);
-        sums[reader.index[k]] += weight * reader.value[k];
-      }
+      for (int64_t k = from; !is_moments && k < to; ++k) sums[index[k]] += weight * value[k];
     }
   }
 }

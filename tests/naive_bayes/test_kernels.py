@@ -191,3 +191,10 @@ def test_normalise(classes):
     _core.normalise(probabilities, prior, False)
     assert_allclose(logarithms, log_softmax(cleaned, 1), rtol=1e-13, atol=1e-14)
     assert_allclose(probabilities, np.exp(log_softmax(cleaned, 1)), rtol=1e-12, atol=1e-300)
+
+
+@pytest.mark.parametrize("index", [2**32 + 1, -(2**32) + 1, 2**31])
+def test_a_wide_index_is_not_narrowed_into_range(index):
+    sparse = _core.Sparse(np.arange(2), np.array([index]), np.ones(1), 3)
+    with pytest.raises(ValueError, match="out of range"):
+        _core.add_sparse(sparse, np.ones((3, 1)), np.zeros((1, 1)), Transform.VALUE, 0.0)
