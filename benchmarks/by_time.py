@@ -4,7 +4,7 @@ import warnings
 
 import boosting
 import numpy as np
-from measure import DATA, best_time, report, scores, split
+from measure import DATA, best_time, report, report_one_thread, scores, split
 
 import deciban
 
@@ -80,6 +80,7 @@ def report_drift(name, model, rows, plain):
     ours, usual = best_time(lambda: model.drift(rows)), best_time(lambda: model.predict_proba(rows))
     title = f"drift in predict_probas, {'plain' if plain else 'tuned'} {name}"
     report(title, ours / usual, at_most=2, unit="×", detail=f"{ours:.3g} s against {usual:.3g} s")
+    report_one_thread(ours)
 
 
 if __name__ == "__main__":

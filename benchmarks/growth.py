@@ -103,6 +103,7 @@ def main(wanted, folder):
             for name, (seconds, megabytes) in costs(axis, 10 * size, kind, wanted, folder):
                 before, held = small[name]
                 detail = f"{before:.1f} to {seconds:.1f} s, {held:.0f} to {megabytes:.0f} MB"
+                detail += f", {seconds.on_one_thread:.0%} on one thread"
                 growth = max(seconds / before, megabytes / held)
                 report(f"{axis}, {kind}: {name}", growth, at_most=MOST, unit="×", detail=detail)
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 import boosting
 import numpy as np
-from measure import DATA, report, report_speed, scores, split, timed
+from measure import DATA, report, report_speed, scores, split, summed, timed
 
 import deciban
 from deciban.tuning import settings
@@ -29,11 +29,12 @@ def large_tables():
         results.append(figures := both(*split(path)))
         line = "  {:<13} {:.4f}  {:.4f}  {:.2f} s   LightGBM {:.4f}  {:.4f}  {:.2f} s"
         print(line.format(path.stem, *figures), flush=True)
-    accuracy, loss, seconds, peer_accuracy, peer_loss, peer_seconds = np.array(results).T
+    accuracy, loss, _, peer_accuracy, peer_loss, peer_seconds = np.array(results).T
     report("mean accuracy", accuracy.mean(), at_least=0.872, detail=f"{peer_accuracy.mean():.4f}")
     report("mean log loss", loss.mean(), at_most=0.312, detail=f"{peer_loss.mean():.4f}")
     report("tables on which the log loss is under the peer's", (loss < peer_loss).sum())
-    report_speed("training time summed over the tables", seconds.sum(), peer_seconds.sum(), 4)
+    seconds = summed([own[2] for own in results])
+    report_speed("training time summed over the tables", seconds, peer_seconds.sum(), 4)
 
 
 def sample_sizes():

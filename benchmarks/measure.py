@@ -46,6 +46,11 @@ class Seconds(float):
         return self
 
 
+def summed(times):
+    """Several `Seconds` as one, each with its share by its length."""
+    return Seconds(sum(times), np.average([one.on_one_thread for one in times], weights=times))
+
+
 def split(path):
     """A table's training and test rows, with the label last."""
     table = pq.read_table(path)

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import adult
-from measure import COMMAND, process, report
+from measure import COMMAND, process, report, report_one_thread
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
@@ -18,5 +18,6 @@ if __name__ == "__main__":
                 )
                 name, detail = f"{kind} {command[0]}", f"{more_time:.1f} s against {time:.1f} s"
                 report(f"{name}: time", more_time / time, at_most=11, unit="×", detail=detail)
+                report_one_thread(more_time, 10 if kind == "plain" else None)
                 report(f"{name}: peak memory", more_memory / memory, at_most=1.3, unit="×")
                 report(f"{name}: peak memory at 20 million", more_memory, at_most=600, unit=" MB")

@@ -5,7 +5,7 @@ import warnings
 
 import adult
 import numpy as np
-from measure import DATA, best_time, report, report_speed, scores, timed
+from measure import DATA, best_time, report, report_speed, scores, summed, timed
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import deciban
@@ -33,15 +33,15 @@ def boosting(features, labels):
 
 def cross_validated(table, folds):
     """Accuracy, log loss, the prior's log loss, and the seconds of training."""
-    found, seconds = [], 0
+    found, seconds = [], []
     for fold in np.unique(folds):
         train, test = table.filter(folds != fold), table.filter(folds == fold)
         took, model = timed(lambda train=train: deciban.train(train))
         labels, prior = test.column(-1).to_pylist(), [model.summary()["prior"]] * len(test)
         right, losses = scores(model.classes, model.predict_proba(test), labels)
         found.append([right, losses, scores(model.classes, np.array(prior), labels)[1]])
-        seconds += took
-    return *np.concatenate(found, axis=1).mean(1), seconds
+        seconds.append(took)
+    return *np.concatenate(found, axis=1).mean(1), summed(seconds)
 
 
 def classic_tables():
@@ -64,12 +64,14 @@ def classic_tables():
         results.append((accuracy, loss, weka[path.stem] - accuracy, noise / prior, seconds, peer))
         times = f"{seconds:.2f} s against {peer:.2f} s"
         print(f"  {path.stem:<12} accuracy {accuracy:.4f}  log loss {loss:.4f}  {times}")
-    accuracy, loss, behind, noise, seconds, peer = np.array(results).T
+    accuracy, loss, behind, noise, _, peer = np.array(results).T
     report(f"mean accuracy, {len(results)} sets", accuracy.mean(), at_least=0.92)
     report("mean log loss", loss.mean(), at_most=0.235)
     report("most points under Weka NaiveBayes -D on one set", 100 * behind.max(), at_most=2)
     report("shuffled labels: log loss over the prior's", noise.mean(), at_most=1.02)
-    report_speed("training time summed over the sets", seconds.sum(), peer.sum(), 5)
+    report_speed(
+        "training time summed over the sets", summed([own[4] for own in results]), peer.sum(), 5
+    )
 
 
 def two_million_rows():
