@@ -77,3 +77,26 @@ def test_threads_change_no_byte_of_a_model_of_text(plain, tmp_path):
     for threads in (1, 3, 16):
         deciban.train(rows, plain=plain, threads=threads).save(tmp_path / str(threads))
     assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+
+
+def test_one_vast_row_starts_no_thread(monkeypatch):
+    model = deciban.train(many_words(0, 1500), plain=True)
+    monkeypatch.delattr(threading.Thread, "start")
+    model.learn({"text": " ".join(f"v{n}" for n in range(30_000)), "y": "new"}, threads=1)
+    assert model.predict([{"text": "v1 v2 v3 " * 10}])[0] == "new"
+
+
+def test_words_are_still_saved_after_an_addition_has_failed(monkeypatch, tmp_path):
+    def half(work, words):
+        work(0, 8)
+        raise RuntimeError("can't start new thread")
+
+    model = deciban.train(many_words(0, 20), plain=True)
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr("deciban.families.statistics._over_shards", half)
+        model.learn(many_words(0, 1500), threads=2)
+    row = {"text": " ".join(f"v{n}" for n in range(50))}
+    model.learn(row | {"y": "k1"})
+    model.save(tmp_path / "model")
+    saved = deciban.load(tmp_path / "model").predict_one(row)
+    assert saved == pytest.approx(model.predict_one(row))

@@ -9,7 +9,7 @@ void bind_scores(nb::module_& module) {
                              bool logarithms) {
     const int64_t rows = scores.shape(0), classes = scores.shape(1);
     require(classes > 0 && int64_t(fallback.size()) == classes, "the fallback does not fit");
-    std::vector<double> tile(std::min(rows, kTogether) * classes);
+    std::vector<double> tile(std::min(rows, classes < kLongRow ? kTogether : 1) * classes);
     without_gil(rows, [&] {
       vectorised<normalise>(scores.data(), rows, classes, fallback.data(), logarithms, tile.data());
     });

@@ -271,8 +271,10 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
           totals[c * step + i] += constants[column / kColumns * classes + c];
     }
     double* __restrict score = scores.data() + row * classes;
-    for (int64_t i = 0; i < height; ++i)
-      for (int64_t c = 0; c < classes; ++c) score[i * classes + c] += totals[c * step + i];
+    for (int64_t first = 0; first < classes; first += kColumns)
+      for (int64_t i = 0; i < height; ++i)
+        for (int64_t c = first; c < std::min(classes, first + kColumns); ++c)
+          score[i * classes + c] += totals[c * step + i];
   }
   return found & kReported;
 }

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <tuple>
 
@@ -29,35 +30,46 @@ inline double exp_below_zero(double x) {
   return x > kLeast ? series * power : 0;
 }
 
-constexpr int64_t kTogether = 32;
+constexpr int64_t kTogether = 32, kLongRow = 128;
 
-// Works on `Rows` rows turned on their side, so that vectors are full however few the classes.
-template <int64_t Rows>
+// Works on `Lanes` rows turned on their side, so that vectors are full however few the classes; or
+// `Along` one long row, since many such would not fit the cache.
+template <int64_t Lanes, bool Along = false>
 inline void normalise_rows(double* __restrict scores, int64_t classes, const double* fallback,
                            bool logarithms, double* __restrict tile) {
-  double best[Rows], total[Rows] = {};
-  std::fill_n(best, Rows, -INFINITY);
+  constexpr int64_t kRows = Along ? 1 : Lanes;
+  double best[Lanes], total[Lanes] = {};
+  std::fill_n(best, Lanes, -INFINITY);
   const auto each = [&](auto work) {
-    for (int64_t c = 0; c < classes; ++c)
-      for (int64_t i = 0; i < Rows; ++i) work(i, tile[c * Rows + i], scores[i * classes + c]);
+    int64_t c = 0;
+    for (; Along && c + Lanes <= classes; c += Lanes)
+      for (int64_t i = 0; i < Lanes; ++i) work(i, tile[c + i], scores[c + i]);
+    for (; c < classes; ++c)
+      for (int64_t i = 0; i < kRows; ++i) work(i, tile[c * kRows + i], scores[i * classes + c]);
+  };
+  const auto finish_totals = [&](auto change) {
+    if (Along) total[0] = std::accumulate(total, total + Lanes, 0.0);
+    for (int64_t i = 0; i < Lanes; ++i) total[i] = i < kRows ? change(total[i]) : total[0];
   };
   each([](int64_t, double& x, double score) { x = score; });
   each([&](int64_t i, double x, double&) { best[i] = x > best[i] ? x : best[i]; });
-  for (int64_t i = 0; i < Rows; ++i) {
+  if (Along) best[0] = *std::max_element(best, best + Lanes);
+  for (int64_t i = 0; i < kRows; ++i) {
     if (std::abs(best[i]) < INFINITY) continue;
-    for (int64_t c = 0; c < classes; ++c) tile[c * Rows + i] = fallback[c];
+    for (int64_t c = 0; c < classes; ++c) tile[c * kRows + i] = fallback[c];
     best[i] = *std::max_element(fallback, fallback + classes);
   }
+  std::fill(best + kRows, best + Lanes, best[0]);
   if (logarithms) {
     each([&](int64_t i, double& x, double&) {
       x = x == x ? x - best[i] : -INFINITY;
       total[i] += exp_below_zero<13>(x);
     });
-    for (double& sum : total) sum = std::log(sum);
+    finish_totals([](double sum) { return std::log(sum); });
     each([&](int64_t i, double x, double& score) { score = x - total[i]; });
   } else {
     each([&](int64_t i, double& x, double&) { total[i] += x = exp_below_zero<13>(x - best[i]); });
-    for (double& sum : total) sum = 1 / sum;
+    finish_totals([](double sum) { return 1 / sum; });
     each([&](int64_t i, double x, double& score) { score = x * total[i]; });
   }
 }
@@ -65,6 +77,8 @@ inline void normalise_rows(double* __restrict scores, int64_t classes, const dou
 inline void normalise(double* scores, int64_t rows, int64_t classes, const double* fallback,
                       bool logarithms, double* tile) {
   int64_t row = 0;
+  for (; classes >= kLongRow && row < rows; ++row)
+    normalise_rows<kTogether, true>(scores + row * classes, classes, fallback, logarithms, tile);
   for (; row + kTogether <= rows; row += kTogether)
     normalise_rows<kTogether>(scores + row * classes, classes, fallback, logarithms, tile);
   for (; row < rows; ++row)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextvars import copy_context
 from types import FrameType
 
+from deciban.threads import on_one_thread
+
 
 def finish(work: Callable[[], None]) -> None:
     """On a thread of its own, since signal handlers run only on the main one."""
@@ -36,7 +38,7 @@ def finish(work: Callable[[], None]) -> None:
 
 
 def finish_here(work: Callable[[], None]) -> None:
-    """For work that is to start no thread. It holds back only Ctrl-C and SIGTERM."""
+    """On this thread, starting no other. It holds back only Ctrl-C and SIGTERM."""
     held: list[tuple[int, FrameType | None]] = []
     usual = {}
     try:
@@ -46,7 +48,7 @@ def finish_here(work: Callable[[], None]) -> None:
                     usual[number] = _signal.signal(number, lambda *signal: held.append(signal))
         except ValueError:  # This is not the main thread.
             pass
-        work()
+        on_one_thread(work)
     finally:
         for number, handler in usual.items():
             _signal.signal(number, handler)

@@ -26,6 +26,15 @@ def using_threads(threads: int | None) -> Iterator[None]:
         _asked.reset(before)
 
 
+def on_one_thread(work: Callable[[], None]) -> None:
+    """As under `using_threads(1)`, which is too slow to enter for every single row."""
+    before = _asked.set(1)
+    try:
+        work()
+    finally:
+        _asked.reset(before)
+
+
 def thread_count() -> int:
     """As asked, else as OMP_NUM_THREADS limits them, else one a core.
 

@@ -179,7 +179,7 @@ def test_only_a_column_stored_twice_in_one_row_is_a_repeat(length, repeats):
     assert flaws == _core.REPEATED * repeats
 
 
-@pytest.mark.parametrize("classes", [1, 2, 3, 8, 10, 17, 500, 1500])
+@pytest.mark.parametrize("classes", [1, 2, 3, 8, 10, 17, 127, 128, 500, 1500])
 def test_normalise(classes):
     scores = np.random.default_rng(classes).normal(size=(300, classes)) * np.c_[:300]
     prior = np.log(np.arange(1.0, classes + 1))

@@ -187,11 +187,14 @@ class WordCounts(Statistics):
     def _change(self, words: bytes, counts: Csr) -> Integers:
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""
         self.derived = {}
-        if len(counts.indptr) < 2 * _WORDS_A_THREAD:
+        if len(counts.indptr) < 2 * _WORDS_A_THREAD or thread_count() == 1:
             return self.store.add(words, *counts)
         addition = _core.Addition(self.store, words, *counts)
-        _over_shards(addition.add, len(counts.indptr))
-        return addition.finish()
+        try:
+            _over_shards(addition.add, len(counts.indptr))
+        finally:
+            changes = addition.finish()  # Else the store could not list the words that came.
+        return changes
 
 
 def _over_shards(work: Callable[[int, int], None], words: int) -> None:

@@ -132,7 +132,8 @@ class Predictions:
 
     def _merits(self, program: Program, rows: Rows, probabilities: Floats) -> Floats:
         """Logarithms still rank the classes whose probabilities are rounded to 0."""
-        if (self.top or self.reasons) and np.count_nonzero(probabilities) < probabilities.size:
+        ranked = min(max(self.top or 0, 2 * bool(self.reasons)), probabilities.shape[1])
+        if ranked > 1 and not probabilities.all() and (probabilities > 0).sum(1).min() < ranked:
             return program.probabilities(rows, logarithms=True).clip(_LEAST_MERIT)
         return probabilities
 
