@@ -4,7 +4,9 @@ Arrow's compute functions take long to load, so the usual columns get by without
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -14,7 +16,9 @@ from pyarrow import csv
 from deciban import buffers
 from deciban.arrow import decoded, is_string, string_parts
 from deciban.outputs.cells import as_text, plain_values
+from deciban.threads import in_order
 
+_MOST_THREADS = 8  # Each holds a batch in memory.
 _FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@－＋＝＠])"
 # Signed numbers, and labels that are nothing but signs, give a spreadsheet nothing to run.
 _HARMLESS = r"^ *(?:[-+]+|[-+][0-9]*[.,]?[0-9]+\.?(?:[eE][-+]?[0-9]+)?%?) *$"
@@ -25,14 +29,23 @@ _MAY_START_FORMULA[list(b"-+=@")] = True
 _NEED_QUOTES = (b",", b";", b"\t", b'"', b"\n", b"\r")
 
 
-def write(batches: Iterable[pa.RecordBatch], file: IO[bytes], delimiter: str, *, raw: bool) -> None:
-    for number, batch in enumerate(batches):
-        if not batch.num_columns:
-            return
-        if number == 0:
-            names = [buffers.from_strings([name]) for name in batch.schema.names]
-            file.write(_lines(names, delimiter, raw))
-        file.write(_lines(batch.columns, delimiter, raw))
+def write(
+    batches: Iterator[pa.RecordBatch],
+    file: IO[bytes],
+    delimiter: str,
+    *,
+    raw: bool,
+    is_live: bool = False,
+) -> None:
+    first = next(batches)
+    if not first.num_columns:
+        return
+    names = [buffers.from_strings([name]) for name in first.schema.names]
+    file.write(_lines(names, delimiter, raw))
+    lines = partial(_lines, delimiter=delimiter, raw=raw)
+    columns = (batch.columns for batch in chain([first], batches))
+    for text in map(lines, columns) if is_live else in_order(lines, columns, _MOST_THREADS):
+        file.write(text)
 
 
 def _lines(arrays: list[pa.Array], delimiter: str, raw: bool) -> pa.Buffer:

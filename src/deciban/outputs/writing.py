@@ -50,12 +50,14 @@ def write_batches(
     *,
     raw: bool = False,
     as_json: bool = False,
+    is_live: bool = False,
 ) -> None:
     """Stream rows to a file in the format that its name gives, or to standard output, as CSV or
     JSON Lines.
 
     In CSV and TSV files an apostrophe goes before text that a spreadsheet would run as a
-    formula, unless `raw` is set. On any error an existing file stays as it was.
+    formula, unless `raw` is set. On any error an existing file stays as it was. With `is_live`,
+    each batch is printed before the next is asked for.
     """
     from deciban.outputs import delimited
 
@@ -70,7 +72,7 @@ def write_batches(
 
             jsonl.write(_flushed(pieces), sys.stdout.buffer)
         else:
-            delimited.write(_flushed(pieces), sys.stdout.buffer, ",", raw=True)
+            delimited.write(_flushed(pieces), sys.stdout.buffer, ",", raw=True, is_live=is_live)
         return
     ending = _ending(path)
     with replacing(path) as draft, draft.open("wb") as plain, _packed(plain, ending) as file:

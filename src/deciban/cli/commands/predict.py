@@ -141,4 +141,4 @@ def _print(answers: Iterable[pa.RecordBatch], is_for_reading: bool, as_json: boo
 
         print_as_they_come(answers)
     else:
-        write_batches(answers, None, as_json=as_json)
+        write_batches(answers, None, as_json=as_json, is_live=True)
