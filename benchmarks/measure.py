@@ -16,7 +16,7 @@ FIGURES = "DECIBAN_FIGURES"  # Names a file that collects the figures of one run
 COMMAND = str(Path(sys.executable).with_name("deciban"))
 
 # A child's peak memory starts at its parent's, so a small process in between starts it. Until it is
-# reaped, Linux tells the processor time of its first thread, and of all.
+# reaped, Linux tells the processor time of its first thread, and of all with its children's.
 _WATCH = """
 import os, pathlib, resource, subprocess, sys, time
 start = time.perf_counter()
@@ -25,8 +25,8 @@ os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
 seconds = time.perf_counter() - start
 folder = pathlib.Path(f"/proc/{child.pid}")
 first, total = (
-    sum(map(int, (one / "stat").read_text().split(")")[-1].split()[11:13]))
-    for one in (folder / f"task/{child.pid}", folder)
+    sum(map(int, (one / "stat").read_text().split(")")[-1].split()[11:end]))
+    for one, end in ((folder / f"task/{child.pid}", 13), (folder, 15))
 )
 if child.wait():
     sys.exit(f"It ended with {child.returncode}.")

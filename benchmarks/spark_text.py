@@ -58,8 +58,9 @@ def main():
         name = f"Spark, {rows:,} posts to a plain model, against MLlib"
         # By turns, so that both meet the same state of the machine.
         turns = [(timed(ours)[0], timed(mllib)[0]) for _ in range(TURNS)]
-        report_speed(name, *map(min, zip(*turns, strict=True)), at_least=5)
-        report_speed("  the session's first call", our_first, peer_first, at_least=None)
+        # The work is in other processes, so this one's share on one thread says nothing.
+        report_speed(name, *(float(min(own)) for own in zip(*turns, strict=True)), at_least=5)
+        report_speed("  the session's first call", float(our_first), peer_first, at_least=None)
         report(
             "  accuracy on those posts",
             share_right(deciban.spark.predict(model, posts), "given"),
