@@ -1,7 +1,6 @@
 // Loops over numeric cells. NaN is a missing cell, and so is infinity.
 #pragma once
 
-#include <numeric>
 #include <optional>
 
 #include "checks.hpp"
@@ -298,28 +297,28 @@ inline void profile(const Matrix& cells, const double* weights, const In<double,
   alignas(64) double x[kRows], weight[kRows];
   for (int64_t j = 0; j < cells.columns; ++j) {
     const double low = bounds(0, j), high = bounds(1, j), centre = bounds(2, j);
-    double sums[5][kLanes] = {};
+    Four sums[5] = {};
     for (int64_t row = 0; row < cells.rows; row += kRows) {
       const int64_t height = std::min(kRows, cells.rows - row), end = whole_lanes(height);
       read_columns(cells, row, height, j, 1, x, kRows);
       std::copy_n(weights + row, height, weight);
       for (int64_t i = height; i < end; ++i) x[i] = weight[i] = 0;
-      for (int64_t i = 0; i < end; i += kLanes) {
-        ACROSS_LANES
-        for (int64_t k = 0; k < kLanes; ++k) {
-          const double cell = x[i + k], w = cell == cell ? weight[i + k] : 0;
-          const double inside = cell < low ? low : cell > high ? high : cell;
-          const double distance = is_finite(inside) ? inside - centre : 0;
-          sums[0][k] += w;
-          sums[1][k] += inside != cell ? w : 0;
-          sums[2][k] += is_finite(cell) ? w * std::abs(cell) : 0;
-          sums[3][k] += w * distance;
-          sums[4][k] += w * distance * distance;
-        }
+      for (int64_t i = 0; i < end; i += 4) {
+        Four cell, w;
+        load(cell, x + i), load(w, weight + i);
+        w = cell == cell ? w : 0;
+        const Four inside = cell < low ? low : cell > high ? high : cell;
+        const Four size = cell < 0 ? -cell : cell;
+        const Four distance = inside - inside == 0 ? inside - centre : 0;
+        sums[0] += w;
+        sums[1] += inside != cell ? w : 0;
+        sums[2] += w * (size < double(INFINITY) ? size : 0);
+        sums[3] += w * distance;
+        sums[4] += w * distance * distance;
       }
     }
     for (int64_t part = 0; part < 5; ++part)
-      out(j, part) = std::accumulate(sums[part], sums[part] + kLanes, 0.0);
+      out(j, part) = sums[part][0] + sums[part][1] + sums[part][2] + sums[part][3];
   }
 }
 

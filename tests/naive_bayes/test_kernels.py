@@ -198,3 +198,17 @@ def test_a_wide_index_is_not_narrowed_into_range(index):
     sparse = _core.Sparse(np.arange(2), np.array([index]), np.ones(1), 3)
     with pytest.raises(ValueError, match="out of range"):
         _core.add_sparse(sparse, np.ones((3, 1)), np.zeros((1, 1)), Transform.VALUE, 0.0)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 1030])
+def test_profile(rows):
+    random = np.random.default_rng(rows)
+    cells, weights = random.normal(size=(rows, 3)) * 2, random.random(rows)
+    is_odd = random.random(cells.shape) < 0.3
+    cells[is_odd] = random.choice([np.nan, np.inf, -np.inf], is_odd.sum())
+    low, high, centre = bounds = np.array([[-1, -np.inf, 0], [1, np.inf, 0], [0.5, -1, 0]])
+    _core.profile_numbers(_core.Matrix(cells), weights, bounds, out := np.empty((3, 5)))
+    distance = np.nan_to_num(cells.clip(low, high) - centre, posinf=0, neginf=0)
+    size = np.nan_to_num(abs(cells), posinf=0)
+    parts = ~np.isnan(cells), (cells < low) | (cells > high), size, distance, distance**2
+    assert_allclose(out.T, [weights @ part for part in parts], atol=1e-12)

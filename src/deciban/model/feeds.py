@@ -129,10 +129,10 @@ class Watch:
                 continue
             codes, keys = rows.category(feature.column)
             gaps = [at for at, key in enumerate(keys) if key == MISSING]
-            by_key = np.bincount(codes, weights, len(keys)) if gaps or len(unseen) else np.zeros(0)
-            column_sums[0] = column_sums[-2] = total - by_key[gaps].sum()
-            by_key[gaps] = 0
-            column_sums[1] = by_key[unseen].sum()
+            missing = sum(weights[codes == gap].sum() for gap in gaps)
+            column_sums[0] = column_sums[-2] = total - missing
+            if new_keys := [at for at in unseen if keys[at] != MISSING]:
+                column_sums[1] = np.bincount(codes, weights, len(keys))[new_keys].sum()
         for name, baseline in self.baselines.items():
             if type(baseline.feature) is OfColumn:
                 sums[self._places[name], -2] = weights[rows.present(name)].sum()
