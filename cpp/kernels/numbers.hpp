@@ -189,6 +189,9 @@ inline void add_across_classes(const Table& slope, const Tile& tile, int64_t cla
   });
 }
 
+// Up to here a tile's parameters take 16 KB and fit the nearest cache, so none is prefetched.
+constexpr int64_t kFewClasses = 32;
+
 template <bool Gaps, class Curve>
 inline void add_tile(const Curve curve, const Tile tile, int64_t classes, double* totals,
                      Lookahead& ahead) {
@@ -199,7 +202,7 @@ inline void add_tile(const Curve curve, const Tile tile, int64_t classes, double
   int64_t done = 0;
   const auto blocks = [&]<class Vector, int Vectors, int Classes>() {
     for (; done + Classes <= classes; done += Classes) {
-      for (int64_t j = 0; classes > 32 && j < tile.width; ++j)
+      for (int64_t j = 0; classes > kFewClasses && j < tile.width; ++j)
         curve.prefetch(done + 8 + j % 4, tile.column + j);
       for (int64_t row = 0; row < tile.height; row += kLanesOf<Vector> * Vectors)
         add_block<Vector, Vectors, Classes, Gaps>(curve, tile, row, done, totals, ahead);
@@ -238,9 +241,9 @@ inline int add(const Matrix& cells, const Table& constant, const Curve& curve, T
     const int64_t height = std::min(kBlock, cells.rows - row);
     const int64_t step = height > 4 ? kBlock : height;
     std::fill_n(totals, classes * step, 0.0);
+    if (height < step) std::fill_n(x, std::min(kColumns, cells.columns) * step, 0.0);
     for (int64_t column = 0; column < cells.columns; column += kColumns) {
       const int64_t width = std::min(kColumns, cells.columns - column), count = width * step;
-      if (height < step) std::fill_n(x, count, 0.0);
       Lookahead ahead = cells.after(row, height, column, kColumns);
       if (height == 1) read_rows(cells, row, 1, column, width, x, 0);
       for (int64_t j = 0; height > 1 && j < width; j += kLanes) {
@@ -309,7 +312,7 @@ inline void profile(const Matrix& cells, const double* weights, const In<double,
         w = cell == cell ? w : 0;
         const Four inside = cell < low ? low : cell > high ? high : cell;
         const Four size = cell < 0 ? -cell : cell;
-        const Four distance = inside - inside == 0 ? inside - centre : 0;
+        const Four distance = inside - inside == 0 ? inside - centre : 0;  // If it is finite.
         sums[0] += w;
         sums[1] += inside != cell ? w : 0;
         sums[2] += w * (size < double(INFINITY) ? size : 0);
