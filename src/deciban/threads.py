@@ -13,6 +13,9 @@ from deciban.errors import checked_whole
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+MOST_FILE_THREADS = 8
+"""For reading and writing, where each holds a block of the file in memory."""
+
 _asked: ContextVar[int | None] = ContextVar("threads", default=None)
 
 

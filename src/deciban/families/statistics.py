@@ -187,7 +187,7 @@ class WordCounts(Statistics):
     def _change(self, words: bytes, counts: Csr) -> Integers:
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""
         self.derived = {}
-        if len(counts.indptr) < 2 * _WORDS_A_THREAD or thread_count() == 1:
+        if _threads_for(len(counts.indptr)) == 1:
             return self.store.add(words, *counts)
         addition = _core.Addition(self.store, words, *counts)
         try:
@@ -197,8 +197,13 @@ class WordCounts(Statistics):
         return changes
 
 
+def _threads_for(words: int) -> int:
+    most = min(_core.SHARDS, words // _WORDS_A_THREAD)
+    return min(thread_count(), most) if most > 1 else 1
+
+
 def _over_shards(work: Callable[[int, int], None], words: int) -> None:
     """On runs of a store's shards. They share nothing, so the runs can follow the threads."""
-    runs = min(thread_count(), _core.SHARDS, words // _WORDS_A_THREAD) or 1
+    runs = _threads_for(words)
     edges = [_core.SHARDS * run // runs for run in range(runs + 1)]
     deque(in_order(lambda run: work(*run), pairwise(edges)), 0)

@@ -16,9 +16,8 @@ from pyarrow import csv
 from deciban import buffers
 from deciban.arrow import decoded, is_string, string_parts
 from deciban.outputs.cells import as_text, plain_values
-from deciban.threads import in_order
+from deciban.threads import MOST_FILE_THREADS, in_order
 
-_MOST_THREADS = 8  # Each holds a batch in memory.
 _FORMULA = r"^(?:[\t\r]|[\s\p{Z}]*[-+=@－＋＝＠])"
 # Signed numbers, and labels that are nothing but signs, give a spreadsheet nothing to run.
 _HARMLESS = r"^ *(?:[-+]+|[-+][0-9]*[.,]?[0-9]+\.?(?:[eE][-+]?[0-9]+)?%?) *$"
@@ -44,7 +43,7 @@ def write(
     file.write(_lines(names, delimiter, raw))
     lines = partial(_lines, delimiter=delimiter, raw=raw)
     columns = (batch.columns for batch in chain([first], batches))
-    for text in map(lines, columns) if is_live else in_order(lines, columns, _MOST_THREADS):
+    for text in map(lines, columns) if is_live else in_order(lines, columns, MOST_FILE_THREADS):
         file.write(text)
 
 

@@ -19,13 +19,13 @@ from deciban import arrow, limits
 from deciban.errors import DecibanError, quoted
 from deciban.sources.base import BATCH_CELLS, BATCH_ROWS, NUMBER
 from deciban.sources.csv.untyped import Cells, Kinds, UntypedFile
-from deciban.sources.files.blocks import MOST_THREADS, Lines, blocks
+from deciban.sources.files.blocks import Lines, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import Input, NoRowsError, Stream, check_text, decode, read_all
 from deciban.sources.memory import objects
 from deciban.sources.schema import conversion
 from deciban.sources.schema.alignment import aligned, common_field
-from deciban.threads import in_order
+from deciban.threads import MOST_FILE_THREADS, in_order
 
 _NULL_ROW = re.compile(rb"^[ \t]*null", re.MULTILINE)
 _HEAD_ROWS = 100
@@ -64,7 +64,9 @@ class JsonLines(UntypedFile[Lines]):
             with self._text() as stream:
                 yield from islice(blocks(stream, name, rows=_HEAD_ROWS), 1)
             with self._text() as stream:
-                yield from filter(None, in_order(unforeseen, blocks(stream, name), MOST_THREADS))
+                yield from filter(
+                    None, in_order(unforeseen, blocks(stream, name), MOST_FILE_THREADS)
+                )
 
         for block in surprises():
             values: dict[str, list[Any]] = {}

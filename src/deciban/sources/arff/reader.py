@@ -14,11 +14,11 @@ from deciban.cells.numbers import UnreadableError
 from deciban.errors import DecibanError, listed, quoted
 from deciban.sources.arff.header import ISO_PATTERN, Attribute, read_header
 from deciban.sources.base import BATCH_CELLS, BATCH_ROWS, RAW, ROW_WEIGHT, SPARSE, Kind
-from deciban.sources.files.blocks import MOST_THREADS, Lines, blocks
+from deciban.sources.files.blocks import Lines, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import FileSource, Input, decode, not_text
 from deciban.sources.schema import conversion
-from deciban.threads import in_order
+from deciban.threads import MOST_FILE_THREADS, in_order
 
 _LETTERS = {"numeric": "n", "nominal": "c", "string": "s", "date": "s", "relational": "-"}
 _FAULTS = {
@@ -74,7 +74,7 @@ class Arff(FileSource):
         with self.file.text(self.options.encoding, last=True) as stream:
             _, line = read_header(stream, self.file.name)
             pieces = blocks(stream, self.file.name, line, rows=rows)
-            for batch in in_order(parse, pieces, MOST_THREADS):
+            for batch in in_order(parse, pieces, MOST_FILE_THREADS):
                 self.fraction_read = self.file.fraction_read()
                 if batch.num_rows:
                     empty = False

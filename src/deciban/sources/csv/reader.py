@@ -14,11 +14,11 @@ from deciban.sources.base import advising
 from deciban.sources.csv import body, dialects
 from deciban.sources.csv.layout import HEAD_ROWS, Row, find_layout, is_remark, usual_width
 from deciban.sources.csv.untyped import Cells, Kinds, UntypedFile
-from deciban.sources.files.blocks import MOST_THREADS, Lines, block_bytes, blocks
+from deciban.sources.files.blocks import Lines, block_bytes, blocks
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import Input, check_text, read_line, skip_lines
 from deciban.sources.schema import conversion
-from deciban.threads import in_order
+from deciban.threads import MOST_FILE_THREADS, in_order
 
 _SAMPLE_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 20
@@ -70,7 +70,7 @@ class Delimited(UntypedFile[Lines]):
         with self.file.text(self.options.encoding) as stream:
             skip_lines(stream, name, self._first - 1)
             every = blocks(stream, name, self._first, self._dialect)
-            return set().union(*in_order(used_in, every, MOST_THREADS))
+            return set().union(*in_order(used_in, every, MOST_FILE_THREADS))
 
     def _head(self, first: int) -> list[Row]:
         rows, empty, size = list[Row](), list[Row](), 0

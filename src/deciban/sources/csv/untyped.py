@@ -23,12 +23,11 @@ from deciban.sources.base import (
     written,
 )
 from deciban.sources.csv.layout import Layout
-from deciban.sources.files.blocks import MOST_THREADS
 from deciban.sources.files.options import FileOptions
 from deciban.sources.files.streams import FileSource, Input, NoRowsError
 from deciban.sources.schema import conversion
 from deciban.sources.schema.infer_types import Clues
-from deciban.threads import in_order
+from deciban.threads import MOST_FILE_THREADS, in_order
 
 Portion = TypeVar("Portion")
 Kinds = Mapping[str, Kind]
@@ -97,7 +96,7 @@ class UntypedFile(FileSource, Generic[Portion]):
         def work(portion: Portion) -> tuple[Portion, pa.RecordBatch]:
             return portion, self._batch(given, settled, marks, portion)
 
-        for portion, batch in in_order(work, self.portions(last=True), MOST_THREADS):
+        for portion, batch in in_order(work, self.portions(last=True), MOST_FILE_THREADS):
             self.fraction_read = self.fraction(portion)
             if batch.num_rows:
                 empty = False

@@ -14,7 +14,6 @@ from deciban.sources.files.streams import Stream, too_large
 BLOCK_BYTES = 4 << 20
 _BYTES_PER_COLUMN = 4096
 _QUOTED_WORD = re.compile(rb"'[^'\n]*\w[^'\n]*'")
-MOST_THREADS = 8  # Each holds a block in memory.
 
 
 class Dialect(NamedTuple):
