@@ -118,6 +118,16 @@ def test_the_scale_of_the_row_weights_does_not_matter():
     assert light.predict_proba(FRESH) == pytest.approx(wanted, abs=0.01)
 
 
+def test_the_scale_of_uneven_row_weights_does_not_reorder_the_sample():
+    text = TABLE.select(["size", "text", "tree"])
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(text))
+    usual, *scaled = (
+        deciban.train(text.add_column(0, "w", [weights * by]), row_weight="w").predict_proba(FRESH)
+        for by in (1, 1e-9, 7)
+    )
+    assert abs(scaled - usual).max() < 1e-4
+
+
 def test_play_tennis_is_fitted_without_certainty():
     table = deciban.read(EXAMPLES / "play-tennis.csv")
     model = deciban.train(table)
