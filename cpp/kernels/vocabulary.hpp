@@ -199,15 +199,12 @@ struct Documents {
 
   // A hash of each document's words, in their order.
   std::vector<uint64_t> hashes() const {
-    constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
     const WordList list(*words);
     std::vector<uint64_t> sums(size());
     for (int64_t i = 0; i < size(); ++i) {
       uint64_t sum = 0;
-      for (int64_t k = starts[i], end = starts[i + 1], place = 0; k < end; ++k, ++place) {
-        const uint64_t hash = list.hashes[ids[k]] + place * kOdd;
-        sum += (hash ^ hash >> 32) * kOdd;
-      }
+      for (int64_t k = starts[i], end = starts[i + 1], place = 0; k < end; ++k, ++place)
+        sum += mix(list.hashes[ids[k]], place);
       sums[i] = sum;
     }
     return sums;

@@ -83,7 +83,7 @@ def held_out(
     )
     evidence = np.empty((len(terms), held.classes, held.rows.size), np.float32)
     counted = statistics.gather(documents.words)
-    for units in _pieces(documents, counted, held):
+    for units in _batches_of_units(documents, counted, held):
         rows, edges = slice(units[0], units[-1]), documents.starts[units[0] : units[-1] + 1]
         ids, starts = documents.ids[edges[0] : edges[-1]], edges - edges[0]
         own_rows = held.labels[rows], held.removed[rows] * votes[rows], units - units[0]
@@ -101,7 +101,7 @@ def held_out(
     return evidence
 
 
-def _pieces(documents: Documents, counted: Csr, held: HeldOut) -> Iterator[Integers]:
+def _batches_of_units(documents: Documents, counted: Csr, held: HeldOut) -> Iterator[Integers]:
     """Some units at a time, since each token of each row has a count for each of its classes."""
     starts, ids = documents.starts, documents.ids
     before = np.append(0, np.diff(counted.indptr)[ids].cumsum())[starts[held.units[:-1]]]
