@@ -94,3 +94,15 @@ def test_classes_whose_probabilities_round_to_zero_are_still_ranked():
     assert [found[f"class_{rank}"] for rank in (1, 2, 3)] == ["c", "b", "a"]
     logs = model.predict_log_proba([{"x": 200}])[0]
     assert found["decibans_1"] == pytest.approx((logs[2] - logs[1]) * 10 / np.log(10))
+
+
+@pytest.mark.parametrize("top", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("values", [[0.5], [201], [0.5, 201]])
+def test_ranks_follow_the_logarithms_however_many_probabilities_are_zero(top, values):
+    table = {"x": [200, 201, 100, 101, 300, 301, 0, 1, 1, 2], "y": list("aabbccddee")}
+    model, rows = deciban.train(table, plain=True), {"x": values}
+    assert not model.predict_proba(rows).all(1).any()
+    found = model.predict_batches(rows, top=top).read_all()
+    ranked = np.column_stack([found[f"class_{rank}"] for rank in range(1, top + 1)])
+    expected = np.argsort(-model.predict_log_proba(rows), kind="stable")[:, :top]
+    assert ranked.tolist() == np.array(list("abcde"))[expected].tolist()
