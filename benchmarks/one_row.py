@@ -63,7 +63,8 @@ def text():
             ),
             ("plain sms_spam, against default fastText", True, {}, 0.5),
         ):
-            peer = fasttext.train_supervised(str(path), verbose=0, thread=1, **options)
+            # Each of its threads sets a tenth of the first weights; the rest could hold NaN.
+            peer = fasttext.train_supervised(str(path), verbose=0, thread=10, **options)
             model = deciban.train(train, plain=plain)
             compare(f"predict_one, {name}", model.predict_one, rows, peer.predict, lines, at_least)
 
