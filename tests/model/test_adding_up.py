@@ -372,3 +372,8 @@ def test_models_with_their_own_bins_or_tuning_do_not_merge():
         deciban.merge([plain([1, 2, top, top], "aabb", "kernel") for top in (5, 9)])
     with pytest.raises(DecibanError, match="at least one model"):
         deciban.merge([])
+
+
+def test_new_classes_are_reported_as_they_first_occur():
+    model = deciban.train({"x": [1.0, 2, 3, 4], "y": list("mmnn")}, plain=True)
+    assert model.learn({"x": [5.0, 6, 7, 8], "y": list("zmaq")}).new_classes == list("zaq")

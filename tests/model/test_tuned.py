@@ -120,10 +120,11 @@ def test_the_scale_of_the_row_weights_does_not_matter():
 
 def test_the_scale_of_uneven_row_weights_does_not_reorder_the_sample():
     text = TABLE.select(["size", "text", "tree"])
-    weights = np.random.default_rng(0).uniform(0.5, 2, len(text))
+    weights = (np.random.default_rng(0).integers(1, 9, (2, len(text))) * 0.1).sum(0)
+    assert len(set(weights * 100)) < len(set(weights))  # Some differ by rounding alone.
     usual, *scaled = (
         deciban.train(text.add_column(0, "w", [weights * by]), row_weight="w").predict_proba(FRESH)
-        for by in (1, 1e-9, 7)
+        for by in (1, 1e-9, 7, 100)
     )
     assert abs(scaled - usual).max() < 1e-4
 

@@ -39,11 +39,12 @@ class PartialCounts(NamedTuple):
     """Per column, two spellings that were taken for one value."""
 
 
-def count_rows(plan: Plan, rows: Rows) -> PartialCounts:
+def count_rows(plan: Plan, rows: Rows, sorts: bool = False) -> PartialCounts:
+    """Classes are as they first occur, or sorted: the counts of many chunks then add quicker."""
     labels, keys, unlabelled = read_labels(plan, rows)
     if not keys:
         return PartialCounts([], [], np.zeros(0), 0, unlabelled, [], {}, {})
-    if len(keys) > 1:  # The counts of many chunks add quicker with their classes in one order.
+    if sorts:
         places = {key: at for at, key in enumerate(sorted(keys))}
         labels, keys = labels._replace(codes=places_of(keys, places).take(labels.codes)), [*places]
     spellings, variants = {}, {}
@@ -241,7 +242,7 @@ class Counting:
 
     def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Counts:
         plan, chunks = self.reading.plan, self.reading.chunks(batches)
-        return Counts.of(plan, in_order(lambda rows: count_rows(plan, rows), chunks))
+        return Counts.of(plan, in_order(lambda rows: count_rows(plan, rows, sorts=True), chunks))
 
     def combine(self, first: Counts, second: Counts) -> Counts:
         first.add(second.partial())

@@ -36,7 +36,7 @@ class Learned:
     accuracy: float
     log_loss: float
     new_classes: list[str]
-    """As the rows spelt them."""
+    """As the rows spelt them, in the order in which they first occur."""
 
 
 def marks(counts: Counts, rows: Rows, probabilities: Floats) -> tuple[float, float, float]:

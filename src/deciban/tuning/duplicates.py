@@ -60,10 +60,10 @@ def _row_hashes(plan: Plan, rows: Rows) -> Hashes:
 
 
 def content_hashes(sample: Sample) -> Hashes:
-    """Of all that a row holds. Its weight counts by rank, so that the scale does not matter."""
+    """Of all that a row holds. Its weight is a rounded share, so the scale does not matter."""
     codes, weights, _ = sample.labels
-    ranks = np.unique(weights).searchsorted(weights) + 1.0
-    hashes = _stirred(_core.hash_words(packed(sample.keys))[codes], ranks.view(np.uint64))
+    shares = (weights / weights.max()).astype(np.float32).astype(np.float64)
+    hashes = _stirred(_core.hash_words(packed(sample.keys))[codes], shares.view(np.uint64))
     for name in sorted(sample.cells):
         _stirred(hashes, _cell_hashes(sample.rows, name))
     return hashes
@@ -148,7 +148,7 @@ class CountingRepeats:
         at = self.hashes[:-1].searchsorted(hashes[likely])
         is_repeat = self.hashes[at] == hashes[likely]
         weights = read_labels(plan, rows).labels.weights
-        return count_rows(plan, rows), at[is_repeat], weights[likely[is_repeat]]
+        return count_rows(plan, rows, sorts=True), at[is_repeat], weights[likely[is_repeat]]
 
     @cached_property
     def _filter(self) -> Flags:
