@@ -55,9 +55,10 @@ def test_saved_models_open_whole(path, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("release", [1, 2])
 @pytest.mark.parametrize("name", deciban.naive_bayes.__all__)
-def test_pickled_estimators_predict_and_go_on_learning(name):
-    path = HERE / "pickles" / f"1-{name}.pickle"
+def test_pickled_estimators_predict_and_go_on_learning(name, release):
+    path = HERE / "pickles" / f"{release}-{name}.pickle"
     expected, estimator = json.loads(path.with_suffix(".json").read_text("utf-8")), opened(path)
     X, y = np.array(expected["X"]), expected["y"]
     assert type(estimator) is getattr(deciban.naive_bayes, name)
