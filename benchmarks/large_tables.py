@@ -8,7 +8,7 @@ import numpy as np
 from measure import DATA, report, report_speed, scores, split, summed, timed
 
 import deciban
-from deciban.tuning import settings
+from deciban.training.tuning import settings
 
 
 def both(train, test):

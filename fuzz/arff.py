@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from deciban.errors import DecibanError, DecibanWarning
-from deciban.sources import scan
+from deciban.io.dispatch import scan
 
 SAMPLES = [
     rb"""% Dense rows

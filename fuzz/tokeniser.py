@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from deciban import _core
-from deciban.cells.words import Documents, tokenise, unpacked
+from deciban.columns.cells.words import Documents, tokenise, unpacked
 
 SAMPLES = [
     "It's 50% OFF, don’t wait!!! Only $9.99 (or €9) at Ｌｉｓｂｏｎ's ﬁnest café, STRASSE Straße",

@@ -3,7 +3,7 @@
 from math import inf
 from unittest import mock
 
-from deciban.tuning import settings
+from deciban.training.tuning import settings
 
 FOR_TABLES = {
     "rare classes": {"RARE_CLASS_SHARE": 0},

@@ -4,8 +4,8 @@ import warnings
 
 import pyarrow as pa
 
-from deciban.sources import scan
-from deciban.sources.base import Kind
+from deciban.io.dispatch import scan
+from deciban.io.source import Kind
 
 
 def written(folder, content, name="table.csv"):

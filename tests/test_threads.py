@@ -31,7 +31,7 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("call", CALLS)
 def test_one_thread_starts_no_other(call, name, tmp_path, monkeypatch):
-    monkeypatch.setattr("deciban.sources.files.blocks.BLOCK_BYTES", 8192)
+    monkeypatch.setattr("deciban.io.files.blocks.BLOCK_BYTES", 8192)
     header, line = FILES[name]
     (path := tmp_path / name).write_text(
         header + "".join(line.format(k % 7, "ab"[k % 2]) for k in range(9000))

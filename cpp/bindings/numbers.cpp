@@ -12,8 +12,8 @@ void bind_numbers(nb::module_& module) {
   module.attr("REPEATED") = kRepeated;
   nb::class_<Matrix>(module, "Matrix")
       .def(nb::init<const Matrix::Whole&>())
-      .def(nb::init<const std::vector<Matrix::Column>&>())
-      .def(nb::init<const std::vector<Matrix::Column>&, std::vector<int64_t>>());
+      .def(nb::init<const std::vector<Matrix::Column>&>());
+  module.attr("ABSENT") = kAbsent;
   module.def(
       "profile_numbers",
       [](const Matrix& cells, const In<double>& weights, const In<double, 2>& bounds,

@@ -1,6 +1,4 @@
 // The loops over one row's Python objects. Python supplies every rule that they apply.
-#include <cmath>
-
 #include "casts.hpp"
 #include "kernels/matrix.hpp"
 
@@ -33,22 +31,18 @@ nb::dict read_row(nb::handle row, const nb::list& readers) {
 // for a column that the row lacks, and `convert` for a value that is a number already.
 Matrix row_matrix(const nb::dict& values, const nb::list& conversions) {
   const auto row = std::make_shared<std::vector<double>>();
-  std::vector<int64_t> absent;
   row->reserve(conversions.size());
   for (nb::handle item : conversions) {
     const auto [name, convert] = parts_of<2>(item);
     nb::object value = values[name];
-    if (value.is_none()) absent.push_back(row->size());
     if (!value.is_none() && !convert.is_none()) value = convert(value);
-    row->push_back(value.is_none()                  ? NAN
+    row->push_back(value.is_none()                  ? kAbsent
                    : PyLong_CheckExact(value.ptr()) ? PyLong_AsDouble(value.ptr())
                                                     : nb::cast<double>(value));
     if (PyErr_Occurred()) throw nb::python_error();
   }
   const int64_t columns = row->size();
-  Matrix matrix(Matrix::Whole{row->data(), {1, columns}, {columns, 1}, kTypeOf<double>, row});
-  matrix.absent = std::move(absent);
-  return matrix;
+  return Matrix(Matrix::Whole{row->data(), {1, columns}, {columns, 1}, kTypeOf<double>, row});
 }
 
 }  // namespace

@@ -32,8 +32,8 @@ struct Found {
 
 using Work = std::function<void(const Found&, Lookahead&)>;
 
-// Numbers as bins. A bin holds its upper edge, the last code is NaN's, and a number outside the
-// span has code -1.
+// Numbers as bins. A bin holds its upper edge, the last code is NaN's, and a number that is absent
+// or outside the span has code -1.
 struct Bins {
   std::vector<double> edges;
   std::array<double, 2> span;
@@ -89,8 +89,11 @@ inline void find_bins(const Bins& bins, const double* x, int64_t height,
   int32_t single = 0;  // It stays in a register.
   height == 1 ? search(&single, 1), void(codes[0] = single) : search(codes, height);
   const auto [low, high] = bins.span;
-  for (int64_t i = 0; i < height; ++i)
-    codes[i] = x[i] != x[i] ? count + 1 : ((x[i] < low) | (x[i] > high)) ? -1 : codes[i];
+  for (int64_t i = 0; i < height; ++i) {
+    const bool is_absent = std::bit_cast<uint64_t>(x[i]) == std::bit_cast<uint64_t>(kAbsent);
+    const int32_t code = x[i] != x[i] ? count + 1 : codes[i];
+    codes[i] = (is_absent | (x[i] < low) | (x[i] > high)) ? -1 : code;
+  }
 }
 
 // Finds cells a tile of rows at a time.
@@ -135,7 +138,6 @@ class Cells {
                          [size = sizes_[j]](int64_t, auto code) { return inside(code, size); });
       }
     }
-    for (int64_t j : codes_.absent) std::fill_n(&tile_[j * step_], height, -1);
   }
 
   void find(int64_t term, int64_t height, uint32_t* __restrict cell) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "lanes.hpp"
@@ -21,27 +22,27 @@ struct Lookahead {
   }
 };
 
+// The NaN of a cell that its row lacks. Any other NaN is a gap, which bins give a code of its own.
+constexpr double kAbsent = std::bit_cast<double>(uint64_t{0x7FF8'0000'0000'0AB5});
+
 class Matrix {
  public:
   using Whole = Span<const void, 2, false>;
   using Column = Span<const void, 1, false>;
 
   int64_t rows = 0, columns = 0;
-  std::vector<int64_t> absent;  // The columns that the source lacks. They hold NaN or -1.
 
   explicit Matrix(const Whole& whole)
       : rows(whole.shape(0)), columns(whole.shape(1)), whole_(whole) {
     require(visit(whole.type, [](auto) {}), "unsupported number type");
   }
 
-  explicit Matrix(const std::vector<Column>& parts, std::vector<int64_t> absent = {})
-      : columns(parts.size()), absent(std::move(absent)), parts_(parts) {
+  explicit Matrix(const std::vector<Column>& parts) : columns(parts.size()), parts_(parts) {
     rows = parts.empty() ? 0 : parts[0].shape(0);
     for (const Column& part : parts) {
       require(int64_t(part.shape(0)) == rows, "columns differ in length");
       require(visit(part.type, [](auto) {}), "unsupported number type");
     }
-    for (int64_t j : this->absent) require(0 <= j && j < columns, "an index is out of range");
   }
 
   bool is_row_major() const { return parts_.empty() && whole_.stride(1) == 1 && columns > 1; }

@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from deciban.evaluation.procedure import evaluate
     from deciban.evaluation.results import Evaluation
     from deciban.families.options import Binned, Text
+    from deciban.io.dispatch import labelled, read, scan
+    from deciban.io.source import Source
     from deciban.model.files import load, updating
     from deciban.model.learning import Learned
     from deciban.model.merging import merge
     from deciban.model.model import Model
-    from deciban.sources.base import Source
-    from deciban.sources.dispatch import labelled, read, scan
-    from deciban.training import train
+    from deciban.training.train import train
 
 __all__ = [
     "Binned",
@@ -41,13 +41,13 @@ _HOMES = {
     "evaluation.procedure": ("evaluate",),
     "evaluation.results": ("Evaluation",),
     "model.learning": ("Learned",),
-    "sources.base": ("Source",),
+    "io.source": ("Source",),
     "families.options": ("Binned", "Text"),
     "model.merging": ("merge",),
     "model.files": ("load", "updating"),
     "model.model": ("Model",),
-    "sources.dispatch": ("labelled", "read", "scan"),
-    "training": ("train",),
+    "io.dispatch": ("labelled", "read", "scan"),
+    "training.train": ("train",),
 }
 
 

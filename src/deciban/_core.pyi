@@ -15,12 +15,13 @@ MISSING: int
 BEYOND: int
 REPEATED: int
 ROUNDING: float
+ABSENT: float
 
 class Matrix:
     @overload
     def __init__(self, whole: _Any, /) -> None: ...
     @overload
-    def __init__(self, columns: Sequence[_Any], absent: Sequence[int] = ..., /) -> None: ...
+    def __init__(self, columns: Sequence[_Any], /) -> None: ...
 
 def count_moments(cells: Matrix, labels: _Any, weights: _Floats, out: _Floats, /) -> int: ...
 def count_sums(

@@ -66,7 +66,7 @@ def test_ctrl_c_leaves_the_old_output_and_no_draft(work):
     Path("out.csv").write_text("old", encoding="utf-8")
     setup = (
         "import hashlib, signal, threading\n"
-        "from deciban.outputs import delimited\n"
+        "from deciban.io.writers import delimited\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "announce = threading.Timer(0.1, print, kwargs={'flush': True})\n"
         f"delimited.write = lambda *_, **__: (announce.start(), {work})"
@@ -106,7 +106,7 @@ def test_twenty_processes_learning_into_one_file_all_count():
     # Forked after the imports, they reach the lock together. All hold the pipe that is waited on.
     setup = (
         "os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
-        "import filelock, deciban.cli.commands.learn, deciban.sources.csv.reader\n"
+        "import filelock, deciban.cli.commands.learn, deciban.io.csv.reader\n"
         "import warnings; warnings.filterwarnings('ignore', '.*use of fork')\n"
         "all(os.fork() for _ in range(19))"
     )

@@ -18,7 +18,7 @@ from deciban.engines import dask as engine
 from deciban.engines import partitions
 from deciban.engines.dask import cluster_source
 from deciban.model.counts import Counting
-from deciban.model.reading import Reading
+from deciban.model.row_reader import RowReader
 
 dd = pytest.importorskip("dask.dataframe", reason="needs the dask extra")
 
@@ -51,7 +51,7 @@ def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(client, tmp_path
 
 def test_a_merge_that_runs_again_gives_the_same_counts():
     plan = deciban.train(ROWS, plain=True)._counts.plan
-    job = pickle.dumps(Counting(Reading(plan, ROWS.column_names, counting=True)))
+    job = pickle.dumps(Counting(RowReader(plan, ROWS.column_names, counting=True)))
     results = [partitions.run_part(job, ROWS.to_batches(), part, "", 1) for part in range(2)]
     for _ in range(2):
         assert pickle.loads(partitions.combine_parts(job, results)).rows == 2 * len(ROWS)

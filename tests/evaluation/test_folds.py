@@ -7,20 +7,21 @@ from shared_data import shared, shared_names
 from sklearn import metrics
 
 import deciban
-from deciban import sources
 from deciban.engines import base
 from deciban.evaluation.folds import NO_FOLD, Folds
 from deciban.evaluation.validation import Peeking
-from deciban.model.reading import Reading
-from deciban.planning.options import Options
-from deciban.planning.training_spec import specify
+from deciban.io.dispatch import as_source
+from deciban.io.source import Source
+from deciban.model.row_reader import RowReader
+from deciban.training.options import Options
+from deciban.training.spec import specify
 
 
 def dealt(table, count=5, **options):
-    engine, options = Peeking(sources.as_source(table)), Options(plain=True, **options)
-    reading = Reading(specify(engine, options).plan, engine.names(), counting=True)
-    folds = Folds(reading, engine.peeked, count, options.seed)
-    chunks = reading.chunks(engine.batches(reading.kinds))
+    engine, options = Peeking(as_source(table)), Options(plain=True, **options)
+    reader = RowReader(specify(engine, options).plan, engine.names(), counting=True)
+    folds = Folds(reader, engine.peeked, count, options.seed)
+    chunks = reader.chunks(engine.batches(reader.kinds))
     return np.concatenate([own for _, own in folds.deal(chunks)])
 
 
@@ -42,9 +43,9 @@ def in_batches(table, rows):
     return pa.Table.from_batches(table.to_batches(rows))
 
 
-class Counted(sources.Source):
+class Counted(Source):
     def __init__(self, table):
-        self.source, self.passes = sources.as_source(table), 0
+        self.source, self.passes = as_source(table), 0
 
     def names(self):
         return self.source.names()

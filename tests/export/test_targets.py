@@ -18,9 +18,9 @@ from shared_data import shared
 import deciban
 from deciban import DecibanError
 from deciban.cli.process import run
+from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import Cross
 from deciban.export.calendar import part_of
-from deciban.features.calendar import CalendarPart
-from deciban.features.kinds import Cross
 from deciban.model.model import counts_of
 
 pytestmark = pytest.mark.other_programs

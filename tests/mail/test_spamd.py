@@ -18,7 +18,7 @@ import pytest
 import deciban
 from deciban import limits
 from deciban.cli.process import run
-from deciban.model.lessons import Record
+from deciban.workspace.store import ExampleStore
 
 pytestmark = pytest.mark.other_programs
 
@@ -176,13 +176,13 @@ def test_it_follows_teach_and_tunes_itself(taught, teach, mail):
     def numbered(first, end):
         return [b"Subject: offer %d\n\ncheap offer %d" % (at, at) for at in range(first, end)]
 
-    with spamd("--allow-tell") as server, Record("filter") as record:
+    with spamd("--allow-tell") as server, ExampleStore("filter") as store:
         teach(ham=[mail["new"]])
         assert server.score(mail["new"]) == decibans(mail["new"])
         for message in numbered(0, 30):
             server.tell(message, b"spam")
             server.score(message)
-        until(lambda: record.state().tuned > 28)
+        until(lambda: store.state().tuned > 28)
         until(lambda: server.score(mail["new"]) == decibans(mail["new"]))
         teach(spam=numbered(30, 400))
         until(lambda: server.score(mail["new"]) == decibans(mail["new"]))

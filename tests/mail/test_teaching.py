@@ -13,7 +13,7 @@ from shared_data import shared
 import deciban
 from deciban import DecibanError, limits
 from deciban.cli.process import run
-from deciban.model.lessons import Record
+from deciban.workspace.store import ExampleStore
 
 DELIVERY = b"Received: from a by b\nX-Spam-Status: No\nDelivered-To: me\nStatus: RO\n"
 
@@ -62,14 +62,14 @@ def test_who_is_the_same_message(teach):
 
 def test_a_message_in_both_mailboxes_stays_put(taught, teach, mail):
     teach(ham=[mail["new"]], spam=[mail["new"]])
-    with Record("filter") as record:
-        state = record.state()
+    with ExampleStore("filter") as store:
+        state = store.state()
         assert teach(ham=[mail["new"]], spam=[mail["new"]])["classes"] == {"ham": 14, "spam": 15}
-        assert record.state() == state
+        assert store.state() == state
 
 
 def test_any_history_gives_the_counts_of_the_messages_that_remain(teach, monkeypatch):
-    monkeypatch.setattr("deciban.mail.upkeep._MOST_UNSAVED", 20)
+    monkeypatch.setattr("deciban.workspace.upkeep._MOST_UNSAVED", 20)
     rng, labels, raws = random.Random(0), {}, [made_up(at, "abc"[at % 3]) for at in range(30)]
     teach()
     for _ in range(40):
@@ -113,8 +113,8 @@ def test_it_tunes_when_the_mail_or_its_smallest_class_doubles(teach):
     for number in range(40):
         label = "spam" if number in (0, 10, 11, 12) else "ham"
         teach(**{label: [made_up(number, label)]})
-        with Record("filter") as record:
-            tunings.append(record.state().tuned)
+        with ExampleStore("filter") as store:
+            tunings.append(store.state().tuned)
     assert sorted(set(tunings)) == [0, 2, 4, 8, 11, 13, 26]
 
 
@@ -123,8 +123,8 @@ def test_it_keeps_only_recent_mail_and_does_not_learn_the_old_anew(teach, monkey
     ham, spam = [made_up(at, "ham") for at in range(9)], [made_up(9, "spam")]
     assert teach(ham=ham, spam=spam) == {"new": 10, "classes": {"ham": 5, "spam": 1}}
     assert teach(ham=ham, spam=spam)["known"] == 10
-    with Record("filter") as record:
-        assert [row["body"] for row in record.added_since(0)][1:] == [
+    with ExampleStore("filter") as store:
+        assert [row["body"] for row in store.added_since(0)][1:] == [
             f"w{at} ham" for at in range(4, 9)
         ]
     assert teach(spam=ham[:1]) == {"moved": 1, "classes": {"ham": 5, "spam": 2}}
@@ -135,7 +135,7 @@ def test_the_folder_is_private_and_a_forgotten_word_is_gone(teach, mail):
     Path("filter").mkdir(0o755)
     secret = b"Subject: x\n\nzxqsecretword"
     teach(ham=[*mail["ham"], secret], spam=mail["spam"])
-    with Record("filter"):  # As a server has it open.
+    with ExampleStore("filter"):  # As a server has it open.
         assert b"zxqsecretword" in Path("filter/filter.sqlite").read_bytes()
         teach(forget=[b"X-Status: D\n" + secret])
         for path in (Path("filter"), *Path("filter").iterdir()):

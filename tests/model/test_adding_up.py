@@ -11,7 +11,7 @@ from made_up import assert_same_model, mixed_table
 import deciban
 from deciban import DecibanError, Text
 from deciban.families import categorical
-from deciban.model import reading
+from deciban.model import row_reader
 
 BAGS = ("multinomial", "bernoulli", "complement")
 FAMILIES = {
@@ -78,7 +78,7 @@ def test_order_and_batch_size_change_nothing(name):
 @every_plan
 def test_threads_change_no_byte(name, tmp_path, monkeypatch):
     trained(name)
-    monkeypatch.setattr(reading, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(row_reader, "_CHUNK_ROWS", 50)
     models = [like(name, ROWS, threads=threads) for threads in (1, 2, 5)]
     assert len({saved(model, tmp_path) for model in models}) == 1
     assert_same_model(models[0], trained(name), FRESH)

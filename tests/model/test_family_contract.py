@@ -16,7 +16,7 @@ from deciban.families.descriptions import described
 from deciban.families.linear import count_sums
 from deciban.families.registry import FAMILIES
 from deciban.families.statistics import Statistics
-from deciban.scoring.blocks import Linear
+from deciban.program.blocks import Linear
 
 
 def with_hard_columns(table):
@@ -140,8 +140,8 @@ def test_every_way_of_compiling_gives_the_same_probabilities(options, model):
     assert [list(model.predict_one(row).values()) for row in rows] == pytest.approx(
         in_batches, abs=1e-12
     )
-    scorer = model._scorer()
-    (frozen,) = scorer.over(*scorer.open(FRESH), program.probabilities)
+    predictor = model._predictor()
+    (frozen,) = predictor.over(*predictor.open(FRESH), program.probabilities)
     assert frozen == pytest.approx(model.predict_proba(FRESH), abs=1e-12)
 
 

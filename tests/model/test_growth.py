@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import deciban
-from deciban.features import tokens
+from deciban.columns.features import tokens
 from deciban.model.model import counts_of
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ from made_up import log_loss, mixed_table
 
 import deciban
 from deciban import DecibanWarning
-from deciban.tuning import settings
+from deciban.training.tuning import settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from deciban.errors import DecibanError
-from deciban.outputs import check_output, workbook, write_batches
+from deciban.io.writers import check_output, workbook, write_batches
 
 ENDINGS = ["csv", "tsv", "jsonl", "parquet", "xlsx", "csv.gz", "TSV.GZ", "jsonl.gz"]
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\rx", "  =1", "＝1", "-1\n=2", "-A1"]
@@ -204,7 +204,7 @@ def test_no_format_loads_pandas(tmp_path):
     code = """
 import sys, numpy as np, pyarrow as pa
 from deciban import buffers
-from deciban.outputs import write_batches
+from deciban.io.writers import write_batches
 numbers = buffers.from_numpy(np.arange(2))
 labels = pa.DictionaryArray.from_arrays(numbers, buffers.from_strings(["=a", "b"]))
 batch = pa.RecordBatch.from_arrays([labels, numbers.view(pa.timestamp("ns"))], ["a", "b"])

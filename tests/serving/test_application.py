@@ -218,7 +218,7 @@ def test_a_failure_is_logged_without_the_row(client, monkeypatch, caplog):
     def fail(scorer, row):
         raise KeyError(row.values)
 
-    monkeypatch.setattr("deciban.model.scorer.Scorer.program", fail)
+    monkeypatch.setattr("deciban.predict.predictor.Predictor.program", fail)
     with caplog.at_level(logging.ERROR):
         assert "charged" not in error(client.post("/predict", json=TICKET), 500)
     assert "KeyError" in caplog.text and "charged" not in caplog.text

@@ -16,5 +16,5 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few thousand rows span many blocks, as millions would."""
-    monkeypatch.setattr("deciban.sources.files.blocks.BLOCK_BYTES", 8192)
-    monkeypatch.setattr("deciban.sources.files.blocks._BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr("deciban.io.files.blocks.BLOCK_BYTES", 8192)
+    monkeypatch.setattr("deciban.io.files.blocks._BYTES_PER_COLUMN", 1)

@@ -10,8 +10,8 @@ from shared_data import shared, shared_names
 from table_files import written
 
 from deciban.errors import DecibanError
-from deciban.sources import scan
-from deciban.sources.base import COLUMN_WEIGHT, DECLARED, ROW_WEIGHT
+from deciban.io.dispatch import scan
+from deciban.io.source import COLUMN_WEIGHT, DECLARED, ROW_WEIGHT
 
 HEADER = "@relation r\n@attribute x numeric\n@attribute class {p, q}\n@data\n"
 TYPES = {

@@ -12,8 +12,9 @@ from shared_data import shared
 from table_files import columns_of, read_with_notes, written
 
 from deciban.errors import DecibanError
-from deciban.sources import replayable, scan
-from deciban.sources.base import IGNORE_CASE, RAW, UNTYPED
+from deciban.io.dispatch import scan
+from deciban.io.source import IGNORE_CASE, RAW, UNTYPED
+from deciban.io.spool import replayable
 
 HEADER = "town,age,fee,paid\n"
 BODY = "Oslo,30,1.5,no\nRiga,41,2.25,yes\nOslo,52,3,no\nRiga,63,4.5,yes\n"
@@ -256,7 +257,7 @@ def test_reading_loads_no_pandas(tmp_path):
         written(tmp_path, '{"a": "2024-01-31", "b": ["x"]}', "t.jsonl"),
         written(tmp_path, "@attribute a {x}\n@data\nx", "t.arff"),
     ]
-    code = "import sys, deciban.sources as s; *map(s.read, sys.argv[1:]),; print(*sys.modules)"
+    code = "import sys, deciban as s; *map(s.read, sys.argv[1:]),; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, *paths], text=True).split()
     assert "pyarrow" in loaded
     assert "pandas" not in loaded

@@ -10,9 +10,11 @@ from shared_data import shared
 
 from deciban import limits
 from deciban.errors import DecibanError, DecibanWarning
-from deciban.sources import documents, labelled, read, replayable, scan
-from deciban.sources.base import CONTENT
-from deciban.sources.mail import mbox
+from deciban.io import documents
+from deciban.io.dispatch import labelled, read, scan
+from deciban.io.mail import mbox
+from deciban.io.source import CONTENT
+from deciban.io.spool import replayable
 from deciban.threads import using_threads
 
 ENVELOPE = b"From a@example.org Thu Jan  1 00:00:00 2026\n"

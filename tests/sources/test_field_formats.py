@@ -20,8 +20,8 @@ from table_files import written
 
 import deciban
 from deciban import DecibanError, DecibanWarning
-from deciban.features import rows as rows_module
-from deciban.outputs import write_batches
+from deciban.columns import rows as rows_module
+from deciban.io.writers import write_batches
 
 TABLE = {"x": [1.5, 2.0], "y": ["a b", "c"]}
 CSV = "x,y\n1.5,a b\n2,c\n"

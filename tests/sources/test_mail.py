@@ -13,8 +13,8 @@ import pytest
 import deciban
 from deciban import limits
 from deciban.errors import DecibanError
-from deciban.outputs.verdict import with_verdict
-from deciban.sources.mail.message import message_row
+from deciban.io.mail.message import message_row
+from deciban.io.writers.verdict import with_verdict
 
 MIXED = b"Content-Type: multipart/mixed; boundary=z\n\n"
 HTML = b"Content-Type: text/html\n\n"
@@ -251,7 +251,7 @@ def test_limits_of_size(monkeypatch, limit):
 
 def test_it_loads_without_arrow_or_numpy():
     code = (
-        "import sys; from deciban.sources.mail.message import message_row;"
+        "import sys; from deciban.io.mail.message import message_row;"
         f"message_row({HTML!r}); print({{'pyarrow', 'numpy'}} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -6,7 +6,7 @@ import pytest
 from table_files import columns_of, read_with_notes, written
 
 from deciban.errors import DecibanError
-from deciban.sources import labelled, read, scan
+from deciban.io.dispatch import labelled, read, scan
 
 
 def test_parquet_streams_in_bounded_batches(tmp_path):

@@ -70,7 +70,7 @@ def test_a_cell_merged_downwards_counts_in_each_row(workbook):
 
 
 def test_many_pieces(workbook, monkeypatch):
-    monkeypatch.setattr("deciban.sources.workbook._PIECE_CELLS", 20)
+    monkeypatch.setattr("deciban.io.workbook._PIECE_CELLS", 20)
     rows = [["n", "y"], *([n, "a"] for n in range(300))]
     assert workbook({"Data": rows}, (3, 1))["n"] == list(range(300))
     with pytest.raises(DecibanError, match="sheet 'Data', row 305, column 'n': 'lots'"):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from deciban.cells.arrays import strings
-from deciban.cells.words import tokenise
+from deciban.columns.cells.arrays import strings
+from deciban.columns.cells.words import tokenise
 
 SLOW = runpy.run_path(str(Path(__file__).parents[2] / "fuzz" / "tokeniser.py"))
 

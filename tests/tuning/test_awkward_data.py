@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import average_precision_score, log_loss
 
 import deciban
-from deciban.tuning import settings
+from deciban.training.tuning import settings
 
 
 def loss(model, table, target="y"):

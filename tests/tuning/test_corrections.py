@@ -9,8 +9,8 @@ import pytest
 import deciban
 from deciban import _core
 from deciban.cli.process import run
-from deciban.tuning import settings
-from deciban.tuning.residuals import Layout, Residuals
+from deciban.training.tuning import settings
+from deciban.training.tuning.residuals import Residuals, TableCells
 
 
 def waves(rows=4000, seed=0):
@@ -43,7 +43,7 @@ def test_a_step_is_the_slow_sum_over_all_other_rows(classes, reach):
     residuals = Residuals(scores, labels, weights, np.array([0, rows]))
     shift = random.normal(size=(61, residuals.free)).astype(np.float32)
     residuals.shift(cells, shift)
-    _, step = residuals.best_step(Layout(cells, shape, gaps), shift, 0, [reach])
+    _, step = residuals.best_step(TableCells(cells, shape, gaps), shift, 0, [reach])
 
     p = np.exp(scores + residuals.by_class(shift)[cells])
     p /= p.sum(1, keepdims=True)

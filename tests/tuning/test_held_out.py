@@ -3,19 +3,19 @@
 import numpy as np
 import pytest
 
-from deciban import sources
+from deciban.columns.features.kinds import Bins, Category, Cross, Number
 from deciban.engines.local import Local
 from deciban.families import registry
 from deciban.families.statistics import Labels
-from deciban.features.kinds import Bins, Category, Cross, Number
-from deciban.planning.options import Options
-from deciban.planning.terms import request_for
-from deciban.planning.training_spec import specify
-from deciban.tuning import settings, weights
-from deciban.tuning.duplicates import DistinctRows
-from deciban.tuning.held_out import hold_out
-from deciban.tuning.leave_one_out import candidate
-from deciban.tuning.sampling import draw
+from deciban.io.dispatch import as_source
+from deciban.training.options import Options
+from deciban.training.spec import specify
+from deciban.training.terms import request_for
+from deciban.training.tuning import settings, weights
+from deciban.training.tuning.candidates import candidate
+from deciban.training.tuning.duplicates import DistinctRows
+from deciban.training.tuning.holding_out import hold_out
+from deciban.training.tuning.sampling import draw
 
 ROWS = 400
 
@@ -31,18 +31,18 @@ def prepared(group):
         "text": [" ".join(f"w{k}" for k in random.integers(20 * c, 300, 8)) for c in y],
         "y": y,
     }
-    engine = Local(sources.as_source(table))
+    engine = Local(as_source(table))
     spec = specify(engine, Options(row_weight="w", group=group, ignore=[] if group else ["who"]))
     sample = draw(engine, spec)
     distinct = DistinctRows(sample)
-    held = hold_out(spec, sample, distinct, distinct.in_sample, sample.sizes, sample.class_rows)
-    return spec, request_for(engine, spec, lambda: sample, settings.FAMILIES), held
+    held_out = hold_out(spec, sample, distinct, distinct.in_sample, sample.sizes, sample.class_rows)
+    return spec, request_for(engine, spec, lambda: sample, settings.FAMILIES), held_out
 
 
-def family_of(name, request, held):
+def family_of(name, request, held_out):
     if name == "joint":
         axes = Bins(Number("x"), (0.0, 1.0)), Category("kind", tuple(f"k{k}" for k in range(6)))
-        return registry.interactions([Cross(axes)], held)
+        return registry.interactions([Cross(axes)], held_out)
     column = {"categorical": "kind", "text": "text"}.get(name, "x")
     return registry.FAMILIES[name].plan(name, [column], request)[0]
 
@@ -54,26 +54,26 @@ def family_of(name, request, held):
     [("gaussian", 1e-4), ("joint", 0.01), ("categorical", 0.1), ("kernel", 0.1), ("text", 0.1)],
 )
 def test_evidence_is_that_of_a_model_without_the_unit(family, tolerance, group):
-    spec, request, held = prepared(group)
-    family = family_of(family, request, held)
-    family, terms = candidate(spec, family, request.sample().statistics(family), held)
+    spec, request, held_out = prepared(group)
+    family = family_of(family, request, held_out)
+    family, terms = candidate(spec, family, request.sample().statistics(family), held_out)
     family = family.weighted([1 / len(terms)] * len(terms))
     quick = np.mean([term.evidence for term in terms], 0)
     for unit in range(12):
-        inside = held.unit_of_row == unit
-        labels = Labels(held.labels, held.removed * ~inside, held.classes)
-        statistics, scores = family.statistics(), np.zeros((ROWS, held.classes))
-        statistics.grow(held.classes)
-        statistics.add(family.count(held.rows, labels))
-        family.compile(statistics, labels.sizes()).add(held.rows, scores)
+        inside = held_out.unit_of_row == unit
+        labels = Labels(held_out.labels, held_out.removed * ~inside, held_out.classes)
+        statistics, scores = family.statistics(), np.zeros((ROWS, held_out.classes))
+        statistics.grow(held_out.classes)
+        statistics.add(family.count(held_out.rows, labels))
+        family.compile(statistics, labels.sizes()).add(held_out.rows, scores)
         slow = scores[inside] - scores[inside].mean(1, keepdims=True)
         assert pytest.approx(slow, abs=tolerance) == quick[:, inside].T
 
 
 def test_fitted_weights_find_the_scale_of_the_evidence():
-    _, _, held = prepared(None)
-    truth = np.eye(3)[held.labels].T
+    _, _, held_out = prepared(None)
+    truth = np.eye(3)[held_out.labels].T
     noise = np.random.default_rng(1).normal(size=truth.shape)
     # With a signal of 1 and noise of 1, the log likelihood ratio is the signal itself.
     terms = [weights.Term((4 * (truth + noise)).astype(np.float32), 0.0, 0.0)]
-    assert weights.fit(terms, held).weights[0] == pytest.approx(0.25, abs=0.08)
+    assert weights.fit(terms, held_out).weights[0] == pytest.approx(0.25, abs=0.08)

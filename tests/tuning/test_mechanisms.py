@@ -6,7 +6,7 @@ import pytest
 from mechanisms import FOR_TABLES, FOR_TEXT, switched_off
 
 import deciban
-from deciban.tuning import settings
+from deciban.training.tuning import settings
 
 pytestmark = pytest.mark.slow
 

@@ -10,9 +10,9 @@ import pytest
 from made_up import orders, with_column
 
 import deciban
-from deciban.features.calendar import CalendarPart
-from deciban.features.column import Column
-from deciban.features.rows import BatchRows
+from deciban.columns.column import Column
+from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.rows import BatchRows
 from deciban.naive_bayes import NaiveBayes
 
 PAST, FUTURE = orders(), orders(seed=1, days=range(120, 400))
@@ -193,7 +193,7 @@ def test_one_stormy_week_is_no_rule_about_the_days_of_a_month(monkeypatch):
         PAST, "late", days.between("2024-03-08", "2024-03-16") | (PAST["size"].to_numpy() > 0.9)
     )
     assert "placed: day" not in weights(deciban.train(rows, time="placed"))
-    monkeypatch.setattr("deciban.tuning.settings.MANY_CYCLES", 0)
+    monkeypatch.setattr("deciban.training.tuning.settings.MANY_CYCLES", 0)
     assert weights(deciban.train(rows, time="placed"))["placed: day"] > 0
 
 

@@ -8,17 +8,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from deciban import sources
 from deciban.cli.flags import FileFlags
+from deciban.columns.rows import OneRow
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.features.rows import OneRow
-from deciban.model.model import Model, counts_of, scorer_of
-from deciban.model.option_texts import halves
+from deciban.io.concat import Renamed
+from deciban.io.dispatch import LABEL, as_source, labelled, opened
+from deciban.io.files.options import FileOptions
+from deciban.io.source import Kind, Source, Wrapper
+from deciban.model.model import Model, counts_of, predictor_of
 from deciban.names import matched, named
-from deciban.sources.base import Kind, Source, Wrapper
-from deciban.sources.concat import Renamed
-from deciban.sources.dispatch import LABEL, opened
-from deciban.sources.files.options import FileOptions
+from deciban.predict.option_texts import halves
 
 
 class _Typed(Wrapper):
@@ -58,7 +57,7 @@ def labelled_rows(
     paths: dict[str, list[str]] = {}
     for label, path in class_paths(classes):
         paths.setdefault(label, []).append(path)
-    source = sources.labelled(paths, **asdict(files), expected=expected)
+    source = labelled(paths, **asdict(files), expected=expected)
     target = target if model is None else counts_of(model).plan.target.name
     if target is not None and not matched([target], [LABEL]):
         if matched([target], source.names()):
@@ -111,26 +110,26 @@ def _typed_rows(
         row[name] = value or None
     _note_unseen(model, row)
     if not texts:
-        return _Typed(sources.as_source([row]), options)
+        return _Typed(as_source([row]), options)
     wanted = [name for name in plan.document_columns if name not in row]
     if len(wanted) != 1:
         raise DecibanError(
             "--text needs a model with one text column to fill. "
             f"Use --set COLUMN=VALUE with {listed(wanted or plan.columns)}."
         )
-    return _Typed(sources.as_source([row | {wanted[0]: text} for text in texts]), options)
+    return _Typed(as_source([row | {wanted[0]: text} for text in texts]), options)
 
 
 def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
     """A slip in a typed category would otherwise just give no evidence."""
-    scorer = scorer_of(model)
-    columns = scorer.counts.plan.columns
+    predictor = predictor_of(model)
+    columns = predictor.counts.plan.columns
     if not (cells := {name: row[name] for name in row if name in columns}):
         return
     keys = {
         name: columns[name].key(cells[name]) for name in cells if columns[name].type == "category"
     }
     rows = OneRow(columns, cells, dict.fromkeys(columns) | keys)
-    for feature, unseen in scorer.counts.watch.unseen(rows):
+    for feature, unseen in predictor.counts.watch.unseen(rows):
         if len(unseen) and row.get(name := feature.column) and name in keys:
             note(f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence.")

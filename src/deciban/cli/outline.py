@@ -7,7 +7,7 @@ from deciban.cli.destination import is_standard_output, telling_of_save
 from deciban.cli.messages import amount, counted
 from deciban.cli.printing import LISTED, Screen, Table, chance
 from deciban.errors import shortened
-from deciban.model import summary
+from deciban.inspection import summary
 from deciban.model.model import Model, counts_of
 
 _CLASSES_IN_A_TABLE = 12

@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from deciban.buffers import Floats
 from deciban.errors import DecibanError, RowError, note
-from deciban.model.feeds import FEWEST_ROWS
-from deciban.model.reading import Chunk, Reading
-from deciban.model.scorer import Scorer
-from deciban.scoring.predictions import Predictions
-from deciban.sources import live
-from deciban.sources.files.blocks import Lines
-from deciban.sources.files.options import FileOptions
-from deciban.sources.files.streams import NoRowsError, Stream, packer_of
-from deciban.sources.formats import AS_ONE_DOCUMENT, as_documents, format_shown_by
+from deciban.io import pipe as live
+from deciban.io.files.blocks import LineBlock
+from deciban.io.files.options import FileOptions
+from deciban.io.files.streams import NoRowsError, Stream, packer_of
+from deciban.io.formats import AS_ONE_DOCUMENT, as_documents, format_shown_by
+from deciban.model.input_checks import FEWEST_ROWS
+from deciban.model.row_reader import Chunk, RowReader
+from deciban.predict.predictions import Predictions
+from deciban.predict.predictor import Predictor
 from deciban.threads import in_order
 
 
@@ -44,15 +44,15 @@ def live_reader(start: bytes, options: FileOptions) -> live.TextLines | live.Jso
 class Pipe:
     def __init__(
         self,
-        scorer: Scorer,
+        predictor: Predictor,
         predictions: Predictions,
         keep: Collection[str],
         reader: live.TextLines | live.JsonLines,
         options: FileOptions,
     ) -> None:
-        self._scorer, self._predictions, self._keep = scorer, predictions, keep
+        self._predictor, self._predictions, self._keep = predictor, predictions, keep
         self._reader, self._options = reader, options
-        self._reading: Reading | None = None
+        self._reading: RowReader | None = None
         self._names: list[str] = []
         self._rows, self._observed = 0, np.zeros(1)
 
@@ -64,14 +64,14 @@ class Pipe:
                 yield batch.select(self._names)
         if self._reading is None:
             raise NoRowsError(f"{live.NAME} has no rows.")
-        watch, absent = self._scorer.counts.watch, self._reading.absent
+        watch, absent = self._predictor.counts.watch, self._reading.absent
         self._reading.note_absent()
         if self._rows >= FEWEST_ROWS and (
             told := watch.complaint(self._observed, self._rows, absent)
         ):
             note(told)
 
-    def _answered(self, block: Lines) -> Iterator[pa.RecordBatch]:
+    def _answered(self, block: LineBlock) -> Iterator[pa.RecordBatch]:
         try:
             answers = (
                 None
@@ -92,16 +92,18 @@ class Pipe:
     def _scored(self, batch: pa.RecordBatch, line: int) -> list[pa.RecordBatch]:
         if not batch.num_rows:
             return []
-        scorer, reading = self._scorer, self._reading
+        predictor, reading = self._predictor, self._reading
         if reading is None or [*reading.kinds] != batch.schema.names:
-            reading = Reading(scorer.counts.plan, batch.schema.names, counting=False)
+            reading = RowReader(predictor.counts.plan, batch.schema.names, counting=False)
         predictions = self._predictions.keeping(reading.keep(self._keep), reading.kinds)
 
         def work(chunk: Chunk) -> tuple[pa.RecordBatch, Floats]:
-            answers = predictions.batch(scorer.program(chunk), chunk, chunk.batch)
-            return answers, scorer.counts.watch.observe(chunk, np.ones(chunk.size))
+            answers = predictions.batch(predictor.program(chunk), chunk, chunk.batch)
+            return answers, predictor.counts.watch.observe(chunk, np.ones(chunk.size))
 
-        width = len(scorer.classes.names) * (scorer.entries_per_row if predictions.reasons else 1)
+        width = len(predictor.classes.names) * (
+            predictor.entries_per_row if predictions.reasons else 1
+        )
         rows = live.conformed(batch, reading.kinds, self._options, line)
         answers, observed = zip(*in_order(work, reading.chunks([rows], width)), strict=True)
         self._reader.accept(batch)

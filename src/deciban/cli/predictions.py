@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 from rich.text import Text
 
-from deciban.cells.values import spelling
 from deciban.cli.messages import safe
 from deciban.cli.printing import LISTED, Cell, Screen, Table, chance, signed
+from deciban.columns.cells.values import spelling
 from deciban.errors import shortened
-from deciban.outputs.cells import as_text, plain_values
+from deciban.io.writers.cells import as_text, plain_values
 
 Row = dict[str, Any]
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from deciban.sources.base import Source
+from deciban.io.source import Source
 
 _QUIET_SECONDS = 0.7
 _FRAME_SECONDS = 0.1

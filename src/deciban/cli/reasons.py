@@ -9,12 +9,12 @@ from rich.text import Text
 
 from deciban.cli.messages import counted, safe
 from deciban.cli.printing import AGAINST, FOR, Screen, Table, bars, chance, signed
+from deciban.columns.rows import Rows
 from deciban.errors import shortened
-from deciban.features.rows import Rows
-from deciban.model.steps import Steps, from_logarithm
-from deciban.scoring.contrast import Contrast
-from deciban.scoring.highlights import highlighted
-from deciban.scoring.program import Program
+from deciban.inspection.steps import Steps, from_logarithm
+from deciban.predict.contrast import Contrast
+from deciban.predict.highlights import highlighted
+from deciban.program.program import Program
 
 _SHORT_BAR, _LONG_BAR = 21, 31
 _NAMED_CLASSES = 3

@@ -8,9 +8,9 @@ import numpy as np
 from deciban.buffers import Floats
 from deciban.cli.messages import amount
 from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
+from deciban.columns.features.kinds import Number
 from deciban.errors import shortened
 from deciban.families.descriptions import fraction, rows_in, worth_showing
-from deciban.features.kinds import Number
 from deciban.units import DECIBANS
 
 _Item = TypeVar("_Item")

@@ -7,7 +7,7 @@ from typing import Any
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.families import registry
 from deciban.families.options import FamilyOption
-from deciban.model.option_texts import halves, malformed
+from deciban.predict.option_texts import halves, malformed
 
 _FAMILY = re.compile(r"(.+?)=(\w+)(?::(.*))?", re.DOTALL)
 _LENGTHS = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
@@ -57,7 +57,7 @@ def _family_option(key: str, text: str) -> Any:
 
 
 def _stop_words(path: str) -> list[str]:
-    from deciban.sources import read
+    from deciban.io.dispatch import read
 
     lines: list[str] = read(path, format="txt").column(0).to_pylist()
     return [word for line in lines for word in line.split()]

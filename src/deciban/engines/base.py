@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from deciban.sources.base import Kind
+from deciban.io.source import Kind
 
 Result = TypeVar("Result")
 

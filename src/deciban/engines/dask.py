@@ -13,15 +13,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban import arrow, sources
+from deciban import arrow
 from deciban.engines import partitions
 from deciban.engines.base import HEAD_ROWS, Head, Job, Remote, Result, first_rows
 from deciban.errors import DecibanError, note, quoted
-from deciban.sources import paths
-from deciban.sources.base import Kind, Source
-from deciban.sources.concat import Concatenated, Reader
-from deciban.sources.memory import objects
-from deciban.sources.schema import conversion
+from deciban.io import paths
+from deciban.io.concat import Concatenated, Reader
+from deciban.io.dispatch import scan
+from deciban.io.memory import objects
+from deciban.io.schema import conversion
+from deciban.io.source import Kind, Source
 
 CONNECT_SECONDS = 5
 FAN_IN = 8
@@ -101,7 +102,7 @@ def cluster_source(
     except ImportError:
         raise DecibanError("Training on Dask needs: pip install 'deciban[dask]'") from None
     files = _absolute([path] if isinstance(path, str | os.PathLike) else path)
-    source = sources.scan(files, **file_options)
+    source = scan(files, **file_options)
     with _quiet_client(), _connected(address) as client:
         if not client.nthreads():
             note(f"The Dask scheduler at {quoted(address)} has no workers yet; waiting for one.")

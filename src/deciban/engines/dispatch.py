@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from deciban import sources
 from deciban.engines.base import Engine, Remote
 from deciban.engines.local import Local
-from deciban.sources.base import libraries_of
+from deciban.io.dispatch import as_source
+from deciban.io.source import libraries_of
 
 
 def engine_for(data: Any, threads: int | None) -> Engine:
@@ -21,4 +21,4 @@ def engine_for(data: Any, threads: int | None) -> Engine:
         return Spark(data, threads)
     if isinstance(data, Remote):
         return data.engine(threads)
-    return Local(sources.as_source(data))
+    return Local(as_source(data))

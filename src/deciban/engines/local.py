@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from deciban import sources
 from deciban.engines.base import Head, Job, Result, first_rows
-from deciban.sources.base import Kind, Source
+from deciban.io.schema.conversion import conformed
+from deciban.io.source import Kind, Source
+from deciban.io.spool import replayable
 
 
 class Local:
@@ -33,11 +34,11 @@ class Local:
         begun, self._begun = self._begun, None
         if begun is None or (self.source.is_sparse and not self.source.once):  # The head is dense.
             return self.source.batches(kinds)
-        return sources.conformed(_resumed(*begun), kinds)
+        return conformed(_resumed(*begun), kinds)
 
     @contextmanager
     def replayable(self) -> Iterator["Local"]:
-        with sources.replayable(self.source) as source:
+        with replayable(self.source) as source:
             yield Local(source)
 
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
 from deciban.errors import RowError
-from deciban.sources.base import Kind
-from deciban.sources.schema import alignment, conversion
+from deciban.io.schema import alignment, conversion
+from deciban.io.source import Kind
 from deciban.threads import using_threads
 
 TASK_THREADS = 1

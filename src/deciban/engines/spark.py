@@ -13,8 +13,8 @@ from deciban.arrow import empty_batch
 from deciban.engines import partitions
 from deciban.engines.base import Head, Job, Result
 from deciban.errors import DecibanError
-from deciban.sources.base import Kind
-from deciban.sources.schema import conversion
+from deciban.io.schema import conversion
+from deciban.io.source import Kind
 
 # A user's error travels as a value. Spark would retry a raised one, then bury it in a Java trace.
 _OUTCOME = "part long, result binary, error string"

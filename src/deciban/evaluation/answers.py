@@ -9,14 +9,14 @@ import pyarrow as pa
 from msgspec import structs
 
 from deciban.buffers import Floats, Integers
+from deciban.io.source import Source
+from deciban.io.writers import write_batches
 from deciban.model.labels import read_labels
-from deciban.model.reading import Reading
-from deciban.model.scorer import Scorer
+from deciban.model.row_reader import RowReader
 from deciban.names import every_named
-from deciban.outputs import write_batches
-from deciban.scoring.decisions import Costs, Decider
-from deciban.scoring.predictions import Predictions
-from deciban.sources.base import Source
+from deciban.predict.decisions import Costs, Decider
+from deciban.predict.predictions import Predictions
+from deciban.predict.predictor import Predictor
 
 
 class Answers:
@@ -36,16 +36,18 @@ class Answers:
             self._file.seek(first * window[0].nbytes)
             self._file.write(window.data)
 
-    def write(self, whole: Scorer, source: Source, reading: Reading, costs: Costs | None) -> None:
+    def write(
+        self, whole: Predictor, source: Source, reader: RowReader, costs: Costs | None
+    ) -> None:
         """`whole` answers for the rows that have no label or no weight, which no model counted."""
-        known = structs.replace(whole.classes, target=reading.plan.target)
-        predictions = Predictions(Decider(known, costs), reading.keep(self._keep), None, 0, None)
+        known = structs.replace(whole.classes, target=reader.plan.target)
+        predictions = Predictions(Decider(known, costs), reader.keep(self._keep), None, 0, None)
         classes = len(known.names)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for chunk in reading.chunks(source.batches(reading.kinds), classes):
+            for chunk in reader.chunks(source.batches(reader.kinds), classes):
                 probabilities = self._read(chunk.first, chunk.size, classes)
-                if (is_uncounted := read_labels(reading.plan, chunk).labels.weights == 0).any():
+                if (is_uncounted := read_labels(reader.plan, chunk).labels.weights == 0).any():
                     probabilities[is_uncounted] = whole.probabilities(chunk)[is_uncounted]
                 yield predictions.of(known, probabilities, chunk, chunk.batch)
 

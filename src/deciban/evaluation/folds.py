@@ -11,14 +11,14 @@ import pyarrow as pa
 from deciban import buffers
 from deciban.arrow import without_views
 from deciban.buffers import Flags, Integers
-from deciban.cells.values import MISSING
+from deciban.columns.cells.values import MISSING
+from deciban.columns.rows import Rows
 from deciban.engines.base import Head
 from deciban.errors import DecibanError
-from deciban.features.rows import Rows
+from deciban.io.source import Kind, Source
 from deciban.model.labels import read_labels
 from deciban.model.plan import Plan
-from deciban.model.reading import Chunk, Reading
-from deciban.sources.base import Kind, Source
+from deciban.model.row_reader import Chunk, RowReader
 
 NO_FOLD = -1
 """The fold of a row that has no label, or weight 0."""
@@ -32,14 +32,14 @@ class Folds:
     goes where its hash says.
     """
 
-    def __init__(self, reading: Reading, head: Head, count: int, seed: int) -> None:
-        self.reading, self.count, self._seed = reading, count, seed
+    def __init__(self, reader: RowReader, head: Head, count: int, seed: int) -> None:
+        self.reader, self.count, self._seed = reader, count, seed
         self.scored = range(count)
         loose: Counter[str] = Counter()
         groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for rows in reading.chunks(head.table.to_batches()):
-            codes, keys = groups_of(reading.plan, rows)
-            for label, members in _classes(reading.plan, rows):
+        for rows in reader.chunks(head.table.to_batches()):
+            codes, keys = groups_of(reader.plan, rows)
+            for label, members in _classes(reader.plan, rows):
                 for code, size in Counter(codes[members].tolist()).items():
                     (loose if keys[code] == MISSING else groups[keys[code]])[label] += size
         # With no rows at all, training says what is wrong.
@@ -57,7 +57,7 @@ class Folds:
 
     def deal(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Integers]]:
         """Each chunk of one whole pass, with the fold of each of its rows."""
-        plan, decks = self.reading.plan, dict(self._decks)
+        plan, decks = self.reader.plan, dict(self._decks)
         shufflers: dict[str, np.random.Generator] = {}
 
         def draw(label: str, wanted: int) -> Integers:
@@ -121,9 +121,9 @@ class Folds:
 class Split(Folds):
     """Two folds, of which the second has a share of the rows and alone is scored."""
 
-    def __init__(self, reading: Reading, head: Head, share: float, seed: int) -> None:
+    def __init__(self, reader: RowReader, head: Head, share: float, seed: int) -> None:
         self._share = share
-        super().__init__(reading, head, 2, seed)
+        super().__init__(reader, head, 2, seed)
         self.scored = range(1, 2)
         dealt = {
             *self._homes.values(),
@@ -184,7 +184,7 @@ def taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
 class Splitter(Protocol):
     """`Folds`, or `Periods`."""
 
-    reading: Reading
+    reader: RowReader
     scored: range
 
     def deal(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Integers]]: ...
@@ -202,10 +202,10 @@ class Training(Source):
         return self._source.names()
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        reading = self._folds.reading
-        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in reading.kinds.items()}
+        reader = self._folds.reader
+        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in reader.kinds.items()}
         batches = self._source.batches({**dense, **(kinds or {})})
-        for chunk, folds in self._folds.deal(map(reading.chunk, batches)):
+        for chunk, folds in self._folds.deal(map(reader.chunk, batches)):
             yield taken(
                 chunk.batch, np.flatnonzero(self._folds.trains(chunk, folds, self._held_out))
             )

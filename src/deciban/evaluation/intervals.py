@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from deciban.buffers import Array, Floats, Integers
-from deciban.cells.values import MISSING
+from deciban.columns.cells.values import MISSING
+from deciban.columns.features.kinds import DAY
+from deciban.columns.rows import Rows
 from deciban.evaluation.folds import groups_of
 from deciban.evaluation.ranking import EXACT_CELLS, Levels
-from deciban.features.kinds import DAY
-from deciban.features.rows import Rows
 from deciban.model.plan import Plan
 
 MOST_UNITS = 4096

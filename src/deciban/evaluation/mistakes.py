@@ -8,9 +8,9 @@ from deciban.buffers import Integers
 from deciban.evaluation.scoreboard import Scored
 from deciban.families.statistics import places_of
 from deciban.model.labels import typed_labels
-from deciban.scoring.contrast import between
-from deciban.scoring.highlights import highlighted
-from deciban.scoring.program import PRIOR
+from deciban.predict.contrast import between
+from deciban.predict.highlights import highlighted
+from deciban.program.program import PRIOR
 
 _MISTAKES = 12
 _REASONS = 6
@@ -42,7 +42,7 @@ class Mistakes:
 
     def add(self, outcome: Scored, numbers: Integers) -> None:
         """`numbers` holds the place in the source of each row of the chunk."""
-        truth = places_of(outcome.names, outcome.scorer.classes.places)[outcome.codes]
+        truth = places_of(outcome.names, outcome.predictor.classes.places)[outcome.codes]
         wrong = np.flatnonzero(truth != outcome.chosen)
         # Where the predicted class has reached 1, the given one still tells rows apart.
         keys = (
@@ -59,9 +59,13 @@ class Mistakes:
 
 
 def _explained(outcome: Scored, at: int, truth: int, number: int) -> Mistake:
-    scorer, chosen, probabilities = outcome.scorer, outcome.chosen[at], outcome.probabilities[at]
-    plan, classes = scorer.counts.plan, scorer.classes.labels
-    row = outcome.chunk.reading.chunk(outcome.chunk.batch.slice(outcome.rows[at], 1))
+    predictor, chosen, probabilities = (
+        outcome.predictor,
+        outcome.chosen[at],
+        outcome.probabilities[at],
+    )
+    plan, classes = predictor.counts.plan, predictor.classes.labels
+    row = outcome.chunk.reader.chunk(outcome.chunk.batch.slice(outcome.rows[at], 1))
     if truth >= 0:
         given, rival = classes[truth], truth
     else:
@@ -69,7 +73,7 @@ def _explained(outcome: Scored, at: int, truth: int, number: int) -> Mistake:
         (given,) = typed_labels(plan.label_type, [key], [name])
         rival = int(np.where(np.arange(len(classes)) == chosen, -1, probabilities).argmax())
 
-    prior, said = between(program := scorer.program(row), row, chosen, rival)
+    prior, said = between(program := predictor.program(row), row, chosen, rival)
     reasons = [(reason.phrase, reason.decibans) for reason in said[:_REASONS] if reason.decibans]
     if rest := [reason.decibans for reason in said[_REASONS:] if reason.decibans]:
         reasons.append((f"{len(rest):,} more", sum(rest)))

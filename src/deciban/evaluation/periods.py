@@ -8,15 +8,15 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.cells.values import MISSING
-from deciban.cells.words import packed
+from deciban.columns.cells.values import MISSING
+from deciban.columns.cells.words import packed
+from deciban.columns.features.kinds import Number
+from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, note, quoted
 from deciban.evaluation.folds import NO_FOLD, groups_of
-from deciban.features.kinds import Number
-from deciban.features.rows import Rows
+from deciban.io.source import Source
 from deciban.model.labels import read_labels
-from deciban.model.reading import Chunk, Reading
-from deciban.sources.base import Source
+from deciban.model.row_reader import Chunk, RowReader
 
 _MOST_TIMES = 1 << 20  # From more, the edges are found among evenly spaced rows.
 
@@ -29,12 +29,12 @@ class Periods:
     """
 
     def __init__(
-        self, reading: Reading, source: Source, count: int, last: float | None = None
+        self, reader: RowReader, source: Source, count: int, last: float | None = None
     ) -> None:
         """`last` is the share of the rows in the last period, if it is not an equal one."""
-        assert reading.plan.time
-        self.reading, self._time, self._source = reading, reading.plan.time, source
-        self._halves = 1 if reading.plan.group is None else 2
+        assert reader.plan.time
+        self.reader, self._time, self._source = reader, reader.plan.time, source
+        self._halves = 1 if reader.plan.group is None else 2
         self.scored = range(self._halves, (count + 1) * self._halves)
         self.unlabelled = 0
         self._edges = self._find_edges(count, last)
@@ -85,7 +85,7 @@ class Periods:
         """The first time of each later period. Rows of one moment stay together."""
         kept, step, done, untimed = [np.zeros(0)], 1, 0, 0
         for rows, times in self._times():
-            (_, weights, _), _, unlabelled = read_labels(self.reading.plan, rows)
+            (_, weights, _), _, unlabelled = read_labels(self.reader.plan, rows)
             times = times[np.isfinite(times)]
             self.unlabelled += unlabelled
             untimed += int(np.count_nonzero(weights)) - len(times)
@@ -116,11 +116,11 @@ class Periods:
         ]
 
     def _times(self) -> Iterator[tuple[Chunk, Array]]:
-        for chunk in self.reading.chunks(self._source.batches(self.reading.kinds)):
+        for chunk in self.reader.chunks(self._source.batches(self.reader.kinds)):
             yield chunk, self._counted_times(chunk)
 
     def _counted_times(self, rows: Rows) -> Array:
-        weights = read_labels(self.reading.plan, rows).labels.weights
+        weights = read_labels(self.reader.plan, rows).labels.weights
         return np.where(weights > 0, rows.number(self._time.name).astype(np.float64), np.nan)
 
     def _periods(self, times: Array) -> Integers:
@@ -128,5 +128,5 @@ class Periods:
 
     def _group_hashes(self, rows: Rows) -> Array:
         """0 for a row that stands alone."""
-        codes, keys = groups_of(self.reading.plan, rows)
+        codes, keys = groups_of(self.reader.plan, rows)
         return (_core.hash_words(packed(keys)) * np.array([key != MISSING for key in keys]))[codes]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import deciban
-from deciban import limits, sources
+from deciban import limits
 from deciban.atomic import replacing
 from deciban.errors import (
     DecibanError,
@@ -26,14 +26,16 @@ from deciban.evaluation.curves import curves_of
 from deciban.evaluation.notes import HeldNotes
 from deciban.evaluation.results import Evaluation, Method
 from deciban.evaluation.runs import TRAINING, Run
+from deciban.inspection.summary import summary
+from deciban.io.dispatch import as_source, opened_for
+from deciban.io.source import Source
+from deciban.io.spool import replayable
+from deciban.io.writers import check_output
 from deciban.model.files import as_model
 from deciban.model.model import counts_of
-from deciban.model.summary import summary
-from deciban.outputs import check_output
-from deciban.planning.options import Options
-from deciban.scoring.decisions import Costs, Decider
-from deciban.sources.base import Source
+from deciban.predict.decisions import Costs, Decider
 from deciban.threads import using_threads
+from deciban.training.options import Options
 
 
 def evaluate(
@@ -91,11 +93,11 @@ def evaluate(
         def opened(data: Any, is_read_again: bool) -> Source:
             known = model if model is not None else like
             if known is None:
-                rows = sources.as_source(data)
+                rows = as_source(data)
             else:
-                rows = sources.opened_for(counts_of(as_model(known)).expected(), data)
+                rows = opened_for(counts_of(as_model(known)).expected(), data)
             _check_inputs(rows, report, predictions)
-            return stack.enter_context(sources.replayable(rows)) if is_read_again else rows
+            return stack.enter_context(replayable(rows)) if is_read_again else rows
 
         def measure(run: Run, options: Options) -> Evaluation:
             if model is not None:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from deciban.buffers import Integers
+from deciban.columns.column import Column
+from deciban.columns.features.kinds import Number
 from deciban.errors import (
     DecibanError,
     DecibanWarning,
@@ -21,22 +23,20 @@ from deciban.evaluation.mistakes import Mistakes
 from deciban.evaluation.periods import Periods
 from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
 from deciban.evaluation.validation import Peeking, Validation
-from deciban.features.column import Column
-from deciban.features.kinds import Number
+from deciban.io.dispatch import opened_for
+from deciban.io.source import Source, advising
 from deciban.model.counts import Counts
 from deciban.model.files import as_model
-from deciban.model.model import Model, scorer_of
+from deciban.model.model import Model, predictor_of
 from deciban.model.plan import Plan
 from deciban.model.prior import check_prior
-from deciban.model.reading import Reading
-from deciban.model.scorer import Scorer
+from deciban.model.row_reader import RowReader
 from deciban.names import folded, matched, named
-from deciban.planning.options import Options
-from deciban.planning.training_spec import TrainingSpec, specify
-from deciban.scoring.decisions import Costs
-from deciban.sources import opened_for
-from deciban.sources.base import Source, advising
-from deciban.training import borrowed_plan, notes_on_counts, train
+from deciban.predict.decisions import Costs
+from deciban.predict.predictor import Predictor
+from deciban.training.options import Options
+from deciban.training.spec import TrainingSpec, specify
+from deciban.training.train import borrowed_plan, notes_on_counts, train
 
 TRAINING = [field.name for field in fields(Options)]
 
@@ -62,21 +62,21 @@ class Run:
         recipe: TrainingSpec | Plan
         if like is None:
             recipe = specify(engine, options)
-            reading = Reading(recipe.plan, engine.names(), counting=True)
+            reader = RowReader(recipe.plan, engine.names(), counting=True)
         else:
             recipe = borrowed_plan(like, options, engine.names())
             if options.group is not None:
                 recipe = replace(recipe, group=named(options.group, engine.names()))
-            reading = Reading(recipe, engine.names(), counting=True)
-            engine.head(reading.kinds)
-        if reading.plan.time and not reading.places.get(reading.plan.time.name):
-            raise DecibanError(f"The data lacks the time: column {quoted(reading.plan.time.name)}.")
+            reader = RowReader(recipe, engine.names(), counting=True)
+            engine.head(reader.kinds)
+        if reader.plan.time and not reader.places.get(reader.plan.time.name):
+            raise DecibanError(f"The data lacks the time: column {quoted(reader.plan.time.name)}.")
         count, share = (int(how), None) if how > 1 else (1, how)
-        periods = Periods(reading, source, count, share) if reading.plan.time else None
+        periods = Periods(reader, source, count, share) if reader.plan.time else None
         folds = periods or (
-            Split(reading, engine.peeked, share, options.seed)
+            Split(reader, engine.peeked, share, options.seed)
             if share
-            else Folds(reading, engine.peeked, count, options.seed)
+            else Folds(reader, engine.peeked, count, options.seed)
         )
         validation = Validation(engine, recipe, folds)
         whole = validation.whole
@@ -99,21 +99,21 @@ class Run:
                     self.periods.append(
                         periods.span(period) | {key: figures[key] for key in _OF_A_PERIOD}
                     )
-            self._write(Scorer(whole), source, reading)
+            self._write(Predictor(whole), source, reader)
 
     def with_test(self, source: Any, test: Any, options: Options, like: Model | None) -> None:
         test.names()  # A missing file is better told before training.
         given = {name: getattr(options, name) for name in TRAINING}
-        scorer = scorer_of(train(source, like=like, **given))
-        self._score(scorer, scorer.counts.plan, test)
+        predictor = predictor_of(train(source, like=like, **given))
+        self._score(predictor, predictor.counts.plan, test)
 
     def with_model(self, model: Any, source: Any, options: Options) -> None:
         usual, is_estimator, model = Options(), hasattr(model, "model_"), as_model(model)
         changed = [name for name in TRAINING if getattr(options, name) != getattr(usual, name)]
         if settled := [name for name in changed if name not in _SCORING]:
             raise DecibanError(f"A saved model is not trained anew; leave out {listed(settled)}.")
-        scorer = scorer_of(model, options.prior if "prior" in changed else None)
-        plan = scorer.counts.plan
+        predictor = predictor_of(model, options.prior if "prior" in changed else None)
+        plan = predictor.counts.plan
         if is_estimator and (options.target or not matched([plan.target.name], source.names())):
             # Its labels came without a name, so any column may hold them.
             name = named(options.target or source.names()[-1], source.names())
@@ -128,23 +128,25 @@ class Run:
             plan = replace(plan, row_weight=named(options.row_weight, source.names()))
         for warning in plan.warnings + plan.spelling_warnings:
             note(warning)
-        self._score(scorer, plan, source)
+        self._score(predictor, plan, source)
 
-    def _score(self, scorer: Scorer, plan: Plan, source: Any) -> None:
-        source = opened_for(plan.expected(scorer.counts.names), source)
+    def _score(self, predictor: Predictor, plan: Plan, source: Any) -> None:
+        source = opened_for(plan.expected(predictor.counts.names), source)
         with advising(source):
-            reading = Reading(plan, source.names(), counting=True)
-        reading.note_absent()
-        self._begin(scorer.counts)
-        batches = source.batches(reading.kinds)
-        for outcome in scorer.over(reading, batches, lambda chunk: scored(scorer, chunk, plan)):
+            reader = RowReader(plan, source.names(), counting=True)
+        reader.note_absent()
+        self._begin(predictor.counts)
+        batches = source.batches(reader.kinds)
+        for outcome in predictor.over(
+            reader, batches, lambda chunk: scored(predictor, chunk, plan)
+        ):
             self._watch(outcome, outcome.chunk.first + np.arange(outcome.chunk.size))
         self.board.check_strangers()
-        self._write(scorer, source, reading)
+        self._write(predictor, source, reader)
 
-    def _write(self, whole: Scorer, source: Source, reading: Reading) -> None:
+    def _write(self, whole: Predictor, source: Source, reader: RowReader) -> None:
         if self._answers:
-            self._answers.write(whole, source, reading, self._costs)
+            self._answers.write(whole, source, reader, self._costs)
 
     def _begin(self, whole: Counts) -> None:
         if len(whole.names) == 1:

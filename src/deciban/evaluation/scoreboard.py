@@ -16,9 +16,9 @@ from deciban.model.counts import Counts
 from deciban.model.labels import commonest_spellings, read_labels, typed_labels
 from deciban.model.learning import LEAST_PROBABILITY
 from deciban.model.plan import Plan
-from deciban.model.reading import Chunk
-from deciban.model.scorer import Scorer
-from deciban.scoring.decisions import Costs, Decider, positive_of
+from deciban.model.row_reader import Chunk
+from deciban.predict.decisions import Costs, Decider, positive_of
+from deciban.predict.predictor import Predictor
 
 CONFIDENCE_BINS = 10
 
@@ -26,7 +26,7 @@ CONFIDENCE_BINS = 10
 class Scored(NamedTuple):
     """A chunk's rows that count, as one model scored them. Classes are numbered as in it."""
 
-    scorer: Scorer
+    predictor: Predictor
     chunk: Chunk
     rows: Integers
     """Their places in the chunk."""
@@ -39,16 +39,16 @@ class Scored(NamedTuple):
     unlabelled: int
 
 
-def scored(scorer: Scorer, chunk: Chunk, plan: Plan) -> Scored:
+def scored(predictor: Predictor, chunk: Chunk, plan: Plan) -> Scored:
     (codes, weights, _), keys, unlabelled = read_labels(plan, chunk)
     rows = np.flatnonzero(weights)
     used, codes = np.unique(codes[rows], return_inverse=True)
     spellings = commonest_spellings(chunk, plan.target.name)[0]
     names = {keys[at]: spellings[keys[at]] for at in used}
-    probabilities = scorer.probabilities(chunk)[rows]
-    chosen = Decider(scorer.classes).decide(probabilities)
+    probabilities = predictor.probabilities(chunk)[rows]
+    chosen = Decider(predictor.classes).decide(probabilities)
     return Scored(
-        scorer, chunk, rows, names, codes, weights[rows], probabilities, chosen, unlabelled
+        predictor, chunk, rows, names, codes, weights[rows], probabilities, chosen, unlabelled
     )
 
 
@@ -84,7 +84,7 @@ class Scoreboard:
             return np.zeros((0, self._known))
         self._admit(outcome.names)
         truth = places_of(outcome.names, self._places)[outcome.codes]
-        numbers = places_of(outcome.scorer.classes.places, self._places)
+        numbers = places_of(outcome.predictor.classes.places, self._places)
         probabilities, chosen, weights = (
             outcome.probabilities,
             numbers[outcome.chosen],

@@ -12,14 +12,14 @@ from deciban.errors import DecibanError
 from deciban.evaluation.folds import NO_FOLD, Split, Splitter, Training, taken
 from deciban.evaluation.periods import Periods
 from deciban.evaluation.scoreboard import Scored, scored
+from deciban.io.source import Kind, Source
 from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.plan import Plan
-from deciban.model.reading import Chunk, Reading
-from deciban.model.scorer import Scorer
-from deciban.planning.training_spec import TrainingSpec
-from deciban.sources.base import Kind, Source
+from deciban.model.row_reader import Chunk, RowReader
+from deciban.predict.predictor import Predictor
 from deciban.threads import in_order
-from deciban.training import counted, plain_plan, trained_counts
+from deciban.training.spec import TrainingSpec
+from deciban.training.train import counted, plain_plan, trained_counts
 
 
 class ScoredPart(NamedTuple):
@@ -67,50 +67,52 @@ class Validation:
             self._rounds = self._summed(recipe, partials)
 
     def run(self) -> Iterator[ScoredPart]:
-        for scorers in self._rounds:
-            yield from self._score(scorers)
-            scorers.clear()  # Frees this model before the next is trained.
+        for predictors in self._rounds:
+            yield from self._score(predictors)
+            predictors.clear()  # Frees this model before the next is trained.
 
     def _count_each_fold(self, engine: Local, plan: Plan) -> tuple[list[PartialCounts], int]:
-        reading = Reading(plan, engine.names(), counting=True)
-        reading.note_absent()
+        reader = RowReader(plan, engine.names(), counting=True)
+        reader.note_absent()
 
         def count(dealt: tuple[Chunk, Integers]) -> list[tuple[int, PartialCounts]]:
             try:
-                parts = _split(reading, *dealt, [NO_FOLD, *self._folds.scored])
+                parts = _split(reader, *dealt, [NO_FOLD, *self._folds.scored])
                 return [(fold, count_rows(plan, part)) for fold, _, part in parts]
             except DecibanError:
                 count_rows(plan, dealt[0])  # The same refusal, with the row's true number.
                 raise
 
         counts = {fold: Counts(plan) for fold in [NO_FOLD, *self._folds.scored]}
-        dealt = self._folds.deal(reading.chunks(engine.batches(reading.kinds)))
+        dealt = self._folds.deal(reader.chunks(engine.batches(reader.kinds)))
         for partials in in_order(count, dealt):
             for fold, partial in partials:
                 counts[fold].add(partial)
         unlabelled = counts.pop(NO_FOLD).unlabelled
         return [counts.pop(fold).partial() for fold in list(counts)], unlabelled
 
-    def _summed(self, plan: Plan, partials: list[PartialCounts]) -> Iterator[dict[int, Scorer]]:
-        scorers = dict(enumerate(map(Scorer, _without_each(plan, partials, []))))
+    def _summed(self, plan: Plan, partials: list[PartialCounts]) -> Iterator[dict[int, Predictor]]:
+        predictors = dict(enumerate(map(Predictor, _without_each(plan, partials, []))))
         partials.clear()
-        yield scorers
+        yield predictors
 
-    def _one_by_one(self, recipe: TrainingSpec | Plan) -> Iterator[dict[int, Scorer]]:
+    def _one_by_one(self, recipe: TrainingSpec | Plan) -> Iterator[dict[int, Predictor]]:
         for fold in self._folds.scored:
-            yield {fold: Scorer(_trained(Local(Training(self._source, self._folds, fold)), recipe))}
+            yield {
+                fold: Predictor(_trained(Local(Training(self._source, self._folds, fold)), recipe))
+            }
 
-    def _score(self, scorers: Mapping[int, Scorer]) -> Iterator[ScoredPart]:
+    def _score(self, predictors: Mapping[int, Predictor]) -> Iterator[ScoredPart]:
         plan = self.whole.plan
-        reading = Reading(plan, self._source.names(), counting=True)
+        reader = RowReader(plan, self._source.names(), counting=True)
 
         def score(dealt: tuple[Chunk, Integers]) -> list[ScoredPart]:
             return [
-                ScoredPart(fold, scored(scorers[fold], part, plan), dealt[0].first + rows)
-                for fold, rows, part in _split(reading, *dealt, list(scorers))
+                ScoredPart(fold, scored(predictors[fold], part, plan), dealt[0].first + rows)
+                for fold, rows, part in _split(reader, *dealt, list(predictors))
             ]
 
-        chunks = reading.chunks(self._source.batches(reading.kinds), len(self.whole.names))
+        chunks = reader.chunks(self._source.batches(reader.kinds), len(self.whole.names))
         for outcomes in in_order(score, self._folds.deal(chunks)):
             yield from outcomes
 
@@ -124,11 +126,11 @@ def _trained(engine: Local, recipe: TrainingSpec | Plan) -> Counts:
 
 
 def _split(
-    reading: Reading, chunk: Chunk, folds: Integers, wanted: Sequence[int]
+    reader: RowReader, chunk: Chunk, folds: Integers, wanted: Sequence[int]
 ) -> Iterator[tuple[int, Integers, Chunk]]:
     for fold in wanted:
         if len(rows := np.flatnonzero(folds == fold)):
-            yield fold, rows, reading.chunk(taken(chunk.batch, rows))
+            yield fold, rows, reader.chunk(taken(chunk.batch, rows))
 
 
 def _without_each(

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.cells.values import MISSING
+from deciban.columns.cells.values import MISSING
+from deciban.columns.column import TEXT_TYPES, Column
+from deciban.columns.features.kinds import Axis, Category, Cross
 from deciban.errors import DecibanError, listed
-from deciban.features.column import TEXT_TYPES, Column
-from deciban.features.kinds import Axis, Category, Cross
-from deciban.scoring.blocks import Lookup
-from deciban.scoring.program import Program
+from deciban.program.blocks import Lookup
+from deciban.program.program import Program
 
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(
     ("false", "f", "no", "n"), False

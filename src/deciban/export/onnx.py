@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from deciban.cells.gaps import amounts
-from deciban.cells.values import MISSING
+from deciban.columns.cells.gaps import amounts
+from deciban.columns.cells.values import MISSING
+from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import DATES, Axis, Bins, Category, Number
 from deciban.errors import DecibanError, listed
 from deciban.export.calendar import clock_changes, part_of
 from deciban.export.exportable import Table, check_keys, spellings, tables
 from deciban.export.graph import Graph, Tensor
 from deciban.export.searches import NO_CODE, Search, of_bins, of_keys, searched
-from deciban.features.calendar import CalendarPart
-from deciban.features.kinds import DATES, Axis, Bins, Category, Number
-from deciban.scoring.blocks import Block, Linear, Lookup, Quadratic
-from deciban.scoring.decisions import TIE
-from deciban.scoring.densities import Elliptical, Projection
-from deciban.scoring.program import Program
+from deciban.predict.decisions import TIE
+from deciban.program.blocks import Block, Linear, Lookup, Quadratic
+from deciban.program.densities import Elliptical, Projection
+from deciban.program.program import Program
 
 _OUTPUTS = "prediction", "probabilities"
 _MOST_CELLS = 1 << 24  # Their numbers are worked out in single precision.

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Array, Floats
-from deciban.cells.values import MISSING
+from deciban.columns.cells.values import MISSING
+from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import Axis, Category, Columns, Number, Numbers
 from deciban.export.exportable import check_keys, tables
-from deciban.features.calendar import CalendarPart
-from deciban.features.kinds import Axis, Category, Columns, Number, Numbers
-from deciban.scoring.blocks import Block, Linear, Lookup, Quadratic
-from deciban.scoring.densities import Elliptical, Projection
-from deciban.scoring.program import PRIOR, Program
+from deciban.program.blocks import Block, Linear, Lookup, Quadratic
+from deciban.program.densities import Elliptical, Projection
+from deciban.program.program import PRIOR, Program
 from deciban.units import DECIBANS, in_decibans
 
 _OF_AN_AXIS = "column", "is", "value", "above", "up_to"

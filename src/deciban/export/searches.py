@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deciban.columns.features.kinds import Bins, Category
 from deciban.export.graph import Tensor
-from deciban.features.kinds import Bins, Category
 
 NO_CODE = -(2.0**26)  # Any cell with it is below 0.
 

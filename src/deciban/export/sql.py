@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from deciban.columns.features.kinds import Number, Numbers
 from deciban.errors import DecibanError, note, quoted
 from deciban.export.dialects import RUN, Dialect, dialect_named
 from deciban.export.exportable import Table, check_keys, tables
 from deciban.export.sql_inputs import Inputs
 from deciban.export.steps import Sql, Steps, joined, sql, total
-from deciban.features.kinds import Number, Numbers
-from deciban.scoring.blocks import Block, Linear, Lookup, Quadratic
-from deciban.scoring.decisions import TIE
-from deciban.scoring.densities import Density, Elliptical
-from deciban.scoring.program import PRIOR, Program
+from deciban.predict.decisions import TIE
+from deciban.program.blocks import Block, Linear, Lookup, Quadratic
+from deciban.program.densities import Density, Elliptical
+from deciban.program.program import PRIOR, Program
 from deciban.units import DECIBANS
 
 # Not every engine has infinity, and PostgreSQL fails on overflow and underflow.

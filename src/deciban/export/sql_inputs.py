@@ -4,15 +4,15 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 
-from deciban.cells.gaps import amounts
-from deciban.cells.values import MISSING
+from deciban.columns.cells.gaps import amounts
+from deciban.columns.cells.values import MISSING
+from deciban.columns.column import Column
+from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import DATES, Axis, Bins, Number
 from deciban.export.calendar import clock_changes, part_of
 from deciban.export.dialects import Dialect
 from deciban.export.exportable import lower_cases, spellings
 from deciban.export.steps import Sql, Steps, sql
-from deciban.features.calendar import CalendarPart
-from deciban.features.column import Column
-from deciban.features.kinds import DATES, Axis, Bins, Number
 
 _LARGEST = 1.7976931348623e308
 _SMALLEST = 1e-200  # PostgreSQL fails where a product would round to 0.

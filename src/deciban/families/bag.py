@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from deciban.buffers import Array, Floats
+from deciban.columns.rows import Rows
 from deciban.families.base import Request
 from deciban.families.descriptions import Step, Summary, View, described, table_rows
 from deciban.families.information import entropy_of, information, less_luck
-from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.leave_one_out import Evidence, HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
 from deciban.families.linear import CountColumns, numbers_in
 from deciban.families.statistics import Statistics
-from deciban.features.rows import Rows
 
 
 class Bag(CountColumns):
@@ -39,9 +39,11 @@ class Bag(CountColumns):
             slope += empty * log(slope.shape[-1])
         return likelihood.absent(sums, present, alpha, log), slope
 
-    def leave_one_out(self, statistics: Statistics, held: HeldOut) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(
+        self, statistics: Statistics, held_out: HeldOutRows
+    ) -> tuple[Self, list[Evidence]]:
         """At weight 1 a bag is overconfident, so its gain there says little."""
-        (evidence,) = super().leave_one_out(statistics, held)[1]
+        (evidence,) = super().leave_one_out(statistics, held_out)[1]
         return self, [Evidence(evidence.scores, expected=1.0)]
 
     def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[Summary]:

@@ -10,15 +10,15 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 
 from deciban.buffers import Array, Floats
+from deciban.columns.column import NUMBER_TYPES, Column, ColumnType
+from deciban.columns.features.cuts import Sorted
+from deciban.columns.features.kinds import Columns, Feature, Number
+from deciban.columns.rows import BatchRows, Inputs, Rows
 from deciban.families.baselines import Baseline, Profiler
 from deciban.families.descriptions import Step, Summary, View
-from deciban.families.leave_one_out import Evidence, HeldOut, Hyperparameters, bounded
+from deciban.families.leave_one_out import Evidence, HeldOutRows, Hyperparameters, bounded
 from deciban.families.statistics import CannotForget, Labels, Part, Statistics
-from deciban.features.column import NUMBER_TYPES, Column, ColumnType
-from deciban.features.cuts import Sorted
-from deciban.features.kinds import Columns, Feature, Number
-from deciban.features.rows import BatchRows, Inputs, Rows
-from deciban.scoring.blocks import Block
+from deciban.program.blocks import Block
 
 Amount = Annotated[float, Meta(ge=0, le=1e120)]
 Finite = Annotated[float, Meta(ge=-np.finfo(float).max.item(), le=np.finfo(float).max.item())]
@@ -139,20 +139,22 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         present = statistics.tables.get("present", statistics.tables.get("cells"))
         return None if present is None else present.sum(0)
 
-    def leave_one_out(self, statistics: StatisticsT, held: HeldOut) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(
+        self, statistics: StatisticsT, held_out: HeldOutRows
+    ) -> tuple[Self, list[Evidence]]:
         """The smoothing that predicts best, and each row's evidence without its own counts.
 
         This default serves any family, by leaving out a fold of the rows at a time.
         """
-        evidence = bounded(by_folds([self], statistics, held)[0].T.copy())
-        return self, [Evidence(evidence, held.gain_of(evidence))]
+        evidence = bounded(by_folds([self], statistics, held_out)[0].T.copy())
+        return self, [Evidence(evidence, held_out.gain_of(evidence))]
 
-    def each_by_folds(self, statistics: StatisticsT, held: HeldOut) -> list[Evidence]:
+    def each_by_folds(self, statistics: StatisticsT, held_out: HeldOutRows) -> list[Evidence]:
         """The same for each of the terms over its one feature, which share the usual weight."""
         terms = [self.select([at]).weighted([1.0]) for at in range(len(self.weights))]
         return [
             Evidence(bounded(scores.T.copy()), expected=1 / len(terms))
-            for scores in by_folds(terms, statistics, held)
+            for scores in by_folds(terms, statistics, held_out)
         ]
 
     def steps(self, statistics: StatisticsT, sizes: Floats, row: Rows) -> Iterator[Step]:
@@ -246,27 +248,32 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 AnyFamily = Family[Any, Any, Any]
 
 
-def by_folds(families: Sequence[AnyFamily], statistics: Statistics, held: HeldOut) -> Floats:
+def by_folds(
+    families: Sequence[AnyFamily], statistics: Statistics, held_out: HeldOutRows
+) -> Floats:
     """Families × rows × classes: evidence from counts that they share, without each row's fold."""
-    first, scores = families[0], np.empty((len(families), held.rows.size, held.classes))
+    first, scores = families[0], np.empty((len(families), held_out.rows.size, held_out.classes))
 
     def summed(parts: Iterable[Part]) -> Statistics:
         total: Statistics = first.statistics()
-        total.grow(held.classes)
+        total.grow(held_out.classes)
         total.classes = statistics.classes
         for part in parts:
             total.add(part)
         return total
 
-    labels = [Labels(held.labels[at], held.removed[at], held.classes) for at, _ in held.folds]
-    parts = [first.count(rows, one) for (_, rows), one in zip(held.folds, labels, strict=True)]
+    labels = [
+        Labels(held_out.labels[at], held_out.removed[at], held_out.classes)
+        for at, _ in held_out.folds
+    ]
+    parts = [first.count(rows, one) for (_, rows), one in zip(held_out.folds, labels, strict=True)]
     rest = summed([statistics.part()])
-    for (places, rows), of_fold, part in zip(held.folds, labels, parts, strict=True):
+    for (places, rows), of_fold, part in zip(held_out.folds, labels, parts, strict=True):
         try:
             rest.removal(part)()
         except CannotForget:  # An outlier would leave only rounding, so the other folds serve.
             rest = summed(other for other in parts if other is not part)
-        sizes = (held.sizes - of_fold.sizes()).clip(1e-3 * held.row_weight)
+        sizes = (held_out.sizes - of_fold.sizes()).clip(1e-3 * held_out.row_weight)
         for family, of_family in zip(families, scores, strict=True):
             family.compile(rest, sizes, rows).add(
                 rows, evidence := np.zeros_like(scores[0, places])

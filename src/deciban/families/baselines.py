@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from deciban.buffers import Array
+from deciban.columns.features.kinds import OfColumn
 from deciban.families.statistics import Part
-from deciban.features.kinds import OfColumn
 
 DECISIVE_NATS = 50.0
 """Evidence is cut off here before it is averaged, since without smoothing it can be infinite."""

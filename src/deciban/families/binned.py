@@ -8,22 +8,22 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.cells.values import to_number, to_seconds
+from deciban.columns.cells.values import to_number, to_seconds
+from deciban.columns.features import cuts
+from deciban.columns.features.kinds import Bins, Number
+from deciban.columns.features.own_values import own_label
+from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
 from deciban.families.base import Amount, Family, Finite, Request
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
 from deciban.families.descriptions import Step, Summary, View, described, monotone_note, table_rows
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import binned_information
-from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.monotone import rising
 from deciban.families.options import Binned
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
 from deciban.families.statistics import Part
-from deciban.features import cuts
-from deciban.features.kinds import Bins, Number
-from deciban.features.own_values import own_label
-from deciban.features.rows import Rows
 
 KERNEL_BINS = 64
 """Kernel widths are in these shares of a column's rows, so a crowded bin lies far from the next."""
@@ -105,22 +105,28 @@ class Histogram(Gridded[Bins, BinSettings]):
         whole[:, :-1] = rising(whole[:, :-1], counts[:, :-1], sizes, favoured)
         return lambda cells: whole.take(cells, 1)
 
-    def leave_one_out(self, statistics: CellCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
-        settings, widths, evidence = self.settings.tuned(held), [], []
-        every = self.grid.codes(self.grid.cells(held.rows))
+    def leave_one_out(
+        self, statistics: CellCounts, held_out: HeldOutRows
+    ) -> tuple[Self, list[Evidence]]:
+        settings, widths, evidence = self.settings.tuned(held_out), [], []
+        every = self.grid.codes(self.grid.cells(held_out.rows))
         for counts, codes in zip(self.by_term(statistics), every, strict=True):
             gap = counts.shape[1] - 1
-            bars = held.tuning.kernel_widths if isinstance(self, Kernel) and gap > 2 else {0.0: 0.0}
-            lefts = {width: _left(counts, codes, width, held) for width in bars}
-            gains = {width: gain_of_cells(lefts[width], held) - bars[width] for width in bars}
+            bars = (
+                held_out.tuning.kernel_widths
+                if isinstance(self, Kernel) and gap > 2
+                else {0.0: 0.0}
+            )
+            lefts = {width: _left(counts, codes, width, held_out) for width in bars}
+            gains = {width: gain_of_cells(lefts[width], held_out) - bars[width] for width in bars}
             widths.append(width := max(gains, key=gains.__getitem__))
             is_known, values = (codes < gap) | lefts[width].any(0), gap + bool(counts[:, gap].any())
             evidence.append(
-                Evidence(settings.held_out(lefts[width], is_known, values, held), gains[width])
+                Evidence(settings.held_out(lefts[width], is_known, values, held_out), gains[width])
             )
         tuned = self.tuned(**structs.asdict(settings) | {"widths": widths})
         if self.settings.rises is not None:
-            return Family.leave_one_out(tuned.weighted([1.0]), statistics, held)
+            return Family.leave_one_out(tuned.weighted([1.0]), statistics, held_out)
         return tuned, evidence
 
     def baselines(self, statistics: CellCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
@@ -269,10 +275,10 @@ def _own_edges(number: Number, given: Sequence[Any]) -> tuple[float, ...]:
     return tuple(edges.tolist())
 
 
-def _left(counts: Floats, codes: Integers, width: float, held: HeldOut) -> Float32s:
+def _left(counts: Floats, codes: Integers, width: float, held_out: HeldOutRows) -> Float32s:
     spread = None
     if width:  # How much a row in one cell counts in each other. A gap has no neighbours.
         ranks, spread = _ranks(counts.sum(0)[:-1], width), np.eye(counts.shape[1])
         spread[:-1, :-1] = _nearness(ranks[:, None] - ranks)
         counts = np.einsum("ca,ab->cb", counts, spread)
-    return held.without_own(counts, codes, spread)
+    return held_out.without_own(counts, codes, spread)

@@ -10,8 +10,11 @@ from msgspec import Meta, structs
 
 from deciban import _core
 from deciban.buffers import Floats, Integers, run_of_each
-from deciban.cells.values import MISSING
-from deciban.cells.words import packed, unpacked
+from deciban.columns.cells.values import MISSING
+from deciban.columns.cells.words import packed, unpacked
+from deciban.columns.features.grid import Grid
+from deciban.columns.features.kinds import BUCKET, Category, Columns, bucket_of
+from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.families.base import Family, Request, weighted
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
@@ -26,14 +29,11 @@ from deciban.families.descriptions import (
 )
 from deciban.families.gridded import count_cells
 from deciban.families.information import Cells, held_out_information
-from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.leave_one_out import Evidence, HeldOutRows
 from deciban.families.monotone import rising
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
 from deciban.families.statistics import Change, Labels, Part, WordCounts, places_of
-from deciban.features.grid import Grid
-from deciban.features.kinds import BUCKET, Category, Columns, bucket_of
-from deciban.features.rows import Rows
-from deciban.scoring.blocks import Lookup
+from deciban.program.blocks import Lookup
 
 MOST_VALUES = 250_000
 """A column with more distinct values shares this many buckets among them, by hash."""
@@ -171,21 +171,21 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         return statistics.gather(packed(self._every(statistics).words)).totals()
 
     def leave_one_out(
-        self, statistics: CategoryCounts, held: HeldOut
+        self, statistics: CategoryCounts, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
-        settings, evidence = self.settings.tuned(held), []
+        settings, evidence = self.settings.tuned(held_out), []
         for at, name in enumerate(self.columns):
-            codes, keys = held.rows.category(name)
+            codes, keys = held_out.rows.category(name)
             places = {key: place for place, key in enumerate(keys)}
             if len(places) < len(keys):
                 codes = np.array([places[key] for key in keys], np.int32)[codes]
             counts = statistics.table(packed(_words(at, keys)), len(keys))[0]
-            left = held.without_own(counts, codes)
-            scores = settings.held_out(left, left.any(0), statistics.values[at], held)
-            evidence.append(Evidence(scores, gain_of_cells(left, held)))
+            left = held_out.without_own(counts, codes)
+            scores = settings.held_out(left, left.any(0), statistics.values[at], held_out)
+            evidence.append(Evidence(scores, gain_of_cells(left, held_out)))
         tuned = self.tuned(**structs.asdict(settings))
         if self.settings.rises is not None:
-            return Family.leave_one_out(tuned.weighted([1.0]), statistics, held)
+            return Family.leave_one_out(tuned.weighted([1.0]), statistics, held_out)
         return tuned, evidence
 
     def baselines(self, statistics: CategoryCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:

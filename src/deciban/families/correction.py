@@ -9,13 +9,13 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Array, Floats
+from deciban.columns.column import Column
+from deciban.columns.features.grid import Grid
+from deciban.columns.features.kinds import Axis, Bins, Category, Cross
 from deciban.families.base import Amount, require
 from deciban.families.descriptions import Summary, View, described, table_rows, worth_showing
 from deciban.families.fixed_tables import Fixed, NoCounts, TableSettings, packed, stored, unpacked
-from deciban.features.column import Column
-from deciban.features.grid import Grid
-from deciban.features.kinds import Axis, Bins, Category, Cross
-from deciban.scoring.blocks import Lookup
+from deciban.program.blocks import Lookup
 from deciban.units import DECIBANS
 
 _SHOWN_BINS = {2: 6, 3: 4}

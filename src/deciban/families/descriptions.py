@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deciban.buffers import Floats, Integers
-from deciban.features.kinds import Columns, Feature, Label
+from deciban.columns.features.kinds import Columns, Feature, Label
 from deciban.units import DECISIVE, in_decibans
 
 Summary = dict[str, Any]

@@ -10,19 +10,19 @@ from msgspec import Meta
 
 from deciban import _core
 from deciban.buffers import Floats
+from deciban.columns.features.cuts import fences
+from deciban.columns.features.vectors import Vector
+from deciban.columns.rows import Rows
 from deciban.errors import quoted
 from deciban.families.base import Family, Request, Settings
 from deciban.families.comoments import PooledMoments, count_scatter, product
 from deciban.families.descriptions import Summary, View, described
 from deciban.families.gaussian import LARGEST
 from deciban.families.information import drawn_information
-from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.leave_one_out import Evidence, HeldOutRows
 from deciban.families.moments import TINY, pooled
 from deciban.families.statistics import Labels, Part
-from deciban.features.cuts import fences
-from deciban.features.rows import Rows
-from deciban.features.vectors import Vector
-from deciban.scoring.densities import Projection, normal_draws
+from deciban.program.densities import Projection, normal_draws
 
 LONGEST_RUN = 768
 SHOWN_AS = "multivariate"
@@ -90,10 +90,10 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         return Projection(self.features[0], centre, slope, np.einsum("jc,jc->c", slope, apart) / -2)
 
     def leave_one_out(
-        self, statistics: PooledMoments, held: HeldOut
+        self, statistics: PooledMoments, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
-        tuned = self.tuned(row_weight=held.row_weight)
-        return tuned, tuned.each_by_folds(statistics, held)
+        tuned = self.tuned(row_weight=held_out.row_weight)
+        return tuned, tuned.each_by_folds(statistics, held_out)
 
     def describe(self, statistics: PooledMoments, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), weight = self.features, sum(self.weights)

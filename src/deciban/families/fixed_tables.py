@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from deciban.buffers import Array, Floats
+from deciban.columns.rows import Rows
 from deciban.families.base import Family, FeatureT, Settings, SettingsT, require
 from deciban.families.statistics import Labels, Part, Statistics, places_of
-from deciban.features.rows import Rows
-from deciban.scoring.blocks import Block
+from deciban.program.blocks import Block
 
 NAME = "correction"
 

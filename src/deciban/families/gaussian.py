@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 
 from deciban.buffers import Array, Floats
+from deciban.columns.features.kinds import Number
+from deciban.columns.rows import Inputs, Rows
 from deciban.errors import listed
 from deciban.families.base import Amount, AnyFamily, Family, Settings
 from deciban.families.baselines import Baseline, Profile, Profiler
 from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
 from deciban.families.information import information, less_luck
-from deciban.families.leave_one_out import Evidence, HeldOut, bounded
+from deciban.families.leave_one_out import Evidence, HeldOutRows, bounded
 from deciban.families.linear import numbers_in
 from deciban.families.moments import TINY, count_moments, count_stored_moments, pooled
 from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
 from deciban.families.statistics import Labels, Part
-from deciban.features.kinds import Number
-from deciban.features.rows import Inputs, Rows
-from deciban.scoring.blocks import Quadratic
+from deciban.program.blocks import Quadratic
 
 FLOOR = 1e-9
 
@@ -97,26 +97,30 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
         mean, variance, varies = self.settings.normals(**statistics.tables)
         return log_density(self.inputs, mean, variance, self.weight_array * varies)
 
-    def leave_one_out(self, statistics: Moments, held: HeldOut) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(
+        self, statistics: Moments, held_out: HeldOutRows
+    ) -> tuple[Self, list[Evidence]]:
         # A class of one row has no spread to go by.
-        floor = max(FLOOR, held.rows.size**-2.0)
-        tuned = self.tuned(floor=floor, pooling=held.tuning.variance_pooling * held.row_weight)
+        floor = max(FLOOR, held_out.rows.size**-2.0)
+        tuned = self.tuned(
+            floor=floor, pooling=held_out.tuning.variance_pooling * held_out.row_weight
+        )
         evidence = []
         for at, feature in enumerate(self.features):
             present, mean, squares = (table[:, at, None] for table in statistics.tables.values())
-            has_value = np.isfinite(values := feature.read(held.rows))
-            distance = np.where(has_value, values - mean[held.labels, 0], 0)
-            left = present - held.own_sums(has_value * 1.0)
+            has_value = np.isfinite(values := feature.read(held_out.rows))
+            distance = np.where(has_value, values - mean[held_out.labels, 0], 0)
+            left = present - held_out.own_sums(has_value * 1.0)
             has_rows = left > 1e-9 * present
-            shift = -held.own_sums(distance) / np.where(has_rows, left, np.inf)
-            squares = (squares - held.own_sums(distance**2) - left * shift**2).clip(0)
+            shift = -held_out.own_sums(distance) / np.where(has_rows, left, np.inf)
+            squares = (squares - held_out.own_sums(distance**2) - left * shift**2).clip(0)
             mean, variance, varies = tuned.settings.normals(
                 left * has_rows, mean + shift, squares * has_rows
             )
             with np.errstate(over="ignore", invalid="ignore"):
                 scores = bounded(-0.5 * (np.log(variance) + (values - mean) ** 2 / variance))
             scores *= has_value & varies
-            evidence.append(Evidence(scores, held.gain_of(scores)))
+            evidence.append(Evidence(scores, held_out.gain_of(scores)))
         return tuned, evidence
 
     def baselines(self, statistics: Moments, sizes: Floats, rows: int) -> Iterator[Baseline]:

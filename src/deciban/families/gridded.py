@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from deciban.buffers import Array, Flags, Floats, Integers, run_of_each
+from deciban.columns.features.grid import Grid
+from deciban.columns.rows import Rows
 from deciban.families.base import Family, FeatureT, SettingsT, weighted
 from deciban.families.statistics import Change, Labels, Part, Statistics
-from deciban.features.grid import Grid
-from deciban.features.rows import Rows
-from deciban.scoring.blocks import Lookup, empty_table
+from deciban.program.blocks import Lookup, empty_table
 
 _AT_ONCE = 1 << 15  # Cells times classes, so that the work stays in the cache.
 

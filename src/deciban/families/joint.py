@@ -8,14 +8,14 @@ import numpy as np
 from msgspec import Meta
 
 from deciban.buffers import Array, Floats, Integers
+from deciban.columns.features.grid import Grid
+from deciban.columns.features.kinds import Axis, Cross
 from deciban.families.base import Amount, Settings
 from deciban.families.descriptions import Summary, View, described, table_rows, worth_showing
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import held_out_information
-from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.statistics import Part
-from deciban.features.grid import Grid
-from deciban.features.kinds import Axis, Cross
 
 
 class JointSettings(Settings, frozen=True):
@@ -95,15 +95,19 @@ class Joint(Gridded[Cross, JointSettings]):
 
         return of
 
-    def leave_one_out(self, statistics: CellCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
-        shares = (held.sizes_left + 1e-3 * held.row_weight) / held.sizes_left.sum(0).clip(1e-30)
+    def leave_one_out(
+        self, statistics: CellCounts, held_out: HeldOutRows
+    ) -> tuple[Self, list[Evidence]]:
+        shares = (held_out.sizes_left + 1e-3 * held_out.row_weight) / held_out.sizes_left.sum(
+            0
+        ).clip(1e-30)
 
         def left(counts: Floats, codes: Integers) -> Float32s:
-            return np.maximum(held.without_own(counts, codes), 0)
+            return np.maximum(held_out.without_own(counts, codes), 0)
 
         axes = Grid(list(dict.fromkeys(axis for cross in self.features for axis in cross.axes)))
-        axis_codes = dict(zip(axes.features, axes.codes(axes.cells(held.rows)), strict=True))
-        every = self.grid.codes(self.grid.cells(held.rows))
+        axis_codes = dict(zip(axes.features, axes.codes(axes.cells(held_out.rows)), strict=True))
+        every = self.grid.codes(self.grid.cells(held_out.rows))
         alone: dict[Axis, tuple[Array, Any]] = {}
         evidence = []
         tables = zip(

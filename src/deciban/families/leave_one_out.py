@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from deciban import _core
 from deciban.buffers import Array, Floats, Integers, run_of_each
-from deciban.features.rows import BatchRows, SomeRows
+from deciban.columns.rows import BatchRows, SomeRows
 
 Float32s = NDArray[np.float32]
 
@@ -61,7 +61,7 @@ def bounded(evidence: Array) -> Float32s:
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutRows:
     """The rows from `units[u]` to `units[u + 1]` leave the counts together."""
 
     rows: BatchRows
@@ -127,12 +127,12 @@ class HeldOut:
         return self.units[np.unique(np.arange(count + 1) * units // count)]
 
     @cached_property
-    def pieces(self) -> list["HeldOut"]:
+    def pieces(self) -> list["HeldOutRows"]:
         """Runs of whole units, for threads. Only for work in which each unit stands alone."""
         edges = self.runs(min(self.rows.size // _ROWS_A_PIECE, _MOST_PIECES) or 1)
         return [self._between(*run) for run in pairwise(edges)] if len(edges) > 2 else [self]
 
-    def _between(self, first: int, end: int) -> "HeldOut":
+    def _between(self, first: int, end: int) -> "HeldOutRows":
         return replace(
             self,
             rows=SomeRows(self.rows, np.arange(first, end)),

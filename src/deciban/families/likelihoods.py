@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from deciban.buffers import Floats
+from deciban.columns.features.kinds import Label
 from deciban.families.descriptions import Step, figure
 from deciban.families.smoothing import share
-from deciban.features.kinds import Label
 
 Log = Callable[[Any], Any]
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Array, Floats
-from deciban.cells.sparse import Stored
+from deciban.columns.cells.sparse import Stored
+from deciban.columns.features.kinds import Label, Number
+from deciban.columns.rows import Rows
 from deciban.families.base import Amount, Family, Request, Settings
 from deciban.families.baselines import Baseline, Profile, Profiler
 from deciban.families.likelihoods import Log, logs_for
 from deciban.families.statistics import Labels, Part, Statistics
-from deciban.features.kinds import Label, Number
-from deciban.features.rows import Rows
-from deciban.scoring.blocks import Linear, refuse_negative
+from deciban.program.blocks import Linear, refuse_negative
 
 
 def count_sums(

@@ -6,7 +6,7 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.cells.sparse import Stored
+from deciban.columns.cells.sparse import Stored
 from deciban.families.statistics import (
     CannotForget,
     Change,

@@ -11,20 +11,20 @@ from msgspec import Meta
 
 from deciban import _core
 from deciban.buffers import Floats
+from deciban.columns.column import Column
+from deciban.columns.features.cuts import fences
+from deciban.columns.features.kinds import Number, Numbers
+from deciban.columns.rows import Inputs, Rows
 from deciban.families.base import Amount, Family, Finite, Request, Settings, require
 from deciban.families.baselines import Baseline, Profiler
 from deciban.families.comoments import Comoments, count_comoments, marginals
 from deciban.families.descriptions import Step, Summary, View, described
 from deciban.families.gaussian import Gaussian, GaussianSettings, normal_step, refuse_huge
 from deciban.families.information import drawn_information
-from deciban.families.leave_one_out import Evidence, HeldOut
+from deciban.families.leave_one_out import Evidence, HeldOutRows
 from deciban.families.moments import pooled
 from deciban.families.statistics import Labels, Part
-from deciban.features.column import Column
-from deciban.features.cuts import fences
-from deciban.features.kinds import Number, Numbers
-from deciban.features.rows import Inputs, Rows
-from deciban.scoring.densities import Density, Elliptical
+from deciban.program.densities import Density, Elliptical
 
 MOST_COLUMNS = 64
 MOST_PRODUCTS = 1 << 18
@@ -122,9 +122,11 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         ]
         return Elliptical(self.inputs, bounds, np.where(varies * present, mean, centre), densities)
 
-    def leave_one_out(self, statistics: Comoments, held: HeldOut) -> tuple[Self, list[Evidence]]:
-        tuned = self.tuned(strength=held.row_weight) if self.settings.bounds else self
-        return tuned, tuned.each_by_folds(statistics, held)
+    def leave_one_out(
+        self, statistics: Comoments, held_out: HeldOutRows
+    ) -> tuple[Self, list[Evidence]]:
+        tuned = self.tuned(strength=held_out.row_weight) if self.settings.bounds else self
+        return tuned, tuned.each_by_folds(statistics, held_out)
 
     def baselines(self, statistics: Comoments, sizes: Floats, rows: int) -> Iterator[Baseline]:
         return self._alone.baselines(statistics.alone(), sizes, rows)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from deciban.cells.words import stemmer
+from deciban.columns.cells.words import stemmer
 from deciban.errors import DecibanError, checked_whole, unknown
 from deciban.families.likelihoods import LIKELIHOODS
 

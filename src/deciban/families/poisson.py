@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from deciban.buffers import Array, Floats
+from deciban.columns.features.kinds import Label
+from deciban.columns.rows import Rows
 from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
 from deciban.families.information import entropy_of, less_luck
 from deciban.families.likelihoods import Log
 from deciban.families.linear import CountColumns, numbers_in
 from deciban.families.statistics import Statistics
-from deciban.features.kinds import Label
-from deciban.features.rows import Rows
 
 
 class Poisson(CountColumns):

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from deciban.buffers import Array
+from deciban.columns.column import TEXT_TYPES, ColumnType
+from deciban.columns.features.kinds import Axis, Cross, Number
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.vectors import Vector
 from deciban.families.bag import Bag
 from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel
@@ -13,16 +17,12 @@ from deciban.families.embedding import Embedding
 from deciban.families.fixed_tables import stored
 from deciban.families.gaussian import Gaussian
 from deciban.families.joint import Joint, JointSettings
-from deciban.families.leave_one_out import HeldOut
+from deciban.families.leave_one_out import HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.multivariate import Multivariate, widest
 from deciban.families.poisson import Poisson
 from deciban.families.slopes import VectorSlopes, WordSlopes
 from deciban.families.text import TextView
-from deciban.features.column import TEXT_TYPES, ColumnType
-from deciban.features.kinds import Axis, Cross, Number
-from deciban.features.tokens import Tokens
-from deciban.features.vectors import Vector
 
 FAMILIES: dict[str, type[AnyFamily]] = {
     "categorical": Categorical,
@@ -103,10 +103,10 @@ def calendar(parts: Sequence[Number], request: Request) -> AnyFamily:
     return Kernel.of_numbers("kernel", parts, request)
 
 
-def interactions(features: Sequence[Cross], held: HeldOut) -> AnyFamily:
+def interactions(features: Sequence[Cross], held_out: HeldOutRows) -> AnyFamily:
     """The family for joint terms."""
     settings = JointSettings(
-        held.tuning.joint_strength * held.row_weight, held.tuning.joint_overlap
+        held_out.tuning.joint_strength * held_out.row_weight, held_out.tuning.joint_overlap
     )
     return Joint("joint", tuple(features), (1.0,) * len(features), settings)
 

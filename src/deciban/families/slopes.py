@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.cells.words import packed
+from deciban.columns.cells.words import packed
+from deciban.columns.column import Column
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.vectors import Vector
 from deciban.csr import Csr
 from deciban.families.base import Amount, Finite, require
 from deciban.families.descriptions import Summary, View, described
 from deciban.families.fixed_tables import NAME, Fixed, NoCounts, TableSettings
 from deciban.families.text import check_view
 from deciban.families.token_summary import SHOWN_WORDS
-from deciban.features.column import Column
-from deciban.features.tokens import Tokens
-from deciban.features.vectors import Vector
-from deciban.scoring.densities import Projection
-from deciban.scoring.token_sum import TokenSum
+from deciban.program.densities import Projection
+from deciban.program.token_sum import TokenSum
 from deciban.units import DECIBANS
 
 

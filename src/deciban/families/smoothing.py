@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Array, Floats
+from deciban.columns.features.kinds import Label
 from deciban.families.base import Amount, Request, Settings
 from deciban.families.descriptions import Step, fraction
-from deciban.families.leave_one_out import Float32s, HeldOut, bounded
-from deciban.features.kinds import Label
+from deciban.families.leave_one_out import Float32s, HeldOutRows, bounded
 
 
 def log_likelihood(counts: Array, totals: Array, pseudo: Any, values: Any) -> Array:
@@ -44,11 +44,11 @@ def share(
     return Step(column, label, lambda c: fraction(counts[c], totals[c], alpha, values), logarithms)
 
 
-def gain_of_cells(left: Float32s, held: HeldOut) -> float:
+def gain_of_cells(left: Float32s, held_out: HeldOutRows) -> float:
     """`left` is classes × rows: the held-out counts of each row's cell."""
-    strength = np.float32(held.tuning.strength * held.row_weight)
-    own_class = held.of_own_class(left) + strength * held.own_share
-    return float(held.gain(own_class, np.add.reduce(left) + strength))
+    strength = np.float32(held_out.tuning.strength * held_out.row_weight)
+    own_class = held_out.of_own_class(left) + strength * held_out.own_share
+    return float(held_out.gain(own_class, np.add.reduce(left) + strength))
 
 
 class Smoothing(Settings, frozen=True, dict=True):
@@ -80,14 +80,16 @@ class Smoothing(Settings, frozen=True, dict=True):
     def shown(self, at: int) -> dict[str, Any]:
         return {"strength": self.strengths[at]} if self.alpha is None else {"alpha": self.alpha}
 
-    def tuned(self, held: HeldOut) -> Self:
-        strengths = [held.tuning.strength * held.row_weight] * len(self.strengths)
-        backoff = held.tuning.backoff * held.row_weight if self.alpha is None else 0.0
+    def tuned(self, held_out: HeldOutRows) -> Self:
+        strengths = [held_out.tuning.strength * held_out.row_weight] * len(self.strengths)
+        backoff = held_out.tuning.backoff * held_out.row_weight if self.alpha is None else 0.0
         return structs.replace(self, strengths=strengths, backoff=backoff)
 
-    def held_out(self, left: Float32s, is_known: Any, values: float, held: HeldOut) -> Float32s:
-        pseudo = np.float32(self.pseudo_counts(held.sizes, [0]))
-        evidence = backed_off(left, held.sizes_left, pseudo, np.float32(values), self.backoff)
+    def held_out(
+        self, left: Float32s, is_known: Any, values: float, held_out: HeldOutRows
+    ) -> Float32s:
+        pseudo = np.float32(self.pseudo_counts(held_out.sizes, [0]))
+        evidence = backed_off(left, held_out.sizes_left, pseudo, np.float32(values), self.backoff)
         evidence = bounded(evidence) if self.alpha == 0 else evidence
         evidence *= is_known
         return evidence

@@ -158,11 +158,11 @@ class WordCounts(Statistics):
         self._change(self.stored(part["words"]), part["counts"])
 
     def removal(self, part: Part) -> Change:
-        taken, held = part["counts"], self.gather(part["words"])
-        width = int(max(taken.indices.max(initial=0), held.indices.max(initial=0))) + 1
-        wanted, had = (run_of_each(csr.indptr) * width + csr.indices for csr in (taken, held))
+        taken, held_out = part["counts"], self.gather(part["words"])
+        width = int(max(taken.indices.max(initial=0), held_out.indices.max(initial=0))) + 1
+        wanted, had = (run_of_each(csr.indptr) * width + csr.indices for csr in (taken, held_out))
         at = had.searchsorted(wanted)
-        counts = np.append(held.data, 0)[at] * (np.append(had, -1)[at] == wanted)
+        counts = np.append(held_out.data, 0)[at] * (np.append(had, -1)[at] == wanted)
         steps = -np.where(reduced(counts, taken.data) > 0, taken.data, counts)
         change_tables = super().removal(part)
 

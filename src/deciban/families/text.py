@@ -11,20 +11,20 @@ from msgspec import structs
 from deciban import _core
 from deciban._core import Documents
 from deciban.buffers import Array, Floats
-from deciban.cells.words import normal_form, unpacked
+from deciban.columns.cells.words import normal_form, unpacked
+from deciban.columns.column import TEXT_TYPES, Column
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.families import token_evidence, token_summary
 from deciban.families.base import Amount, Family, Request, Settings, require
 from deciban.families.baselines import Baseline, Profiler
 from deciban.families.descriptions import Step, Summary, View, described
-from deciban.families.leave_one_out import Evidence, Float32s, HeldOut
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.options import Text
 from deciban.families.statistics import Labels, Part, WordCounts
-from deciban.features.column import TEXT_TYPES, Column
-from deciban.features.rows import Rows
-from deciban.features.tokens import Tokens
-from deciban.scoring.token_sum import ABSENT_WORDS, TokenSum
+from deciban.program.token_sum import ABSENT_WORDS, TokenSum
 from deciban.threads import in_order
 
 
@@ -140,26 +140,28 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         log, *of_zeros = logs_for(min(self.settings.alphas))
         return under(log, *map(under, of_zeros))
 
-    def leave_one_out(self, statistics: WordCounts, held: HeldOut) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(
+        self, statistics: WordCounts, held_out: HeldOutRows
+    ) -> tuple[Self, list[Evidence]]:
         """A term for each likelihood and smoothing, whose weights shape what a count is worth."""
         if not self.settings.usual_length:
-            view, (evidence,) = Family.leave_one_out(self.weighted([1.0]), statistics, held)
+            view, (evidence,) = Family.leave_one_out(self.weighted([1.0]), statistics, held_out)
             return view, [Evidence(evidence.scores, expected=1.0)]
-        alphas = [alpha * held.row_weight for alpha in held.tuning.text_alphas]
+        alphas = [alpha * held_out.row_weight for alpha in held_out.tuning.text_alphas]
         terms = [
             (likelihood, alpha)
             for likelihood in dict.fromkeys(self.settings.likelihoods)
-            for alpha in (alphas if held.alpha is None else [held.alpha])
+            for alpha in (alphas if held_out.alpha is None else [held_out.alpha])
         ]
 
-        def evidence_of(piece: HeldOut) -> Float32s:
+        def evidence_of(piece: HeldOutRows) -> Float32s:
             documents = self.features[0].read(piece.rows)
             votes = self._votes(documents)
             return token_evidence.held_out(
                 terms, self.settings.damping, documents, votes, statistics, piece
             )
 
-        tables = np.concatenate(list(in_order(evidence_of, held.pieces)), 2)
+        tables = np.concatenate(list(in_order(evidence_of, held_out.pieces)), 2)
         view = self.tuned(likelihoods=[one for one, _ in terms], alphas=[one for _, one in terms])
         return view.weighted([1.0] * len(terms)), [
             Evidence(table, expected=1 / len(terms)) for table in tables

@@ -9,9 +9,9 @@ import numpy as np
 from deciban import _core
 from deciban._core import Documents
 from deciban.buffers import Array, Floats, Integers
-from deciban.cells.words import unpacked
+from deciban.columns.cells.words import unpacked
 from deciban.csr import Csr
-from deciban.families.leave_one_out import Float32s, HeldOut
+from deciban.families.leave_one_out import Float32s, HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import WordCounts
@@ -73,38 +73,40 @@ def held_out(
     documents: Documents,
     votes: Floats,
     statistics: WordCounts,
-    held: HeldOut,
+    held_out: HeldOutRows,
 ) -> Float32s:
     """Terms × classes × rows, for terms given by their likelihood and alpha."""
-    own_tokens = held.own_sums(np.diff(documents.starts) * votes)
+    own_tokens = held_out.own_sums(np.diff(documents.starts) * votes)
     tokens, distinct = (
         (statistics.tables["tokens"] - own_tokens).clip(0).T,
         statistics.store.distinct,
     )
-    evidence = np.empty((len(terms), held.classes, held.rows.size), np.float32)
+    evidence = np.empty((len(terms), held_out.classes, held_out.rows.size), np.float32)
     counted = statistics.gather(documents.words)
-    for units in _batches_of_units(documents, counted, held):
+    for units in _batches_of_units(documents, counted, held_out):
         rows, edges = slice(units[0], units[-1]), documents.starts[units[0] : units[-1] + 1]
         ids, starts = documents.ids[edges[0] : edges[-1]], edges - edges[0]
-        own_rows = held.labels[rows], held.removed[rows] * votes[rows], units - units[0]
+        own_rows = held_out.labels[rows], held_out.removed[rows] * votes[rows], units - units[0]
         cells, classes, left, totals, known = _core.held_out_tokens(
             starts, ids, *own_rows, *counted
         )
         counts, known = Csr(cells, classes, left), known[:, None]
         for table, (name, alpha) in zip(evidence, terms, strict=True):
-            alpha = max(alpha, _LEAST_ALPHA * held.row_weight)
-            sums = np.zeros((len(known), held.classes))
-            values = seen(name, alpha, counts, held.sizes, np.log, totals)
+            alpha = max(alpha, _LEAST_ALPHA * held_out.row_weight)
+            sums = np.zeros((len(known), held_out.classes))
+            values = seen(name, alpha, counts, held_out.sizes, np.log, totals)
             _core.add_cells(cells, classes, values, sums)
-            sums += known * unseen(name, alpha, tokens[rows], distinct, held.sizes, np.log)
+            sums += known * unseen(name, alpha, tokens[rows], distinct, held_out.sizes, np.log)
             table.T[rows] = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -damping
     return evidence
 
 
-def _batches_of_units(documents: Documents, counted: Csr, held: HeldOut) -> Iterator[Integers]:
+def _batches_of_units(
+    documents: Documents, counted: Csr, held_out: HeldOutRows
+) -> Iterator[Integers]:
     """Some units at a time, since each token of each row has a count for each of its classes."""
     starts, ids = documents.starts, documents.ids
-    before = np.append(0, np.diff(counted.indptr)[ids].cumsum())[starts[held.units[:-1]]]
+    before = np.append(0, np.diff(counted.indptr)[ids].cumsum())[starts[held_out.units[:-1]]]
     firsts = np.unique(before // _PAIRS_AT_ONCE, return_index=True)[1]
     for first, end in pairwise([*firsts, len(before)]):
-        yield held.units[first : end + 1]
+        yield held_out.units[first : end + 1]

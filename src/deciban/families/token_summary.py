@@ -7,11 +7,11 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Floats, run_of_each
-from deciban.cells.words import packed, unpacked
+from deciban.columns.cells.words import packed, unpacked
 from deciban.csr import Csr
 from deciban.families.baselines import Profile, Profiler
 from deciban.families.statistics import Part, WordCounts
-from deciban.scoring.token_sum import TokenSum
+from deciban.program.token_sum import TokenSum
 from deciban.units import DECIBANS
 
 SHOWN_WORDS = 20

@@ -10,12 +10,13 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from deciban.errors import DecibanError
-from deciban.mail import scores, upkeep
-from deciban.model.lessons import Outcome, Record, Row
-from deciban.model.reading import Reading
-from deciban.model.taught import Taught
-from deciban.sources.documents import MAIL
-from deciban.sources.mail.identity import Identity
+from deciban.io.documents import MAIL
+from deciban.io.mail.identity import Identity
+from deciban.mail import scores
+from deciban.model.row_reader import RowReader
+from deciban.workspace import upkeep
+from deciban.workspace.store import ExampleStore, Outcome, Row
+from deciban.workspace.store_counts import StoreCounts
 
 _FOLLOWED_AT_ONCE = 50  # Changes. After more, the model is read anew beside the one in use.
 _SECONDS_FOR_LESSONS = 1.0  # That a message waits for that. For a new tuning, none waits.
@@ -28,10 +29,10 @@ _UPKEEP = (
 log = logging.getLogger("deciban")
 
 
-class _InUse(Taught):
+class _InUse(StoreCounts):
     @cached_property
-    def reading(self) -> Reading:
-        return Reading(self.counts.plan, MAIL.names, counting=False)
+    def reader(self) -> RowReader:
+        return RowReader(self.counts.plan, MAIL.names, counting=False)
 
 
 class LiveFilter(ExitStack):
@@ -39,8 +40,8 @@ class LiveFilter(ExitStack):
 
     def __init__(self, folder: str, threshold: float) -> None:
         super().__init__()
-        self._writer, self._threshold = Record(folder, create=True), threshold
-        self._reader = Record(folder)
+        self._writer, self._threshold = ExampleStore(folder, create=True), threshold
+        self._reader = ExampleStore(folder)
         self._scoring, self._writing = threading.Lock(), threading.Lock()
         self._taught = _InUse.read(self._reader)
         self._loader: threading.Thread | None = None
@@ -58,7 +59,7 @@ class LiveFilter(ExitStack):
         if loader := self._refresh():
             loader.join(_SECONDS_FOR_LESSONS)
         taught = self._taught
-        row = scores.read(taught.counts, taught.reading, cells)
+        row = scores.read(taught.counts, taught.reader, cells)
         with self._scoring:
             return scores.score(taught.counts, row, self._threshold, with_words=with_words)
 
@@ -105,13 +106,16 @@ class LiveFilter(ExitStack):
             if not self._writer.is_replaced():
                 return
             try:
-                writer, reader = Record(self._writer.folder), Record(self._writer.folder)
+                writer, reader = (
+                    ExampleStore(self._writer.folder),
+                    ExampleStore(self._writer.folder),
+                )
                 taught = _InUse.read(reader)
             except DecibanError as error:
                 raise DecibanError(f"The filter's folder was replaced. {error}") from error
             with self._scoring:
-                for record in (self._writer, self._reader):
-                    record.close()
+                for store in (self._writer, self._reader):
+                    store.close()
                 self._writer, self._reader, self._taught = writer, reader, taught
 
     def _refresh(self) -> threading.Thread | None:
@@ -137,9 +141,9 @@ class LiveFilter(ExitStack):
 
     def _load(self) -> None:
         try:
-            with Record(self._reader.folder) as record:
-                taught = _InUse.read(record)
-                taught.follow(record, sys.maxsize)
+            with ExampleStore(self._reader.folder) as store:
+                taught = _InUse.read(store)
+                taught.follow(store, sys.maxsize)
             self._taught = taught
         except DecibanError as error:
             log.warning("The old model goes on. %s", error)

@@ -6,9 +6,9 @@ import zlib
 from typing import NamedTuple
 
 from deciban import limits
+from deciban.io.mail.message import message_row
 from deciban.mail.live_filter import LiveFilter
 from deciban.mail.scores import SPAM
-from deciban.sources.mail.message import message_row
 
 # The statuses of sysexits.h.
 DATA_ERROR, SOFTWARE, TRY_AGAIN, PROTOCOL, FORBIDDEN, TIMEOUT = 65, 70, 75, 76, 77, 79
@@ -20,7 +20,7 @@ _OK = b"SPAMD/1.1 0 EX_OK\r\n"
 _READ = 1 << 18
 
 
-class Refusal(Exception):
+class SpamdError(Exception):
     """A client then passes the message on as it was, or tries again."""
 
     def __init__(self, status: int, reason: object) -> None:
@@ -28,34 +28,34 @@ class Refusal(Exception):
         self.reply = f"SPAMD/1.5 {status} {' '.join(text.split())[:500]}\r\n".encode()
 
 
-class Request(NamedTuple):
+class SpamdRequest(NamedTuple):
     verb: str
     version: tuple[int, int]
     headers: dict[str, str]
     body: bytes
 
 
-async def received(reader: asyncio.StreamReader) -> Request | None:
+async def received(reader: asyncio.StreamReader) -> SpamdRequest | None:
     """None where the client has nothing to ask."""
     async with asyncio.timeout(limits.SPAMD_IDLE_SECONDS) as patience:
         if not (line := await _line(reader)):
             return None
         if not (first := _FIRST_LINE.fullmatch(line)):
-            raise Refusal(PROTOCOL, "Bad first line")
+            raise SpamdError(PROTOCOL, "Bad first line")
         verb, version = first[1].decode(), (int(first[2]), int(first[3]))
         if verb not in (*_WITH_MESSAGE, "PING", "SKIP"):
-            raise Refusal(PROTOCOL, "Unknown command")
+            raise SpamdError(PROTOCOL, "Unknown command")
         headers, size = {}, len(line)
         # Before 1.5, no empty line followed these.
         has_headers = verb in _WITH_MESSAGE or (verb == "PING" and version >= (1, 5))
         while has_headers and (line := await _line(reader)).strip():
             name, colon, value = line.decode("latin-1").lower().partition(":")
             if not colon or (size := size + len(line)) > limits.REQUEST_HEAD_BYTES:
-                raise Refusal(PROTOCOL, "Bad header line, or too many")
+                raise SpamdError(PROTOCOL, "Bad header line, or too many")
             headers[name.strip()] = value.strip()
         if verb not in _WITH_MESSAGE:
-            return None if verb == "SKIP" else Request(verb, version, headers, b"")
-        return Request(
+            return None if verb == "SKIP" else SpamdRequest(verb, version, headers, b"")
+        return SpamdRequest(
             verb, version, headers, await _body(reader, headers.get("content-length"), patience)
         )
 
@@ -64,7 +64,7 @@ async def _line(reader: asyncio.StreamReader) -> bytes:
     try:
         return await reader.readline()
     except ValueError:
-        raise Refusal(PROTOCOL, "Too long a line") from None
+        raise SpamdError(PROTOCOL, "Too long a line") from None
 
 
 async def _body(
@@ -72,7 +72,7 @@ async def _body(
 ) -> bytes:
     """Without a length, it ends where the client stops sending."""
     if length is not None and not re.fullmatch("[0-9]{1,18}", length):
-        raise Refusal(PROTOCOL, "Bad Content-length")
+        raise SpamdError(PROTOCOL, "Bad Content-length")
     if (
         left := limits.SPAMD_BYTES + 1 if length is None else int(length)
     ) > limits.SPAMD_BYTES and length:
@@ -86,15 +86,15 @@ async def _body(
     if length is None and not left:
         raise _too_large()
     if length is not None and left:
-        raise Refusal(PROTOCOL, "The message is shorter than its Content-length")
+        raise SpamdError(PROTOCOL, "The message is shorter than its Content-length")
     return b"".join(parts)
 
 
-def reply(request: Request, live: LiveFilter, threshold: float, *, allows_tell: bool) -> bytes:
+def reply(request: SpamdRequest, live: LiveFilter, threshold: float, *, allows_tell: bool) -> bytes:
     if request.verb == "PING":
         return b"SPAMD/1.5 0 PONG\r\n"
     if request.verb == "TELL" and not allows_tell:
-        raise Refusal(FORBIDDEN, "TELL needs a server that was started with --allow-tell")
+        raise SpamdError(FORBIDDEN, "TELL needs a server that was started with --allow-tell")
     raw = _unpacked(request)
     if request.verb == "TELL":
         return _OK + _told(request.headers, raw, live) + b"\r\n"
@@ -122,11 +122,11 @@ def _told(headers: dict[str, str], raw: bytes, live: LiveFilter) -> bytes:
         "local" in re.findall("[a-z]+", headers.get(name, "")) for name in ("set", "remove")
     )
     if (sets and removes) or not headers.keys() & {"set", "remove"}:
-        raise Refusal(PROTOCOL, "TELL needs either Set or Remove")
+        raise SpamdError(PROTOCOL, "TELL needs either Set or Remove")
     if sets and headers.get("message-class") not in ("ham", SPAM):
-        raise Refusal(PROTOCOL, "Message-class must be ham or spam")
+        raise SpamdError(PROTOCOL, "Message-class must be ham or spam")
     if not raw.strip():
-        raise Refusal(DATA_ERROR, "The message is empty")
+        raise SpamdError(DATA_ERROR, "The message is empty")
     if not (sets or removes):
         return b""
     outcome = live.tell(message_row(raw), headers["message-class"] if sets else None)
@@ -139,23 +139,23 @@ def _told(headers: dict[str, str], raw: bytes, live: LiveFilter) -> bytes:
     )
 
 
-def _unpacked(request: Request) -> bytes:
+def _unpacked(request: SpamdRequest) -> bytes:
     if (method := request.headers.get("compress")) is None:
         return request.body
     if method != "zlib":
-        raise Refusal(PROTOCOL, "Compress must be zlib")
+        raise SpamdError(PROTOCOL, "Compress must be zlib")
     try:
         raw = (unpacker := zlib.decompressobj()).decompress(request.body, limits.SPAMD_BYTES + 1)
     except zlib.error:
-        raise Refusal(DATA_ERROR, "The message is not in zlib's format") from None
+        raise SpamdError(DATA_ERROR, "The message is not in zlib's format") from None
     if len(raw) > limits.SPAMD_BYTES:
         raise _too_large()
     if not unpacker.eof or unpacker.unused_data:
-        raise Refusal(DATA_ERROR, "The packed message is cut short or runs on")
+        raise SpamdError(DATA_ERROR, "The packed message is cut short or runs on")
     return raw
 
 
-def _too_large() -> Refusal:
-    return Refusal(
+def _too_large() -> SpamdError:
+    return SpamdError(
         DATA_ERROR, f"The message is larger than the limit of {limits.SPAMD_BYTES >> 20} MiB"
     )

@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple
 
 import deciban
-from deciban.features.rows import OneRow
-from deciban.features.tokens import text_features
+from deciban.columns.features.tokens import text_features
+from deciban.columns.rows import OneRow
+from deciban.io.writers.verdict import with_headers
 from deciban.model.counts import Counts
-from deciban.model.reading import Reading
-from deciban.outputs.verdict import with_headers
-from deciban.scoring.entries import strongest_of_one
+from deciban.model.row_reader import RowReader
+from deciban.predict.entries import strongest_of_one
 from deciban.units import DECIBANS
 
 SPAM = "spam"
@@ -63,9 +63,9 @@ class Score(NamedTuple):
         return with_headers(raw, headers, "x-spam-[!-9;-~]*|x-deciban")
 
 
-def read(counts: Counts, reading: Reading, cells: dict[str, str]) -> OneRow:
+def read(counts: Counts, reader: RowReader, cells: dict[str, str]) -> OneRow:
     """With its tokens, which take most of the time and need no counts."""
-    row = reading.one_row(cells)
+    row = reader.one_row(cells)
     for feature in text_features(counts.plan.features):
         feature.read(row)
     return row

@@ -11,7 +11,7 @@ from deciban import limits
 from deciban.errors import DecibanError
 from deciban.mail import protocol
 from deciban.mail.live_filter import LiveFilter, log
-from deciban.mail.protocol import Refusal, Request
+from deciban.mail.protocol import SpamdError, SpamdRequest
 
 _SMALL_BYTES = 64 << 10  # For these, a thread would cost more than the answer.
 _LARGE_AT_ONCE = 2
@@ -52,13 +52,13 @@ class Server:
         try:
             try:
                 if len(self._open) >= limits.SPAMD_CONNECTIONS:
-                    raise Refusal(protocol.TRY_AGAIN, "Too many connections")
+                    raise SpamdError(protocol.TRY_AGAIN, "Too many connections")
                 self._open.add(task)
                 if request := await protocol.received(reader):
                     writer.write(await self._reply(request))
             except TimeoutError:
-                writer.write(Refusal(protocol.TIMEOUT, "The request took too long").reply)
-            except Refusal as refusal:
+                writer.write(SpamdError(protocol.TIMEOUT, "The request took too long").reply)
+            except SpamdError as refusal:
                 writer.write(refusal.reply)
                 await _hear_out(reader, writer)
             writer.close()
@@ -69,7 +69,7 @@ class Server:
         finally:
             self._open.discard(task)
 
-    async def _reply(self, request: Request) -> bytes:
+    async def _reply(self, request: SpamdRequest) -> bytes:
         if request.verb == "TELL":
             pool = self._telling
         elif len(request.body) > _SMALL_BYTES or "compress" in request.headers:
@@ -78,23 +78,23 @@ class Server:
             return self._answered(request)
         return await asyncio.get_running_loop().run_in_executor(pool, self._answered, request)
 
-    def _answered(self, request: Request) -> bytes:
+    def _answered(self, request: SpamdRequest) -> bytes:
         try:
             return protocol.reply(
                 request, self._live, self._threshold, allows_tell=self._allows_tell
             )
-        except Refusal:
+        except SpamdError:
             raise
         except DecibanError as error:
             is_the_record = isinstance(error.__cause__, Exception)
             log.warning("%s", error)
-            raise Refusal(
+            raise SpamdError(
                 protocol.TRY_AGAIN if is_the_record else protocol.DATA_ERROR, error
             ) from None
         except Exception as error:  # Its message stays out of the log, since it may quote mail.
             place = "".join(traceback.format_tb(error.__traceback__))
             log.error("%s at:\n%s", type(error).__name__, place)
-            raise Refusal(protocol.SOFTWARE, "The server failed") from None
+            raise SpamdError(protocol.SOFTWARE, "The server failed") from None
 
 
 async def _hear_out(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -7,14 +7,14 @@ from itertools import islice
 from typing import Any
 
 from deciban.errors import DecibanError, listed, note
-from deciban.mail.upkeep import keep_up
-from deciban.model.lessons import Outcome, Record, Row
-from deciban.sources import paths
-from deciban.sources.files.options import FileOptions
-from deciban.sources.files.streams import Input
-from deciban.sources.mail import stores
-from deciban.sources.mail.identity import Identity
-from deciban.sources.mail.parsing import parsed
+from deciban.io import paths
+from deciban.io.files.options import FileOptions
+from deciban.io.files.streams import Input
+from deciban.io.mail import stores
+from deciban.io.mail.identity import Identity
+from deciban.io.mail.parsing import parsed
+from deciban.workspace.store import ExampleStore, Outcome, Row
+from deciban.workspace.upkeep import keep_up
 
 _AT_ONCE = 200  # Messages in a transaction, for which a server's TELL waits.
 _MAIL_FORMATS = "mbox", "eml"
@@ -29,18 +29,18 @@ def teach(
         raise DecibanError("A filter reads mail, so --format is mbox or eml.")
     files = [(label, _mail_files(path, format)) for label, path in lessons]
     outcomes, labels, torn = Counter[Outcome](), defaultdict[bytes, list[Any]](list), 0
-    with Record(folder, create=not lessons or any(label for label, _ in lessons)) as record:
+    with ExampleStore(folder, create=not lessons or any(label for label, _ in lessons)) as store:
         # The last word on a message holds. Heard first, it spares a nightly run any moving back.
         for label, of_path in reversed(files):
             rows = _rows(of_path, is_named=format is not None, with_deleted=label is None)
             while some := [(Identity.of(row), row) for row in islice(rows, _AT_ONCE)]:
                 agreed = [one for one in some if _label_in_run(labels, one[0], label) == label]
-                outcomes.update(record.teach(agreed, label))
+                outcomes.update(store.teach(agreed, label))
                 torn += len(some) - len(agreed)
         if torn:
             note(f"Messages that were given under two labels have the later one: {torn:,}.")
-        keep_up(record, checks=not lessons)
-        return outcomes, record.sizes()
+        keep_up(store, checks=not lessons)
+        return outcomes, store.sizes()
 
 
 def _label_in_run(

@@ -1,1 +1,1 @@
-"""The plan, the counts, scoring and the model file."""
+"""The plan, the counts, the model file, and the `Model` that users hold."""

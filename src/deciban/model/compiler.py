@@ -8,12 +8,12 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Floats
+from deciban.columns.rows import FEW_ROWS, Rows
 from deciban.families.statistics import Statistics
-from deciban.features.rows import FEW_ROWS, Rows
 from deciban.model.plan import Plan
 from deciban.model.prior import log_prior
-from deciban.scoring.blocks import Block, Lookup
-from deciban.scoring.program import Classes, Program, flattened
+from deciban.program.blocks import Block, Lookup
+from deciban.program.program import Classes, Program, flattened
 
 _SECONDS_PER_COUNT = 1e-7
 """About what a whole program takes to compile. It decides when that is done, and no answer."""

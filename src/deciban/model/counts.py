@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from deciban.buffers import Floats
+from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, listed, quoted
 from deciban.families.statistics import CannotForget, Labels, Part, placed, places_of, reduced
-from deciban.features.rows import Rows
+from deciban.io.files.options import Expected
+from deciban.io.source import Kind
 from deciban.model.compiler import Compiler
-from deciban.model.feeds import Watch
+from deciban.model.input_checks import InputChecks
 from deciban.model.labels import check_classes, commonest_spellings, read_labels, typed_labels
 from deciban.model.plan import Plan
-from deciban.model.reading import Reading
-from deciban.scoring.program import Classes
-from deciban.sources.base import Kind
-from deciban.sources.files.options import Expected
+from deciban.model.row_reader import RowReader
+from deciban.program.program import Classes
 from deciban.threads import in_order
 
 _MOST_SPELLINGS = 1000  # A column's further values are shown by their keys.
@@ -75,7 +75,7 @@ class Counts:
         self.variants: dict[str, list[str]] = {}
         self.statistics = [family.statistics() for family in plan.families]
         self._compiler: Compiler | None = None
-        self._watch: Watch | None = None
+        self._watch: InputChecks | None = None
 
     @classmethod
     def of(cls, plan: Plan, partials: Iterable[PartialCounts]) -> "Counts":
@@ -96,9 +96,9 @@ class Counts:
         return self._compiler
 
     @property
-    def watch(self) -> Watch:
+    def watch(self) -> InputChecks:
         if self._watch is None:
-            self._watch = Watch(self.plan, self.statistics, self.sizes, max(self.rows, 1))
+            self._watch = InputChecks(self.plan, self.statistics, self.sizes, max(self.rows, 1))
         return self._watch
 
     def expected(self, *, answers_every_row: bool = False) -> Expected:
@@ -234,14 +234,14 @@ class Counts:
 class Counting:
     """The job of counting every row."""
 
-    reading: Reading
+    reader: RowReader
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        return self.reading.kinds
+        return self.reader.kinds
 
     def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Counts:
-        plan, chunks = self.reading.plan, self.reading.chunks(batches)
+        plan, chunks = self.reader.plan, self.reader.chunks(batches)
         return Counts.of(plan, in_order(lambda rows: count_rows(plan, rows, sorts=True), chunks))
 
     def combine(self, first: Counts, second: Counts) -> Counts:

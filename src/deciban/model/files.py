@@ -26,11 +26,11 @@ def load(path: str | os.PathLike[str]) -> Model:
     ['no', 'yes']
     """
     if Path(path).is_dir():
-        from deciban.model.lessons import Record
-        from deciban.model.taught import Taught
+        from deciban.workspace.store import ExampleStore
+        from deciban.workspace.store_counts import StoreCounts
 
-        with Record(path) as record:
-            counts = Taught.read(record).counts
+        with ExampleStore(path) as store:
+            counts = StoreCounts.read(store).counts
         if counts.is_undecided:
             note(counts.plan.warnings[0])
         return Model(counts)

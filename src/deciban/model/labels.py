@@ -8,12 +8,12 @@ import numpy as np
 
 from deciban import limits
 from deciban.buffers import Integers
-from deciban.cells.values import MISSING, spelling
+from deciban.columns.cells.values import MISSING, spelling
+from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
 from deciban.families.statistics import Labels, places_of
-from deciban.features.rows import Rows
 from deciban.model.plan import LabelType, Plan
-from deciban.model.reading import row_weights
+from deciban.model.row_reader import row_weights
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]*[1-9]")

@@ -8,12 +8,11 @@ from functools import lru_cache
 import numpy as np
 
 from deciban.buffers import Floats
+from deciban.columns.rows import OneRow, Rows
 from deciban.families.statistics import Labels, places_of
-from deciban.features.rows import OneRow, Rows
+from deciban.io.source import ROW_WEIGHT
 from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.labels import commonest_spellings, read_labels
-from deciban.model.scorer import Scorer
-from deciban.sources.base import ROW_WEIGHT
 from deciban.threads import in_order
 
 LEAST_PROBABILITY = 1e-15
@@ -92,15 +91,17 @@ def _single(place: int, classes: int) -> tuple[Labels, Floats]:
     return (labels := Labels(np.array([place], np.int32), np.ones(1), classes)), labels.sizes()
 
 
-def count_and_mark(scorer: Scorer, chunks: Iterable[Rows]) -> tuple[PartialCounts, Learned]:
-    plan = scorer.counts.plan
+def count_and_mark(counts: Counts, chunks: Iterable[Rows]) -> tuple[PartialCounts, Learned]:
+    plan = counts.plan
     new, totals = Counts(plan), np.zeros(3)
 
     def work(rows: Rows) -> tuple[PartialCounts, tuple[float, float, float]]:
-        return count_rows(plan, rows), marks(scorer.counts, rows, scorer.probabilities(rows))
+        return count_rows(plan, rows), marks(
+            counts, rows, counts.compiler.program(rows).probabilities(rows)
+        )
 
     for partial, marked in in_order(work, chunks):
         new.add(partial)
         totals += marked
     partial = new.partial()
-    return partial, learned(scorer.counts, partial, *totals)
+    return partial, learned(counts, partial, *totals)

@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from deciban.cells import gaps
+from deciban.columns.cells import gaps
+from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed, quoted
-from deciban.features.column import Column
+from deciban.inspection.summary import outline
 from deciban.model.counts import Counts
 from deciban.model.files import as_model
 from deciban.model.formats.version2 import family_record
 from deciban.model.labels import refuse_twins
-from deciban.model.model import Model, scorer_of
+from deciban.model.model import Model, predictor_of
 from deciban.model.plan import Plan
-from deciban.model.summary import outline
 from deciban.names import folded
 
 _REMEDY = "Train one of them like the other, with --like or like=, or learn its rows instead."
@@ -36,8 +36,8 @@ def merge(models: Iterable[Model]) -> Model:
     """
     total: Counts | None = None
     for number, model in enumerate(models, 1):
-        scorer = scorer_of(as_model(model))
-        counts = scorer.counts
+        predictor = predictor_of(as_model(model))
+        counts = predictor.counts
         if total is None:
             total = Counts(counts.plan)
         elif difference := _difference(total, counts):

@@ -10,27 +10,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from deciban import interrupts, sources
+from deciban import interrupts
 from deciban.atomic import locked, replacing
 from deciban.buffers import Array, Floats
+from deciban.columns.rows import OneRow
 from deciban.engines.local import Local
 from deciban.errors import DecibanError, checked_whole, quoted
-from deciban.features.rows import OneRow
+from deciban.inspection.summary import summary
+from deciban.io.dispatch import opened_for, with_label
+from deciban.io.source import Source, advising, is_message
 from deciban.model import learning
 from deciban.model.counts import Counting, Counts, PartialCounts, count_rows
 from deciban.model.formats import container
 from deciban.model.labels import refuse_twins
 from deciban.model.learning import Learned
 from deciban.model.prior import Prior
-from deciban.model.reading import Reading
-from deciban.model.scorer import Scorer
-from deciban.model.summary import summary
+from deciban.model.row_reader import RowReader
 from deciban.names import matched
-from deciban.scoring.decisions import Confidence, Costs, Decider
-from deciban.scoring.explanations import explanation
-from deciban.scoring.gathering import Gather, Gathering
-from deciban.scoring.predictions import Predictions
-from deciban.sources.base import Source, advising, is_message
+from deciban.predict.decisions import Confidence, Costs, Decider
+from deciban.predict.explanations import explanation
+from deciban.predict.gathering import Gather, Gathering
+from deciban.predict.predictions import Predictions
+from deciban.predict.predictor import Predictor
 from deciban.threads import thread_count, using_threads
 
 if TYPE_CHECKING:
@@ -52,8 +53,8 @@ class Model:
     def __init__(self, counts: Counts) -> None:
         self._counts = counts
         self._lock = threading.Lock()
-        self._readers: weakref.WeakSet[Scorer] = weakref.WeakSet()
-        self._layouts: list[dict[tuple[Any, ...], Reading]] = [{}, {}]  # To score, and to count.
+        self._readers: weakref.WeakSet[Predictor] = weakref.WeakSet()
+        self._layouts: list[dict[tuple[Any, ...], RowReader]] = [{}, {}]  # To score, and to count.
         self._scored: tuple[OneRow, Floats] | None = None  # A row is often learned next.
 
     @property
@@ -95,10 +96,13 @@ class Model:
         >>> model.predict([day]).tolist()
         ['no']
         """
-        scorer = self._scorer(prior, strict)
-        decider, labels = Decider(scorer.classes, costs, min_confidence), scorer.classes.labels
-        chosen = scorer.stacked(
-            source, lambda rows: decider.decide(scorer.probabilities(rows)), threads
+        predictor = self._predictor(prior, strict)
+        decider, labels = (
+            Decider(predictor.classes, costs, min_confidence),
+            predictor.classes.labels,
+        )
+        chosen = predictor.stacked(
+            source, lambda rows: decider.decide(predictor.probabilities(rows)), threads
         )
         if min_confidence is None and not isinstance(labels[0], str):
             return np.array(labels).take(chosen)
@@ -123,8 +127,8 @@ class Model:
         >>> model.predict_proba([day]).round(2)
         array([[0.72, 0.28]])
         """
-        scorer = self._scorer(prior, strict)
-        return scorer.stacked(source, scorer.probabilities, threads)
+        predictor = self._predictor(prior, strict)
+        return predictor.stacked(source, predictor.probabilities, threads)
 
     def predict_log_proba(
         self,
@@ -145,8 +149,8 @@ class Model:
         >>> model.predict_log_proba([day]).round(2)
         array([[-0.33, -1.27]])
         """
-        scorer = self._scorer(prior, strict)
-        return scorer.stacked(source, lambda rows: scorer.probabilities(rows, True), threads)
+        predictor = self._predictor(prior, strict)
+        return predictor.stacked(source, lambda rows: predictor.probabilities(rows, True), threads)
 
     def predict_one(
         self, row: "Mapping[str, Any] | bytes | Message", *, prior: Prior | None = None
@@ -166,7 +170,7 @@ class Model:
         rows = self._one_row(row, False)
         with self._lock:
             if prior is not None:
-                program = Scorer(self._counts, prior).program(rows)
+                program = Predictor(self._counts, prior).program(rows)
             else:
                 program = (compiler := self._counts.compiler).whole or compiler.program(rows)
             probabilities = program.probabilities(rows)
@@ -206,10 +210,10 @@ class Model:
         ['outlook = sunny']
         """
         with using_threads(threads):
-            scorer = self._scorer(prior, strict)
+            predictor = self._predictor(prior, strict)
             predictions = Predictions.asked(
-                scorer.classes,
-                scorer.counts.plan.columns,
+                predictor.classes,
+                predictor.counts.plan.columns,
                 top=top,
                 reasons=reasons,
                 positive=positive,
@@ -218,13 +222,13 @@ class Model:
                 costs=costs,
                 min_confidence=min_confidence,
             )
-            reading, batches = scorer.open(source, keep)
-            predictions = predictions.keeping(keep, reading.kinds)
-            scored = scorer.over(
-                reading,
+            reader, batches = predictor.open(source, keep)
+            predictions = predictions.keeping(keep, reader.kinds)
+            scored = predictor.over(
+                reader,
                 batches,
-                lambda chunk: predictions.batch(scorer.program(chunk), chunk, chunk.batch),
-                scorer.entries_per_row if reasons else 1,
+                lambda chunk: predictions.batch(predictor.program(chunk), chunk, chunk.batch),
+                predictor.entries_per_row if reasons else 1,
             )
             first, context = next(scored), copy_context()
 
@@ -271,18 +275,20 @@ class Model:
             source = [row]
         elif row:
             if strict:
-                Reading(self._counts.plan, list(map(str, row)), counting=False).note_absent(strict)
+                RowReader(self._counts.plan, list(map(str, row)), counting=False).note_absent(
+                    strict
+                )
             rows = self._one_row(row, False)
             with self._lock:
                 rows.columns = self._counts.plan.readable  # With the spellings of these counts.
-                maker = self._counts.compiler if prior is None else Scorer(self._counts, prior)
+                maker = self._counts.compiler if prior is None else Predictor(self._counts, prior)
                 return explanation(maker.program(rows), rows, most, wanted, gathering)
         with using_threads(threads):
-            scorer = self._scorer(prior, strict)
-            tables = scorer.over(
-                *scorer.open(source),
-                lambda chunk: explanation(scorer.program(chunk), chunk, most, wanted, gathering),
-                scorer.entries_per_row,
+            predictor = self._predictor(prior, strict)
+            tables = predictor.over(
+                *predictor.open(source),
+                lambda chunk: explanation(predictor.program(chunk), chunk, most, wanted, gathering),
+                predictor.entries_per_row,
             )
             return pa.concat_tables(list(tables)).unify_dictionaries()
 
@@ -300,13 +306,13 @@ class Model:
         >>> model.drift("examples/play-tennis.csv")["drifted"].to_pylist()
         [False, False, False, False]
         """
-        from deciban.model.drift import drift
+        from deciban.inspection.drift import drift
 
         with using_threads(threads):
-            scorer, source = self._scorer(), self._opened(source)
-            reading = Reading(scorer.counts.plan, source.names(), counting=False, weighted=True)
-            reading.note_absent()
-            return drift(scorer.counts, reading.chunks(source.batches(reading.kinds)))
+            predictor, source = self._predictor(), self._opened(source)
+            reader = RowReader(predictor.counts.plan, source.names(), counting=False, weighted=True)
+            reader.note_absent()
+            return drift(predictor.counts, reader.chunks(source.batches(reader.kinds)))
 
     def summary(self, *, whole: bool = False) -> dict[str, Any]:
         """Tell what the model has learned.
@@ -320,8 +326,8 @@ class Model:
         >>> model.summary()["terms"][0]["term"]
         'outlook'
         """
-        scorer = self._scorer()
-        return summary(scorer.counts, whole)
+        predictor = self._predictor()
+        return summary(predictor.counts, whole)
 
     def learn(self, source: Any, *, label: Any = None, threads: int | None = None) -> Learned:
         """Count more labelled rows, all or none. They may bring new values and new classes.
@@ -409,9 +415,9 @@ class Model:
         >>> database.execute(model.to_sql("days", dialect="sqlite")).fetchone()[0]
         'no'
         """
-        from deciban.model.exporting import sql
+        from deciban.export.files import sql
 
-        return sql(self._scorer(prior), table, dialect, keep, decibans)
+        return sql(self._predictor(prior), table, dialect, keep, decibans)
 
     def export(
         self, path: str | os.PathLike[str], *, prior: Prior | None = None, **options: Any
@@ -425,9 +431,9 @@ class Model:
 
         >>> model.export("tennis.onnx")
         """
-        from deciban.model.exporting import export
+        from deciban.export.files import export
 
-        export(self._scorer(prior), path, options)
+        export(self._predictor(prior), path, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self._bytes(), "The pickled model")
@@ -445,12 +451,12 @@ class Model:
 
         return model_html(self.summary())
 
-    def _scorer(self, prior: Prior | None = None, strict: bool = False) -> Scorer:
+    def _predictor(self, prior: Prior | None = None, strict: bool = False) -> Predictor:
         """For as long as the scorer lives, its counts stay as they are."""
         with self._lock:
-            scorer = Scorer(self._counts, prior, strict)
-            self._readers.add(scorer)
-            return scorer
+            predictor = Predictor(self._counts, prior, strict)
+            self._readers.add(predictor)
+            return predictor
 
     def _change(
         self,
@@ -476,19 +482,19 @@ class Model:
 
     def _counted(self, source: Any, threads: int | None) -> tuple[PartialCounts, Learned]:
         with using_threads(threads):
-            scorer, source = self._scorer(), self._opened(source)
-            reading = self._counting(source)
-            chunks = reading.chunks(source.batches(reading.kinds), len(scorer.classes.names))
-            return learning.count_and_mark(scorer, chunks)
+            predictor, source = self._predictor(), self._opened(source)
+            reader = self._counting(source)
+            chunks = reader.chunks(source.batches(reader.kinds), len(predictor.classes.names))
+            return learning.count_and_mark(predictor.counts, chunks)
 
     def _opened(self, source: Any) -> Source:
-        return sources.opened_for(self._counts.expected(), source)
+        return opened_for(self._counts.expected(), source)
 
-    def _counting(self, source: Source) -> Reading:
+    def _counting(self, source: Source) -> RowReader:
         with advising(source):
-            reading = Reading(self._counts.plan, source.names(), counting=True)
-        reading.note_absent()
-        return reading
+            reader = RowReader(self._counts.plan, source.names(), counting=True)
+        reader.note_absent()
+        return reader
 
     def _labelled(self, source: Any, label: Any) -> Any:
         name = self._counts.plan.target.name
@@ -497,23 +503,23 @@ class Model:
         rows = self._opened(source if row is None else [row])
         if matched([name], rows.names()):
             raise DecibanError(f"The rows have labels in column {quoted(name)}; leave out label.")
-        return sources.with_label(rows, name, label)
+        return with_label(rows, name, label)
 
     def _one_row(self, row: Any, counting: bool) -> OneRow:
         if type(row) is not dict and not isinstance(row, Mapping):
             if (message := _only_row(row) if is_message(row) else None) is None:
                 raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
             row = message
-        if (reading := self._layouts[counting].get(layout := tuple(row))) is None:
+        if (reader := self._layouts[counting].get(layout := tuple(row))) is None:
             if not all(isinstance(name, str) for name in row):
                 return self._one_row({str(name): row[name] for name in row}, counting)
             if len(self._layouts[counting]) >= _REMEMBERED_LAYOUTS:
                 self._layouts[counting] = {}
-            reading = Reading(self._counts.plan, row, counting=counting)
-            self._layouts[counting][layout] = reading
-        if reading.absent or reading.lacks_weights:
-            reading.note_absent()
-        return reading.one_row(row)
+            reader = RowReader(self._counts.plan, row, counting=counting)
+            self._layouts[counting][layout] = reader
+        if reader.absent or reader.lacks_weights:
+            reader.note_absent()
+        return reader.one_row(row)
 
     def _require_decided(self) -> None:
         if self._counts.is_undecided:
@@ -521,15 +527,15 @@ class Model:
 
     def _bytes(self) -> bytes:
         self._require_decided()
-        scorer = self._scorer()
-        return container.to_bytes(scorer.counts)
+        predictor = self._predictor()
+        return container.to_bytes(predictor.counts)
 
 
 def _only_row(source: Any) -> Mapping[str, Any] | None:
     """A dict of values, not of columns, or a message, whether alone or in a list."""
     row = source[0] if isinstance(source, list) and len(source) == 1 else source
     if type(row) is not dict and is_message(row):
-        from deciban.sources.mail.message import as_bytes, message_row
+        from deciban.io.mail.message import as_bytes, message_row
 
         return message_row(as_bytes(row))
     for value in row.values() if isinstance(row, dict) else ():
@@ -548,9 +554,9 @@ def counts_of(model: Model) -> Counts:
     return model._counts
 
 
-def scorer_of(model: Model, prior: Prior | None = None) -> Scorer:
+def predictor_of(model: Model, prior: Prior | None = None) -> Predictor:
     """The model as it is now, for as long as the scorer lives."""
-    return model._scorer(prior)
+    return model._predictor(prior)
 
 
 def learn_named_classes(model: Model, source: Any, threads: int | None) -> None:

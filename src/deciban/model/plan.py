@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from deciban.cells import gaps
+from deciban.columns.cells import gaps
+from deciban.columns.column import Column
+from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import Feature
 from deciban.families.base import AnyFamily
-from deciban.features.calendar import CalendarPart
-from deciban.features.column import Column
-from deciban.features.kinds import Feature
-from deciban.sources.files.options import Conventions, Expected
+from deciban.io.files.options import Conventions, Expected
 
 LabelType = Literal["string", "integer", "float", "boolean", "untyped"]
 

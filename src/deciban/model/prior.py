@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from deciban.buffers import Floats
+from deciban.columns.column import Column
 from deciban.errors import DecibanError, checked_amount, listed, quoted, unknown
-from deciban.features.column import Column
-from deciban.scoring.program import Classes
+from deciban.program.program import Classes
 
 Prior = str | Mapping[Any, float]
 

@@ -20,7 +20,7 @@ from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.parameters import BOOLEAN, NONE, NOT_NEGATIVE
 from deciban.naive_bayes.scoring import POSITIONAL, MatrixScorer
 from deciban.naive_bayes.sparse import SparseRows
-from deciban.scoring.blocks import Linear, empty_table
+from deciban.program.blocks import Linear, empty_table
 
 _CACHED_CELLS = 1 << 15
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from deciban import _core, limits
 from deciban.buffers import Array, Floats, Integers
+from deciban.columns.features.grid import Grid, grid_kernel
+from deciban.columns.features.kinds import Category
 from deciban.errors import DecibanError
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics
-from deciban.features.grid import Grid, grid_kernel
-from deciban.features.kinds import Category
 from deciban.naive_bayes.chunks import over_chunks
 from deciban.naive_bayes.discrete import Discrete, freeze
 from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE, POSITIVE_WHOLE
 from deciban.naive_bayes.scoring import MatrixScorer
-from deciban.scoring.blocks import Lookup
+from deciban.program.blocks import Lookup
 
 _SAMPLED_ROWS = 2000
 

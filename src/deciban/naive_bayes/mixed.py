@@ -10,11 +10,14 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from deciban import buffers, sources
+from deciban import buffers
 from deciban.buffers import Array, Floats
 from deciban.errors import DecibanError, listed
 from deciban.families import registry
 from deciban.families.options import FamilyOption
+from deciban.io.dispatch import as_source
+from deciban.io.memory import objects
+from deciban.io.source import DECLARED, ROW_WEIGHT
 from deciban.model.formats.container import from_bytes
 from deciban.model.model import Model, learn_named_classes
 from deciban.model.prior import Prior
@@ -22,9 +25,7 @@ from deciban.naive_bayes.base import all_or_nothing
 from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import check_width
 from deciban.names import folded
-from deciban.sources.base import DECLARED, ROW_WEIGHT
-from deciban.sources.memory import objects
-from deciban.training import train
+from deciban.training.train import train
 
 
 class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -267,7 +268,7 @@ def _as_table(X: Any, estimator: NaiveBayes) -> pa.Table:
     if _is_texts(X):
         return objects.table_of_columns([("text", objects.strings(X))])
     if hasattr(X, "columns"):
-        source = sources.as_source(X)
+        source = as_source(X)
         return pa.Table.from_batches(list(source.batches()))
     # As objects, the numbers in a list of rows stay numbers beside its strings.
     kind = object if isinstance(X, list | tuple) else None

@@ -8,12 +8,12 @@ import numpy as np
 from deciban import _core
 from deciban._core import Transform
 from deciban.buffers import Floats
-from deciban.features.rows import Inputs
+from deciban.columns.rows import Inputs
 from deciban.naive_bayes import sparse
 from deciban.naive_bayes.chunks import CELLS
 from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.sparse import SparseRows
-from deciban.scoring.blocks import Linear, Lookup, Quadratic
+from deciban.program.blocks import Linear, Lookup, Quadratic
 
 POSITIONAL = Inputs(())
 """The inputs of a block whose matrix is given as it is."""

@@ -14,7 +14,7 @@ from deciban.buffers import Array, Floats
 from deciban.errors import DecibanError
 from deciban.families.statistics import Labels
 from deciban.naive_bayes.chunks import over_chunks
-from deciban.scoring.blocks import Linear, rule_out
+from deciban.program.blocks import Linear, rule_out
 from deciban.threads import thread_count
 
 

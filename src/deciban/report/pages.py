@@ -11,13 +11,13 @@ from typing import Any
 
 from markupsafe import Markup
 
-from deciban.cells.values import spelling
+from deciban.columns.cells.values import spelling
+from deciban.predict.decisions import positive_of
 from deciban.report.colours import Colours
 from deciban.report.confusions import confusion_view
 from deciban.report.evidence import evidence_view
 from deciban.report.headline import headline
 from deciban.report.templating import render
-from deciban.scoring.decisions import positive_of
 
 Data = Mapping[str, Any]
 

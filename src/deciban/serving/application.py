@@ -21,10 +21,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from deciban.errors import DecibanError
 from deciban.model.files import as_model, load
 from deciban.model.model import counts_of
-from deciban.model.watching import Watched, log
 from deciban.report.pages import form_html
 from deciban.serving import bodies, openapi, query
 from deciban.serving.answers import Answerer
+from deciban.serving.file_watcher import FileWatcher, log
 from deciban.serving.refusals import Refusal
 
 _SMALL = 8 << 10, 8  # Bytes and rows. For these, a thread would cost more than the answer.
@@ -96,7 +96,7 @@ class _Service:
         self._large = anyio.CapacityLimiter(_LARGE_AT_ONCE)
         is_path = isinstance(model_or_path, str | os.PathLike)
         self._served = (
-            Watched(model_or_path, answerer) if is_path else _Fixed(answerer(model_or_path))
+            FileWatcher(model_or_path, answerer) if is_path else _Fixed(answerer(model_or_path))
         )
 
     async def score(

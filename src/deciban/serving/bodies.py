@@ -117,7 +117,7 @@ def _document(body: bytes, content_type: str, plan: Plan) -> dict[str, str]:
 
 
 def _message(body: bytes) -> dict[str, str]:
-    from deciban.sources.mail.message import message_row
+    from deciban.io.mail.message import message_row
 
     try:
         return message_row(body)

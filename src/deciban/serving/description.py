@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from deciban.cells.values import MISSING
+from deciban.columns.cells.values import MISSING
+from deciban.inspection.summary import summary
 from deciban.model.counts import Counts
-from deciban.model.summary import summary
-from deciban.scoring.decisions import positive_of
+from deciban.predict.decisions import positive_of
 from deciban.serving.bodies import kinds_for
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from deciban.errors import DecibanError, quoted, unknown
-from deciban.model import option_texts
-from deciban.model.model import Model, scorer_of
+from deciban.model.model import Model, predictor_of
 from deciban.model.prior import Prior
-from deciban.scoring.predictions import Predictions
+from deciban.predict import option_texts
+from deciban.predict.predictions import Predictions
 from deciban.serving.refusals import Refusal
 
 Texts = Mapping[str, list[str]]
@@ -67,16 +67,16 @@ def _checked(model: Model, texts: Texts, explains: bool) -> Options:
     reasons = whole("reasons") if "reasons" in texts else int(explains)
     if "positive" in texts and reasons == 0:
         raise DecibanError("positive chooses the class that reasons speak for; add reasons=K.")
-    scorer = scorer_of(model, prior := option_texts.prior(texts.get("prior")))
+    predictor = predictor_of(model, prior := option_texts.prior(texts.get("prior")))
     predictions = Predictions.asked(
-        scorer.classes,
-        scorer.counts.plan.columns,
+        predictor.classes,
+        predictor.counts.plan.columns,
         top=whole("top"),
         reasons=reasons,
         positive=only("positive"),
         by_column=truth("by_column"),
         gather=option_texts.gather(texts.get("gather")),
-        costs=option_texts.costs(texts.get("cost"), model),
-        min_confidence=option_texts.confidence(texts.get("min_confidence"), model),
+        costs=option_texts.costs(texts.get("cost"), predictor.classes),
+        min_confidence=option_texts.confidence(texts.get("min_confidence"), predictor.classes),
     )
     return Options(predictions, prior, truth("strict"))

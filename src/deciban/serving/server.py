@@ -16,9 +16,9 @@ from uvicorn.supervisors import Multiprocess
 
 from deciban import limits
 from deciban.errors import DecibanError
-from deciban.model.watching import log
 from deciban.serving import query
 from deciban.serving.application import application
+from deciban.serving.file_watcher import log
 from deciban.serving.origins import SameOrigin
 from deciban.serving.refusals import Refusal, too_large
 

@@ -3,18 +3,20 @@ from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.destination import check_destination
-from deciban.cli.flags import FileFlags, Repeated, TrainingFlags, option
+from deciban.cli.flags import FileFlags, Repeated, option
 from deciban.cli.messages import print_json
 from deciban.cli.metrics import print_evaluation
 from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
+from deciban.cli.training_flags import TrainingFlags
 from deciban.errors import DecibanError
 from deciban.evaluation.procedure import evaluate
-from deciban.model import option_texts
+from deciban.io.dispatch import opened
+from deciban.io.files.options import FileOptions
+from deciban.io.paths import matches, skipping
 from deciban.model.files import load
-from deciban.sources.dispatch import opened
-from deciban.sources.files.options import FileOptions
-from deciban.sources.paths import matches, skipping
+from deciban.model.model import counts_of
+from deciban.predict import option_texts
 from deciban.threads import using_threads
 
 EXAMPLES = """
@@ -84,7 +86,7 @@ def command(
             positive=positive,
             report=report,
             split=split,
-            costs=option_texts.costs(cost, model),
+            costs=option_texts.costs(cost, counts_of(model).classes if model else None),
             predictions=predictions,
             keep=keep or (),
             **options,

@@ -7,15 +7,15 @@ from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.cli.reasons import print_reasons, print_steps, print_texts
 from deciban.errors import DecibanError, note
-from deciban.model import option_texts
+from deciban.inspection.steps import worked_steps
+from deciban.io.source import Source
 from deciban.model.files import load
-from deciban.model.model import counts_of, scorer_of
-from deciban.model.reading import Chunk
-from deciban.model.scorer import Scorer
-from deciban.model.steps import worked_steps
-from deciban.scoring.contrast import contrast
-from deciban.scoring.gathering import Gathering
-from deciban.sources.base import Source
+from deciban.model.model import counts_of, predictor_of
+from deciban.model.row_reader import Chunk
+from deciban.predict import option_texts
+from deciban.predict.contrast import contrast
+from deciban.predict.gathering import Gathering
+from deciban.predict.predictor import Predictor
 
 EXAMPLES = """
 deciban explain churn.model customers.csv --row 12 --positive yes
@@ -60,17 +60,17 @@ def command(
     model = load(path)
     if steps and not counts_of(model).plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")
-    scorer = scorer_of(model, option_texts.prior(prior))
-    gathered = Gathering.asked(scorer.counts.plan.columns, **gathering.keywords())
+    predictor = predictor_of(model, option_texts.prior(prior))
+    gathered = Gathering.asked(predictor.counts.plan.columns, **gathering.keywords())
     texts = None if text is None else [text]
-    with progress("Reading") as watched:
+    with progress("RowReader") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
-        cells = _find_row(scorer, source, row)
-    evidence = contrast(program := scorer.program(cells), cells, positive, gathered)
-    classes, worked = scorer.classes.labels, None
+        cells = _find_row(predictor, source, row)
+    evidence = contrast(program := predictor.program(cells), cells, positive, gathered)
+    classes, worked = predictor.classes.labels, None
     if steps:
         shown = dict.fromkeys([evidence.favoured, *evidence.ranking[:_CLASSES_IN_STEPS]])
-        worked = worked_steps(scorer, cells, option_texts.prior(prior), list(shown))
+        worked = worked_steps(predictor, cells, option_texts.prior(prior), list(shown))
     if as_json:
         result: dict[str, Any] = {"row": row or 1} | evidence.to_dict(classes, top)
         print_json(result | ({} if worked is None else {"steps": worked.to_dict(classes)}))
@@ -82,13 +82,13 @@ def command(
         print_steps(screen, worked, classes)
 
 
-def _find_row(scorer: Scorer, source: Source, number: int | None) -> Chunk:
-    reading, batches = scorer.open(source)
+def _find_row(predictor: Predictor, source: Source, number: int | None) -> Chunk:
+    reader, batches = predictor.open(source)
     wanted, before = (number or 1) - 1, 0
     for batch in batches:
         if wanted < before + batch.num_rows:
             if number is None and batch.num_rows > 1:
                 note("This is the first row. Choose another with --row N.")
-            return reading.chunk(batch.slice(wanted - before, 1), wanted)
+            return reader.chunk(batch.slice(wanted - before, 1), wanted)
         before += batch.num_rows
     raise DecibanError(f"There is no row {wanted + 1:,}: the data has {counted(before, 'row')}.")

@@ -3,8 +3,8 @@ from typing import Annotated
 from deciban.cli import flags
 from deciban.cli.destination import check_destination
 from deciban.cli.flags import option
-from deciban.model import option_texts
 from deciban.model.files import load
+from deciban.predict import option_texts
 
 EXAMPLES = """
 deciban export churn.model -o churn.sql --table customers --dialect postgres --keep id

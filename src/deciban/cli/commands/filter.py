@@ -6,11 +6,11 @@ from deciban import limits
 from deciban.cli import flags
 from deciban.cli.flags import DecisionFlags
 from deciban.errors import DecibanError
+from deciban.io.mail.message import message_row
+from deciban.io.writers.verdict import with_verdict
 from deciban.model.files import load
 from deciban.model.model import Model, counts_of
-from deciban.outputs.verdict import with_verdict
-from deciban.scoring.decisions import Decider
-from deciban.sources.mail.message import message_row
+from deciban.predict.decisions import Decider
 
 EXAMPLES = """
 deciban filter spam.model < message.eml

@@ -14,13 +14,13 @@ from deciban.cli.flags import DecisionFlags, FileFlags, ReasonFlags, Repeated, o
 from deciban.cli.piping import Pipe, live_reader
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
+from deciban.io import pipe as live
+from deciban.io.files.options import FileOptions
+from deciban.io.files.streams import put_back
+from deciban.io.writers import check_output, write_batches
 from deciban.model.files import load
-from deciban.model.model import Model, counts_of, scorer_of
-from deciban.outputs import check_output, write_batches
-from deciban.scoring.predictions import Predictions
-from deciban.sources import live
-from deciban.sources.files.options import FileOptions
-from deciban.sources.files.streams import put_back
+from deciban.model.model import Model, counts_of, predictor_of
+from deciban.predict.predictions import Predictions
 from deciban.threads import using_threads
 
 EXAMPLES = """
@@ -130,9 +130,9 @@ def _is_from_file() -> bool:
 def _pipe(
     model: Model, reader: Any, files: FileOptions, keep: Sequence[str], options: dict[str, Any]
 ) -> Pipe:
-    scorer = scorer_of(model, options.pop("prior"))
-    predictions = Predictions.asked(scorer.classes, scorer.counts.plan.columns, **options)
-    return Pipe(scorer, predictions, keep, reader, files)
+    predictor = predictor_of(model, options.pop("prior"))
+    predictions = Predictions.asked(predictor.classes, predictor.counts.plan.columns, **options)
+    return Pipe(predictor, predictions, keep, reader, files)
 
 
 def _print(answers: Iterable[pa.RecordBatch], is_for_reading: bool, as_json: bool) -> None:

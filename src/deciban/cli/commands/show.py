@@ -40,7 +40,7 @@ def command(
     Ten decibans make the odds ten times as great.
     """
     at_least("--top", top, 0)
-    with progress("Reading"):
+    with progress("RowReader"):
         summary = load(path).summary(whole=whole)
     if columns:
         wanted = set(every_named(columns, [column["name"] for column in summary["columns"]]))

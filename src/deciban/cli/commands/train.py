@@ -4,12 +4,13 @@ from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.destination import check_destination
-from deciban.cli.flags import FileFlags, TrainingFlags, option
+from deciban.cli.flags import FileFlags, option
 from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
+from deciban.cli.training_flags import TrainingFlags
 from deciban.errors import DecibanError
 from deciban.threads import using_threads
-from deciban.training import train
+from deciban.training.train import train
 
 EXAMPLES = """
 deciban train customers.csv -t churned --ignore name -o churn.model

@@ -11,13 +11,13 @@ import safetensors
 import safetensors.numpy
 
 from deciban.buffers import Array
-from deciban.cells.words import TOKENISER_VERSION
+from deciban.columns.cells.words import TOKENISER_VERSION
+from deciban.columns.rows import OneRow
 from deciban.csr import Csr
 from deciban.errors import DecibanError, quoted
 from deciban.families.base import require
 from deciban.families.registry import FAMILIES
 from deciban.families.statistics import Part
-from deciban.features.rows import OneRow
 from deciban.model.counts import Counts, PartialCounts
 from deciban.model.formats.version2 import ModelRecord, plan_of, plan_record
 

@@ -7,16 +7,16 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from deciban import limits
+from deciban.columns.column import NUMBER_TYPES, Column
+from deciban.columns.features.calendar import CalendarPart, time_zone
+from deciban.columns.features.kinds import Bins, Category, Columns, Cross, Feature, Number, Numbers
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.vectors import Vector
 from deciban.families.base import Amount, AnyFamily, Finite, require
 from deciban.families.registry import FAMILIES
-from deciban.features.calendar import CalendarPart, time_zone
-from deciban.features.column import NUMBER_TYPES, Column
-from deciban.features.kinds import Bins, Category, Columns, Cross, Feature, Number, Numbers
-from deciban.features.tokens import Tokens
-from deciban.features.vectors import Vector
+from deciban.io.files.options import Conventions
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
-from deciban.sources.files.options import Conventions
 
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Offset = Annotated[float, Meta(ge=-1e120, le=1e120)]

@@ -1,0 +1,1 @@
+"""Cells to values, and values to numbers, codes and tokens."""

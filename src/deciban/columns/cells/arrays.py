@@ -1,0 +1,130 @@
+"""Reading one Arrow array as numbers, distinct values or text."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from deciban import _core, buffers
+from deciban._core import Documents
+from deciban.arrow import is_list, is_number, is_string, without_views
+from deciban.buffers import Integers
+from deciban.columns.cells.values import spelling
+from deciban.columns.cells.words import kept, packed, unpacked
+from deciban.errors import DecibanError, quoted
+
+_KERNEL_TYPES = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u1", "?")}
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SECONDS_PER_DAY = 86_400.0
+_TOKEN_BYTES = 8
+
+
+def numbers(array: pa.Array) -> NDArray[Any]:
+    """The cells as numbers, NaN where missing. Dates and times are seconds."""
+    kind = array.type
+    if array.null_count == len(array):
+        return np.full(len(array), np.nan)
+    if pa.types.is_dictionary(kind):
+        return numbers(array.dictionary_decode())
+    if pa.types.is_decimal(kind):
+        return numbers(array.cast(pa.float64()))
+    cells = buffers.values(array)
+    if pa.types.is_date32(kind):
+        cells = cells * _SECONDS_PER_DAY
+    elif pa.types.is_temporal(kind):
+        cells = cells / _PER_SECOND[getattr(kind, "unit", "ms")]
+    elif cells.dtype not in _KERNEL_TYPES:
+        cells = cells.astype(np.float64)
+    present = buffers.present(array)
+    return cells if present is None else np.where(present, cells.astype(np.float64), np.nan)
+
+
+def strings(array: pa.Array) -> _core.Strings:
+    """The cells as text for the kernels."""
+    if not is_string(array.type):
+        codes, values = distinct(array)
+        spelled = [*map(spelling, values), None]
+        array = buffers.from_strings([spelled[code] for code in codes.tolist()])
+    width = {pa.string(): 4, pa.large_string(): 8, pa.string_view(): 16}[array.type]
+    index, *data = (np.frombuffer(part or b"", np.uint8) for part in array.buffers()[1:])
+    first = array.offset * width
+    return _core.Strings(len(array), index[first:], width, data, buffers.present(array))
+
+
+def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
+    """The distinct values, and each cell's number among them: -1 where it is null."""
+    kind = array.type
+    if array.null_count == len(array):
+        return np.full(len(array), -1, np.int32), []
+    if is_string(kind):
+        codes, words = _core.distinct(strings(array))
+        return codes, unpacked(words)
+    if is_list(kind) and is_number(kind.value_type):  # Such as JSON's [1, 2], as it is written.
+        cells = array.to_pylist()
+        return distinct(buffers.from_strings([None if c is None else str(c) for c in cells]))
+    if pa.types.is_nested(kind):
+        raise DecibanError(f"A column of type {quoted(kind)} cannot be read as single values.")
+    if pa.types.is_dictionary(kind) and len(array.dictionary) > len(array):
+        return distinct(taken(array.dictionary, indices(array)))
+    if pa.types.is_dictionary(kind):
+        inner, values = distinct(array.dictionary)
+        return np.append(inner, np.int32(-1))[indices(array)], values
+    if isinstance(kind, pa.BaseExtensionType):  # Such as UUIDs, which Arrow cannot tell apart.
+        cells = array.to_pylist()
+        return distinct(buffers.from_strings([None if c is None else spelling(c) for c in cells]))
+    encoded = array.dictionary_encode()
+    if pa.types.is_float32(kind):  # As float32, 0.1 spells "0.1"; widened, it would not.
+        return indices(encoded), list(buffers.values(encoded.dictionary))
+    return indices(encoded), encoded.dictionary.to_pylist()
+
+
+def indices(array: pa.Array) -> Integers:
+    codes = buffers.values(array.indices).astype(np.int32, copy=False)
+    present = buffers.present(array.indices)
+    return codes if present is None else np.where(present, codes, np.int32(-1))
+
+
+def token_lists(array: pa.Array) -> Documents:
+    """Lists of ready-made tokens, which are taken as they are."""
+    array = array.cast(pa.large_list(array.type.value_type))
+    sizes = np.diff(buffers.values(array.offsets))
+    present = buffers.present(array)
+    starts = np.concatenate([[0], np.cumsum(sizes if present is None else sizes * present)])
+    codes, values = distinct(array.flatten())
+    documents = Documents(
+        packed([*(spelling(one).replace("\0", "\1") for one in values), ""]),
+        starts,
+        codes % (len(values) + 1),
+    )
+    return kept(documents, np.arange(len(values) + 1) < len(values))
+
+
+def text_sizes(array: pa.Array) -> Integers:
+    """About how many bytes of text each cell holds."""
+    kind = array.type
+    is_large = kind == pa.large_string() or pa.types.is_large_list(kind)
+    if not len(array) or not (is_large or is_string(kind) or pa.types.is_list(kind)):
+        return np.full(len(array), _TOKEN_BYTES)
+    if kind == pa.string_view():
+        views = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)
+        return views[::4].clip(0)
+    width = 8 if is_large else 4
+    offsets = np.frombuffer(array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width)
+    return np.diff(offsets) * (1 if is_string(kind) else _TOKEN_BYTES)
+
+
+def taken(array: pa.Array, rows: Integers) -> pa.Array:
+    """Some cells, in an array that keeps no hold on the others."""
+    if array.null_count == len(array):
+        return pa.nulls(len(rows))
+    if pa.types.is_dictionary(array.type):
+        return taken(array.dictionary, indices(array)[rows])
+    if array.type == pa.string_view():  # Arrow cannot take from views, but they can be moved.
+        _, views, *data = array.buffers()
+        moved = np.frombuffer(views, "V16", len(array), 16 * array.offset)[rows].view(np.uint8)
+        present = buffers.present(array)
+        valid = buffers.from_numpy((rows >= 0) & (True if present is None else present[rows]))
+        parts = [valid.buffers()[1], pa.py_buffer(moved), *data]
+        return pa.Array.from_buffers(array.type, len(rows), parts).cast(pa.large_string())
+    return array.cast(without_views(array.type)).take(buffers.from_numpy(rows, rows >= 0))

@@ -1,0 +1,101 @@
+"""What a Python cell is worth, as text, as a number or as a date.
+
+A row's cells come here directly. A batch's come here by their distinct values, unless they are
+typed numbers or timestamps, which `arrays.numbers` reads in place.
+"""
+
+import datetime
+import math
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from deciban.columns.cells import dates, numbers
+from deciban.errors import DecibanError, quoted
+
+MISSING = "\x02"
+"""The spelling, and the key, of a missing cell."""
+
+UNIX_TIMES = 1e8, 1e11
+"""The numbers that are taken for dates. 20240131, or a count of milliseconds, is none of them."""
+
+_MIDNIGHT = datetime.datetime(1970, 1, 1)
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether a cell is None, NaN, NaT, pandas's NA or masked."""
+    return (
+        cell is None
+        or type(cell).__name__ in ("NAType", "MaskedConstant")
+        or (cell != cell) is True
+        or (isinstance(cell, np.generic) and bool(cell != cell))
+    )
+
+
+def spelling(cell: Any) -> str:
+    """A cell as text, such that `1`, `1.0` and `"1"` come out the same."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if is_missing(cell):
+        return MISSING
+    if isinstance(cell, float | np.floating | Decimal):
+        is_whole = abs(float(cell)) < 2**63 and cell == int(cell)
+        return str(int(cell)) if is_whole else str(cell)
+    if isinstance(cell, datetime.date):
+        return cell.isoformat().removesuffix("T00:00:00")
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def to_number(column: str, cell: Any, style: str | None = None) -> float:
+    """NaN for a missing cell or a marker such as "n/a". Durations and times of day are seconds."""
+    try:
+        if type(cell) is int:
+            return float(cell)
+        if isinstance(cell, str):
+            return numbers.number(cell, "point first", style)
+        if is_missing(cell):
+            return math.nan
+        if isinstance(cell, datetime.time):
+            cell = datetime.datetime.combine(_MIDNIGHT, cell, None) - _MIDNIGHT
+        if isinstance(cell, datetime.timedelta | np.timedelta64):
+            return float(np.timedelta64(cell, "us").astype(np.int64)) / 1e6
+        if not isinstance(cell, np.datetime64):
+            return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise DecibanError(
+        f"Column {quoted(column)} takes a number such as 1234.5, not {quoted(cell)}."
+    )
+
+
+def to_seconds(column: str, cell: Any, style: str | None = None) -> float:
+    """A date in seconds since 1970 UTC, or NaN."""
+    try:
+        if (
+            dates.is_pattern(style)
+            and isinstance(cell, int | float | np.int64)
+            and dates.by_pattern(spelling(cell), str(style)) is not None
+        ):
+            cell = spelling(cell)  # Such as 20240131, which a frame takes for a number.
+        if isinstance(cell, str):
+            moment = dates.date_as_usual(cell, style)
+            return math.nan if moment is None else moment / 1e6
+        if is_missing(cell):
+            return math.nan
+        if isinstance(cell, np.datetime64):
+            return float(cell.astype("M8[us]").astype(np.int64)) / 1e6
+        if isinstance(cell, datetime.date):
+            return dates.microseconds(cell) / 1e6
+        if (
+            isinstance(cell, int | float | np.int64 | np.int32)
+            and UNIX_TIMES[0] <= cell < UNIX_TIMES[1]
+        ):
+            return float(cell)
+    except numbers.UnreadableError:
+        pass
+    raise DecibanError(
+        f"Column {quoted(column)} takes a date such as 2024-01-31, not {quoted(cell)}."
+    )

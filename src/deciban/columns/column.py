@@ -1,0 +1,155 @@
+"""A column as the plan fixes it, and its rule for turning cells into values."""
+
+import ast
+import datetime
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from deciban.columns.cells import vectors
+from deciban.columns.cells.gaps import is_gap
+from deciban.columns.cells.values import MISSING, is_missing, spelling, to_number, to_seconds
+from deciban.errors import RowError, quoted
+
+ColumnType = Literal["number", "date", "category", "text", "headers", "tokens", "vector"]
+TEXT_TYPES: tuple[ColumnType, ...] = ("text", "headers", "tokens")
+RICH_TYPES: tuple[ColumnType, ...] = (*TEXT_TYPES, "vector")
+"""Those whose cell holds many values, so that two rows are hardly equal by chance."""
+NUMBER_TYPES: tuple[ColumnType, ...] = ("number", "date")
+
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
+_OTHER_WIDTH = re.compile("[\u3000\uff01-\uffee]+")
+_WITHOUT_COMMAS = re.compile(r"""['"] +['"]""")  # NumPy's way, which Python would join up.
+MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ Tt]\d\d:")
+_REMEMBERED_KEYS = 10_000
+
+
+def listed_tokens(text: str) -> list[Any] | None:
+    """A list as JSON and Python write it, and so as it stands in a CSV file."""
+    if text.startswith("[") and text.endswith("]") and not _WITHOUT_COMMAS.search(text):
+        with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
+            return list(ast.literal_eval(text))
+    return None
+
+
+def _instant(text: str) -> str:
+    """A moment in UTC, however it was written."""
+    with suppress(ValueError, OverflowError):
+        if MOMENT.match(text):
+            moment = datetime.datetime.fromisoformat(text.upper())
+            return spelling(
+                moment.replace(tzinfo=None) - (moment.utcoffset() or datetime.timedelta())
+            )
+    return text
+
+
+def _usual_width(text: str) -> str:
+    """Without full- and half-width forms. All of NFKC would also make "m²" and "m2" one."""
+    usual = _OTHER_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    return unicodedata.normalize("NFC", usual)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's name and type, which scoring never guesses again."""
+
+    name: str
+    type: ColumnType
+    ignore_case: bool = False
+    literal: bool = False
+    """Whether "1.10" and "1.1", or "true" and "TRUE", are different values here."""
+    spellings: dict[str, str] = field(default_factory=dict, compare=False)
+    """How the training data wrote a key, where it wrote it differently."""
+    length: int = 0
+    """Of a vector."""
+    style: str | None = None
+    """The decimal mark, or the order or pattern of dates, with which training read its cells."""
+    gaps: tuple[str, ...] = ()
+    """The marks for a missing cell, besides those such as "n/a" that no number or date can be."""
+    keeps_zeros: bool = False
+    """Whether "1.10" and "1.1" are different values, though "1.0" and "1" are not."""
+    padded: dict[str, str] = field(default_factory=dict, compare=False)
+    """How training wrote a number, as "1.10" for 1.1. A float has no zeros of its own to keep."""
+    holds_moments: bool = False
+    """Whether its categories are moments, which match in any time zone."""
+
+    @property
+    def reader(self) -> tuple[Callable[[Any], Any], Any, dict[str, str] | None]:
+        """The way from a cell to its value, a number, key or text, as `_core.read_row` takes it."""
+        if self.type in NUMBER_TYPES:
+            return self._number, None if self.gaps or self.type == "date" else float, None
+        if self.type == "vector":
+            return self._vector, None, None
+        return (self.key, str, self._keys) if self.type == "category" else (self._text, None, None)
+
+    def key(self, cell: Any) -> str:
+        """The text by which values of this column match."""
+        text, known = cell, self._keys
+        if type(cell) is not str:
+            text = spelling(cell)
+            text = text if isinstance(cell, str) else self.padded.get(text, text)
+        key = known.get(text)
+        if key is None:
+            key = self._reduce(text)
+            if len(known) < _REMEMBERED_KEYS:
+                known[text] = key
+        return key
+
+    def shown(self, key: str) -> str:
+        """A key in the user's own spelling."""
+        return "missing" if key == MISSING else self.spellings.get(key, key)
+
+    def _number(self, cell: Any) -> float:
+        if self.gaps and is_gap(cell, self.gaps):
+            return math.nan
+        if self.type == "date":
+            return to_seconds(self.name, cell, self.style)
+        number = to_number(self.name, cell, self.style)
+        return math.nan if self.gaps and is_gap(number, self.gaps) else number
+
+    def _text(self, cell: Any) -> str | tuple[str, ...] | None:
+        """A text, or ready-made tokens."""
+        if isinstance(cell, str):
+            if is_gap(cell, self.gaps):
+                return None
+            if self.type != "tokens" or (tokens := listed_tokens(cell)) is None:
+                return cell
+            cell = tokens
+        if isinstance(cell, list | tuple | np.ndarray):
+            return tuple(spelling(token).replace("\0", "\1") for token in cell if token is not None)
+        return None if is_missing(cell) else spelling(cell)
+
+    def _vector(self, cell: Any) -> bytes:
+        """As bytes, which unlike an array can be compared with the last row's."""
+        try:
+            return vectors.of_cell(cell, self.length).tobytes()
+        except vectors.NotAVector as error:
+            raise RowError.at(0, f" of column {quoted(self.name)} {error.args[1]}") from None
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        return {}
+
+    def _reduce(self, text: str) -> str:
+        if is_gap(text, self.gaps):
+            return MISSING
+        text = _instant(text) if self.holds_moments else text
+        text = text.encode(errors="replace").decode()  # As the counts store a lone surrogate.
+        text = unicodedata.normalize("NFC", text).replace("\0", "\1")
+        if self.ignore_case:
+            text = text if text.isascii() else _usual_width(text)
+            text = text.strip().casefold() or MISSING
+        if self.literal:
+            return text
+        if "." in text and _DECIMAL.fullmatch(text):
+            short = text.rstrip("0").rstrip(".")
+            key = text if self.keeps_zeros and "." in short else short
+            return MISSING if key in self.gaps else key
+        return text.lower() if len(text) < 6 and text.lower() in ("true", "false") else text

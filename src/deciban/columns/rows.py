@@ -1,0 +1,329 @@
+"""Some rows, read by the plan's columns: an Arrow batch, or one row of Python values."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import _core, arrow, buffers
+from deciban._core import Documents
+from deciban.buffers import Array, Flags, Floats, Integers
+from deciban.columns.cells import arrays, vectors
+from deciban.columns.cells.gaps import without_gaps
+from deciban.columns.cells.sparse import ByColumn, Stored
+from deciban.columns.cells.values import MISSING
+from deciban.columns.cells.words import packed, refined, tokenise, unpacked
+from deciban.columns.column import TEXT_TYPES, Column
+from deciban.errors import DecibanError, RowError, quoted
+
+_T = TypeVar("_T")
+
+FEW_ROWS = 16
+"""Up to so many touch too little of a model to be worth compiling all of it."""
+
+SHUFFLED = -1
+"""`Rows.first` for rows that are not in the order of their source."""
+
+
+class Categories(NamedTuple):
+    """Each row's code, and the key of each code. Two codes may share a key."""
+
+    codes: Integers
+    keys: list[str]
+
+
+class Numeric(Protocol):
+    """A feature that gives one number or code a row."""
+
+    @property
+    def column(self) -> str: ...
+    @property
+    def convert(self) -> Callable[[Any], Any] | None: ...
+    def read(self, rows: "Rows") -> Array: ...
+
+
+class Inputs:
+    """The columns of a kernel's matrix."""
+
+    def __init__(self, features: Sequence[Numeric]) -> None:
+        self.features = features
+        self.conversions = [(feature.column, feature.convert) for feature in features]
+        self._placed: tuple[object, Integers | None] = None, None
+
+    def places_in(self, places: Mapping[str, int]) -> Integers | None:
+        """Of their columns, if all are there and need no conversion. Every chunk asks the same."""
+        if (placed := self._placed)[0] is not places:
+            each = [-1 if convert else places.get(name, -1) for name, convert in self.conversions]
+            self._placed = placed = places, None if -1 in each else np.array(each, np.intp)
+        return placed[1]
+
+
+class SparseCells(Mapping[str, pa.Array]):
+    """Some columns as arrays, and at `places` in `stored` others, which become arrays on demand."""
+
+    def __init__(
+        self, dense: dict[str, pa.Array], stored: Stored, places: Mapping[str, int]
+    ) -> None:
+        self.dense, self.places, self.by_column = dense, places, ByColumn(stored)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.places or name in self.dense
+
+    def __getitem__(self, name: str) -> pa.Array:
+        if name in self.dense:
+            return self.dense[name]
+        return buffers.from_numpy(self.by_column[self.places[name]])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.dense, *self.places])
+
+    def __len__(self) -> int:
+        return len(self.dense) + len(self.places)
+
+
+class Rows(ABC):
+    """A column that the rows lack reads as NaN, as code -1 and as empty text."""
+
+    __slots__ = ()
+
+    columns: Mapping[str, Column]
+    cells: Mapping[str, Any]
+    known: dict[Hashable, Any]
+    """Work that several terms share."""
+    size, first = 1, 0
+    """`first` rows of the source come before these."""
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def number(self, name: str) -> Array: ...
+
+    @abstractmethod
+    def vectors(self, name: str) -> Floats: ...
+
+    @abstractmethod
+    def category(self, name: str) -> Categories: ...
+
+    @abstractmethod
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        """Each row's code, -1 where it is null, and the cells as they were given."""
+
+    @abstractmethod
+    def present(self, name: str) -> Flags: ...
+
+    @abstractmethod
+    def matrix(self, inputs: Inputs) -> _core.Matrix: ...
+
+    @abstractmethod
+    def _tokens(self, name: str) -> Documents: ...
+
+    def stored(self, inputs: Inputs) -> Stored | None:
+        """The inputs' cells that are not 0, if the rows hold them all so."""
+        return None
+
+    def keys(self, names: Sequence[str]) -> list[list[str]]:
+        return [self.category(name).keys for name in names]
+
+    def words(
+        self, name: str, stop_words: Sequence[str] = (), stem: str | None = None
+    ) -> Documents:
+        words: Documents | None = self.known.get(key := (name, stop_words, stem))
+        if words is None:
+            self.known[key] = words = refined(self._tokens(name), stop_words, stem)
+        return words
+
+    def remembered(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        if key not in self.known:
+            self.known[key] = compute()
+        result: _T = self.known[key]
+        return result
+
+    def refusal(
+        self, names: Sequence[str], is_bad: Callable[[Array], Any], remedy: str
+    ) -> DecibanError:
+        """The error that names the first bad number in these columns."""
+        for name in names:
+            for row in np.flatnonzero(is_bad(self.number(name)))[:1].tolist():
+                return self.fault(row, f"{quoted(name)} holds {self.number(name)[row]:g}. {remedy}")
+        return DecibanError(remedy)
+
+    def fault(self, row: int, fault: str) -> DecibanError:
+        """The error for a cell. `fault` starts with its column's name."""
+        if self.first == SHUFFLED:
+            return DecibanError(f"Column {fault}")
+        return RowError.at(self.first + row, f" of column {fault}")
+
+
+class BatchRows(Rows):
+    """Cells are Arrow arrays."""
+
+    def __init__(
+        self, columns: Mapping[str, Column], cells: Mapping[str, Any], size: int, first: int = 0
+    ) -> None:
+        self.columns, self.cells, self.known = columns, cells, {}
+        self.size, self.first = size, first
+
+    def has(self, name: str) -> bool:
+        return name in self.cells
+
+    def number(self, name: str) -> Array:
+        if isinstance(self.cells, SparseCells) and name in self.cells.places:
+            return self.cells.by_column[self.cells.places[name]]
+        return self.remembered(("number", name), lambda: arrays.numbers(self._array(name)))
+
+    def vectors(self, name: str) -> Floats:
+        read = partial(vectors.of_array, self._array(name), self.columns[name].length)
+        try:
+            return self.remembered(("vectors", name), read)
+        except vectors.NotAVector as error:
+            raise self.fault(error.args[0], f"{quoted(name)} {error.args[1]}") from None
+
+    def category(self, name: str) -> Categories:
+        return self.remembered(("category", name), lambda: self._category(name))
+
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        return self.remembered(("distinct", name), lambda: arrays.distinct(self._array(name)))
+
+    def present(self, name: str) -> Flags:
+        array = self._array(name)
+        if name in self.columns and self.columns[name].type == "vector":
+            return np.isfinite(self.vectors(name)[:, 0])
+        if array.null_count in (0, self.size):
+            return np.full(self.size, not array.null_count)
+        return np.asarray(buffers.present(array))
+
+    def stored(self, inputs: Inputs) -> Stored | None:
+        if not isinstance(cells := self.cells, SparseCells):
+            return None
+        places = inputs.places_in(cells.places)
+        return None if places is None else cells.by_column.stored.among(places)
+
+    def matrix(self, inputs: Inputs) -> _core.Matrix:
+        if (stored := self.stored(inputs)) is not None:
+            return _core.Matrix(stored.dense())
+        return _core.Matrix(
+            [
+                feature.read(self)
+                if feature.column in self.cells
+                else np.full(self.size, _core.ABSENT)
+                for feature in inputs.features
+            ]
+        )
+
+    def head(self, count: int) -> "BatchRows":
+        return self if count >= self.size else SomeRows(self, np.arange(count))
+
+    def _category(self, name: str) -> Categories:
+        codes, cells = self.distinct(name)
+        keys = list(map(self.columns[name].key, cells))
+        if name in self.cells and self.size and codes.min() < 0:
+            return Categories(np.where(codes < 0, np.int32(len(keys)), codes), [*keys, MISSING])
+        return Categories(codes, keys)
+
+    def _tokens(self, name: str) -> Documents:
+        array, is_text = self._array(name), self.columns[name].type != "tokens"
+        if not is_text and arrow.is_string(array.type):
+            return self._tokens_of_each(name, array.to_pylist())
+        if arrow.is_list(array.type) and not (is_text and arrow.is_number(array.type.value_type)):
+            return arrays.token_lists(array)
+        return tokenise(arrays.strings(array), self.columns[name].type == "headers")[0]
+
+    def _tokens_of_each(self, name: str, cells: list[str | None]) -> Documents:
+        """Strings, for a column of lists: those lists written out, or else text."""
+        values = list(map(self.columns[name].reader[0], cells))
+        if not any(isinstance(value, tuple) for value in values):
+            return tokenise(arrays.strings(self._array(name)))[0]
+        each = (OneRow(self.columns, {}, {name: value}).words(name) for value in values)
+        lists = [[words[at] for at in one.ids] for one in each for words in [unpacked(one.words)]]
+        starts = buffers.from_numpy(np.cumsum([0, *map(len, lists)]))
+        tokens = buffers.from_strings([token for one in lists for token in one])
+        return arrays.token_lists(pa.LargeListArray.from_arrays(starts, tokens))
+
+    def _array(self, name: str) -> pa.Array:
+        if name not in self.cells:
+            return pa.nulls(self.size)
+        if (column := self.columns.get(name)) and column.gaps and column.type in TEXT_TYPES:
+            read = partial(without_gaps, self.cells[name], column.gaps)
+            return self.remembered(("text", name), read)
+        return self.cells[name]
+
+
+class SomeRows(BatchRows):
+    """Rows of a batch, whose numbers and categories need not be read again."""
+
+    def __init__(self, batch: BatchRows, places: Integers) -> None:
+        super().__init__(batch.columns, batch.cells, len(places), SHUFFLED)
+        self._batch, self._places = batch, places
+
+    def number(self, name: str) -> Array:
+        return self.remembered(("number", name), lambda: self._batch.number(name)[self._places])
+
+    def vectors(self, name: str) -> Floats:
+        return self._batch.vectors(name)[self._places]
+
+    def stored(self, inputs: Inputs) -> None:
+        return None
+
+    def _category(self, name: str) -> Categories:
+        codes, keys = self._batch.category(name)
+        return Categories(codes[self._places], keys)
+
+    def _array(self, name: str) -> pa.Array:
+        return self._batch._array(name).take(buffers.from_numpy(self._places))
+
+
+_FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
+
+
+class OneRow(Rows):
+    """Building Arrow arrays would cost more than all the rest.
+
+    `values` has what `Column.reader` makes of each cell, and None for an absent column.
+    """
+
+    __slots__ = "cells", "columns", "known", "values"
+
+    def __init__(
+        self, columns: Mapping[str, Column], cells: Mapping[str, Any], values: dict[str, Any]
+    ) -> None:
+        self.columns, self.cells, self.values, self.known = columns, cells, values, {}
+
+    def has(self, name: str) -> bool:
+        return self.values.get(name) is not None
+
+    def number(self, name: str) -> Array:
+        return np.array([math.nan if self.values[name] is None else self.values[name]])
+
+    def vectors(self, name: str) -> Floats:
+        if self.values[name] is None:
+            return np.full((1, self.columns[name].length), math.nan)
+        return np.frombuffer(self.values[name])[None]
+
+    def category(self, name: str) -> Categories:
+        key = self.values[name]
+        return Categories(_NO_CODE, [MISSING]) if key is None else Categories(_FIRST_CODE, [key])
+
+    def keys(self, names: Sequence[str]) -> list[list[str]]:
+        return [[MISSING if self.values[name] is None else self.values[name]] for name in names]
+
+    def distinct(self, name: str) -> tuple[Integers, list[Any]]:
+        return (_FIRST_CODE, [self.cells[name]]) if name in self.cells else (_NO_CODE, [])
+
+    def present(self, name: str) -> Flags:
+        return np.array([self.has(name)])
+
+    def matrix(self, inputs: Inputs) -> _core.Matrix:
+        if (matrix := self.known.get(inputs)) is None:
+            self.known[inputs] = matrix = _core.row_matrix(self.values, inputs.conversions)
+        return matrix
+
+    def _tokens(self, name: str) -> Documents:
+        if isinstance(value := self.values[name] or "", tuple):
+            ids, words = _core.distinct_words(packed(value))
+            return Documents(words, np.array([0, len(ids)]), ids)
+        return tokenise(value.encode(errors="replace"), self.columns[name].type == "headers")[0]

@@ -1,0 +1,90 @@
+"""A plain model's arithmetic for one row, as a student would write it down."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban.buffers import Floats
+from deciban.columns.rows import Rows
+from deciban.families.descriptions import fraction
+from deciban.model.prior import Prior
+from deciban.predict.predictor import Predictor
+
+_LOG_RANGE = 700  # Past this, the number itself does not fit a float.
+
+
+class Factor(NamedTuple):
+    phrase: str
+    formulas: list[str]
+    """For the classes that are shown."""
+    logarithms: Floats
+    """For every class."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A class's probability is the product of its factors, over the sum of all classes' products.
+
+    Products are kept as natural logarithms, since those of a long text underflow.
+    """
+
+    shown: list[int]
+    factors: list[Factor]
+    products: Floats
+    total: float
+
+    def to_dict(self, classes: Sequence[Any]) -> list[dict[str, Any]]:
+        return [
+            {
+                "class": classes[c],
+                "factors": [
+                    {"reason": f.phrase, "formula": f.formulas[at], "log": float(f.logarithms[c])}
+                    for f in self.factors
+                ],
+                "log_product": float(self.products[c]),
+            }
+            for at, c in enumerate(self.shown)
+        ]
+
+
+def worked_steps(predictor: Predictor, row: Rows, prior: Prior | None, shown: list[int]) -> Steps:
+    """`prior` is the one that the scorer was given. What gives no evidence has no factor."""
+    counts, plan = predictor.counts, predictor.counts.plan
+    steps = []
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        for family, statistics in zip(plan.families, counts.statistics, strict=True):
+            weights = dict(zip(family.columns, cycle(family.weights)))
+            for step in family.steps(statistics, counts.sizes, row):
+                if weights[step.column]:
+                    steps.append(step.to_the(weights[step.column]))
+        places = {name: at for at, name in enumerate(plan.columns)}
+        steps.sort(key=lambda step: places[step.column])
+        formulas = [_prior(predictor, plan.prior if prior is None else prior, c) for c in shown]
+        factors = [Factor("prior", formulas, predictor.program(row).log_prior)] + [
+            Factor(s.label.phrase, list(map(s.formula, shown)), s.logarithms) for s in steps
+        ]
+        products = np.sum([factor.logarithms for factor in factors], 0)
+        return Steps(shown, factors, products, float(np.logaddexp.reduce(products)))
+
+
+def from_logarithm(logarithm: float, digits: int = 4) -> str:
+    """The number with this natural logarithm, however small or large."""
+    if not math.isfinite(logarithm):
+        return "undefined" if math.isnan(logarithm) else "∞" if logarithm > 0 else "0"
+    if abs(logarithm) < _LOG_RANGE:
+        return f"{math.exp(logarithm):.{digits}g}"
+    exponent, rest = divmod(logarithm / math.log(10), 1)
+    return f"{10**rest:.{digits}g}e{exponent:+.15g}"
+
+
+def _prior(predictor: Predictor, prior: Prior, c: int) -> str:
+    sizes = predictor.counts.sizes
+    if prior == "uniform":
+        return f"1/{len(sizes)}"
+    if isinstance(prior, str):
+        return fraction(sizes[c], sizes.sum(), float(prior == "laplace"), len(sizes))
+    return "as given"

@@ -1,0 +1,1 @@
+"""Files and frames in, as Arrow batches; tables out. Nothing here knows of models."""

@@ -1,0 +1,234 @@
+"""Concatenated sources as one, and a source with constant columns added."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import arrow, buffers
+from deciban.columns.cells import numbers
+from deciban.columns.cells.arrays import distinct
+from deciban.errors import DecibanError, listed, note, quoted
+from deciban.io.files.streams import NoRowsError
+from deciban.io.memory.frames import widened
+from deciban.io.schema import conversion
+from deciban.io.schema.alignment import aligned, common_field
+from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kind, Source, Wrapper, written
+
+Reader = Callable[[], Iterator[pa.RecordBatch]]
+
+
+class WithConstants(Wrapper):
+    """A source with further columns of one value each: a label, or the keys of a partition."""
+
+    def __init__(self, source: Source, constants: Mapping[str, pa.Array], place: str) -> None:
+        super().__init__(source)
+        self._constants, self._place = constants, place
+        self.target = None if "label" in constants else self.target
+        if (schema := source.schema) is not None:
+            self.schema = pa.schema([*schema, *((n, one.type) for n, one in constants.items())])
+
+    def names(self) -> list[str]:
+        source_names = self._source.names()
+        if taken := [name for name in source_names if name in self._constants]:
+            raise DecibanError(f"{self._place} already has a column {quoted(taken[0])}. Rename it.")
+        return [*source_names, *self._constants]
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        self.names()
+        for batch in super().batches(kinds):
+            zeros = buffers.from_numpy(np.zeros(batch.num_rows, np.int32))
+            for name, value in self._constants.items():
+                batch = batch.append_column(name, value.take(zeros))
+            yield conversion.conform(batch, kinds)
+
+
+class WithGaps(Wrapper):
+    """A source in which some marks stand for missing cells."""
+
+    def __init__(self, source: Source, marks: Sequence[str]) -> None:
+        super().__init__(source)
+        self._marks, self.is_sparse = marks, False
+        self._metadata = {GAPS: json.dumps(list(marks)).encode()}
+        if source.schema is not None:
+            self.schema = arrow.marked(arrow.empty_batch(source.schema), self._metadata).schema
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        # A source without types has the marks among its options, since they bear on its guesses.
+        asked = dict.fromkeys(self.names() if self.schema else (), RAW) | dict(kinds or {})
+        with_marks = {
+            name: kind._replace(gaps=(*kind.gaps, *self._marks), may_stay_sparse=False)
+            for name, kind in asked.items()
+        }
+        return (arrow.marked(batch, self._metadata) for batch in super().batches(with_marks))
+
+
+class Renamed(Wrapper):
+    def __init__(self, source: Source, new_names: Mapping[str, str]) -> None:
+        super().__init__(source)
+        self._new_names, self.schema = new_names, None
+        if reopen := source.reopen:
+            self.reopen = lambda **changes: Renamed(reopen(**changes), new_names)
+
+    def names(self) -> list[str]:
+        return [self._new_names.get(name, name) for name in self._source.names()]
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        old_names = {new: old for old, new in self._new_names.items()}
+        asked = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
+        new_names = {
+            **self._new_names,
+            **{written(old): written(new) for new, old in old_names.items()},
+        }
+        return (arrow.renamed(batch, new_names) for batch in super().batches(asked))
+
+
+def _key(name: str) -> str:
+    return name.strip().casefold()
+
+
+class _Part:
+    """One of several sources, under the names that the whole has for its columns."""
+
+    def __init__(self, place: str, source: Source, spellings: dict[str, str]) -> None:
+        self.place, self.source = place, source
+        source_names = source.names()
+        loose = len(set(map(_key, source_names))) == len(source_names)
+        self.renames = {n: spellings.setdefault(_key(n), n) if loose else n for n in source_names}
+
+    def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return arrow.renamed(batch, self.renames)
+
+    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
+        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in kinds.items()}
+        return Renamed(self.source, self.renames).batches(dense)
+
+    def fitted(self, kinds: Mapping[str, Kind], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        kept = [name for name in self.renames.values() if kinds.get(name, RAW).is_kept]
+        for batch in self.batches(kinds):
+            for name in kept:
+                if written(name) not in batch.schema.names:
+                    batch = batch.append_column(written(name), batch.column(name))
+            yield aligned(batch, schema, self.place)
+
+
+class Concatenated(Source):
+    """The rows of one source after another's, with columns matched by name."""
+
+    def __init__(self, sources: Sequence[tuple[str, Source]]) -> None:
+        self._sources = sources
+        self.target = sources[0][1].target
+        self.costly = all(source.costly for _, source in sources)
+        for _, source in sources:
+            source.retain()  # Each is looked at before it is read.
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        parts, spellings, empty = [], dict[str, str](), []
+        for place, source in self._sources:
+            try:
+                parts.append(_Part(place, source, spellings))
+            except NoRowsError:
+                empty.append(place)
+        if not parts:
+            raise NoRowsError(f"There are no rows in {listed(empty)}.")
+        if empty:
+            note(f"There are no rows in {listed(empty)}.")
+        _compare(parts)
+        return parts
+
+    def names(self) -> list[str]:
+        names = dict.fromkeys(name for part in self._parts for name in part.renames.values())
+        # The last column is the default target, so it stays last.
+        for last in list(self._parts[0].renames.values())[-1:]:
+            names[last] = names.pop(last)
+        return conversion.checked_names(list(names), "The set of files")
+
+    def advice(self) -> str:
+        return self._sources[0][1].advice()
+
+    def _schema(self, kinds: Mapping[str, Kind]) -> pa.Schema:
+        """Stored types are widened to fit all. A guess is made where a column first has values."""
+        by_name: dict[str, list[pa.Field]] = {name: [] for name in self.names()}
+        blank: dict[str, pa.Field] = {}
+        for part in self._parts:
+            if (schema := part.source.schema) is not None:
+                for field in conversion.conform(
+                    part.renamed(arrow.empty_batch(schema)), kinds
+                ).schema:
+                    by_name.setdefault(field.name, []).append(field)
+        for part in self._parts:
+            wanted = {name for name in part.renames.values() if not by_name[name]}
+            with suppress(NoRowsError):
+                for batch in part.batches({**_kinds_of(by_name), **kinds}) if wanted else ():
+                    for field, array in zip(batch.schema, batch.columns, strict=True):
+                        blank.setdefault(field.name, field)
+                        if field.name in wanted and _tells_type(array, field.name in kinds):
+                            by_name[field.name].append(widened(field, kinds.get(field.name)))
+                            wanted.remove(field.name)
+                    if not wanted:
+                        break
+        for name in (name for name in self.names() if kinds.get(name, RAW).is_kept):
+            if any(part.source.schema is None for part in self._parts) and not by_name.get(
+                written(name)
+            ):
+                by_name[written(name)] = [
+                    blank.get(written(name), pa.field(written(name), pa.large_string()))
+                ]
+        return pa.schema(
+            common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
+            for name, fields in by_name.items()
+        )
+
+    def shares(self, kinds: Mapping[str, Kind]) -> list[tuple[str, Reader]]:
+        """Each source's place, and a call that reads its rows as `batches` does, in any process."""
+        schema = self._schema(kinds)
+        settled = {**_kinds_of({field.name: [field] for field in schema}), **kinds}
+        return [(part.place, partial(part.fitted, settled, schema)) for part in self._parts]
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        for number, (_, read) in enumerate(self.shares(kinds or {})):
+            source = self._parts[number].source
+            for batch in read():
+                self.fraction_read = (number + (source.fraction_read or 0)) / len(self._parts)
+                yield batch
+
+
+def _tells_type(array: pa.Array, named: bool) -> bool:
+    if pa.types.is_null(array.type):
+        return False
+    if named or not arrow.is_string(array.type):
+        return True
+    return not all(map(numbers.is_missing, distinct(array)[1]))
+
+
+def _kinds_of(by_name: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:
+    """A later file whose cells show no style has that of the first."""
+    kinds = {}
+    for name, first in ((name, fields[0]) for name, fields in by_name.items() if fields):
+        kind = NUMBER if arrow.is_number(first.type) else DATE if arrow.is_date(first.type) else RAW
+        kinds[name] = kind._replace(style=(first.metadata or {}).get(STYLE, b"").decode() or None)
+    return kinds
+
+
+def _compare(parts: Sequence[_Part]) -> None:
+    """Refuse files that share no column, and point out the first that differs in some."""
+    first, told = set(parts[0].renames.values()), False
+    for part in parts[1:]:
+        renamed = set(part.renames.values())
+        labels = isinstance(part.source, WithConstants) and renamed != first
+        if not (renamed & first) - ({"label"} if labels else set()):
+            raise DecibanError(
+                f"{part.place} and {parts[0].place} have no column in common: "
+                f"one has {listed(sorted(renamed), 4)}, the other {listed(sorted(first), 4)}."
+            )
+        if renamed != first and not told:
+            told = True
+            note(
+                f"Only one of {parts[0].place} and {part.place} has "
+                f"{listed(sorted(renamed ^ first))}. "
+                "A column's cells are missing where a file lacks it."
+            )

@@ -1,0 +1,210 @@
+"""From what a user hands over to a source."""
+
+import os
+import weakref
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from deciban import buffers
+from deciban.errors import DecibanError, quoted
+from deciban.io import paths
+from deciban.io.concat import Renamed, WithConstants
+from deciban.io.files.options import Expected, FileOptions
+from deciban.io.memory import objects
+from deciban.io.memory.frames import in_memory
+from deciban.io.source import FILE, ROW_WEIGHT, Source, is_message
+from deciban.names import matched
+
+DOCUMENT, LABEL = "text", "label"  # What the readers call the columns that a file does not name.
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def scan(
+    path: Paths,
+    *,
+    format: str | None = None,
+    delimiter: str | None = None,
+    skip_rows: int | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    keep_case: bool = False,
+    quote: str | None = None,
+    escape: str | None = None,
+    missing: str | Sequence[str] = (),
+) -> Source:
+    """Open files without reading their rows. Each option settles what is otherwise worked out.
+
+    Args:
+        path: A file, a folder, a glob or a list of them; "-" is standard input.
+        format: csv, tsv, arff, jsonl, parquet, xlsx, xls, fasttext, libsvm, txt (a document a
+            line), document (one a file), mbox or eml.
+        delimiter: The character between cells.
+        skip_rows: How many lines stand above the header.
+        header: Whether the first row names the columns. If not, they are column_1, column_2, ...
+        decimal: "." or ",".
+        date_format: A strptime pattern, such as "%d/%m/%Y".
+        encoding: That of text that is not UTF-8.
+        sheet: A workbook's sheet, by name or counted from 1.
+        keep_case: Keep values apart that differ only in case or outer spaces.
+        quote: The character that encloses cells, or "none".
+        escape: The character that makes the next one ordinary, or "none".
+        missing: Further marks for a missing cell, such as "NA" or "-999".
+
+    Returns:
+        A source, to give wherever rows are asked for.
+
+    >>> deciban.scan("examples/play-tennis.csv", header=False).names()[0]
+    'column_1'
+    """
+    layout = format, delimiter, skip_rows, header, decimal, date_format, encoding, sheet
+    return opened(path, FileOptions(*layout, keep_case, quote, escape, missing))
+
+
+def opened(path: Paths, options: FileOptions) -> Source:
+    files = _expanded(path)
+    options = replace(options, skipping=options.skipping or paths.skipping(files, options))
+    return _reopening(files, options, lambda options: paths.tables(files, options))
+
+
+def _reopening(
+    files: list[str], options: FileOptions, parts: Callable[[FileOptions], list[paths.Named]]
+) -> Source:
+    source = paths.joined(parts(options))
+    source.files = files
+    if all(path != "-" and (Path(path).is_file() or Path(path).is_dir()) for path in files):
+        source.reopen = partial(_reopened, weakref.ref(source), files, options, parts)
+    return source
+
+
+def _reopened(
+    source: Any, files: list[str], options: FileOptions, parts: Any, **changes: Any
+) -> Source:
+    changed = replace(options, **changes)
+    return (changed == options and source()) or _reopening(files, changed, parts)
+
+
+def opened_for(expected: Expected, data: Any, keep: Collection[str] = ()) -> Source:
+    """Anything that holds rows, as a model expects them. `keep` may ask for the column of files."""
+    source = opened(data, FileOptions(expected=expected)) if _are_paths(data) else as_source(data)
+    source = source.reopen(expected=expected) if source.reopen else source
+    names = source.names()
+    if (
+        matched([FILE], [keep] if isinstance(keep, str) else list(map(str, keep)))
+        and source.reopen
+        and not matched([FILE], names)
+    ):
+        source = source.reopen(names_files=True)
+    # Documents go to the model's one text column, whatever it is called.
+    evidence = [name for name in expected.columns if name != expected.target]
+    renames, is_files = {}, bool(source.files)
+    if is_files and expected.document_column and DOCUMENT in names and not matched(evidence, names):
+        renames[DOCUMENT] = expected.document_column
+    if (
+        is_files
+        and names == [DOCUMENT, LABEL]
+        and not matched([expected.target], names)
+        and expected.document_column
+    ):
+        renames[LABEL] = expected.target
+    return Renamed(source, renames) if renames else source
+
+
+def read(path: Paths, **file_options: Any) -> pa.Table:
+    """Read files whole.
+
+    Args:
+        path, file_options: As for `scan`.
+
+    Returns:
+        All the rows as one Arrow table.
+
+    >>> deciban.read("examples/play-tennis.csv").shape
+    (14, 5)
+    """
+    table = pa.Table.from_batches(list(scan(path, **file_options).batches()))
+    if ROW_WEIGHT in table.column_names:
+        chunks = table[ROW_WEIGHT].chunks
+        if all((buffers.values(chunk) == 1).all() for chunk in chunks):
+            return table.drop_columns([ROW_WEIGHT])
+    return table
+
+
+def labelled(classes: Mapping[Any, Any], **file_options: Any) -> Source:
+    """Open files whose rows take their label from where they are kept.
+
+    Args:
+        classes: {label: a path or a list of them}. A path is a text file with a document a line, a
+            folder with a document a file, an mbox, a Maildir, a message, "-" or a table. Messages
+            may also be bytes or `email` objects.
+        file_options: As for `scan`.
+
+    Returns:
+        A source whose last column is `label`.
+
+    >>> deciban.labelled({name: f"examples/mail/{name}.mbox" for name in ("ham", "spam")}).names()
+    ['subject', 'headers', 'body', 'label']
+    """
+    if not classes:
+        raise DecibanError('Name a path for each class, as in {"ham": "ham.mbox", ...}.')
+    options, labels = FileOptions(**file_options), objects.from_list(classes)
+    given = [_messages(path) or _expanded(path) for path in classes.values()]
+
+    def parts(options: FileOptions) -> list[paths.Named]:
+        named: list[paths.Named] = []
+        for number, of_class in enumerate(given):
+            label = labels[number : number + 1]
+            if isinstance(of_class, Source):
+                place = f"The messages of {quoted(label[0].as_py())}"
+                named.append((place, WithConstants(of_class, {LABEL: label}, place)))
+            else:
+                named += paths.of_class(of_class, label, options)
+        return named
+
+    files = [file for of_class in given if isinstance(of_class, list) for file in of_class]
+    return _reopening(files, options, parts)
+
+
+def as_source(data: Any) -> Source:
+    """Anything that holds rows, as a source."""
+    if isinstance(data, Source):
+        return data
+    return scan(data) if _are_paths(data) else _messages(data) or in_memory(data)
+
+
+def with_label(source: Source, name: str, label: Any) -> Source:
+    return WithConstants(source, {name: objects.from_list([label])}, "The data")
+
+
+def _messages(data: Any) -> Source | None:
+    given = data if isinstance(data, list | tuple) else [data]
+    if not given or not all(map(is_message, given)):
+        return None
+    from deciban.io.documents import Messages
+
+    return Messages(given)
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _are_paths(data: Any) -> bool:
+    return _is_path(data) or bool(
+        isinstance(data, list | tuple) and data and all(map(_is_path, data))
+    )
+
+
+def _expanded(path: Paths) -> list[str]:
+    given = [path] if isinstance(path, str | os.PathLike) else path
+    if not isinstance(given, Sequence) or not given or not all(map(_is_path, given)):
+        raise DecibanError("Give a path, a glob or a list of them.")
+    return [named for each in given for named in paths.matches(os.fspath(each))]

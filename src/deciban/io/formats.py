@@ -1,0 +1,202 @@
+"""What a file holds, and so which reader it needs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+
+from deciban.errors import DecibanError, listed, note
+from deciban.io.concat import WithGaps
+from deciban.io.files.options import FORMATS, TABLES, FileOptions
+from deciban.io.files.streams import Input, NoRowsError, suffix_of
+from deciban.io.source import Source
+from deciban.names import matched
+
+_READERS = {
+    "csv": "csv.reader.Delimited",
+    "tsv": "csv.reader.Delimited",
+    "arff": "arff.reader.Arff",
+    "jsonl": "jsonl.JsonLines",
+    "parquet": "parquet.Parquet",
+    "xlsx": "workbook.Workbook",
+    "xls": "workbook.Workbook",
+    "fasttext": "documents.FastText",
+    "libsvm": "libsvm.LibSvm",
+    "txt": "documents.Lines",
+    "document": "documents.Document",
+    "mbox": "documents.Mbox",
+    "eml": "documents.Message",
+}
+_EXTENSIONS = {name: name for name in FORMATS if name != "document"} | {
+    "tab": "tsv",
+    "pq": "parquet",
+    "xlsm": "xlsx",
+}
+_EXTENSIONS |= {"ndjson": "jsonl", "json": "jsonl", "mbx": "mbox", "emlx": "eml", "zip": "zip"}
+_EXTENSIONS |= {"svm": "libsvm", "svmlight": "libsvm"}
+_NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
+_PAIRS = rb"(?:[ \t]+(?:[0-9]+|qid):" + _NUMBER + rb")"
+_IN_TEXT_FILES = {
+    "fasttext": rb"\s*(?:__label__|[^\n]*[ \t]__label__\S+\s*\n)",
+    "libsvm": rb"(?:\s*+#[^\n]*+)*+\s*+(?:"
+    + _NUMBER
+    + rb"\s*\n)*+"
+    + _NUMBER
+    + rb"(?:[,:]"
+    + _NUMBER
+    + rb")*+"
+    + _PAIRS
+    + rb"++[ \t]*+(?:[#\r\n]|.{0,30}\Z)",
+}
+_SIGNS = {
+    "parquet": rb"PAR1",
+    "zip": rb"PK\x03\x04",
+    "xls": rb"\xd0\xcf\x11\xe0",
+    "mbox": rb"From [^\n]*\n>?[!-9;-~]+:",
+    "arff": rb"(?i)(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s",
+    "jsonl": rb'\s*+(?:```\w*\s*+)?(?:\[\s*+)?\{\s*"',
+    **_IN_TEXT_FILES,
+}
+_HEADER = rb"[!-9;-~]+:[^\n]*+(?:\n[ \t][^\n]*+)*+\n"
+_MAIL = rb"(?i)(?:" + _HEADER + rb")*?(?:from|to|subject|received|message-id|return-path):"
+AS_ONE_DOCUMENT = "Each file is one document, as in training. For one a line, use --format txt."
+_BARE_MARK = re.compile(r"[,;|](?=\S)|\t")  # In prose, a space follows.
+_LINES_TO_A_HEADER = 20
+_NAMES = re.compile(r'[\w."-]*(?:[,;\t|][\w."-]+)+')
+_HIDDEN = re.compile(r"(.*/)?(\.[^/]|__MACOSX)|.*/$")
+_PAPERS = re.compile(r"(?i)(.*/)?(read_?me|licen[cs]e|index)\b|.*\.(names|md|pdf)$")
+
+
+def extension(path: str) -> str | None:
+    return _EXTENSIONS.get(suffix_of(path)[1:])
+
+
+def start_of(file: Input) -> bytes:
+    with file.binary() as stream:
+        return stream.read(1 << 16)
+
+
+def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
+    """By the option, the extension or else the first bytes."""
+    named = extension(file.member or file.path)
+    if options.format or named not in ("txt", None):
+        return options.format or str(named)
+    if options.delimiter:
+        return "csv"
+    if otherwise == "txt" and options.conventions.whole_files:
+        otherwise = "document"
+    return format_shown_by(start_of(file), options, named) or otherwise
+
+
+def format_shown_by(start: bytes, options: FileOptions, named: str | None = None) -> str | None:
+    """`named` is "txt" where the extension says so."""
+    start = start.removeprefix(b"\xef\xbb\xbf")
+    start = start if b"\n" in start else start.replace(b"\r", b"\n")
+    takes_any_text = options.is_for_format_1 or options.conventions.whole_files
+    for name, sign in (_IN_TEXT_FILES if named else _SIGNS).items():
+        if re.match(sign, start) and not (name in _IN_TEXT_FILES and takes_any_text):
+            return name
+    if not named and re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start):
+        return "document" if options.conventions.whole_files else "eml"
+    if named or _are_documents(start, options):
+        return "document" if options.conventions.whole_files else "txt"
+    return None
+
+
+def _are_documents(start: bytes, options: FileOptions) -> bool:
+    """Lines are, where the model reads nothing else and they have nothing like a header."""
+    expected = options.expected
+    if (
+        not (expected and expected.document_column and expected.answers_every_row)
+        or len(expected.columns) > 2
+    ):
+        return False
+    if (
+        options.header is not None
+        or options.skip_rows
+        or options.quote
+        or not options.conventions.has_header
+    ):
+        return False
+    lines = start.decode("utf-8", "replace").strip().splitlines()[:_LINES_TO_A_HEADER]
+    cells = {cell.strip(' "') for line in lines for cell in re.split("[,;\t|]", line)}
+    if not lines or b"\0" in start.rstrip(b"\0\r\n") or _NAMES.fullmatch(lines[0]):
+        return False
+    marks = [len(_BARE_MARK.findall(line)) for line in lines]
+    if len(lines) > 1 and min(marks) == max(marks) > 0:
+        return False
+    return not any(matched([expected.document_column, "text"], [cell]) for cell in cells)
+
+
+class Empty(Source):
+    """Stands for an empty file, until it is clear whether it is the only one."""
+
+    def __init__(self, error: NoRowsError) -> None:
+        self._error = error
+
+    def names(self) -> list[str]:
+        raise self._error
+
+    def batches(self, kinds: object = None) -> Iterator[pa.RecordBatch]:
+        raise self._error
+
+
+def identified(path: str, options: FileOptions, otherwise: str) -> tuple[Input, str]:
+    """A file, or the one table in a zip archive, and its format."""
+    file = Input(path)
+    is_named = bool(options.format or options.delimiter)
+    kind = extension(path) if is_named else format_of(file, options, otherwise)
+    if kind != "zip":
+        return file, format_of(file, options, otherwise) if is_named else str(kind)
+    with file.archive() as archive:
+        members = archive.namelist()
+    if "[Content_Types].xml" in members:
+        return file, "xlsx"
+    members = [member for member in members if not _HIDDEN.match(member)]
+    tables = [member for member in members if extension(member) in TABLES]
+    tables = tables or [member for member in members if not _PAPERS.match(member)]
+    if len(tables) != 1:
+        held = (
+            f"holds {listed(PurePosixPath(one).name for one in tables)}"
+            if tables
+            else "holds no table"
+        )
+        raise DecibanError(f"{file.name} {held}. Unpack it, and name the files to read.")
+    if len(members) > 1:
+        note(f"{file.name}: read {listed(tables)}, the only table in it.")
+    file.member = tables[0]
+    if (kind := format_of(file, options, otherwise)) == "zip":
+        raise DecibanError(f"{file.name} holds another archive. Unpack it first.")
+    return file, kind
+
+
+def opened(files: Sequence[Input], kind: str, options: FileOptions) -> Source:
+    """Only LibSVM's reader takes more than one file."""
+    file, (module, name) = files[0], _READERS[kind].rsplit(".", 1)
+    reader = getattr(import_module(f"deciban.io.{module}"), name)
+    if file.path in options.skipping:
+        options = replace(options, skip_rows=options.skipping[file.path])
+    if not options.format and kind in ("txt", "document"):
+        _note_documents(file, kind, options)
+    try:
+        return with_gaps(reader(files if kind == "libsvm" else file, options), options)
+    except NoRowsError as error:
+        return Empty(error)
+
+
+def with_gaps(source: Source, options: FileOptions) -> Source:
+    return WithGaps(source, options.missing) if options.missing else source
+
+
+def _note_documents(file: Input, kind: str, options: FileOptions) -> None:
+    if kind == "document" and b"\n" in start_of(file).strip():
+        note(AS_ONE_DOCUMENT)
+    elif kind == "txt" and options.keeps_empty_rows and file.suffix != ".txt":
+        note(as_documents(file.name))
+
+
+def as_documents(name: str) -> str:
+    return f"Each line of {name} is read as a document. --format txt says so."

@@ -1,0 +1,97 @@
+"""LibSVM and SVMlight files, whose numbers stay sparse. scikit-learn parses them."""
+
+import io
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import buffers, limits
+from deciban.columns.cells import sparse
+from deciban.errors import DecibanError, quoted
+from deciban.io.files.options import FileOptions
+from deciban.io.files.streams import Input, NoRowsError, read_all
+from deciban.io.memory.frames import Typed
+from deciban.io.schema import conversion
+from deciban.io.source import BATCH_CELLS, BATCH_ROWS, RAW, SPARSE, Kind
+
+_NAME = re.compile(r"feature_(0|[1-9][0-9]{0,9})")
+_UNLABELLED = re.compile(rb"(?m)^(?=[ \t]*[0-9]+:)")
+
+
+class LibSvm(Typed):
+    """A column `feature_N` for each index that some row has or that a model reads, and `label`."""
+
+    is_sparse = True
+
+    def __init__(self, files: Iterable[Input], options: FileOptions) -> None:
+        """Several files are read as one, since an index that one of them lacks is 0 there."""
+        starts, indices, values, labels = [np.zeros(1, np.int64)], [], [], []
+        for file in files:
+            self.place = file.name
+            matrix, of_file = _parsed(file, options)
+            starts.append(matrix.indptr[1:] + starts[-1][-1:].sum())
+            indices.append(matrix.indices), values.append(matrix.data), labels.append(of_file)  # type: ignore[func-returns-value]
+        self._starts, index, self._values, label = map(
+            np.concatenate, (starts, indices, values, labels)
+        )
+        if not len(label):
+            raise NoRowsError(f"{self.place} has no rows.")
+        expected = map(_NAME.fullmatch, options.expected.columns if options.expected else ())
+        used = np.union1d(index, np.array([int(match[1]) for match in expected if match], np.int64))
+        conversion.check_width(len(used) + 1, self.place)
+        self._columns, self.rows = used.searchsorted(index).astype(np.int32), len(label)
+        is_labelled = np.isfinite(label)
+        if not (label[is_labelled] % 1).any() and (abs(label[is_labelled]) < 2**53).all():
+            label = np.where(is_labelled, label, 0).astype(np.int64)
+        self._labels = buffers.from_numpy(label, is_labelled)
+        fields = [pa.field(f"feature_{number}", pa.float64()) for number in used.tolist()]
+        self.schema = pa.schema([*fields, pa.field("label", self._labels.type)])
+
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        *names, label = self.schema.names
+        dense = [at for at, name in enumerate(names) if not kinds.get(name, RAW).may_stay_sparse]
+        step = max(1, min(BATCH_ROWS, BATCH_CELLS // max(len(dense), 1)))
+        for first in range(0, len(self._labels), step):
+            starts = self._starts[first : first + step + 1]
+            cells = slice(starts[0], starts[-1])
+            packed = sparse.packed(starts - starts[0], self._columns[cells], self._values[cells])
+            numbers = sparse.Stored.of(packed, len(names)).among(np.array(dense, np.intp)).dense()
+            arrays = {
+                names[at]: buffers.from_numpy(one)
+                for at, one in zip(dense, numbers.T.copy(), strict=True)
+            }
+            arrays[label] = self._labels.slice(first, step)
+            arrays |= {SPARSE: packed} if len(dense) < len(names) else {}
+            yield pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
+
+
+def _parsed(file: Input, options: FileOptions) -> tuple[Any, Any]:
+    with file.text(options.encoding, last=True) as stream:
+        text = read_all(stream, file.name, "the data", limits.UNPACKED_BYTES)
+    first = (options.skip_rows or 0) + 1
+    text = _UNLABELLED.sub(b"nan ", text.split(b"\n", first - 1)[-1])
+    try:
+        return _loaded(text)
+    except (ValueError, OverflowError):
+        lines = text.split(b"\n")
+    while len(lines) > 1:  # The parser does not say where it stopped.
+        half = len(lines) // 2
+        try:
+            _loaded(b"\n".join(lines[:half]))
+            lines, first = lines[half:], first + half
+        except (ValueError, OverflowError):
+            lines = lines[:half]
+    shown = quoted(lines[0].decode(errors="replace").strip(), 40)
+    raise DecibanError(
+        f"{file.name}, line {first:,}: {shown} is not one label that is a number, and then "
+        "index:value pairs with rising indices, as in 1 1:2 4:7."
+    )
+
+
+def _loaded(text: bytes) -> tuple[Any, Any]:
+    from sklearn.datasets import load_svmlight_file
+
+    return load_svmlight_file(io.BytesIO(text), zero_based=True)

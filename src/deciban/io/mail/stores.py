@@ -1,0 +1,93 @@
+"""The messages in a file of any kind that mail is kept in, as they were sent."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from deciban import limits
+from deciban.errors import DecibanError, note
+from deciban.io.files.streams import Input
+from deciban.io.mail import mbox
+
+Placed = tuple[str, bytes]
+"""Where a message stands, and its bytes."""
+
+_HEAD = re.compile(rb"(?:[^\r\n][^\n]*\n)*+")
+# Thunderbird's bit 8, and the flag of the IMAP servers and mutt. Both wait for the file's rewrite.
+_DELETED = re.compile(rb"\n(?:X-Mozilla-Status: [0-9a-fA-F]{3}[89a-fA-F]|X-Status: [A-Z]*D)")
+_EMLX = re.compile(rb"([0-9]{1,10}) *\n")
+_USUAL_HEADERS = re.compile(rb"(?im)^(from|date|message-id|received):")
+_LOOKED_AT = 20
+
+
+def messages(
+    file: Input, format: str, *, is_named: bool, with_deleted: bool = False
+) -> Iterator[Placed]:
+    """`format` is "mbox" or "eml", and `is_named` whether the user said so."""
+    if format != "mbox":
+        yield from _single(file)
+        return
+    deleted = 0
+    with file.binary(last=True) as stream:
+        _check(stream.peek(4), file.name)
+        raws = mbox.messages(stream, file.name)
+        for number, raw in enumerate(raws if is_named or file.path != "-" else _piped(raws), 1):
+            if not with_deleted and _DELETED.search(_head(raw)):
+                deleted += 1
+            else:
+                yield f"{file.name}, message {number:,}", raw
+    if deleted:
+        note(f"{file.name}: skipped the messages that are marked as deleted or moved: {deleted:,}.")
+
+
+def _piped(raws: Iterator[bytes]) -> Iterator[bytes]:
+    """Delivery agents pipe one message with a "From " line on top, and quote none in its body.
+
+    So it is a mailbox only if some later part has the usual headers that the first has.
+    """
+    start = list(islice(raws, _LOOKED_AT))
+    names = [{name.lower() for name in _USUAL_HEADERS.findall(_head(raw))} for raw in start]
+    if len(start) in (1, _LOOKED_AT) or any(names[0] - {b"received"} <= one for one in names[1:]):
+        return chain(start, raws)
+    note("Standard input is read as one message. If it is a mailbox, add --format mbox.")
+    return iter([b"".join(start)])
+
+
+def _single(file: Input) -> Iterator[Placed]:
+    path = Path(file.path)
+    for is_last_try in (False, False, True):
+        try:
+            raw = file.whole(limits.MESSAGE_BYTES, "the message", last=True)
+            break
+        except DecibanError as error:
+            is_gone = isinstance(error.__cause__, FileNotFoundError)
+            if is_last_try or not is_gone or path.parent.name not in ("cur", "new"):
+                raise
+        # In a Maildir that is in use, a message moves to `cur` and gains flags in its name.
+        unique, folder = path.name.partition(":")[0], path.parent.with_name("cur")
+        moved = next(
+            (one for one in folder.iterdir() if one.name.partition(":")[0] == unique), None
+        )
+        if moved is None:
+            note(f"Skipped the messages that left {folder.parent} while it was read.")
+            return
+        file = Input(str(moved))
+    _check(raw, file.name)
+    if path.suffix == ".emlx" and (length := _EMLX.match(raw)):  # Apple adds a property list.
+        raw = raw[length.end() : length.end() + int(length[1])]
+    if raw.strip():
+        yield file.name, raw
+
+
+def _head(raw: bytes) -> bytes:
+    return head[0] if (head := _HEAD.match(raw, 0, limits.HEADER_BYTES)) else b""
+
+
+def _check(start: bytes, name: str) -> None:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"\xd0\xcf\x11\xe0")):
+        raise DecibanError(
+            f"{name} is UTF-16 or an Outlook file, not mail as it was sent. "
+            "Export it from the mail program as .eml or mbox."
+        )

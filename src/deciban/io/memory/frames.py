@@ -1,0 +1,223 @@
+"""Tables in memory, and streams of them."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from deciban.arrow import empty_batch
+from deciban.errors import DecibanError, listed
+from deciban.io.memory import objects
+from deciban.io.schema.alignment import aligned, common_field, common_schema
+from deciban.io.schema.conversion import checked_names, conform
+from deciban.io.source import ASIDE, BATCH_ROWS, Kind, Source, libraries_of
+
+_UNNAMED = "__index_level_", "__null_dask_index__"
+
+
+class Typed(Source):
+    """A source that knows its columns' types before it reads a row."""
+
+    schema: pa.Schema
+    place: str = "The table"
+    rows: int | None = None
+
+    @abstractmethod
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        """The batches before `kinds` is applied."""
+
+    def names(self) -> list[str]:
+        return checked_names(self.schema.names, self.place)
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        done = 0
+
+        def refusal(row: int, fault: str) -> DecibanError:
+            return DecibanError(f"{self.place}, row {done + row + 1:,}{fault}")
+
+        for batch in self.stored(kinds or {}):
+            if batch.num_rows:
+                self.fraction_read = (done + batch.num_rows) / self.rows if self.rows else None
+                yield conform(batch, kinds, refusal)
+                done += batch.num_rows
+        if not done:
+            yield conform(empty_batch(self.schema), kinds)
+
+
+class Frame(Typed):
+    """An Arrow table, whose chunks are handed on as they are."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table, self.schema, self.rows = table, table.schema, table.num_rows
+
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        return list(self._table.to_batches())
+
+
+class _LazyPolars(Typed):
+    def __init__(self, query: Any) -> None:
+        self._query, self.schema = query, _from_polars(query.clear().collect()).schema
+
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        streams = hasattr(self._query, "collect_batches")
+        query = self._query
+        for frame in query.collect_batches(chunk_size=BATCH_ROWS) if streams else [query.collect()]:
+            yield from _from_polars(frame).to_batches()
+
+
+class Pieces(Typed):
+    """Tables that an iterator gives once, with the columns and types of the first."""
+
+    place = "The stream of tables"
+    once = True
+
+    def __init__(self, pieces: Iterable[Any]) -> None:
+        tables = _tables(pieces)
+        first = next(tables, None)
+        if first is None:
+            raise DecibanError("There are no rows: the list or iterator is empty.")
+        self.schema = first.schema
+        self._rest: Iterator[pa.Table] | None = chain([first], tables)
+
+    def unaligned(self) -> Iterator[pa.RecordBatch]:
+        """The batches with the types that each came with."""
+        tables, self._rest = self._rest, None
+        if tables is None:
+            raise DecibanError("An iterator can be read only once. Give a table or a file instead.")
+        for table in tables:
+            if new := set(table.column_names).difference(self.schema.names):
+                raise DecibanError(
+                    f"A later table has columns that the first lacks: {listed(new)}."
+                )
+            yield from table.to_batches()
+
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        schema = pa.schema(widened(field, kinds.get(field.name)) for field in self.schema)
+        return (aligned(batch, schema, "A later table") for batch in self.unaligned())
+
+
+def widened(field: pa.Field, kind: Kind | None) -> pa.Field:
+    """Later pieces may hold fractions where the first has whole numbers, or values where none."""
+    if pa.types.is_null(field.type):
+        return field.with_type(pa.large_string())
+    if pa.types.is_dictionary(field.type):
+        return common_field([field])
+    whole = pa.types.is_integer(field.type) and (kind is None or kind.type != "raw")
+    return field.with_type(pa.float64()) if whole else field
+
+
+def without_index(schema: pa.Schema) -> pa.Schema:
+    """pandas stores its index as the last columns. One with a name may still be wanted."""
+    try:
+        stored = (schema.pandas_metadata or {}).get("index_columns", ())
+        index = [name for name in stored if isinstance(name, str) and name in schema.names]
+    except (ValueError, AttributeError, TypeError):
+        index = []
+    unnamed = [name for name in schema.names if name.startswith(_UNNAMED)]
+    if not (index or unnamed):
+        return schema
+    named = [
+        schema.field(name).with_metadata({ASIDE: b"the index of a pandas frame"})
+        for name in index
+        if name not in unnamed
+    ]
+    return pa.schema([*named, *(one for one in schema if one.name not in (*index, *unnamed))])
+
+
+def _is_row(item: Any) -> bool:
+    return isinstance(item, Mapping) and any(
+        isinstance(value, str) or not isinstance(value, Iterable) for value in item.values()
+    )
+
+
+def _tables(pieces: Iterable[Any]) -> Iterator[pa.Table]:
+    items = iter(pieces)
+    for item in items:
+        if _is_row(item):
+            yield objects.table_of_rows([item, *islice(items, BATCH_ROWS - 1)])
+        elif (table := _table(item)) is not None:
+            yield table
+        else:
+            raise _not_a_table(item)
+
+
+def _library(data: Any) -> str:
+    roots = libraries_of(data)
+    return next((name for name in ("pandas", "polars") if name in roots), "")
+
+
+def _from_polars(frame: Any) -> pa.Table:
+    import polars
+
+    # Arrow has no type for these.
+    wide = [name for name, kind in frame.schema.items() if str(kind) in ("Int128", "UInt128")]
+    boxed = [name for name, kind in frame.schema.items() if kind == polars.Object]
+    if wide or boxed:
+        frame = frame.with_columns(
+            *(frame[name].cast(polars.Decimal(38, 0)) for name in wide),
+            *(polars.Series(name, objects.strings(frame[name])) for name in boxed),
+        )
+    table = frame.to_arrow(compat_level=polars.CompatLevel.newest())
+    for at, (field, kind) in enumerate(zip(table.schema, frame.dtypes, strict=True)):
+        if kind == polars.Enum and not field.type.ordered:  # Polars 1 does not tell Arrow.
+            ordered = pa.dictionary(field.type.index_type, field.type.value_type, ordered=True)
+            parts = [
+                pa.DictionaryArray.from_arrays(part.indices, part.dictionary, ordered=True)
+                for part in table.column(at).chunks
+            ]
+            table = table.set_column(at, field.name, pa.chunked_array(parts, ordered))
+    return table
+
+
+def _table(data: Any) -> pa.Table | None:
+    if isinstance(data, pa.Table):
+        schema = without_index(stored := data.schema)
+        return (
+            data
+            if schema is stored
+            else pa.Table.from_arrays(data.select(schema.names).columns, schema=schema)
+        )
+    if isinstance(data, pa.RecordBatch):
+        return _table(pa.Table.from_batches([data]))
+    library = _library(data)
+    if isinstance(data, Mapping) or (library == "pandas" and hasattr(data, "columns")):
+        return objects.table_of_columns(data.items())
+    if library and hasattr(data, "to_frame"):
+        return _table(data.to_frame())
+    if library == "polars":
+        return _from_polars(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return objects.table_of_rows(data)
+    return None
+
+
+def _not_a_table(data: Any) -> DecibanError:
+    if type(data).__module__.partition(".")[0] in ("dask", "dask_expr", "pyspark"):
+        return DecibanError(
+            "Only train, deciban.dask.predict and deciban.spark.predict take a cluster's frame. "
+            "Give its files here, or collect it with compute() or toPandas()."
+        )
+    return DecibanError(
+        f"Cannot read rows from a value of type {type(data).__name__}. "
+        "Give a path, a data frame, a dict of columns or a list of dicts."
+    )
+
+
+def in_memory(data: Any) -> Source:
+    """The source for anything that is not a path."""
+    if _library(data) == "polars" and hasattr(data, "collect"):
+        return _LazyPolars(data)
+    if (table := _table(data)) is not None:
+        return Frame(table)
+    if isinstance(data, list | tuple) and data:
+        tables = list(_tables(data))
+        schema = common_schema([table.schema for table in tables])
+        parts = [aligned(part, schema, "A table") for each in tables for part in each.to_batches()]
+        return Frame(pa.Table.from_batches(parts, schema))
+    if isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
+        return Pieces(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return Pieces(pa.RecordBatchReader.from_stream(data))
+    raise _not_a_table(data)

@@ -1,0 +1,196 @@
+"""Python and NumPy values as Arrow columns, without loading pandas for the usual types."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import arrow, buffers
+from deciban.columns.cells import dates
+from deciban.columns.cells.values import is_missing
+from deciban.errors import DecibanError, quoted
+from deciban.io.schema import conversion
+from deciban.io.source import MIXED
+
+_SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and `to_period`.
+_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_FLOATS = (float, np.floating)
+_INTEGERS = (int, np.integer)
+_BOOLEANS = (bool, np.bool_)
+_LISTS = (list, tuple, np.ndarray)
+
+
+def spelled(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, _FLOATS) and float(value).is_integer() and abs(float(value)) < 2**53:
+        return str(int(value))  # 1 and 1.0 are one category.
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def without_mark(number: float) -> str:
+    """1.234 as 1234e-3, which stays right where cells of text beside it have a decimal comma."""
+    digits, _, exponent = (text := spelled(number) or "").partition("e")
+    whole, point, fraction = digits.partition(".")
+    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}" if point else text
+
+
+def strings(values: Iterable[Any]) -> pa.Array:
+    """Any values as text."""
+    return buffers.from_strings([None if is_missing(value) else spelled(value) for value in values])
+
+
+def _filled(values: Sequence[Any], dtype: type) -> pa.Array:
+    cells: Any = np.array([0 if value is None else value for value in values], dtype)
+    return buffers.from_numpy(cells, np.array([value is not None for value in values], bool))
+
+
+def _lists(values: Sequence[Any]) -> pa.Array | None:
+    """Lists of tokens, or of numbers."""
+    filled = [value for value in values if value is not None]
+    if all(isinstance(value, np.ndarray) and value.ndim == 1 for value in filled):
+        items = column(np.concatenate(filled), "")
+    else:
+        items = from_list(item for value in filled for item in value)
+    if pa.types.is_null(items.type) and not len(items):
+        items = buffers.from_strings([])
+    elif pa.types.is_null(items.type):
+        items = pa.nulls(len(items), pa.float64())
+    elif not (arrow.is_string(items.type) or arrow.is_number(items.type)):
+        return None
+    offsets = np.cumsum([0, *(0 if value is None else len(value) for value in values)])
+    mask = buffers.from_numpy(np.array([value is None for value in values], bool))
+    return pa.LargeListArray.from_arrays(buffers.from_numpy(offsets), items, mask=mask)
+
+
+def _mixed(values: Sequence[Any]) -> pa.Array:
+    """As text. A fourth decimal keeps the number 1.234 from passing for a thousand."""
+    texts = ((spelled(value), isinstance(value, _FLOATS)) for value in values)
+    return strings(
+        f"{text}0" if is_float and _GROUPED.fullmatch(text or "") else text
+        for text, is_float in texts
+    )
+
+
+def from_list(cells: Iterable[Any]) -> pa.Array:
+    values = list(cells)
+    types = set(map(type, values))
+    if types != {str}:
+        values = [None if is_missing(value) else value for value in values]
+        types = set(map(type, values)) - {type(None)}
+
+    def every(*kinds: type) -> bool:
+        return all(issubclass(kind, kinds) for kind in types)
+
+    if not types:
+        return pa.nulls(len(values))
+    if every(str):
+        return buffers.from_strings(values)
+    if every(*_BOOLEANS):
+        return _filled(values, bool)
+    try:
+        if every(np.float32):  # Widened, 0.1 would be another category.
+            return _filled(values, np.float32)
+        if every(*_INTEGERS, *_FLOATS) and np.timedelta64 not in types:
+            return _filled(values, np.int64 if every(*_INTEGERS) else np.float64)
+    except OverflowError:
+        return strings(values)
+    if every(date) and not all(getattr(value, "tzinfo", value is None) for value in values):
+        return _filled([value and dates.microseconds(value) for value in values], np.int64).view(
+            conversion.TIMESTAMP
+        )
+    if all(hasattr(kind, "toArray") for kind in types):  # Spark's vectors.
+        return from_list(None if value is None else value.toArray() for value in values)
+    if every(*_LISTS) and (lists := _lists(values)) is not None:
+        return lists
+    if not any(issubclass(kind, str) for kind in types):
+        with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
+            return pa.array(values)
+    return _mixed(values)
+
+
+def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    """A list, a NumPy array, a pandas or Polars series or an Arrow array as a column."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise DecibanError(
+            f"Column {quoted(name)} must be a list or an array, not {quoted(values)}. "
+            "For a single row, give a list that holds the dict."
+        )
+    library = type(values).__module__.partition(".")[0]
+    if library == "polars":
+        return pa.chunked_array(values)
+    if library == "pandas":
+        kind = getattr(values, "dtype", None)
+        if isinstance(kind, np.dtype) and kind == np.float64:  # Arrow is slow to look for NaN.
+            is_gap = np.isnan(cells := np.asarray(values))
+            return buffers.from_numpy(cells, ~is_gap if is_gap.any() else None)
+        if getattr(getattr(kind, "categories", None), "dtype", kind).__class__.__name__ in _SPANS:
+            if not getattr(kind, "ordered", False):
+                return strings(values)
+            values = cast(Any, values).map(str, na_action="ignore")  # It keeps its order.
+        with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
+            return pa.array(values, from_pandas=True)
+    if type(values) is np.ndarray:
+        if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "iuf":
+            return pa.FixedSizeListArray.from_arrays(column(values.ravel(), name), values.shape[1])
+        if values.ndim != 1:
+            raise DecibanError(f"Column {quoted(name)} has the shape {values.shape}, not one axis.")
+        if values.dtype.kind in "biuf" and values.dtype.isnative and values.itemsize <= 8:
+            return buffers.from_numpy(values)
+        if values.dtype.kind == "M":
+            micros = values.astype("datetime64[us]").view(np.int64)
+            return buffers.from_numpy(micros, ~np.isnat(values)).view(conversion.TIMESTAMP)
+        values = values.tolist()
+    return from_list(values)
+
+
+def _field(name: str, values: Any, array: pa.Array) -> pa.Field:
+    holds_objects = (
+        isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
+    )
+    types = (
+        set(map(type, values)) - {str} if holds_objects and array.type == pa.large_string() else ()
+    )
+    is_mixed = any(issubclass(kind, _INTEGERS + _FLOATS) for kind in types) and any(
+        isinstance(cell, _INTEGERS + _FLOATS) and not is_missing(cell) for cell in values
+    )
+    return pa.field(name, array.type, metadata={MIXED: b"1"} if is_mixed else None)
+
+
+def table_of_columns(named: Iterable[tuple[Any, Any]]) -> pa.Table:
+    """A table from (name, values) pairs."""
+    given = [(str(name), values) for name, values in named]
+    pairs = [(name, column(values, name)) for name, values in given]
+    for name, array in pairs:
+        if len(array) != len(pairs[0][1]):
+            raise DecibanError(
+                f"Column {quoted(name)} has {len(array):,} values, "
+                f"but {quoted(pairs[0][0])} has {len(pairs[0][1]):,}."
+            )
+    fields = [_field(*one, array) for one, (_, array) in zip(given, pairs, strict=True)]
+    return pa.Table.from_arrays([array for _, array in pairs], schema=pa.schema(fields))
+
+
+def names_in(rows: Iterable[Mapping[Any, Any]], place: str) -> list[Any]:
+    """Every key of some rows, in order of appearance."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    conversion.check_width(len(names), place)
+    return names
+
+
+def table_of_rows(rows: Sequence[Mapping[Any, Any]]) -> pa.Table:
+    """A table from dicts, with a missing cell wherever one lacks a key."""
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping):
+            raise DecibanError(f"Row {number:,} is {quoted(row)}, but every row must be a dict.")
+    names = names_in(rows, "The list of rows")
+    return table_of_columns((name, [row.get(name) for row in rows]) for name in names)

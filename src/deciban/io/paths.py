@@ -1,0 +1,233 @@
+"""From paths, globs and folders to sources."""
+
+import glob
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import pyarrow as pa
+
+from deciban.errors import DecibanError, listed, note, quoted
+from deciban.io import formats
+from deciban.io.concat import Concatenated, WithConstants
+from deciban.io.files.options import TABLES, FileOptions
+from deciban.io.files.streams import Input, NoRowsError
+from deciban.io.formats import Empty, format_of
+from deciban.io.memory import objects
+from deciban.io.source import Source
+
+Named = tuple[str, Source]
+
+_TRASHED = re.compile(r":2,[A-Z]*T")
+_MARKER = re.compile(r"_[^=]*|.*(\._COPYING_|_\$folder\$)")
+_PART = re.compile(r"part-|[0-9]{6}_[0-9]|[0-9]{8}_[0-9]{6}_")  # Of Spark, Hive and Trino.
+_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+
+
+def matches(pattern: str) -> list[str]:
+    """The path itself if it exists, and otherwise what it matches as a glob."""
+    try:
+        if pattern == "-" or (pattern and Path(pattern).exists()):
+            return [pattern]
+        expanded = os.path.expanduser(pattern)  # noqa: PTH111
+        if matched_paths := sorted(glob.glob(expanded, recursive=True)):  # noqa: PTH207
+            return matched_paths
+    except (OSError, ValueError):
+        pass
+    raise DecibanError(f"There is no file or folder {quoted(pattern, 200)}.")
+
+
+def _files(paths: Sequence[str], options: FileOptions, otherwise: str = "csv") -> list[Named]:
+    files = [formats.identified(path, options, otherwise) for path in paths]
+    if len(files) > 1 and all(kind == "libsvm" for _, kind in files):
+        return [(files[0][0].name, formats.opened([file for file, _ in files], "libsvm", options))]
+    return [(file.name, formats.opened([file], kind, options)) for file, kind in files]
+
+
+def skipping(paths: Sequence[str], options: FileOptions) -> dict[str, int | None]:
+    """Where only some files have lines above their table, the others lose none of their rows."""
+    if not options.skip_rows or len(paths) < 2:
+        return {}
+    from deciban.io.csv.reader import lines_above_table
+
+    files = [Input(path) for path in paths if Path(path).is_file()]
+    tables = [file for file in files if format_of(file, options, "csv") in ("csv", "tsv")]
+    above = {file.path: lines_above_table(file, options) for file in tables}
+    if not any(above.values()):
+        return {}
+    fewer = {path: lines for path, lines in above.items() if lines < max(above.values())}
+    for path, lines in fewer.items():
+        note(f"{path}: its table starts on line {lines + 1:,}, so --skip-rows stops there.")
+    return dict(fewer)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("_SUCCESS", "_temporary", "__MACOSX", "Thumbs.db")
+
+
+def _is_maildir(folder: Path) -> bool:
+    return (folder / "cur").is_dir() and (folder / "new").is_dir()
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(entry for entry in folder.iterdir() if not _is_hidden(entry.name))
+    except OSError as error:
+        raise DecibanError(f"Cannot read {folder}: {error.strerror}.") from error
+
+
+def _files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[str]:
+    if (real := folder.resolve()) in above:  # A link back up would never end.
+        return []
+    if _is_maildir(folder):
+        # Messages move from new to cur at any time, so in this order none is missed.
+        names = [*_entries(folder / "new"), *_entries(folder / "cur")]
+        latest = {entry.name.partition(":")[0]: entry for entry in names}.values()
+        return sorted(str(one) for one in latest if not (_TRASHED.search(one.name) or one.is_dir()))
+    files = []
+    for entry in _entries(folder):
+        if entry.is_dir():
+            files += _files_under(entry, above | {real})
+        elif entry.is_file():
+            files.append(str(entry))
+    return files
+
+
+def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list[str]:
+    """The files that Spark and Hive would read, if those are tables. Else they are documents."""
+    parts = {file: Path(file).relative_to(root).parts for file in files}
+    for log, kind in _LOGS.items():
+        if (Path(root) / log).is_dir() and (
+            log != "metadata" or any(Path(root).glob("metadata/*.metadata.json"))
+        ):
+            raise DecibanError(
+                f"{root} is {kind} table, whose log says which of its files count. Read it with "
+                "a library for those, and give deciban the frame or a copy as plain Parquet."
+            )
+    data = [file for file in files if not any(map(_MARKER.fullmatch, parts[file]))]
+
+    def kind_of(file: str) -> str | None:
+        if (named := options.format or formats.extension(file)) or not _PART.match(Path(file).name):
+            return named
+        return format_of(Input(file), options, "txt") if Path(file).stat().st_size else "parquet"
+
+    kinds = {file: kind_of(file) for file in data}
+    tables = [file for file, kind in kinds.items() if kind in TABLES]
+    if "parquet" in kinds.values() and len(tables) < len(data):
+        strays = (Path(file).name for file, kind in kinds.items() if kind not in TABLES)
+        note(f"{root}: left out {listed(strays)}, as the rest is Parquet.")
+    elif len(tables) < len(data):
+        return []
+    return [file for file in tables if kinds[file] != "parquet" or Path(file).stat().st_size]
+
+
+def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[Named]:
+    """Tables under folders named key=value, which become columns."""
+    from urllib.parse import unquote
+
+    keys = [
+        {
+            unquote(key): None if value == _NO_KEY else unquote(value)
+            for key, sign, value in (part.partition("=") for part in folders)
+            if sign
+        }
+        for folders in (Path(file).relative_to(root).parent.parts for file in files)
+    ]
+    columns = {}
+    for name in objects.names_in(keys, root):
+        values = [row.get(name) for row in keys]
+        whole = all(v is None or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) for v in values)
+        columns[name] = (
+            objects.from_list(v and int(v) for v in values) if whole else objects.strings(values)
+        )
+    if not columns:
+        return _files(files, options)
+    sources: list[Named] = []
+    for number, file in enumerate(files):
+        ((place, source),) = _files([file], options)
+        if not isinstance(source, Empty):
+            source_names = set(source.names())
+            constants = {
+                n: one[number : number + 1] for n, one in columns.items() if n not in source_names
+            }
+            source = WithConstants(source, constants, place)
+        sources.append((place, source))
+    return sources
+
+
+def _folder(path: str, options: FileOptions) -> list[Named]:
+    """The tables under a folder, or else its files as a document each."""
+    files = _files_under(Path(path))
+    if not files:
+        return [(path, Empty(NoRowsError(f"There are no files in {path}.")))]
+    if tables := _tables_among(files, path, options):
+        return _partitioned(tables, path, options)
+    from deciban.io.documents import Files
+
+    return [(path, formats.with_gaps(Files(_with_formats(files, options), options), options))]
+
+
+def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str, str]]:
+    is_maildir = cache(_is_maildir)
+    return [
+        (file, "eml")
+        if Path(file).parent.name in ("cur", "new") and is_maildir(Path(file).parents[1])
+        else (
+            file,
+            options.format or formats.extension(file) or format_of(Input(file), options, "txt"),
+        )
+        for file in files
+    ]
+
+
+def mail_files(path: str, options: FileOptions) -> list[tuple[Input, str]]:
+    """The files at a path or under it, each with its format, where only mail is expected."""
+    if path == "-" or not Path(path).is_dir():
+        return [(file := Input(path), format_of(file, options, "txt"))]
+    return [(Input(file), kind) for file, kind in _with_formats(_files_under(Path(path)), options)]
+
+
+def _class_folders(path: str, options: FileOptions) -> list[Path]:
+    """The folders that stand for classes, if `path` is laid out so."""
+    if _is_maildir(Path(path)):
+        return []
+    folders = [entry for entry in _entries(Path(path)) if entry.is_dir()]
+    if any("=" in folder.name for folder in folders):
+        return []
+    with warnings.catch_warnings(action="ignore"):  # They are told when the folder is opened.
+        return [] if folders and _tables_among(_files_under(Path(path)), path, options) else folders
+
+
+def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
+    """The sources behind some paths."""
+    if not any(path != "-" and Path(path).is_dir() for path in paths):
+        return _files(paths, options)
+    sources = []
+    for path in paths:
+        if path == "-" or not Path(path).is_dir():
+            sources += _files([path], options)
+        elif folders := _class_folders(path, options):
+            if loose := [entry.name for entry in _entries(Path(path)) if not entry.is_dir()]:
+                note(f"{path}: left out {listed(loose)}, as only folders stand for classes.")
+            for folder in folders:
+                sources += of_class([str(folder)], objects.strings([folder.name]), options)
+        else:
+            sources += _folder(path, options)
+    return sources
+
+
+def of_class(paths: Sequence[str], label: pa.Array, options: FileOptions) -> list[Named]:
+    """The sources behind some paths, with one label on every row."""
+    sources = []
+    for path in paths:
+        is_folder = path != "-" and Path(path).is_dir()
+        sources += _folder(path, options) if is_folder else _files([path], options, "txt")
+    return [(place, WithConstants(source, {"label": label}, place)) for place, source in sources]
+
+
+def joined(sources: Sequence[Named]) -> Source:
+    return sources[0][1] if len(sources) == 1 else Concatenated(sources)

@@ -1,0 +1,230 @@
+"""Columns of strings as numbers or dates."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from deciban import _core, arrow, buffers, limits
+from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
+from deciban.buffers import Array
+from deciban.columns.cells import arrays, dates, numbers
+from deciban.columns.cells.arrays import strings
+from deciban.columns.cells.gaps import without_gaps
+from deciban.columns.cells.numbers import AmbiguousError, Decimal, UnreadableError
+from deciban.columns.cells.values import UNIX_TIMES, is_missing, spelling
+from deciban.errors import DecibanError, RowError, quoted
+from deciban.io.source import MIXED, RAW, ROW_WEIGHT, Kind, written
+
+TIMESTAMP = pa.timestamp("us")
+_MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
+# Arrow's cast is faster than Python, but loading it takes as long as this many cells do.
+_WORTH_A_CAST = 5000
+_FIRST_CELLS = 20
+READINGS: dict[str, numbers.Readings] = {"number": numbers.readings, "date": dates.readings}
+
+
+class CellError(Exception):
+    """A cell cannot be converted. Whoever knows where it stands makes the message."""
+
+    def __init__(self, row: int, text: str, reason: UnreadableError) -> None:
+        self.row, self.text, self.reason = row, text, reason
+
+    def fault(self, column: str, remedy: str = "Mend or empty the cell") -> str:
+        """The message after the row's place."""
+        advice = "" if isinstance(self.reason, AmbiguousError) else f" {remedy}."
+        return f", column {quoted(column)}: {quoted(self.text)} {self.reason}.{advice}"
+
+
+def cells_at(array: pa.Array, rows: Array) -> list[str]:
+    """Some cells of a string or large string array."""
+    offsets, data = string_parts(array)
+    view = data.data
+    spans = zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
+    return [str(view[start:end], "utf-8") for start, end in spans]
+
+
+def filled_rows(array: pa.Array, among: buffers.Flags | None = None) -> NDArray[np.intp]:
+    """The rows whose cells are not null."""
+    rows = np.ones(len(array), bool) if among is None else among
+    present = buffers.present(array)
+    return np.flatnonzero(rows if present is None else rows & present)
+
+
+def plain_numbers(array: pa.Array, decimal: Decimal) -> tuple[buffers.Floats, int]:
+    """The cells that are bare numbers, NaN for the others, and how many those are."""
+    values = np.empty(len(array))
+    return values, _core.plain_numbers(strings(array), _MARKS[decimal], values)
+
+
+def _each_distinct(array: pa.Array, rows: Array, read: Callable[[str], Any]) -> list[Any]:
+    cells = cells_at(array, rows)
+    known = dict.fromkeys(cells)
+    for text in known:
+        try:
+            known[text] = read(text)
+        except UnreadableError as reason:
+            raise CellError(int(rows[cells.index(text)]), text, reason) from None
+    return [known[text] for text in cells]
+
+
+def with_nulls(values: buffers.Floats) -> pa.Array:
+    """Numbers as an Arrow array that is null for NaN."""
+    missing = np.isnan(values)
+    return buffers.from_numpy(values, ~missing if missing.any() else None)
+
+
+def to_numbers(
+    array: pa.Array, decimal: Decimal = "point first", usual: str | None = None
+) -> pa.Array:
+    """The arguments are as for `numbers.number`."""
+    values, others = plain_numbers(array, cast(Decimal, usual or decimal))
+    if not others:
+        return buffers.from_numpy(values, buffers.present(array))
+    rows = filled_rows(array, np.isnan(values))
+    values[rows] = _each_distinct(
+        array, rows, partial(numbers.number, decimal=decimal, usual=usual)
+    )
+    return with_nulls(values)
+
+
+def to_dates(array: pa.Array, style: str | None = None, usual: str | None = None) -> pa.Array:
+    """Typed dates as timestamps, in one `style`, or else in the `usual` one where that fits."""
+    read = partial(dates.date, style=style) if style else partial(dates.date_as_usual, usual=usual)
+    return read_dates(array, read, iso=not (style or usual or "").startswith(("%Y-%d", "yyyy-dd")))
+
+
+def read_dates(array: pa.Array, read: Callable[[str], int | None], *, iso: bool) -> pa.Array:
+    """Timestamps by `read`; `iso` says that it agrees with ISO 8601 wherever that applies."""
+    if iso and len(array) > _WORTH_A_CAST:
+        for kind in (TIMESTAMP, pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                array[:100].cast(kind)  # A cast goes on through every cell that fails, slowly.
+                return array.cast(kind).view(TIMESTAMP)
+    rows = filled_rows(array)
+    converted = _each_distinct(array, rows, read)
+    values, valid = np.zeros(len(array), np.int64), np.zeros(len(array), bool)
+    values[rows] = [moment or 0 for moment in converted]
+    valid[rows] = [moment is not None for moment in converted]
+    return buffers.from_numpy(values, valid).view(TIMESTAMP)
+
+
+def telling_cells(array: pa.Array, kind: str) -> Iterator[tuple[str, Mapping[str, float]]]:
+    """The cells that may show how a column is written, each with its readings."""
+    rows = filled_rows(array, np.isnan(plain_numbers(array, "either")[0]))
+    if kind == "date" and not any(map(dates.has_order, cells_at(array, rows[:_FIRST_CELLS]))):
+        return
+    # One telling cell is enough, and it is usually among the first.
+    for part in (rows[:_FIRST_CELLS], rows[_FIRST_CELLS:]):
+        for text in dict.fromkeys(cells_at(array, part)):
+            yield text, READINGS[kind](text)
+
+
+def style_shown(array: pa.Array, kind: str) -> str | None:
+    """The decimal mark, or the order of day and month, of the first cell that allows only one."""
+    telling = (by_style for _, by_style in telling_cells(array, kind) if len(by_style) == 1)
+    return next(iter(next(telling, ())), None)
+
+
+def _usual_style(array: pa.Array, kind: Kind) -> str | None:
+    is_settled = dates.is_pattern(kind.style) if kind.type == "date" else not kind.style
+    return kind.style if is_settled else style_shown(array, kind.type) or kind.style
+
+
+def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
+    """`alone` says that no cell may show how another is written."""
+    array = without_gaps(array, kind.gaps)
+    if _fits(array.type, kind):
+        return array
+    if is_string((array := decoded(array)).type):
+        usual = kind.style if alone else _usual_style(array, kind)
+        if kind.type == "date":
+            return to_dates(array, usual=usual)
+        return without_gaps(to_numbers(array, usual=usual), kind.gaps)
+    if _fits(array.type, kind):
+        return array
+    if is_blank(array):
+        return pa.nulls(len(array), pa.float64() if kind.type == "number" else TIMESTAMP)
+    if is_number(array.type) and dates.is_pattern(kind.style):
+        codes, cells = arrays.distinct(array)
+        spelt = [None if is_missing(cell) else spelling(cell) for cell in cells]
+        with suppress(CellError):
+            return arrays.taken(to_dates(buffers.from_strings(spelt), kind.style), codes)
+    strays = filled_rows(array)
+    if is_number(array.type):
+        seconds = arrays.numbers(array).astype(np.float64)
+        if not len(
+            strays := np.flatnonzero((seconds < UNIX_TIMES[0]) | (seconds >= UNIX_TIMES[1]))
+        ):
+            micros = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64)
+            return buffers.from_numpy(micros, ~np.isnan(seconds)).view(TIMESTAMP)
+    raise CellError(int(strays[0]), str(array[strays[0]]), UnreadableError(f"is not a {kind.type}"))
+
+
+def _fits(stored: pa.DataType, kind: Kind) -> bool:
+    if kind.type == "number":
+        lengths = pa.types.is_duration(stored) or pa.types.is_time(stored)
+        return bool(is_number(stored) or pa.types.is_boolean(stored) or lengths)
+    return kind.type == "raw" or is_date(stored)
+
+
+def conform(
+    batch: pa.RecordBatch,
+    kinds: Mapping[str, Kind] | None,
+    refusal: Callable[[int, str], DecibanError] = RowError.at,
+    *,
+    alone: bool = False,
+) -> pa.RecordBatch:
+    """Turn the columns that `kinds` names into numbers or dates, and leave the rest in place."""
+    fields, changed = list(batch.schema), {}
+    for index, field in enumerate(list(fields)):
+        kind = (kinds or {}).get(field.name, RAW)
+        if (is_odd := arrow.is_unusual(field.type)) or kind.gaps or not _fits(field.type, kind):
+            given = arrow.usual(batch.column(index)) if is_odd else batch.column(index)
+            try:
+                changed[index] = as_kind(
+                    given, kind, alone=alone or MIXED in (field.metadata or ())
+                )
+            except CellError as error:
+                raise refusal(error.row, error.fault(field.name)) from None
+            fields[index] = field.with_type(changed[index].type)
+            if kind.is_kept and written(field.name) not in batch.schema.names:
+                changed[len(fields)] = given
+                fields.append(pa.field(written(field.name), given.type))
+    if not changed:
+        return batch
+    columns = dict(enumerate(batch.columns)) | changed
+    return pa.RecordBatch.from_arrays(list(columns.values()), schema=pa.schema(fields))
+
+
+def conformed(
+    batches: Iterable[pa.RecordBatch], kinds: Mapping[str, Kind]
+) -> Iterator[pa.RecordBatch]:
+    """`conform` for each batch, with the rows numbered through all of them."""
+    done = 0
+
+    def refusal(row: int, fault: str) -> DecibanError:
+        return RowError.at(done + row, fault)
+
+    for batch in batches:
+        yield conform(batch, kinds, refusal)
+        done += batch.num_rows
+
+
+def check_width(count: int, place: str) -> None:
+    if count > limits.COLUMNS:
+        raise DecibanError(f"{place} has more columns than the limit of {limits.COLUMNS:,}.")
+
+
+def checked_names(names: Sequence[str], place: str) -> list[str]:
+    """The names that a source lists, of which there must be neither too many nor two alike."""
+    check_width(len(names), place)
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise DecibanError(f"{place} has {count} columns named {quoted(name)}. Rename them.")
+    return [name for name in names if name != ROW_WEIGHT]

@@ -1,0 +1,195 @@
+"""One sheet of a workbook. Calamine reads it; from there on it is treated like CSV."""
+
+import datetime
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from deciban import limits
+from deciban.columns.cells.values import to_number
+from deciban.errors import DecibanError, listed, quoted, unknown
+from deciban.io.csv import body
+from deciban.io.csv.layout import HEAD_ROWS, Row, find_layout
+from deciban.io.csv.untyped import FileCells, Kinds, UntypedFile
+from deciban.io.files.options import FileOptions
+from deciban.io.files.streams import Input, NoRowsError, too_large
+from deciban.io.memory import objects
+from deciban.io.source import NUMBER
+
+_PIECE_CELLS = 1 << 18
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?r=["']([A-Za-z]{1,9})(\d{1,12})[^<>]*(?<!/)>""")
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    OSError,
+    ValueError,
+)
+
+
+class _Piece(NamedTuple):
+    rows: list[tuple[int, list[Any]]]
+    last: bool
+
+
+class Workbook(UntypedFile[_Piece]):
+    def __init__(self, file: Input, options: FileOptions) -> None:
+        super().__init__(file, options)
+        content = file.whole(limits.UNPACKED_BYTES, "the workbook", last=True)
+        if not content:
+            raise NoRowsError(f"{file.name} is empty.")
+        self.once = False
+        try:
+            if not content.startswith(b"\xd0\xcf"):  # The old format cannot hold a large sheet.
+                _check_size(content, file.name)
+            self._sheet = self._chosen(CalamineWorkbook.from_filelike(io.BytesIO(content)))
+        except DecibanError:
+            raise
+        except BaseException as error:
+            if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+                raise
+            raise DecibanError(
+                f"Cannot read {file.name} as a workbook: {error}. "
+                "Save it as .xlsx, without a password. If it is really text, use --format csv."
+            ) from error
+        self._place = f"{file.name}, sheet {quoted(self._sheet.name)}"
+        rows = (Row(number, [_text(cell) for cell in cells]) for number, cells in self._rows())
+        filled = (row for row in rows if row.line > (options.skip_rows or 0) and row.filled())
+        head = list(islice(filled, HEAD_ROWS))
+        self.lay_out(find_layout(head, options, self._place, "row", self.note, self._used))
+
+    def _used(self, places: Collection[int]) -> set[int]:
+        rows = islice(self._rows(), self.options.skip_rows or 0, None)
+        return {index for _, cells in rows for index in places if _text(cells[index]).strip()}
+
+    def _chosen(self, book: CalamineWorkbook) -> CalamineSheet:
+        sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        names = [each.name for each in sheets]
+        if (wanted := self.options.sheet) is not None:
+            numbered = {str(number): name for number, name in enumerate(names, 1)}
+            known = numbered | {name.strip().casefold(): name for name in names}
+            if (name := known.get(str(wanted).strip().casefold())) is None:
+                raise unknown("sheet", wanted, names)
+            return book.get_sheet_by_name(name)
+        shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+        filled = (sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height)
+        if (sheet := next(filled, None)) is None:
+            raise NoRowsError(f"{self.file.name} is empty.")
+        if not _holds_table(sheet):
+            sheet = next(filter(_holds_table, filled), sheet)
+        if others := [name for name in shown if name != sheet.name]:
+            self.note(f"read the sheet {quoted(sheet.name)}. For {listed(others)}, use --sheet.")
+        return sheet
+
+    def _rows(self) -> Iterator[tuple[int, list[Any]]]:
+        """The rows with their numbers. A cell that is merged downwards counts in each row."""
+        if self._sheet.start is None:
+            return
+        left = self._sheet.start[1]
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for (top, column), (bottom, right) in self._sheet.merged_cell_ranges or ():
+            if column == right and 0 <= column - left < self._sheet.width:
+                spans.setdefault(top, []).append((column - left, bottom))
+        running: dict[int, tuple[Any, int]] = {}
+        for index, cells in enumerate(self._sheet.iter_rows()):
+            cells = cells[-self._sheet.width :]
+            for column, (value, bottom) in running.items():
+                if index <= bottom:
+                    cells[column] = value
+            running |= {column: (cells[column], end) for column, end in spans.get(index, ())}
+            yield index + 1, cells
+
+    def names(self) -> list[str]:
+        return list(self._layout.columns)
+
+    def fraction(self, portion: _Piece) -> float | None:
+        return portion.rows[-1][0] / (self._sheet.total_height + 1)
+
+    def portions(self, *, last: bool) -> Iterator[_Piece]:
+        rows = islice(self._rows(), self._layout.start - 1, None)
+        size = _PIECE_CELLS // self._sheet.width + 1
+        held = list(islice(rows, size))
+        # A short last portion joins the one before, since totals are looked for there.
+        while len(following := list(islice(rows, size))) == size:
+            yield _Piece(held, last=False)
+            held = following
+        yield _Piece(held + following, last=True)
+
+    def cells(self, portion: _Piece, kinds: Kinds) -> FileCells:
+        stored = dict(portion.rows)
+        spelled = (Row(number, [_text(cell) for cell in cells]) for number, cells in portion.rows)
+        layout, place = self._layout, self._place
+        rows = body.data_rows(spelled, layout, place, "row", self.note, last=portion.last)
+        kept = body.as_arrays(
+            rows,
+            layout._replace(
+                columns={
+                    name: index
+                    for name, index in layout.columns.items()
+                    if kinds.get(name, NUMBER).is_kept
+                }
+            ),
+            kinds,
+        )
+        for name, index in layout.columns.items():
+            for row in rows if kinds.get(name, NUMBER).type != "raw" else ():
+                if isinstance(cell := stored[row.line][index], datetime.time | datetime.timedelta):
+                    cell = to_number(name, cell)
+                if isinstance(cell, float):
+                    row.cells[index] = objects.without_mark(cell)
+        arrays = body.as_arrays(rows, layout, kinds)
+        return FileCells(arrays, lambda at: f"{place}, row {rows[at].line:,}", kept)
+
+
+def _holds_table(sheet: CalamineSheet) -> bool:
+    """Whether a sheet has more than a cover or a page of notes does."""
+    return sheet.width > 1 and sheet.height > 2
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    return str(cell).upper() if isinstance(cell, bool) else objects.spelled(cell) or ""
+
+
+def _check_size(content: bytes, name: str) -> None:
+    """Calamine takes memory for every cell up to the last, and aborts where there is none."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
+            raise too_large(name, "the unpacked workbook", limits.UNPACKED_BYTES)
+        for member in members:
+            with archive.open(member) as part:  # Reading it also checks the size that it declares.
+                rows, columns = _extent(part)
+            if rows * columns > limits.SHEET_CELLS:
+                raise DecibanError(
+                    f"{name} has a sheet of {rows:,} rows and {columns:,} columns, past the limit "
+                    f"of {limits.SHEET_CELLS:,} cells. Clear stray cells, or save it as CSV."
+                )
+
+
+def _extent(part: IO[bytes]) -> tuple[int, int]:
+    rows, letters, overlap = 0, {b""}, b""
+    while chunk := part.read(1 << 20):
+        filled = _FILLED_CELL.findall(overlap + chunk)
+        letters.update(column for column, _ in filled)
+        rows = max([rows, *map(int, {row for _, row in filled})])
+        overlap = chunk[-1000:]
+    return rows, max(
+        sum((letter & 31) * 26**power for power, letter in enumerate(column[::-1]))
+        for column in letters
+    )

@@ -1,8 +1,0 @@
-"""Results as files, and a verdict as a mail header. Nothing here knows of models.
-
-Each format's library loads on use, so that `deciban.outputs.verdict` needs no Arrow.
-"""
-
-from deciban.outputs.writing import check_output, write_batches
-
-__all__ = ["check_output", "write_batches"]

@@ -1,1 +1,0 @@
-"""Before any counting: the options, the columns' roles and the default terms."""

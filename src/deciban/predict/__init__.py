@@ -1,0 +1,1 @@
+"""The one way from rows to answers, and the views of those answers."""

@@ -1,0 +1,83 @@
+"""Choosing a class by its probability, its costs and a least confidence."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from deciban.buffers import Floats, Integers
+from deciban.errors import DecibanError, checked_amount
+from deciban.program.program import Classes
+
+Costs = Mapping[Any, Mapping[Any, float]] | Sequence[Sequence[float]]
+Confidence = float | Mapping[Any, float]
+
+TIE = 1e-12
+
+
+class Decider:
+    def __init__(
+        self, classes: Classes, costs: Costs | None = None, least: Confidence | None = None
+    ) -> None:
+        self.costs = None if costs is None else _cost_matrix(classes, costs)
+        """True × predicted."""
+        self._least = None if least is None else _least_confidences(classes, least)
+        if classes.is_undecided:
+            self._least = np.full(len(classes.names), np.inf)
+
+    def decide(self, probabilities: Floats) -> Integers:
+        """Each row's class, or -1 for none. Ties, also but for rounding, go to the first."""
+        merit = probabilities
+        if self.costs is not None:
+            scaled = self.costs / (abs(self.costs).max() or 1)
+            merit = -np.einsum("rt,tp->rp", probabilities, scaled)
+        chosen: Integers = (merit >= merit.max(1, keepdims=True) - TIE).argmax(1)
+        if self._least is not None:
+            chosen[probabilities[np.arange(len(chosen)), chosen] < self._least[chosen]] = -1
+        return chosen
+
+    def decide_one(self, shares: list[float]) -> int:
+        if self.costs is not None or self._least is not None:
+            return int(self.decide(np.array([shares]))[0])
+        best = shares.index(bar := max(shares))
+        return next(at for at, one in enumerate(shares) if one >= bar - TIE) if best else 0
+
+
+def positive_of(keys: Sequence[str], sizes: Sequence[float] | Floats) -> int:
+    """Of two classes, the one that is sought: 1 or True, else the rarer, else the later."""
+    for no, yes in (("0", "1"), ("-1", "1"), ("false", "true")):
+        if set(keys) == {no, yes}:
+            return keys.index(yes)
+    return int(sizes[1] <= sizes[0])
+
+
+def _cost_matrix(classes: Classes, costs: Costs) -> Floats:
+    """What a dict leaves out costs 1, or 0 if right."""
+    size = len(classes.names)
+    try:
+        if isinstance(costs, Mapping):
+            matrix: Floats = 1 - np.eye(size)
+            for true, row in costs.items():
+                for predicted, cost in row.items():
+                    matrix[classes.number(true), classes.number(predicted)] = cost
+        else:
+            matrix = np.array(costs, np.float64)
+    except DecibanError:
+        raise
+    except (AttributeError, TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.shape != (size, size) or not np.isfinite(matrix).all():
+        raise DecibanError(
+            "costs must hold finite numbers as {true: {predicted: cost}}, "
+            f"or as a {size} × {size} matrix in the order of the classes."
+        )
+    return matrix
+
+
+def _least_confidences(classes: Classes, least: Confidence) -> Floats:
+    if not isinstance(least, Mapping):
+        return np.full(len(classes.names), checked_amount("min_confidence", least, 1))
+    bars = np.zeros(len(classes.names))
+    for label, share in least.items():
+        bars[classes.number(label)] = checked_amount("min_confidence", share, 1)
+    return bars

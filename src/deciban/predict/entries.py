@@ -1,0 +1,158 @@
+"""A row's score, taken apart."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban import _core, buffers
+from deciban.buffers import Array, Floats, Integers
+from deciban.columns.features.kinds import Label
+from deciban.columns.rows import Rows
+from deciban.program.blocks import Contributions
+from deciban.program.program import PRIOR, Program, Terms
+from deciban.units import DECIBANS, in_decibans
+
+FAINTEST = 1e-9
+"""Fewer decibans are no reason."""
+
+
+class Entries(NamedTuple):
+    """Entry i says that, in `row[i]`, `terms[term[i]]` has `code[i]`. Rows are in order."""
+
+    row: Integers
+    term: Integers
+    code: Integers
+    decibans: Floats
+    """Entries × classes, centred over the classes."""
+    label: Callable[[int, int], Label]
+    terms: Terms
+
+    def take(self, picked: Integers) -> "Entries":
+        row, term, code = self.row[picked], self.term[picked], self.code[picked]
+        return Entries(row, term, code, self.decibans.take(picked, 0), self.label, self.terms)
+
+    def ranked(self, strength: Array, count: int) -> tuple[Integers, Integers]:
+        """Each row's strongest entries, in order, and their ranks from 0."""
+        order = np.lexsort((-strength, self.row))
+        if len(order) and not self.row[-1]:
+            return order[:count], np.arange(len(order))[:count]
+        ranks = np.arange(len(order)) - self.row.searchsorted(self.row)
+        return order[is_kept := ranks < count], ranks[is_kept]
+
+    def labels(self) -> tuple[Integers, list[Label]]:
+        """Each entry's number among the labels. Those of many entries are worded once each."""
+        if len(self.term) < 50:
+            pairs = zip(self.term.tolist(), self.code.tolist(), strict=True)
+            return np.arange(len(self.term)), [self.label(*pair) for pair in pairs]
+        keys = buffers.from_numpy((self.term.astype(np.int64) << 32) + self.code + 1)
+        encoded = keys.dictionary_encode()
+        distinct = (divmod(key, 1 << 32) for key in buffers.values(encoded.dictionary).tolist())
+        return buffers.values(encoded.indices), [self.label(t, code - 1) for t, code in distinct]
+
+
+def entries(program: Program, rows: Rows) -> Entries:
+    """Every row's prior, then its evidence in the order of the columns, with joint terms last."""
+    size, parts, terms = rows.size, _parts(program, rows), program.terms
+    evidence = np.concatenate(
+        [program.intercept.repeat(size, 0), *(one.evidence for _, one in parts)]
+    )
+    layout = _layout(program, parts, size)
+    if np.count_nonzero(np.isfinite(evidence)) < evidence.size:
+        _fall_back_on_prior(evidence, layout.row, size, program.log_prior)
+    if len(layout.followers):
+        np.add.at(evidence, layout.leaders, evidence.take(layout.followers, 0))
+    code = np.concatenate([np.zeros(size, np.int32), *(one.code for _, one in parts)])
+
+    def label(term: int, code: int) -> Label:
+        for first, part in reversed(parts):
+            if term >= first:
+                return part.label(term - first, code)
+        return Label("", PRIOR)
+
+    decibans = in_decibans(evidence.take(layout.order, 0), 1)
+    return Entries(layout.ordered[0], layout.ordered[1], code[layout.order], decibans, label, terms)
+
+
+def strongest_of_one(
+    program: Program, row: Rows, favoured: int, rival: int, count: int
+) -> list[tuple[Any, Label, float]] | None:
+    """The entries of a row that speak most for one class against another, with their decibans.
+
+    It spares a server the dozens of NumPy calls that `entries` takes. None where a class is ruled
+    out, which only that can explain.
+    """
+    parts, reasons = _parts(program, row), []
+    layout, evidence = _layout(program, parts, 1), [part.evidence for _, part in parts]
+    if (best := _core.strongest(evidence, layout.slots, favoured, rival, count)) is None:
+        return None
+    for slot, amount in best:
+        at = layout.order.item(slot) - 1 if amount * DECIBANS > FAINTEST else -1
+        for first, part in parts:
+            if 0 <= at < len(part.code):
+                label = part.label(term := part.term.item(at), part.code.item(at))
+                reasons.append((program.terms.features[first + term], label, amount * DECIBANS))
+            at -= len(part.code)
+    return reasons
+
+
+def _parts(program: Program, rows: Rows) -> list[tuple[int, Contributions]]:
+    """Each block's contributions, after the number of its first term."""
+    first = 1
+    merged: dict[Hashable, tuple[int, Contributions]] = {}
+    for block in program.blocks if rows.size else ():
+        part = block.explain(rows)
+        if part.shared in merged:
+            merged[part.shared][1].evidence[:] += part.evidence
+        else:
+            merged[part.shared or first] = first, part
+        first += len(block.features)
+    return list(merged.values())
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Where the blocks' entries go."""
+
+    row: Integers
+    followers: Integers
+    leaders: Integers
+    """The entry that each follower is added to."""
+    order: Integers
+    ordered: tuple[Integers, Integers]
+    """The rows and the terms in that order."""
+
+    @cached_property
+    def slots(self) -> Integers:
+        """Of one row: the place in that order of each entry but the prior, or of its leader."""
+        slots = np.zeros(len(self.row), np.int64)
+        slots[self.order] = np.arange(len(self.order))
+        slots[self.followers] = slots[self.leaders]
+        return slots[1:]
+
+
+def _layout(program: Program, parts: list[tuple[int, Contributions]], size: int) -> _Layout:
+    terms, columns = program.terms, len(program.columns)
+    if size in terms.known:
+        return terms.known[size]
+    row = np.concatenate([np.arange(size), *(one.row for _, one in parts)])
+    term = np.concatenate([np.zeros(size, np.int32), *(one.term + first for first, one in parts)])
+    order = (terms.places[term] + row * (columns + 2)).argsort(kind="stable")
+    leader = terms.leaders[term]
+    follows = leader != term  # These have one entry a row, in the order of the rows.
+    leaders, order = term.searchsorted(leader[follows]) + row[follows], order[~follows[order]]
+    layout = _Layout(row, follows.nonzero()[0], leaders, order, (row[order], term[order]))
+    if size == 1 and not any(one.shared for _, one in parts):
+        terms.known[size] = layout  # Without words, every single row has the same.
+    return layout
+
+
+def _fall_back_on_prior(evidence: Floats, row: Integers, size: int, log_prior: Floats) -> None:
+    """Where the evidence rules out every class, only the prior speaks."""
+    ruled_out = np.zeros((size, len(log_prior)), bool)
+    np.logical_or.at(ruled_out, row, ~np.isfinite(evidence))
+    hopeless = np.asarray(ruled_out.all(1))
+    evidence[hopeless[row]] = 0
+    evidence[:size][hopeless] = log_prior

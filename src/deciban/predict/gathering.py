@@ -1,0 +1,110 @@
+"""Reasons by column: joint terms shared out, and columns gathered under the user's own names."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from deciban.columns.column import NUMBER_TYPES, Column
+from deciban.columns.features.kinds import Category, Feature, Label, Number, OfColumn
+from deciban.columns.features.own_values import first_alike, own_label, value_label
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.rows import Rows
+from deciban.errors import DecibanError, quoted
+from deciban.names import by_column
+from deciban.predict.entries import Entries
+from deciban.program.program import PRIOR, terms_of
+
+Gather = Mapping[str, Collection[str]]
+
+
+class Gathered(Feature, frozen=True):
+    title: str
+    members: tuple[OfColumn, ...]
+
+    @property
+    def sources(self) -> tuple[OfColumn, ...]:
+        return self.members
+
+    @cached_property
+    def name(self) -> str:
+        return self.title
+
+
+class Gathering:
+    def __init__(self, columns: Mapping[str, Column], gather: Gather) -> None:
+        if not isinstance(gather, Mapping):
+            raise DecibanError('gather takes a dict such as {"grade": ["grade", "sub_grade"]}.')
+        self._columns, self._homes = columns, dict[str, Feature]()
+        for title, wanted in gather.items():
+            keys = (
+                [wanted]
+                if isinstance(wanted, str) or not isinstance(wanted, Collection)
+                else wanted
+            )
+            names = by_column(dict.fromkeys(keys), columns, ())
+            for name in names.keys() & self._homes.keys():
+                raise DecibanError(f"Column {quoted(name)} is gathered under two names. Keep one.")
+            members = tuple(_source(columns[name]) for name in columns if name in names)
+            self._homes |= dict.fromkeys(names, Gathered(str(title), members))
+        for title in {PRIOR, *(columns.keys() - self._homes.keys())} & {*map(str, gather)}:
+            raise DecibanError(
+                f"{quoted(title)} already names a reason. Gather under another name."
+            )
+
+    @classmethod
+    def asked(
+        cls, columns: Mapping[str, Column], by_column: bool, gather: Gather | None
+    ) -> "Gathering | None":
+        return (
+            cls(columns, {} if gather is None else gather)
+            if by_column or gather is not None
+            else None
+        )
+
+    def of(self, said: Entries, rows: Rows) -> Entries:
+        """One entry a column or name, with equal shares of joint terms. Words stay apart."""
+        homes: dict[Feature, int] = {}
+        slots = np.full((3, len(said.terms.features)), -1)
+        for term, feature in enumerate(said.terms.features):
+            if feature and (not isinstance(feature, Tokens) or feature.column in self._homes):
+                for slot, name in enumerate(feature.columns):
+                    home = self._homes.get(name) or _source(self._columns[name])
+                    slots[slot, term] = homes.setdefault(home, len(homes))
+        sums, parts = (
+            np.zeros((len(homes) * rows.size, said.decibans.shape[1])),
+            (slots >= 0).sum(0),
+        )
+        for of_terms in slots:
+            at = np.flatnonzero(of_terms[said.term] >= 0)
+            shares = said.decibans[at] / parts[said.term[at], None]
+            np.add.at(sums, of_terms[said.term[at]] * rows.size + said.row[at], shares)
+
+        first, features, kept = (
+            len(parts),
+            list(homes),
+            said.take(np.flatnonzero(parts[said.term] == 0)),
+        )
+        terms = terms_of([*filter(None, said.terms.features), *features], self._columns)
+        place, row = np.divmod(np.arange(len(sums)), max(rows.size, 1))
+        row, numbers = np.append(kept.row, row), np.append(kept.term, place + first)
+        code = np.concatenate([kept.code, *(first_alike(rows, home.sources) for home in features)])
+        order = np.lexsort((terms.places[numbers], row))
+
+        def label(term: int, code: int) -> Label:
+            if term < first:
+                return said.label(term, code)
+            if not isinstance(home := features[term - first], Gathered):
+                return own_label(rows, home, code)
+            value = ", ".join(value_label(rows, source, code).phrase for source in home.sources)
+            return Label(value, f"{home.name} ({value})")
+
+        return Entries(row, numbers, code, np.vstack([kept.decibans, sums]), label, terms).take(
+            order
+        )
+
+
+def _source(column: Column) -> OfColumn:
+    if column.type in NUMBER_TYPES:
+        return Number(column.name, column.type == "date")
+    return Category(column.name) if column.type == "category" else OfColumn(column.name)

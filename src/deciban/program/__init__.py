@@ -1,0 +1,1 @@
+"""A compiled model: classes, an intercept and blocks. Nothing here knows of counts."""

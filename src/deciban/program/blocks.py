@@ -1,0 +1,243 @@
+"""The blocks of a program. Scores are rows × classes, in natural logarithms."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from deciban import _core
+from deciban.buffers import Array, Flags, Floats, Integers
+from deciban.columns.cells.sparse import Stored
+from deciban.columns.features.grid import Grid
+from deciban.columns.features.kinds import Feature, Label
+from deciban.columns.features.own_values import first_alike, own_label
+from deciban.columns.rows import Inputs, Rows
+
+_MOST_STORED = 1 << 18  # Stored cells × classes that are worked on at once.
+
+
+class Contributions(NamedTuple):
+    """Entry i says that, in `row[i]`, the block's feature `term[i]` has `code[i]`, -1 or more."""
+
+    row: Integers
+    term: Integers
+    code: Integers
+    evidence: Floats
+    """Entries × classes, with the terms' weights applied."""
+    label: Callable[[int, int], Label]
+    """Of a term and a code. Few entries are ever shown, so this is not done for all."""
+    shared: tuple[str, int] | None = None
+    """Contributions with the same key have the same entries, and add up to one."""
+
+
+class Block(Struct, frozen=True, dict=True, eq=False):
+    @property
+    def features(self) -> Sequence[Feature]:
+        raise NotImplementedError
+
+    def add(self, rows: Rows, scores: Floats) -> None:
+        """Add the rows' evidence to `scores`."""
+        raise NotImplementedError
+
+    def explain(self, rows: Rows) -> Contributions:
+        """The parts of what `add` adds."""
+        raise NotImplementedError
+
+    def _by_own_values(self, rows: Rows, evidence: Floats) -> Contributions:
+        """An entry for each feature and row, whose code is the first row with the same values."""
+        features = self.features
+
+        def label(term: int, row: int) -> Label:
+            return own_label(rows, features[term], row)
+
+        if rows.size == 1:
+            terms, zeros = _single_row(len(features))
+            return Contributions(zeros, terms, zeros, evidence, label)
+        codes = np.array([first_alike(rows, feature.sources) for feature in features], np.int32)
+        return self._one_each(codes, evidence, label)
+
+    def _one_each(
+        self, codes: Integers, evidence: Floats, label: Callable[[int, int], Label]
+    ) -> Contributions:
+        """From the codes as terms × rows."""
+        term, row = (
+            np.indices(codes.shape, np.int32).reshape(2, -1)
+            if codes.shape[1] > 1
+            else _single_row(len(codes))
+        )
+        return Contributions(row, term, codes.ravel(), evidence, label)
+
+
+@lru_cache(maxsize=64)
+def _single_row(terms: int) -> tuple[Integers, Integers]:
+    return np.arange(terms, dtype=np.int32), np.zeros(terms, np.int32)
+
+
+def empty_table(cells: int, classes: int) -> Floats:
+    """A large table starts on a cache line, so that a lookup touches the fewest lines."""
+    if cells < 500:
+        return np.empty((cells, classes))
+    room = np.empty(cells * classes + 8)
+    first = -room.ctypes.data % 64 // 8
+    return room[first : first + cells * classes].reshape(cells, classes)
+
+
+class Lookup(Block, frozen=True):
+    """Each feature picks a row of the table: cells × classes, then zeros for no evidence."""
+
+    grid: Grid
+    table: Floats
+
+    @classmethod
+    def of(cls, grid: Grid, *tables: Floats) -> "Lookup":
+        """From the cells' rows, in any number of parts."""
+        table = empty_table(grid.total + 1, tables[0].shape[1])
+        np.concatenate(tables, out=table[:-1])
+        table[-1] = 0
+        return cls(grid, table)
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.grid.features
+
+    def add(self, rows: Rows, scores: Floats) -> None:
+        self.grid.kernel.add(rows.matrix(self.grid.inputs), self.table, scores)
+
+    def add_matrix(self, codes: _core.Matrix, scores: Floats) -> int:
+        return self.grid.kernel.add(codes, self.table, scores)
+
+    def explain(self, rows: Rows) -> Contributions:
+        return self._by_own_values(rows, self.table.take(self.grid.cells(rows).ravel(), 0))
+
+
+class Curves(Block, frozen=True):
+    """A function of each number. Tables are classes × numbers, and NaN gives no evidence."""
+
+    inputs: Inputs
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.inputs.features  # type: ignore[return-value]
+
+    def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
+        """Add the evidence, and return the kernel's flags."""
+        raise NotImplementedError
+
+    def add_stored(self, cells: Stored, scores: Floats) -> None:
+        """Add the evidence of a row of zeros, and how far each stored cell's is from that."""
+        of_zeros, step = self._of_zeros, max(_MOST_STORED // scores.shape[1], 1)
+        scores += of_zeros.sum(0)
+        for start in range(0, len(cells.row), step):
+            part = slice(start, start + step)
+            row, column, value = cells.row[part], cells.column[part], cells.value[part]
+            changes = Curves.evidence(self, value[:, None], column)[:, 0] - of_zeros[column]
+            firsts = np.flatnonzero(np.diff(row, prepend=-1))
+            scores[row[firsts]] += np.add.reduceat(changes, firsts)
+
+    @cached_property
+    def _of_zeros(self) -> Floats:
+        return Curves.evidence(self, np.zeros((len(self.features), 1)))[:, 0]
+
+    def evidence(self, numbers: Array, terms: Any = slice(None)) -> Floats:
+        """Terms × rows × classes, from terms × rows."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            x = numbers[..., None]
+            return np.where(np.isfinite(x), self._curve(x, lambda table: table.T[terms, None]), 0)
+
+    def explain(self, rows: Rows) -> Contributions:
+        numbers = np.array([feature.read(rows) for feature in self.inputs.features], np.float64)
+        return self._by_own_values(rows, self._explained(rows, numbers).reshape(numbers.size, -1))
+
+    def _explained(self, rows: Rows, numbers: Floats) -> Floats:
+        return self.evidence(numbers)
+
+    def _curve(self, x: Array, of_terms: Callable[[Floats], Floats]) -> Array:
+        raise NotImplementedError
+
+
+class Quadratic(Curves, frozen=True):
+    """peak − ((x − centre) · scale)²"""
+
+    peak: Floats
+    centre: Floats
+    scale: Floats
+
+    def add(self, rows: Rows, scores: Floats) -> None:
+        if (stored := rows.stored(self.inputs)) is not None:
+            self.add_stored(stored, scores)
+        else:
+            self.add_matrix(rows.matrix(self.inputs), scores)
+
+    def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
+        return _core.add_parabolas(numbers, self.peak, self.centre, self.scale, scores)
+
+    def _curve(self, x: Array, of_terms: Callable[[Floats], Floats]) -> Array:
+        return of_terms(self.peak) - ((x - of_terms(self.centre)) * of_terms(self.scale)) ** 2
+
+
+class Linear(Curves, frozen=True):
+    """intercept + slope · x, for counts. With a threshold, x is 1 above it and otherwise 0."""
+
+    intercept: Floats | None
+    slope: Floats
+    threshold: float | None = None
+    zeros: "Linear | None" = None
+    """Counts the factors that are zero, which the other tables skip; see `rule_out`."""
+
+    @cached_property
+    def at_zero(self) -> Any:
+        """The evidence of a row of zeros."""
+        return 0.0 if self.intercept is None else self.intercept.sum(1)
+
+    def add(self, rows: Rows, scores: Floats) -> None:
+        if self.zeros or (stored := rows.stored(self.inputs)) is None or (stored.value < 0).any():
+            refuse_negative(rows, self.inputs, self.add_matrix(rows.matrix(self.inputs), scores))
+        else:
+            self.add_stored(stored, scores)
+
+    def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
+        if self.zeros:
+            self.zeros.add_matrix(numbers, order := np.zeros_like(scores))
+            rule_out(scores, order)
+        return _core.add_lines(numbers, self.intercept, self.slope, scores, self.threshold)
+
+    def evidence(
+        self, numbers: Array, terms: slice = slice(None), among: Flags | bool = True
+    ) -> Floats:
+        evidence = Curves.evidence(self, numbers, terms)
+        if self.zeros:
+            rule_out(evidence, self.zeros.evidence(numbers, terms), among)
+        return evidence
+
+    def _explained(self, rows: Rows, numbers: Floats) -> Floats:
+        (self.zeros or self).add(rows, whole := np.zeros((rows.size, len(self.slope))))
+        return self.evidence(numbers, among=is_ruled_out(whole))
+
+    def _curve(self, x: Array, of_terms: Callable[[Floats], Floats]) -> Array:
+        line = of_terms(self.slope) * (x if self.threshold is None else x > self.threshold)
+        return line if self.intercept is None else line + of_terms(self.intercept)
+
+
+def refuse_negative(rows: Rows, inputs: Inputs, flags: int) -> None:
+    if flags & _core.NEGATIVE:
+        remedy = (
+            "Counts cannot be negative; mend the cell, or choose another family for the column."
+        )
+        raise rows.refusal([one.column for one in inputs.features], lambda x: x < 0, remedy)
+
+
+def is_ruled_out(order: Floats) -> Flags:
+    """Whether a class has a zero factor, or lacks another's infinite one."""
+    return order < order.max(-1, keepdims=True).clip(0) - 1e-9
+
+
+def rule_out(scores: Floats, order: Floats, among: Flags | bool = True) -> None:
+    """Without smoothing, a sum such as "every absent token, less the present ones" would meet
+    ∞ − ∞. So zero factors are counted apart, as `order`: −1 for each, and 1 for an infinite one.
+
+    A part of a sum rules out only classes `among` those that the whole sum rules out.
+    """
+    scores[is_ruled_out(order) & among] = -math.inf

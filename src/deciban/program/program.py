@@ -1,0 +1,125 @@
+"""A model as plain data: classes, an intercept and a list of blocks."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from deciban import _core, buffers
+from deciban.buffers import Floats, Integers
+from deciban.columns.cells.values import spelling
+from deciban.columns.column import Column
+from deciban.columns.features.grid import Grid
+from deciban.columns.features.kinds import Cross, Feature
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.rows import Rows
+from deciban.errors import unknown
+from deciban.program.blocks import Block, Lookup
+
+PRIOR = "prior"
+"""The name of the term that holds the log prior and the offset."""
+
+
+class Classes(Struct, frozen=True, dict=True):
+    target: Column
+    places: Mapping[str, int]
+    """Each class's number, by its key."""
+    names: Sequence[str]
+    """As the data spelt them."""
+    labels: list[Any]
+    """In the target's own type."""
+    is_undecided: bool = False
+    """Whether no row is to be given any."""
+
+    @cached_property
+    def array(self) -> pa.Array:
+        """The labels, for Arrow."""
+        if isinstance(self.labels[0], str):
+            return buffers.from_strings(self.labels)
+        return buffers.from_numpy(np.array(self.labels))
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        """The labels as text, for the keys of JSON."""
+        return list(map(spelling, self.labels))
+
+    def number(self, label: Any) -> int:
+        if (key := self.target.key(label)) not in self.places:
+            raise unknown("class", label, self.names)
+        return self.places[key]
+
+
+class Terms(NamedTuple):
+    """The prior, and then the blocks' features."""
+
+    features: list[Feature | None]
+    places: Integers
+    """Their order in an explanation: that of the columns, with joint terms last."""
+    name_codes: Integers
+    names: pa.Array
+    leaders: Integers
+    """For each term, the first over the same columns, with which it is explained as one."""
+    known: dict[int, Any]
+    """Work that explanations share."""
+
+
+def terms_of(features: list[Feature], columns: Collection[str]) -> Terms:
+    names = {
+        name: at for at, name in enumerate(dict.fromkeys([PRIOR, *(one.name for one in features)]))
+    }
+    places, firsts = {name: at for at, name in enumerate(columns)}, dict[Hashable, int]()
+    leaders = [0] + [
+        at if isinstance(one, Tokens) else firsts.setdefault(_identity(one), at)
+        for at, one in enumerate(features, 1)
+    ]
+    order = [len(places) if isinstance(one, Cross) else places[one.columns[0]] for one in features]
+    return Terms(
+        [None, *features],
+        np.array([-1, *order]),
+        np.array([0, *(names[one.name] for one in features)], np.int32),
+        buffers.from_strings(list(names)),
+        np.array(leaders),
+        {},
+    )
+
+
+class Program(Struct, frozen=True, eq=False, dict=True):
+    classes: Classes
+    columns: Mapping[str, Column]
+    log_prior: Floats
+    """The answer for a row that rules out every class."""
+    intercept: Floats
+    """1 × classes: the log prior and the offsets."""
+    blocks: Sequence[Block]
+
+    @cached_property
+    def terms(self) -> Terms:
+        return terms_of(
+            [feature for block in self.blocks for feature in block.features], self.columns
+        )
+
+    def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:
+        """Rows × classes."""
+        scores = self.intercept.copy() if rows.size == 1 else self.intercept.repeat(rows.size, 0)
+        if rows.size:
+            for block in self.blocks:
+                block.add(rows, scores)
+            _core.normalise(scores, self.log_prior, logarithms)
+        return scores
+
+
+def _identity(feature: Feature) -> frozenset[tuple[str, str]]:
+    return frozenset((source.column, source.name) for source in feature.sources)
+
+
+def flattened(blocks: Sequence[Block]) -> list[Block]:
+    """All lookups as one, which adds their numbers in one call."""
+    lookups = [block for block in blocks if isinstance(block, Lookup)]
+    if len(lookups) < 2:
+        return list(blocks)
+    grid = Grid([feature for block in lookups for feature in block.grid.features])
+    joined = Lookup.of(grid, *(block.table[:-1] for block in lookups))
+    return [joined, *(block for block in blocks if not isinstance(block, Lookup))]

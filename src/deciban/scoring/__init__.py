@@ -1,1 +1,0 @@
-"""A compiled model, its decisions and its explanations. Nothing here knows of counts."""

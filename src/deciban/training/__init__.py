@@ -1,0 +1,1 @@
+"""From rows and options to a plan and its counts."""

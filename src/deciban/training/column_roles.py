@@ -1,0 +1,400 @@
+"""Judging a column by its first rows."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import arrow, limits
+from deciban.buffers import Integers
+from deciban.columns.cells import arrays, dates, gaps, numbers, vectors
+from deciban.columns.cells.values import spelling
+from deciban.columns.column import MOMENT, NUMBER_TYPES, Column, ColumnType
+from deciban.errors import DecibanError, listed, quoted
+from deciban.io.schema import conversion
+from deciban.io.source import (
+    CONTENT,
+    DECLARED,
+    GAPS,
+    IGNORE_CASE,
+    MIXED,
+    NUMBER,
+    STYLE,
+    UNTYPED,
+    time_zone_of,
+)
+from deciban.model.plan import LabelType
+
+_GLANCE = 2000
+_FEWEST_FOR_IDENTIFIER = 100
+_FEWEST_FOR_PROSE = 20
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
+_FRACTION = re.compile(r"-?\d+\.\d+(e-?\d+)?")
+_FRACTIONS = re.compile(r"\[+ *-?\d+\.[-+\d.e]*[,\s][-+\d.e,\s]+\]+$")
+_MOST_USUAL_VALUES = 50
+_USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
+_TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|key|index|idx|no|nr|number|num|row|serial)\.?|row.?n.*|unnamed.*|column_1|#|^)$"
+    r"|[a-z](I[dD]|No|Number)$"
+)
+_FEWEST_FOR_COUNTER = 10  # Under such a name.
+_IN_STEP = 0.9  # The share of a counter's steps that are 1. Rows may have been deleted.
+_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]+")
+_NOT_A_NUMBER = ("NaN", "nan", "NA")
+_GAP_WORDS = ("NA", "NaN", "nan", "NULL", "null", "N/A", "#N/A", "\\N", "<NA>")
+
+
+class Preview:
+    """One column of the head."""
+
+    def __init__(self, field: pa.Field, cells: pa.ChunkedArray) -> None:
+        self.name: str = field.name
+        self.marks: dict[bytes, bytes] = field.metadata or {}
+        self.kind, self._cells = field.type, cells
+        self.declared: list[str] = json.loads(self.marks.get(DECLARED, "[]"))
+        self._seen: dict[int, tuple[int, list[Any]]] = {}
+        self._marked: tuple[str, ...] = tuple(json.loads(self.marks.get(GAPS, "[]")))
+        self._gaps = tuple(
+            mark
+            for mark in dict.fromkeys((*gaps.USUAL, *self._marked))
+            if mark not in self.declared or mark in self._marked
+        )
+
+    def as_numbers(self) -> "Preview":
+        """Python's numbers, if the strings among them are numbers or markers such as "n/a"."""
+        if MIXED in self.marks and not any(
+            len(v) > 1 and v[0] == "0" and v.isdigit() for v in self.seen()[1]
+        ):
+            with suppress(conversion.CellError):
+                cells = conversion.as_kind(arrow.whole(self._cells), NUMBER, alone=True)
+                return Preview(pa.field(self.name, cells.type), pa.chunked_array([cells]))
+        return self
+
+    @property
+    def is_blank(self) -> bool:
+        if self._cells.null_count == len(self._cells):
+            return not self.declared
+        previews = 20, _GLANCE, len(self._cells)
+        return arrow.is_string(self.kind) and not any(self.seen(rows)[0] for rows in previews)
+
+    def seen(self, rows: int = _GLANCE) -> tuple[int, list[Any]]:
+        """How many of the first cells have a value, and the distinct ones."""
+        if rows not in self._seen:
+            array = gaps.without_gaps(self._first(rows), self._gaps)
+            values = arrays.distinct(array)[1]
+            self._seen[rows] = len(array) - array.null_count, [v for v in values if v == v]
+        return self._seen[rows]
+
+    def _first(self, rows: int) -> pa.Array:
+        cells = self._cells.slice(0, rows)
+        if pa.types.is_dictionary(self.kind) and cells.num_chunks > 1:  # Each may have its own.
+            return pa.concat_arrays(list(map(arrow.decoded, cells.chunks)))
+        return arrow.whole(cells)
+
+    def natural_type(self) -> ColumnType | None:
+        """What the column is unless the user says otherwise, or None if it cannot be used."""
+        kind, types = self.kind, pa.types
+        if CONTENT in self.marks:
+            return "headers" if self.marks[CONTENT] == b"headers" else "text"
+        if self.vector_length and not self._may_be_codes:
+            return "vector"
+        if arrow.is_list(kind):
+            inner = kind.value_type
+            return None if types.is_nested(inner) or types.is_floating(inner) else "tokens"
+        if types.is_nested(kind):
+            return None
+        if arrow.is_date(kind):
+            return "date"
+        if self.is_numeric:
+            return "number"
+        is_free = arrow.is_string(kind) and not self.declared
+        return "text" if is_free and self._is_free_text() else "category"
+
+    @cached_property
+    def _bracketed(self) -> list[str]:
+        """Its first strings, if they look like lists of fractions that were written out."""
+        if not arrow.is_string(self.kind) or self.declared:
+            return []
+        filled, texts = self.seen(50)
+        # Few different ones are categories, such as the ranges "[0.5, 1.5]".
+        texts = texts if len(texts) > 0.8 * filled else []
+        lists = list(filter(_FRACTIONS.match, texts))
+        return lists if len(lists) > 0.8 * len(texts) else []
+
+    def _has_spelt_fractions(self) -> bool:
+        if not (arrow.is_list(self.kind) and arrow.is_string(self.kind.value_type)):
+            return False
+        tokens = arrow.whole(self._cells.slice(0, 20)).flatten()[:200].to_pylist()
+        return sum(bool(_FRACTION.fullmatch(token or "")) for token in tokens) > 0.8 * len(tokens)
+
+    @cached_property
+    def _lengths(self) -> Integers:
+        """Of the cells that may be vectors."""
+        if self._bracketed:
+            return np.array([vectors.written_length(text) for text in self._bracketed], np.int64)
+        chunks = self._cells.chunks if vectors.is_vector(self.kind) else []
+        lengths = np.concatenate([np.zeros(0, np.int64), *map(vectors.lengths, chunks)])
+        return lengths[lengths >= 0]
+
+    @cached_property
+    def vector_length(self) -> int:
+        """The usual one, if the cells are vectors. Ragged lists of whole numbers are tokens."""
+        if not self._lengths.any():
+            return 0
+        lengths, times = np.unique(self._lengths[self._lengths > 0], return_counts=True)
+        share = _USUAL_LENGTH if self.may_be_tokens else 0.5
+        return int(lengths[times.argmax()]) * bool(times.max() >= share * len(self._lengths))
+
+    @property
+    def may_be_tokens(self) -> bool:
+        return arrow.is_list(self.kind) and bool(pa.types.is_integer(self.kind.value_type))
+
+    @cached_property
+    def _may_be_codes(self) -> bool:
+        """Whether its lists may name things, such as products, or pad those with -1."""
+        if not self.may_be_tokens:
+            return False
+        first = arrow.whole(self._cells.slice(0, _GLANCE)).flatten()
+        return not (arrays.numbers(first) < -1).any()
+
+    @property
+    def is_numeric(self) -> bool:
+        return arrow.is_number(self.kind) or bool(pa.types.is_temporal(self.kind))
+
+    def column(self, column_type: ColumnType, *, is_target: bool = False) -> Column:
+        if column_type == "vector" and self.vector_length > limits.VECTOR_LENGTH:
+            raise DecibanError(
+                f"Column {quoted(self.name)} holds vectors of {self.vector_length:,} numbers, "
+                f"and the limit is {limits.VECTOR_LENGTH:,}. Shorten them, or ignore the column."
+            )
+        if column_type in NUMBER_TYPES:
+            return Column(self.name, column_type, style=self.style(column_type), gaps=self._marked)
+        if column_type == "vector":
+            return Column(self.name, column_type, length=self.vector_length)
+        if column_type != "category":
+            return Column(self.name, column_type, gaps=self._gaps)
+        column = Column(self.name, "category", IGNORE_CASE in self.marks, gaps=self._gaps)
+        kind = getattr(self.kind, "value_type", self.kind)
+        if not arrow.is_string(kind):
+            markers = _NOT_A_NUMBER if arrow.is_number(kind) else ()
+            return replace(column, gaps=(*self._gaps, *markers), holds_moments=arrow.is_date(kind))
+        values = self.declared or self.seen()[1]
+        # Versions 1.0 and 1 must stay apart, where the data has types and tells them apart.
+        told = (
+            values
+            if self.declared
+            else []
+            if column.ignore_case
+            else [one for one in values if "." in one]
+        )
+        if is_target or not self._is_fixed_point():
+            known = set(values)
+            forms = {
+                one.rstrip("0"): one
+                for one in values
+                if one.endswith("0") and _DECIMALS.fullmatch(one)
+            }
+            padded = {
+                short: one
+                for short, one in forms.items()
+                if short not in known and short[-1] != "."
+            }
+            column = replace(column, keeps_zeros=True, padded=padded)
+        return replace(
+            column,
+            literal=len(set(map(column.key, told))) < len(set(told)),
+            holds_moments=UNTYPED in self.marks and bool(values) and all(map(MOMENT.match, values)),
+        )
+
+    def _is_fixed_point(self) -> bool:
+        """Whether its strings are numbers with equally many decimals, as 1.50 and 2.25 are."""
+
+        def are_padded(values: list[str]) -> bool:
+            if len(values) < 2 or not all(map(_DECIMALS.fullmatch, values)):
+                return False
+            widths = {len(value.partition(".")[2]) for value in values}
+            return len(widths) == 1 and any(value.endswith("0") for value in values)
+
+        return are_padded(self.declared or self.seen()[1]) and are_padded(
+            self.declared or self.seen(len(self._cells))[1]
+        )
+
+    def style(self, column_type: ColumnType) -> str | None:
+        """As the reader found it, or else as its strings show."""
+        if STYLE in self.marks:
+            style = self.marks[STYLE].decode()
+            return (
+                style
+                if (style in (".", ",")) == (column_type == "number") and style != "point first"
+                else None
+            )
+        if not arrow.is_string(self.kind) or MIXED in self.marks:
+            return None
+        return conversion.style_shown(arrow.decoded(self._first(_GLANCE)), column_type)
+
+    def gap_word(self) -> str | None:
+        """A value that R, pandas or a database may have written for a gap."""
+        is_typed = UNTYPED not in self.marks or not arrow.is_string(self.kind)
+        return (
+            None
+            if is_typed
+            else next((word for word in _GAP_WORDS if word in self.seen()[1]), None)
+        )
+
+    def order(self) -> list[Any]:
+        """Its categories from the least to the greatest, where the data gives them an order."""
+        if pa.types.is_boolean(self.kind):
+            return [False, True]
+        if pa.types.is_dictionary(self.kind) and self.kind.ordered and not self.declared:
+            dictionaries = (chunk.dictionary for chunk in self._cells.chunks)
+            return list(max(dictionaries, key=len).to_pylist())
+        return self.declared
+
+    def time_type(self) -> ColumnType:
+        """That of the time. Strings are converted when they are read, or refused by their cell."""
+        if (natural := self.natural_type()) in NUMBER_TYPES:
+            return natural
+        values = self.seen()[1][:1] if natural in ("category", "text") else []
+        return "number" if values and numbers.readings(spelling(values[0])) else "date"
+
+    def zone(self) -> str | None:
+        """The time zone of its dates, if they have one."""
+        if arrow.is_string(self.kind):
+            return next(filter(None, map(dates.zone_of, self.seen()[1][:20])), None)
+        return time_zone_of(self.kind, self.marks)
+
+    def is_counter(self) -> bool:
+        """Whether it goes 1, 2, 3 and so on."""
+        if not arrow.is_number(self.kind) or len(self._cells) < _FEWEST_FOR_COUNTER:
+            return False
+        # Without such a name, a short run may be one of years, say.
+        first = self._cells[0].as_py()
+        fewest = 30 if first == 1 else _FEWEST_FOR_IDENTIFIER if first == 0 else 1000
+        if len(self._cells) < fewest and not _IDENTIFIER_NAME.search(self.name.strip()):
+            return False
+
+        def counts(rows: int) -> bool:
+            steps = np.diff(numbers := arrays.numbers(self._first(rows)).astype(np.float64))
+            return bool(
+                (steps >= 1).all() and (steps == 1).mean() >= _IN_STEP and not numbers[0] % 1
+            )
+
+        return (
+            bool(self._cells[0] != self._cells[1])
+            and counts(_FEWEST_FOR_IDENTIFIER)
+            and counts(len(self._cells))
+        )
+
+    def is_identifier(self, column_type: ColumnType, is_whole: bool) -> bool:
+        """Whether nearly every row has a value of its own."""
+        if len(self._cells) < _FEWEST_FOR_IDENTIFIER:
+            return False
+        is_named = column_type == "number" and _IDENTIFIER_NAME.search(self.name.strip())
+        if column_type != "category" and not is_named:
+            return False
+        # In the head of a long file, even a column with a million values seldom repeats one.
+        for rows, share in ((_GLANCE, 0.99), (len(self._cells), 0.99 if is_whole else 0.9999)):
+            filled, values = self.seen(rows)
+            if filled < _FEWEST_FOR_IDENTIFIER or len(values) < share * filled:
+                return False
+        return column_type == "category" or not np.any(np.array(values, float) % 1)
+
+    def doubts(self) -> list[str]:
+        """Warnings for a column whose family is not named."""
+        if (self._bracketed and not self.vector_length) or self._has_spelt_fractions():
+            return [
+                f"Column {quoted(self.name)} looks like vectors that were turned into text. Give "
+                "each as one flat list of numbers, or as JSON such as [0.5, 1.5]."
+            ]
+        if MIXED in self.marks:
+            return [
+                f"Column {quoted(self.name)} mixes numbers and words, so all are read as words."
+            ]
+        if self.vector_length and self._may_be_codes:
+            return [
+                f"Column {quoted(self.name)} holds lists of whole numbers, which are read as "
+                "tokens. If they are vectors, give it the family multivariate."
+            ]
+        return [
+            f"Column {quoted(self.name)} holds numbers or dates as strings, so their order "
+            "is lost. Convert it, or name its family."
+        ] * self._is_unconverted()
+
+    def _is_unconverted(self) -> bool:
+        """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
+        if UNTYPED in self.marks or not arrow.is_string(self.kind) or self.declared:
+            return False
+        enough = 2 * _MOST_USUAL_VALUES
+        if len(values := self.seen(enough)[1]) <= _MOST_USUAL_VALUES:
+            values = self.seen()[1][:enough]
+        measures = sum(_MEASURE.match(value) is not None for value in values)
+        return len(values) > _MOST_USUAL_VALUES and measures > len(values) / 2
+
+    def label_type(self) -> LabelType:
+        kind = self.kind.value_type if pa.types.is_dictionary(self.kind) else self.kind
+        if UNTYPED in self.marks or MIXED in self.marks:
+            return "untyped"
+        if pa.types.is_boolean(kind):
+            return "boolean"
+        if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+            return "float"
+        return "integer" if pa.types.is_integer(kind) else "string"
+
+    def refuse_if_continuous(self) -> None:
+        if self.label_type() not in ("untyped", "integer", "float") or self.declared:
+            return
+        filled, values = self.seen(len(self._cells))
+        try:
+            amounts = np.array([spelling(value).replace(",", ".") for value in values], float)
+        except ValueError:
+            return
+        is_sparse = len(values) > max(filled / 2, 2)
+        if np.any(amounts[np.isfinite(amounts)] % 1):
+            is_continuous = is_sparse or len(values) > 50
+        else:
+            is_continuous = is_sparse and len(values) > 50
+        if is_continuous:
+            raise DecibanError(
+                f"The target {quoted(self.name)} is continuous: {len(values):,} different numbers "
+                f"in {filled:,} rows. Name another with -t or target=, cut it into classes, or "
+                "give it the family categorical."
+            )
+
+    def refuse_if_spilled(self, names: list[str]) -> None:
+        """Cells that spill over a header make a last column that nobody meant."""
+        if re.fullmatch("column_[0-9]+", self.name) and 2 * self._cells.null_count > len(
+            self._cells
+        ):
+            raise DecibanError(
+                f"The last column, {quoted(self.name)}, is taken for the target, but it is mostly "
+                f"empty. Name the target with -t or target=: one of {listed(names)}."
+            )
+
+    def refuse_if_prose(self, names: list[str]) -> None:
+        """Files of documents often have their labels first, so the last column is the text."""
+        if self.natural_type() == "text":
+            filled, values = self.seen()
+            if len(values) > max(filled / 2, _FEWEST_FOR_PROSE):
+                raise DecibanError(
+                    f"The last column, {quoted(self.name)}, holds free text rather than labels. "
+                    f"Name the target with -t or target=: one of {listed(names)}."
+                )
+
+    def _is_free_text(self) -> bool:
+        first = self._first(20)
+        filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else _GLANCE)
+        if filled < _FEWEST_FOR_PROSE and len(self._cells) > _GLANCE:
+            filled, values = self.seen(len(self._cells))
+        if not values:
+            return False
+        starts = [value[:200] for value in values[:: 1 + len(values) // 200]]
+        words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 3 for text in starts])
+        is_varied = len(values) > filled / 2 or _TEXT_NAME.search(self.name) is not None
+        return bool(words >= (1.5 if is_varied else 3 if len(values) > 200 else 5))

@@ -1,0 +1,158 @@
+"""Telling copies of a row, which must be left out with it, from rows that are alike by chance."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from deciban import _core
+from deciban.buffers import Flags, Floats, Integers
+from deciban.columns.cells.words import packed
+from deciban.columns.column import RICH_TYPES, TEXT_TYPES
+from deciban.columns.rows import Rows
+from deciban.io.source import Kind
+from deciban.model.counts import Counts, PartialCounts, count_rows
+from deciban.model.labels import read_labels
+from deciban.model.plan import Plan
+from deciban.model.row_reader import RowReader
+from deciban.threads import in_order
+from deciban.training.tuning import settings
+from deciban.training.tuning.sample import Sample
+
+Hashes = NDArray[np.uint64]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_FILTER = (1 << 20) - 1
+
+
+def _cell_hashes(rows: Rows, name: str) -> Hashes:
+    column_type = rows.columns[name].type
+    if column_type == "category":
+        codes, keys = rows.category(name)
+        return _core.hash_words(packed([*keys, ""])).take(codes)
+    if column_type in TEXT_TYPES:
+        # The same words in another order make other word pairs, so they are no copy.
+        return rows.words(name).hashes()
+    if column_type == "vector":
+        bits = rows.vectors(name).view(np.uint64).copy()
+        places = np.arange(bits.shape[1], dtype=np.uint64) * _ODD
+        return _stirred(_stirred(_stirred(bits, places), places), places).sum(1)
+    return rows.number(name).astype(np.float64, copy=False).view(np.uint64)
+
+
+def _stirred(hashes: Hashes, more: Hashes) -> Hashes:
+    hashes += more
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= _ODD
+    return hashes
+
+
+def _row_hashes(plan: Plan, rows: Rows) -> Hashes:
+    """Of the evidence alone, without the label."""
+    hashes = np.zeros(rows.size, np.uint64)
+    for name in sorted(plan.columns):
+        _stirred(hashes, _cell_hashes(rows, name))
+    return hashes
+
+
+def content_hashes(sample: Sample) -> Hashes:
+    """Of all that a row holds. Its weight is a rounded share, so the scale does not matter."""
+    codes, weights, _ = sample.labels
+    shares = (weights / weights.max()).astype(np.float32).astype(np.float64)
+    hashes = _stirred(_core.hash_words(packed(sample.keys))[codes], shares.view(np.uint64))
+    for name in sorted(sample.cells):
+        _stirred(hashes, _cell_hashes(sample.rows, name))
+    return hashes
+
+
+class Repeats(NamedTuple):
+    """How often each distinct row occurs, and its total weight."""
+
+    times: Floats
+    weights: Floats
+
+
+class DistinctRows:
+    """A sample's distinct rows, each with its label."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample, (codes, weights, _) = sample, sample.labels
+        self._evidence = _row_hashes(sample.plan, sample.rows)
+        labelled = _stirred(self._evidence.copy(), _core.hash_words(packed(sample.keys))[codes])
+        self.hashes, self.firsts, self.which = np.unique(labelled, True, True)
+        self.in_sample = Repeats(np.bincount(self.which) * 1.0, np.bincount(self.which, weights))  # type: ignore[arg-type]
+
+    def are_copies(self, times: Floats, classmates: Floats) -> Flags:
+        """Per distinct row, whether chance does not explain its `times` among its classmates."""
+        repeated, columns = times > 1, self._sample.plan.columns.values()
+        is_rich = any(column.type in RICH_TYPES for column in columns)
+        if not (repeated.any() and len(times) >= settings.FEWEST_DISTINCT):
+            return np.zeros(len(times), bool)
+        if is_rich or np.gcd.reduce(times.astype(np.int64)) > 1:
+            return repeated
+        # Rows that are alike by chance often differ in their labels; copies never do.
+        _, alike, labels = np.unique(self._evidence[self.firsts], False, True, True)
+        disagrees = labels[alike] > 1
+        if disagrees.sum() > settings.MOST_DISAGREEING * (repeated | disagrees).sum():
+            return np.zeros(len(times), bool)
+        expected = self._chance * classmates
+        return repeated & ~disagrees & (expected < settings.IMPROBABLE * (times - 1))
+
+    @cached_property
+    def _chance(self) -> Floats:
+        """Each distinct row's probability in its class, were the columns independent."""
+        codes = self._sample.labels.codes
+        chance, in_class = np.ones(len(self.firsts)), np.bincount(codes)[codes[self.firsts]]
+        for name in self._sample.plan.columns:
+            cells = _cell_hashes(self._sample.rows, name) + codes.astype(np.uint64) * _ODD
+            values, times = np.unique(cells, return_counts=True)
+            chance *= times[values.searchsorted(cells[self.firsts])] / in_class
+        return chance
+
+
+@dataclass(frozen=True)
+class CountingRepeats:
+    """The job of counting every row, and also the repeats of some distinct rows."""
+
+    reader: RowReader
+    hashes: Hashes
+    """Ascending."""
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return self.reader.kinds
+
+    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> tuple[Counts, Floats]:
+        counts, repeats = Counts(self.reader.plan), np.zeros((2, len(self.hashes)))
+        for partial, at, weights in in_order(self._count, self.reader.chunks(batches)):
+            counts.add(partial)
+            repeats += [
+                np.bincount(at, amounts, len(self.hashes)) for amounts in (weights > 0, weights)
+            ]
+        return counts, repeats
+
+    def combine(
+        self, first: tuple[Counts, Floats], second: tuple[Counts, Floats]
+    ) -> tuple[Counts, Floats]:
+        first[0].add(second[0].partial())
+        return first[0], first[1] + second[1]
+
+    def _count(self, rows: Rows) -> tuple[PartialCounts, Integers, Floats]:
+        plan = self.reader.plan
+        hashes = _stirred(_row_hashes(plan, rows), _cell_hashes(rows, plan.target.name))
+        likely = np.flatnonzero(self._filter.take(hashes.view(np.int64) & _FILTER))
+        at = self.hashes[:-1].searchsorted(hashes[likely])
+        is_repeat = self.hashes[at] == hashes[likely]
+        weights = read_labels(plan, rows).labels.weights
+        return count_rows(plan, rows, sorts=True), at[is_repeat], weights[likely[is_repeat]]
+
+    @cached_property
+    def _filter(self) -> Flags:
+        """Spares most rows the search."""
+        flags = np.zeros(_FILTER + 1, bool)
+        flags[self.hashes.view(np.int64) & _FILTER] = True
+        return flags

@@ -1,0 +1,162 @@
+"""Corrections for words and vectors, whose many features share every row's residual."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, compress, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deciban import _core
+from deciban.buffers import Array, Floats, Integers, run_of_each
+from deciban.columns.cells.words import kept, unpacked
+from deciban.columns.features.kinds import Feature
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.vectors import Vector
+from deciban.columns.rows import Rows
+from deciban.families import registry
+from deciban.families.base import AnyFamily
+from deciban.families.leave_one_out import Float32s, HeldOutRows
+from deciban.training.tuning import settings
+
+
+class _Design(NamedTuple):
+    """Sparse rows whose squares add up to about 1."""
+
+    starts: Integers
+    ids: Integers
+    values: Array
+    width: int
+    settings: dict[str, Any]
+    """How a row's features become those."""
+
+
+class _Learner:
+    def __init__(self, design: _Design, before: Float32s, held_out: HeldOutRows) -> None:
+        sparse = design.starts, design.ids, design.values.astype(np.float32)
+        self._rows = _core.SparseRows(*sparse, before, held_out.labels, held_out.sample_weight)
+        self.slopes = np.zeros((design.width, held_out.classes), np.float32)
+        self._squares = np.full_like(self.slopes, settings.SLOPE_DAMPING)
+        self._scores = np.empty_like(before)
+
+    def run(self, first: int, end: int, rate: float) -> Float32s:
+        """Some rows' scores, each from just before it was learned from."""
+        state = self.slopes, self._squares, self._scores
+        self._rows.learn(first, end, rate, settings.LEAST_RESIDUAL, *state)
+        return self._scores[first:end]
+
+
+def open_to_slopes(
+    features: Sequence[Feature], rows: Rows, classes: int
+) -> list[list[Tokens | Vector]]:
+    """Those that learn together: the vectors, and then the words and word pairs of short texts.
+
+    Of two classes, a word's counts already give the one number that it needs. Of long texts the
+    sample holds too few.
+    """
+    views: list[Tokens | Vector] = [
+        feature
+        for feature in features
+        if isinstance(feature, Tokens) and feature.length and classes > 2
+        if len(feature.words(rows).ids) < settings.MOST_WORDS_FOR_SLOPES * rows.size
+    ]
+    return list(filter(None, [[one for one in features if isinstance(one, Vector)], views]))
+
+
+def correct_by_slopes(
+    features: Sequence[Tokens | Vector],
+    held_out: HeldOutRows,
+    scores: Floats,
+    classes: Sequence[str],
+) -> list[AnyFamily]:
+    """If slopes help rows that they have not learned from, they are added to `scores` too."""
+    most = settings.MOST_SLOPES // held_out.classes
+    designs = [
+        _words(one, held_out, most // len(features))
+        if isinstance(one, Tokens)
+        else _numbers(one, held_out)
+        for one in features
+    ]
+    if not 0 < (design := _side_by_side(designs)).width <= most:
+        return []
+    before = (scores - scores.max(1, keepdims=True)).astype(np.float32)
+    # The first stands for all: words are commoner than their pairs, so their test is sharper.
+    gains = _trial(_Learner(designs[0], before, held_out), before, held_out)
+    bar = max(settings.SLOPE_BAR * math.sqrt((gains**2).sum()), settings.LEAST_GAIN)
+    if not (
+        gains.sum() > bar or (isinstance(features[0], Vector) and _is_few_shot(before, held_out))
+    ):
+        return []
+    learner = _Learner(design, before, held_out)
+    for rate in [settings.SLOPE_RATE] * settings.SLOPE_PASSES + [0]:
+        scores[:] = learner.run(0, held_out.rows.size, rate)
+    slopes, gain = learner.slopes, max(float(gains.sum() / held_out.sample_weight.sum()), 0.0)
+    tables = np.split(slopes, np.cumsum([one.width for one in designs])[:-1])
+    return [
+        registry.slopes(feature, table, classes, gain / len(features), one.settings)
+        for feature, table, one in zip(features, tables, designs, strict=True)
+        if one.width
+    ]
+
+
+def _trial(learner: _Learner, before: Float32s, held_out: HeldOutRows) -> Floats:
+    """What each unit gains from the slopes that the units before it have taught."""
+    unseen = np.empty_like(before)
+    for first, end in pairwise(held_out.runs(settings.SLOPE_FOLDS).tolist()):
+        unseen[first:end] = learner.run(
+            first, end, 0 if held_out.has_groups else settings.SLOPE_RATE
+        )
+        if held_out.has_groups:
+            learner.run(first, end, settings.SLOPE_RATE)
+    # Only halfway, since slopes that have seen the rows once are noisier than the final ones.
+    return np.add.reduceat(
+        held_out.losses(before) - held_out.losses((before + unseen) / 2), held_out.units[:-1]
+    )
+
+
+def _side_by_side(designs: list[_Design]) -> _Design:
+    if len(designs) == 1:
+        return designs[0]
+    order = np.argsort(np.concatenate([run_of_each(one.starts) for one in designs]), kind="stable")
+    firsts = [0, *accumulate(one.width for one in designs)]
+    ids = np.concatenate([one.ids + first for one, first in zip(designs, firsts, strict=False)])
+    values = np.concatenate([one.values for one in designs])
+    starts = np.sum([one.starts for one in designs], 0)
+    return _Design(starts, ids[order], values[order], firsts[-1], {})
+
+
+def _is_few_shot(scores: Float32s, held_out: HeldOutRows) -> bool:
+    """Whether classes are small, and yet well told apart.
+
+    Each row is then much of its classmates' held-out mean, so their residuals oppose each other
+    and the test fails though slopes would help.
+    """
+    is_small = held_out.independent_rows < settings.FEW_IN_A_CLASS * held_out.classes
+    return is_small and held_out.losses(scores).sum() < held_out.prior_loss / 2
+
+
+def _words(feature: Tokens, held_out: HeldOutRows, most: int) -> _Design:
+    """The commonest tokens, and none that a single row has, which could only memorise it."""
+    tokens = feature.read(held_out.rows)
+    rows_with = np.bincount(tokens.once_each().ids, minlength=tokens.distinct)
+    is_kept = rows_with > 1
+    is_kept[np.argsort(-rows_with, kind="stable")[most:]] = False
+    tokens, damping = kept(tokens, is_kept), held_out.tuning.text_damping
+    known = np.diff(tokens.starts)
+    values = ((1.0 + known) ** -damping).repeat(known)
+    how = {"words": tuple(compress(unpacked(tokens.words), is_kept)), "damping": damping}
+    ids = (is_kept.cumsum(dtype=np.int32) - 1)[tokens.ids]
+    return _Design(tokens.starts, ids, values, int(is_kept.sum()), how)
+
+
+def _numbers(feature: Vector, held_out: HeldOutRows) -> _Design:
+    vectors = feature.read(held_out.rows)
+    vectors = vectors[is_there := np.isfinite(vectors[:, 0])]
+    vectors -= (centre := vectors.sum(0) / max(len(vectors), 1))
+    variance = np.einsum("ij,ij->j", vectors, vectors) / max(len(vectors), 1)
+    is_varied = variance > np.maximum(1e-20 * centre**2, 1e-280)
+    vectors *= (scale := is_varied / np.sqrt(variance.clip(1e-280) * feature.length))
+    starts = np.append(0, is_there.cumsum()) * feature.length
+    ids = np.tile(np.arange(feature.length, dtype=np.int32), len(vectors))
+    how = {"centre": tuple(centre.tolist()), "scale": tuple(scale.tolist())}
+    return _Design(starts, ids, vectors.ravel(), feature.length, how)

@@ -1,0 +1,1 @@
+"""A folder that keeps its examples, and the model that follows them."""
