@@ -286,11 +286,31 @@ def test_the_other_advice_of_refusals_works(cli, refused):
     cli("train t.csv --plain -o m -t v1")
 
 
-def test_a_model_of_format_1_reads_files_as_it_did():
-    model = deciban.load(Path(__file__).parents[1] / "promises/models/1-plain.model")
+def old_model(name, saved_again):
+    model = deciban.load(Path(__file__).parents[1] / f"promises/models/{name}.model")
+    if saved_again:
+        model.save("again.model")
+    return deciban.load("again.model") if saved_again else model
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_of_format_1_reads_files_as_it_did(saved_again):
+    model = old_model("1-plain", saved_again)
     name = model.summary()["columns"][0]["name"]
     kept = model.predict_batches(saved("t.csv", f"{name},id\n,'a b'\n"), keep=["id"]).read_all()
     assert kept["id"].to_pylist() == ["'a b'"]
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize(
+    ("pattern", "text", "year"), [("yy", "68", 2068), ("yy", "69", 1969), ("HH", "10", 1900)]
+)
+def test_a_model_of_format_1_reads_years_as_it_did(saved_again, pattern, text, year):
+    model = old_model("1-plain", saved_again)
+    name = model.summary()["columns"][0]["name"]
+    rows = f"@attribute {name} string\n@attribute day date {pattern}\n@data\n?,{text}\n"
+    kept = model.predict_batches(saved("t.arff", rows), keep=["day"]).read_all()
+    assert kept["day"][0].as_py().year == year
 
 
 @pytest.mark.parametrize("name", ["new.tsv", "new"])

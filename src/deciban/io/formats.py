@@ -95,14 +95,14 @@ def format_shown_by(start: bytes, options: FileOptions, named: str | None = None
     """`named` is "txt" where the extension says so."""
     start = start.removeprefix(b"\xef\xbb\xbf")
     start = start if b"\n" in start else start.replace(b"\r", b"\n")
-    takes_any_text = options.is_for_format_1 or options.conventions.whole_files
+    whole_files = options.conventions.whole_files
     for name, sign in (_IN_TEXT_FILES if named else _SIGNS).items():
-        if re.match(sign, start) and not (name in _IN_TEXT_FILES and takes_any_text):
+        if re.match(sign, start) and not (name in _IN_TEXT_FILES and whole_files):
             return name
     if not named and re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start):
-        return "document" if options.conventions.whole_files else "eml"
+        return "document" if whole_files else "eml"
     if named or _are_documents(start, options):
-        return "document" if options.conventions.whole_files else "txt"
+        return "document" if whole_files else "txt"
     return None
 
 

@@ -35,9 +35,7 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     spelling_warnings: list[str] = field(default_factory=list)
     """These quote values, which may be those of forgotten rows, so `forget` drops them."""
-    conventions: Conventions | None = None
-    """None where format 1 did not keep them."""
-
+    conventions: Conventions = field(default_factory=Conventions)
     weight_style: str | None = None
     """The decimal mark of the row weights."""
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 MONTHS = "january february march april may june july august september october november december"
+EPOCH_YEAR = 1970  # What Java takes for a date without a year.
 
 _PART = re.compile(r"'[^']*'|([A-Za-z])\1*|.", re.DOTALL)
 _COUNTED = "yMLdDHkhKmsSu"
@@ -39,20 +40,23 @@ def _is_counted(run: str) -> bool:
     return run[0] in _COUNTED and not (run[0] in "ML" and len(run) > 2)
 
 
-def parsed(text: str, pattern: str, as_strptime: bool = False) -> datetime | None:
-    """Models of format 1 learned years `as_strptime` has them: 1900 for none, and 1969 to 2068."""
+def parsed(
+    text: str, pattern: str, century_start: int | None = None, default_year: int = EPOCH_YEAR
+) -> datetime | None:
+    """A year of two digits is `century_start` or later. None starts that century as Java does."""
     expression, runs = grammar(pattern)
     if not (match := expression.fullmatch(text.strip())):
         return None
+    fields = dict(zip((run[0] for run in runs), match.groups(), strict=True))
     try:
-        return _moment(
-            dict(zip((run[0] for run in runs), match.groups(), strict=True)), runs, as_strptime
-        )
+        return _moment(fields, runs, century_start, default_year)
     except (KeyError, ValueError, OverflowError):
         return None
 
 
-def _moment(fields: dict[str, str], runs: list[str], as_strptime: bool) -> datetime:
+def _moment(
+    fields: dict[str, str], runs: list[str], century_start: int | None, default_year: int
+) -> datetime:
     def number(letter: str, usual: int, least: int, most: int) -> int:
         if letter in fields and not least <= (usual := int(fields[letter])) <= most:
             raise ValueError(letter)
@@ -65,14 +69,14 @@ def _moment(fields: dict[str, str], runs: list[str], as_strptime: bool) -> datet
         hour = number("h", 0, 1, 12) % 12 + number("K", 0, 0, 11) + 12 * is_afternoon
     rest = hour, number("m", 0, 0, 59), number("s", 0, 0, 59), 1000 * number("S", 0, 0, 999)
     month, day = _MONTHS.get(named.lower()) or int(named), number("d", 1, 1, 31)
-    year = 1900 if as_strptime else 1970
-    if "y" in fields:
-        year = int(fields["y"])
-        if len(fields["y"]) == 2 and ("y" in runs or "yy" in runs):
-            now = datetime.now(UTC)
-            first = (1969, 1, 1) if as_strptime else (now.year - _YEARS_BACK, now.month, now.day)
-            year += first[0] // 100 * 100
-            year += 100 * ((year, month, day) < first)
+    year = int(fields.get("y", default_year))
+    if len(fields.get("y", "")) == 2 and ("y" in runs or "yy" in runs):
+        now = datetime.now(UTC)
+        first = (
+            (century_start, 1, 1) if century_start else (now.year - _YEARS_BACK, now.month, now.day)
+        )
+        year += first[0] // 100 * 100
+        year += 100 * ((year, month, day) < first)
     zone = fields.get("z") or fields.get("Z") or fields.get("X", "")
     later = timedelta(number("D", 1, 1, 366) - 1) - _offset(zone)
     return datetime(year, month, day, *rest) + later

@@ -141,7 +141,11 @@ class Arff(FileSource):
     def _date(self, pattern: str, text: str) -> int:
         if not text:  # A sparse row may leave it out.
             return 0
-        if (moment := java_dates.parsed(text, pattern, self.options.is_for_format_1)) is None:
+        conventions = self.options.conventions
+        moment = java_dates.parsed(
+            text, pattern, conventions.century_start, conventions.default_year
+        )
+        if moment is None:
             raise UnreadableError(f"does not fit the pattern {quoted(pattern)}")
         return dates.microseconds(moment)
 

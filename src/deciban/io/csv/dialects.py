@@ -134,10 +134,11 @@ def _is_one_column(rows: list[Row], options: FileOptions) -> bool:
 
 def find_dialect(text: bytes, options: FileOptions, delimiter: str | None, usual: str) -> Dialect:
     """The dialect of a file that starts with `text`. `usual` is for one with a single column."""
-    text, quote = text[:_MOST_SAMPLE_BYTES], '"' if options.quote is None else options.quote
+    text = text[:_MOST_SAMPLE_BYTES]
+    known_quote = options.conventions.quote if options.quote is None else options.quote
+    quote = '"' if known_quote is None else known_quote
     escape = "" if options.escape == quote else options.escape
-    may_be_single = options.quote is None and not options.is_for_format_1
-    dialect = Dialect(usual, quote, False, escape, may_be_single)
+    dialect = Dialect(usual, quote, False, escape, may_be_single=known_quote is None)
     dialect = dialect._replace(delimiter=delimiter or _delimiter(text, dialect))
     if not delimiter and _is_one_column(sample_rows(text, dialect), options):
         dialect = dialect._replace(delimiter=_ABSENT)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from deciban.columns.cells.java_dates import EPOCH_YEAR
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.io.source import Kind
 
@@ -21,6 +22,12 @@ class Conventions(NamedTuple):
     has_header: bool = True
     whole_files: bool = False
     """Whether each document was a file, and not a line."""
+    quote: str | None = None
+    """What encloses cells. None lets each file show it."""
+    century_start: int | None = None
+    """The earliest year that two digits stand for in ARFF dates. None is 80 years ago."""
+    default_year: int = EPOCH_YEAR
+    """That of ARFF dates which have none."""
 
 
 class Expected(NamedTuple):
@@ -32,8 +39,7 @@ class Expected(NamedTuple):
     """As the data spelt them."""
     document_column: str | None
     """Where a bare document belongs."""
-    conventions: Conventions | None
-    """None for a model of format 1, whose files are read as they were then."""
+    conventions: Conventions
     answers_every_row: bool
 
 
@@ -97,11 +103,7 @@ class FileOptions:
 
     @property
     def conventions(self) -> Conventions:
-        return (self.expected and self.expected.conventions) or Conventions()
-
-    @property
-    def is_for_format_1(self) -> bool:
-        return self.expected is not None and self.expected.conventions is None
+        return self.expected.conventions if self.expected else Conventions()
 
     @property
     def keeps_empty_rows(self) -> bool:

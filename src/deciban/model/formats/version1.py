@@ -179,6 +179,7 @@ def migrated(saved: dict[str, Any]) -> v2.ModelRecord:
         ],
         "warnings": [text for text in old.warnings if _SPELLING_WARNING not in text],
         "spelling_warnings": [text for text in old.warnings if _SPELLING_WARNING in text],
+        "conventions": v2.UNRECORDED,
     }
     plan = v2.PlanRecord(**msgspec.structs.asdict(old) | changed)
     return msgspec.convert(saved | {"plan": plan}, v2.ModelRecord)

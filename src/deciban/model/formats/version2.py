@@ -40,10 +40,17 @@ class ColumnRecord(Record, frozen=True):
     holds_moments: bool = False
 
 
-class ConventionsRecord(Record, frozen=True):
+class ConventionsRecord(Record, frozen=True, omit_defaults=True):
     order: tuple[str, ...]
     has_header: bool
     whole_files: bool
+    quote: Literal['"'] | None = None
+    century_start: Annotated[int, Meta(ge=1, le=9900)] | None = None
+    default_year: Annotated[int, Meta(ge=1, le=9999)] = 1970
+
+
+UNRECORDED = ConventionsRecord((), True, False, quote='"', century_start=1969, default_year=1900)
+"""How files were read before models kept their conventions. A stored null stands for this."""
 
 
 class NumberRecord(Record, frozen=True, tag="number"):
@@ -168,7 +175,7 @@ def plan_record(plan: Plan) -> PlanRecord:
         warnings=plan.warnings,
         spelling_warnings=plan.spelling_warnings,
         time=column(plan.time) if plan.time else None,
-        conventions=plan.conventions and ConventionsRecord(*plan.conventions),
+        conventions=msgspec.convert(plan.conventions._asdict(), ConventionsRecord),
         weight_style=cast(Any, plan.weight_style),
     )
 
@@ -245,9 +252,7 @@ def plan_of(record: PlanRecord) -> Plan:
         warnings=record.warnings,
         spelling_warnings=record.spelling_warnings,
         time=column(record.time) if record.time else None,
-        conventions=Conventions(*structs.astuple(record.conventions))
-        if record.conventions
-        else None,
+        conventions=Conventions(*structs.astuple(record.conventions or UNRECORDED)),
         weight_style=record.weight_style,
     )
 
