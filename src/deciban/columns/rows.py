@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -14,10 +14,10 @@ from deciban._core import Documents
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells import arrays, vectors
 from deciban.columns.cells.gaps import without_gaps
-from deciban.columns.cells.sparse import ByColumn, Stored
 from deciban.columns.cells.values import MISSING
 from deciban.columns.cells.words import packed, refined, tokenise, unpacked
 from deciban.columns.column import TEXT_TYPES, Column
+from deciban.csr import Csr
 from deciban.errors import DecibanError, RowError, quoted
 
 _T = TypeVar("_T")
@@ -65,10 +65,12 @@ class Inputs:
 class SparseCells(Mapping[str, pa.Array]):
     """Some columns as arrays, and at `places` in `stored` others, which become arrays on demand."""
 
-    def __init__(
-        self, dense: dict[str, pa.Array], stored: Stored, places: Mapping[str, int]
-    ) -> None:
-        self.dense, self.places, self.by_column = dense, places, ByColumn(stored)
+    def __init__(self, dense: dict[str, pa.Array], stored: Csr, places: Mapping[str, int]) -> None:
+        self.dense, self.stored, self.places = dense, stored, places
+
+    @cached_property
+    def by_column(self) -> Csr:
+        return self.stored.transposed()
 
     def __contains__(self, name: object) -> bool:
         return name in self.places or name in self.dense
@@ -76,7 +78,7 @@ class SparseCells(Mapping[str, pa.Array]):
     def __getitem__(self, name: str) -> pa.Array:
         if name in self.dense:
             return self.dense[name]
-        return buffers.from_numpy(self.by_column[self.places[name]])
+        return buffers.from_numpy(self.by_column.dense_row(self.places[name]))
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self.dense, *self.places])
@@ -122,7 +124,7 @@ class Rows(ABC):
     @abstractmethod
     def _tokens(self, name: str) -> Documents: ...
 
-    def stored(self, inputs: Inputs) -> Stored | None:
+    def stored(self, inputs: Inputs) -> Csr | None:
         """The inputs' cells that are not 0, if the rows hold them all so."""
         return None
 
@@ -173,7 +175,7 @@ class BatchRows(Rows):
 
     def number(self, name: str) -> Array:
         if isinstance(self.cells, SparseCells) and name in self.cells.places:
-            return self.cells.by_column[self.cells.places[name]]
+            return self.cells.by_column.dense_row(self.cells.places[name])
         return self.remembered(("number", name), lambda: arrays.numbers(self._array(name)))
 
     def vectors(self, name: str) -> Floats:
@@ -197,11 +199,11 @@ class BatchRows(Rows):
             return np.full(self.size, not array.null_count)
         return np.asarray(buffers.present(array))
 
-    def stored(self, inputs: Inputs) -> Stored | None:
+    def stored(self, inputs: Inputs) -> Csr | None:
         if not isinstance(cells := self.cells, SparseCells):
             return None
         places = inputs.places_in(cells.places)
-        return None if places is None else cells.by_column.stored.among(places)
+        return None if places is None else cells.stored.among(places)
 
     def matrix(self, inputs: Inputs) -> _core.Matrix:
         if (stored := self.stored(inputs)) is not None:

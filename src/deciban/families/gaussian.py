@@ -16,7 +16,7 @@ from deciban.families.descriptions import Step, Summary, View, described, figure
 from deciban.families.information import information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOutRows, bounded
 from deciban.families.linear import numbers_in
-from deciban.families.moments import TINY, count_moments, count_stored_moments, pooled
+from deciban.families.moments import TINY, count_moments, count_sparse_moments, pooled
 from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
 from deciban.families.statistics import Labels, Part
 from deciban.program.blocks import Quadratic
@@ -87,7 +87,7 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         if (stored := rows.stored(self.inputs)) is not None:
-            part = count_stored_moments(stored, labels)
+            part, _ = count_sparse_moments(stored, labels, labels.sizes())
         else:
             part, _ = count_moments(rows.matrix(self.inputs), len(self.features), labels)
         refuse_huge(self, rows, part)

@@ -8,13 +8,13 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Array, Floats
-from deciban.columns.cells.sparse import Stored
 from deciban.columns.features.kinds import Label, Number
 from deciban.columns.rows import Rows
+from deciban.csr import Csr, counts_above
 from deciban.families.base import Amount, Family, Request, Settings
 from deciban.families.baselines import Baseline, Profile, Profiler
 from deciban.families.likelihoods import Log, logs_for
-from deciban.families.statistics import Labels, Part, Statistics
+from deciban.families.statistics import Labels, Part, Statistics, count_present
 from deciban.program.blocks import Linear, refuse_negative
 
 
@@ -27,15 +27,13 @@ def count_sums(
     return {"present": sums[0], "sums": sums[1]}, flaws
 
 
-def count_stored_sums(cells: Stored, labels: Labels, threshold: float | None) -> tuple[Part, int]:
-    """The same, from the cells that are not 0."""
-    weights, is_number = labels.weights[cells.row], np.isfinite(cells.value)
-    values = np.where(is_number, cells.value, 0)
-    gaps = cells.by_class(labels.codes, labels.classes, weights * ~is_number)
-    counts = values if threshold is None else values > threshold
-    sums = cells.by_class(labels.codes, labels.classes, weights * counts)
-    present = (labels.sizes()[:, None] - gaps).clip(0)
-    return {"present": present, "sums": sums}, _core.NEGATIVE * bool((values < 0).any())
+def count_sparse_sums(
+    cells: Csr, labels: Labels, sizes: Floats, threshold: float | None, threads: int = 1
+) -> tuple[Part, int]:
+    """The same, from the cells that are not 0. `present` may have one column for all."""
+    sums = np.zeros((1, labels.classes, cells.width))
+    flaws = cells.count(labels.codes, labels.weights, sums, *counts_above(threshold), threads)
+    return {"present": count_present(cells, labels, sizes, flaws, threads), "sums": sums[0]}, flaws
 
 
 def numbers_in(features: tuple[Number, ...], row: Rows) -> Iterator[tuple[int, float, Label]]:
@@ -71,7 +69,8 @@ class CountColumns(Family[Number, CountSettings, Statistics]):
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         if (stored := rows.stored(self.inputs)) is not None:
-            part, flaws = count_stored_sums(stored, labels, self.threshold)
+            part, flaws = count_sparse_sums(stored, labels, labels.sizes(), self.threshold)
+            part["present"] = np.broadcast_to(part["present"], part["sums"].shape).copy()
         else:
             cells = rows.matrix(self.inputs)
             part, flaws = count_sums(cells, len(self.features), labels, self.threshold)

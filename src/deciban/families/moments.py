@@ -1,18 +1,18 @@
 """Each class's mean and variance of some numbers, as statistics that add and subtract."""
 
-from functools import partial
-
 import numpy as np
 
 from deciban import _core
+from deciban._core import Transform
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.columns.cells.sparse import Stored
+from deciban.csr import Csr
 from deciban.families.statistics import (
     CannotForget,
     Change,
     Labels,
     Part,
     Statistics,
+    count_present,
     placed,
     reduced,
 )
@@ -33,20 +33,17 @@ def count_moments(cells: _core.Matrix, columns: int, labels: Labels) -> tuple[Pa
     return moments_of(sums), flaws
 
 
-def count_stored_moments(cells: Stored, labels: Labels) -> Part:
+def count_sparse_moments(
+    cells: Csr, labels: Labels, sizes: Floats, threads: int = 1
+) -> tuple[Part, int]:
     """The same, from the cells that are not 0."""
-    summed = partial(cells.by_class, labels.codes, labels.classes)
-    weights, is_number = labels.weights[cells.row], np.isfinite(cells.value)
-    values, sizes = np.where(is_number, cells.value, 0), labels.sizes()[:, None]
-    zeros = sizes - summed(weights)
-    zeros *= zeros > 1e-12 * sizes  # Fractional weights leave rounding where there are none.
-    present = zeros + summed(weights := weights * is_number)
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = summed(weights * values) / np.maximum(present, TINY)
-        distances = values - mean[labels.codes[cells.row], cells.column]
-        moved = summed(weights * distances) - zeros * mean
-        squares = summed(weights * distances**2) + zeros * mean**2
-    return moments_of(np.array([present, mean, moved, squares]))
+    sums = np.zeros((4, labels.classes, cells.width))
+    flaws = cells.count(labels.codes, labels.weights, sums, Transform.SQUARE, threads=threads)
+    part = moments_of(sums)
+    zeros = count_present(cells, labels, sizes, flaws, threads) - part["present"]
+    zeros[zeros < 1e-12 * sizes[:, None]] = 0  # Fractional weights leave rounding.
+    _core.merge_moments(*part.values(), zeros, nothing := np.zeros_like(zeros), nothing)
+    return part, flaws
 
 
 def moments_of(sums: Floats) -> Part:

@@ -7,8 +7,10 @@ from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from deciban import _core
+from deciban._core import Transform
 from deciban.buffers import Flags, Floats, Integers, run_of_each
 from deciban.csr import Csr
 from deciban.threads import in_order, thread_count
@@ -38,6 +40,15 @@ class Labels(NamedTuple):
         return np.bincount(self.codes, self.weights, self.classes)  # type: ignore[return-value]
 
 
+def count_present(cells: Csr, labels: Labels, sizes: Floats, flaws: int, threads: int) -> Floats:
+    """Each class's weight less that of its gaps: one column for all, where there are none."""
+    if not (gaps := cells.gaps(flaws)):
+        return sizes[:, None]
+    missing = np.zeros((1, labels.classes, cells.width))
+    gaps.count(labels.codes, labels.weights, missing, Transform.GAP, threads=threads)
+    return (sizes[:, None] - missing[0]).clip(0)
+
+
 def places_of(keys: Collection[Any], places: Mapping[Any, int]) -> Integers:
     """Each class's number, or -1."""
     return np.fromiter(map(places.get, keys, repeat(-1)), np.int32, len(keys))
@@ -48,7 +59,7 @@ def placed(part: Part, places: Integers, classes: int) -> Part:
     moved, keeps_all = dict(part), -1 not in places.tolist()
     for name, table in part.items():
         if isinstance(table, Csr):
-            moved[name] = table._replace(indices=places.astype(np.int32).take(table.indices))
+            moved[name] = replace(table, indices=places.astype(np.int32).take(table.indices))
         elif getattr(table, "ndim", 0) == 2:
             room = np.zeros((classes + (not keeps_all), table.shape[1]))
             room[places] = table
@@ -168,11 +179,11 @@ class WordCounts(Statistics):
 
         def change() -> None:
             change_tables()
-            self._change(part["words"], taken._replace(data=steps))
+            self._change(part["words"], replace(taken, data=steps))
             # Words that have left still take room, so a sliding window would grow without end.
             if self.store.room > _MOST_ROOM * (self.store.distinct + self.store.pairs):
                 (words, counts), store = self.contents(), _core.TokenCounts()
-                store.add(words, *counts)
+                store.add(words, *counts.arrays)
                 self.store = store
 
         return change
@@ -188,8 +199,8 @@ class WordCounts(Statistics):
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""
         self.derived = {}
         if _threads_for(len(counts.indptr)) == 1:
-            return self.store.add(words, *counts)
-        addition = _core.Addition(self.store, words, *counts)
+            return self.store.add(words, *counts.arrays)
+        addition = _core.Addition(self.store, words, *counts.arrays)
         try:
             _over_shards(addition.add, len(counts.indptr))
         finally:

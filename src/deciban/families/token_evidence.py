@@ -49,7 +49,8 @@ def unseen(name: str, alpha: float, tokens: Array, distinct: int, sizes: Array, 
 
 def absent(alpha: float, statistics: WordCounts, sizes: Floats, log: Log) -> Array:
     """The Bernoulli evidence of a text in which every token is absent."""
-    likelihood, (_, classes, counts) = LIKELIHOODS["bernoulli"], statistics.contents()[1]
+    likelihood = LIKELIHOODS["bernoulli"]
+    _, classes, counts = statistics.contents()[1].arrays
     never = likelihood.absent(0.0, sizes, alpha, log)
     sometimes = likelihood.absent(counts, sizes[classes], alpha, log) - never[classes]
     return never * statistics.store.distinct + np.bincount(classes, sometimes, len(sizes))
@@ -88,7 +89,7 @@ def held_out(
         ids, starts = documents.ids[edges[0] : edges[-1]], edges - edges[0]
         own_rows = held_out.labels[rows], held_out.removed[rows] * votes[rows], units - units[0]
         cells, classes, left, totals, known = _core.held_out_tokens(
-            starts, ids, *own_rows, *counted
+            starts, ids, *own_rows, *counted.arrays
         )
         counts, known = Csr(cells, classes, left), known[:, None]
         for table, (name, alpha) in zip(evidence, terms, strict=True):

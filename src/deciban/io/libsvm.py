@@ -58,10 +58,10 @@ class LibSvm(Typed):
             starts = self._starts[first : first + step + 1]
             cells = slice(starts[0], starts[-1])
             packed = sparse.packed(starts - starts[0], self._columns[cells], self._values[cells])
-            numbers = sparse.Stored.of(packed, len(names)).among(np.array(dense, np.intp)).dense()
+            numbers = sparse.unpacked(packed, len(names)).among(np.array(dense, np.intp)).dense()
             arrays = {
-                names[at]: buffers.from_numpy(one)
-                for at, one in zip(dense, numbers.T.copy(), strict=True)
+                names[at]: buffers.from_numpy(column)
+                for at, column in zip(dense, numbers.T.copy(), strict=True)
             }
             arrays[label] = self._labels.slice(first, step)
             arrays |= {SPARSE: packed} if len(dense) < len(names) else {}

@@ -8,12 +8,12 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Floats
-from deciban.columns.cells.sparse import Stored
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.calendar import CalendarPart
 from deciban.columns.features.kinds import Number, OfColumn
 from deciban.columns.features.tokens import Tokens
 from deciban.columns.rows import Inputs, Rows
+from deciban.csr import Csr
 from deciban.errors import quoted
 from deciban.families.baselines import Baseline
 from deciban.families.statistics import Statistics
@@ -50,7 +50,7 @@ class Seen(NamedTuple):
         return self.unseen / self.values if self.values else 0.0
 
 
-def _profile_stored(cells: Stored, weights: Floats, bounds: Floats) -> Floats:
+def _profile_stored(cells: Csr, weights: Floats, bounds: Floats) -> Floats:
     """As `_core.profile_numbers`. Each stored cell is profiled as a column of its own."""
 
     def profiles(values: Floats, of_values: Floats) -> Floats:
@@ -58,9 +58,10 @@ def _profile_stored(cells: Stored, weights: Floats, bounds: Floats) -> Floats:
         _core.profile_numbers(_core.Matrix(values[None]), np.ones(1), of_values, out)
         return out
 
-    zeros = profiles(np.zeros(cells.shape[1]), bounds)
-    changes = profiles(cells.value, bounds.take(cells.column, 1)) - zeros[cells.column]
-    np.add.at(sums := zeros * weights.sum(), cells.column, changes * weights[cells.row, None])
+    rows, columns, values = cells.entries()
+    zeros = profiles(np.zeros(cells.width), bounds)
+    changes = profiles(values, bounds.take(columns, 1)) - zeros[columns]
+    np.add.at(sums := zeros * weights.sum(), columns, changes * weights[rows, None])
     return sums
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from deciban import _core
 from deciban.buffers import Floats, Integers
 from deciban.columns.cells import arrays
-from deciban.columns.cells.sparse import Stored
+from deciban.columns.cells.sparse import unpacked
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.tokens import text_features
 from deciban.columns.rows import BatchRows, OneRow, Rows, SparseCells
@@ -104,7 +104,7 @@ class RowReader:
         if ROW_WEIGHT in arrays:
             dense[ROW_WEIGHT] = arrays[ROW_WEIGHT]
         cells = (
-            SparseCells(dense, Stored.of(arrays[SPARSE], len(self.kinds)), sparse)
+            SparseCells(dense, unpacked(arrays[SPARSE], len(self.kinds)), sparse)
             if sparse
             else dense
         )

@@ -6,21 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deciban import _core
-from deciban._core import Transform
 from deciban.buffers import Floats
+from deciban.csr import Csr
 from deciban.errors import DecibanError
 from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.linear import count_sums
+from deciban.families.linear import count_sparse_sums, count_sums
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics
-from deciban.naive_bayes import sparse
-from deciban.naive_bayes.chunks import for_chunks
+from deciban.naive_bayes.chunks import for_chunks, most_threads
 from deciban.naive_bayes.discrete import Discrete, freeze
 from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.parameters import BOOLEAN, NONE, NOT_NEGATIVE
-from deciban.naive_bayes.scoring import POSITIONAL, MatrixScorer
-from deciban.naive_bayes.sparse import SparseRows
-from deciban.program.blocks import Linear, empty_table
+from deciban.program.blocks import POSITIONAL, Linear, empty_table
 
 _CACHED_CELLS = 1 << 15
 
@@ -35,17 +32,16 @@ class _Bag(Discrete):
 
     def _sums(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
         columns, threshold = cells.shape[1], self._threshold()
-        if not isinstance(cells, SparseRows):
+        if not isinstance(cells, Csr):
             return self._counted(
                 cells,
                 labels,
                 lambda rows, some_labels: count_sums(rows, columns, some_labels, threshold),
                 Statistics(present=columns, sums=columns),
             )[0]
-        transform = Transform.VALUE if threshold is None else Transform.ABOVE
-        sums, flaws = sparse.count(cells, labels, transform, threshold or 0.0)
+        part, flaws = count_sparse_sums(cells, labels, sizes, threshold, most_threads())
         self._refuse(cells, flaws)
-        return {"present": sparse.count_present(cells, labels, sizes, flaws), "sums": sums[0]}
+        return part
 
     def _keep(self, part: Part, is_first: bool) -> None:
         self.feature_count_ = part["sums"] if is_first else self.feature_count_ + part["sums"]
@@ -70,7 +66,7 @@ class _Bag(Discrete):
         table[is_empty] = np.sign(below[is_empty]) * np.log(counts.shape[1])
         return table
 
-    def _scorer(self) -> MatrixScorer:
+    def _block(self) -> Linear:
         slope = np.asfortranarray(self.feature_log_prob_, np.float64)
         zeros = None
         if not np.isfinite(slope.sum()):
@@ -78,7 +74,7 @@ class _Bag(Discrete):
             zeros = Linear(POSITIONAL, None, order)
         if slope is not self.feature_log_prob_:
             freeze(self.feature_log_prob_)
-        return MatrixScorer(Linear(POSITIONAL, None, slope, None, zeros))
+        return Linear(POSITIONAL, None, slope, None, zeros)
 
 
 class MultinomialNB(_Bag):
@@ -216,7 +212,7 @@ class BernoulliNB(_Bag):
 
         return _by_blocks(counts.shape, block)
 
-    def _scorer(self) -> MatrixScorer:
+    def _block(self) -> Linear:
         freeze(self.feature_log_prob_)
         there = np.asfortranarray(self.feature_log_prob_, np.float64)
         absent = _by_blocks(
@@ -227,7 +223,7 @@ class BernoulliNB(_Bag):
             (there, if_there), (absent, if_absent) = map(_finite_and_order, (there, absent))
             zeros = Linear(POSITIONAL, if_absent, if_there - if_absent, self.binarize)
         slope = _by_blocks(there.shape, lambda part: there[:, part] - absent[:, part])
-        return MatrixScorer(Linear(POSITIONAL, absent, slope, self.binarize, zeros))
+        return Linear(POSITIONAL, absent, slope, self.binarize, zeros)
 
 
 def _finite_and_order(logarithms: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from deciban import _core
 from deciban.buffers import Array, Floats
+from deciban.csr import Csr, RepeatedCells
 from deciban.errors import DecibanError
 from deciban.families.statistics import Labels, Part, Statistics
 from deciban.naive_bayes import matrices
@@ -19,8 +20,7 @@ from deciban.naive_bayes.chunks import CELLS, for_chunks, over_chunks
 from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.parameters import Rule, check_parameters
-from deciban.naive_bayes.scoring import MatrixScorer
-from deciban.naive_bayes.sparse import RepeatedCells, SparseRows
+from deciban.program.blocks import Curves, Lookup
 
 # Kept outside the estimators, so that predicting changes none and a pickle holds no table twice.
 SCORERS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -54,8 +54,8 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Add some rows, with `sizes` of weight a class, and set the fitted attributes."""
 
     @abstractmethod
-    def _scoring(self, joint: bool) -> tuple[Floats, MatrixScorer]:
-        """The log prior and the scorer. Unless `joint`, a row's scores may be off by a constant."""
+    def _scoring(self, joint: bool) -> tuple[Floats, Curves | Lookup]:
+        """The log prior and the block. Unless `joint`, a row's scores may be off by a constant."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X`, rows × columns with NaN for a gap, its labels `y` and any
@@ -165,12 +165,12 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if "classes_" not in self.__dict__:
             check_is_fitted(self, "classes_")
         cells = matrices.read(self, X, reset=False, sparse=self._takes_sparse)
-        prior, scorer = self._scoring(logarithms is None)
+        prior, block = self._scoring(logarithms is None)
         scores = np.empty((cells.shape[0], len(prior)))
 
         def score(some_cells: Cells, out: Floats) -> None:
             out[:] = prior
-            if flaws := scorer.add(some_cells, out) & self._refused_in_predict:
+            if flaws := _add(block, some_cells, out) & self._refused_in_predict:
                 matrices.refuse(cells, flaws, type(self).__name__)
             if logarithms is not None:
                 _core.normalise(out, prior, logarithms)
@@ -206,9 +206,17 @@ def shares(sizes: Floats) -> Floats:
     return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
 
 
+def _add(block: Curves | Lookup, cells: Cells, scores: Floats) -> int:
+    """Add the rows' evidence to `scores`, and return the kernel's flags."""
+    if not isinstance(cells, Csr):
+        return block.add_matrix(_core.Matrix(cells), scores)
+    assert isinstance(block, Curves)
+    return block.add_sparse(cells, scores)
+
+
 def _once_each(cells: Cells, work: Callable[[Cells], None]) -> None:
     try:
         work(cells)
     except RepeatedCells:
-        assert isinstance(cells, SparseRows)
-        work(cells.summed())
+        assert isinstance(cells, Csr)
+        work(matrices.summed(cells))

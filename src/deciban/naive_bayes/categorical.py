@@ -15,7 +15,6 @@ from deciban.naive_bayes.chunks import over_chunks
 from deciban.naive_bayes.discrete import Discrete, freeze
 from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE, POSITIVE_WHOLE
-from deciban.naive_bayes.scoring import MatrixScorer
 from deciban.program.blocks import Lookup
 
 _SAMPLED_ROWS = 2000
@@ -128,7 +127,7 @@ class CategoricalNB(Discrete):
         present = np.add.reduceat(counts, sizes.cumsum() - sizes, axis=1).repeat(sizes, axis=1)
         return _split(log_likelihood(counts, present, alpha[0], sizes.repeat(sizes)), sizes)
 
-    def _scorer(self) -> MatrixScorer:
+    def _block(self) -> Lookup:
         for table in self.feature_log_prob_:
             freeze(table)
         tables = [np.asarray(table) for table in self.feature_log_prob_]
@@ -136,7 +135,7 @@ class CategoricalNB(Discrete):
         # Without smoothing, a code that no class has seen would rule them all out.
         evidence[:, np.isneginf(evidence).all(0)] = 0
         grid = Grid([Category(str(at)) for at in range(len(tables))], _sizes(tables).tolist())
-        return MatrixScorer(Lookup.of(grid, evidence.T))
+        return Lookup.of(grid, evidence.T)
 
 
 def _highest(codes: Array) -> Floats:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import joblib
 
-from deciban.threads import in_order
+from deciban.threads import in_order, thread_count
 
 _Result = TypeVar("_Result")
 
@@ -16,6 +16,10 @@ CELLS = 1 << 20
 
 
 _cores = cache(joblib.cpu_count)  # It reads the container's limits from files.
+
+
+def most_threads() -> int:
+    return min(thread_count(), _cores())
 
 
 def over_chunks(

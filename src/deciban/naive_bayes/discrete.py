@@ -1,4 +1,4 @@
-"""What the estimators over counts share: smoothing, the prior, and keeping their scorer."""
+"""What the estimators over counts share: smoothing, the prior, and keeping their block."""
 
 from abc import abstractmethod
 from operator import is_
@@ -12,7 +12,7 @@ from deciban.families.statistics import Labels
 from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
 from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.parameters import ARRAY, BOOLEAN, NONE, NOT_NEGATIVE
-from deciban.naive_bayes.scoring import MatrixScorer
+from deciban.program.blocks import Linear, Lookup
 
 _LEAST_ALPHA = 1e-10
 
@@ -48,8 +48,8 @@ class Discrete(DropIn):
         """`feature_log_prob_`, from the counts."""
 
     @abstractmethod
-    def _scorer(self) -> MatrixScorer:
-        """A scorer for `feature_log_prob_`."""
+    def _block(self) -> Linear | Lookup:
+        """The block for `feature_log_prob_`."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -82,14 +82,14 @@ class Discrete(DropIn):
             alpha = np.maximum(alpha, _LEAST_ALPHA)
         return alpha.reshape(-1)
 
-    def _scoring(self, joint: bool) -> tuple[Floats, MatrixScorer]:
+    def _scoring(self, joint: bool) -> tuple[Floats, Linear | Lookup]:
         # These tables are too large to compare at every call, so a new one is known by identity.
         tables = self.feature_log_prob_
         sources = [*tables] if isinstance(tables, list) else [tables]
         sources.append(self._threshold())
         held = SCORERS.get(self)
         if held is None or len(held[0]) != len(sources) or not all(map(is_, held[0], sources)):
-            held = SCORERS[self] = sources, self._scorer()
+            held = SCORERS[self] = sources, self._block()
         return self._log_prior(), held[1]
 
     def _threshold(self) -> float | None:
@@ -101,6 +101,6 @@ class Discrete(DropIn):
 
 
 def freeze(table: Any) -> None:
-    """Make a change in place fail, where a scorer holds a copy and would not notice it."""
+    """Make a change in place fail, where a block holds a copy and would not notice it."""
     if isinstance(table, np.ndarray):
         table.flags.writeable = False

@@ -5,18 +5,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from deciban._core import Transform
 from deciban.buffers import Floats
+from deciban.csr import Csr
 from deciban.errors import DecibanError
 from deciban.families.gaussian import FLOOR, log_density
-from deciban.families.moments import Moments, count_moments, moments_of, pooled
+from deciban.families.moments import Moments, count_moments, count_sparse_moments, pooled
 from deciban.families.statistics import Labels, Part
-from deciban.naive_bayes import sparse
 from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
+from deciban.naive_bayes.chunks import most_threads
 from deciban.naive_bayes.matrices import Cells
 from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE
-from deciban.naive_bayes.scoring import POSITIONAL, MatrixScorer
-from deciban.naive_bayes.sparse import SparseRows
+from deciban.program.blocks import POSITIONAL, Quadratic
 
 _LEAST_VARIANCE = np.finfo(np.float64).tiny
 
@@ -83,21 +82,16 @@ class GaussianNB(DropIn):
     def _moments_in(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
         columns = cells.shape[1]
         moments = Moments(columns)
-        if not isinstance(cells, SparseRows):
+        if not isinstance(cells, Csr):
             return self._counted(
                 cells,
                 labels,
                 lambda rows, some_labels: count_moments(rows, columns, some_labels),
                 moments,
             )[0]
-        sums, flaws = sparse.count(cells, labels, Transform.SQUARE, parts=4)
+        part, flaws = count_sparse_moments(cells, labels, sizes, most_threads())
         self._refuse(cells, flaws)
-        moments.tables = moments_of(sums)
-        zeros = sparse.count_present(cells, labels, sizes, flaws) - moments.tables["present"]
-        zeros[zeros < 1e-14 * sizes[:, None]] = 0  # Fractional weights leave rounding.
-        with np.errstate(over="ignore", invalid="ignore"):
-            moments.add({"present": zeros} | dict.fromkeys(("mean", "squares"), 0 * zeros))
-        return moments.tables
+        return part
 
     def _estimate(self) -> None:
         present, mean, squares = self._moments.tables.values()
@@ -109,7 +103,7 @@ class GaussianNB(DropIn):
         variance += self.epsilon_
         self.var_ = np.where(variance >= _LEAST_VARIANCE, variance, FLOOR * spread)
 
-    def _scoring(self, joint: bool) -> tuple[Floats, MatrixScorer]:
+    def _scoring(self, joint: bool) -> tuple[Floats, Quadratic]:
         # Comparing the tables costs less than scoring one row, and notices a change in place.
         try:
             key = joint, self.theta_.tobytes(), self.var_.tobytes(), self.class_prior_.tobytes()
@@ -125,13 +119,13 @@ class GaussianNB(DropIn):
         return held[1]
 
 
-def _normals(mean: Floats, variance: Floats, possible: Any, joint: bool) -> MatrixScorer:
+def _normals(mean: Floats, variance: Floats, possible: Any, joint: bool) -> Quadratic:
     counts = (variance >= _LEAST_VARIANCE).all(0)
     if not joint:  # What is the same in every class would only drown the rest in rounding.
         counts &= (np.ptp(mean[possible], 0) > 0) | (np.ptp(variance[possible], 0) > 0)
     curves = log_density(POSITIONAL, mean, np.where(counts, variance, 1.0), 1.0 * counts)
     curves.peak[:] -= 0.5 * np.log(2 * np.pi) * counts
-    return MatrixScorer(curves)
+    return curves
 
 
 def _sum(before: Moments | None, part: Part) -> Moments:

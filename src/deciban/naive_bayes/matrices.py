@@ -10,11 +10,11 @@ from sklearn.utils.validation import check_array, validate_data
 
 from deciban import _core
 from deciban.buffers import Array
+from deciban.csr import Csr
 from deciban.errors import DecibanError
 from deciban.naive_bayes.chunks import CELLS
-from deciban.naive_bayes.sparse import SparseRows
 
-Cells: TypeAlias = Array | SparseRows
+Cells: TypeAlias = Array | Csr
 
 _READABLE = dict.fromkeys(map(np.dtype, "df?bBhHiIlLqQ"))
 _CSR = scipy.sparse.csr_matrix, scipy.sparse.csr_array
@@ -30,7 +30,17 @@ def read(estimator: Any, X: Any, *, reset: bool, sparse: bool) -> Cells:
     check_width(estimator, X.shape[1], reset=reset)
     if isinstance(X, np.ndarray):
         return _readable(X)
-    return SparseRows(_readable(X.indptr), _readable(X.indices), _readable(X.data), X.shape)
+    if len(X.indptr) != X.shape[0] + 1:
+        raise DecibanError("The sparse matrix is malformed: its indptr does not fit its rows.")
+    return Csr(_readable(X.indptr), _readable(X.indices), _readable(X.data), X.shape[1])
+
+
+def summed(cells: Csr) -> Csr:
+    """A copy that stores each cell once."""
+    matrix = scipy.sparse.csr_array(cells.arrays[::-1], cells.shape, copy=True)
+    matrix.check_format()  # SciPy's loops trust the indices.
+    matrix.sum_duplicates()
+    return Csr(matrix.indptr, matrix.indices, matrix.data, cells.width)
 
 
 def check_width(estimator: Any, columns: int, *, reset: bool) -> None:
@@ -59,9 +69,7 @@ def refuse(cells: Cells, flaws: int, name: str) -> None:
 
 def width(cells: Cells) -> float:
     """The cells stored in an average row."""
-    return (
-        len(cells.values) / cells.shape[0] + 1 if isinstance(cells, SparseRows) else cells.shape[1]
-    )
+    return len(cells.data) / cells.shape[0] + 1 if isinstance(cells, Csr) else cells.shape[1]
 
 
 def _converted(estimator: Any, X: Any, sparse: bool) -> Any:
@@ -92,9 +100,9 @@ def _readable(array: Array) -> Array:
 
 
 def _place(cells: Cells, is_wrong: Callable[[Array], Array]) -> str:
-    if isinstance(cells, SparseRows):
-        at = cells.starts[0] + is_wrong(cells.values[cells.starts[0] :]).argmax()
-        return f"row {cells.starts.searchsorted(at, 'right') - 1}, column {cells.indices[at]}"
+    if isinstance(cells, Csr):
+        at = cells.indptr[0] + is_wrong(cells.data[cells.indptr[0] :]).argmax()
+        return f"row {cells.indptr.searchsorted(at, 'right') - 1}, column {cells.indices[at]}"
     first, step = 0, CELLS // cells.shape[1] + 1
     while not (wrong := is_wrong(cells[first : first + step])).any() and len(wrong):
         first += step

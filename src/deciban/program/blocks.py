@@ -9,14 +9,21 @@ import numpy as np
 from msgspec import Struct
 
 from deciban import _core
+from deciban._core import Transform
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.columns.cells.sparse import Stored
 from deciban.columns.features.grid import Grid
 from deciban.columns.features.kinds import Feature, Label
 from deciban.columns.features.own_values import first_alike, own_label
 from deciban.columns.rows import Inputs, Rows
+from deciban.csr import Csr, counts_above
 
-_MOST_STORED = 1 << 18  # Stored cells × classes that are worked on at once.
+_DENSE_CELLS = 1 << 20  # Of a sparse matrix, that are made dense at once.
+_TOO_LARGE_TO_SQUARE = 1e150
+_FAR_FROM_ZERO = 30
+"""In units of a parabola's scale. Past this, evidence relative to a zero loses digits."""
+
+POSITIONAL = Inputs(())
+"""The inputs of a block whose matrix is given as it is."""
 
 
 class Contributions(NamedTuple):
@@ -126,20 +133,9 @@ class Curves(Block, frozen=True):
         """Add the evidence, and return the kernel's flags."""
         raise NotImplementedError
 
-    def add_stored(self, cells: Stored, scores: Floats) -> None:
-        """Add the evidence of a row of zeros, and how far each stored cell's is from that."""
-        of_zeros, step = self._of_zeros, max(_MOST_STORED // scores.shape[1], 1)
-        scores += of_zeros.sum(0)
-        for start in range(0, len(cells.row), step):
-            part = slice(start, start + step)
-            row, column, value = cells.row[part], cells.column[part], cells.value[part]
-            changes = Curves.evidence(self, value[:, None], column)[:, 0] - of_zeros[column]
-            firsts = np.flatnonzero(np.diff(row, prepend=-1))
-            scores[row[firsts]] += np.add.reduceat(changes, firsts)
-
-    @cached_property
-    def _of_zeros(self) -> Floats:
-        return Curves.evidence(self, np.zeros((len(self.features), 1)))[:, 0]
+    def add_sparse(self, cells: Csr, scores: Floats) -> int:
+        """The same, as the evidence of a row of zeros and how far each row's is from that."""
+        raise NotImplementedError
 
     def evidence(self, numbers: Array, terms: Any = slice(None)) -> Floats:
         """Terms × rows × classes, from terms × rows."""
@@ -166,13 +162,41 @@ class Quadratic(Curves, frozen=True):
     scale: Floats
 
     def add(self, rows: Rows, scores: Floats) -> None:
-        if (stored := rows.stored(self.inputs)) is not None:
-            self.add_stored(stored, scores)
-        else:
+        stored = rows.stored(self.inputs)
+        if stored is None or (abs(stored.data) > _TOO_LARGE_TO_SQUARE).any():
             self.add_matrix(rows.matrix(self.inputs), scores)
+        else:
+            self.add_sparse(stored, scores)
 
     def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
         return _core.add_parabolas(numbers, self.peak, self.centre, self.scale, scores)
+
+    def add_sparse(self, cells: Csr, scores: Floats) -> int:
+        line, bend, far_columns, far_curves = self._around_zero
+        flaws = cells.add_product(bend, scores, Transform.SQUARE)
+        line.add_sparse(cells, scores)
+        if len(far_columns):
+            far_cells, step = cells.among(far_columns), _DENSE_CELLS // len(far_columns) + 1
+            for first in range(0, len(scores), step):
+                rows = slice(first, first + step)
+                far_curves.add_matrix(_core.Matrix(far_cells[rows].dense()), scores[rows])
+        return flaws
+
+    @cached_property
+    def _around_zero(self) -> tuple["Linear", Floats, Integers, "Quadratic"]:
+        """The parabolas as polynomials, so that only stored cells cost anything.
+
+        Columns that lie far from zero in some class are left out, to be scored in full. They are
+        stored in nearly all of that class's rows, so there are few of them.
+        """
+        is_near = (abs(self.centre * self.scale) < _FAR_FROM_ZERO).all(0)
+        centre, scale = self.centre, self.scale * is_near
+        at_zero = np.asfortranarray(self.peak * is_near - (centre * scale) ** 2)
+        line = Linear(POSITIONAL, at_zero, np.asfortranarray(2 * centre * scale**2))
+        far = Quadratic(
+            POSITIONAL, *(table[:, ~is_near] for table in (self.peak, centre, self.scale))
+        )
+        return line, np.asfortranarray(-(scale**2)), np.flatnonzero(~is_near), far
 
     def _curve(self, x: Array, of_terms: Callable[[Floats], Floats]) -> Array:
         return of_terms(self.peak) - ((x - of_terms(self.centre)) * of_terms(self.scale)) ** 2
@@ -193,16 +217,29 @@ class Linear(Curves, frozen=True):
         return 0.0 if self.intercept is None else self.intercept.sum(1)
 
     def add(self, rows: Rows, scores: Floats) -> None:
-        if self.zeros or (stored := rows.stored(self.inputs)) is None or (stored.value < 0).any():
-            refuse_negative(rows, self.inputs, self.add_matrix(rows.matrix(self.inputs), scores))
+        if (stored := rows.stored(self.inputs)) is None:
+            flaws = self.add_matrix(rows.matrix(self.inputs), scores)
         else:
-            self.add_stored(stored, scores)
+            flaws = self.add_sparse(stored, scores)
+        refuse_negative(rows, self.inputs, flaws)
 
     def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
         if self.zeros:
             self.zeros.add_matrix(numbers, order := np.zeros_like(scores))
             rule_out(scores, order)
         return _core.add_lines(numbers, self.intercept, self.slope, scores, self.threshold)
+
+    def add_sparse(self, cells: Csr, scores: Floats) -> int:
+        if self.zeros:
+            self.zeros.add_sparse(cells, order := np.zeros_like(scores))
+            rule_out(scores, order)
+        flaws = cells.add_product(self.slope, scores, *counts_above(self.threshold))
+        if self.intercept is not None:
+            scores += self.at_zero
+            if gaps := cells.gaps(flaws):
+                gaps.add_product(self.intercept, unearned := np.zeros_like(scores), Transform.GAP)
+                scores -= unearned
+        return flaws
 
     def evidence(
         self, numbers: Array, terms: slice = slice(None), among: Flags | bool = True

@@ -94,4 +94,4 @@ class TokenSum(Block, frozen=True):
 
     @cached_property
     def _kernel(self) -> _core.TokenTable:
-        return _core.TokenTable(self.words, *self.values, self.per_token)
+        return _core.TokenTable(self.words, *self.values.arrays, self.per_token)

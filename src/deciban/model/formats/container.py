@@ -109,7 +109,7 @@ def _counts(record: ModelRecord, arrays: dict[str, Array]) -> Counts:
 def _packed(part: Part) -> dict[str, Array]:
     if "words" not in part:
         return {name: _narrowest(table) for name, table in part.items()}
-    indptr, classes, counts = part.pop("counts")
+    indptr, classes, counts = part.pop("counts").arrays
     words = np.frombuffer(part.pop("words"), np.uint8)
     return {"words": words} | _packed(
         part | {"cuts": np.diff(indptr), "classes": classes, "counts": counts}
