@@ -18,11 +18,8 @@ def clock_changes(part: CalendarPart) -> tuple[list[float], list[float]]:
     for day in range(*_YEARS, DAY) if part.zone else ():
         if (later := part.offset(day + DAY)) != offsets[-1]:
             seconds = range(day, day + DAY + 1)
-            lasts.append(
-                day
-                - 1.0
-                + bisect_left(seconds, True, key=lambda at: part.offset(at) != offsets[-1])
-            )
+            unchanged = bisect_left(seconds, True, key=lambda at: part.offset(at) != offsets[-1])
+            lasts.append(day + unchanged - 1.0)
             offsets.append(later)
     return lasts, list(map(float, offsets))
 

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.export.exportable import library
 
 
 @dataclass(frozen=True)
-class Dialect:
+class SqlDialect:
     """In each pattern, {0} is a column."""
 
     name: str
@@ -28,19 +27,18 @@ class Dialect:
     fence: str = ""
     """Keeps the planner from pasting a step's expressions into each place that uses them."""
     most_columns: int = 100_000
-    most_bytes: int = 256 << 20
     longest_name: int = 10_000
     translated_to: str | None = None
 
     def identifier(self, name: str) -> str:
         if "\0" in name or not name or (self.name == "spark" and "${" in name):
             raise DecibanError(f"{self.name} cannot name a column {quoted(name)}. Rename it.")
-        return str(_expressions().to_identifier(_encodable(name), quoted=True).sql(self.name))
+        return str(library("sqlglot").to_identifier(_encodable(name), quoted=True).sql(self.name))
 
     def string(self, text: str) -> str:
         if "\0" in text:
             raise DecibanError(f"SQL cannot hold the character NUL, as in {quoted(text)}.")
-        literal = str(_expressions().Literal.string(_encodable(text)).sql(self.name))
+        literal = str(library("sqlglot").exp.Literal.string(_encodable(text)).sql(self.name))
         # Spark puts its settings in the place of ${name}, even inside a string.
         return literal.replace("$", "\\u0024") if self.name == "spark" else literal
 
@@ -55,7 +53,7 @@ class Dialect:
         self, numbers: Sequence[float], place: str, *, whole: bool = False, is_long: bool = False
     ) -> str:
         """NULL for the place NULL."""
-        texts = [repr(int(one) if whole or not one else one) for one in numbers]
+        texts = [repr(int(number) if whole or not number else number) for number in numbers]
         kind = "INTEGER" if whole else self.double
         if self.element:
             pattern = (is_long and self.of_long_array) or self.element
@@ -66,25 +64,21 @@ class Dialect:
         return f"CAST(TRIM(SUBSTRING({content}, ({place}) * {width} + 1, {width})) AS {kind})"
 
     def finished(self, query: str) -> str:
-        if self.translated_to is None:
+        if (target := self.translated_to) is None:
             return query
         sqlglot = library("sqlglot")
+        level = sqlglot.ErrorLevel.RAISE
         try:
-            return str(
-                sqlglot.transpile(
-                    query, "duckdb", self.translated_to, unsupported_level=sqlglot.ErrorLevel.RAISE
-                )[0]
-            )
+            return str(sqlglot.transpile(query, "duckdb", target, unsupported_level=level)[0])
         except sqlglot.errors.SqlglotError as error:
-            raise DecibanError(
-                f"SQLGlot cannot write this model for {self.translated_to}: {error}"
-            ) from None
+            raise DecibanError(f"SQLGlot cannot write this model for {target}: {error}") from None
 
 
-_DUCKDB = Dialect("duckdb", of_long_array="(SELECT CAST('[{numbers}]' AS {type}[]))[{place} + 1]")
 RUN = {
-    "duckdb": _DUCKDB,
-    "postgres": Dialect(
+    "duckdb": SqlDialect(
+        "duckdb", of_long_array="(SELECT CAST('[{numbers}]' AS {type}[]))[{place} + 1]"
+    ),
+    "postgres": SqlDialect(
         "postgres",
         number="NULLIF(CAST({0} AS DOUBLE PRECISION), 'NaN')",
         seconds="CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION)",
@@ -94,7 +88,7 @@ RUN = {
         most_columns=1664,
         longest_name=63,
     ),
-    "sqlite": Dialect(
+    "sqlite": SqlDialect(
         "sqlite",
         # It would take any text for 0, such as the empty cells that its import of CSV leaves.
         number="CASE WHEN TYPEOF({0}) <> 'text' OR {0} GLOB '*[0-9]*' THEN CAST({0} AS REAL) END",
@@ -106,7 +100,7 @@ RUN = {
         fence=" LIMIT -1 OFFSET 0",
         most_columns=2000,
     ),
-    "spark": Dialect(
+    "spark": SqlDialect(
         "spark",
         # A date without a zone must not be read in that of the session.
         seconds="(CASE WHEN TYPEOF({0}) = 'timestamp' THEN UNIX_MICROS(CAST({0} AS TIMESTAMP)) "
@@ -119,13 +113,13 @@ RUN = {
 _ALIASES = {"postgresql": "postgres", "sqlite3": "sqlite"}
 
 
-def dialect_named(name: str) -> Dialect:
+def dialect_named(name: str) -> SqlDialect:
     name = _ALIASES.get(str(name).lower(), str(name).lower())
-    others = [one.value for one in library("sqlglot").Dialects if one.value]
+    others = [dialect.value for dialect in library("sqlglot").Dialects if dialect.value]
     if name not in others:
         raise unknown("dialect", name, [*RUN, *others])
-    return RUN.get(name) or replace(
-        _DUCKDB, number="CAST({0} AS DOUBLE)", element=None, translated_to=name
+    return RUN.get(name) or SqlDialect(
+        "duckdb", number="CAST({0} AS DOUBLE)", element=None, translated_to=name
     )
 
 
@@ -138,7 +132,3 @@ def literal(value: float) -> str:
 
 def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
-
-
-def _expressions() -> Any:
-    return library("sqlglot").exp

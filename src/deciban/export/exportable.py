@@ -1,18 +1,18 @@
-"""What every export needs: the check that a program can be carried, and its columns' axes."""
+"""What the exports share: the tables of a program, and the ways that its keys are spelt."""
 
+import math
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from deciban.buffers import Floats
 from deciban.columns.cells.values import MISSING
-from deciban.columns.column import TEXT_TYPES, Column
+from deciban.columns.column import Column
 from deciban.columns.features.kinds import Axis, Category, Cross
-from deciban.errors import DecibanError, listed
+from deciban.errors import DecibanError
 from deciban.program.blocks import Lookup
 from deciban.program.program import Program
 
@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"-?[\d.]+")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     feature: Axis | Cross
     evidence: Floats
     """Cells × classes."""
@@ -37,7 +37,7 @@ class Table(NamedTuple):
     def strides(self) -> list[int]:
         """A cell is the sum of its axes' codes times these."""
         sizes = [axis.size for axis in self.axes]
-        return [int(np.prod(sizes[at + 1 :])) for at in range(len(sizes))]
+        return [math.prod(sizes[at + 1 :]) for at in range(len(sizes))]
 
 
 def library(name: str) -> Any:
@@ -49,35 +49,24 @@ def library(name: str) -> Any:
         ) from None
 
 
-def check_columns(columns: Sequence[Column], *, takes_vectors: bool) -> None:
-    if texts := [column.name for column in columns if column.type in TEXT_TYPES]:
-        raise DecibanError(
-            f"Text cannot be exported, since only deciban splits it into the same words: "
-            f"{listed(texts)}. Use deciban serve, or train without it, with --ignore."
-        )
-    if not takes_vectors and (vectors := [one.name for one in columns if one.type == "vector"]):
-        raise DecibanError(
-            f"Vectors cannot be scored in SQL: {listed(vectors)}. Export to .onnx, use deciban "
-            "serve, or train without them, with --ignore."
-        )
+def tables_of(block: Lookup) -> Iterator[LookupTable]:
+    for feature, (first, end) in zip(block.grid.features, pairwise(block.grid.starts), strict=True):
+        yield LookupTable(feature, block.table[first:end])
 
 
-def check_keys(program: Program) -> None:
-    sources = (
-        source for block in program.blocks for one in block.features for source in one.sources
-    )
-    if hashed := [one.column for one in sources if isinstance(one, Category) and one.buckets]:
-        raise DecibanError(
-            f"Hashed categories cannot be exported: {listed(dict.fromkeys(hashed))}. Group the "
-            "values into fewer, leave the column out with --ignore, or use deciban serve."
-        )
+def telling_tables(program: Program) -> list[LookupTable]:
+    """Those that hold any evidence."""
+    lookups = (block for block in program.blocks if isinstance(block, Lookup))
+    return [table for block in lookups for table in tables_of(block) if table.evidence.any()]
 
 
-def tables(block: Lookup) -> Iterator[Table]:
-    for feature, first, end in zip(
-        block.grid.features, block.grid.starts, block.grid.starts[1:], strict=False
-    ):
-        yield Table(feature, block.table[first:end])
+def keys_by_column(axes: Iterable[Axis]) -> dict[str, list[str]]:
+    """Each key that any axis has, once, so that a column's text is looked up only once."""
+    keys: dict[str, dict[str, None]] = {}
+    for axis in axes:
+        if isinstance(axis, Category):
+            keys.setdefault(axis.column, {}).update(dict.fromkeys(axis.keys or ()))
+    return {name: list(of_column) for name, of_column in keys.items()}
 
 
 def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
@@ -99,12 +88,8 @@ def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
             guessed |= dict.fromkeys((str(truth).lower(), str(int(truth))), key)
         elif column.holds_moments:
             moment = f"{key[:10]} {key[11:] or '00:00:00'}"
-            texts = (
-                one + zone
-                for one in (moment, moment.replace(" ", "T"))
-                for zone in ("", "+00", "+00:00", "Z")
-            )
-            guessed |= dict.fromkeys(texts, key)
+            for text in moment, moment.replace(" ", "T"):
+                guessed |= {text + zone: key for zone in ("", "+00", "+00:00", "Z")}
         elif _TIMESTAMP.match(key):
             guessed[f"{key[:10]} {key[11:]}".replace("+00:00", "+00")] = key
         elif _MINUTE.fullmatch(key):

@@ -8,25 +8,26 @@ from typing import Any
 from msgspec import structs
 
 from deciban.atomic import replacing
-from deciban.errors import DecibanError, quoted
-from deciban.export.exportable import check_columns
+from deciban.columns.column import TEXT_TYPES
+from deciban.columns.features.kinds import Category
+from deciban.errors import DecibanError, listed, quoted
+from deciban.export.onnx import to_onnx
+from deciban.export.scorecard import scorecard
+from deciban.export.sql import to_sql
 from deciban.io.writers import write_batches
 from deciban.predict.predictor import Predictor
 from deciban.program.program import Program
 
 _OPTIONS = {".sql": ("table", "dialect", "keep", "decibans"), ".onnx": (), ".csv": ()}
-_USUAL_TABLE = "data"
 
 
 def sql(
     predictor: Predictor,
-    table: Any = _USUAL_TABLE,
+    table: Any = "data",
     dialect: str = "duckdb",
     keep: Collection[str] = (),
     decibans: bool = False,
 ) -> str:
-    from deciban.export.sql import to_sql
-
     return to_sql(_program(predictor, takes_vectors=False), table, dialect, keep, decibans)
 
 
@@ -45,22 +46,38 @@ def export(predictor: Predictor, path: str | os.PathLike[str], options: dict[str
     if ending == ".sql":
         content = f"{sql(predictor, **options)}\n".encode()
     else:
-        from deciban.export.onnx import to_onnx
-
         content = to_onnx(_program(predictor, takes_vectors=True))
     with replacing(path) as draft:
         draft.write_bytes(content)
 
 
 def _program(predictor: Predictor, *, takes_vectors: bool) -> Program:
-    check_columns(list(predictor.counts.plan.columns.values()), takes_vectors=takes_vectors)
-    return predictor.frozen()
+    """The whole program, if an export can carry it."""
+    columns = predictor.counts.plan.columns.values()
+    if texts := [column.name for column in columns if column.type in TEXT_TYPES]:
+        raise DecibanError(
+            f"Text cannot be exported, since only deciban splits it into the same words: "
+            f"{listed(texts)}. Use deciban serve, or train without it, with --ignore."
+        )
+    vectors = [column.name for column in columns if column.type == "vector"]
+    if vectors and not takes_vectors:
+        raise DecibanError(
+            f"Vectors cannot be scored in SQL: {listed(vectors)}. Export to .onnx, use deciban "
+            "serve, or train without them, with --ignore."
+        )
+    program = predictor.frozen()
+    features = (feature for block in program.blocks for feature in block.features)
+    axes = (axis for feature in features for axis in feature.sources if isinstance(axis, Category))
+    if hashed := [axis.column for axis in axes if axis.buckets]:
+        raise DecibanError(
+            f"Hashed categories cannot be exported: {listed(dict.fromkeys(hashed))}. Group the "
+            "values into fewer, leave the column out with --ignore, or use deciban serve."
+        )
+    return program
 
 
 def _scorecard(predictor: Predictor) -> Any:
     """Its blocks are not joined, so that each has its family's counts."""
-    from deciban.export.scorecard import scorecard
-
     counts, program = predictor.counts, _program(predictor, takes_vectors=True)
     both = list(zip(counts.plan.families, counts.statistics, strict=True))
     blocks = [family.compile(statistics, counts.sizes) for family, statistics in both]

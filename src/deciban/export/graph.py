@@ -1,7 +1,9 @@
 """Building an ONNX graph from tensors that can be added and multiplied."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -18,29 +20,32 @@ class Tensor:
     graph: "Graph"
     name: str
 
-    def __add__(self, other: Any) -> "Tensor":
-        return self.graph.op("Add", self, other)
+    def op(self, kind: str, *operands: Any, **attributes: Any) -> "Tensor":
+        return self.graph.op(kind, self, *operands, **attributes)
 
-    def __sub__(self, other: Any) -> "Tensor":
-        return self.graph.op("Sub", self, other)
+    __add__ = partialmethod(op, "Add")
+    __sub__ = partialmethod(op, "Sub")
+    __mul__ = partialmethod(op, "Mul")
+    __truediv__ = partialmethod(op, "Div")
+    __matmul__ = partialmethod(op, "MatMul")
+    __lt__ = partialmethod(op, "Less")
+    __gt__ = partialmethod(op, "Greater")
+    __and__ = partialmethod(op, "And")
+    __or__ = partialmethod(op, "Or")
+    choose = partialmethod(op, "Where")
+    """The first operand where this is true, and else the second."""
 
-    def __mul__(self, other: Any) -> "Tensor":
-        return self.graph.op("Mul", self, other)
-
-    def __truediv__(self, other: Any) -> "Tensor":
-        return self.graph.op("Div", self, other)
-
-    def __matmul__(self, other: Any) -> "Tensor":
-        return self.graph.op("MatMul", self, other)
+    def is_finite(self) -> "Tensor":
+        return self.op("Abs") < math.inf
 
     def cast(self, dtype: type) -> "Tensor":
-        return self.graph.op("Cast", self, to=self.graph.element_type(dtype))
+        return self.op("Cast", to=self.graph.element_type(dtype))
 
     def sum(self, axis: int, *, keep: bool = False) -> "Tensor":
-        return self.graph.op("ReduceSum", self, np.array([axis]), keepdims=int(keep))
+        return self.op("ReduceSum", np.array([axis]), keepdims=int(keep))
 
     def with_axis(self, axis: int) -> "Tensor":
-        return self.graph.op("Unsqueeze", self, np.array([axis]))
+        return self.op("Unsqueeze", np.array([axis]))
 
 
 class Graph:
@@ -65,7 +70,7 @@ class Graph:
 
     def op(self, kind: str, *operands: Any, name: str | None = None, **attributes: Any) -> Tensor:
         """An operand that is a Python number is a double, and an array keeps its type."""
-        names = [one.name if isinstance(one, Tensor) else self._constant(one) for one in operands]
+        names = [x.name if isinstance(x, Tensor) else self._constant(x) for x in operands]
         name = name or f"{self._prefix}{len(self._nodes)}"
         domain = "ai.onnx.ml" if kind in _OF_ML else None
         self._nodes.append(
@@ -86,9 +91,8 @@ class Graph:
 
     def _constant(self, value: Any) -> str:
         name = f"{self._prefix}c{len(self._constants)}"
-        self._constants.append(
-            self.tensor(np.float64(value) if type(value) in (int, float) else value, name)
-        )
+        number = np.float64(value) if type(value) in (int, float) else value
+        self._constants.append(self.tensor(number, name))
         return name
 
     def _described(self, name: str, dtype: type, *shape: int) -> Any:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import product
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from deciban.buffers import Array, Floats
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.calendar import CalendarPart
 from deciban.columns.features.kinds import Axis, Category, Columns, Number, Numbers
-from deciban.export.exportable import check_keys, tables
+from deciban.export.exportable import tables_of
 from deciban.program.blocks import Block, Linear, Lookup, Quadratic
 from deciban.program.densities import Elliptical, Projection
 from deciban.program.program import PRIOR, Program
@@ -22,40 +24,31 @@ from deciban.units import DECIBANS, in_decibans
 _OF_AN_AXIS = "column", "is", "value", "above", "up_to"
 _NUMBERS = "part", "count", "above", "up_to"
 
-Line = tuple[dict[str, Any], Array]
+CardLine = tuple[dict[str, Any], Array]
 """Its cells, and its number for each class."""
 
 
 def scorecard(program: Program, sizes: Floats, counts: Sequence[Floats | None]) -> pa.RecordBatch:
     """`counts` has, for each block, the rows in each cell or with each number."""
-    check_keys(program)
     prior = {"term": PRIOR, "kind": "add", "count": sizes.sum()}
     parts = [[(prior, in_decibans(program.intercept[0], 0))]]
     for block, of_block in zip(program.blocks, counts, strict=True):
-        parts += (
-            _lookups(block, of_block, program.columns)
-            if isinstance(block, Lookup)
-            else [list(_curves(block, of_block))]
-        )
-    lines = [
-        ({"part": at} | cells, numbers)
-        for at, part in enumerate(parts, 1)
-        for cells, numbers in part
-    ]
-    names = ["part", "term", "kind", "label", "count"]
+        if isinstance(block, Lookup):
+            parts += _lookups(block, of_block, program.columns)
+        elif isinstance(block, Projection):
+            parts.append(list(_projection(block)))
+        else:
+            parts.append(list(_curves(block, of_block)))
+    lines = [({"part": at} | cells, row) for at, part in enumerate(parts, 1) for cells, row in part]
     used = {name for cells, _ in lines for name in cells}
-    names += [
-        f"{one}_{at}"
-        for at in (1, 2, 3)
-        if f"column_{at}" in used or at == 1
-        for one in _OF_AN_AXIS
-    ]
+    axes = [at for at in (1, 2, 3) if at == 1 or f"column_{at}" in used]
+    names = ["part", "term", "kind", "label", "count"]
+    names += [f"{name}_{at}" for at in axes for name in _OF_AN_AXIS]
     arrays = [_array(name, [cells.get(name) for cells, _ in lines]) for name in names]
-    numbers = np.array([np.broadcast_to(one, len(sizes)) for _, one in lines]) + 0.0
+    numbers = np.array([np.broadcast_to(row, len(sizes)) for _, row in lines]) + 0.0
     arrays += map(buffers.from_numpy, numbers.T.copy())
-    return pa.RecordBatch.from_arrays(
-        arrays, names + [f"decibans_{name}" for name in program.classes.names]
-    )
+    names += [f"decibans_{name}" for name in program.classes.names]
+    return pa.RecordBatch.from_arrays(arrays, names)
 
 
 def _array(name: str, cells: list[Any]) -> pa.Array:
@@ -65,28 +58,23 @@ def _array(name: str, cells: list[Any]) -> pa.Array:
     return buffers.from_numpy(numbers, np.isfinite(numbers))
 
 
-def _lookups(block: Lookup, counts: Floats | None, columns: Columns) -> Iterator[list[Line]]:
-    for table, first in zip(tables(block), block.grid.starts.tolist(), strict=False):
+def _lookups(block: Lookup, counts: Floats | None, columns: Columns) -> Iterator[list[CardLine]]:
+    for table, first in zip(tables_of(block), block.grid.starts.tolist(), strict=False):
         axes = [_conditions(axis, at, columns) for at, axis in enumerate(table.axes, 1)]
-        yield [
-            (
-                {key: value for _, cells in conditions for key, value in cells.items()}
-                | {
-                    "term": table.feature.name,
-                    "kind": "add",
-                    "label": " & ".join(label for label, _ in conditions),
-                }
-                | {"count": None if counts is None else counts[first + at]},
-                decibans,
-            )
-            for at, (conditions, decibans) in enumerate(
-                zip(product(*axes), in_decibans(table.evidence, 1), strict=True)
-            )
-        ]
+        lines, decibans = [], in_decibans(table.evidence, 1)
+        for code, conditions in enumerate(product(*axes)):
+            cells = {
+                "term": table.feature.name,
+                "kind": "add",
+                "label": table.feature.label(code, columns).phrase,
+                "count": None if counts is None else counts[first + code],
+            }
+            lines.append((reduce(or_, conditions, cells), decibans[code]))
+        yield lines
 
 
-def _conditions(axis: Axis, number: int, columns: Columns) -> list[tuple[str, dict[str, Any]]]:
-    """For each code: its words, and the cells that say exactly which rows have it."""
+def _conditions(axis: Axis, number: int, columns: Columns) -> list[dict[str, Any]]:
+    """For each code, the cells that say exactly which rows have it."""
     tests: list[dict[str, Any]]
     if isinstance(axis, Category):
         name, shown = axis.column, columns[axis.column].shown
@@ -95,40 +83,34 @@ def _conditions(axis: Axis, number: int, columns: Columns) -> list[tuple[str, di
             for key in axis.keys or ()
         ]
     else:
-        name, (low, high) = _name(axis.number), axis.number.span or (-math.inf, math.inf)
-        low = math.nextafter(low, -math.inf)
+        name, (low, high) = _name(axis.number), _bounds(axis.number)
         tests = [
             {"is": "between", "above": max(above, low), "up_to": min(up_to, high)}
             for above, up_to in zip((low, *axis.edges), (*axis.edges, high), strict=True)
         ] + [{"is": "gap"}]
-    return [
-        (
-            axis.label(code, columns).phrase,
-            {f"{key}_{number}": cell for key, cell in ({"column": name} | test).items()},
-        )
-        for code, test in enumerate(tests)
-    ]
+    tests = [{"column": name} | test for test in tests]
+    return [{f"{key}_{number}": cell for key, cell in test.items()} for test in tests]
 
 
 def _name(number: Number) -> str:
-    return (
-        f"{number.name} in {number.zone}"
-        if isinstance(number, CalendarPart) and number.zone
-        else number.name
-    )
+    zone = number.zone if isinstance(number, CalendarPart) else None
+    return f"{number.name} in {zone}" if zone else number.name
 
 
-def _curves(block: Block, counts: Floats | None) -> Iterator[Line]:
-    if isinstance(block, Projection):
-        yield from _projection(block)
-        return
+def _bounds(number: Number) -> tuple[float, float]:
+    """It gives evidence above the first, and up to the second."""
+    low, high = number.span or (-math.inf, math.inf)
+    return math.nextafter(low, -math.inf), high
+
+
+def _curves(block: Block, counts: Floats | None) -> Iterator[CardLine]:
     features: Any = block.features
 
-    def lines(kind: str, table: Array, term: str | None = None) -> Iterator[Line]:
+    def lines(kind: str, table: Array, term: str | None = None) -> Iterator[CardLine]:
         for at, feature in enumerate(features):
-            low, high = feature.span or (-math.inf, math.inf)
+            low, high = _bounds(feature)
             cells = {"term": term or feature.name, "kind": kind, "column_1": _name(feature)}
-            cells |= {"above_1": math.nextafter(low, -math.inf), "up_to_1": high}
+            cells |= {"above_1": low, "up_to_1": high}
             yield cells | {"count": None if counts is None else counts[at]}, table[..., at]
 
     if isinstance(block, Quadratic):
@@ -136,24 +118,19 @@ def _curves(block: Block, counts: Floats | None) -> Iterator[Line]:
         yield from lines("centre", block.centre)
         yield from lines("scale", block.scale * math.sqrt(DECIBANS))
     elif isinstance(block, Linear):
-        for start, one, unit in (("", block, DECIBANS), ("zeros ", block.zeros, 1)):
-            if one and one.intercept is not None:
-                yield from lines(f"{start}constant", one.intercept * unit)
-            if one:
-                yield from lines(
-                    start + ("per unit" if one.threshold is None else "if above 0"),
-                    one.slope * unit,
-                )
+        for start, linear, unit in (("", block, DECIBANS), ("zeros ", block.zeros, 1)):
+            if linear and linear.intercept is not None:
+                yield from lines(f"{start}constant", linear.intercept * unit)
+            if linear:
+                kind = "per unit" if linear.threshold is None else "if above 0"
+                yield from lines(start + kind, linear.slope * unit)
     else:
         assert isinstance(block, Elliptical)
         term = Numbers(tuple(features)).name
-        for kind, table in (
-            ("low", block.bounds[0]),
-            ("high", block.bounds[1]),
-            ("mean", block.mean),
-        ):
-            yield from lines(kind, table, term)
-        for density in (one for one in block.densities if one.weight):
+        yield from lines("low", block.bounds[0], term)
+        yield from lines("high", block.bounds[1], term)
+        yield from lines("mean", block.mean, term)
+        for density in (density for density in block.densities if density.weight):
             yield {"term": term, "kind": "weight"}, np.array(density.weight * DECIBANS)
             yield {"term": term, "kind": "freedom"}, np.array(density.freedom)
             yield from lines("deviation", density.deviation, term)
@@ -162,17 +139,11 @@ def _curves(block: Block, counts: Floats | None) -> Iterator[Line]:
                 yield {"term": term, "kind": "whitening"} | pair, density.whitening[:, j, k]
 
 
-def _projection(block: Projection) -> Iterator[Line]:
-    name, bounds = block.feature.name, block.feature.bounds
-    yield {"term": name, "kind": "vector constant", "column_1": name}, block.intercept * DECIBANS
-    rows: list[tuple[str, Any]] = [
-        *zip(("low", "high"), bounds, strict=False),
-        ("mean", block.centre),
-        ("slope", block.slope * DECIBANS),
-    ]
-    for kind, table in rows:
-        for at, numbers in enumerate(table):
-            yield (
-                {"term": name, "kind": kind, "column_1": name, "value_1": str(at + 1)},
-                np.array(numbers),
-            )
+def _projection(block: Projection) -> Iterator[CardLine]:
+    cells = {"term": block.feature.name, "column_1": block.feature.name}
+    yield cells | {"kind": "vector constant"}, block.intercept * DECIBANS
+    tables: dict[str, Any] = dict(zip(("low", "high"), block.feature.bounds, strict=False))
+    tables |= {"mean": block.centre, "slope": block.slope * DECIBANS}
+    for kind, table in tables.items():
+        for at, numbers in enumerate(table, 1):
+            yield cells | {"kind": kind, "value_1": str(at)}, np.array(numbers)

@@ -35,9 +35,8 @@ def searched(numbers: Tensor, searches: Sequence[Search], starts: Sequence[float
         for output, factor in searches[tree].factors.items()
     )
     owners, places, outputs, weights = map(list, zip(*leaves, strict=True))
-    return numbers.graph.op(
+    return numbers.op(
         "TreeEnsembleRegressor",
-        numbers,
         n_targets=len(starts),
         nodes_treeids=trees,
         nodes_nodeids=ids,

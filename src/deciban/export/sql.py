@@ -4,16 +4,18 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from deciban.buffers import Floats
 from deciban.columns.features.kinds import Number, Numbers
 from deciban.errors import DecibanError, note, quoted
-from deciban.export.dialects import RUN, Dialect, dialect_named
-from deciban.export.exportable import Table, check_keys, tables
-from deciban.export.sql_inputs import Inputs
-from deciban.export.steps import Sql, Steps, joined, sql, total
+from deciban.export.dialects import RUN, SqlDialect, dialect_named
+from deciban.export.exportable import LookupTable, telling_tables
+from deciban.export.sql_inputs import SqlInputs
+from deciban.export.steps import QuerySteps, Sql, joined, sql, total
 from deciban.predict.decisions import TIE
 from deciban.program.blocks import Block, Linear, Lookup, Quadratic
 from deciban.program.densities import Density, Elliptical
@@ -25,22 +27,21 @@ _RULED_OUT, _STILL_POSSIBLE = -1e300, -1e299
 _FARTHEST, _NEAREST, _LEAST_EXPONENT = 1e149, 1e-100, -690.0
 _SHORT_ARRAY, _MOST_LONG_ARRAYS = 2000, 50  # Each long one adds a join to the plan.
 
-Term = tuple[str, list[Sql | None]]
+SqlTerm = tuple[str, list[Sql | None]]
 """A name, and each class's evidence unless that is always 0."""
 
 
 def to_sql(
     program: Program, table: Any, dialect_name: str, keep: Collection[str], decibans: bool
 ) -> str:
-    check_keys(program)
     dialect, parts = dialect_named(dialect_name), _table_parts(table)
-    writer, classes = _Writer(program, dialect), program.classes
+    writer, classes = _QueryWriter(program, dialect), program.classes
     outputs = [
         (name, writer.inputs.cell(name))
         for name in dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ()))
     ]
-    terms: list[Term] = [
-        (PRIOR, [sql("{}", one) for one in _bounded(program.intercept[0])]),
+    terms: list[SqlTerm] = [
+        (PRIOR, [sql("{}", score) for score in _bounded(program.intercept[0])]),
         *writer.terms(),
     ]
     shares = writer.probabilities(terms := writer.merged(terms) if decibans else terms)
@@ -66,7 +67,7 @@ def to_sql(
 def _table_parts(table: Any) -> list[str]:
     if isinstance(table, str):
         return table.split(".") if re.fullmatch(r"\w+(\.\w+){0,2}", table) else [table]
-    if not (isinstance(table, Sequence) and table and all(isinstance(one, str) for one in table)):
+    if not (isinstance(table, Sequence) and table and all(isinstance(part, str) for part in table)):
         raise DecibanError(f"table is a name, or the parts of one, not {quoted(table)}.")
     return list(table)
 
@@ -75,24 +76,24 @@ def _bounded(evidence: Any) -> list[float]:
     return list(np.clip(evidence, _RULED_OUT, None).tolist())
 
 
-class _Writer:
-    def __init__(self, program: Program, dialect: Dialect) -> None:
-        self._program, self._dialect, self.steps = program, dialect, Steps(dialect)
-        lookups = (block for block in program.blocks if isinstance(block, Lookup))
-        self._tables = [one for block in lookups for one in tables(block) if one.evidence.any()]
-        axes = (axis for one in self._tables for axis in one.axes)
-        self.inputs = Inputs(self.steps, dialect, program.columns, axes)
+class _QueryWriter:
+    def __init__(self, program: Program, dialect: SqlDialect) -> None:
+        self._program, self._dialect, self.steps = program, dialect, QuerySteps(dialect)
+        self._tables = telling_tables(program)
+        axes = [axis for table in self._tables for axis in table.axes]
+        self.inputs = SqlInputs(self.steps, dialect, program.columns, axes)
         self._classes = range(len(program.log_prior))
         self._refusals: list[Sql] = []
-        lengths = sorted(len(one.evidence) for one in self._tables for _ in self._classes[1:])
+        lengths = sorted(len(table.evidence) for table in self._tables for _ in self._classes[1:])
         self._long = max([_SHORT_ARRAY, *lengths[:-_MOST_LONG_ARRAYS]])
 
-    def terms(self) -> Iterator[Term]:
+    def terms(self) -> Iterator[SqlTerm]:
         yield from map(self._lookup, self._tables)
         for block in self._program.blocks:
-            yield from self._curves(block)
+            if not isinstance(block, Lookup):
+                yield from self._curves(block)
 
-    def merged(self, terms: Sequence[Term]) -> list[Term]:
+    def merged(self, terms: Sequence[SqlTerm]) -> list[SqlTerm]:
         """Those over the same columns as one, as in an explanation, with each value named."""
         names: dict[frozenset[str], str] = {}
         groups = defaultdict[str, list[list[Sql | None]]](list)
@@ -103,7 +104,7 @@ class _Writer:
             for name, group in groups.items()
         ]
 
-    def probabilities(self, terms: Sequence[Term]) -> list[Sql]:
+    def probabilities(self, terms: Sequence[SqlTerm]) -> list[Sql]:
         named = self.steps.named
         scores = [self._sum([evidence[c] for _, evidence in terms]) for c in self._classes]
         best, prior = named(self._greatest(scores)), _bounded(self._program.log_prior)
@@ -115,10 +116,9 @@ class _Writer:
         whole = total(odds)
         # Where the library raises an error, or the engine cannot read a number.
         if refusals := [*self._refusals, *self.inputs.misread.values()]:
-            whole = sql(
-                "CASE WHEN {} THEN NULL ELSE {} END", joined("({})", " OR ", refusals), whole
-            )
-        return [named(one / named(whole)) for one in odds]
+            is_refused = joined("({})", " OR ", refusals)
+            whole = sql("CASE WHEN {} THEN NULL ELSE {} END", is_refused, whole)
+        return [named(of_class / named(whole)) for of_class in odds]
 
     def prediction(self, shares: list[Sql]) -> Sql:
         bar = self.steps.named(self._greatest(shares) - TIE)
@@ -130,12 +130,12 @@ class _Writer:
 
     def decibans(self, evidence: list[Sql | None]) -> list[Sql]:
         """Centred over the classes that are not ruled out. The others get NULL."""
-        known = [
-            sql("CASE WHEN {0} > {1} THEN {0} END", one or 0.0, _STILL_POSSIBLE) for one in evidence
-        ]
-        count = total([sql("CASE WHEN {} IS NULL THEN 0 ELSE 1 END", one) for one in known])
-        mean = total([sql("COALESCE({}, 0)", one) for one in known]) / sql("NULLIF({}, 0)", count)
-        return [(one - self.steps.named(mean)) * DECIBANS for one in known]
+        pattern = "CASE WHEN {0} > {1} THEN {0} END"
+        known = [sql(pattern, score or 0.0, _STILL_POSSIBLE) for score in evidence]
+        count = total([sql("CASE WHEN {} IS NULL THEN 0 ELSE 1 END", score) for score in known])
+        whole = total([sql("COALESCE({}, 0)", score) for score in known])
+        mean = self.steps.named(whole / sql("NULLIF({}, 0)", count))
+        return [(score - mean) * DECIBANS for score in known]
 
     def _sum(self, parts: Sequence[Sql | None]) -> Sql:
         whole = total([part for part in parts if part is not None])
@@ -149,42 +149,37 @@ class _Writer:
             return self._dialect.string(label)
         return str(label).upper() if isinstance(label, int) else label
 
-    def _lookup(self, table: Table) -> Term:
+    def _lookup(self, table: LookupTable) -> SqlTerm:
         both = zip(map(self.inputs.code, table.axes), table.strides, strict=True)
         cell = self.steps.named(
             total([sql("{} * {}", code, str(by)) if by > 1 else code for code, by in both])
         )
         # Only differences count, so the first class needs no table, unless it is ever ruled out.
-        evidence = table.evidence - np.where(
-            np.isfinite(table.evidence[:, :1]), table.evidence[:, :1], 0
-        )
-        picks = (
-            one.any()
-            and self._dialect.picked(_bounded(one), cell.text, is_long=len(one) > self._long)
-            for one in evidence.T
-        )
-        return table.feature.name, [
-            Sql(f"COALESCE({one}, 0)", cell.uses) if one else None for one in picks
-        ]
+        first = table.evidence[:, :1]
+        evidence = table.evidence - np.where(np.isfinite(first), first, 0)
+        is_long = len(evidence) > self._long
 
-    def _curves(self, block: Block) -> Iterator[Term]:
-        if isinstance(block, Lookup):
-            return
+        def picked(cells: Floats) -> Sql:
+            pick = self._dialect.picked(_bounded(cells), cell.text, is_long=is_long)
+            return Sql(f"COALESCE({pick}, 0)", cell.uses)
+
+        return table.feature.name, [picked(cells) if cells.any() else None for cells in evidence.T]
+
+    def _curves(self, block: Block) -> Iterator[SqlTerm]:
         features: Any = block.features
         numbers = list(map(self.inputs.finite, features))
         if isinstance(block, Quadratic):
             for at, (feature, x) in enumerate(zip(features, numbers, strict=True)):
-                curves = zip(
-                    block.peak[:, at], block.centre[:, at], block.scale[:, at], strict=True
-                )
-                yield feature.name, [_parabola(x, *curve) for curve in curves]
+                yield feature.name, [_parabola(block, c, at, x) for c in self._classes]
         elif isinstance(block, Linear):
             yield from self._lines(block, features, numbers)
         else:
             assert isinstance(block, Elliptical)
             yield from self._ellipses(block, Numbers(tuple(features)).name, numbers)
 
-    def _lines(self, block: Linear, features: list[Number], numbers: list[Sql]) -> Iterator[Term]:
+    def _lines(
+        self, block: Linear, features: list[Number], numbers: list[Sql]
+    ) -> Iterator[SqlTerm]:
         self._refusals += [sql("{} < 0", x) for x in numbers]
         lines = [[_line(block, c, at, x) for c in self._classes] for at, x in enumerate(numbers)]
         yield from zip((feature.name for feature in features), lines, strict=True)
@@ -195,74 +190,57 @@ class _Writer:
             ]
             bar = self.steps.named(self._greatest([*orders, sql("{}", 0.0)]) - 1e-9)
             pattern = "CASE WHEN {} < {} THEN {} ELSE 0 END"
-            yield (
-                f"zero counts in {Numbers(tuple(features)).name}",
-                [sql(pattern, order, bar, _RULED_OUT) for order in orders],
-            )
+            name = f"zero counts in {Numbers(tuple(features)).name}"
+            yield name, [sql(pattern, order, bar, _RULED_OUT) for order in orders]
 
-    def _ellipses(self, block: Elliptical, name: str, numbers: list[Sql]) -> Iterator[Term]:
-        named, pattern = (
-            self.steps.named,
-            "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END",
-        )
+    def _ellipses(self, block: Elliptical, name: str, numbers: list[Sql]) -> Iterator[SqlTerm]:
+        named = self.steps.named
+        pattern = "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END"
         clipped = [
             named(sql(pattern, x, *ends))
             for x, ends in zip(numbers, block.bounds.T.tolist(), strict=True)
         ]
         gaps = [named(sql("CASE WHEN {} IS NULL THEN 1 ELSE 0 END", x)) for x in numbers]
-        count = named(sql("{} - {}", float(len(gaps)), total(gaps)))
-        for density in (one for one in block.densities if one.weight):
-            yield (
-                name,
-                [
-                    self._density(density, c, block.mean[c], clipped, gaps, count)
-                    for c in self._classes
-                ],
-            )
+        count = named(sql("{} - {}", len(gaps), total(gaps)))
+        for density in (density for density in block.densities if density.weight):
+            score = partial(self._density, density, clipped, gaps, count)
+            yield name, [score(c, block.mean[c]) for c in self._classes]
 
     def _density(
-        self, density: Density, c: int, mean: Any, numbers: list[Sql], gaps: list[Sql], count: Sql
+        self, density: Density, numbers: list[Sql], gaps: list[Sql], count: Sql, c: int, mean: Any
     ) -> Sql:
         """The formula of `Elliptical`."""
-        distances = [
-            sql("COALESCE({}, 0)", x - at) for x, at in zip(numbers, mean.tolist(), strict=True)
-        ]
+        distances = [sql("COALESCE({}, 0)", x - at) for x, at in zip(numbers, mean, strict=True)]
         squares, logs = [], []
         for j, row in enumerate(density.whitening[c]):
             weights = [(k, w) for k, w in enumerate(row[: j + 1].tolist()) if w]
             miss = total([distances[k] * w for k, w in weights])
             doubts = [gaps[k] * (w * density.deviation[c, k]) ** 2 for k, w in weights if k < j]
+            with_gaps = total([sql("{}", 1.0), *doubts])
             variance = self.steps.named(
-                sql(
-                    "CASE WHEN {} < {} THEN {} ELSE 1 END",
-                    count,
-                    float(len(gaps)),
-                    total([sql("{}", 1.0), *doubts]),
-                )
+                sql("CASE WHEN {} < {} THEN {} ELSE 1 END", count, len(gaps), with_gaps)
             )
             squares.append(
                 sql("CASE WHEN {} = 0 THEN POWER({}, 2) / {} ELSE 0 END", gaps[j], miss, variance)
             )
             logs.append(sql("(1 - {}) * ({} - LN({}) / 2)", gaps[j], math.log(row[j]), variance))
-        fall = total(squares) / 2
+        distance = total(squares)
+        fall = distance / 2
         if density.freedom > 0:
-            fall = sql(
-                "({0} + {1}) / 2 * LN(1 + {2} / {0})", density.freedom, count, total(squares)
-            )
+            fall = sql("({0} + {1}) / 2 * LN(1 + {2} / {0})", density.freedom, count, distance)
         return self.steps.named((total(logs) - fall) * density.weight)
 
 
-def _parabola(x: Sql, peak: float, centre: float, scale: float) -> Sql | None:
+def _parabola(block: Quadratic, c: int, at: int, x: Sql) -> Sql | None:
+    peak, scale = max(block.peak[c, at], _RULED_OUT), block.scale[c, at]
     if not scale:
-        return (
-            sql("CASE WHEN {} IS NULL THEN 0 ELSE {} END", x, *_bounded([peak])) if peak else None
-        )
+        return sql("CASE WHEN {} IS NULL THEN 0 ELSE {} END", x, peak) if peak else None
     pattern = (
         "CASE WHEN {0} IS NULL THEN 0 WHEN ABS({1}) > {2} THEN {3} WHEN ABS({1}) < {4} THEN {5} "
         "ELSE {5} - POWER({1} * {6}, 2) END"
     )
     far, near = min(_FARTHEST / abs(float(scale)), 1e308), _NEAREST / abs(scale)
-    return sql(pattern, x, x - centre, far, _RULED_OUT, near, *_bounded([peak]), scale)
+    return sql(pattern, x, x - block.centre[c, at], far, _RULED_OUT, near, peak, scale)
 
 
 def _line(block: Linear, c: int, at: int, x: Sql) -> Sql | None:
@@ -271,10 +249,5 @@ def _line(block: Linear, c: int, at: int, x: Sql) -> Sql | None:
         return None
     if block.threshold is None:
         return sql("COALESCE({} + {} * {}, 0)", start, x, slope)
-    return sql(
-        "CASE WHEN {0} > {1} THEN {2} WHEN {0} IS NULL THEN 0 ELSE {3} END",
-        x,
-        block.threshold,
-        start + slope,
-        start,
-    )
+    pattern = "CASE WHEN {0} > {1} THEN {2} WHEN {0} IS NULL THEN 0 ELSE {3} END"
+    return sql(pattern, x, block.threshold, start + slope, start)

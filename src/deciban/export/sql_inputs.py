@@ -2,39 +2,39 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from deciban.columns.cells.gaps import amounts
 from deciban.columns.cells.values import MISSING
 from deciban.columns.column import Column
 from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import DATES, Axis, Bins, Number
+from deciban.columns.features.kinds import DATES, Axis, Bins, Category, Number
 from deciban.export.calendar import clock_changes, part_of
-from deciban.export.dialects import Dialect
-from deciban.export.exportable import lower_cases, spellings
-from deciban.export.steps import Sql, Steps, sql
+from deciban.export.dialects import SqlDialect, literal
+from deciban.export.exportable import keys_by_column, lower_cases, spellings
+from deciban.export.steps import QuerySteps, Sql, sql
 
 _LARGEST = 1.7976931348623e308
 _SMALLEST = 1e-200  # PostgreSQL fails where a product would round to 0.
 
 
-class Inputs:
+class SqlInputs:
     """NULL stands for no evidence."""
 
     def __init__(
-        self, steps: Steps, dialect: Dialect, columns: Mapping[str, Column], axes: Iterable[Axis]
+        self,
+        steps: QuerySteps,
+        dialect: SqlDialect,
+        columns: Mapping[str, Column],
+        axes: Sequence[Axis],
     ) -> None:
         self._steps, self._dialect, self._columns = steps, dialect, columns
         # All the axes of a column share one search.
         self._edges: dict[Number, set[float]] = {}
-        self._keys: dict[str, dict[str, None]] = {}
         for axis in axes:
             if isinstance(axis, Bins):
                 self._edges.setdefault(axis.unbounded, set()).update(axis.edges)
-            else:
-                self._keys.setdefault(axis.column, {MISSING: None}).update(
-                    dict.fromkeys(axis.keys or ())
-                )
+        self._keys = keys_by_column(axes)
         self.misread: dict[str, Sql] = {}
         self._codes: dict[Axis, Sql] = {}
         self._places: dict[Number | str, Sql] = {}
@@ -53,11 +53,8 @@ class Inputs:
 
     def code(self, axis: Axis) -> Sql:
         if axis not in self._codes:
-            self._codes[axis] = self._steps.named(
-                self._bin(axis)
-                if isinstance(axis, Bins)
-                else self._category(axis.column, axis.keys or ())
-            )
+            code = self._bin(axis) if isinstance(axis, Bins) else self._category(axis)
+            self._codes[axis] = self._steps.named(code)
         return self._codes[axis]
 
     def _number(self, number: Number) -> Sql:
@@ -75,9 +72,7 @@ class Inputs:
 
         seconds = floor(sql("CASE WHEN {0} > {1} AND {0} < {2} THEN {0} END", value, *DATES))
         lasts, offsets = clock_changes(number)
-        clock = self._steps.named(
-            seconds + self._search(seconds, lasts, [sql("{}", one).text for one in offsets])
-        )
+        clock = self._steps.named(seconds + self._search(seconds, lasts, [*map(literal, offsets)]))
         return self._steps.named(part_of(clock, number.part, floor))
 
     def _bin(self, axis: Bins) -> Sql:
@@ -97,13 +92,14 @@ class Inputs:
             )
         return code
 
-    def _category(self, name: str, keys: Sequence[str]) -> Sql:
-        column, every, dialect = self._columns[name], self._keys[name], self._dialect
+    def _category(self, axis: Category) -> Sql:
+        name, column, dialect = axis.column, self._columns[axis.column], self._dialect
+        every = list(dict.fromkeys([MISSING, *self._keys[name]]))
         if name not in self._places:
             places = {key: at for at, key in enumerate(every)}
             texts = {
                 text: places[key]
-                for spelt, key in spellings(column, list(every)).items()
+                for spelt, key in spellings(column, every).items()
                 for text in (sorted(lower_cases(spelt)) if column.ignore_case else [spelt])
                 if key in places
             }
@@ -115,7 +111,7 @@ class Inputs:
             self._places[name] = self._steps.named(
                 sql("CASE WHEN {} IS NULL THEN 0 ELSE {} END", text, known)
             )
-        codes = {key: at for at, key in enumerate(keys)}
+        codes = {key: at for at, key in enumerate(axis.keys or ())}
         return self._recoded(self._places[name], [codes.get(key, -1) for key in every])
 
     def _recoded(self, place: Sql, codes: list[int]) -> Sql:
@@ -132,7 +128,7 @@ class Inputs:
                 return results[first]
             middle = (first + end) // 2
             if math.isinf(edges[middle - 1]):
-                edge = sql("{}", math.copysign(_LARGEST, edges[middle - 1])).text
+                edge = literal(math.copysign(_LARGEST, edges[middle - 1]))
             else:
                 edge = self._dialect.threshold(edges[middle - 1])
             lower, upper = halved(first, middle), halved(middle, end)

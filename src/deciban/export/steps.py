@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from deciban.errors import DecibanError, quoted
-from deciban.export.dialects import Dialect, literal
+from deciban.export.dialects import SqlDialect, literal
 
 _AT_ONCE = 30  # Operands. Engines limit the depth of an expression, and a function's arguments.
+_MOST_BYTES = 256 << 20
 
 
 class Sql(NamedTuple):
@@ -29,11 +30,9 @@ class Sql(NamedTuple):
 
 def sql(pattern: str, *parts: Sql | float | str) -> Sql:
     """Numbers become doubles, and strings stand as they are."""
-    texts = (
-        one.text if isinstance(one, Sql) else one if isinstance(one, str) else literal(one)
-        for one in parts
-    )
-    return Sql(pattern.format(*texts), _uses(one for one in parts if isinstance(one, Sql)))
+    written = (part if isinstance(part, Sql | str) else literal(part) for part in parts)
+    values = [Sql(part) if isinstance(part, str) else part for part in written]
+    return Sql(pattern.format(*(value.text for value in values)), _uses(values))
 
 
 def joined(pattern: str, link: str, parts: Sequence[Sql]) -> Sql:
@@ -54,8 +53,8 @@ def _uses(parts: Iterable[Sql]) -> frozenset[int]:
     return frozenset().union(*(part.uses for part in parts))
 
 
-class Steps:
-    def __init__(self, dialect: Dialect) -> None:
+class QuerySteps:
+    def __init__(self, dialect: SqlDialect) -> None:
         self._dialect = dialect
         self._values: list[tuple[Sql, int]] = []  # Each with its step.
         self._names: dict[str, Sql] = {}
@@ -64,18 +63,15 @@ class Steps:
         """It is worked out once, in the first step that can."""
         if value.text not in self._names:
             name = Sql(f"v{len(self._values)}", frozenset([len(self._values)]))
-            self._values.append(
-                (value, 1 + max((self._values[at][1] for at in value.uses), default=-1))
-            )
+            step = 1 + max((self._values[at][1] for at in value.uses), default=-1)
+            self._values.append((value, step))
             self._names[value.text] = self._names[name.text] = name
         return self._names[value.text]
 
     def query(self, table: Sequence[str], outputs: Sequence[tuple[str, Sql]]) -> str:
         """The first step reads the table, as `t`."""
-        dialect, prefix = (
-            self._dialect,
-            "step" if not table[-1].lower().startswith("step") else "stage",
-        )
+        dialect = self._dialect
+        prefix = "stage" if table[-1].lower().startswith("step") else "step"
         for name, _ in outputs:
             if len(name.encode(errors="replace")) > dialect.longest_name:
                 raise DecibanError(
@@ -83,20 +79,16 @@ class Steps:
                     "bytes. Shorten the names of the classes or columns, and train again."
                 )
         needed, selects = _uses(value for _, value in outputs), []
+        table_name = ".".join(map(dialect.identifier, table))
         last = max(step for _, step in self._values)
         for step in range(last, -1, -1):
-            self._check_width(max(len(needed), len(outputs)))
+            if (width := max(len(needed), len(outputs))) > (most := dialect.most_columns):
+                raise _too_large(dialect, f"{width:,} columns at once, and the limit is {most:,}")
             made = {at: self._values[at][0] for at in sorted(needed) if self._values[at][1] == step}
-            carried = ", ".join(f"v{at}" for at in sorted(needed - made.keys()))
-            items = [
-                *filter(None, [carried]),
-                *(f"{one.text} AS v{at}" for at, one in made.items()),
-            ]
-            source = (
-                f"{prefix}{step - 1}"
-                if step
-                else ".".join(map(dialect.identifier, table)) + " AS t"
-            )
+            items = [f"{value.text} AS v{at}" for at, value in made.items()]
+            if carried := sorted(needed - made.keys()):
+                items.insert(0, ", ".join(f"v{at}" for at in carried))
+            source = f"{prefix}{step - 1}" if step else f"{table_name} AS t"
             lines = ",\n  ".join(items or ["1 AS nothing_needed"])
             selects.append(f"{prefix}{step} AS (SELECT\n  {lines}\nFROM {source}{dialect.fence})")
             needed = needed - made.keys() | _uses(made.values())
@@ -104,21 +96,13 @@ class Steps:
             f"{value.text} AS {dialect.identifier(name)}" for name, value in outputs
         )
         steps = ",\n".join(reversed(selects))
-        if (
-            len(query := f"WITH {steps}\nSELECT\n  {final}\nFROM {prefix}{last}")
-            > dialect.most_bytes
-        ):
-            raise _too_large(dialect, f"more than {dialect.most_bytes >> 20} MiB of SQL")
+        query = f"WITH {steps}\nSELECT\n  {final}\nFROM {prefix}{last}"
+        if len(query) > _MOST_BYTES:
+            raise _too_large(dialect, f"more than {_MOST_BYTES >> 20} MiB of SQL")
         return dialect.finished(query)
 
-    def _check_width(self, columns: int) -> None:
-        if columns > (most := self._dialect.most_columns):
-            raise _too_large(
-                self._dialect, f"{columns:,} columns at once, and the limit is {most:,}"
-            )
 
-
-def _too_large(dialect: Dialect, need: str) -> DecibanError:
+def _too_large(dialect: SqlDialect, need: str) -> DecibanError:
     return DecibanError(
         f"The model is too large for {dialect.name}: it needs {need}. Train on fewer columns or "
         "with --no-pairs, keep fewer, leave out the decibans, or export to .onnx."

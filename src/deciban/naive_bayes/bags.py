@@ -13,9 +13,9 @@ from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.linear import count_sparse_sums, count_sums
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics
-from deciban.naive_bayes.chunks import for_chunks, most_threads
+from deciban.naive_bayes.chunks import count_by_chunks, for_chunks, most_threads
 from deciban.naive_bayes.discrete import Discrete, freeze
-from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.matrices import AnyMatrix
 from deciban.naive_bayes.parameters import BOOLEAN, NONE, NOT_NEGATIVE
 from deciban.program.blocks import POSITIONAL, Linear, empty_table
 
@@ -27,21 +27,21 @@ class _Bag(Discrete):
     _family = "multinomial"
     _refused_in_fit = _core.INFINITE | _core.NEGATIVE
 
-    def _count_features(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
-        self._keep(self._sums(cells, labels, sizes), is_first)
-
-    def _sums(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
+    def _count_features(
+        self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool
+    ) -> None:
         columns, threshold = cells.shape[1], self._threshold()
-        if not isinstance(cells, Csr):
-            return self._counted(
-                cells,
-                labels,
-                lambda rows, some_labels: count_sums(rows, columns, some_labels, threshold),
-                Statistics(present=columns, sums=columns),
-            )[0]
-        part, flaws = count_sparse_sums(cells, labels, sizes, threshold, most_threads())
+
+        def count(rows: _core.Matrix, some_labels: Labels) -> tuple[Part, int]:
+            return count_sums(rows, columns, some_labels, threshold)
+
+        if isinstance(cells, Csr):
+            part, flaws = count_sparse_sums(cells, labels, sizes, threshold, most_threads())
+        else:
+            empty = Statistics(present=columns, sums=columns)
+            part, flaws = count_by_chunks(count, cells, labels, empty)
         self._refuse(cells, flaws)
-        return part
+        self._keep(part, is_first)
 
     def _keep(self, part: Part, is_first: bool) -> None:
         self.feature_count_ = part["sums"] if is_first else self.feature_count_ + part["sums"]

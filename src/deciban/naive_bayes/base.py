@@ -14,11 +14,11 @@ from deciban import _core
 from deciban.buffers import Array, Floats
 from deciban.csr import Csr, RepeatedCells
 from deciban.errors import DecibanError
-from deciban.families.statistics import Labels, Part, Statistics
+from deciban.families.statistics import Labels
 from deciban.naive_bayes import matrices
-from deciban.naive_bayes.chunks import CELLS, for_chunks, over_chunks
+from deciban.naive_bayes.chunks import CELLS, for_chunks
 from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
-from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.matrices import AnyMatrix
 from deciban.naive_bayes.parameters import Rule, check_parameters
 from deciban.program.blocks import Curves, Lookup
 
@@ -50,7 +50,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     _refused_in_predict = _core.INFINITE
 
     @abstractmethod
-    def _count(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+    def _count(self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool) -> None:
         """Add some rows, with `sizes` of weight a class, and set the fitted attributes."""
 
     @abstractmethod
@@ -132,33 +132,8 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             _once_each(cells, lambda cells: self._count(cells, labels, sizes, is_first))
         return self
 
-    def _refuse(self, cells: Cells, flaws: int) -> None:
+    def _refuse(self, cells: AnyMatrix, flaws: int) -> None:
         matrices.refuse(cells, flaws & self._refused_in_fit, type(self).__name__)
-
-    def _counted(
-        self,
-        cells: Array,
-        labels: Labels,
-        count: Callable[[_core.Matrix, Labels], tuple[Part, int]],
-        statistics: Statistics,
-    ) -> tuple[Part, int]:
-        """The sum of `count` over chunks of rows, made in an empty `statistics`, and the flags."""
-
-        def count_rows(rows: slice) -> tuple[Part, int]:
-            some_labels = Labels(labels.codes[rows], labels.weights[rows], labels.classes)
-            return count(_core.Matrix(cells[rows]), some_labels)
-
-        # A chunk's table must stay small beside the cells that it counts.
-        table = labels.classes * sum(table.shape[1] for table in statistics.tables.values())
-        at_least = 32 * table // cells.shape[1]
-        parts = iter(over_chunks(count_rows, len(cells), cells.shape[1] / 2, at_least))
-        statistics.tables, flaws = next(parts)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for part, met in parts:
-                statistics.add(part)
-                flaws |= met
-        self._refuse(cells, flaws)
-        return statistics.tables, flaws
 
     def _scores(self, X: Any, logarithms: bool | None) -> Floats:
         """Probabilities, or their logarithms, or for None the scores before normalising."""
@@ -168,14 +143,14 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         prior, block = self._scoring(logarithms is None)
         scores = np.empty((cells.shape[0], len(prior)))
 
-        def score(some_cells: Cells, out: Floats) -> None:
+        def score(some_cells: AnyMatrix, out: Floats) -> None:
             out[:] = prior
             if flaws := _add(block, some_cells, out) & self._refused_in_predict:
                 matrices.refuse(cells, flaws, type(self).__name__)
             if logarithms is not None:
                 _core.normalise(out, prior, logarithms)
 
-        def score_all(cells: Cells) -> None:
+        def score_all(cells: AnyMatrix) -> None:
             cost = matrices.width(cells) * (1 + len(prior) / 16) + 2 * len(prior)
             if cost * len(scores) <= CELLS:
                 return score(cells, scores)
@@ -206,7 +181,7 @@ def shares(sizes: Floats) -> Floats:
     return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
 
 
-def _add(block: Curves | Lookup, cells: Cells, scores: Floats) -> int:
+def _add(block: Curves | Lookup, cells: AnyMatrix, scores: Floats) -> int:
     """Add the rows' evidence to `scores`, and return the kernel's flags."""
     if not isinstance(cells, Csr):
         return block.add_matrix(_core.Matrix(cells), scores)
@@ -214,7 +189,7 @@ def _add(block: Curves | Lookup, cells: Cells, scores: Floats) -> int:
     return block.add_sparse(cells, scores)
 
 
-def _once_each(cells: Cells, work: Callable[[Cells], None]) -> None:
+def _once_each(cells: AnyMatrix, work: Callable[[AnyMatrix], None]) -> None:
     try:
         work(cells)
     except RepeatedCells:

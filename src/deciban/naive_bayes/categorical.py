@@ -11,9 +11,9 @@ from deciban.columns.features.kinds import Category
 from deciban.errors import DecibanError
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics
-from deciban.naive_bayes.chunks import over_chunks
+from deciban.naive_bayes.chunks import count_by_chunks, over_chunks
 from deciban.naive_bayes.discrete import Discrete, freeze
-from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.matrices import AnyMatrix
 from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE, POSITIVE_WHOLE
 from deciban.program.blocks import Lookup
 
@@ -73,7 +73,9 @@ class CategoricalNB(Discrete):
         tags.input_tags.categorical = True
         return tags
 
-    def _count_features(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+    def _count_features(
+        self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool
+    ) -> None:
         assert isinstance(cells, np.ndarray)
         least = self._least() if is_first else np.maximum(self._least(), self.n_categories_)
         # A sample usually shows every column's largest code, which saves a pass over the rows.
@@ -119,7 +121,8 @@ class CategoricalNB(Discrete):
             flaws = grid.count(rows, some_labels.codes, some_labels.weights, counts)
             return {"counts": counts}, flaws
 
-        part, flaws = self._counted(codes, labels, count, Statistics(counts=total))
+        part, flaws = count_by_chunks(count, codes, labels, Statistics(counts=total))
+        self._refuse(codes, flaws)
         return _split(part["counts"], sizes), flaws
 
     def _log_likelihoods(self, alpha: Floats) -> list[Floats]:

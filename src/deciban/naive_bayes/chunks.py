@@ -6,7 +6,11 @@ from functools import cache
 from typing import TypeVar
 
 import joblib
+import numpy as np
 
+from deciban import _core
+from deciban.buffers import Array
+from deciban.families.statistics import Labels, Part, Statistics
 from deciban.threads import in_order, thread_count
 
 _Result = TypeVar("_Result")
@@ -40,3 +44,27 @@ def for_chunks(work: Callable[[slice], None], items: int, cost: float, unit: int
     """`over_chunks`, for work that fills its own part of a shared result."""
     for _ in over_chunks(work, items, cost, unit):
         pass
+
+
+def count_by_chunks(
+    count: Callable[[_core.Matrix, Labels], tuple[Part, int]],
+    cells: Array,
+    labels: Labels,
+    statistics: Statistics,
+) -> tuple[Part, int]:
+    """The sum of `count` over chunks of rows, made in an empty `statistics`, and the flags."""
+
+    def count_rows(rows: slice) -> tuple[Part, int]:
+        some_labels = Labels(labels.codes[rows], labels.weights[rows], labels.classes)
+        return count(_core.Matrix(cells[rows]), some_labels)
+
+    # A chunk's table must stay small beside the cells that it counts.
+    table = labels.classes * sum(table.shape[1] for table in statistics.tables.values())
+    at_least = 32 * table // cells.shape[1]
+    parts = iter(over_chunks(count_rows, len(cells), cells.shape[1] / 2, at_least))
+    statistics.tables, flaws = next(parts)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for part, met in parts:
+            statistics.add(part)
+            flaws |= met
+    return statistics.tables, flaws

@@ -10,7 +10,7 @@ from deciban.buffers import Floats
 from deciban.errors import DecibanError, note
 from deciban.families.statistics import Labels
 from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
-from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.matrices import AnyMatrix
 from deciban.naive_bayes.parameters import ARRAY, BOOLEAN, NONE, NOT_NEGATIVE
 from deciban.program.blocks import Linear, Lookup
 
@@ -40,7 +40,9 @@ class Discrete(DropIn):
         self.class_prior = class_prior
 
     @abstractmethod
-    def _count_features(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+    def _count_features(
+        self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool
+    ) -> None:
         """Add some rows to the counts."""
 
     @abstractmethod
@@ -56,7 +58,7 @@ class Discrete(DropIn):
         tags.classifier_tags.poor_score = True
         return tags
 
-    def _count(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+    def _count(self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool) -> None:
         alpha = self._alpha()
         if self.class_prior is not None:
             prior = read_prior(self.class_prior, labels.classes)
@@ -87,10 +89,14 @@ class Discrete(DropIn):
         tables = self.feature_log_prob_
         sources = [*tables] if isinstance(tables, list) else [tables]
         sources.append(self._threshold())
-        held = SCORERS.get(self)
-        if held is None or len(held[0]) != len(sources) or not all(map(is_, held[0], sources)):
-            held = SCORERS[self] = sources, self._block()
-        return self._log_prior(), held[1]
+        cached = SCORERS.get(self)
+        if (
+            cached is None
+            or len(cached[0]) != len(sources)
+            or not all(map(is_, cached[0], sources))
+        ):
+            cached = SCORERS[self] = sources, self._block()
+        return self._log_prior(), cached[1]
 
     def _threshold(self) -> float | None:
         """Above this a cell counts as 1, and otherwise as 0. With None it counts as it is."""

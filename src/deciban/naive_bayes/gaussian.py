@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from deciban import _core
 from deciban.buffers import Floats
 from deciban.csr import Csr
 from deciban.errors import DecibanError
@@ -12,8 +13,8 @@ from deciban.families.gaussian import FLOOR, log_density
 from deciban.families.moments import Moments, count_moments, count_sparse_moments, pooled
 from deciban.families.statistics import Labels, Part
 from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
-from deciban.naive_bayes.chunks import most_threads
-from deciban.naive_bayes.matrices import Cells
+from deciban.naive_bayes.chunks import count_by_chunks, most_threads
+from deciban.naive_bayes.matrices import AnyMatrix
 from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE
 from deciban.program.blocks import POSITIONAL, Quadratic
 
@@ -57,7 +58,7 @@ class GaussianNB(DropIn):
         self.priors = priors
         self.var_smoothing = var_smoothing
 
-    def _count(self, cells: Cells, labels: Labels, sizes: Floats, is_first: bool) -> None:
+    def _count(self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool) -> None:
         self.class_prior_ = self._prior()
         part = unweighted = self._moments_in(cells, labels, sizes)
         if not (labels.weights == 1).all():
@@ -79,17 +80,16 @@ class GaussianNB(DropIn):
             raise DecibanError(f"The sum of the priors should be 1, not {prior.sum():g}.")
         return prior
 
-    def _moments_in(self, cells: Cells, labels: Labels, sizes: Floats) -> Part:
+    def _moments_in(self, cells: AnyMatrix, labels: Labels, sizes: Floats) -> Part:
         columns = cells.shape[1]
-        moments = Moments(columns)
-        if not isinstance(cells, Csr):
-            return self._counted(
-                cells,
-                labels,
-                lambda rows, some_labels: count_moments(rows, columns, some_labels),
-                moments,
-            )[0]
-        part, flaws = count_sparse_moments(cells, labels, sizes, most_threads())
+
+        def count(rows: _core.Matrix, some_labels: Labels) -> tuple[Part, int]:
+            return count_moments(rows, columns, some_labels)
+
+        if isinstance(cells, Csr):
+            part, flaws = count_sparse_moments(cells, labels, sizes, most_threads())
+        else:
+            part, flaws = count_by_chunks(count, cells, labels, Moments(columns))
         self._refuse(cells, flaws)
         return part
 
@@ -109,14 +109,14 @@ class GaussianNB(DropIn):
             key = joint, self.theta_.tobytes(), self.var_.tobytes(), self.class_prior_.tobytes()
         except AttributeError:  # A program has set one of them to a list.
             key = None
-        held = SCORERS.get(self)
-        if held is None or key is None or held[0] != key:
+        cached = SCORERS.get(self)
+        if cached is None or key is None or cached[0] != key:
             fitted = self.theta_, self.var_, self.class_prior_
             mean, variance, prior = (np.array(table, np.float64) for table in fitted)
             with np.errstate(divide="ignore"):
                 scoring = np.log(prior), _normals(mean, variance, prior > 0, joint)
-            held = SCORERS[self] = key, scoring
-        return held[1]
+            cached = SCORERS[self] = key, scoring
+        return cached[1]
 
 
 def _normals(mean: Floats, variance: Floats, possible: Any, joint: bool) -> Quadratic:

@@ -14,13 +14,13 @@ from deciban.csr import Csr
 from deciban.errors import DecibanError
 from deciban.naive_bayes.chunks import CELLS
 
-Cells: TypeAlias = Array | Csr
+AnyMatrix: TypeAlias = Array | Csr
 
 _READABLE = dict.fromkeys(map(np.dtype, "df?bBhHiIlLqQ"))
 _CSR = scipy.sparse.csr_matrix, scipy.sparse.csr_array
 
 
-def read(estimator: Any, X: Any, *, reset: bool, sparse: bool) -> Cells:
+def read(estimator: Any, X: Any, *, reset: bool, sparse: bool) -> AnyMatrix:
     """Check the shape and the column names. The kernels check the values as they pass."""
     is_ready = (type(X) is np.ndarray or (sparse and type(X) in _CSR)) and X.ndim == 2
     if not is_ready or reset or "feature_names_in_" in estimator.__dict__:
@@ -53,7 +53,7 @@ def check_width(estimator: Any, columns: int, *, reset: bool) -> None:
         )
 
 
-def refuse(cells: Cells, flaws: int, name: str) -> None:
+def refuse(cells: AnyMatrix, flaws: int, name: str) -> None:
     """Raise for the first infinite or negative cell, if a kernel has reported one."""
     if flaws & _core.INFINITE:
         raise DecibanError(
@@ -67,7 +67,7 @@ def refuse(cells: Cells, flaws: int, name: str) -> None:
         )
 
 
-def width(cells: Cells) -> float:
+def width(cells: AnyMatrix) -> float:
     """The cells stored in an average row."""
     return len(cells.data) / cells.shape[0] + 1 if isinstance(cells, Csr) else cells.shape[1]
 
@@ -99,7 +99,7 @@ def _readable(array: Array) -> Array:
     return array.copy() if array.strides[0] % size or array.strides[-1] % size else array
 
 
-def _place(cells: Cells, is_wrong: Callable[[Array], Array]) -> str:
+def _place(cells: AnyMatrix, is_wrong: Callable[[Array], Array]) -> str:
     if isinstance(cells, Csr):
         at = cells.indptr[0] + is_wrong(cells.data[cells.indptr[0] :]).argmax()
         return f"row {cells.indptr.searchsorted(at, 'right') - 1}, column {cells.indices[at]}"
