@@ -5,7 +5,7 @@ from email import message_from_bytes, policy
 
 import pytest
 
-from deciban.io.writers.verdict import with_verdict
+from deciban.io.mail.verdict import with_verdict
 
 HEADER = b"X-Deciban: spam; probability=0.750000"
 MESSAGE = b"Subject: caf\xe9\nTo: a@example.org,\n b@example.org\n\nX-Deciban: quoted\n\0\xff"
@@ -74,5 +74,5 @@ def test_any_bytes_come_out_whole():
 
 
 def test_it_loads_without_arrow():
-    code = "import sys, deciban.io.writers.verdict; print({'pyarrow', 'numpy'} & set(sys.modules))"
+    code = "import sys, deciban.io.mail.verdict; print({'pyarrow', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -14,7 +14,7 @@ import deciban
 from deciban import limits
 from deciban.errors import DecibanError
 from deciban.io.mail.message import message_row
-from deciban.io.writers.verdict import with_verdict
+from deciban.io.mail.verdict import with_verdict
 
 MIXED = b"Content-Type: multipart/mixed; boundary=z\n\n"
 HTML = b"Content-Type: text/html\n\n"

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
 import deciban
+from deciban.cli.flags import option
 from deciban.errors import DecibanError, unknown
+from deciban.io.files.options import Flag
 
 COMMANDS = (
     "train",
@@ -64,11 +66,9 @@ def invoke(group: Any, name: str | None, arguments: list[str]) -> int:
 def _refuse_repeats(command: Any, arguments: list[str]) -> None:
     """The parser would take an option's last value, and ignore the others."""
     parser = command.make_parser(typer.Context(command, resilient_parsing=True))
-    for option, times in Counter(parser.parse_args(arguments)[2]).items():
-        if times > 1 and not (option.multiple or getattr(option, "is_flag", True)):
-            raise DecibanError(
-                f"{max(option.opts, key=len)} takes one value, and was given {times}."
-            )
+    for flag, times in Counter(parser.parse_args(arguments)[2]).items():
+        if times > 1 and not (flag.multiple or getattr(flag, "is_flag", True)):
+            raise DecibanError(f"{max(flag.opts, key=len)} takes one value, and was given {times}.")
 
 
 _EXAMPLES = """
@@ -98,13 +98,21 @@ def _examples(lines: str) -> str:
     return "\b\nExamples:" + lines.rstrip().replace("\n", "\n  ")
 
 
+def _for_typer(field: inspect.Parameter) -> inspect.Parameter:
+    """Options that Python shares are declared with a `Flag`, which needs no Typer."""
+    declared, flag = get_args(field.annotation)
+    if not isinstance(flag, Flag):
+        return field
+    return field.replace(annotation=Annotated[flag.type or declared, option(flag.names, flag.help)])
+
+
 def _with_groups(function: Callable[..., None]) -> Callable[..., None]:
     """Let a dataclass parameter stand for its fields, so that commands can share options."""
-    groups, flat = {}, []
+    groups, flat = {}, list[inspect.Parameter]()
     for name, parameter in inspect.signature(function).parameters.items():
         if isinstance(group := parameter.annotation, type) and is_dataclass(group):
             groups[name] = group
-            flat += list(inspect.signature(group).parameters.values())
+            flat += map(_for_typer, inspect.signature(group).parameters.values())
         else:
             flat.append(parameter)
 

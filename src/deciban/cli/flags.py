@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from deciban.io.files.options import FORMATS
+from deciban.io.files.options import ScanOptions
 from deciban.model.model import Model, counts_of
 from deciban.predict import option_texts
 
@@ -22,6 +22,7 @@ def argument(metavar: str, help: str) -> Any:
 
 
 Repeated = list[str] | None
+FileFlags = ScanOptions
 
 ModelPath = Annotated[str, argument("MODEL", "A model file, or the folder of a taught filter.")]
 Data = Annotated[Repeated, argument("DATA...", "Files, folders or globs; - is standard input.")]
@@ -43,45 +44,6 @@ Keep = Annotated[Repeated, option("--keep COLUMN", "A column to copy into the ou
 Settings = Annotated[
     Repeated, option("--set COLUMN=VALUE", "In place of DATA: one cell of a row. Repeatable.")
 ]
-
-
-@dataclass(frozen=True)
-class FileFlags:
-    """The options of `deciban.scan`."""
-
-    format: Annotated[str | None, option("--format NAME", f"{', '.join(FORMATS)}.")] = None
-    delimiter: Annotated[
-        str | None, option("--delimiter CHARACTER", "What stands between cells; tab for a tab.")
-    ] = None
-    skip_rows: Annotated[
-        int | None, option("--skip-rows N", "How many lines stand above the header.")
-    ] = None
-    header: Annotated[
-        bool | None, option("--header/--no-header", "Whether the first row names the columns.")
-    ] = None
-    decimal: Annotated[str | None, option("--decimal MARK", "A point or a comma.")] = None
-    date_format: Annotated[
-        str | None, option("--date-format PATTERN", "How dates are written, such as %d/%m/%Y.")
-    ] = None
-    encoding: Annotated[
-        str | None, option("--encoding NAME", "Of text that is not UTF-8, such as cp1252.")
-    ] = None
-    sheet: Annotated[
-        str | None, option("--sheet SHEET", "A workbook's sheet, by name or counted from 1.")
-    ] = None
-    keep_case: Annotated[
-        bool, option("--keep-case", "Keep apart values that differ in case or outer spaces.")
-    ] = False
-    quote: Annotated[
-        str | None, option("--quote CHARACTER", "What encloses cells; none for nothing.")
-    ] = None
-    escape: Annotated[
-        str | None, option("--escape CHARACTER", "What makes the next character an ordinary one.")
-    ] = None
-    missing: Annotated[
-        Repeated,
-        option("--missing MARK", "A further mark for gaps, such as NA or -999. Repeatable."),
-    ] = None
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 import os
 from typing import Any
 
-from deciban.cli.destination import is_standard_output, telling_of_save
 from deciban.cli.messages import amount, counted
 from deciban.cli.printing import LISTED, Screen, Table, chance
+from deciban.cli.process import telling_of_save
 from deciban.errors import shortened
 from deciban.inspection import summary
+from deciban.io.files.destination import is_standard_output
 from deciban.model.model import Model, counts_of
 
 _CLASSES_IN_A_TABLE = 12

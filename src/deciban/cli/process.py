@@ -9,8 +9,8 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
@@ -70,6 +70,20 @@ def is_closed_pipe(error: Exception) -> bool:
     if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
         return error.filename is None
     return isinstance(error, BrokenPipeError)
+
+
+@contextmanager
+def telling_of_save(path: str) -> Iterator[None]:
+    """If the block's output fails, say that the work is done. A second try would count twice."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        if is_closed_pipe(error):
+            raise
+        raise DecibanError(
+            f"{path} was saved, so do not repeat this. Only the output failed: {error.strerror}."
+        ) from error
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -28,6 +28,7 @@ from deciban.evaluation.results import Evaluation, Method
 from deciban.evaluation.runs import TRAINING, Run
 from deciban.inspection.summary import summary
 from deciban.io.dispatch import as_source, opened_for
+from deciban.io.files.destination import check_destination
 from deciban.io.source import Source
 from deciban.io.spool import replayable
 from deciban.io.writers import check_output
@@ -96,7 +97,8 @@ def evaluate(
                 rows = as_source(data)
             else:
                 rows = opened_for(counts_of(as_model(known)).expected(), data)
-            _check_inputs(rows, report, predictions)
+            for output in filter(None, (report, predictions)):
+                check_destination(output, rows.files)
             return stack.enter_context(replayable(rows)) if is_read_again else rows
 
         def measure(run: Run, options: Options) -> Evaluation:
@@ -173,12 +175,6 @@ def _check_outputs(report: Any, predictions: Any) -> None:
         predictions and report and Path(report).resolve() == Path(predictions).resolve()
     ):
         raise DecibanError("Name a file of its own for the predictions.")
-
-
-def _check_inputs(source: Source, *outputs: Any) -> None:
-    for output in (Path(one) for one in outputs if one is not None and Path(one).is_file()):
-        if any(Path(path).is_file() and output.samefile(path) for path in source.files):
-            raise DecibanError(f"Cannot write {output}: it is also an input. Name another file.")
 
 
 def _options(target: str | None, given: dict[str, Any]) -> Options:

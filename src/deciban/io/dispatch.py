@@ -1,12 +1,13 @@
 """From what a user hands over to a source."""
 
+import inspect
 import os
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, get_type_hints
 
 import pyarrow as pa
 
@@ -14,7 +15,7 @@ from deciban import buffers
 from deciban.errors import DecibanError, quoted
 from deciban.io import paths
 from deciban.io.concat import Renamed, WithConstants
-from deciban.io.files.options import Expected, FileOptions
+from deciban.io.files.options import Expected, FileOptions, ScanOptions
 from deciban.io.memory import objects
 from deciban.io.memory.frames import in_memory
 from deciban.io.source import FILE, ROW_WEIGHT, Source, is_message
@@ -23,24 +24,27 @@ from deciban.names import matched
 DOCUMENT, LABEL = "text", "label"  # What the readers call the columns that a file does not name.
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_Fields = ParamSpec("_Fields")
 
 
-def scan(
-    path: Paths,
-    *,
-    format: str | None = None,
-    delimiter: str | None = None,
-    skip_rows: int | None = None,
-    header: bool | None = None,
-    decimal: str | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    keep_case: bool = False,
-    quote: str | None = None,
-    escape: str | None = None,
-    missing: str | Sequence[str] = (),
-) -> Source:
+def _with_keywords_of(
+    options: Callable[_Fields, object],
+) -> Callable[[Callable[..., Source]], Callable[Concatenate[Paths, _Fields], Source]]:
+    """Spell out a function's `**keywords` as a dataclass's fields, for `help` and for editors."""
+
+    def spelt_out(function: Any) -> Any:
+        signature, types = inspect.signature(function), get_type_hints(options)
+        fields = inspect.signature(options).parameters.values()
+        keywords = (field.replace(annotation=types[field.name]) for field in fields)
+        path = signature.parameters["path"]
+        function.__signature__ = signature.replace(parameters=[path, *keywords])
+        return function
+
+    return spelt_out
+
+
+@_with_keywords_of(ScanOptions)
+def scan(path: Paths, **file_options: Any) -> Source:
     """Open files without reading their rows. Each option settles what is otherwise worked out.
 
     Args:
@@ -65,8 +69,7 @@ def scan(
     >>> deciban.scan("examples/play-tennis.csv", header=False).names()[0]
     'column_1'
     """
-    layout = format, delimiter, skip_rows, header, decimal, date_format, encoding, sheet
-    return opened(path, FileOptions(*layout, keep_case, quote, escape, missing))
+    return opened(path, FileOptions(**vars(ScanOptions(**file_options))))
 
 
 def opened(path: Paths, options: FileOptions) -> Source:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import deciban
 from deciban.columns.features.tokens import text_features
 from deciban.columns.rows import OneRow
-from deciban.io.writers.verdict import with_headers
+from deciban.io.mail.verdict import with_headers
 from deciban.model.counts import Counts
 from deciban.model.row_reader import RowReader
 from deciban.predict.entries import strongest_of_one

@@ -54,7 +54,7 @@ def _label_in_run(
 
 
 def _mail_files(path: str, format: str | None) -> list[tuple[Input, str]]:
-    options = FileOptions(format)
+    options = FileOptions(format=format)
     files = [one for match in paths.matches(path) for one in paths.mail_files(match, options)]
     others = [
         file.name for file, kind in files if kind not in _MAIL_FORMATS and not _is_blank(file)

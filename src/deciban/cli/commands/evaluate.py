@@ -2,7 +2,6 @@ from dataclasses import asdict, replace
 from typing import Annotated
 
 from deciban.cli import flags, inputs
-from deciban.cli.destination import check_destination
 from deciban.cli.flags import FileFlags, Repeated, option
 from deciban.cli.messages import print_json
 from deciban.cli.metrics import print_evaluation
@@ -12,6 +11,7 @@ from deciban.cli.training_flags import TrainingFlags
 from deciban.errors import DecibanError
 from deciban.evaluation.procedure import evaluate
 from deciban.io.dispatch import opened
+from deciban.io.files.destination import check_destination
 from deciban.io.files.options import FileOptions
 from deciban.io.paths import matches, skipping
 from deciban.model.files import load

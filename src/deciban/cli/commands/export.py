@@ -1,8 +1,8 @@
 from typing import Annotated
 
 from deciban.cli import flags
-from deciban.cli.destination import check_destination
 from deciban.cli.flags import option
+from deciban.io.files.destination import check_destination
 from deciban.model.files import load
 from deciban.predict import option_texts
 

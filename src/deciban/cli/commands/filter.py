@@ -7,7 +7,7 @@ from deciban.cli import flags
 from deciban.cli.flags import DecisionFlags
 from deciban.errors import DecibanError
 from deciban.io.mail.message import message_row
-from deciban.io.writers.verdict import with_verdict
+from deciban.io.mail.verdict import with_verdict
 from deciban.model.files import load
 from deciban.model.model import Model, counts_of
 from deciban.predict.decisions import Decider

@@ -1,8 +1,8 @@
 from deciban.cli import flags
-from deciban.cli.destination import telling_of_save
 from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, safe
+from deciban.cli.process import telling_of_save
 from deciban.cli.progress import progress
 from deciban.model.files import updating
 from deciban.model.model import counts_of

@@ -2,10 +2,10 @@ import math
 from dataclasses import asdict
 
 from deciban.cli import flags
-from deciban.cli.destination import telling_of_save
 from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, print_json, safe
+from deciban.cli.process import telling_of_save
 from deciban.cli.progress import progress
 from deciban.errors import listed
 from deciban.model.files import updating

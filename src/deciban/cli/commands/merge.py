@@ -3,9 +3,9 @@ from typing import Annotated
 
 from deciban.atomic import locked
 from deciban.cli import flags
-from deciban.cli.destination import check_destination
 from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
+from deciban.io.files.destination import check_destination
 from deciban.model.files import load
 from deciban.model.merging import merge
 
@@ -23,7 +23,7 @@ def command(
 
     They must be plain models over the same columns, or trained --like one another.
     """
-    check_destination(output, ())
+    check_destination(output)
     files = [Path(path).resolve() if Path(path).is_symlink() else path for path in models]
     with locked(output) as file:
         with progress("Merging"):

@@ -9,7 +9,6 @@ from typing import Annotated, Any, cast
 import pyarrow as pa
 
 from deciban.cli import flags, inputs
-from deciban.cli.destination import check_destination
 from deciban.cli.flags import DecisionFlags, FileFlags, ReasonFlags, Repeated, option
 from deciban.cli.piping import Pipe, live_reader
 from deciban.cli.progress import progress
@@ -74,9 +73,7 @@ def command(
     output = None if output == "-" else output
     if output is not None and as_json:
         raise DecibanError("--json is for standard output. End the file's name in .jsonl.")
-    if output is not None:
-        check_output(output)
-        check_destination(output, data or ())
+    check_output(output, data or ())
     if positive is not None and not reasons:
         raise DecibanError("--positive chooses the class that reasons speak for; add --reasons K.")
     if (gathering.by_column or gathering.gather) and not reasons:

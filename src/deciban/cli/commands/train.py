@@ -3,12 +3,12 @@ from dataclasses import asdict
 from typing import Annotated
 
 from deciban.cli import flags, inputs
-from deciban.cli.destination import check_destination
 from deciban.cli.flags import FileFlags, option
 from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
 from deciban.cli.training_flags import TrainingFlags
 from deciban.errors import DecibanError
+from deciban.io.files.destination import check_destination
 from deciban.threads import using_threads
 from deciban.training.train import train
 

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from deciban.columns.cells.java_dates import EPOCH_YEAR
 from deciban.errors import DecibanError, quoted, unknown
@@ -43,23 +43,61 @@ class Expected(NamedTuple):
     answers_every_row: bool
 
 
-@dataclass
-class FileOptions:
-    """The options of `scan`, checked. None leaves the choice to the reader."""
+class Flag(NamedTuple):
+    """An option on the command line."""
 
-    format: str | None = None
-    delimiter: str | None = None
-    skip_rows: int | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    sheet: str | int | None = None
-    keep_case: bool = False
-    quote: str | None = None
-    escape: str | None = None
-    missing: Sequence[str] = ()
-    # The rest is not for users.
+    names: str
+    help: str
+    type: object = None
+    """What the command line gives, where Python may give more."""
+
+
+@dataclass(kw_only=True)
+class ScanOptions:
+    """The keywords of `scan`, and the commands' flags. None leaves the choice to the reader."""
+
+    format: Annotated[str | None, Flag("--format NAME", f"{', '.join(FORMATS)}.")] = None
+    delimiter: Annotated[
+        str | None, Flag("--delimiter CHARACTER", "What stands between cells; tab for a tab.")
+    ] = None
+    skip_rows: Annotated[
+        int | None, Flag("--skip-rows N", "How many lines stand above the header.")
+    ] = None
+    header: Annotated[
+        bool | None, Flag("--header/--no-header", "Whether the first row names the columns.")
+    ] = None
+    decimal: Annotated[str | None, Flag("--decimal MARK", "A point or a comma.")] = None
+    date_format: Annotated[
+        str | None, Flag("--date-format PATTERN", "How dates are written, such as %d/%m/%Y.")
+    ] = None
+    encoding: Annotated[
+        str | None, Flag("--encoding NAME", "Of text that is not UTF-8, such as cp1252.")
+    ] = None
+    sheet: Annotated[
+        str | int | None,
+        Flag("--sheet SHEET", "A workbook's sheet, by name or counted from 1.", str | None),
+    ] = None
+    keep_case: Annotated[
+        bool, Flag("--keep-case", "Keep apart values that differ in case or outer spaces.")
+    ] = False
+    quote: Annotated[
+        str | None, Flag("--quote CHARACTER", "What encloses cells; none for nothing.")
+    ] = None
+    escape: Annotated[
+        str | None, Flag("--escape CHARACTER", "What makes the next character an ordinary one.")
+    ] = None
+    missing: Annotated[
+        Sequence[str],
+        Flag(
+            "--missing MARK", "A further mark for gaps, such as NA or -999. Repeatable.", list[str]
+        ),
+    ] = ()
+
+
+@dataclass(kw_only=True)
+class FileOptions(ScanOptions):
+    """Those options checked, with what else a reader needs to know."""
+
     names_files: bool = False
     expected: Expected | None = None
     skipping: Mapping[str, int | None] = field(default_factory=dict)
@@ -75,9 +113,8 @@ class FileOptions:
         for flag, sign in (("--quote", self.quote), ("--escape", self.escape)):
             if sign not in (None, "", "none") and not _is_character(sign):
                 raise DecibanError(f"{flag} takes one character or 'none', not {quoted(sign)}.")
-        self.quote, self.escape = (
-            "" if one == "none" else one for one in (self.quote, self.escape)
-        )
+        self.quote = "" if self.quote == "none" else self.quote
+        self.escape = "" if self.escape == "none" else self.escape
         marks = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
         self.missing = tuple(str(mark).strip() for mark in marks if mark is not None)
         if self.decimal not in (None, ".", ","):

@@ -1,7 +1,4 @@
-"""Results as files, and a verdict as a mail header. Nothing here knows of models.
-
-Each format's library loads on use, so that `deciban.io.writers.verdict` needs no Arrow.
-"""
+"""Rows as files. Nothing here knows of models, and a format's library loads on use."""
 
 from deciban.io.writers.writing import check_output, write_batches
 

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pyarrow as pa
+
+from deciban.arrow import decoded, empty_batch
 from deciban.atomic import replacing
 from deciban.errors import DecibanError, quoted
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from deciban.io.files.destination import check_destination
+from deciban.io.writers import delimited, jsonl
 
 _TEXT_FORMATS = (".csv", ".tsv", ".jsonl")
 _ENDINGS = (*_TEXT_FORMATS, ".parquet", ".xlsx", *(f"{name}.gz" for name in _TEXT_FORMATS))
@@ -30,22 +32,15 @@ def _ending(path: str | os.PathLike[str]) -> str:
     )
 
 
-def check_output(path: str | os.PathLike[str] | None) -> None:
-    """Refuse a path that `write_batches` could not write, before any work is done."""
-    if path is None or path == "-":
-        return
-    _ending(path)
-    try:
-        if Path(path).is_dir():
-            raise DecibanError(f"Cannot write {path}: it is a folder. Name a file.")
-        if not Path(path).parent.is_dir():
-            raise DecibanError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
-    except OSError as error:
-        raise DecibanError(f"Cannot write {path}: {error.strerror}.") from error
+def check_output(path: str | os.PathLike[str] | None, inputs: Iterable[str] = ()) -> None:
+    """As `check_destination`, for `write_batches`, which also takes standard output."""
+    if path is not None and path != "-":
+        _ending(path)
+        check_destination(path, inputs)
 
 
 def write_batches(
-    batches: "pa.RecordBatchReader | Iterable[pa.RecordBatch]",
+    batches: Iterable[pa.RecordBatch],
     path: str | os.PathLike[str] | None,
     *,
     raw: bool = False,
@@ -59,8 +54,6 @@ def write_batches(
     formula, unless `raw` is set. On any error an existing file stays as it was. With `is_live`,
     each batch is printed before the next is asked for.
     """
-    from deciban.io.writers import delimited
-
     check_output(path)
     pieces = _pieces(batches)
     # Input that fails at once must not leave a header in a pipe.
@@ -68,8 +61,6 @@ def write_batches(
     if path is None or path == "-":
         sys.stdout.flush()
         if as_json:
-            from deciban.io.writers import jsonl
-
             jsonl.write(_flushed(pieces), sys.stdout.buffer)
         else:
             delimited.write(_flushed(pieces), sys.stdout.buffer, ",", raw=True, is_live=is_live)
@@ -78,22 +69,28 @@ def write_batches(
     with replacing(path) as draft, draft.open("wb") as plain, _packed(plain, ending) as file:
         match ending.removesuffix(".gz"):
             case ".parquet":
-                from deciban.io.writers import parquet
-
-                parquet.write(pieces, file)
+                _write_parquet(pieces, file)
             case ".xlsx":
                 from deciban.io.writers import workbook
 
                 workbook.write(pieces, file, os.fspath(path))
             case ".jsonl":
-                from deciban.io.writers import jsonl
-
                 jsonl.write(pieces, file)
             case name:
                 delimited.write(pieces, file, "\t" if name == ".tsv" else ",", raw=raw)
 
 
-def _flushed(pieces: "Iterator[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":
+def _write_parquet(batches: Iterator[pa.RecordBatch], file: Any) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    plain = (pa.record_batch([*map(decoded, rows.columns)], rows.schema.names) for rows in batches)
+    first = next(plain)
+    with ParquetWriter(file, first.schema) as writer:
+        for batch in chain([first], plain):
+            writer.write_batch(batch)
+
+
+def _flushed(pieces: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The next rows may be long in coming, and their writer may be waiting for these answers."""
     for piece in pieces:
         yield piece
@@ -108,12 +105,8 @@ def _packed(file: Any, ending: str) -> Any:
     return gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)
 
 
-def _pieces(batches: "Iterable[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":
+def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The rows in batches of bounded size; always at least one, which gives the columns."""
-    import pyarrow as pa
-
-    from deciban.arrow import empty_batch
-
     schema, any_rows = getattr(batches, "schema", pa.schema([])), False
     for batch in batches:
         schema, step = batch.schema, max(1, _PIECE_CELLS // max(1, batch.num_columns))
