@@ -72,7 +72,7 @@ class Geometric(Family):
     def compile(self, statistics, sizes, rows=None):
         stops = statistics.tables["present"] + self.settings.successes
         p = stops / (stops + statistics.tables["sums"] + 1)
-        return Linear(self.inputs, np.log(p) * self.weight_array, np.log1p(-p) * self.weight_array)
+        return Linear(self.inputs, np.log(p) * self.weights, np.log1p(-p) * self.weights)
 
     def describe(self, statistics, sizes, view):
         for feature, weight in zip(self.features, self.weights, strict=True):

@@ -81,5 +81,5 @@ def _scorecard(predictor: Predictor) -> Any:
     counts, program = predictor.counts, _program(predictor, takes_vectors=True)
     both = list(zip(counts.plan.families, counts.statistics, strict=True))
     blocks = [family.compile(statistics, counts.sizes) for family, statistics in both]
-    rows = [family.rows_behind(statistics) for family, statistics in both]
+    rows = [statistics.rows_behind() for statistics in counts.statistics]
     return scorecard(structs.replace(program, blocks=blocks), counts.sizes, rows)

@@ -1,13 +1,12 @@
 """Count columns that together form one bag of tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
 from deciban.buffers import Array, Floats
 from deciban.columns.rows import Rows
-from deciban.families.base import Request
 from deciban.families.descriptions import Step, Summary, View, described, table_rows
 from deciban.families.information import entropy_of, information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOutRows
@@ -18,10 +17,6 @@ from deciban.families.statistics import Statistics
 
 class Bag(CountColumns):
     """Each column is a token, and V is the number of columns."""
-
-    @classmethod
-    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
-        return [cls.over(name, columns, request)]
 
     @property
     def threshold(self) -> float | None:

@@ -12,10 +12,12 @@ from msgspec import Meta, Struct, structs
 from deciban.buffers import Array, Floats
 from deciban.columns.column import NUMBER_TYPES, Column, ColumnType
 from deciban.columns.features.cuts import Sorted
-from deciban.columns.features.kinds import Columns, Feature, Number
+from deciban.columns.features.kinds import Columns, Feature, Number, Numbers
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.vectors import Vector
 from deciban.columns.rows import BatchRows, Inputs, Rows
-from deciban.families.baselines import Baseline, Profiler
-from deciban.families.descriptions import Step, Summary, View
+from deciban.families.baselines import Monitor
+from deciban.families.descriptions import Remarks, Step, Summary, View
 from deciban.families.leave_one_out import Evidence, HeldOutRows, Hyperparameters, bounded
 from deciban.families.statistics import CannotForget, Labels, Part, Statistics
 from deciban.program.blocks import Block
@@ -26,6 +28,11 @@ Finite = Annotated[float, Meta(ge=-np.finfo(float).max.item(), le=np.finfo(float
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     """A family's constants, as the model file holds them. A list has one item for each weight."""
+
+    @property
+    def rises(self) -> str | None:
+        """The key of the class that its one column favours ever more, if it is monotone."""
+        return None
 
 
 FeatureT = TypeVar("FeatureT", bound=Feature)
@@ -84,36 +91,18 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 
     settings_type: ClassVar[type[Settings]] = Settings
     feature_type: ClassVar[Any] = Number
-    option_type: ClassVar[Any] = None
-    """The class with which users give it options."""
     reads: ClassVar[tuple[ColumnType, ...]] = NUMBER_TYPES
     """The types of its columns; none if users cannot name it."""
     shares_weight: ClassVar[bool] = True
     """Whether `leave_one_out` gives all its columns' evidence as one."""
-    has_one_feature: ClassVar[bool] = False
-    """Whether all its terms read the same feature."""
 
     @classmethod
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> Sequence["AnyFamily"]:
-        """Its terms for some columns. Those that cannot be tuned together are kept apart."""
-        is_apart = bool(request.tuning and cls.shares_weight)
-        together = [one for one in columns if not (is_apart or one in request.monotone)]
-        apart = [[one] for one in columns if is_apart or one in request.monotone]
-        return [cls.over(name, group, request) for group in [together, *apart] if group]
-
-    @classmethod
-    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
-        features: Any = tuple(map(request.number, columns))
-        return cls(name, features, request.weights_of(columns), cls.first_settings(request))
-
-    @classmethod
-    def first_settings(cls, request: Request) -> Any:
-        return cls.settings_type()
-
-    @classmethod
-    def reads_ahead(cls, option: Any) -> bool:
-        """Whether `plan` needs rows, also for a plain model."""
-        return False
+        """Its terms for some columns."""
+        return [
+            cls._over_numbers(name, group, request, cls.settings_type())
+            for group in tuned_together(columns, request, each_apart=cls.shares_weight)
+        ]
 
     @abstractmethod
     def statistics(self) -> StatisticsT:
@@ -134,11 +123,6 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     def describe(self, statistics: StatisticsT, sizes: Floats, view: View) -> Iterator[Summary]:
         """Each term as data for `Model.summary`."""
 
-    def rows_behind(self, statistics: StatisticsT) -> Floats | None:
-        """The weight of the rows in each cell of its block, or with each of its numbers."""
-        present = statistics.tables.get("present", statistics.tables.get("cells"))
-        return None if present is None else present.sum(0)
-
     def leave_one_out(
         self, statistics: StatisticsT, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
@@ -149,63 +133,33 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         evidence = bounded(by_folds([self], statistics, held_out)[0].T.copy())
         return self, [Evidence(evidence, held_out.gain_of(evidence))]
 
-    def each_by_folds(self, statistics: StatisticsT, held_out: HeldOutRows) -> list[Evidence]:
-        """The same for each of the terms over its one feature, which share the usual weight."""
-        terms = [self.select([at]).weighted([1.0]) for at in range(len(self.weights))]
-        return [
-            Evidence(bounded(scores.T.copy()), expected=1 / len(terms))
-            for scores in by_folds(terms, statistics, held_out)
-        ]
-
     def steps(self, statistics: StatisticsT, sizes: Floats, row: Rows) -> Iterator[Step]:
         """A plain model's factors for one row, before their weights."""
         block = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes, row)
-        part, formula = block.explain(row), self.name if self.rises is None else "isotonic fit"
+        part = block.explain(row)
+        formula = self.name if self.settings.rises is None else "isotonic fit"
         for term, code, logarithms in zip(part.term, part.code, part.evidence, strict=True):
             yield Step(
                 block.features[term].name, part.label(term, code), lambda c: formula, logarithms
             )
 
-    def baselines(self, statistics: StatisticsT, sizes: Floats, rows: int) -> Iterator[Baseline]:
-        """What each column was like in the `rows` that were counted, for noticing a broken feed."""
-        return iter(())
+    def monitor(self, statistics: StatisticsT, sizes: Floats, rows: int) -> Monitor:
+        """What the `rows` that were counted were like, for input checks and `Model.drift`."""
+        return Monitor([])
 
-    def unseen(self, statistics: StatisticsT, rows: Rows) -> list[Sequence[int]]:
-        """Per feature: the places of the rows' keys or tokens that have no counts."""
-        return []
-
-    def profiler(self, statistics: StatisticsT, sizes: Floats) -> Profiler | None:
-        """The way from counts, its own or those of new rows, to what `Model.drift` compares."""
-        return None
-
-    def outline(self, statistics: StatisticsT, plain: bool) -> dict[str, dict[str, str]]:
-        """What `Model.summary` says of each column."""
-        return {column: {"family": self.name} for column in self.columns}
-
-    def doubts(self, statistics: StatisticsT) -> list[str]:
-        """Warnings about a plain model's counts."""
-        return []
-
-    def drop_spellings(self, statistics: StatisticsT, columns: Columns) -> None:
-        """Keep no spelling of a value that is forgotten."""
+    def outline(self, statistics: StatisticsT, plain: bool) -> Remarks:
+        """What `train` says of its columns. Unlike `describe`, it must be quick."""
+        return Remarks(self.name)
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         """Raise ValueError unless what a model file gave fits together."""
         lists = [value for value in structs.astuple(self.settings) if isinstance(value, list)]
-        require(
-            self.weights
-            and {len(self.weights)} == {len(per_term) for per_term in (self.weights, *lists)}
-        )
-        require(len(self.features) == (1 if self.has_one_feature else len(self.weights)))
+        require(self.weights and all(len(per_term) == len(self.weights) for per_term in lists))
+        require(len(self.features) == (1 if has_one_feature(self) else len(self.weights)))
         for feature in self.features:
             require(isinstance(feature, self.feature_type) and feature.fits(columns))
-        require(self.rises is None or len(self.features) == 1)
+        require(self.settings.rises is None or len(self.features) == 1)
         require(len(set(self.features)) == len(self.features))
-
-    @property
-    def rises(self) -> str | None:
-        """The key of the class that it is monotone for."""
-        return getattr(self.settings, "rises", None)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -215,30 +169,33 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     def inputs(self) -> Inputs:
         return Inputs(self.features)  # type: ignore[arg-type]
 
-    @cached_property
-    def weight_array(self) -> Floats:
-        return np.array(self.weights)
-
     def weighted(self, weights: Sequence[float]) -> Self:
         return replace(self, weights=tuple(weights))
 
-    def tuned(self, **settings: Any) -> Self:
-        return replace(self, settings=structs.replace(self.settings, **settings))
-
     def select(self, terms: Sequence[int]) -> Self:
         """Only some of its terms."""
-        lists = {
-            name: setting
-            for name, setting in structs.asdict(self.settings).items()
-            if type(setting) is list
-        }
-        features = (
-            self.features if self.has_one_feature else tuple(self.features[at] for at in terms)
-        )
-        chosen = self.tuned(
-            **{name: [per_term[at] for at in terms] for name, per_term in lists.items()}
-        )
-        return replace(chosen, features=features, weights=tuple(self.weights[at] for at in terms))
+
+        def chosen(per_term: Sequence[Any]) -> list[Any]:
+            return [per_term[at] for at in terms]
+
+        settings = structs.asdict(self.settings)
+        lists = {name: chosen(value) for name, value in settings.items() if type(value) is list}
+        features = self.features if has_one_feature(self) else tuple(chosen(self.features))
+        return replace(self._tuned(**lists), features=features, weights=tuple(chosen(self.weights)))
+
+    @classmethod
+    def _over_numbers(
+        cls, name: str, columns: Sequence[str], request: Request, settings: Any
+    ) -> Self:
+        features: Any = tuple(map(request.number, columns))
+        return cls(name, features, request.weights_of(columns), settings)
+
+    def _tuned(self, **settings: Any) -> Self:
+        return replace(self, settings=structs.replace(self.settings, **settings))
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.array(self.weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only the plan goes to a cluster's workers; not all that is cached can be pickled."""
@@ -246,6 +203,32 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 
 
 AnyFamily = Family[Any, Any, Any]
+
+
+def has_one_feature(family: AnyFamily) -> bool:
+    """Whether all its terms read the same feature: a text, a vector or several numbers at once."""
+    return any(isinstance(feature, Tokens | Vector | Numbers) for feature in family.features[:1])
+
+
+def tuned_together(
+    columns: Sequence[str], request: Request, each_apart: bool = False
+) -> list[list[str]]:
+    """The groups of columns that can be one family. A monotone column stands alone."""
+    is_apart = bool(request.tuning) and each_apart
+    together = [name for name in columns if not (is_apart or name in request.monotone)]
+    apart = [[name] for name in columns if is_apart or name in request.monotone]
+    return [together, *apart] if together else apart
+
+
+def each_by_folds(
+    family: AnyFamily, statistics: Statistics, held_out: HeldOutRows
+) -> list[Evidence]:
+    """The held-out evidence of each term over its one feature. They share the usual weight."""
+    terms = [family.select([at]).weighted([1.0]) for at in range(len(family.weights))]
+    return [
+        Evidence(bounded(scores.T.copy()), expected=1 / len(terms))
+        for scores in by_folds(terms, statistics, held_out)
+    ]
 
 
 def by_folds(
@@ -266,7 +249,7 @@ def by_folds(
         Labels(held_out.labels[at], held_out.removed[at], held_out.classes)
         for at, _ in held_out.folds
     ]
-    parts = [first.count(rows, one) for (_, rows), one in zip(held_out.folds, labels, strict=True)]
+    parts = list(map(first.count, (rows for _, rows in held_out.folds), labels))
     rest = summed([statistics.part()])
     for (places, rows), of_fold, part in zip(held_out.folds, labels, parts, strict=True):
         try:

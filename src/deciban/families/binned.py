@@ -1,8 +1,8 @@
 """Numbers as bins: `binned`, and `kernel`, whose counts are smoothed across neighbouring bins."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from msgspec import structs
@@ -14,8 +14,8 @@ from deciban.columns.features.kinds import Bins, Number
 from deciban.columns.features.own_values import own_label
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
-from deciban.families.base import Amount, Family, Finite, Request
-from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
+from deciban.families.base import Amount, Family, Finite, Request, tuned_together
+from deciban.families.baselines import DECISIVE_NATS, Baseline, Monitor, Profile, Profiler
 from deciban.families.descriptions import Step, Summary, View, described, monotone_note, table_rows
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import binned_information
@@ -46,15 +46,15 @@ class BinSettings(Smoothing, frozen=True):
     ranges: list[tuple[Finite, Finite] | None]
     """The least and greatest value that planning saw."""
     rises: str | None = None
-    """The class that its one column favours ever more."""
 
 
 class Histogram(Gridded[Bins, BinSettings]):
-    settings_type, feature_type, option_type = BinSettings, Bins, Binned
+    settings_type, feature_type = BinSettings, Bins
 
     @classmethod
-    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
-        return cls.of_numbers(name, list(map(request.number, columns)), request)
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        groups = tuned_together(columns, request)
+        return [cls.of_numbers(name, [*map(request.number, group)], request) for group in groups]
 
     @classmethod
     def of_numbers(cls, name: str, numbers: Sequence[Number], request: Request) -> Self:
@@ -80,10 +80,6 @@ class Histogram(Gridded[Bins, BinSettings]):
             *Smoothing.first(columns, request), widths, ranges, request.monotone.get(columns[0])
         )
         return cls(name, tuple(features), request.weights_of(columns), settings)
-
-    @classmethod
-    def reads_ahead(cls, option: Any) -> bool:
-        return not getattr(option, "edges", None)
 
     def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
         counts, settings = statistics.tables["cells"], self.settings
@@ -124,12 +120,13 @@ class Histogram(Gridded[Bins, BinSettings]):
             evidence.append(
                 Evidence(settings.held_out(lefts[width], is_known, values, held_out), gains[width])
             )
-        tuned = self.tuned(**structs.asdict(settings) | {"widths": widths})
+        tuned = self._tuned(**structs.asdict(settings) | {"widths": widths})
         if self.settings.rises is not None:
             return Family.leave_one_out(tuned.weighted([1.0]), statistics, held_out)
         return tuned, evidence
 
-    def baselines(self, statistics: CellCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
+    def monitor(self, statistics: CellCounts, sizes: Floats, rows: int) -> Monitor:
+        baselines = []
         counted = zip(self.features, self.by_term(statistics), self.settings.ranges, strict=True)
         for bins, counts, span in counted:
             totals, number = counts.sum(0), bins.number
@@ -140,9 +137,11 @@ class Histogram(Gridded[Bins, BinSettings]):
             size = 0.0 if number.is_date or number.limits else float(shares @ least)
             share = size**2 / max(float(shares @ least**2), 1e-300)
             outside = max(1 - totals.sum() / sizes.sum(), 2 / (rows + 1))
-            yield Baseline(number, totals[-1] / sizes.sum(), outside, 1, low, high, size, share)
+            missing = totals[-1] / sizes.sum()
+            baselines.append(Baseline(number, missing, outside, 1, low, high, size, share))
+        return Monitor(baselines, partial(self._profiler, statistics, sizes))
 
-    def profiler(self, statistics: CellCounts, sizes: Floats) -> Profiler:
+    def _profiler(self, statistics: CellCounts, sizes: Floats) -> Profiler:
         table = self.compile(statistics, sizes).table.clip(-DECISIVE_NATS, DECISIVE_NATS)
         counted = [cells.sum(0)[:-1] for cells in self.by_term(statistics)]
         deciles = [
@@ -233,8 +232,6 @@ class Histogram(Gridded[Bins, BinSettings]):
 
 
 class Kernel(Histogram):
-    option_type: ClassVar[Any] = None
-
     @staticmethod
     def _cuts(seen: cuts.Sorted, how: Binned) -> list[float]:
         return cuts.quantile_cuts(seen.values, seen.weights, KERNEL_BINS, tails=True)

@@ -1,7 +1,7 @@
 """Nominal columns. One sparse store holds them all, under words of the form "term:key"."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Annotated, NamedTuple, Self
 
@@ -12,13 +12,15 @@ from deciban import _core
 from deciban.buffers import Floats, Integers, run_of_each
 from deciban.columns.cells.values import MISSING
 from deciban.columns.cells.words import packed, unpacked
+from deciban.columns.column import Column
 from deciban.columns.features.grid import Grid
-from deciban.columns.features.kinds import BUCKET, Category, Columns, bucket_of
+from deciban.columns.features.kinds import BUCKET, Category, bucket_of
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families.base import Family, Request, weighted
-from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
+from deciban.families.base import Family, Request, tuned_together, weighted
+from deciban.families.baselines import DECISIVE_NATS, Baseline, Monitor, Profile, Profiler
 from deciban.families.descriptions import (
+    Remarks,
     Step,
     Summary,
     View,
@@ -46,6 +48,10 @@ def _words(term: int, keys: Iterable[str]) -> list[str]:
     return [f"{term}:{key}" for key in keys]
 
 
+def _all_words(keys: Iterable[Iterable[str]]) -> list[str]:
+    return [f"{term}:{key}" for term, of_term in enumerate(keys) for key in of_term]
+
+
 def _term_and_key(word: str) -> tuple[int, str]:
     term, _, key = word.partition(":")
     return int(term), key
@@ -54,9 +60,10 @@ def _term_and_key(word: str) -> tuple[int, str]:
 class CategoryCounts(WordCounts):
     def __init__(self, declared: list[list[str]], buckets: int) -> None:
         super().__init__(present=len(declared))
-        self.declared = {word for at, keys in enumerate(declared) for word in _words(at, keys)}
+        self.declared = set(_all_words(declared))
         self.values = np.array([len(keys) for keys in declared], np.float64)
         """V per column: its declared values, and the others that have a count."""
+        self._declared_keys = declared
         self.buckets = buckets
         self.hashed: set[int] = set()
 
@@ -74,6 +81,25 @@ class CategoryCounts(WordCounts):
         """Classes × words, and the places of those that are neither counted nor declared."""
         counts, uncounted = self.table(packed(words), len(words))
         return counts, [at for at in uncounted if words[at] not in self.declared]
+
+    def keys(self) -> list[list[str]]:
+        """Per column: the declared values in their order, then the others sorted."""
+        keys = [
+            {key: None for key in values if f"{at}:{key}" in self.declared}
+            for at, values in enumerate(self._declared_keys)
+        ]
+        for term, key in map(_term_and_key, sorted(unpacked(self.contents()[0]))):
+            keys[term][key] = None
+        return list(map(list, keys))
+
+    def rows_behind(self) -> Floats:
+        return self.gather(packed(_all_words(self.keys()))).totals()
+
+    def drop_spellings(self, columns: Sequence[Column]) -> None:
+        for at, column in enumerate(columns):
+            keys = list(column.spellings)
+            for place in np.flatnonzero(~self.gather(packed(_words(at, keys))).is_known()):
+                del column.spellings[keys[place]]
 
     def add(self, part: Part) -> None:
         if BUCKET.encode() in part["words"]:
@@ -120,7 +146,7 @@ class CategorySettings(Smoothing, frozen=True):
     declared: list[list[str]]
     buckets: Annotated[int, Meta(gt=0)]
     rises: str | None = None
-    """The class that its one column favours ever more, in the order of the declared values."""
+    """The order is that of the declared values."""
 
 
 class _Values(NamedTuple):
@@ -137,15 +163,18 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     reads, shares_weight = ("category",), False
 
     @classmethod
-    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
-        declared = [list(request.declared[column]) for column in columns]
-        settings = CategorySettings(
-            *Smoothing.first(columns, request),
-            declared,
-            MOST_VALUES,
-            request.monotone.get(columns[0]),
-        )
-        return cls(name, tuple(map(Category, columns)), request.weights_of(columns), settings)
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        families = []
+        for group in tuned_together(columns, request):
+            declared = [list(request.declared[column]) for column in group]
+            rises = request.monotone.get(group[0])
+            settings = CategorySettings(
+                *Smoothing.first(group, request), declared, MOST_VALUES, rises
+            )
+            families.append(
+                cls(name, tuple(map(Category, group)), request.weights_of(group), settings)
+            )
+        return families
 
     def statistics(self) -> CategoryCounts:
         return CategoryCounts(self.settings.declared, self.settings.buckets)
@@ -165,10 +194,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     ) -> Lookup:
         values = self._every(statistics) if rows is None else self._at_hand(rows)
         evidence = self._look_up(statistics, sizes, values)[1]
-        return Lookup.of(values.grid, weighted(evidence, self.weight_array[values.term_of]).T)
-
-    def rows_behind(self, statistics: CategoryCounts) -> Floats:
-        return statistics.gather(packed(self._every(statistics).words)).totals()
+        return Lookup.of(values.grid, weighted(evidence, self._weights[values.term_of]).T)
 
     def leave_one_out(
         self, statistics: CategoryCounts, held_out: HeldOutRows
@@ -183,27 +209,30 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             left = held_out.without_own(counts, codes)
             scores = settings.held_out(left, left.any(0), statistics.values[at], held_out)
             evidence.append(Evidence(scores, gain_of_cells(left, held_out)))
-        tuned = self.tuned(**structs.asdict(settings))
+        tuned = self._tuned(**structs.asdict(settings))
         if self.settings.rises is not None:
             return Family.leave_one_out(tuned.weighted([1.0]), statistics, held_out)
         return tuned, evidence
 
-    def baselines(self, statistics: CategoryCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
+    def monitor(self, statistics: CategoryCounts, sizes: Floats, rows: int) -> Monitor:
         gaps = statistics.look_up([f"{at}:{MISSING}" for at in range(len(self.features))])[0].sum(0)
         filled = (statistics.tables["present"].sum(0) - gaps) / sizes.sum()
         counted = zip(self.features, filled.tolist(), statistics.values.tolist(), strict=True)
-        for feature, present, values in counted:
-            # As many values are still to come as were seen once (Good 1953), which is at most all.
-            unseen = min((values - 1) / max(present * rows, 1), 1)
-            yield Baseline(feature, max(1 - present, 0), unseen)
+        # As many values are still to come as were seen once (Good 1953), which is at most all.
+        baselines = [
+            Baseline(feature, max(1 - present, 0), min((values - 1) / max(present * rows, 1), 1))
+            for feature, present, values in counted
+        ]
+        profiler = partial(self._profiler, statistics, sizes)
+        return Monitor(baselines, profiler, partial(self._unseen, statistics))
 
-    def unseen(self, statistics: CategoryCounts, rows: Rows) -> list[Sequence[int]]:
+    def _unseen(self, statistics: CategoryCounts, rows: Rows) -> list[list[int]]:
         values, places = self._at_hand(rows), [list[int]() for _ in self.features]
         for cell in statistics.look_up(values.words)[1]:
             places[values.term_of[cell]].append(cell - values.grid.starts[values.term_of[cell]])
-        return list(places)
+        return places
 
-    def profiler(self, statistics: CategoryCounts, sizes: Floats) -> Profiler:
+    def _profiler(self, statistics: CategoryCounts, sizes: Floats) -> Profiler:
         every, terms = self._every(statistics), len(self.features)
         totals, slots = statistics.gather(packed(every.words)).totals(), dict[str, int]()
         for first, end in pairwise(every.grid.starts.tolist()):
@@ -220,7 +249,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
                 values = every._replace(words=words[some], term_of=term_of[some])
                 evidence = self._look_up(statistics, sizes, values)[1]
                 evidence = (
-                    evidence.clip(-DECISIVE_NATS, DECISIVE_NATS) * self.weight_array[term_of[some]]
+                    evidence.clip(-DECISIVE_NATS, DECISIVE_NATS) * self._weights[term_of[some]]
                 )
                 np.add.at(sums, term_of[some], (evidence * counts[some]).T)
             np.add.at(
@@ -294,18 +323,9 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
                     statistics.values[at],
                 )
 
-    def outline(self, statistics: CategoryCounts, plain: bool) -> dict[str, dict[str, str]]:
-        outline = super().outline(statistics, plain)
-        for at in statistics.hashed:
-            note = f"its values share {statistics.buckets:,} buckets, by hash, to bound the memory"
-            outline[self.columns[at]]["note"] = note
-        return outline
-
-    def drop_spellings(self, statistics: CategoryCounts, columns: Columns) -> None:
-        for at, name in enumerate(self.columns):
-            keys = list(spellings := columns[name].spellings)
-            for place in np.flatnonzero(~statistics.gather(packed(_words(at, keys))).is_known()):
-                del spellings[keys[place]]
+    def outline(self, statistics: CategoryCounts, plain: bool) -> Remarks:
+        note = f"its values share {statistics.buckets:,} buckets, by hash, to bound the memory"
+        return Remarks(self.name, {self.columns[at]: note for at in statistics.hashed})
 
     def _at_hand(self, rows: Rows) -> _Values:
         values: _Values | None = rows.known.get(self.features)
@@ -314,25 +334,17 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             sizes = list(map(len, keys))
             is_single = set(sizes) == {1}
             grid, term_of = self._single if is_single else self._grid(sizes)
-            words = [f"{at}:{key}" for at, values in enumerate(keys) for key in values]
-            rows.known[self.features] = values = _Values(grid, keys, words, term_of)
+            rows.known[self.features] = values = _Values(grid, keys, _all_words(keys), term_of)
         return values
 
     def _every(self, statistics: CategoryCounts) -> _Values:
-        """The declared values in their order, then the others sorted."""
-        keys = [
-            {key: None for key in values if f"{at}:{key}" in statistics.declared}
-            for at, values in enumerate(self.settings.declared)
-        ]
-        for term, key in map(_term_and_key, sorted(unpacked(statistics.contents()[0]))):
-            keys[term][key] = None
+        keys = statistics.keys()
         features = [
             Category(name, tuple(values), statistics.buckets * (at in statistics.hashed))
             for at, (name, values) in enumerate(zip(self.columns, keys, strict=True))
         ]
-        words = [word for at, values in enumerate(keys) for word in _words(at, values)]
         grid = Grid(features)
-        return _Values(grid, list(map(list, keys)), words, run_of_each(grid.starts))
+        return _Values(grid, keys, _all_words(keys), run_of_each(grid.starts))
 
     def _look_up(
         self, statistics: CategoryCounts, sizes: Floats, values: _Values

@@ -65,6 +65,9 @@ class Comoments(Moments):
 
         return change
 
+    def rows_behind(self) -> Floats:
+        return marginals(self.tables)["present"].sum(0)
+
     def alone(self) -> Moments:
         moments = Moments(0)
         moments.tables, moments.noise = marginals(self.tables), self.noise

@@ -48,20 +48,13 @@ class Correction(Fixed[Axis | Cross, CorrectionSettings]):
     def block(self, classes: Sequence[str]) -> Lookup:
         return Lookup.of(self._grid, *self._tables(classes))
 
-    def rows_behind(self, statistics: NoCounts) -> Floats:
-        both = zip(self.settings.rows, self._grid.sizes.tolist(), strict=True)
-        return np.concatenate([unpacked(*one) for one in both]).clip(0) * 1.0
+    def statistics(self) -> NoCounts:
+        return NoCounts(self._rows)
 
     def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
-        terms = zip(
-            self.features,
-            self._tables(statistics.classes),
-            self.settings.rows,
-            self.settings.gains,
-            strict=True,
-        )
-        for feature, table, content, gain in terms:
-            rows = unpacked(content, len(table)).clip(0) * 1.0
+        tables = self._tables(statistics.classes)
+        terms = zip(self.features, tables, self._rows, self.settings.gains, strict=True)
+        for feature, table, rows, gain in terms:
             term = described(feature, self.name, {}, 1.0, gain * DECIBANS)
             shown = np.arange(len(rows))
             if isinstance(feature, Cross):
@@ -83,13 +76,17 @@ class Correction(Fixed[Axis | Cross, CorrectionSettings]):
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)
-        require(all(one.keys for one in self.features if isinstance(one, Category)))
-        for content, cells in zip(self.settings.rows, self._grid.sizes.tolist(), strict=True):
-            unpacked(content, cells)
+        require(all(feature.keys for feature in self.features if isinstance(feature, Category)))
+        require(self._rows)  # Raises unless each unpacks to its term's cells.
 
     def _tables(self, classes: Sequence[str]) -> Iterator[Floats]:
         for at, cells in enumerate(self._grid.sizes.tolist()):
             yield self.settings.table(at, cells, classes) * self.weights[at]
+
+    @cached_property
+    def _rows(self) -> list[Floats]:
+        cells = self._grid.sizes.tolist()
+        return [rows.clip(0) * 1.0 for rows in map(unpacked, self.settings.rows, cells)]
 
     @cached_property
     def _grid(self) -> Grid:

@@ -32,6 +32,16 @@ class View(NamedTuple):
     """How many a table shows at most."""
 
 
+class Remarks(NamedTuple):
+    """What a family says of its columns."""
+
+    family: str | None
+    """None where it only adds to the columns' own terms."""
+    notes: Mapping[str, str] = {}
+    """By column."""
+    warning: str | None = None
+
+
 class Step(NamedTuple):
     """One factor of a plain model. `formula` takes a class's number."""
 

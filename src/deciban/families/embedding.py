@@ -14,9 +14,9 @@ from deciban.columns.features.cuts import fences
 from deciban.columns.features.vectors import Vector
 from deciban.columns.rows import Rows
 from deciban.errors import quoted
-from deciban.families.base import Family, Request, Settings
+from deciban.families.base import Family, Request, Settings, each_by_folds
 from deciban.families.comoments import PooledMoments, count_scatter, product
-from deciban.families.descriptions import Summary, View, described
+from deciban.families.descriptions import Remarks, Summary, View, described
 from deciban.families.gaussian import LARGEST
 from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
@@ -27,7 +27,7 @@ from deciban.program.densities import Projection, normal_draws
 LONGEST_RUN = 768
 SHOWN_AS = "multivariate"
 
-_GLANCE = 2000  # The vectors from which bounds are judged.
+_PREVIEW = 2000  # The vectors from which bounds are judged.
 _FEWEST_BOUNDED = 20
 _START = 2.0  # Rows of the variance over all classes, or classes of one row would have none.
 
@@ -43,7 +43,7 @@ class EmbeddingSettings(Settings, frozen=True):
 
 class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
     settings_type, feature_type, reads = EmbeddingSettings, Vector, ()
-    shares_weight, has_one_feature = False, True
+    shares_weight = False
 
     @classmethod
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
@@ -92,8 +92,8 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
     def leave_one_out(
         self, statistics: PooledMoments, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
-        tuned = self.tuned(row_weight=held_out.row_weight)
-        return tuned, tuned.each_by_folds(statistics, held_out)
+        tuned = self._tuned(row_weight=held_out.row_weight)
+        return tuned, each_by_folds(tuned, statistics, held_out)
 
     def describe(self, statistics: PooledMoments, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), weight = self.features, sum(self.weights)
@@ -117,11 +117,11 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
             length=feature.length,
         )
 
-    def outline(self, statistics: PooledMoments, plain: bool) -> dict[str, dict[str, str]]:
+    def outline(self, statistics: PooledMoments, plain: bool) -> Remarks:
         note = f"{self.features[0].length:,} numbers, with one covariance for all classes"
         if len(self._runs) > 1:
             note += f" in each of {len(self._runs)} runs, to bound its size"
-        return {self.columns[0]: {"family": SHOWN_AS, "note": note}}
+        return Remarks(SHOWN_AS, {self.columns[0]: note})
 
     @cached_property
     def _runs(self) -> list[slice]:
@@ -132,7 +132,7 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
 
 def _bounds(request: Request, column: str) -> tuple[tuple[float, ...], ...]:
     """Without them, one vector of -9999s would be all of the covariance."""
-    vectors = request.sample().rows.head(_GLANCE).vectors(column)
+    vectors = request.sample().rows.head(_PREVIEW).vectors(column)
     vectors = np.sort(vectors[np.isfinite(vectors[:, 0])], 0)
     return (
         tuple(tuple(end.tolist()) for end in fences(vectors))

@@ -9,6 +9,7 @@ import numpy as np
 from deciban.buffers import Array, Floats
 from deciban.columns.rows import Rows
 from deciban.families.base import Family, FeatureT, Settings, SettingsT, require
+from deciban.families.descriptions import Remarks
 from deciban.families.statistics import Labels, Part, Statistics, places_of
 from deciban.program.blocks import Block
 
@@ -51,6 +52,14 @@ class TableSettings(Settings, frozen=True):
 class NoCounts(Statistics):
     compiled: tuple[object, Sequence[str], Block] | None = None
 
+    def __init__(self, rows: Sequence[Floats] = ()) -> None:
+        super().__init__()
+        self._rows = rows
+
+    def rows_behind(self) -> Floats | None:
+        """Those that tuning saw."""
+        return np.concatenate(self._rows) if self._rows else None
+
 
 class Fixed(Family[FeatureT, SettingsT, NoCounts]):
     reads = ()
@@ -71,5 +80,5 @@ class Fixed(Family[FeatureT, SettingsT, NoCounts]):
             statistics.compiled = known = self, statistics.classes, self.block(statistics.classes)
         return known[2]
 
-    def outline(self, statistics: NoCounts, plain: bool) -> dict[str, dict[str, str]]:
-        return {}
+    def outline(self, statistics: NoCounts, plain: bool) -> Remarks:
+        return Remarks(None)

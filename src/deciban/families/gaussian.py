@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,16 @@ from deciban.columns.features.kinds import Number
 from deciban.columns.rows import Inputs, Rows
 from deciban.errors import listed
 from deciban.families.base import Amount, AnyFamily, Family, Settings
-from deciban.families.baselines import Baseline, Profile, Profiler
-from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
+from deciban.families.baselines import Baseline, Monitor, Profile, Profiler
+from deciban.families.descriptions import (
+    Remarks,
+    Step,
+    Summary,
+    View,
+    described,
+    figure,
+    table_rows,
+)
 from deciban.families.information import information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOutRows, bounded
 from deciban.families.linear import numbers_in
@@ -95,14 +104,14 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
     def compile(self, statistics: Moments, sizes: Floats, rows: Rows | None = None) -> Quadratic:
         mean, variance, varies = self.settings.normals(**statistics.tables)
-        return log_density(self.inputs, mean, variance, self.weight_array * varies)
+        return log_density(self.inputs, mean, variance, self._weights * varies)
 
     def leave_one_out(
         self, statistics: Moments, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
         # A class of one row has no spread to go by.
         floor = max(FLOOR, held_out.rows.size**-2.0)
-        tuned = self.tuned(
+        tuned = self._tuned(
             floor=floor, pooling=held_out.tuning.variance_pooling * held_out.row_weight
         )
         evidence = []
@@ -123,46 +132,36 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
             evidence.append(Evidence(scores, held_out.gain_of(scores)))
         return tuned, evidence
 
-    def baselines(self, statistics: Moments, sizes: Floats, rows: int) -> Iterator[Baseline]:
+    def monitor(self, statistics: Moments, sizes: Floats, rows: int) -> Monitor:
         (centre, spread), filled = pooled(**statistics.tables), statistics.tables["present"].sum(0)
         means, variances, varies = self.settings.normals(**statistics.tables)
         deviations = np.sqrt(variances) * varies
         lows, highs = (means - _RANGE * deviations).min(0), (means + _RANGE * deviations).max(0)
+        unseen, baselines = max(_RANGE**-2, 2 / (rows + 1)), []
         for at, feature in enumerate(self.features):
             mean, variance = float(centre[at]), max(float(spread[at]), 0)
             size, share = abs(mean), mean**2 / max(mean**2 + variance, TINY)
             # Around 0 the mean says nothing of size. An outlier widens only its own class.
             if size < deviations[:, at].min() / 3:
                 size, share = deviations[:, at].min() / 3, 0.1
-            low, high = feature.span or (
-                (lows[at], highs[at]) if filled[at] else (-math.inf, math.inf)
+            size *= not feature.is_date
+            reach = (lows[at], highs[at]) if filled[at] else (-math.inf, math.inf)
+            low, high = feature.span or reach
+            missing = max(1 - filled[at] / sizes.sum(), 0)
+            baselines.append(
+                Baseline(feature, missing, unseen, 1, low, high, size, share, mean, variance)
             )
-            missing, unseen = max(1 - filled[at] / sizes.sum(), 0), max(_RANGE**-2, 2 / (rows + 1))
-            yield Baseline(
-                feature,
-                missing,
-                unseen,
-                1,
-                low,
-                high,
-                size * (not feature.is_date),
-                share,
-                mean,
-                variance,
-            )
+        return Monitor(baselines, partial(self.profiler, statistics, sizes))
 
     def profiler(self, statistics: Moments, sizes: Floats) -> Profiler:
         block = self.compile(statistics, sizes)
 
         def profiles(part: Part) -> list[Profile]:
             """The sum of a parabola over some numbers follows from their moments."""
-            present, (mean, variance) = (
-                part["present"].sum(0),
-                pooled(part["present"], part["mean"], part["squares"]),
-            )
+            mean, variance = pooled(part["present"], part["mean"], part["squares"])
             with np.errstate(over="ignore"):
                 drops = (((mean - block.centre) ** 2 + variance) * block.scale**2).clip(max=1e100)
-            return list(map(Profile, (present * (block.peak - drops)).T))
+            return list(map(Profile, (part["present"].sum(0) * (block.peak - drops)).T))
 
         return profiles
 
@@ -190,18 +189,19 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
                 ),
             )
 
-    def doubts(self, statistics: Moments) -> list[str]:
+    def outline(self, statistics: Moments, plain: bool) -> Remarks:
         present, _, squares = statistics.tables.values()
         spread = pooled(**statistics.tables)[1]
         is_flat = (present > 0) & (squares <= present * spread * FLOOR) & (spread > 1e-280)
-        flat = np.flatnonzero(is_flat.any(0) & (self.weight_array > 0))
-        if not len(flat) or len(present) < 2:
-            return []
-        return [
+        flat = np.flatnonzero(is_flat.any(0) & (self._weights > 0))
+        if not plain or not len(flat) or len(present) < 2:
+            return Remarks(self.name)
+        warning = (
             f"Some class has no variance in {listed([self.columns[at] for at in flat])}, so the "
             "textbook Gaussian all but settles the answer on that one value. Give those columns "
             "the family binned or kernel, or train a tuned model, without plain."
-        ]
+        )
+        return Remarks(self.name, warning=warning)
 
     def steps(self, statistics: Moments, sizes: Floats, row: Rows) -> Iterator[Step]:
         means, variances, varies = self.settings.normals(**statistics.tables)

@@ -67,7 +67,7 @@ class Gridded(Family[FeatureT, SettingsT, CellCounts]):
         table[-1] = 0
         for first in range(0, len(cells), step):
             some = cells[first : first + step]
-            table[some] = weighted(evidence(some), self.weight_array[self.term_of[some]]).T
+            table[some] = weighted(evidence(some), self._weights[self.term_of[some]]).T
         return Lookup(self.grid, table)
 
     def cells_of(self, term: int) -> Integers:

@@ -11,7 +11,14 @@ from deciban.buffers import Array, Floats, Integers
 from deciban.columns.features.grid import Grid
 from deciban.columns.features.kinds import Axis, Cross
 from deciban.families.base import Amount, Settings
-from deciban.families.descriptions import Summary, View, described, table_rows, worth_showing
+from deciban.families.descriptions import (
+    Remarks,
+    Summary,
+    View,
+    described,
+    table_rows,
+    worth_showing,
+)
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import held_out_information
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
@@ -151,8 +158,8 @@ class Joint(Gridded[Cross, JointSettings]):
                 table=table_rows(values, evidence, self.weights[at], counts=counts[:, shown]),
             )
 
-    def outline(self, statistics: CellCounts, plain: bool) -> dict[str, dict[str, str]]:
-        return {}
+    def outline(self, statistics: CellCounts, plain: bool) -> Remarks:
+        return Remarks(None)
 
     @cached_property
     def margin_of(self) -> Integers:

@@ -2,7 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from deciban.columns.features.kinds import Label, Number
 from deciban.columns.rows import Rows
 from deciban.csr import Csr, counts_above
 from deciban.families.base import Amount, Family, Request, Settings
-from deciban.families.baselines import Baseline, Profile, Profiler
+from deciban.families.baselines import Baseline, Monitor, Profile, Profiler
 from deciban.families.likelihoods import Log, logs_for
 from deciban.families.statistics import Labels, Part, Statistics, count_present
 from deciban.program.blocks import Linear, refuse_negative
@@ -57,8 +59,8 @@ class CountColumns(Family[Number, CountSettings, Statistics]):
         """The intercept and slope of the log likelihood."""
 
     @classmethod
-    def first_settings(cls, request: Request) -> CountSettings:
-        return CountSettings(request.textbook_alpha)
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        return [cls._over_numbers(name, columns, request, CountSettings(request.textbook_alpha))]
 
     @property
     def threshold(self) -> float | None:
@@ -78,33 +80,30 @@ class CountColumns(Family[Number, CountSettings, Statistics]):
         return part
 
     def compile(self, statistics: Statistics, sizes: Floats, rows: Rows | None = None) -> Linear:
-        block, weights = None, self.weight_array
+        block, weights = None, self._weights
         for log in logs_for(self.settings.alpha)[::-1]:
             intercept, slope = self.lines(**statistics.tables, log=log)
             block = Linear(self.inputs, intercept * weights, slope * weights, self.threshold, block)
         assert block is not None
         return block
 
-    def baselines(self, statistics: Statistics, sizes: Floats, rows: int) -> Iterator[Baseline]:
+    def monitor(self, statistics: Statistics, sizes: Floats, rows: int) -> Monitor:
         present, sums = (table.sum(0) for table in statistics.tables.values())
-        for feature, filled, mean in zip(
-            self.features, present, sums / present.clip(1e-300), strict=True
-        ):
-            usual = Baseline(
-                feature, max(1 - filled / sizes.sum(), 0), mean=mean, variance=math.inf
-            )
-            # With a threshold, any count is as good as 1.
-            yield (
-                usual._replace(size=mean, size_share=mean / (1 + mean))
-                if self.threshold is None
-                else usual._replace(high=1.0, unseen=1.0)
-            )
+        missing, means = (1 - present / sizes.sum()).clip(0), sums / present.clip(1e-300)
+        baselines = []
+        for feature, gaps, mean in zip(self.features, missing, means, strict=True):
+            usual = Baseline(feature, gaps, mean=mean, variance=math.inf)
+            if self.threshold is None:
+                baselines.append(usual._replace(size=mean, size_share=mean / (1 + mean)))
+            else:  # Any count is as good as 1.
+                baselines.append(usual._replace(high=1.0, unseen=1.0))
+        return Monitor(baselines, partial(self._profiler, statistics, sizes))
 
-    def profiler(self, statistics: Statistics, sizes: Floats) -> Profiler:
+    def _profiler(self, statistics: Statistics, sizes: Floats) -> Profiler:
         block = self.compile(statistics, sizes)
-        return lambda part: list(
-            map(
-                Profile,
-                (part["present"].sum(0) * block.intercept + part["sums"].sum(0) * block.slope).T,
-            )
-        )
+
+        def profiles(part: Part) -> list[Profile]:
+            evidence = part["present"].sum(0) * block.intercept + part["sums"].sum(0) * block.slope
+            return list(map(Profile, evidence.T))
+
+        return profiles

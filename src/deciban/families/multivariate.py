@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Annotated, Any, Self
+from functools import cached_property, partial
+from typing import Annotated, Self
 
 import numpy as np
 from msgspec import Meta
@@ -13,16 +13,16 @@ from deciban import _core
 from deciban.buffers import Floats
 from deciban.columns.column import Column
 from deciban.columns.features.cuts import fences
-from deciban.columns.features.kinds import Number, Numbers
+from deciban.columns.features.kinds import Numbers
 from deciban.columns.rows import Inputs, Rows
-from deciban.families.base import Amount, Family, Finite, Request, Settings, require
-from deciban.families.baselines import Baseline, Profiler
+from deciban.families.base import Amount, Family, Finite, Request, Settings, each_by_folds, require
+from deciban.families.baselines import Monitor, Profiler
 from deciban.families.comoments import Comoments, count_comoments, marginals
-from deciban.families.descriptions import Step, Summary, View, described
+from deciban.families.descriptions import Remarks, Step, Summary, View, described
 from deciban.families.gaussian import Gaussian, GaussianSettings, normal_step, refuse_huge
 from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
-from deciban.families.moments import pooled
+from deciban.families.moments import Moments, pooled
 from deciban.families.statistics import Labels, Part
 from deciban.program.densities import Density, Elliptical
 
@@ -54,7 +54,7 @@ def widest(classes: int) -> int:
 
 class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
     settings_type, feature_type = MultivariateSettings, Numbers
-    shares_weight, has_one_feature = False, True
+    shares_weight = False
 
     @classmethod
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
@@ -87,10 +87,6 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
             [False, True], tuning.covariance_floor, 1.0, tuning.freedom, tuple(bounds)
         )
         return cls(name, (feature,), (1.0, 1.0), settings)
-
-    @classmethod
-    def reads_ahead(cls, option: Any) -> bool:
-        return True
 
     def statistics(self) -> Comoments:
         return Comoments(len(self.columns))
@@ -125,19 +121,17 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
     def leave_one_out(
         self, statistics: Comoments, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
-        tuned = self.tuned(strength=held_out.row_weight) if self.settings.bounds else self
-        return tuned, tuned.each_by_folds(statistics, held_out)
+        tuned = self._tuned(strength=held_out.row_weight) if self.settings.bounds else self
+        return tuned, each_by_folds(tuned, statistics, held_out)
 
-    def baselines(self, statistics: Comoments, sizes: Floats, rows: int) -> Iterator[Baseline]:
-        return self._alone.baselines(statistics.alone(), sizes, rows)
-
-    def profiler(self, statistics: Comoments, sizes: Floats) -> Profiler:
+    def monitor(self, statistics: Comoments, sizes: Floats, rows: int) -> Monitor:
         """By each column's own mean and variance."""
-        profiles = self._alone.profiler(statistics.alone(), sizes)
-        return lambda part: profiles(marginals(part))
-
-    def rows_behind(self, statistics: Any) -> Floats:
-        return marginals(statistics.tables)["present"].sum(0)
+        numbers = self.features[0].numbers
+        alone = Gaussian(
+            self.name, numbers, (sum(self.weights),) * len(numbers), GaussianSettings()
+        )
+        monitor = alone.monitor(moments := statistics.alone(), sizes, rows)
+        return monitor._replace(profiler=partial(_profiler, alone, moments, sizes))
 
     def describe(self, statistics: Comoments, sizes: Floats, view: View) -> Iterator[Summary]:
         (feature,), width = self.features, len(self.columns)
@@ -187,12 +181,12 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
             variance = whitening[:, j, j] ** -2 + ((slopes * deviation * is_gap) ** 2).sum(1)
             yield normal_step(numbers[j], values[j], row, mean, variance)
 
-    def outline(self, statistics: Comoments, plain: bool) -> dict[str, dict[str, str]]:
+    def outline(self, statistics: Comoments, plain: bool) -> Remarks:
         classes, width = len(statistics.tables["mean"]), len(self.columns)
         note = f"one of {width} numbers that share a covariance"
         if 2 * width >= (most := widest(classes)):
             note += f"; with {classes:,} classes at most {most} can, to bound its size"
-        return {column: {"family": self.name, "note": note} for column in self.columns}
+        return Remarks(self.name, dict.fromkeys(self.columns, note))
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)
@@ -208,10 +202,10 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         unbounded = [(-math.inf, math.inf)] * len(self.columns)
         return np.array(self.settings.bounds or unbounded, np.float64).T.copy()
 
-    @cached_property
-    def _alone(self) -> Gaussian:
-        numbers: tuple[Number, ...] = self.features[0].numbers
-        return Gaussian(self.name, numbers, (sum(self.weights),) * len(numbers), GaussianSettings())
+
+def _profiler(alone: Gaussian, moments: Moments, sizes: Floats) -> Profiler:
+    profiles = alone.profiler(moments, sizes)
+    return lambda part: profiles(marginals(part))
 
 
 def _outer(scales: Floats) -> Floats:

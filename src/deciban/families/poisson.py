@@ -1,22 +1,30 @@
 """Counts as a Poisson distribution per class."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
 from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Label
 from deciban.columns.rows import Rows
+from deciban.families.base import Request, tuned_together
 from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
 from deciban.families.information import entropy_of, less_luck
 from deciban.families.likelihoods import Log
-from deciban.families.linear import CountColumns, numbers_in
+from deciban.families.linear import CountColumns, CountSettings, numbers_in
 from deciban.families.statistics import Statistics
 
 
 class Poisson(CountColumns):
     """Each class's rate is drawn toward the pooled rate by `alpha` events."""
+
+    @classmethod
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
+        settings = CountSettings(request.textbook_alpha)
+        groups = tuned_together(columns, request, each_apart=True)
+        return [cls._over_numbers(name, group, request, settings) for group in groups]
 
     def rates(self, present: Array, sums: Array) -> Array:
         rows, alpha = present.sum(0), self.settings.alpha

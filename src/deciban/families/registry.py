@@ -20,9 +20,10 @@ from deciban.families.joint import Joint, JointSettings
 from deciban.families.leave_one_out import HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.multivariate import Multivariate, widest
+from deciban.families.options import Binned, Text
 from deciban.families.poisson import Poisson
 from deciban.families.slopes import VectorSlopes, WordSlopes
-from deciban.families.text import TextView
+from deciban.families.text import TextView, limits_vocabulary
 
 FAMILIES: dict[str, type[AnyFamily]] = {
     "categorical": Categorical,
@@ -45,6 +46,8 @@ FAMILIES: dict[str, type[AnyFamily]] = {
 LABELS, TEXT = "categorical", "text"
 """The options that have a column read as it is written: as labels, or as free text."""
 
+_OPTION_TYPES = {"binned": Binned, TEXT: Text}
+
 
 def nameable() -> list[str]:
     """The families that a user can ask for."""
@@ -55,19 +58,19 @@ def name_of(option: Any) -> str | None:
     """The family that a user's option stands for, if there is one."""
     if isinstance(option, str):
         return option if option in nameable() else None
-    return next(
-        (name for name, family in FAMILIES.items() if isinstance(option, family.option_type or ())),
-        None,
-    )
+    return next((name for name, kind in _OPTION_TYPES.items() if isinstance(option, kind)), None)
 
 
 def option_maker(name: str) -> tuple[Any, dict[str, Any]]:
     """The class that takes a family's options, if any, and the options that the name settles."""
-    return (
-        (TextView.option_type, {"family": name})
-        if name in LIKELIHOODS
-        else (FAMILIES[name].option_type, {})
-    )
+    return (Text, {"family": name}) if name in LIKELIHOODS else (_OPTION_TYPES.get(name), {})
+
+
+def reads_ahead(option: Any) -> bool:
+    """Whether planning for it needs rows, also in a plain model."""
+    family = FAMILIES[str(name_of(option))]
+    needs_cuts = issubclass(family, Histogram) and not getattr(option, "edges", None)
+    return needs_cuts or family is Multivariate or limits_vocabulary(option)
 
 
 def types_read(option: Any, is_numeric: bool = True) -> tuple[ColumnType, ...]:

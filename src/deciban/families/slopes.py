@@ -38,7 +38,7 @@ class VectorSlopeSettings(SlopeSettings, frozen=True):
 
 
 class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
-    settings_type, feature_type, has_one_feature = WordSlopeSettings, Tokens, True
+    settings_type, feature_type = WordSlopeSettings, Tokens
 
     def block(self, classes: Sequence[str]) -> TokenSum:
         table = self._table(classes)
@@ -71,7 +71,7 @@ class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
 
 
 class VectorSlopes(Fixed[Vector, VectorSlopeSettings]):
-    settings_type, feature_type, has_one_feature = VectorSlopeSettings, Vector, True
+    settings_type, feature_type = VectorSlopeSettings, Vector
 
     def block(self, classes: Sequence[str]) -> Projection:
         (feature,), settings = self.features, self.settings

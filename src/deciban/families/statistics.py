@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from deciban import _core
 from deciban._core import Transform
 from deciban.buffers import Flags, Floats, Integers, run_of_each
+from deciban.columns.column import Column
 from deciban.csr import Csr
 from deciban.threads import in_order, thread_count
 
@@ -130,6 +131,14 @@ class Statistics:
 
     def part(self) -> Part:
         return {name: table.copy() for name, table in self.tables.items()}
+
+    def rows_behind(self) -> Floats | None:
+        """The weight of the rows in each cell of the family's block, or with each number."""
+        present = self.tables.get("present", self.tables.get("cells"))
+        return None if present is None else present.sum(0)
+
+    def drop_spellings(self, columns: Sequence[Column]) -> None:
+        """Keep no spelling of a forgotten value in the family's columns."""
 
 
 class WordCounts(Statistics):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,9 +17,9 @@ from deciban.columns.features.tokens import Tokens
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.families import token_evidence, token_summary
-from deciban.families.base import Amount, Family, Request, Settings, require
-from deciban.families.baselines import Baseline, Profiler
-from deciban.families.descriptions import Step, Summary, View, described
+from deciban.families.base import Amount, Family, Request, Settings, each_by_folds, require
+from deciban.families.baselines import Baseline, Monitor, Profiler
+from deciban.families.descriptions import Remarks, Step, Summary, View, described
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.options import Text
@@ -39,14 +39,14 @@ class TextSettings(Settings, frozen=True):
 
 
 class TextView(Family[Tokens, TextSettings, WordCounts]):
-    settings_type, feature_type, option_type, reads = TextSettings, Tokens, Text, TEXT_TYPES
-    shares_weight, has_one_feature = False, True
+    settings_type, feature_type = TextSettings, Tokens
+    reads, shares_weight = TEXT_TYPES, False
 
     @classmethod
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
         views = [view for column in columns for view in cls._views(name, column, request)]
         options = [request.options.get(view.columns[0]) for view in views]
-        limited = [at for at, option in enumerate(options) if cls.reads_ahead(option)]
+        limited = [at for at, option in enumerate(options) if limits_vocabulary(option)]
         counted = request.count([views[at] for at in limited]) if limited else []
         for at, statistics in zip(limited, counted, strict=True):
             feature = structs.replace(
@@ -54,10 +54,6 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             )
             views[at] = cls(name, (feature,), views[at].weights, views[at].settings)
         return views
-
-    @classmethod
-    def reads_ahead(cls, option: Any) -> bool:
-        return isinstance(option, Text) and bool(option.min_count or option.max_vocabulary)
 
     @classmethod
     def _views(cls, name: str, column: str, request: Request) -> Iterator[Self]:
@@ -115,7 +111,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         if rows is None or self.features[0].is_vast(rows):
             return self._block(statistics, sizes, *statistics.contents())
         counts = statistics.gather(self.features[0].read(rows).words)
-        rows.known[statistics] = counts  # For `unseen`, which is asked next.
+        rows.known[statistics] = counts  # For `_unseen`, which is asked next.
         return self._block(statistics, sizes, None, counts)
 
     def _block(
@@ -145,8 +141,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     ) -> tuple[Self, list[Evidence]]:
         """A term for each likelihood and smoothing, whose weights shape what a count is worth."""
         if not self.settings.usual_length:
-            view, (evidence,) = Family.leave_one_out(self.weighted([1.0]), statistics, held_out)
-            return view, [Evidence(evidence.scores, expected=1.0)]
+            return self.weighted([1.0]), each_by_folds(self, statistics, held_out)
         alphas = [alpha * held_out.row_weight for alpha in held_out.tuning.text_alphas]
         terms = [
             (likelihood, alpha)
@@ -162,25 +157,24 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             )
 
         tables = np.concatenate(list(in_order(evidence_of, held_out.pieces)), 2)
-        view = self.tuned(likelihoods=[one for one, _ in terms], alphas=[one for _, one in terms])
+        view = self._tuned(likelihoods=[one for one, _ in terms], alphas=[one for _, one in terms])
         return view.weighted([1.0] * len(terms)), [
             Evidence(table, expected=1 / len(terms)) for table in tables
         ]
 
-    def baselines(self, statistics: WordCounts, sizes: Floats, rows: int) -> Iterator[Baseline]:
+    def monitor(self, statistics: WordCounts, sizes: Floats, rows: int) -> Monitor:
         per_row = statistics.tables["tokens"].sum() / sizes.sum()
         # As many tokens are still to come as were seen once (Good 1953), which is at most all.
-        yield Baseline(
-            self.features[0],
-            unseen=min(statistics.store.distinct / max(per_row * rows, 1), 1),
-            per_row=per_row,
-        )
+        unseen = min(statistics.store.distinct / max(per_row * rows, 1), 1)
+        baseline = Baseline(self.features[0], unseen=unseen, per_row=per_row)
+        profiler = partial(self._profiler, statistics, sizes)
+        return Monitor([baseline], profiler, partial(self._unseen, statistics))
 
-    def unseen(self, statistics: WordCounts, rows: Rows) -> list[Any]:
+    def _unseen(self, statistics: WordCounts, rows: Rows) -> list[Any]:
         counts = rows.known.get(statistics) or statistics.gather(self.features[0].read(rows).words)
         return [np.flatnonzero(~counts.is_known())]
 
-    def profiler(self, statistics: WordCounts, sizes: Floats) -> Profiler:
+    def _profiler(self, statistics: WordCounts, sizes: Floats) -> Profiler:
         """By the commoner tokens alone. A rare one's evidence is that of its own few rows."""
         return token_summary.profiler(self.compile(statistics, sizes), statistics, sizes.sum())
 
@@ -223,8 +217,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
                 token_evidence.all_but({words[at] for at in known}, alpha, statistics, sizes),
             )
 
-    def outline(self, statistics: WordCounts, plain: bool) -> dict[str, dict[str, str]]:
-        return {self.columns[0]: {"family": self.settings.likelihoods[0] if plain else self.name}}
+    def outline(self, statistics: WordCounts, plain: bool) -> Remarks:
+        return Remarks(self.settings.likelihoods[0] if plain else self.name)
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)
@@ -250,6 +244,10 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     @cached_property
     def _terms(self) -> list[tuple[str, float, float]]:
         return list(zip(self.settings.likelihoods, self.settings.alphas, self.weights, strict=True))
+
+
+def limits_vocabulary(option: Any) -> bool:
+    return isinstance(option, Text) and bool(option.min_count or option.max_vocabulary)
 
 
 def check_view(view: Any) -> None:

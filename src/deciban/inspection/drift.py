@@ -58,17 +58,17 @@ def _added(first: Profile, second: Profile) -> Profile:
 
 def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
     """The table of `Model.drift`."""
-    watch, both = counts.watch, zip(counts.plan.families, counts.statistics, strict=True)
+    checks = counts.watch
     profiled = [
-        (family, statistics, profiler)
-        for family, statistics in both
-        if (profiler := family.profiler(statistics, counts.sizes))
+        (family, statistics, monitor.profiler())
+        for (family, monitor), statistics in zip(checks.monitors, counts.statistics, strict=True)
+        if monitor.profiler
     ]
-    columns = [name for family, _, _ in profiled for one in family.features for name in one.columns]
-
+    features = [feature for family, _, _ in profiled for feature in family.features]
+    columns = [name for feature in features for name in feature.columns]
     clocks = {
         name: CYCLES[usual.feature.part].days * DAY
-        for name, usual in watch.baselines.items()
+        for name, usual in checks.baselines.items()
         if isinstance(usual.feature, CalendarPart)
     }
 
@@ -82,7 +82,7 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
         ]
         moments = np.array([np.count_nonzero(weights), weights.sum(), (weights**2).sum()])
         ends = [(np.fmax.reduce(-x), np.fmax.reduce(x)) for x in map(rows.number, clocks)]
-        return _Observed(moments, watch.observe(rows, weights), profiles, np.array(ends))
+        return _Observed(moments, checks.observe(rows, weights), profiles, np.array(ends))
 
     observed = in_order(observe, (chunk for chunk in chunks if chunk.size))
     if (first := next(observed, None)) is None:
@@ -92,12 +92,12 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
         raise DecibanError("There are no rows to compare with the model: none has any weight.")
     # Uneven weights make rows tell less (Kish 1965). Those of training are taken to be as uneven.
     rows = total**2 / squares
-    sizes = watch.trained_rows * rows / counted, rows
+    sizes = checks.trained_rows * rows / counted, rows
     cycles = dict(zip(clocks, ends.reshape(-1, 2).sum(1) / list(clocks.values()), strict=True))
     old = [
         profile for _, statistics, profiler in profiled for profile in profiler(statistics.part())
     ]
-    seen, shifts, histograms = watch.by_column(sums), dict[str, Any](), dict[str, Any]()
+    seen, shifts, histograms = checks.by_column(sums), dict[str, Any](), dict[str, Any]()
     for name, before, after in zip(columns, old, new, strict=True):
         shifts[name] = (
             shifts.get(name, 0)
@@ -107,7 +107,7 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
         histograms.setdefault(name, (before.histogram, after.histogram))
 
     def judged(name: str) -> Drift:
-        usual, now = watch.baselines[name], seen[name]
+        usual, now = checks.baselines[name], seen[name]
         before, after = histograms.get(name, (None, None))
         if name in cycles and not cycles[name] >= _FEWEST_CYCLES:
             before = after = np.ones(1)
@@ -119,7 +119,7 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
             now.missing_share,
             now.unseen_share,
             decibans,
-            is_sure or bool(watch.fault(name, now, rows)),
+            is_sure or bool(checks.fault(name, now, rows)),
         )
 
     names, *figures, drifted = zip(

@@ -92,14 +92,13 @@ def outline(counts: Counts) -> dict[str, Any]:
         for name, column in plan.columns.items()
     }
     for family, statistics in zip(plan.families, counts.statistics, strict=True):
-        for name, said in family.outline(statistics, plan.plain).items():
-            is_first = columns[name]["family"] is None
-            columns[name] |= said if is_first else {"note": said.get("note", columns[name]["note"])}
+        remarks = family.outline(statistics, plan.plain)
+        for name in family.columns:
+            columns[name]["family"] = columns[name]["family"] or remarks.family
+            columns[name]["note"] = remarks.notes.get(name, columns[name]["note"])
     for family in plan.families:
-        if family.rises is not None and family.rises in counts.places:
-            note = (
-                f"monotone: more never speaks against {counts.names[counts.places[family.rises]]}"
-            )
+        if (rises := family.settings.rises) in counts.places:
+            note = f"monotone: more never speaks against {counts.names[counts.places[rises]]}"
             columns[family.columns[0]]["note"] = note
     parts = defaultdict(list)
     for source in dict.fromkeys(source for feature in plan.features for source in feature.sources):

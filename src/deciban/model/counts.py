@@ -144,7 +144,7 @@ class Counts:
         self.sizes, self.rows = sizes, max(self.rows - partial.rows, 1)
         self.unlabelled = max(self.unlabelled - partial.unlabelled, 0)
         for family, statistics in zip(self.plan.families, self.statistics, strict=True):
-            family.drop_spellings(statistics, self.plan.columns)
+            statistics.drop_spellings([self.plan.columns[name] for name in family.columns])
         if self.plan.spelling_warnings:
             self.plan = replace(self.plan, spelling_warnings=[])
 

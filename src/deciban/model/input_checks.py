@@ -1,7 +1,8 @@
-"""Noticing a broken feed: a column that went missing, or whose codes or units changed."""
+"""Noticing broken input: a column that went missing, or whose codes or units changed."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -71,10 +72,14 @@ class InputChecks:
     def __init__(
         self, plan: Plan, statistics: Sequence[Statistics], sizes: Floats, rows: int
     ) -> None:
-        self._families, self.trained_rows = list(zip(plan.families, statistics, strict=True)), rows
+        self.trained_rows = rows
+        self.monitors = [
+            (family, family.monitor(counted, sizes, rows))
+            for family, counted in zip(plan.families, statistics, strict=True)
+        ]
         self.baselines: dict[str, Baseline] = {}
-        for family, counted in self._families:
-            for baseline in family.baselines(counted, sizes, rows):
+        for _, monitor in self.monitors:
+            for baseline in monitor.baselines:
                 self.baselines.setdefault(baseline.feature.column, baseline)
         for name in plan.columns.keys() - self.baselines.keys():
             self.baselines[name] = Baseline(OfColumn(name))
@@ -92,11 +97,7 @@ class InputChecks:
         self._heard = {
             name
             for family in plan.families
-            for feature, weight in zip(
-                family.features,
-                [max(family.weights)] if family.has_one_feature else family.weights,
-                strict=True,
-            )
+            for feature, weight in zip(cycle(family.features), family.weights)
             if weight
             for name in feature.columns
         }
@@ -114,9 +115,7 @@ class InputChecks:
                 _core.profile_numbers(rows.matrix(self._inputs), weights, self._bounds, out)
             sums[self._numbers, :-1] = out[:, [0, 1, 2, 3, 4, 0]]
         for feature, unseen in self.unseen(rows):
-            if feature is not self.baselines[feature.column].feature or not rows.has(
-                feature.column
-            ):
+            if not rows.has(feature.column):
                 continue
             column_sums = sums[self._places[feature.column]]
             if isinstance(feature, Tokens):
@@ -141,11 +140,13 @@ class InputChecks:
 
     def unseen(self, rows: Rows) -> Iterator[tuple[OfColumn, Sequence[int]]]:
         """For categories and words: the places of the rows' keys or tokens that have no counts."""
-        for family, statistics in self._families:
-            if all(
-                feature is self.baselines[feature.columns[0]].feature for feature in family.features
-            ):
-                yield from zip(family.features, family.unseen(statistics, rows), strict=False)
+        for family, monitor in self.monitors:
+            if monitor.unseen and all(map(self._stands_for_column, family.features)):
+                yield from zip(family.features, monitor.unseen(rows), strict=True)
+
+    def _stands_for_column(self, feature: OfColumn) -> bool:
+        """Of a text's views, only the first is checked."""
+        return feature is self.baselines[feature.column].feature
 
     def by_column(self, sums: Floats) -> dict[str, Seen]:
         return {

@@ -77,8 +77,5 @@ class Options:
         return (
             not self.plain
             or bool(self.monotone)
-            or any(
-                registry.FAMILIES[str(registry.name_of(family))].reads_ahead(family)
-                for family in self.families.values()
-            )
+            or any(map(registry.reads_ahead, self.families.values()))
         )

@@ -173,7 +173,8 @@ def counted(engine: Engine, plan: Plan) -> Counts:
 
 def notes_on_counts(counts: Counts) -> list[str]:
     both = zip(counts.plan.families, counts.statistics, strict=True) if counts.plan.plain else ()
-    doubts = [doubt for family, statistics in both for doubt in family.doubts(statistics)]
+    remarks = [family.outline(statistics, plain=True) for family, statistics in both]
+    doubts = [remark.warning for remark in remarks if remark.warning]
     if any(counts.places.keys() >= twins for twins in ({"true", "1"}, {"false", "0"})):
         doubts.append(f"Of the labels {listed(counts.names)}, some may mean the same.")
     return doubts + [

@@ -9,7 +9,7 @@ import numpy as np
 from deciban.columns.features.kinds import Cross, Feature, Numbers
 from deciban.columns.features.tokens import Tokens
 from deciban.columns.features.vectors import Vector
-from deciban.families.base import AnyFamily
+from deciban.families.base import AnyFamily, has_one_feature
 from deciban.families.leave_one_out import Evidence, HeldOutRows
 from deciban.families.statistics import Statistics
 from deciban.training.spec import TrainingSpec
@@ -111,7 +111,7 @@ def with_weights(
         if family.shares_weight:
             of_family = [spec.weights.get(name, of_family[0]) for name in family.columns]
         family = family.weighted(of_family)
-        if family.has_one_feature:
+        if has_one_feature(family):
             family = family.select([at for at, weight in enumerate(of_family) if weight] or [0])
         families.append(family)
     return families

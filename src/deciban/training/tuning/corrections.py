@@ -61,7 +61,7 @@ def _leaving_room(families: list[AnyFamily], columns: Collection[str]) -> list[A
     """
     return [
         family.weighted([family.weights[0] * settings.MONOTONE_SHARE])
-        if family.rises is not None and family.columns[0] in columns
+        if family.settings.rises is not None and family.columns[0] in columns
         else family
         for family in families
     ]
