@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 import deciban
 from deciban.cli.process import run
 from deciban.families.base import Amount, Family, Settings
-from deciban.families.descriptions import described
+from deciban.families.descriptions import TermSummary
 from deciban.families.linear import count_sums
 from deciban.families.registry import FAMILIES
 from deciban.families.statistics import Statistics
@@ -76,7 +76,7 @@ class Geometric(Family):
 
     def describe(self, statistics, sizes, view):
         for feature, weight in zip(self.features, self.weights, strict=True):
-            yield described(feature, self.name, {}, weight, 1.0)
+            yield TermSummary(feature, self.name, {}, weight, evidence=weight)
 
 
 @pytest.fixture(params=[*FAMILIES, "geometric"])

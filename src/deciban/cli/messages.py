@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from deciban.errors import DecibanWarning
+from deciban.inspection.figures import amount
 
 # What a terminal obeys: control codes, line breaks, and the marks that turn text around.
 _OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -60,11 +61,6 @@ def _finite(data: Any) -> Any:
     if isinstance(data, float) and not math.isfinite(data):
         return None if math.isnan(data) else math.copysign(sys.float_info.max, data)
     return data
-
-
-def amount(value: float) -> str:
-    """A count, which row weights can make a fraction."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def counted(count: float, noun: str) -> str:

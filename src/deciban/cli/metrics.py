@@ -1,13 +1,13 @@
 """An evaluation as tables."""
 
-import heapq
-
 from rich.text import Text
 
-from deciban.cli.messages import amount, counted
+from deciban.cli.messages import counted
 from deciban.cli.printing import LISTED, Cell, Screen, Table
 from deciban.errors import shortened
 from deciban.evaluation.results import Evaluation
+from deciban.inspection.figures import amount, moment
+from deciban.report.confusions import commonest_confusions, largest_classes
 
 _MOST_IN_A_MATRIX = 40
 _MISTAKES = 15
@@ -62,10 +62,6 @@ def _figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
-def _time(time: str | float) -> str:
-    return time if isinstance(time, str) else f"{time:.12g}"
-
-
 def _print_headline(screen: Screen, result: Evaluation) -> None:
     whose = "mean of the classes" if result.positive is None else f"of {shortened(result.positive)}"
     figures = [
@@ -92,12 +88,8 @@ def _print_headline(screen: Screen, result: Evaluation) -> None:
 def _print_periods(screen: Screen, result: Evaluation) -> None:
     keys = "accuracy", "log_loss", "majority_log_loss", "roc_auc"
     rows = [
-        [
-            _time(one["start"]),
-            amount(one["rows"]),
-            *(_figure(one[key]) for key in keys),
-        ]
-        for one in result.periods[:LISTED]
+        [moment(period["start"]), amount(period["rows"]), *(_figure(period[key]) for key in keys)]
+        for period in result.periods[:LISTED]
     ]
     header = "from", "rows", "accuracy", "log loss", "majority's", "ROC AUC"
     screen.table(Table("<>>>>>", header, rows))
@@ -105,16 +97,11 @@ def _print_periods(screen: Screen, result: Evaluation) -> None:
 
 
 def _print_classes(screen: Screen, result: Evaluation) -> None:
-    largest = heapq.nlargest(LISTED, range(len(result.classes)), result.class_counts.__getitem__)
+    scores = result.precision, result.recall, result.f1
     rows = [
-        (
-            shortened(result.classes[at]),
-            amount(result.class_counts[at]),
-            _figure(result.precision[at]),
-            _figure(result.recall[at]),
-            _figure(result.f1[at]),
-        )
-        for at in sorted(largest)
+        [shortened(result.classes[at]), amount(result.class_counts[at])]
+        + [_figure(by_class[at]) for by_class in scores]
+        for at in largest_classes(result.class_counts, LISTED)
     ]
     screen.table(Table("<>>>>", ("class", "rows", "precision", "recall", "F1"), rows))
     screen.more(len(result.classes) - len(rows), "smaller classes; --json gives all")
@@ -139,13 +126,7 @@ def _print_confusion(screen: Screen, result: Evaluation) -> None:
                 screen.heading("Confusion", "true class down, predicted across")
                 screen.table(matrix)
                 return
-    mistakes = (
-        (count, true, predicted)
-        for true, row in enumerate(result.confusion)
-        for predicted, count in enumerate(row)
-        if count and predicted != true
-    )
-    if worst := heapq.nlargest(_MISTAKES, mistakes, lambda mistake: mistake[0]):
+    if worst := commonest_confusions(result.confusion, names, _MISTAKES):
         screen.heading("Commonest confusions", "--json and --report have the whole matrix")
-        rows = [[names[true], names[predicted], amount(count)] for count, true, predicted in worst]
+        rows = [[true, predicted, amount(count)] for true, predicted, count in worst]
         screen.table(Table("<<>", ("true", "predicted", "rows"), rows))

@@ -1,13 +1,14 @@
 """What a model was trained on: the summary of `train`, and the top of `show`."""
 
 import os
-from typing import Any
 
-from deciban.cli.messages import amount, counted
+from deciban.cli.messages import counted
 from deciban.cli.printing import LISTED, Screen, Table, chance
 from deciban.cli.process import telling_of_save
 from deciban.errors import shortened
 from deciban.inspection import summary
+from deciban.inspection.figures import amount
+from deciban.inspection.summary import Outline, grouped
 from deciban.io.files.destination import is_standard_output
 from deciban.model.model import Model, counts_of
 
@@ -26,11 +27,11 @@ def save_and_summarise(model: Model, path: str | os.PathLike[str]) -> None:
             screen.say(f"Saved to {path}")
 
 
-def print_outline(screen: Screen, outline: dict[str, Any]) -> None:
-    kind, skipped = "Plain" if outline["plain"] else "Tuned", outline["unlabelled"]
+def print_outline(screen: Screen, outline: Outline) -> None:
+    kind, skipped = "Plain" if outline.plain else "Tuned", outline.unlabelled
     screen.say(
-        f"{kind} model with target {shortened(outline['target'])}: "
-        f"{counted(len(outline['classes']), 'class')}, {counted(outline['rows'], 'row')}"
+        f"{kind} model with target {shortened(outline.target)}: "
+        f"{counted(len(outline.classes), 'class')}, {counted(outline.rows, 'row')}"
         + (f", {counted(skipped, 'row')} without a label skipped" if skipped else ""),
         "bold",
     )
@@ -40,8 +41,8 @@ def print_outline(screen: Screen, outline: dict[str, Any]) -> None:
     _print_columns(screen, outline)
 
 
-def _print_classes(screen: Screen, outline: dict[str, Any]) -> None:
-    classes = list(zip(outline["classes"], outline["class_counts"], outline["prior"], strict=True))
+def _print_classes(screen: Screen, outline: Outline) -> None:
+    classes = list(zip(outline.classes, outline.class_counts, outline.prior, strict=True))
     if len(classes) <= _CLASSES_IN_A_TABLE:
         rows = [(shortened(label), amount(count), chance(prior)) for label, count, prior in classes]
         screen.table(Table("<>>", ("class", "rows", "prior"), rows))
@@ -51,23 +52,15 @@ def _print_classes(screen: Screen, outline: dict[str, Any]) -> None:
         screen.table(Table("<", ("classes (rows)",), [(_first(named),)]))
 
 
-def _print_columns(screen: Screen, outline: dict[str, Any]) -> None:
-    columns = [
-        (
-            column["name"],
-            column["type"],
-            "; ".join(filter(None, (column["family"] or "no term of its own", column["note"]))),
-        )
-        for column in outline["columns"]
-    ]
-    columns += [(name, "", f"left out: {why}") for name, why in outline["left_out"].items()]
-    alike: dict[tuple[str, str], list[str]] = {}
-    for name, kind, family in columns:
-        alike.setdefault((kind, family), []).append(shortened(name))
-    if len(columns) <= _COLUMNS_IN_A_TABLE:
-        rows = [(shortened(name), kind, family) for name, kind, family in columns]
-    else:
-        rows = [(_first(names), kind, family) for (kind, family), names in alike.items()]
+def _print_columns(screen: Screen, outline: Outline) -> None:
+    rows = []
+    for column in outline.columns:
+        remarks = filter(None, (column.family or "no term of its own", column.note))
+        rows.append((shortened(column.name), column.type, "; ".join(remarks)))
+    rows += [(shortened(name), "", f"left out: {why}") for name, why in outline.left_out.items()]
+    if len(rows) > _COLUMNS_IN_A_TABLE:
+        groups = grouped(rows, lambda row: row[1:])
+        rows = [(_first([row[0] for row in alike]), *alike[0][1:]) for alike in groups]
     screen.table(Table("<|<", ("column", "type", "family"), rows))
 
 

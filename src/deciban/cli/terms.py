@@ -1,20 +1,28 @@
-"""One term of `Model.summary` as a table: its counts, its curve or its words."""
+"""One term of a summary as a table: its counts, its curve or its words."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from deciban.buffers import Floats
-from deciban.cli.messages import amount
+from deciban.buffers import Floats, Integers
 from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
-from deciban.columns.features.kinds import Number
+from deciban.columns.features.kinds import DAY, Bins, Cross, Number
 from deciban.errors import shortened
-from deciban.families.descriptions import fraction, rows_in, worth_showing
-from deciban.units import DECIBANS
-
-_Item = TypeVar("_Item")
-Term = dict[str, Any]
+from deciban.families.descriptions import (
+    CovarianceTerm,
+    CurveTerm,
+    TableTerm,
+    TermSummary,
+    ValueTable,
+    VectorTerm,
+    WordsTerm,
+    worth_showing,
+)
+from deciban.families.steps import fraction
+from deciban.inspection.figures import amount
+from deciban.inspection.summary import Summary
 
 _BRIEF_VALUES = 16
 _BRIEF_BINS = 12
@@ -26,145 +34,142 @@ _MOST_SIDE_BY_SIDE = 20
 _MOST_CORRELATIONS = 7
 _BAR = 21
 _FULL_BAR = 5  # Decibans at least, so that a weak term looks weak.
-_STATISTICS = ("mean", "deviation", "rate", "total")
-_DAY = 86_400
+_PARAMETERS = ("mean", "deviation", "rate", "total")
 
 
-class _Columns(NamedTuple):
-    """Some columns of a table, each a list of cells."""
-
-    layout: str = ""
-    header: Sequence[str] = ()
-    cells: Sequence[Sequence[Cell]] = ()
+class _TableColumn(NamedTuple):
+    layout: str
+    title: str
+    cells: Sequence[Cell]
 
 
 class TermPrinter:
     """Long tables are cut to their telling rows, unless `whole` is set."""
 
-    def __init__(self, screen: Screen, summary: dict[str, Any], *, whole: bool) -> None:
-        self._screen, self._whole, self._plain = screen, whole, summary["plain"]
-        self._classes = [shortened(label, 30) for label in summary["classes"]]
-        self._shares = np.array(summary["class_counts"]) / sum(summary["class_counts"])
-        self._types = {column["name"]: column["type"] for column in summary["columns"]}
+    def __init__(self, screen: Screen, summary: Summary, *, whole: bool) -> None:
+        self._screen, self._whole, self._plain = screen, whole, summary.plain
+        self._classes = [shortened(label, 30) for label in summary.classes]
+        self._sizes = np.array(summary.class_counts)
 
-    def print(self, term: Term) -> None:
-        if "words" in term:
-            self._screen.heading(shortened(term["term"]), f"the most telling {term['view']}")
-            self._words(term)
-            return
-        if "correlations" in term:
-            self._correlations(term)
-            return
-        rows = term.get("table") or term.get("curve") or []
-        shown, every = self._picked(term, rows), term.get("values", len(rows))
-        remark = term["family"] + " and its correction" * ("corrected" in term)
-        if len(term["columns"]) > 1:
-            remark += ", the most telling cells"
-        elif "edges" in term and len(shown) < every:
-            remark += f", {every} bins averaged into {len(shown)}"
-        elif "table" in term and len(shown) < every:
-            remark += f", the {len(shown)} commonest and most telling of {every:,} values"
-        if "length" in term:
-            remark += f", a vector of {term['length']:,} numbers that speaks as a whole"
-        self._screen.heading(shortened(term["term"]), remark)
-        self._statistics(term)
-        if shown:
-            self._screen.table(*self._forms(term, shown))
+    def print(self, term: TermSummary) -> None:
+        name = shortened(term.feature.name)
+        match term:
+            case WordsTerm():
+                self._screen.heading(name, f"the most telling {term.view}")
+                self._words(term)
+            case CovarianceTerm():
+                self._screen.heading(name, "multivariate, the strongest correlations")
+                self._correlations(term)
+            case VectorTerm():
+                remark = f"a vector of {term.length:,} numbers that speaks as a whole"
+                self._screen.heading(name, f"{term.family}, {remark}")
+            case CurveTerm(feature=Number() as number):
+                self._screen.heading(name, term.family)
+                self._parameters(term, number)
+                self._values(term, self._points(term))
+            case TableTerm():
+                shown = self._telling(term)
+                self._screen.heading(name, _remark(term, len(shown.value)))
+                self._values(term, shown)
+            case _:
+                self._screen.heading(name, term.family)
 
-    def _picked(self, term: Term, rows: list[Term]) -> list[Term]:
-        if self._whole or len(rows) <= _BRIEF_CELLS:
-            return rows
-        if "curve" in term:
-            return _spread(rows[2:-2] if "deviation" in term else rows, _BRIEF_POINTS)
-        if "edges" in term:
-            bins = len(term["edges"]) + 1
-            return (
-                rows
-                if bins <= _BRIEF_VALUES
-                else _coarser(rows[:bins], term["shown_edges"]) + rows[bins:]
-            )
-        counts, decibans = (
-            np.array(list(map(rows_in, rows))),
-            np.array([row["decibans"] for row in rows]),
+    def _points(self, term: CurveTerm) -> ValueTable:
+        places = np.arange(len(term.curve.value))
+        if self._whole or len(places) <= _BRIEF_CELLS:
+            return term.curve
+        return term.curve.take(
+            _spread(places if term.deviation is None else places[2:-2], _BRIEF_POINTS)
         )
-        if len(term["columns"]) == 1:
-            return [rows[at] for at in worth_showing(counts, decibans.T, _BRIEF_VALUES)]
-        merit = np.sqrt(counts) * np.ptp(decibans, axis=1)
-        return [rows[at] for at in sorted(np.argsort(-merit, kind="stable")[:_BRIEF_CELLS])]
 
-    def _forms(self, term: Term, rows: list[Term]) -> list[Table]:
-        """The table in several forms, from the fullest to the narrowest."""
-        classes, everyone = self._classes, range(len(self._classes))
-        rows = [row | {"lift": self._lift(np.array(row["decibans"]))} for row in rows]
-        values = _Columns("<", ["value"], [[shortened(row["value"]) for row in rows]])
-        totals = _Columns()
-        if "curve" not in term:
-            totals = _Columns(">", ["rows"], [[amount(rows_in(row)) for row in rows]])
-        favoured = _Columns("<", ["speaks most for (decibans)"], [list(map(self._favoured, rows))])
+    def _telling(self, term: TableTerm) -> ValueTable:
+        table = term.table
+        if self._whole or len(table.value) <= _BRIEF_CELLS:
+            return table
+        match term.feature:
+            case Bins() as bins:
+                return table if len(bins.edges) < _BRIEF_VALUES else _coarser(table, bins)
+            case Cross():
+                merit = np.sqrt(table.rows_behind) * np.ptp(table.decibans, axis=1)
+                return table.take(np.sort(np.argsort(-merit, kind="stable")[:_BRIEF_CELLS]))
+        return table.take(worth_showing(table.rows_behind, table.decibans.T, _BRIEF_VALUES))
+
+    def _values(self, term: TermSummary, table: ValueTable) -> None:
+        if table.value:
+            values = _TableColumn("<", "value", list(map(shortened, table.value)))
+            self._screen.table(*(_joined(values, *form) for form in self._forms(term, table)))
+
+    def _forms(self, term: TermSummary, table: ValueTable) -> list[list[_TableColumn]]:
+        """What stands beside the values, from the fullest form to the narrowest."""
+        classes, lift = self._classes, table.lift(self._sizes)
+        totals = []
+        if isinstance(term, TableTerm):
+            totals = [_TableColumn(">", "rows", list(map(amount, table.rows_behind)))]
+        favoured = _TableColumn("<", "speaks most for (decibans)", list(map(self._favoured, lift)))
         if len(classes) > _MOST_SIDE_BY_SIDE:
-            return [_joined(values, totals, favoured)]
+            return [[*totals, favoured]]
 
-        def per_class(title: str, cell: Callable[[Term, int], str]) -> _Columns:
-            cells = [[cell(row, c) for row in rows] for c in everyone]
-            return _Columns(">" * len(classes), [title.format(name) for name in classes], cells)
+        def per_class(title: str, cell: Callable[[int, int], str]) -> list[_TableColumn]:
+            return [
+                _TableColumn(">", title.format(name), [cell(at, c) for at in range(len(lift))])
+                for c, name in enumerate(classes)
+            ]
 
-        drawn = _Columns()
-        if len(classes) == 2:
-            amounts = [_difference(*row["decibans"]) for row in rows]
-            said = _Columns(">", [f"for {classes[1]}"], [list(map(signed, amounts))])
-            drawn = _Columns("|", ["decibans"], [bars(amounts, _BAR, least=_FULL_BAR)])
+        if is_binary := len(classes) == 2:
+            odds = table.odds(self._sizes)[:, 1].tolist()
+            said = [_TableColumn(">", f"for {classes[1]}", list(map(signed, odds)))]
+            drawn = [_TableColumn("|", "decibans", bars(odds, _BAR, least=_FULL_BAR))]
         else:
-            said = per_class("for {}", lambda row, c: signed(row["lift"][c]))
-        forms = []
-        if self._plain and "probabilities" in rows[0]:
-            if "width" not in term["smoothing"]:
-                worked = per_class("P(value | {})", lambda row, c: _worked(term, row, c))
-                forms += [[worked, said]] * (len(classes) == 2) + [[worked]]
+            said, drawn = per_class("for {}", lambda at, c: signed(lift[at, c])), []
+        forms, counts, shares = [], table.counts, table.probabilities
+        if (
+            self._plain
+            and isinstance(term, TableTerm)
+            and counts is not None
+            and shares is not None
+        ):
+            if "width" not in term.smoothing:
+                worked = per_class(
+                    "P(value | {})",
+                    lambda at, c: f"{_fraction(term, counts[at, c], c)} = {shares[at, c]:.3f}",
+                )
+                forms += [worked + said] * is_binary + [worked]
             brief = per_class(
-                "{}: rows, P", lambda r, c: f"{amount(r['counts'][c])}  {r['probabilities'][c]:.3f}"
+                "{}: rows, P", lambda at, c: f"{amount(counts[at, c])}  {shares[at, c]:.3f}"
             )
-            forms += [[brief, said]] * (len(classes) == 2) + [[brief]]
-        elif "counts" in rows[0] and len(classes) == 2:
-            forms.append([per_class("{}", lambda row, c: amount(row["counts"][c])), said, drawn])
-        forms += [[totals, said, drawn], [totals, favoured]]
-        return [_joined(values, *form) for form in forms]
+            forms += [brief + said] * is_binary + [brief]
+        elif counts is not None and is_binary:
+            forms.append(per_class("{}", lambda at, c: amount(counts[at, c])) + said + drawn)
+        return [*forms, totals + said + drawn, [*totals, favoured]]
 
-    def _lift(self, decibans: Floats) -> Floats:
-        """How much likelier a value makes each class: P(class | value) / P(class), in decibans."""
-        usual = np.logaddexp.reduce(decibans / DECIBANS + np.log(self._shares)) * DECIBANS
-        return decibans - usual if np.isfinite(usual) else np.zeros_like(decibans)
+    def _favoured(self, lift: Floats) -> str:
+        best = [c for c in np.argsort(-lift, kind="stable")[:_FAVOURED] if lift[c] >= 0.05]
+        return ", ".join(f"{self._classes[c]} {signed(lift[c])}" for c in best)
 
-    def _favoured(self, row: Term) -> str:
-        decibans = row["lift"]
-        best = [c for c in np.argsort(-decibans, kind="stable")[:_FAVOURED] if decibans[c] >= 0.05]
-        return ", ".join(f"{self._classes[c]} {signed(decibans[c])}" for c in best)
-
-    def _statistics(self, term: Term) -> None:
-        """Each class's parameters; of many classes, some from the lowest to the highest."""
-        if not (names := [name for name in _STATISTICS if name in term]):
-            return
-        column = Number(term["term"], self._types[term["term"]] == "date")
-        shown: Sequence[int] = range(len(self._classes))
+    def _parameters(self, term: CurveTerm, number: Number) -> None:
+        """Each class's; of many classes, some from the lowest to the highest."""
+        fields = structs.asdict(term)
+        names = [name for name in _PARAMETERS if fields[name] is not None]
+        shown: Integers = np.arange(len(self._classes))
         if len(shown) > (most := LISTED if self._whole else _BRIEF_POINTS):
-            shown = _spread(np.argsort(term[names[0]], kind="stable").tolist(), most)
+            shown = _spread(np.argsort(fields[names[0]], kind="stable"), most)
 
         def cell(name: str, value: float) -> str:
-            is_span = column.is_date and name == "deviation"
-            return f"{value / _DAY:.4g} days" if is_span else column.shown(value, 4)
+            is_span = number.is_date and name == "deviation"
+            return f"{value / DAY:.4g} days" if is_span else number.shown(value, 4)
 
-        rows = [[self._classes[c], *(cell(name, term[name][c]) for name in names)] for c in shown]
+        rows = [[self._classes[c], *(cell(name, fields[name][c]) for name in names)] for c in shown]
         title = "class" if len(shown) == len(self._classes) else f"{len(shown)} of the classes"
         self._screen.table(Table("<" + ">" * len(names), [title, *names], rows))
 
-    def _correlations(self, term: Term) -> None:
+    def _correlations(self, term: CovarianceTerm) -> None:
         shown = self._classes if len(self._classes) <= _MOST_CORRELATIONS else []
-        self._screen.heading(shortened(term["term"]), "multivariate, the strongest correlations")
         rows = [
             [
-                " & ".join(shortened(name, 30) for name in pair["columns"]),
-                *(f"{r:+.2f}" for r in [pair["pooled"], *pair["by_class"][: len(shown)]]),
+                " & ".join(shortened(name, 30) for name in pair.columns),
+                *(f"{r:+.2f}" for r in [pair.pooled, *pair.by_class[: len(shown)]]),
             ]
-            for pair in term["correlations"][: None if self._whole else _BRIEF_CELLS]
+            for pair in term.correlations[: None if self._whole else _BRIEF_CELLS]
         ]
         if rows:
             self._screen.table(
@@ -172,54 +177,62 @@ class TermPrinter:
                 Table("<>", ["columns", "within classes"], [row[:2] for row in rows]),
             )
 
-    def _words(self, term: Term) -> None:
+    def _words(self, term: WordsTerm) -> None:
         most = None if self._whole else _BRIEF_WORDS
         rows = [
-            (name, ", ".join([shortened(w["word"], 30) for w in words if w["decibans"] > 0][:most]))
-            for name, words in zip(self._classes, term["words"], strict=True)
+            (name, ", ".join(shortened(entry.word, 30) for entry in term.speaking_for(c)[:most]))
+            for c, name in enumerate(self._classes[: None if self._whole else LISTED])
         ]
-        shown = rows if self._whole else rows[:LISTED]
-        self._screen.table(Table("|<", (), shown))
-        self._screen.more(len(rows) - len(shown), "classes; --column shows all")
+        self._screen.table(Table("|<", (), rows))
+        self._screen.more(len(self._classes) - len(rows), "classes; --column shows all")
 
 
-def _joined(*parts: _Columns) -> Table:
-    return Table(
-        "".join(part.layout for part in parts),
-        [title for part in parts for title in part.header],
-        list(zip(*(cells for part in parts for cells in part.cells), strict=True)),
+def _remark(term: TableTerm, shown: int) -> str:
+    family = term.family + " and its correction" * term.is_corrected
+    every = len(term.table.value) if term.values is None else term.values
+    match term.feature:
+        case Cross():
+            return f"{family}, the most telling cells"
+        case Bins() if shown < every:
+            return f"{family}, {every} bins averaged into {shown}"
+        case _ if shown < every:
+            return f"{family}, the {shown} commonest and most telling of {every:,} values"
+    return family
+
+
+def _joined(*columns: _TableColumn) -> Table:
+    layouts, titles, cells = zip(*columns, strict=True)
+    return Table("".join(layouts), titles, list(zip(*cells, strict=True)))
+
+
+def _spread(places: Integers, most: int) -> Integers:
+    """At most so many, evenly spaced from the first to the last."""
+    return places[np.linspace(0, len(places) - 1, min(most, len(places))).round().astype(int)]
+
+
+def _coarser(table: ValueTable, bins: Bins) -> ValueTable:
+    """Runs of neighbouring bins as one, with the mean evidence of their rows. A gap stays apart."""
+    (tops, bottoms), count = bins.bounds, len(bins.edges) + 1
+    runs = np.array_split(np.arange(count), _BRIEF_BINS)
+    runs += [np.array([gap]) for gap in range(count, len(table.value))]
+
+    def name(first: int, last: int) -> str:
+        if last == count - 1:
+            return f"over {tops[first - 1]}"
+        if first == last:
+            return table.value[first]
+        return f"{bottoms[first - 1] if first else 'up'} to {tops[last]}"
+
+    rows, firsts = table.rows_behind, [run[0] for run in runs]
+    return ValueTable(
+        [name(run[0], run[-1]) for run in runs],
+        counts=None if table.counts is None else np.add.reduceat(table.counts, firsts),
+        probabilities=None,
+        decibans=np.array([np.average(table.decibans[run], 0, rows[run] + 1e-9) for run in runs]),
+        rows=np.add.reduceat(rows, firsts),
     )
 
 
-def _spread(items: list[_Item], most: int) -> list[_Item]:
-    """At most so many items, evenly spaced from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
-    return [items[int(at)] for at in places]
-
-
-def _coarser(bins: list[Term], edges: list[list[str]]) -> list[Term]:
-    """Runs of neighbouring bins as one, with the mean evidence of their rows."""
-    tops, bottoms = zip(*edges, strict=True)
-    runs = []
-    for run in np.array_split(np.arange(len(bins)), _BRIEF_BINS):
-        first, last = run[0], run[-1]
-        value = bins[first]["value"]
-        if last == len(bins) - 1:
-            value = f"over {tops[first - 1]}"
-        elif first < last:
-            value = f"{bottoms[first - 1] if first else 'up'} to {tops[last]}"
-        shares = np.array([rows_in(bins[at]) for at in run])
-        decibans = np.average([bins[at]["decibans"] for at in run], 0, shares + 1e-9)
-        runs.append({"value": value, "rows": shares.sum(), "decibans": decibans.tolist()})
-        if "counts" in bins[first]:
-            runs[-1]["counts"] = np.sum([bins[at]["counts"] for at in run], 0).tolist()
-    return runs
-
-
-def _difference(first: float, second: float) -> float:
-    return 0.0 if first == second else second - first  # Both may be ruled out.
-
-
-def _worked(term: Term, row: Term, c: int) -> str:
-    parts = row["counts"][c], term["present"][c], term["smoothing"]["alpha"], term["values"]
-    return f"{fraction(*parts)} = {row['probabilities'][c]:.3f}"
+def _fraction(term: TableTerm, count: float, c: int) -> str:
+    assert term.present is not None and term.values is not None
+    return fraction(count, term.present[c], term.smoothing["alpha"], term.values)

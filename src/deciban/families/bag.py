@@ -7,12 +7,18 @@ import numpy as np
 
 from deciban.buffers import Array, Floats
 from deciban.columns.rows import Rows
-from deciban.families.descriptions import Step, Summary, View, described, table_rows
+from deciban.families.descriptions import (
+    CurveTerm,
+    TermSummary,
+    ValueTable,
+    View,
+)
 from deciban.families.information import entropy_of, information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS, Log, order_of_zero
 from deciban.families.linear import CountColumns, numbers_in
 from deciban.families.statistics import Statistics
+from deciban.families.steps import Step
 
 
 class Bag(CountColumns):
@@ -41,22 +47,24 @@ class Bag(CountColumns):
         (evidence,) = super().leave_one_out(statistics, held_out)[1]
         return self, [Evidence(evidence.scores, expected=1.0)]
 
-    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (present, sums), block = statistics.tables.values(), self.compile(statistics, sizes)
         whole = present if self.threshold is not None else sums.sum(1, keepdims=True)
         rest, per_row = (whole - sums).clip(0), whole.sum(0).max() / sizes.sum()
-        entropy = entropy_of(sizes)
+        entropy, smoothing = entropy_of(sizes), {"alpha": self.settings.alpha}
         for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             evidence = block.evidence(np.array([[0.0, 1.0]]), slice(at, at + 1))[0].T
             carried = information(np.stack([sums[:, at], rest[:, at]], 1)) * per_row
-            yield described(
+            carried = less_luck(min(carried, entropy), len(sizes) - 1, sizes, view.row_weight)
+            curve = ValueTable.of(["0", "1"], evidence, 1.0)
+            yield CurveTerm(
                 feature,
                 self.name,
-                {"alpha": self.settings.alpha},
+                smoothing,
                 weight,
-                less_luck(min(carried, entropy), len(sizes) - 1, sizes.sum() / view.row_weight),
-                total=sums[:, at].tolist(),
-                curve=table_rows(["0", "1"], evidence, 1.0),
+                weight * carried,
+                total=sums[:, at],
+                curve=curve,
             )
 
     def steps(self, statistics: Statistics, sizes: Floats, row: Rows) -> Iterator[Step]:

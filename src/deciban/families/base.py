@@ -17,9 +17,14 @@ from deciban.columns.features.tokens import Tokens
 from deciban.columns.features.vectors import Vector
 from deciban.columns.rows import BatchRows, Inputs, Rows
 from deciban.families.baselines import Monitor
-from deciban.families.descriptions import Remarks, Step, Summary, View
+from deciban.families.descriptions import (
+    Remarks,
+    TermSummary,
+    View,
+)
 from deciban.families.leave_one_out import Evidence, HeldOutRows, Hyperparameters, bounded
 from deciban.families.statistics import CannotForget, Labels, Part, Statistics
+from deciban.families.steps import Step
 from deciban.program.blocks import Block
 
 Amount = Annotated[float, Meta(ge=0, le=1e120)]
@@ -120,8 +125,8 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         """
 
     @abstractmethod
-    def describe(self, statistics: StatisticsT, sizes: Floats, view: View) -> Iterator[Summary]:
-        """Each term as data for `Model.summary`."""
+    def describe(self, statistics: StatisticsT, sizes: Floats, view: View) -> Iterator[TermSummary]:
+        """Each term, for `Model.summary`, `show` and the report."""
 
     def leave_one_out(
         self, statistics: StatisticsT, held_out: HeldOutRows

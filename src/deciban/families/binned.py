@@ -16,7 +16,11 @@ from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
 from deciban.families.base import Amount, Family, Finite, Request, tuned_together
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Monitor, Profile, Profiler
-from deciban.families.descriptions import Step, Summary, View, described, monotone_note, table_rows
+from deciban.families.descriptions import (
+    TableTerm,
+    TermSummary,
+    View,
+)
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import binned_information
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
@@ -24,6 +28,7 @@ from deciban.families.monotone import rising
 from deciban.families.options import Binned
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
 from deciban.families.statistics import Part
+from deciban.families.steps import Step
 
 KERNEL_BINS = 64
 """Kernel widths are in these shares of a column's rows, so a crowded bin lies far from the next."""
@@ -108,18 +113,14 @@ class Histogram(Gridded[Bins, BinSettings]):
         every = self.grid.codes(self.grid.cells(held_out.rows))
         for counts, codes in zip(self.by_term(statistics), every, strict=True):
             gap = counts.shape[1] - 1
-            bars = (
-                held_out.tuning.kernel_widths
-                if isinstance(self, Kernel) and gap > 2
-                else {0.0: 0.0}
-            )
+            can_spread = isinstance(self, Kernel) and gap > 2
+            bars = held_out.tuning.kernel_widths if can_spread else {0.0: 0.0}
             lefts = {width: _left(counts, codes, width, held_out) for width in bars}
             gains = {width: gain_of_cells(lefts[width], held_out) - bars[width] for width in bars}
             widths.append(width := max(gains, key=gains.__getitem__))
             is_known, values = (codes < gap) | lefts[width].any(0), gap + bool(counts[:, gap].any())
-            evidence.append(
-                Evidence(settings.held_out(lefts[width], is_known, values, held_out), gains[width])
-            )
+            scores = settings.held_out(lefts[width], is_known, values, held_out)
+            evidence.append(Evidence(scores, gains[width]))
         tuned = self._tuned(**structs.asdict(settings) | {"widths": widths})
         if self.settings.rises is not None:
             return Family.leave_one_out(tuned.weighted([1.0]), statistics, held_out)
@@ -143,49 +144,40 @@ class Histogram(Gridded[Bins, BinSettings]):
 
     def _profiler(self, statistics: CellCounts, sizes: Floats) -> Profiler:
         table = self.compile(statistics, sizes).table.clip(-DECISIVE_NATS, DECISIVE_NATS)
-        counted = [cells.sum(0)[:-1] for cells in self.by_term(statistics)]
-        deciles = [
-            (10 * _ranks(totals, KERNEL_BINS)).astype(np.intp).clip(max=9) for totals in counted
-        ]
+        cells_of = list(map(self.cells_of, range(len(self.features))))
+        ranks = [_ranks(cells.sum(0)[:-1], KERNEL_BINS) for cells in self.by_term(statistics)]
+        deciles = [(10 * of_term).astype(np.intp).clip(max=9) for of_term in ranks]
 
         def profiles(part: Part) -> list[Profile]:
             totals = np.zeros(self.grid.total)
             totals[part.get("touched", slice(None))] = part["cells"].sum(0)
+            evidence = totals[:, None] * table[:-1]
             return [
-                Profile(
-                    (totals[cells, None] * table[cells]).sum(0),
-                    np.bincount(groups, totals[cells[:-1]], 10),
-                )
-                for groups, cells in zip(
-                    deciles, map(self.cells_of, range(len(deciles))), strict=True
-                )
+                Profile(evidence[cells].sum(0), np.bincount(groups, totals[cells[:-1]], 10))
+                for groups, cells in zip(deciles, cells_of, strict=True)
             ]
 
         return profiles
 
-    def describe(self, statistics: CellCounts, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: CellCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         counts, evidence_of = statistics.tables["cells"], self.evidence(statistics, sizes, True)
         totals, has_gap = self._totals(counts)
         for at, (bins, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             cells = self.cells_of(at)[: bins.size - 1 + has_gap[at]]
-            evidence, values = (
-                evidence_of(cells),
-                [bins.label(k, view.columns).value for k in range(len(cells))],
-            )
+            evidence, counted = evidence_of(cells), counts[:, cells]
+            values = [bins.label(code, view.columns).value for code in range(len(cells))]
             width = {"width": self.settings.widths[at]} if isinstance(self, Kernel) else {}
-            likelihoods = {} if self.settings.rises else {"probabilities": np.exp(evidence)}
-            yield described(
+            yield TableTerm(
                 bins,
                 self.name,
                 self.settings.shown(at) | width,
                 weight,
-                binned_information(counts[:, cells], bins.size - 1, evidence, view.row_weight),
-                edges=list(bins.edges),
-                shown_edges=list(map(list, zip(*bins.bounds, strict=True))),
+                weight * binned_information(counted, bins.size - 1, evidence, view.row_weight),
                 values=len(cells),
-                present=totals[:, at].tolist(),
-                table=table_rows(values, evidence, weight, counts=counts[:, cells], **likelihoods),
-            ) | monotone_note(self.settings.rises, view)
+                present=totals[:, at],
+                table=self.settings.table(values, evidence, weight, counted),
+                monotone=view.label(self.settings.rises),
+            )
 
     def steps(self, statistics: CellCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
         if self.settings.rises is not None:
@@ -203,9 +195,9 @@ class Histogram(Gridded[Bins, BinSettings]):
     def _cuts(seen: cuts.Sorted, how: Binned) -> list[float]:
         if how.method == "quantile":
             return cuts.quantile_cuts(seen.values, seen.weights, how.bins)
-        return (
-            cuts.mdl_cuts(*seen) if how.method == "mdl" else cuts.width_cuts(seen.values, how.bins)
-        )
+        if how.method == "width":
+            return cuts.width_cuts(seen.values, how.bins)
+        return cuts.mdl_cuts(*seen)
 
     def _totals(self, counts: Floats) -> tuple[Floats, Flags]:
         """Each class's count in each column, and whether a gap is a value of its own there."""
@@ -243,9 +235,8 @@ class Kernel(Histogram):
         def of(cells: Integers) -> Array:
             smooth, spread = counts.take(cells, 1), is_spread[cells]
             terms, places = self.term_of[cells[spread]], self._places[cells[spread]]
-            near = _nearness(ranks.take(terms, 0) - ranks[terms, places, None]) * is_bin.take(
-                terms, 0
-            )
+            near = _nearness(ranks.take(terms, 0) - ranks[terms, places, None])
+            near *= is_bin.take(terms, 0)
             # Not by BLAS, whose threads can change the last digits.
             smooth[:, spread] = np.einsum("ckb,kb->ck", counts.take(bins.take(terms, 0), 1), near)
             return smooth

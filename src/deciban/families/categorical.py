@@ -21,20 +21,18 @@ from deciban.families.base import Family, Request, tuned_together, weighted
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Monitor, Profile, Profiler
 from deciban.families.descriptions import (
     Remarks,
-    Step,
-    Summary,
+    TableTerm,
+    TermSummary,
     View,
-    described,
-    monotone_note,
-    table_rows,
     worth_showing,
 )
 from deciban.families.gridded import count_cells
-from deciban.families.information import Cells, held_out_information
+from deciban.families.information import CountedCells, held_out_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
 from deciban.families.monotone import rising
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
 from deciban.families.statistics import Change, Labels, Part, WordCounts, places_of
+from deciban.families.steps import Step
 from deciban.program.blocks import Lookup
 
 MOST_VALUES = 250_000
@@ -73,9 +71,8 @@ class CategoryCounts(WordCounts):
 
     def fits(self, part: Part, classes: int) -> bool:
         terms = {word.partition(b":")[0] for word in part["words"].split(b"\0")[:-1]}
-        return super().fits(part, classes) and terms <= {
-            b"%d" % at for at in range(len(self.values))
-        }
+        known = {b"%d" % at for at in range(len(self.values))}
+        return super().fits(part, classes) and terms <= known
 
     def look_up(self, words: list[str]) -> tuple[Floats, list[int]]:
         """Classes × words, and the places of those that are neither counted nor declared."""
@@ -193,7 +190,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         self, statistics: CategoryCounts, sizes: Floats, rows: Rows | None = None
     ) -> Lookup:
         values = self._every(statistics) if rows is None else self._at_hand(rows)
-        evidence = self._look_up(statistics, sizes, values)[1]
+        evidence = self._look_up(statistics, sizes, values.words, values.term_of)[1]
         return Lookup.of(values.grid, weighted(evidence, self._weights[values.term_of]).T)
 
     def leave_one_out(
@@ -246,22 +243,19 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             sums, histograms = np.zeros((terms, len(sizes))), np.zeros((terms, _COMMONEST + 2))
             for first in range(0, len(words), step := _MOST_CELLS // len(sizes)):
                 some = slice(first, first + step)
-                values = every._replace(words=words[some], term_of=term_of[some])
-                evidence = self._look_up(statistics, sizes, values)[1]
-                evidence = (
-                    evidence.clip(-DECISIVE_NATS, DECISIVE_NATS) * self._weights[term_of[some]]
-                )
+                evidence = self._look_up(statistics, sizes, words[some], term_of[some])[1]
+                evidence = evidence.clip(-DECISIVE_NATS, DECISIVE_NATS)
+                evidence *= self._weights[term_of[some]]
                 np.add.at(sums, term_of[some], (evidence * counts[some]).T)
-            np.add.at(
-                histograms,
-                (term_of, np.array([slots.get(word, _COMMONEST) for word in words], np.intp)),
-                counts,
-            )
+            slot_of = np.array([slots.get(word, _COMMONEST) for word in words], np.intp)
+            np.add.at(histograms, (term_of, slot_of), counts)
             return list(map(Profile, sums, histograms[:, :-1]))
 
         return profiles
 
-    def describe(self, statistics: CategoryCounts, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(
+        self, statistics: CategoryCounts, sizes: Floats, view: View
+    ) -> Iterator[TermSummary]:
         every = self._every(statistics)
         stored = statistics.gather(packed(every.words))
         totals, value_of = stored.totals(), run_of_each(stored.indptr)
@@ -269,59 +263,41 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             first, end = every.grid.starts[at : at + 2]
             pairs, cells = slice(stored.indptr[first], stored.indptr[end]), np.arange(first, end)
             if view.values and len(cells) * len(sizes) > _MOST_CELLS:  # Only the commonest then.
-                cells = np.sort(
-                    cells[np.argsort(-totals[cells], kind="stable")[: _MOST_CELLS // len(sizes)]]
-                )
-            values = every._replace(
-                words=[every.words[cell] for cell in cells], term_of=every.term_of[cells]
-            )
-            counts, evidence, _ = self._look_up(statistics, sizes, values)
+                commonest = np.argsort(-totals[cells], kind="stable")[: _MOST_CELLS // len(sizes)]
+                cells = np.sort(cells[commonest])
+            words = [every.words[cell] for cell in cells]
+            counts, evidence = self._look_up(statistics, sizes, words, every.term_of[cells])
             shown = worth_showing(totals[cells], evidence, view.values)
-            names = [
-                view.columns[feature.column].shown(every.keys[at][k]).replace(BUCKET, "bucket ")
-                for k in cells[shown] - first
-            ]
-            of_shown = evidence[:, shown]
-            counted = Cells(stored.indices[pairs], value_of[pairs] - first, stored.data[pairs])
-            yield (
-                described(
-                    feature,
-                    self.name,
-                    self.settings.shown(at),
-                    weight,
-                    held_out_information(counted, view.row_weight),
-                    values=int(statistics.values[at]),
-                    present=statistics.tables["present"][:, at].tolist(),
-                    table=table_rows(
-                        names,
-                        of_shown,
-                        weight,
-                        counts=counts[:, shown],
-                        **{} if self.settings.rises else {"probabilities": np.exp(of_shown)},
-                    ),
-                )
-                | monotone_note(self.settings.rises, view)
-                | ({"buckets": statistics.buckets} if at in statistics.hashed else {})
+            keys, column = every.keys[at], view.columns[feature.column]
+            names = [column.shown(keys[k]).replace(BUCKET, "bucket ") for k in cells[shown] - first]
+            counted = CountedCells(
+                stored.indices[pairs], value_of[pairs] - first, stored.data[pairs]
+            )
+            yield TableTerm(
+                feature,
+                self.name,
+                self.settings.shown(at),
+                weight,
+                weight * held_out_information(counted, view.row_weight),
+                values=int(statistics.values[at]),
+                present=statistics.tables["present"][:, at],
+                table=self.settings.table(names, evidence[:, shown], weight, counts[:, shown]),
+                monotone=view.label(self.settings.rises),
+                buckets=statistics.buckets if at in statistics.hashed else None,
             )
 
     def steps(self, statistics: CategoryCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
         if self.settings.rises is not None:
             yield from super().steps(statistics, sizes, row)
             return
-        values, present = self._at_hand(row), statistics.tables["present"]
-        counts, _, unknown = self._look_up(statistics, sizes, values)
-        for cell in values.grid.touched(row):
+        (grid, _, words, term_of), alpha = self._at_hand(row), self.settings.alpha or 0
+        counts, unknown = statistics.look_up(words)
+        for cell in grid.touched(row):
             if cell not in unknown:
-                feature = self.features[at := values.term_of[cell]]
-                label = feature.label(_term_and_key(values.words[cell])[1], row.columns)
-                yield share(
-                    feature.column,
-                    label,
-                    counts[:, cell],
-                    present[:, at],
-                    self.settings.alpha or 0,
-                    statistics.values[at],
-                )
+                feature = self.features[at := term_of[cell]]
+                label = feature.label(_term_and_key(words[cell])[1], row.columns)
+                totals, values = statistics.tables["present"][:, at], statistics.values[at]
+                yield share(feature.column, label, counts[:, cell], totals, alpha, values)
 
     def outline(self, statistics: CategoryCounts, plain: bool) -> Remarks:
         note = f"its values share {statistics.buckets:,} buckets, by hash, to bound the memory"
@@ -347,33 +323,30 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         return _Values(grid, keys, _all_words(keys), run_of_each(grid.starts))
 
     def _look_up(
-        self, statistics: CategoryCounts, sizes: Floats, values: _Values
-    ) -> tuple[Floats, Floats, list[int]]:
-        """The counts and evidence of some values, and the places of the unknown ones."""
-        counts, evidence, unknown = self._estimated(statistics, sizes, values)
-        if self.settings.rises in statistics.classes:
+        self, statistics: CategoryCounts, sizes: Floats, words: list[str], terms: Integers
+    ) -> tuple[Floats, Floats]:
+        """The counts and evidence of some values."""
+        counts, evidence = self._estimated(statistics, sizes, words, terms)
+        if (rises := self.settings.rises) in statistics.classes:
             order = _words(0, self.settings.declared[0])
-            ordered = values._replace(words=order, term_of=np.zeros(len(order), np.intp))
-            counted, estimated, _ = self._estimated(statistics, sizes, ordered)
-            fitted = rising(
-                estimated, counted, sizes, statistics.classes.index(self.settings.rises)
+            counted, estimated = self._estimated(
+                statistics, sizes, order, np.zeros(len(order), int)
             )
-            places = places_of(values.words, {word: at for at, word in enumerate(order)})
+            fitted = rising(estimated, counted, sizes, statistics.classes.index(rises))
+            places = places_of(words, {word: at for at, word in enumerate(order)})
             evidence = np.where(places < 0, evidence, fitted[:, places])
-        return counts, evidence, unknown
+        return counts, evidence
 
     def _estimated(
-        self, statistics: CategoryCounts, sizes: Floats, values: _Values
-    ) -> tuple[Floats, Floats, list[int]]:
-        (counts, unknown), terms = statistics.look_up(values.words), values.term_of
-        totals = statistics.tables["present"].take(terms, 1)
+        self, statistics: CategoryCounts, sizes: Floats, words: list[str], terms: Integers
+    ) -> tuple[Floats, Floats]:
+        counts, unknown = statistics.look_up(words)
+        totals, values = statistics.tables["present"].take(terms, 1), statistics.values[terms]
         pseudo = self.settings.pseudo_counts(sizes, terms)
-        evidence = backed_off(
-            counts, totals, pseudo, statistics.values[terms], self.settings.backoff
-        )
+        evidence = backed_off(counts, totals, pseudo, values, self.settings.backoff)
         if unknown:
             evidence[:, unknown] = 0
-        return counts, evidence, unknown
+        return counts, evidence
 
     def _grid(self, sizes: list[int]) -> tuple[Grid, Integers]:
         grid = Grid(self.features, sizes)

@@ -3,18 +3,23 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from msgspec import structs
 
-from deciban.buffers import Array, Floats
+from deciban.buffers import Floats
 from deciban.columns.column import Column
 from deciban.columns.features.grid import Grid
 from deciban.columns.features.kinds import Axis, Bins, Category, Cross
 from deciban.families.base import Amount, require
-from deciban.families.descriptions import Summary, View, described, table_rows, worth_showing
-from deciban.families.fixed_tables import Fixed, NoCounts, TableSettings, packed, stored, unpacked
+from deciban.families.descriptions import (
+    CorrectionTerm,
+    TermSummary,
+    ValueTable,
+    View,
+    worth_showing,
+)
+from deciban.families.fixed_tables import Fixed, NoCounts, TableSettings, unpacked
 from deciban.program.blocks import Lookup
 from deciban.units import DECIBANS
 
@@ -31,48 +36,28 @@ class CorrectionSettings(TableSettings, frozen=True):
 class Correction(Fixed[Axis | Cross, CorrectionSettings]):
     settings_type, feature_type = CorrectionSettings, (Category, Bins, Cross)
 
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        terms: Sequence[tuple[Axis | Cross, Array, Array, float]],
-        classes: Sequence[str],
-    ) -> Self:
-        """From each term's feature, its cells × classes, the rows in each cell, and its gain."""
-        features, tables, rows, gains = zip(*terms, strict=True)
-        settings = CorrectionSettings(
-            tuple(classes), [*map(stored, tables)], [*map(packed, rows)], list(gains)
-        )
-        return cls(name, features, (1.0,) * len(features), settings)
-
     def block(self, classes: Sequence[str]) -> Lookup:
         return Lookup.of(self._grid, *self._tables(classes))
 
     def statistics(self) -> NoCounts:
         return NoCounts(self._rows)
 
-    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         tables = self._tables(statistics.classes)
         terms = zip(self.features, tables, self._rows, self.settings.gains, strict=True)
         for feature, table, rows, gain in terms:
-            term = described(feature, self.name, {}, 1.0, gain * DECIBANS)
-            shown = np.arange(len(rows))
+            shares, shown = None, np.arange(len(rows))
             if isinstance(feature, Cross):
-                term["shares"] = _shares(
-                    table.reshape(*feature.shape, -1), rows.reshape(feature.shape)
-                )
+                shares = _shares(table.reshape(*feature.shape, -1), rows.reshape(feature.shape))
                 if view.values is not None:
                     feature, table, rows = _coarser(feature, table, rows)
                     shown = np.flatnonzero(rows)
                     shown = shown[worth_showing(rows[shown], table[shown].T, view.values)]
             values = [feature.label(code, view.columns).value for code in shown.tolist()]
-            lines = table_rows(values, table[shown].T, 1.0)
-            for line, count in zip(lines, rows[shown].tolist(), strict=True):
-                line["rows"] = count
-            if isinstance(feature, Bins):
-                term["edges"] = list(feature.edges)
-                term["shown_edges"] = list(map(list, zip(*feature.bounds, strict=True)))
-            yield term | {"corrects": True, "table": lines}
+            lines = structs.replace(ValueTable.of(values, table[shown].T, 1.0), rows=rows[shown])
+            yield CorrectionTerm(
+                feature, self.name, {}, 1.0, gain * DECIBANS, shares=shares, table=lines
+            )
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)

@@ -1,23 +1,14 @@
-"""Terms as data for `Model.summary`, and a row's factors as a student would write them."""
+"""What families say of their terms, as typed data. A list or an array's row is by class."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct, structs, to_builtins
 
 from deciban.buffers import Floats, Integers
-from deciban.columns.features.kinds import Columns, Feature, Label
-from deciban.units import DECISIVE, in_decibans
-
-Summary = dict[str, Any]
-
-SHOWN_VALUES = 100
-_SHOWN_CELLS = 100_000
-
-
-def shown_values(classes: int) -> int:
-    """Each value has a few numbers for every class."""
-    return min(SHOWN_VALUES, max(_SHOWN_CELLS // classes, 10))
+from deciban.columns.features.kinds import Bins, Columns, Feature
+from deciban.units import DECIBANS, DECISIVE, in_decibans
 
 
 class View(NamedTuple):
@@ -31,6 +22,9 @@ class View(NamedTuple):
     values: int | None
     """How many a table shows at most."""
 
+    def label(self, key: str | None) -> Any:
+        return None if key is None else self.classes.get(key, key)
+
 
 class Remarks(NamedTuple):
     """What a family says of its columns."""
@@ -42,68 +36,160 @@ class Remarks(NamedTuple):
     warning: str | None = None
 
 
-class Step(NamedTuple):
-    """One factor of a plain model. `formula` takes a class's number."""
+class ValueTable(Struct):
+    """Some values of a term. Each array has a row for each of them."""
 
-    column: str
-    label: Label
-    formula: Callable[[int], str]
-    logarithms: Floats
+    value: list[str]
+    counts: Floats | None
+    probabilities: Floats | None
+    decibans: Floats
+    correction: Floats | None = None
+    """The part of `decibans` that tuning added."""
+    rows: Floats | None = None
+    """A correction has no counts, and knows only how many rows tuning saw."""
 
-    def to_the(self, power: float) -> "Step":
-        if power == 1:
-            return self
-        return self._replace(
-            formula=lambda c: f"({self.formula(c)})^{figure(power)}",
-            logarithms=self.logarithms * power,
-        )
+    @classmethod
+    def of(
+        cls, values: list[str], evidence: Floats, weight: float, counts: Floats | None = None
+    ) -> "ValueTable":
+        """From a family's tables, which are classes × values, before the weight."""
+        decibans = in_decibans(evidence * weight if weight else np.zeros_like(evidence), 0)
+        return cls(values, None if counts is None else counts.T, None, decibans.T)
 
+    @property
+    def rows_behind(self) -> Floats:
+        """The weight of the rows with each value; NaN for the points of a curve."""
+        if self.counts is not None:
+            return self.counts.sum(1)
+        return np.full(len(self.value), np.nan) if self.rows is None else self.rows
 
-def figure(value: float) -> str:
-    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    def lift(self, sizes: Floats) -> Floats:
+        """How much likelier each value makes each class: P(class | value) / P(class)."""
+        joint = self.decibans / DECIBANS + np.log(sizes / sizes.sum())
+        with np.errstate(invalid="ignore"):
+            usual = np.logaddexp.reduce(joint, 1, keepdims=True) * DECIBANS
+            return np.where(np.isfinite(usual), self.decibans - usual, 0)
 
+    def odds(self, sizes: Floats) -> Floats:
+        """How far each value moves each class's odds against the rest."""
+        joint = self.decibans / DECIBANS + np.log(sizes)
+        nothing = np.full((len(joint), 1), -np.inf)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            before = np.logaddexp.accumulate(np.hstack([nothing, joint[:, :-1]]), 1)
+            after = np.logaddexp.accumulate(np.hstack([nothing, joint[:, :0:-1]]), 1)[:, ::-1]
+            moved = joint - np.logaddexp(before, after) - np.log(sizes / (sizes.sum() - sizes))
+        return np.where(np.isnan(moved), 0, moved * DECIBANS)
 
-def fraction(count: float, total: float, alpha: float, values: float) -> str:
-    """(count + α) / (total + α·values), with the numbers put in."""
-    if alpha:
-        return f"({figure(count)} + {figure(alpha)})/({figure(total)} + {figure(alpha * values)})"
-    return f"{figure(count)}/{figure(total)}" if total else f"1/{figure(values)}"
+    def take(self, places: Integers) -> "ValueTable":
+        arrays = {name: array[places] for name, array in self._arrays().items()}
+        return structs.replace(self, value=[self.value[at] for at in places], **arrays)
 
+    def to_dicts(self) -> list[dict[str, Any]]:
+        lists = {"value": self.value} | {name: a.tolist() for name, a in self._arrays().items()}
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
-def described(
-    feature: Feature,
-    family: str,
-    smoothing: dict[str, Any],
-    weight: float,
-    carried: float,
-    **more: Any,
-) -> Summary:
-    """The keys that every term has. `carried` is its information before its weight."""
-    return {
-        "term": feature.name,
-        "columns": list(feature.columns),
-        "family": family,
-        "smoothing": smoothing,
-        "weight": weight,
-        "evidence": weight * carried,
-    } | more
-
-
-def table_rows(
-    values: Sequence[str], evidence: Floats, weight: float, **tables: Floats
-) -> list[dict[str, Any]]:
-    """One row a value, with a number per class from each classes × values table."""
-    tables["decibans"] = in_decibans(evidence * weight if weight else np.zeros_like(evidence), 0)
-    lists = {name: table.T.tolist() for name, table in tables.items()}
-    return [
-        {"value": value} | {name: rows[at] for name, rows in lists.items()}
-        for at, value in enumerate(values)
-    ]
+    def _arrays(self) -> dict[str, Floats]:
+        fields = structs.asdict(self).items()
+        return {name: field for name, field in fields if isinstance(field, np.ndarray)}
 
 
-def rows_in(row: dict[str, Any]) -> float:
-    """Of a row of a term's table. A correction knows only how many tuning saw."""
-    return sum(row["counts"]) if "counts" in row else row.get("rows", 1)
+class TermSummary(Struct):
+    """What every term has. A family with more to show gives one of the kinds below."""
+
+    feature: Feature
+    family: str
+    smoothing: dict[str, float]
+    weight: float
+    evidence: float
+    """The decibans that it tells of a new row's class, at its weight."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `Model.summary` gives it, without the fields that are None."""
+        described: dict[str, Any] = {"term": self.feature.name, "columns": [*self.feature.columns]}
+        for name, field in structs.asdict(self).items():
+            if isinstance(field, ValueTable):
+                described[name] = field.to_dicts()
+            elif field is not None and field is not self.feature:
+                described[name] = to_builtins(field, enc_hook=lambda array: array.tolist())
+        return described
+
+
+class TableTerm(TermSummary, kw_only=True):
+    """Categories, bins, or the cells of two or three columns."""
+
+    shares: list[float] | None = None
+    """Of several columns: each one's part in the evidence."""
+    values: int | None = None
+    """How many there are, of which the table may hold only some."""
+    present: Floats | None = None
+    table: ValueTable
+    monotone: Any = None
+    """The label of the class that it favours ever more."""
+    buckets: int | None = None
+
+    @property
+    def is_corrected(self) -> bool:
+        return self.table.correction is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        described = super().to_dict()
+        if isinstance(bins := self.feature, Bins):
+            described["edges"] = list(bins.edges)
+            described["shown_edges"] = list(map(list, zip(*bins.bounds, strict=True)))
+        return described | ({"corrected": True} if self.is_corrected else {})
+
+
+class CorrectionTerm(TableTerm, kw_only=True):
+    """A table that tuning added to what the counts say."""
+
+
+class CurveTerm(TermSummary, kw_only=True):
+    """A formula in one number: some points of it, and those parameters that it has."""
+
+    mean: Floats | None = None
+    deviation: Floats | None = None
+    rate: Floats | None = None
+    total: Floats | None = None
+    curve: ValueTable
+
+
+class TellingWord(Struct, kw_only=True, omit_defaults=True):
+    word: str
+    count: float | None = None
+    decibans: float
+
+
+class WordsTerm(TermSummary):
+    """One view of a text."""
+
+    view: str
+    word_ngrams: int
+    """1 for single words, and 0 for what is no run of words."""
+    values: int
+    words: list[list[TellingWord]]
+
+    def speaking_for(self, place: int) -> list[TellingWord]:
+        return [word for word in self.words[place] if word.decibans > 0]
+
+
+class Correlation(Struct):
+    columns: list[str]
+    pooled: float
+    by_class: list[float]
+
+
+class CovarianceTerm(TermSummary):
+    """Numbers that vary together."""
+
+    shares: list[float]
+    covariance: str
+    means: Floats
+    correlations: list[Correlation]
+
+
+class VectorTerm(TermSummary, kw_only=True):
+    covariance: str | None = None
+    length: int
 
 
 def worth_showing(rows: Floats, evidence: Floats, most: int | None) -> Integers:
@@ -116,7 +202,3 @@ def worth_showing(rows: Floats, evidence: Floats, most: int | None) -> Integers:
     orders = [np.argsort(key, kind="stable")[:most] for key in (-rows, -telling, telling)]
     turns = np.stack(orders if len(decibans) == 2 else orders[:2], 1).ravel()
     return np.sort(list(dict.fromkeys(turns.tolist()))[:most])
-
-
-def monotone_note(rises: str | None, view: View) -> Summary:
-    return {} if rises is None else {"monotone": view.classes.get(rises, rises)}

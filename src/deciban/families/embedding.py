@@ -16,7 +16,12 @@ from deciban.columns.rows import Rows
 from deciban.errors import quoted
 from deciban.families.base import Family, Request, Settings, each_by_folds
 from deciban.families.comoments import PooledMoments, count_scatter, product
-from deciban.families.descriptions import Remarks, Summary, View, described
+from deciban.families.descriptions import (
+    Remarks,
+    TermSummary,
+    VectorTerm,
+    View,
+)
 from deciban.families.gaussian import LARGEST
 from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
@@ -51,9 +56,8 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         for column in columns:
             tuning = None if column in request.weights else request.tuning
             shrinkages = list(tuning.shrinkages) if tuning else [0.0]
-            feature = Vector(
-                column, request.columns[column].length, _bounds(request, column) if tuning else ()
-            )
+            bounds = _bounds(request, column) if tuning else ()
+            feature = Vector(column, request.columns[column].length, bounds)
             weights = request.weights_of([column] * len(shrinkages))
             families.append(cls(name, (feature,), weights, EmbeddingSettings(shrinkages)))
         return families
@@ -95,9 +99,11 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         tuned = self._tuned(row_weight=held_out.row_weight)
         return tuned, each_by_folds(tuned, statistics, held_out)
 
-    def describe(self, statistics: PooledMoments, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(
+        self, statistics: PooledMoments, sizes: Floats, view: View
+    ) -> Iterator[TermSummary]:
         (feature,), weight = self.features, sum(self.weights)
-        shares = [one / (weight or 1) for one in self.weights]
+        shares = np.divide(self.weights, weight or 1)
         block = self.compile(statistics, sizes)
         present, mean, _ = statistics.tables.values()
         labels, draws = normal_draws(sizes, feature.length)
@@ -106,13 +112,15 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
             draws[:, run] = product(draws[:, run] * np.sqrt(spreads.clip(0)), axes.T.copy())
         scores = block.scores(mean[labels] + draws)
         luck = (len(sizes) - 1) * feature.length * view.row_weight / sizes.sum()
-        yield described(
+        carried = drawn_information(labels, scores[None], sizes, np.array([luck * weight]))[0]
+        smoothing = {"shrinkage": float(np.dot(shares, self.settings.shrinkages))}
+        evidence = weight * (carried / (weight or 1))
+        yield VectorTerm(
             feature,
             SHOWN_AS,
-            {"shrinkage": float(np.dot(shares, self.settings.shrinkages))},
+            smoothing,
             weight,
-            drawn_information(labels, scores[None], sizes, np.array([luck * weight]))[0]
-            / (weight or 1),
+            evidence,
             covariance="pooled",
             length=feature.length,
         )
@@ -134,8 +142,6 @@ def _bounds(request: Request, column: str) -> tuple[tuple[float, ...], ...]:
     """Without them, one vector of -9999s would be all of the covariance."""
     vectors = request.sample().rows.head(_PREVIEW).vectors(column)
     vectors = np.sort(vectors[np.isfinite(vectors[:, 0])], 0)
-    return (
-        tuple(tuple(end.tolist()) for end in fences(vectors))
-        if len(vectors) > _FEWEST_BOUNDED
-        else ()
-    )
+    if len(vectors) <= _FEWEST_BOUNDED:
+        return ()
+    return tuple(tuple(end.tolist()) for end in fences(vectors))

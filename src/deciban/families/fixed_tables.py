@@ -9,7 +9,9 @@ import numpy as np
 from deciban.buffers import Array, Floats
 from deciban.columns.rows import Rows
 from deciban.families.base import Family, FeatureT, Settings, SettingsT, require
-from deciban.families.descriptions import Remarks
+from deciban.families.descriptions import (
+    Remarks,
+)
 from deciban.families.statistics import Labels, Part, Statistics, places_of
 from deciban.program.blocks import Block
 

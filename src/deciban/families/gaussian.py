@@ -14,13 +14,11 @@ from deciban.errors import listed
 from deciban.families.base import Amount, AnyFamily, Family, Settings
 from deciban.families.baselines import Baseline, Monitor, Profile, Profiler
 from deciban.families.descriptions import (
+    CurveTerm,
     Remarks,
-    Step,
-    Summary,
+    TermSummary,
+    ValueTable,
     View,
-    described,
-    figure,
-    table_rows,
 )
 from deciban.families.information import information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOutRows, bounded
@@ -28,6 +26,7 @@ from deciban.families.linear import numbers_in
 from deciban.families.moments import TINY, count_moments, count_sparse_moments, pooled
 from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
 from deciban.families.statistics import Labels, Part
+from deciban.families.steps import Step, figure
 from deciban.program.blocks import Quadratic
 
 FLOOR = 1e-9
@@ -76,9 +75,8 @@ class GaussianSettings(Settings, frozen=True):
             within = np.add.reduce(squares) / np.maximum(np.add.reduce(present), TINY)
             squares = squares + self.pooling * within
         is_full = present.item(present.argmin()) > 0
-        variance = squares / (
-            present + (self.pooling or TINY) if self.pooling or not is_full else present
-        )
+        rows = present if is_full and not self.pooling else present + (self.pooling or TINY)
+        variance = squares / rows
         variance += self.floor * spread
         if not is_full:
             mean = np.where(present > 0, mean, centre)
@@ -111,9 +109,8 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
     ) -> tuple[Self, list[Evidence]]:
         # A class of one row has no spread to go by.
         floor = max(FLOOR, held_out.rows.size**-2.0)
-        tuned = self._tuned(
-            floor=floor, pooling=held_out.tuning.variance_pooling * held_out.row_weight
-        )
+        pooling = held_out.tuning.variance_pooling * held_out.row_weight
+        tuned = self._tuned(floor=floor, pooling=pooling)
         evidence = []
         for at, feature in enumerate(self.features):
             present, mean, squares = (table[:, at, None] for table in statistics.tables.values())
@@ -165,9 +162,10 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
 
         return profiles
 
-    def describe(self, statistics: Moments, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: Moments, sizes: Floats, view: View) -> Iterator[TermSummary]:
         mean, variance, varies = self.settings.normals(**statistics.tables)
         deviation, pooling = np.sqrt(variance) * varies, self.settings.pooling
+        smoothing = {"floor": self.settings.floor} | ({"pooling": pooling} if pooling else {})
         unweighted = log_density(self.inputs, mean, variance, 1.0 * varies)
         centre, spread = pooled(**statistics.tables)
         for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
@@ -176,17 +174,13 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
             evidence = unweighted.evidence(grid[None], slice(at, at + 1))[0].T
             density = np.exp(evidence - evidence.max(1, keepdims=True))
             counted = information(density * (sizes / density.sum(1))[:, None])
-            yield described(
-                feature,
-                self.name,
-                {"floor": self.settings.floor} | ({"pooling": pooling} if pooling else {}),
-                weight,
-                less_luck(counted, 2 * len(sizes) - 2, sizes.sum() / view.row_weight),
-                mean=mean[:, at].tolist(),
-                deviation=deviation[:, at].tolist(),
-                curve=table_rows(
-                    [feature.shown(x, 4) for x in grid[::5]], evidence[:, ::5], weight
-                ),
+            carried = less_luck(counted, 2 * len(sizes) - 2, sizes, view.row_weight)
+            curve = ValueTable.of(
+                [feature.shown(x, 4) for x in grid[::5]], evidence[:, ::5], weight
+            )
+            normals = {"mean": mean[:, at], "deviation": deviation[:, at]}
+            yield CurveTerm(
+                feature, self.name, smoothing, weight, weight * carried, curve=curve, **normals
             )
 
     def outline(self, statistics: Moments, plain: bool) -> Remarks:

@@ -10,7 +10,7 @@ from deciban.units import DECIBANS
 _STRENGTHS = 0.5, 2.0, 8.0, 32.0, 128.0
 
 
-class Cells(NamedTuple):
+class CountedCells(NamedTuple):
     """The counts of a classes × values table that are not 0."""
 
     classes: Integers
@@ -18,8 +18,8 @@ class Cells(NamedTuple):
     counts: Floats
 
     @classmethod
-    def of(cls, table: "Floats | Cells") -> "Cells":
-        if isinstance(table, Cells):
+    def of(cls, table: "Floats | CountedCells") -> "CountedCells":
+        if isinstance(table, CountedCells):
             return table
         classes, values = table.nonzero()
         return cls(classes, values, table[classes, values])
@@ -33,15 +33,15 @@ class Cells(NamedTuple):
 def entropy_of(sizes: Floats) -> float:
     """The most that anything can tell of classes of these sizes."""
     places = np.flatnonzero(sizes)
-    return information(Cells(places, places, sizes[places]))
+    return information(CountedCells(places, places, sizes[places]))
 
 
-def information(joint: Floats | Cells) -> float:
+def information(joint: Floats | CountedCells) -> float:
     """The mutual information, in decibans, of a classes × values table of counts.
 
     It is that of the counted rows themselves, so a column of many values seems to tell much.
     """
-    cells = Cells.of(joint)
+    cells = CountedCells.of(joint)
     if not (total := cells.counts.sum()) > 0:
         return 0.0
     shares, (by_class, by_value) = cells.counts / total, cells.margins()
@@ -49,9 +49,9 @@ def information(joint: Floats | Cells) -> float:
     return max(0.0, float((shares * (np.log(shares.clip(1e-300)) - expected)).sum()) * DECIBANS)
 
 
-def held_out_information(counts: Floats | Cells, row_weight: float) -> float:
+def held_out_information(counts: Floats | CountedCells, row_weight: float) -> float:
     """The same with each row left out of its cell, under the smoothing that suits it best."""
-    cells = Cells.of(counts)
+    cells = CountedCells.of(counts)
     rows = cells.counts / row_weight
     if not (total := rows.sum()) > 0:
         return 0.0
@@ -74,8 +74,9 @@ def binned_information(counts: Floats, bins: int, evidence: Array, row_weight: f
     )
 
 
-def less_luck(counted: float, parameters: float, rows: float) -> float:
+def less_luck(counted: float, parameters: float, sizes: Floats, row_weight: float) -> float:
     """From the figure for the counted rows: each parameter fits luck worth a nat (Akaike 1973)."""
+    rows = sizes.sum() / row_weight
     return _at_least_a_trace(counted - parameters / rows * DECIBANS, counted, rows)
 
 

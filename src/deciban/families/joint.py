@@ -13,10 +13,10 @@ from deciban.columns.features.kinds import Axis, Cross
 from deciban.families.base import Amount, Settings
 from deciban.families.descriptions import (
     Remarks,
-    Summary,
+    TableTerm,
+    TermSummary,
+    ValueTable,
     View,
-    described,
-    table_rows,
     worth_showing,
 )
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
@@ -77,13 +77,10 @@ class Joint(Gridded[Cross, JointSettings]):
     def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
         assert isinstance(statistics, JointCounts)
         if for_all or not statistics.has_margins():
-            sums = [margin for term in self._margins(statistics) for margin in term]
+            sums = [margin for _, _, of_term in self._tables(statistics) for margin in of_term]
             statistics.keep_margins(np.hstack([*sums, np.zeros((len(sizes), 1))]))
-        margins, settings, shares = (
-            statistics.margins,
-            self.settings,
-            (sizes / np.add.reduce(sizes))[:, None],
-        )
+        margins, settings = statistics.margins, self.settings
+        shares = (sizes / np.add.reduce(sizes))[:, None]
         every: Any = (settings.alone(margins, shares), margins.any(0)) if for_all else None
 
         def of(cells: Integers) -> Array:
@@ -93,10 +90,8 @@ class Joint(Gridded[Cross, JointSettings]):
             else:
                 sums = margins.take(places, 1)
                 alone, is_seen = settings.alone(sums, shares[..., None]), sums.any(0)
-            counts, order = (
-                statistics.tables["cells"].take(cells, 1),
-                self._orders[self.term_of[cells]],
-            )
+            counts = statistics.tables["cells"].take(cells, 1)
+            order = self._orders[self.term_of[cells]]
             evidence = settings.together(counts, np.add.reduce(alone, 1), order, shares)
             return evidence * (np.add.reduce(is_seen) == order)
 
@@ -105,9 +100,8 @@ class Joint(Gridded[Cross, JointSettings]):
     def leave_one_out(
         self, statistics: CellCounts, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
-        shares = (held_out.sizes_left + 1e-3 * held_out.row_weight) / held_out.sizes_left.sum(
-            0
-        ).clip(1e-30)
+        sizes = held_out.sizes_left
+        shares = (sizes + 1e-3 * held_out.row_weight) / sizes.sum(0).clip(1e-30)
 
         def left(counts: Floats, codes: Integers) -> Float32s:
             return np.maximum(held_out.without_own(counts, codes), 0)
@@ -117,10 +111,7 @@ class Joint(Gridded[Cross, JointSettings]):
         every = self.grid.codes(self.grid.cells(held_out.rows))
         alone: dict[Axis, tuple[Array, Any]] = {}
         evidence = []
-        tables = zip(
-            self.features, self.by_term(statistics), self._margins(statistics), every, strict=True
-        )
-        for cross, counts, margins, codes in tables:
+        for (cross, counts, margins), codes in zip(self._tables(statistics), every, strict=True):
             for axis, sums in zip(cross.axes, margins, strict=True):
                 if axis not in alone:
                     on_axis = left(sums, axis_codes[axis])
@@ -132,15 +123,12 @@ class Joint(Gridded[Cross, JointSettings]):
             evidence.append(Evidence(scores if is_seen.all() else scores * is_seen))
         return self, evidence
 
-    def describe(self, statistics: CellCounts, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: CellCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         def told(counts: Floats) -> float:
             return held_out_information(counts.reshape(len(sizes), -1), view.row_weight)
 
         evidence_of = self.evidence(statistics, sizes, True)
-        tables = zip(
-            self.features, self.by_term(statistics), self._margins(statistics), strict=True
-        )
-        for at, (cross, counts, margins) in enumerate(tables):
+        for at, (cross, counts, margins) in enumerate(self._tables(statistics)):
             shown = np.flatnonzero(counts.any(0))
             evidence = evidence_of(shown + self.grid.starts[at])
             picked = worth_showing(counts[:, shown].sum(0), evidence, view.values)
@@ -148,14 +136,14 @@ class Joint(Gridded[Cross, JointSettings]):
             values = [cross.label(code, view.columns).value for code in shown.tolist()]
             whole, cube = told(counts), counts.reshape(-1, *cross.shape)
             needed = [max(whole - told(cube.sum(axis + 1)), 1e-12) for axis in range(len(margins))]
-            yield described(
+            yield TableTerm(
                 cross,
                 self.name,
                 {"strength": self.settings.strength},
                 self.weights[at],
-                max(whole - max(map(told, margins)), 1e-3 * whole),
+                self.weights[at] * max(whole - max(map(told, margins)), 1e-3 * whole),
                 shares=[part / sum(needed) for part in needed],
-                table=table_rows(values, evidence, self.weights[at], counts=counts[:, shown]),
+                table=ValueTable.of(values, evidence, self.weights[at], counts[:, shown]),
             )
 
     def outline(self, statistics: CellCounts, plain: bool) -> Remarks:
@@ -171,11 +159,12 @@ class Joint(Gridded[Cross, JointSettings]):
                 first += cross.shape[axis]
         return places
 
-    def _margins(self, statistics: CellCounts) -> Iterator[list[Floats]]:
-        """For each term and each of its axes, the counts summed over the others."""
+    def _tables(self, statistics: CellCounts) -> Iterator[tuple[Cross, Floats, list[Floats]]]:
+        """Each term, its counts, and for each of its axes those summed over the others."""
         for cross, counts in zip(self.features, self.by_term(statistics), strict=True):
             table, axes = counts.reshape(-1, *cross.shape), range(1, len(cross.axes) + 1)
-            yield [table.sum(tuple(other for other in axes if other != axis)) for axis in axes]
+            others = [tuple(other for other in axes if other != axis) for axis in axes]
+            yield cross, counts, list(map(table.sum, others))
 
     @cached_property
     def _orders(self) -> Floats:

@@ -12,8 +12,8 @@ import numpy as np
 
 from deciban.buffers import Floats
 from deciban.columns.features.kinds import Label
-from deciban.families.descriptions import Step, figure
 from deciban.families.smoothing import share
+from deciban.families.steps import Step, figure
 
 Log = Callable[[Any], Any]
 

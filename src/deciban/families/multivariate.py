@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -18,12 +18,19 @@ from deciban.columns.rows import Inputs, Rows
 from deciban.families.base import Amount, Family, Finite, Request, Settings, each_by_folds, require
 from deciban.families.baselines import Monitor, Profiler
 from deciban.families.comoments import Comoments, count_comoments, marginals
-from deciban.families.descriptions import Remarks, Step, Summary, View, described
+from deciban.families.descriptions import (
+    Correlation,
+    CovarianceTerm,
+    Remarks,
+    TermSummary,
+    View,
+)
 from deciban.families.gaussian import Gaussian, GaussianSettings, normal_step, refuse_huge
 from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
-from deciban.families.moments import Moments, pooled
+from deciban.families.moments import pooled
 from deciban.families.statistics import Labels, Part
+from deciban.families.steps import Step
 from deciban.program.densities import Density, Elliptical
 
 MOST_COLUMNS = 64
@@ -72,9 +79,8 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
         feature, tuning = Numbers(tuple(map(request.number, columns))), request.tuning
         if not tuning or columns[0] in request.weights:
-            return cls(
-                name, (feature,), request.weights_of(columns[:1]), MultivariateSettings([True])
-            )
+            weights = request.weights_of(columns[:1])
+            return cls(name, (feature,), weights, MultivariateSettings([True]))
         bounds = []
         for number in feature.numbers:
             values = request.sample().sorted_values(number).values
@@ -105,11 +111,9 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         # A constant column is clipped to its value, and so says nothing.
         reach = np.sqrt(spread) * _FAR
         bounds = np.minimum(np.maximum(self._bounds, centre - reach), centre + reach)
-        both, how = (
-            np.empty((2, len(mean), width, width)),
-            (settings.floor * spread, settings.strength * width),
-        )
-        _core.estimate_covariances(tables["pairs"], tables["products"], *how, both)
+        both = np.empty((2, len(mean), width, width))
+        floors, strength = settings.floor * spread, settings.strength * width
+        _core.estimate_covariances(tables["pairs"], tables["products"], floors, strength, both)
         deviations = np.sqrt(both.diagonal(0, 2, 3), order="C")
         _core.whiten(both.reshape(-1, width, width), 1e-12)
         densities = [
@@ -130,49 +134,39 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         alone = Gaussian(
             self.name, numbers, (sum(self.weights),) * len(numbers), GaussianSettings()
         )
-        monitor = alone.monitor(moments := statistics.alone(), sizes, rows)
-        return monitor._replace(profiler=partial(_profiler, alone, moments, sizes))
+        moments = statistics.alone()
 
-    def describe(self, statistics: Comoments, sizes: Floats, view: View) -> Iterator[Summary]:
+        def profiler() -> Profiler:
+            profiles = alone.profiler(moments, sizes)
+            return lambda part: profiles(marginals(part))
+
+        return Monitor(alone.monitor(moments, sizes, rows).baselines, profiler)
+
+    def describe(self, statistics: Comoments, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (feature,), width = self.features, len(self.columns)
         block = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)
         products = statistics.tables["products"].reshape(-1, width, width)
-        own, shared = _correlations(products), _correlations(products.sum(0))
+        by_class, shared = _correlations(products), _correlations(products.sum(0))
         first, second = np.triu_indices(width, 1)
-        strength = np.einsum("c,cp->p", sizes, own[:, first, second] ** 2)
-        shown = np.argsort(-strength, kind="stable")[:_SHOWN_PAIRS]
+        strength = np.einsum("c,cp->p", sizes, by_class[:, first, second] ** 2)
+        shown, names = np.argsort(-strength, kind="stable")[:_SHOWN_PAIRS], self.columns
         pairs = [
-            {
-                "columns": [self.columns[j], self.columns[k]],
-                "pooled": float(shared[j, k]),
-                "by_class": own[:, j, k].tolist(),
-            }
+            Correlation([names[j], names[k]], float(shared[j, k]), by_class[:, j, k].tolist())
             for j, k in zip(first[shown], second[shown], strict=True)
         ]
-        for is_own, weight, density in zip(
-            self.settings.covariances, self.weights, block.densities, strict=True
-        ):
+        smoothing = {"floor": self.settings.floor, "strength": self.settings.strength * width}
+        terms = zip(self.settings.covariances, self.weights, block.densities, strict=True)
+        for is_own, weight, density in terms:
             parameters = (len(sizes) - 1) * (1 + is_own * np.arange(1, width + 1))
             luck = parameters * view.row_weight / sizes.sum()
             carried, shares = drawn_information(*block.draws(density, sizes), sizes, luck)
-            yield described(
-                feature,
-                self.name,
-                {"floor": self.settings.floor, "strength": self.settings.strength * width},
-                weight,
-                carried,
-                shares=shares.tolist(),
-                covariance="own" if is_own else "pooled",
-                means=block.mean.tolist(),
-                correlations=pairs,
-            )
+            details = shares.tolist(), "own" if is_own else "pooled", block.mean, pairs
+            yield CovarianceTerm(feature, self.name, smoothing, weight, weight * carried, *details)
 
     def steps(self, statistics: Comoments, sizes: Floats, row: Rows) -> Iterator[Step]:
         block, numbers = self.compile(statistics, sizes), self.features[0].numbers
-        (deviation, whitening, *_), values = (
-            block.densities[0],
-            [one.read(row)[0] for one in numbers],
-        )
+        deviation, whitening, *_ = block.densities[0]
+        values = [number.read(row)[0] for number in numbers]
         is_gap = ~np.isfinite(values)
         distances = np.where(is_gap, 0, np.clip(values, *block.bounds) - block.mean)
         for j in np.flatnonzero(~is_gap & (block.bounds[0] < block.bounds[1])).tolist():
@@ -203,15 +197,7 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         return np.array(self.settings.bounds or unbounded, np.float64).T.copy()
 
 
-def _profiler(alone: Gaussian, moments: Moments, sizes: Floats) -> Profiler:
-    profiles = alone.profiler(moments, sizes)
-    return lambda part: profiles(marginals(part))
-
-
-def _outer(scales: Floats) -> Floats:
-    return scales[..., None] * scales[..., None, :]
-
-
 def _correlations(products: Floats) -> Floats:
     roots = np.sqrt(products.diagonal(0, -2, -1).clip(0))
-    return (products * _outer((roots > 0) / roots.clip(1e-150))).clip(-1, 1)
+    scales = (roots > 0) / roots.clip(1e-150)
+    return (products * (scales[..., None] * scales[..., None, :])).clip(-1, 1)

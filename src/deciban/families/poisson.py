@@ -7,14 +7,19 @@ from typing import Self
 import numpy as np
 
 from deciban.buffers import Array, Floats
-from deciban.columns.features.kinds import Label
 from deciban.columns.rows import Rows
 from deciban.families.base import Request, tuned_together
-from deciban.families.descriptions import Step, Summary, View, described, figure, table_rows
+from deciban.families.descriptions import (
+    CurveTerm,
+    TermSummary,
+    ValueTable,
+    View,
+)
 from deciban.families.information import entropy_of, less_luck
 from deciban.families.likelihoods import Log
 from deciban.families.linear import CountColumns, CountSettings, numbers_in
 from deciban.families.statistics import Statistics
+from deciban.families.steps import Step, figure
 
 
 class Poisson(CountColumns):
@@ -38,8 +43,9 @@ class Poisson(CountColumns):
         rates = self.rates(present, sums)
         return -rates * log(np.exp(1.0)), log(rates)
 
-    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[TermSummary]:
         rates = self.rates(**statistics.tables)
+        entropy, smoothing = entropy_of(sizes), {"alpha": self.settings.alpha}
         unweighted = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)
         for at, (feature, weight) in enumerate(zip(self.features, self.weights, strict=True)):
             rate = rates[:, at]
@@ -49,32 +55,16 @@ class Poisson(CountColumns):
             between = (shares * (rate - (shares * rate).sum()) ** 2).sum()
             carried = 5 * np.log10(1 + between / max((shares * rate).sum(), 1e-300))
             evidence = unweighted.evidence(grid[None], slice(at, at + 1))[0].T
-            yield described(
-                feature,
-                self.name,
-                {"alpha": self.settings.alpha},
-                weight,
-                less_luck(
-                    min(carried, entropy_of(sizes)),
-                    len(sizes) - 1,
-                    sizes.sum() / view.row_weight,
-                ),
-                rate=rate.tolist(),
-                curve=table_rows([f"{x:.0f}" for x in grid], evidence, weight),
+            carried = less_luck(min(carried, entropy), len(sizes) - 1, sizes, view.row_weight)
+            curve = ValueTable.of([f"{x:.0f}" for x in grid], evidence, weight)
+            yield CurveTerm(
+                feature, self.name, smoothing, weight, weight * carried, rate=rate, curve=curve
             )
 
     def steps(self, statistics: Statistics, sizes: Floats, row: Rows) -> Iterator[Step]:
         rates = self.rates(**statistics.tables).T
-
-        def mass(at: int, x: float, label: Label) -> Step:
-            logarithms = (
-                (x * np.log(rates[at]) if x else 0) - rates[at] - math.lgamma(min(x, 1e300) + 1)
-            )
-            return Step(
-                self.columns[at],
-                label,
-                lambda c: f"poisson({label.value}; rate {figure(rates[at, c])})",
-                logarithms,
-            )
-
-        return (mass(*number) for number in numbers_in(self.features, row))
+        for at, x, label in numbers_in(self.features, row):
+            rate = rates[at]
+            formulas = [f"poisson({label.value}; rate {figure(of_class)})" for of_class in rate]
+            logarithms = (x * np.log(rate) if x else 0) - rate - math.lgamma(min(x, 1e300) + 1)
+            yield Step(self.columns[at], label, formulas.__getitem__, logarithms)

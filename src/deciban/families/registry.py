@@ -12,9 +12,9 @@ from deciban.families.bag import Bag
 from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical
-from deciban.families.correction import Correction
+from deciban.families.correction import Correction, CorrectionSettings
 from deciban.families.embedding import Embedding
-from deciban.families.fixed_tables import stored
+from deciban.families.fixed_tables import packed, stored
 from deciban.families.gaussian import Gaussian
 from deciban.families.joint import Joint, JointSettings
 from deciban.families.leave_one_out import HeldOutRows
@@ -123,8 +123,12 @@ def together(columns: Sequence[str], request: Request) -> AnyFamily:
 def corrections(
     terms: Sequence[tuple[Axis | Cross, Array, Array, float]], classes: Sequence[str]
 ) -> AnyFamily:
-    """The family for fixed tables."""
-    return Correction.of("correction", terms, classes)
+    """From each term's feature, its cells × classes, the rows in each cell, and its gain."""
+    features, tables, rows, gains = zip(*terms, strict=True)
+    settings = CorrectionSettings(
+        tuple(classes), [*map(stored, tables)], [*map(packed, rows)], list(gains)
+    )
+    return Correction("correction", features, (1.0,) * len(features), settings)
 
 
 def slopes(

@@ -1,18 +1,24 @@
 """Corrections that are a slope for each word of a text, or for each number of a vector."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from deciban.buffers import Floats
 from deciban.columns.cells.words import packed
 from deciban.columns.column import Column
+from deciban.columns.features.kinds import Feature
 from deciban.columns.features.tokens import Tokens
 from deciban.columns.features.vectors import Vector
 from deciban.csr import Csr
 from deciban.families.base import Amount, Finite, require
-from deciban.families.descriptions import Summary, View, described
+from deciban.families.descriptions import (
+    TellingWord,
+    TermSummary,
+    VectorTerm,
+    View,
+    WordsTerm,
+)
 from deciban.families.fixed_tables import NAME, Fixed, NoCounts, TableSettings
 from deciban.families.text import check_view
 from deciban.families.token_summary import SHOWN_WORDS
@@ -49,18 +55,18 @@ class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
         words, nothing = packed(self.settings.words), np.zeros(len(classes))
         return TokenSum(self.features[0], words, values, nothing, None, self.settings.damping)
 
-    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (feature,), words = self.features, self.settings.words
         telling = [
             [
-                {"word": words[at], "decibans": float(of_class[at])}
+                TellingWord(word=words[at], decibans=float(of_class[at]))
                 for at in np.argsort(-of_class, kind="stable")[:SHOWN_WORDS]
                 if of_class[at] > 0
             ]
             for of_class in self._table(statistics.classes).T * DECIBANS
         ]
-        more = {"view": f"corrections to {feature.view}", "word_ngrams": 0, "values": len(words)}
-        yield _described(self, words=telling, **more)
+        name = f"corrections to {feature.view}"
+        yield WordsTerm(*_basics(self), name, word_ngrams=0, values=len(words), words=telling)
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)
@@ -79,14 +85,17 @@ class VectorSlopes(Fixed[Vector, VectorSlopeSettings]):
         centre = np.array(settings.centre)
         return Projection(feature, centre, slope * self.weights[0], np.zeros(len(classes)))
 
-    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[Summary]:
-        yield _described(self, length=self.features[0].length)
+    def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
+        yield VectorTerm(*_basics(self), length=self.features[0].length)
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         super().validate(columns)
         require(len(self.settings.centre) == len(self.settings.scale) == self.features[0].length)
 
 
-def _described(family: WordSlopes | VectorSlopes, **more: Any) -> Summary:
-    carried = family.settings.gain * DECIBANS
-    return described(family.features[0], NAME, {}, family.weights[0], carried, **more)
+def _basics(
+    family: WordSlopes | VectorSlopes,
+) -> tuple[Feature, str, dict[str, float], float, float]:
+    """The fields that every term's summary starts with."""
+    (feature,), (weight,) = family.features, family.weights
+    return feature, NAME, {}, weight, weight * (family.settings.gain * DECIBANS)

@@ -10,8 +10,11 @@ from msgspec import structs
 from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Label
 from deciban.families.base import Amount, Request, Settings
-from deciban.families.descriptions import Step, fraction
+from deciban.families.descriptions import (
+    ValueTable,
+)
 from deciban.families.leave_one_out import Float32s, HeldOutRows, bounded
+from deciban.families.steps import Step, fraction
 
 
 def log_likelihood(counts: Array, totals: Array, pseudo: Any, values: Any) -> Array:
@@ -79,6 +82,14 @@ class Smoothing(Settings, frozen=True, dict=True):
 
     def shown(self, at: int) -> dict[str, Any]:
         return {"strength": self.strengths[at]} if self.alpha is None else {"alpha": self.alpha}
+
+    def table(
+        self, values: list[str], evidence: Floats, weight: float, counts: Floats
+    ) -> ValueTable:
+        """Evidence that was made monotone is no longer a likelihood."""
+        table = ValueTable.of(values, evidence, weight, counts)
+        table.probabilities = None if self.rises else np.exp(evidence).T
+        return table
 
     def tuned(self, held_out: HeldOutRows) -> Self:
         strengths = [held_out.tuning.strength * held_out.row_weight] * len(self.strengths)

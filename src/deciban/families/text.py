@@ -19,11 +19,17 @@ from deciban.csr import Csr
 from deciban.families import token_evidence, token_summary
 from deciban.families.base import Amount, Family, Request, Settings, each_by_folds, require
 from deciban.families.baselines import Baseline, Monitor, Profiler
-from deciban.families.descriptions import Remarks, Step, Summary, View, described
+from deciban.families.descriptions import (
+    Remarks,
+    TermSummary,
+    View,
+    WordsTerm,
+)
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.options import Text
 from deciban.families.statistics import Labels, Part, WordCounts
+from deciban.families.steps import Step
 from deciban.program.token_sum import ABSENT_WORDS, TokenSum
 from deciban.threads import in_order
 
@@ -49,9 +55,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         limited = [at for at, option in enumerate(options) if limits_vocabulary(option)]
         counted = request.count([views[at] for at in limited]) if limited else []
         for at, statistics in zip(limited, counted, strict=True):
-            feature = structs.replace(
-                views[at].features[0], vocabulary=_commonest(statistics, options[at])
-            )
+            vocabulary = _commonest(statistics, options[at])
+            feature = structs.replace(views[at].features[0], vocabulary=vocabulary)
             views[at] = cls(name, (feature,), views[at].weights, views[at].settings)
         return views
 
@@ -64,10 +69,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         tuning = None if column in request.weights else request.tuning  # Else it is the textbook's.
         longest, characters, presence = text.word_ngrams, text.character_ngrams, bool(text.presence)
         if tuning:
-            first, presence = (
-                request.sample().rows.head(tuning.text_glance),
-                text.presence is not False,
-            )
+            first = request.sample().rows.head(tuning.text_glance)
+            presence = text.presence is not False
             longest = tuning.word_ngrams if longest is None and column_type != "tokens" else longest
             is_open = characters is None and column_type == "text"
             if is_open and _mean_length(first, column) < tuning.short_text:
@@ -83,9 +86,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         for feature in features:
             settings = TextSettings([text.family or "multinomial"], [request.textbook_alpha])
             if tuning and text.family != "bernoulli":
-                if (
-                    not text.family and request.sample().labels.classes > 2
-                ):  # Of two, they are equal.
+                # Of two classes, the complement is the same as the multinomial.
+                if not text.family and request.sample().labels.classes > 2:
                     settings.likelihoods.append("complement")
                 usual = 1 + float(np.diff(feature.read(first).starts).mean())
                 settings = structs.replace(
@@ -157,10 +159,9 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             )
 
         tables = np.concatenate(list(in_order(evidence_of, held_out.pieces)), 2)
-        view = self._tuned(likelihoods=[one for one, _ in terms], alphas=[one for _, one in terms])
-        return view.weighted([1.0] * len(terms)), [
-            Evidence(table, expected=1 / len(terms)) for table in tables
-        ]
+        view = self._tuned(likelihoods=[name for name, _ in terms], alphas=[a for _, a in terms])
+        evidence = [Evidence(table, expected=1 / len(terms)) for table in tables]
+        return view.weighted([1.0] * len(terms)), evidence
 
     def monitor(self, statistics: WordCounts, sizes: Floats, rows: int) -> Monitor:
         per_row = statistics.tables["tokens"].sum() / sizes.sum()
@@ -178,24 +179,16 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         """By the commoner tokens alone. A rare one's evidence is that of its own few rows."""
         return token_summary.profiler(self.compile(statistics, sizes), statistics, sizes.sum())
 
-    def describe(self, statistics: WordCounts, sizes: Floats, view: View) -> Iterator[Summary]:
+    def describe(self, statistics: WordCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (feature,), (words, counts) = self.features, statistics.contents()
         tokens = statistics.tables["tokens"][:, 0]
         length = tokens.sum() / sizes.sum()
         carried = token_summary.information(counts, tokens, sizes.sum(), view.row_weight) * length
+        carried = float(carried * (1 + length) ** -self.settings.damping)
         telling = token_summary.telling_words(words, counts, tokens)
-        for likelihood, alpha, weight in self._terms:
-            yield described(
-                feature,
-                likelihood,
-                {"alpha": alpha},
-                weight,
-                float(carried * (1 + length) ** -self.settings.damping),
-                view=feature.view,
-                word_ngrams=feature.length,
-                values=statistics.store.distinct,
-                words=telling,
-            )
+        details = feature.view, feature.length, statistics.store.distinct, telling
+        for name, alpha, weight in self._terms:
+            yield WordsTerm(feature, name, {"alpha": alpha}, weight, weight * carried, *details)
 
     def steps(self, statistics: WordCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
         (feature,), ((name, alpha, _),) = self.features, self._terms
@@ -263,5 +256,5 @@ def _mean_length(rows: Rows, column: str) -> float:
 def _commonest(statistics: WordCounts, text: Any) -> tuple[str, ...]:
     words, counts = statistics.contents()
     counted = zip((-counts.totals()).tolist(), unpacked(words), strict=True)
-    ranked = sorted(one for one in counted if -one[0] >= (text.min_count or 0))
+    ranked = sorted(pair for pair in counted if -pair[0] >= (text.min_count or 0))
     return tuple(sorted(word for _, word in ranked[: text.max_vocabulary]))

@@ -78,10 +78,8 @@ def held_out(
 ) -> Float32s:
     """Terms × classes × rows, for terms given by their likelihood and alpha."""
     own_tokens = held_out.own_sums(np.diff(documents.starts) * votes)
-    tokens, distinct = (
-        (statistics.tables["tokens"] - own_tokens).clip(0).T,
-        statistics.store.distinct,
-    )
+    tokens = (statistics.tables["tokens"] - own_tokens).clip(0).T
+    distinct = statistics.store.distinct
     evidence = np.empty((len(terms), held_out.classes, held_out.rows.size), np.float32)
     counted = statistics.gather(documents.words)
     for units in _batches_of_units(documents, counted, held_out):

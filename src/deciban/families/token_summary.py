@@ -10,6 +10,7 @@ from deciban.buffers import Floats, run_of_each
 from deciban.columns.cells.words import packed, unpacked
 from deciban.csr import Csr
 from deciban.families.baselines import Profile, Profiler
+from deciban.families.descriptions import TellingWord
 from deciban.families.statistics import Part, WordCounts
 from deciban.program.token_sum import TokenSum
 from deciban.units import DECIBANS
@@ -38,7 +39,7 @@ def information(counts: Csr, tokens: Floats, weight: float, row_weight: float) -
     return max(held_out, gain(0.0, 0.0) / (1 + weight / row_weight), 0.0)
 
 
-def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[dict[str, Any]]]:
+def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[TellingWord]]:
     """Per class, the words that most set it apart."""
     token_of, class_tokens = run_of_each(counts.indptr), tokens[counts.indices]
     everywhere, total = counts.totals()[token_of], max(tokens.sum(), 1e-300)
@@ -48,19 +49,14 @@ def telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[dict[s
     order = np.lexsort((-merit, counts.indices))
     ends = np.flatnonzero(np.frombuffer(b"\0" + words, np.uint8) == 0)
     firsts = counts.indices[order].searchsorted(np.arange(len(tokens) + 1))
-    return [
-        [
-            {
-                "word": words[ends[token_of[k]] : ends[token_of[k] + 1] - 1].decode(
-                    errors="replace"
-                ),
-                "count": float(counts.data[k]),
-                "decibans": float(decibans[k]),
-            }
-            for k in order[first:end][:SHOWN_WORDS]
-        ]
-        for first, end in pairwise(firsts)
-    ]
+
+    def telling(pair: int) -> TellingWord:
+        word = words[ends[token_of[pair]] : ends[token_of[pair] + 1] - 1].decode(errors="replace")
+        return TellingWord(
+            word=word, count=float(counts.data[pair]), decibans=float(decibans[pair])
+        )
+
+    return [list(map(telling, order[first:end][:SHOWN_WORDS])) for first, end in pairwise(firsts)]
 
 
 def profiler(block: TokenSum, statistics: WordCounts, rows: float) -> Profiler:

@@ -10,7 +10,7 @@ import numpy as np
 
 from deciban.buffers import Floats
 from deciban.columns.rows import Rows
-from deciban.families.descriptions import fraction
+from deciban.families.steps import fraction
 from deciban.model.prior import Prior
 from deciban.predict.predictor import Predictor
 

@@ -1,124 +1,182 @@
-"""A model as plain data."""
+"""A model as typed data, which `show`, the report and the notebook render."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct, structs
 
+from deciban.buffers import Floats
 from deciban.columns.features.calendar import CalendarPart
-from deciban.families.descriptions import View, shown_values
+from deciban.columns.features.kinds import Bins
+from deciban.families.descriptions import (
+    CorrectionTerm,
+    CovarianceTerm,
+    TableTerm,
+    TermSummary,
+    View,
+    WordsTerm,
+)
 from deciban.families.information import entropy_of
+from deciban.families.statistics import places_of
 from deciban.model.counts import Counts
 from deciban.model.prior import log_prior
 from deciban.units import DECIBANS
 
+_Item = TypeVar("_Item")
 
-def summary(counts: Counts, whole: bool = False) -> dict[str, Any]:
+_SHOWN_VALUES = 100
+_SHOWN_CELLS = 100_000  # Each value has a few numbers for every class.
+
+
+class ColumnOutline(Struct):
+    name: str
+    type: str
+    family: str | None = None
+    note: str | None = None
+
+
+class Outline(Struct):
+    """All but the terms, which take longer."""
+
+    plain: bool
+    target: str
+    rows: int
+    unlabelled: int
+    classes: list[Any]
+    class_counts: list[float]
+    prior: list[float]
+    offsets: list[float]
+    columns: list[ColumnOutline]
+    left_out: dict[str, str]
+    warnings: list[str]
+
+
+class Summary(Outline):
+    terms: list[TermSummary]
+    """The strongest first."""
+    importances: dict[str, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = list(map(structs.asdict, self.columns))
+        return structs.asdict(self) | {
+            "columns": columns,
+            "terms": [term.to_dict() for term in self.terms],
+        }
+
+
+def summary(counts: Counts, whole: bool = False) -> Summary:
     plan, labels = counts.plan, dict(zip(counts.places, counts.classes.labels, strict=True))
-    row_weight = counts.sizes.sum() / max(counts.rows, 1)
-    view = View(plan.columns, labels, row_weight, None if whole else shown_values(len(labels)))
-    terms = [
+    most = None if whole else min(_SHOWN_VALUES, max(_SHOWN_CELLS // len(labels), 10))
+    view = View(plan.columns, labels, counts.sizes.sum() / max(counts.rows, 1), most)
+    terms = _with_corrections(
         term
         for family, statistics in zip(plan.families, counts.statistics, strict=True)
         for term in family.describe(statistics, counts.sizes, view)
-    ]
-    terms = _with_corrections(terms)
+    )
     _saturate_texts(terms, entropy_of(counts.sizes))
-    terms.sort(key=lambda term: -term["evidence"])
-    return outline(counts) | {"terms": terms, "importances": _importances(terms, plan.columns)}
+    terms.sort(key=lambda term: -term.evidence)
+    importances = _importances(terms, plan.columns)
+    return Summary(**structs.asdict(outline(counts)), terms=terms, importances=importances)
 
 
-def _importances(terms: list[dict[str, Any]], columns: Iterable[str]) -> dict[str, float]:
+def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    """In the order of each group's first."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def evidence_of(terms: Iterable[TermSummary]) -> float:
+    return sum(term.evidence for term in terms)
+
+
+def is_single_words(term: TermSummary) -> bool:
+    """Of a text's views, these tell a reader most."""
+    return isinstance(term, WordsTerm) and term.word_ngrams == 1
+
+
+def _importances(terms: list[TermSummary], columns: Iterable[str]) -> dict[str, float]:
     """Each column's own evidence, and its share of the terms that join it with others."""
     totals = dict.fromkeys(columns, 0.0)
     for term in terms:
-        for name, share in zip(term["columns"], term.get("shares", [1.0]), strict=True):
-            totals[name] += float(term["evidence"] * share)
+        shares = term.shares if isinstance(term, TableTerm | CovarianceTerm) else None
+        for name, share in zip(term.feature.columns, shares or [1.0], strict=True):
+            totals[name] += float(term.evidence * share)
     return dict(sorted(totals.items(), key=lambda entry: -entry[1]))
 
 
-def _with_corrections(terms: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _with_corrections(terms: Iterable[TermSummary]) -> list[TermSummary]:
     """A column's correction goes into the table of its own term, so that one table says it all."""
-    tables: dict[str, dict[str, Any]] = {}
-    kept = []
+    tables: dict[str, TableTerm] = {}
+    kept: list[TermSummary] = []
     for term in terms:
-        is_alone = len(term["columns"]) == 1 and "table" in term
-        base = tables.setdefault(term["term"], term) if is_alone else term
-        if not term.pop("corrects", False) or base is term:
-            kept.append(term)
-            continue
-        for row, change in zip(base["table"], _changes(base, term), strict=False):
-            row["correction"] = change
-            row["decibans"] = np.add(row["decibans"], change).tolist()
-        base["evidence"] += term["evidence"]
-        base["corrected"] = True
+        if isinstance(term, TableTerm) and len(term.feature.columns) == 1:
+            base = tables.setdefault(term.feature.name, term)
+            if isinstance(term, CorrectionTerm) and base is not term:
+                base.table.correction = changes = _changes(base, term)
+                base.table.decibans = base.table.decibans + changes
+                base.evidence += term.evidence
+                continue
+        kept.append(term)
     return kept
 
 
-def _changes(base: dict[str, Any], correction: dict[str, Any]) -> list[list[float]]:
+def _changes(base: TableTerm, correction: CorrectionTerm) -> Floats:
     """For each row of the base's table. A bin gets the mean of the finer ones that it meets."""
-    rows = correction["table"]
-    if "edges" not in base:
-        by_value = {row["value"]: row["decibans"] for row in rows}
-        return [by_value.get(row["value"], [0.0] * len(row["decibans"])) for row in base["table"]]
-    decibans = np.array([row["decibans"] for row in rows])
-    weights, edges = np.array([row["rows"] + 1e-9 for row in rows]), np.array(correction["edges"])
-    firsts = [0, *edges.searchsorted(base["edges"], "right")]
-    lasts = [*edges.searchsorted(base["edges"]), len(edges)]
-    runs = [slice(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
-    return [np.average(decibans[run], 0, weights[run]).tolist() for run in [*runs, slice(-1, None)]]
+    table = correction.table
+    if isinstance(base.feature, Bins) and isinstance(correction.feature, Bins):
+        edges, weights = np.array(correction.feature.edges), table.rows_behind + 1e-9
+        firsts = [0, *edges.searchsorted(base.feature.edges, "right")]
+        lasts = [*edges.searchsorted(base.feature.edges), len(edges)]
+        runs = [slice(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
+        runs = [*runs, slice(-1, None)][: len(base.table.value)]  # The gap may have no row.
+        return np.array([np.average(table.decibans[run], 0, weights[run]) for run in runs])
+    places = places_of(base.table.value, {value: at for at, value in enumerate(table.value)})
+    return np.where(places[:, None] < 0, 0.0, table.decibans[places])
 
 
-def _saturate_texts(terms: list[dict[str, Any]], entropy: float) -> None:
+def _saturate_texts(terms: list[TermSummary], entropy: float) -> None:
     """Tokens and views repeat each other: together they tell no more than the classes' entropy."""
-    views: dict[str, list[dict[str, Any]]] = {}
-    for term in terms:
-        if "view" in term:
-            views.setdefault(term["term"], []).append(term)
-    for of_view in views.values():
-        total = sum(term["evidence"] for term in of_view)
+    texts = (term for term in terms if isinstance(term, WordsTerm))
+    for views in grouped(texts, lambda term: term.feature.name):
+        total = evidence_of(views)
         share = -math.expm1(-total / entropy) * entropy / total if total and entropy else 0.0
-        for term in of_view:
-            term["evidence"] *= share
+        for term in views:
+            term.evidence *= share
 
 
-def outline(counts: Counts) -> dict[str, Any]:
-    """All but the terms, which take longer."""
+def outline(counts: Counts) -> Outline:
     plan = counts.plan
-    columns: dict[str, dict[str, Any]] = {
-        name: {"name": name, "type": column.type, "family": None, "note": None}
-        for name, column in plan.columns.items()
-    }
+    columns = {name: ColumnOutline(name, column.type) for name, column in plan.columns.items()}
     for family, statistics in zip(plan.families, counts.statistics, strict=True):
         remarks = family.outline(statistics, plan.plain)
-        for name in family.columns:
-            columns[name]["family"] = columns[name]["family"] or remarks.family
-            columns[name]["note"] = remarks.notes.get(name, columns[name]["note"])
+        for column in map(columns.__getitem__, family.columns):
+            column.family = column.family or remarks.family
+            column.note = remarks.notes.get(column.name, column.note)
     for family in plan.families:
         if (rises := family.settings.rises) in counts.places:
             note = f"monotone: more never speaks against {counts.names[counts.places[rises]]}"
-            columns[family.columns[0]]["note"] = note
-    parts = defaultdict(list)
-    for source in dict.fromkeys(source for feature in plan.features for source in feature.sources):
-        if isinstance(source, CalendarPart):
-            parts[source.column].append(source.part)
-    for name, shown_parts in parts.items():
-        is_time = plan.time is not None and plan.time.name == name
-        columns[name]["note"] = ("the time: only its " if is_time else "also its ") + ", ".join(
-            shown_parts
-        )
-    return {
-        "plain": plan.plain,
-        "target": plan.target.name,
-        "rows": counts.rows,
-        "unlabelled": counts.unlabelled,
-        "classes": list(counts.classes.labels),
-        "class_counts": counts.sizes.tolist(),
-        "prior": np.exp(log_prior(plan.prior, counts.classes, counts.sizes)).tolist(),
-        "offsets": [plan.offsets.get(key, 0.0) * DECIBANS for key in counts.places],
-        "columns": list(columns.values()),
-        "left_out": dict(plan.left_out),
-        "warnings": plan.warnings + plan.spelling_warnings,
-    }
+            columns[family.columns[0]].note = note
+    sources = dict.fromkeys(source for feature in plan.features for source in feature.sources)
+    calendar = (source for source in sources if isinstance(source, CalendarPart))
+    for parts in grouped(calendar, lambda part: part.column):
+        is_time = plan.time is not None and plan.time.name == parts[0].column
+        opening = "the time: only its " if is_time else "also its "
+        columns[parts[0].column].note = opening + ", ".join(part.part for part in parts)
+    return Outline(
+        plain=plan.plain,
+        target=plan.target.name,
+        rows=counts.rows,
+        unlabelled=counts.unlabelled,
+        classes=list(counts.classes.labels),
+        class_counts=counts.sizes.tolist(),
+        prior=np.exp(log_prior(plan.prior, counts.classes, counts.sizes)).tolist(),
+        offsets=[plan.offsets.get(key, 0.0) * DECIBANS for key in counts.places],
+        columns=list(columns.values()),
+        left_out=dict(plan.left_out),
+        warnings=plan.warnings + plan.spelling_warnings,
+    )

@@ -106,7 +106,7 @@ def _difference(first: Counts, other: Counts) -> str | None:
 def _columns(counts: Counts) -> dict[str, str]:
     """Each column's type, family and rule for keys, in words."""
     plan = counts.plan
-    families = {one["name"]: one["family"] for one in outline(counts)["columns"] if plan.plain}
+    families = {column.name: column.family for column in outline(counts).columns if plan.plain}
     return {
         folded(column.name): (families.get(column.name) or column.type)
         + (" (dates)" if column.type == "date" else "")

@@ -327,7 +327,7 @@ class Model:
         'outlook'
         """
         predictor = self._predictor()
-        return summary(predictor.counts, whole)
+        return summary(predictor.counts, whole).to_dict()
 
     def learn(self, source: Any, *, label: Any = None, threads: int | None = None) -> Learned:
         """Count more labelled rows, all or none. They may bring new values and new classes.
@@ -449,7 +449,7 @@ class Model:
     def _repr_html_(self) -> str:
         from deciban.report.pages import model_html
 
-        return model_html(self.summary())
+        return model_html(summary(self._predictor().counts))
 
     def _predictor(self, prior: Prior | None = None, strict: bool = False) -> Predictor:
         """For as long as the scorer lives, its counts stay as they are."""

@@ -18,9 +18,7 @@ class Colours:
 
     def __call__(self, label: Any) -> str:
         at = self._places.setdefault(label, len(self._places))
+        if at < len(_NAMED):
+            return _NAMED[at]
         # Steps of the golden angle keep any few hues apart.
-        return (
-            _NAMED[at]
-            if at < len(_NAMED)
-            else f"hsl({at * 137.508 % 360:.0f} 55% {26 + at % 3 * 7}%)"
-        )
+        return f"hsl({at * 137.508 % 360:.0f} 55% {26 + at % 3 * 7}%)"

@@ -1,15 +1,23 @@
 """A model's summary as small plots, one for each column."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.units import DECIBANS
-
-Term = Mapping[str, Any]
+from deciban.columns.features.kinds import Bins, Number
+from deciban.families.descriptions import (
+    CovarianceTerm,
+    CurveTerm,
+    TableTerm,
+    TermSummary,
+    ValueTable,
+    VectorTerm,
+    WordsTerm,
+)
+from deciban.inspection.summary import Summary, evidence_of, grouped, is_single_words
+from deciban.report.confusions import largest_classes
 
 _COLUMNS = 200
 _JOINT_TERMS = 6
@@ -23,119 +31,95 @@ _REACH = 40.0
 """In decibans. Plots stop here, or one narrow bell curve would flatten everything else."""
 
 
-def evidence_view(summary: Mapping[str, Any], sides: tuple[Any, Any] | None) -> dict[str, Any]:
+def evidence_view(summary: Summary, sides: tuple[Any, Any] | None) -> dict[str, Any]:
     """The plots, strongest first. Of two classes, they speak for the first of `sides`."""
-    classes, terms = summary["classes"], _one_per_text(summary["terms"])
+    classes, importances = summary.classes, summary.importances
     favoured = classes.index(sides[0]) if sides else None
-    importances = summary["importances"]
-    speaking = [term for term in terms if term["evidence"] > 0 and len(classes) > 1]
-    single = [term for term in speaking if len(term["columns"]) == 1]
-    single.sort(key=lambda term: -importances[term["columns"][0]])
-    joint = [term for term in speaking if len(term["columns"]) > 1]
-    listed = max(_LISTS_OF_WORDS // max(sum("words" in term for term in single), 1), 2)
+    groups = sorted(grouped(summary.terms, _plot_key), key=lambda terms: -evidence_of(terms))
+    speaking = [terms for terms in groups if evidence_of(terms) > 0 and len(classes) > 1]
+    single = [terms for terms in speaking if len(terms[0].feature.columns) == 1]
+    single.sort(key=lambda terms: -importances[terms[0].feature.columns[0]])
+    joint = [terms for terms in speaking if len(terms[0].feature.columns) > 1]
+    texts = sum(isinstance(terms[0], WordsTerm) for terms in single)
+    listed = largest_classes(summary.class_counts, max(_LISTS_OF_WORDS // max(texts, 1), 2))
 
-    def plot(term: Term) -> dict[str, Any]:
-        if "words" in term:
-            drawn = _words(term, summary, listed)
-        elif "correlations" in term:
-            drawn = {"kind": "correlations", "pairs": term["correlations"][:_WORDS]}
-        elif "length" in term:
-            drawn = {"kind": "vector", "length": term["length"]}
-        else:
-            drawn = _values(term, summary, favoured)
-        return (
-            {name: term[name] for name in ("term", "family", "weight", "evidence")}
-            | drawn
-            | {"monotone": term.get("monotone")}
-        )
+    def plot(terms: list[TermSummary]) -> dict[str, Any]:
+        term = max(terms, key=is_single_words)
+        card = {"term": term.feature.name, "evidence": evidence_of(terms), "monotone": None}
+        alone = card | {"family": term.family, "weight": term.weight}
+        whole = card | {"family": "multivariate", "weight": None}
+        match term:
+            case WordsTerm():
+                views = (view.view for view in terms if isinstance(view, WordsTerm) and view.weight)
+                lists = [(classes[at], term.speaking_for(at)[:_WORDS]) for at in listed]
+                return whole | {
+                    "kind": "words",
+                    "family": ", ".join(dict.fromkeys(views)),
+                    "lists": lists,
+                }
+            case CovarianceTerm():
+                return whole | {"kind": "correlations", "pairs": term.correlations[:_WORDS]}
+            case VectorTerm():
+                return whole | {"kind": "vector", "length": term.length}
+            case TableTerm():
+                drawn = _values(term, term.table, summary, favoured)
+                return alone | drawn | {"monotone": term.monotone}
+            case CurveTerm():
+                return alone | _values(term, term.curve, summary, favoured)
+        return alone | {"kind": "bars", "bars": [], "more": 0}
 
-    heard = {name for term in speaking for name in term["columns"]}
+    heard = {name for terms in speaking for name in terms[0].feature.columns}
     return {
         "plots": list(map(plot, single[:_COLUMNS])),
         "omitted": len(single[_COLUMNS:]),
         "joint": list(map(plot, joint[:_JOINT_TERMS])),
         "joint_count": len(joint),
-        "silent": [column["name"] for column in summary["columns"] if column["name"] not in heard],
+        "silent": [column.name for column in summary.columns if column.name not in heard],
         "sides": sides,
         "ranking": [entry for entry in importances.items() if entry[1] >= 5e-4][:_RANKED],
     }
 
 
-def _one_per_text(terms: Sequence[Term]) -> list[Term]:
-    """The views of a text become one term, which shows the whole words. So do the terms of a
-    vector, or of numbers that share a covariance."""
-    texts: dict[str, list[Term]] = {}
-    for term in terms:
-        if "words" in term:
-            texts.setdefault(term["term"], []).append(term)
-    joined = [
-        {
-            **min(views, key=lambda view: view["word_ngrams"] != 1),
-            "family": ", ".join(dict.fromkeys(v["view"] for v in views if v["weight"])),
-            "weight": None,
-            "evidence": sum(view["evidence"] for view in views),
-        }
-        for views in texts.values()
-    ]
-    wholes: dict[str, Term] = {}
-    for term in terms:
-        if "correlations" in term or "length" in term:
-            evidence = term["evidence"] + wholes.get(term["term"], {}).get("evidence", 0)
-            wholes[term["term"]] = {
-                **term,
-                "family": "multivariate",
-                "weight": None,
-                "evidence": evidence,
-            }
-    others = [term for term in terms if not term.keys() & {"words", "correlations", "length"}]
-    return sorted([*joined, *wholes.values(), *others], key=lambda term: -term["evidence"])
+def _plot_key(term: TermSummary) -> Hashable:
+    """A text's views are one plot. So are the terms of a vector, or of a shared covariance."""
+    is_part = isinstance(term, WordsTerm | VectorTerm | CovarianceTerm)
+    return term.feature.name if is_part else id(term)
 
 
-def _words(term: Term, summary: Mapping[str, Any], listed: int) -> dict[str, Any]:
-    largest = np.sort(np.argsort(np.negative(summary["class_counts"]), kind="stable")[:listed])
-    lists = [
-        (summary["classes"][at], [w for w in term["words"][at] if w["decibans"] > 0][:_WORDS])
-        for at in largest
-    ]
-    return {"kind": "words", "lists": lists}
-
-
-def _values(term: Term, summary: Mapping[str, Any], favoured: int | None) -> dict[str, Any]:
-    rows, classes = term.get("table", term.get("curve")), summary["classes"]
-    sizes = np.array(summary["class_counts"])
-    values = [row["value"] for row in rows]
-    table = _against_the_rest(np.array([row["decibans"] for row in rows]), sizes)
-    is_ordered = "edges" in term or "curve" in term
-    length = len(term["edges"]) + 1 if "edges" in term else len(rows)
+def _values(
+    term: TermSummary, table: ValueTable, summary: Summary, favoured: int | None
+) -> dict[str, Any]:
+    """Lines for a number, and bars for all else."""
+    classes, sizes, values = summary.classes, np.array(summary.class_counts), table.value
+    odds, rows = table.odds(sizes), table.rows_behind
+    # Each value's evidence for the favoured class, or else for the one that it helps most.
+    decibans = odds.max(1) if favoured is None else odds[:, favoured]
+    helped = [classes[at] if favoured is None else None for at in odds.argmax(1)]
+    bars = list(zip(values, decibans.tolist(), helped, rows.tolist(), strict=True))
+    is_ordered = isinstance(term.feature, Bins | Number)
+    length = len(term.feature.edges) + 1 if isinstance(term.feature, Bins) else len(values)
     if not is_ordered or length <= 4:
-        seen = np.array([_rows(row) for row in rows])
-        shown = _telling(seen, table.max(1) if favoured is None else table[:, favoured])
-        bars = _bars(rows, table, shown, classes, favoured)
-        if not is_ordered and "monotone" not in term:
-            bars.sort(key=lambda bar: -bar[1])
-        more = max(term.get("values", 0), np.count_nonzero(seen)) - len(bars)
-        return {"kind": "bars", "bars": bars, "more": more if len(bars) == _BARS else 0}
+        bars, every = [bars[at] for at in _telling(rows, decibans)], int(np.count_nonzero(rows))
+        if isinstance(term, TableTerm):
+            every = max(term.values or 0, every)
+            if not is_ordered and term.monotone is None:
+                bars.sort(key=lambda bar: -bar[1])
+        return {"kind": "bars", "bars": bars, "more": every - _BARS if len(bars) == _BARS else 0}
     steps = np.linspace(0, length - 1, min(length, _POINTS)).round().astype(np.int64)
-    curves = table[steps].clip(-_REACH, _REACH)
+    curves = odds[steps].clip(-_REACH, _REACH)
     # The classes that the column most speaks for, allowing for their size.
     drawn = np.sort(np.argsort(-curves.max(0) * np.sqrt(sizes), kind="stable")[:_LINES]).tolist()
     drawn = drawn if favoured is None else [favoured]
     reach = max(float(np.ceil(abs(curves[:, drawn]).max())), 1.0)
-    across = steps / (length - 1)
+    across, up = steps / (length - 1), (curves / reach + 1) / 2
     return {
         "kind": "lines",
         "reach": reach,
         "ticks": [values[0], values[length // 2], values[length - 1]],
-        "lines": [
-            (classes[at], list(zip(across, (curves[:, at] / reach + 1) / 2, strict=True)))
-            for at in drawn
-        ],
-        "bars": _bars(rows, table, range(length, len(rows)), classes, favoured),
+        "lines": [(classes[at], list(zip(across, up[:, at], strict=True))) for at in drawn],
+        "bars": bars[length:],
+        "more": 0,
     }
-
-
-def _rows(row: Term) -> float:
-    return sum(row["counts"]) if "counts" in row else row.get("rows", math.nan)
 
 
 def _telling(rows: Floats, decibans: Floats) -> list[int]:
@@ -143,31 +127,3 @@ def _telling(rows: Floats, decibans: Floats) -> list[int]:
     seen = np.flatnonzero(rows != 0)
     orders = [seen[np.argsort(key[seen], kind="stable")] for key in (-decibans, decibans, -rows)]
     return sorted(list(dict.fromkeys(np.stack(orders, 1).ravel().tolist()))[:_BARS])
-
-
-def _bars(
-    rows: Sequence[Term],
-    table: Floats,
-    shown: Sequence[int],
-    classes: list[Any],
-    favoured: int | None,
-) -> list[tuple[str, float, Any, float]]:
-    """Each value's evidence for the favoured class, or else for the one that it helps most."""
-    helped = table.argmax(1)
-    return [
-        (rows[at]["value"], float(table[at].max()), classes[helped[at]], _rows(rows[at]))
-        if favoured is None
-        else (rows[at]["value"], float(table[at, favoured]), None, _rows(rows[at]))
-        for at in shown
-    ]
-
-
-def _against_the_rest(decibans: Floats, sizes: Floats) -> Floats:
-    """For values × classes: how far each value moves each class's odds."""
-    joint = decibans / DECIBANS + np.log(sizes)
-    nothing = np.full((len(joint), 1), -np.inf)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        before = np.logaddexp.accumulate(np.hstack([nothing, joint[:, :-1]]), 1)
-        after = np.logaddexp.accumulate(np.hstack([nothing, joint[:, :0:-1]]), 1)[:, ::-1]
-        moved = joint - np.logaddexp(before, after) - np.log(sizes / (sizes.sum() - sizes))
-    return np.where(np.isnan(moved), 0, moved * DECIBANS)

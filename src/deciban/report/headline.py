@@ -21,11 +21,9 @@ def headline(result: Mapping[str, Any]) -> dict[str, Any]:
         "average_precision": ("Average precision", False, _chance(result) if ranks else None),
         "kappa": ("Kappa", False, 0.0),
     }
-    keys = (
-        ["average_precision", "roc_auc", "log_loss", "kappa", "accuracy"]
-        if is_imbalanced
-        else [*figures]
-    )
+    keys = list(figures)
+    if is_imbalanced:
+        keys = ["average_precision", "roc_auc", "log_loss", "kappa", "accuracy"]
     if result["cost"] is not None:
         keys, figures["cost"] = ["cost", *keys], ("Mean cost", False, result["majority_cost"])
     return {

@@ -1,6 +1,6 @@
 """The report, which has no script and nothing to fetch, the views for notebooks, and a form.
 
-A `result` is an evaluation as a dict, and a `summary` is that of a model.
+A `result` is an evaluation as a dict.
 """
 
 import base64
@@ -12,6 +12,7 @@ from typing import Any
 from markupsafe import Markup
 
 from deciban.columns.cells.values import spelling
+from deciban.inspection.summary import Summary
 from deciban.predict.decisions import positive_of
 from deciban.report.colours import Colours
 from deciban.report.confusions import confusion_view
@@ -19,40 +20,32 @@ from deciban.report.evidence import evidence_view
 from deciban.report.headline import headline
 from deciban.report.templating import render
 
-Data = Mapping[str, Any]
-
 _FORM_COLOURS = 100
 
 
-def report_html(result: Data, summary: Data, **parts: Any) -> str:
-    colour = Colours(summary["classes"], result["positive"])
-    views = {"evidence": evidence_view(summary, colour.sides), "confusion": confusion_view(result)}
-    return render(
-        "report.html",
-        result=result,
-        summary=summary,
-        colour=colour,
-        headline=headline(result),
-        **views,
-        **parts,
-    )
+def report_html(result: Mapping[str, Any], summary: Summary, **parts: Any) -> str:
+    colour = Colours(summary.classes, result["positive"])
+    return render("report.html", **_of_result(result), **_of_model(summary, colour), **parts)
 
 
-def model_html(summary: Data) -> str:
-    classes, sizes = summary["classes"], summary["class_counts"]
-    colour = Colours(
-        classes,
-        classes[positive_of(list(map(spelling, classes)), sizes)] if len(classes) == 2 else None,
-    )
-    return render(
-        "model.html", summary=summary, colour=colour, evidence=evidence_view(summary, colour.sides)
-    )
+def model_html(summary: Summary) -> str:
+    classes, positive = summary.classes, None
+    if len(classes) == 2:
+        positive = classes[positive_of(list(map(spelling, classes)), summary.class_counts)]
+    return render("model.html", **_of_model(summary, Colours(classes, positive)))
 
 
-def evaluation_html(result: Data) -> str:
+def evaluation_html(result: Mapping[str, Any]) -> str:
     colour = Colours(result["classes"], result["positive"])
-    views = {"confusion": confusion_view(result), "headline": headline(result)}
-    return render("evaluation.html", result=result, colour=colour, **views)
+    return render("evaluation.html", **_of_result(result), colour=colour)
+
+
+def _of_result(result: Mapping[str, Any]) -> dict[str, Any]:
+    return {"result": result, "confusion": confusion_view(result), "headline": headline(result)}
+
+
+def _of_model(summary: Summary, colour: Colours) -> dict[str, Any]:
+    return {"summary": summary, "colour": colour, "evidence": evidence_view(summary, colour.sides)}
 
 
 def form_html() -> tuple[str, str]:

@@ -3,17 +3,20 @@
 import math
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from deciban.errors import shortened
+from deciban.inspection.figures import amount, moment
 
 # Control codes, lone surrogates, and the marks that would turn the text after them around.
 _HIDDEN = re.compile("[\0-\b\v\f\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNDEFINED = "–"
+
+_amount = partial(amount, digits=3)
 
 
 def render(template: str, **values: Any) -> str:
@@ -31,9 +34,9 @@ def _environment() -> Environment:
         finalize=_visible,
     )
     environment.filters |= {
-        shown.__name__: shown
-        for shown in (label, percent, figure, amount, signed, points, time, times)
+        shown.__name__: shown for shown in (label, percent, figure, signed, points, times)
     }
+    environment.filters |= {"amount": _amount, "time": moment}
     environment.globals |= {"zip": zip}
     return environment
 
@@ -48,10 +51,6 @@ def label(value: Any, characters: int = 80) -> str:
     return shortened(value, characters)
 
 
-def time(moment: str | float) -> str:
-    return moment if isinstance(moment, str) else f"{moment:.12g}"
-
-
 def percent(share: float | None) -> str:
     """Rounding never makes a share look like none or all."""
     if share is None:
@@ -63,15 +62,11 @@ def figure(value: float | None) -> str:
     return _UNDEFINED if value is None else f"{value:.3f}"
 
 
-def amount(weight: float) -> str:
-    return f"{weight:,.0f}" if 100 <= weight < 1e15 else f"{weight:.3g}"
-
-
 def signed(decibans: float) -> str:
     if math.isnan(decibans):
         return _UNDEFINED
     size = abs(decibans)
-    text = "∞" if math.isinf(size) else f"{size:.1f}" if size < 100 else amount(size)
+    text = "∞" if math.isinf(size) else f"{size:.1f}" if size < 100 else _amount(size)
     return text if text == "0.0" else ("+" if decibans > 0 else "−") + text
 
 

@@ -3,6 +3,8 @@
 from typing import Any
 
 from deciban.columns.cells.values import MISSING
+from deciban.columns.features.kinds import Category
+from deciban.families.descriptions import TableTerm
 from deciban.inspection.summary import summary
 from deciban.model.counts import Counts
 from deciban.predict.decisions import positive_of
@@ -10,26 +12,24 @@ from deciban.serving.bodies import kinds_for
 
 
 def description(counts: Counts) -> dict[str, Any]:
-    plan, classes, told = counts.plan, counts.classes, summary(counts)
+    plan, classes = counts.plan, counts.classes
     columns: dict[str, dict[str, Any]] = {
         name: {"name": name, "type": column.type}
         | ({"length": column.length} if column.length else {})
         for name, column in plan.columns.items()
     }
-    for term in told["terms"]:
-        column = plan.columns[term["columns"][0]]
-        if column.type == "category" and len(term["columns"]) == 1 and "table" in term:
-            values = (
-                row["value"] for row in term["table"] if row["value"] != column.shown(MISSING)
-            )
-            columns[column.name].setdefault("values", list(values))
+    for term in summary(counts).terms:
+        match term:
+            case TableTerm(feature=Category(column=name)):
+                gap = plan.columns[name].shown(MISSING)
+                values = [value for value in term.table.value if value != gap]
+                columns[name].setdefault("values", values)
     is_binary = len(classes.labels) == 2
+    positive = classes.labels[positive_of(classes.spellings, counts.sizes)] if is_binary else None
     return {
         "target": plan.target.name,
         "classes": classes.labels,
-        "positive": classes.labels[positive_of(classes.spellings, counts.sizes)]
-        if is_binary
-        else None,
+        "positive": positive,
         "rows": counts.rows,
         "plain": plan.plain,
         "columns": list(columns.values()),

@@ -4,12 +4,15 @@ from deciban.cli import flags
 from deciban.cli.flags import Repeated, option
 from deciban.cli.messages import print_json
 from deciban.cli.outline import print_outline
-from deciban.cli.printing import LISTED, Cell, Screen, Table, bars
+from deciban.cli.printing import LISTED, Screen, Table, bars
 from deciban.cli.progress import progress
-from deciban.cli.terms import Term, TermPrinter
+from deciban.cli.terms import TermPrinter
 from deciban.cli.values import at_least
 from deciban.errors import note, shortened
+from deciban.families.descriptions import TableTerm, TermSummary, WordsTerm
+from deciban.inspection.summary import evidence_of, grouped, is_single_words, summary
 from deciban.model.files import load
+from deciban.model.model import counts_of
 from deciban.names import every_named
 
 EXAMPLES = """
@@ -40,129 +43,114 @@ def command(
     Ten decibans make the odds ten times as great.
     """
     at_least("--top", top, 0)
-    with progress("RowReader"):
-        summary = load(path).summary(whole=whole)
+    with progress("Reading"):
+        learned = summary(counts_of(load(path)), whole)
     if columns:
-        wanted = set(every_named(columns, [column["name"] for column in summary["columns"]]))
-        summary["terms"] = [term for term in summary["terms"] if wanted & set(term["columns"])]
+        wanted = set(every_named(columns, [column.name for column in learned.columns]))
+        learned.terms = [term for term in learned.terms if wanted & set(term.feature.columns)]
     if as_json:
-        print_json(summary)
+        print_json(learned.to_dict())
         return
-    for warning in summary["warnings"]:
+    for warning in learned.warnings:
         note(warning)
-    screen, terms = Screen(), summary["terms"]
+    screen, importances = Screen(), learned.importances
     if not columns:
-        print_outline(screen, summary)
+        print_outline(screen, learned)
     alone = _by_column(
-        [term for term in terms if len(term["columns"]) == 1], summary["importances"]
+        [term for term in learned.terms if len(term.feature.columns) == 1], importances
     )
-    together = [term for term in terms if len(term["columns"]) > 1]
+    together = _alike([term for term in learned.terms if len(term.feature.columns) > 1])
     groups = [[term] for term in alone] if columns else _alike(alone)
-    _print_ranking(
-        screen,
-        "Columns by evidence",
-        groups,
-        max(top, LISTED),
-        summary["importances"] if together else {},
-    )
-    _print_ranking(screen, "Columns together", _alike(together), top, {})
+    with_others = importances if together else {}
+    _print_ranking(screen, "Columns by evidence", groups, max(top, LISTED), with_others)
+    _print_ranking(screen, "Columns together", together, top, {})
 
     tables = _worth_a_table(alone)
     shown = tables if columns else tables[:top]
     for term in shown:
-        TermPrinter(screen, summary, whole=whole or bool(columns)).print(term)
-    for term, *_ in _alike(together)[: top if columns else min(top, _JOINT_TABLES)]:
-        TermPrinter(screen, summary, whole=False).print(term)
+        TermPrinter(screen, learned, whole=whole or bool(columns)).print(term)
+    for term, *_ in together[: top if columns else min(top, _JOINT_TABLES)]:
+        TermPrinter(screen, learned, whole=False).print(term)
     if len(shown) < len(tables):
         screen.line()
         screen.more(len(tables) - len(shown), "tables; see --top K and --column COLUMN")
 
 
-def _by_column(terms: list[Term], importances: dict[str, float]) -> list[Term]:
+def _by_column(terms: list[TermSummary], importances: dict[str, float]) -> list[TermSummary]:
     """The strongest column's terms first, and of a text's its words."""
-    evidence: dict[str, float] = {}
-    for term in terms:
-        evidence[term["term"]] = evidence.get(term["term"], 0.0) + term["evidence"]
-    return sorted(
-        terms,
-        key=lambda t: (
-            -importances[t["columns"][0]],
-            -evidence[t["term"]],
-            t["term"],
-            t.get("word_ngrams") != 1,
-        ),
-    )
+
+    def rank(of_name: list[TermSummary]) -> tuple[float, float, str]:
+        feature = of_name[0].feature
+        return -importances[feature.columns[0]], -evidence_of(of_name), feature.name
+
+    ranked = sorted(grouped(terms, lambda term: term.feature.name), key=rank)
+    return [term for group in ranked for term in sorted(group, key=is_single_words, reverse=True)]
 
 
-def _alike(terms: list[Term]) -> list[list[Term]]:
+def _alike(terms: list[TermSummary]) -> list[list[TermSummary]]:
     """A tuned view of a text is many terms over the same counts."""
-    groups: dict[tuple[str, str], list[Term]] = {}
-    for term in terms:
-        groups.setdefault((term["term"], term.get("view") or term["family"]), []).append(term)
-    return list(groups.values())
+    return grouped(
+        terms, lambda t: (t.feature.name, t.view if isinstance(t, WordsTerm) else t.family)
+    )
 
 
 def _print_ranking(
-    screen: Screen, title: str, groups: list[list[Term]], most: int, importances: dict[str, float]
+    screen: Screen,
+    title: str,
+    groups: list[list[TermSummary]],
+    most: int,
+    importances: dict[str, float],
 ) -> None:
     if not (shown := groups[:most]):
         return
-    evidence = [sum(term["evidence"] for term in group) for group in shown]
-    left = dict(importances)  # Each stands once, beside its column's first term.
-    totals = [left.pop(group[0]["columns"][0], None) for group in shown]
-    drawn = bars(
-        [total or 0 for total in totals] if importances else evidence, _BAR, both_ways=False
-    )
-    rows: list[list[Cell]] = [
-        [
-            *_described(group),
-            f"{decibans:.3f}",
-            *["" if total is None else f"{total:.3f}"] * bool(importances),
-            bar,
-        ]
-        for group, decibans, total, bar in zip(shown, evidence, totals, drawn, strict=True)
-    ]
-    more = ["with others"] * bool(importances)
-    header, layout = (
-        ["term", "family", "smoothing", "weight", "decibans", *more, ""],
-        ">" * (2 + len(more)),
-    )
+    evidence = list(map(evidence_of, shown))
+    header = ["term", "family", "smoothing", "weight", "decibans"]
+    rows = [[*_described(group), f"{evidence_of(group):.3f}"] for group in shown]
+    if importances:
+        left = dict(importances)  # Each stands once, beside its column's first term.
+        totals = [left.pop(group[0].feature.columns[0], None) for group in shown]
+        header.append("with others")
+        for row, total in zip(rows, totals, strict=True):
+            row.append("" if total is None else f"{total:.3f}")
+        evidence = [total or 0 for total in totals]
+    drawn = zip(rows, bars(evidence, _BAR, both_ways=False), strict=True)
+    numbers = ">" * (len(header) - 3)
     screen.heading(title)
     screen.table(
-        Table(f"|||{layout}|", header, rows),
-        Table(f"<<<{layout}", header[:-1], [row[:-1] for row in rows]),
+        Table(f"|||{numbers}|", [*header, ""], [[*row, bar] for row, bar in drawn]),
+        Table(f"<<<{numbers}", header, rows),
     )
     screen.more(len(groups) - len(shown), "terms; see --top K")
 
 
-def _described(group: list[Term]) -> list[str]:
+def _described(group: list[TermSummary]) -> list[str]:
     """The name, family, smoothing and summed weight of terms that are alike."""
-    first, weight = group[0], sum(term["weight"] for term in group)
-    family = first["family"] if len({term["family"] for term in group}) == 1 else "text"
-    smoothing = []
-    for name in first["smoothing"]:
-        used = [term["smoothing"][name] for term in group]
+    first, smoothing = group[0], []
+    for name in first.smoothing:
+        used = [term.smoothing[name] for term in group]
         ends = dict.fromkeys(f"{end:.3g}" for end in (min(used), max(used)))
         smoothing.append(f"{name} {'-'.join(ends)}")
-    return [
-        shortened(first["term"], 100),
-        _family(family, first),
-        ", ".join(smoothing),
-        f"{weight:.3f}".rstrip("0").rstrip("."),
-    ]
+    weight = f"{sum(term.weight for term in group):.3f}".rstrip("0").rstrip(".")
+    return [shortened(first.feature.name, 100), _family(group), ", ".join(smoothing), weight]
 
 
-def _family(family: str, term: Term) -> str:
-    if "view" in term:
-        return term["view"] if term["view"].startswith(family) else f"{family}, {term['view']}"
-    return family + ", monotone" * ("monotone" in term) + ", corrected" * ("corrected" in term)
+def _family(group: list[TermSummary]) -> str:
+    family = group[0].family if len({term.family for term in group}) == 1 else "text"
+    match group[0]:
+        case WordsTerm(view=view):
+            return view if view.startswith(family) else f"{family}, {view}"
+        case TableTerm(monotone=label, is_corrected=is_corrected):
+            return family + ", monotone" * (label is not None) + ", corrected" * is_corrected
+    return family
 
 
-def _worth_a_table(terms: list[Term]) -> list[Term]:
+def _worth_a_table(terms: list[TermSummary]) -> list[TermSummary]:
     """Pieces of words tell a reader less than words do."""
-    with_words = {term["term"] for term in terms if term.get("word_ngrams") == 1}
+    with_words = {term.feature.name for term in terms if is_single_words(term)}
     return [
         term
         for term, *_ in _alike(terms)
-        if not (term.get("word_ngrams") == 0 and term["term"] in with_words)
+        if not isinstance(term, WordsTerm)
+        or term.word_ngrams
+        or term.feature.name not in with_words
     ]
