@@ -150,6 +150,6 @@ def test_steps_give_the_models_probabilities(family, alpha, prior):
         shares = np.exp(steps.products - steps.total)
         assert shares == pytest.approx(list(model.predict_one(row).values()), abs=1e-9)
         for factor in steps.factors:
-            if "absent words" not in factor.phrase:
-                printed = list(map(_evaluated, factor.formulas))
+            if "absent words" not in factor.label.phrase:
+                printed = [_evaluated(factor.formula(c)) for c in steps.shown]
                 assert printed == pytest.approx(np.exp(factor.logarithms), rel=1e-3)

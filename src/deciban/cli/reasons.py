@@ -103,9 +103,13 @@ def _coloured(stretches: Sequence[tuple[str, float]], strongest: float) -> Text:
 
 
 def print_steps(screen: Screen, steps: Steps, classes: Sequence[Any]) -> None:
-    for at, c in enumerate(steps.shown):
+    for c in steps.shown:
         rows: list[list[Any]] = [
-            [shortened(factor.phrase), factor.formulas[at], from_logarithm(factor.logarithms[c])]
+            [
+                shortened(factor.label.phrase),
+                factor.formula(c),
+                from_logarithm(factor.logarithms[c]),
+            ]
             for factor in steps.factors
         ]
         rows.append([Text("product", "bold"), "", Text(from_logarithm(steps.products[c]), "bold")])

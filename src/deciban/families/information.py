@@ -66,12 +66,8 @@ def binned_information(counts: Floats, bins: int, evidence: Array, row_weight: f
     with np.errstate(invalid="ignore"):  # Bins whose evidence is tied are one.
         changes = np.diff(evidence[:, :bins] - evidence[:1, :bins]).any(0)
     firsts = np.append(0, np.flatnonzero(changes) + 1)
-    return max(
-        held_out_information(
-            np.add.reduceat(counts, [*firsts[::step], *range(bins, counts.shape[1])], 1), row_weight
-        )
-        for step in (1, 4, 16)
-    )
+    starts = ([*firsts[::step], *range(bins, counts.shape[1])] for step in (1, 4, 16))
+    return max(held_out_information(np.add.reduceat(counts, at, 1), row_weight) for at in starts)
 
 
 def less_luck(counted: float, parameters: float, sizes: Floats, row_weight: float) -> float:

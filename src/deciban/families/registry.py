@@ -86,9 +86,8 @@ def serving(option: Any, column_type: ColumnType, plain: bool) -> str:
         return TEXT
     if column_type == "vector":
         return "embedding"
-    return name_of(option) or (
-        LABELS if column_type == "category" else "gaussian" if plain else "kernel"
-    )
+    for_numbers = "gaussian" if plain else "kernel"
+    return name_of(option) or (LABELS if column_type == "category" else for_numbers)
 
 
 def can_be_monotone(option: Any) -> bool:

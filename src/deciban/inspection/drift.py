@@ -94,16 +94,11 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
     rows = total**2 / squares
     sizes = checks.trained_rows * rows / counted, rows
     cycles = dict(zip(clocks, ends.reshape(-1, 2).sum(1) / list(clocks.values()), strict=True))
-    old = [
-        profile for _, statistics, profiler in profiled for profile in profiler(statistics.part())
-    ]
+    old = [profile for _, stored, profiler in profiled for profile in profiler(stored.part())]
     seen, shifts, histograms = checks.by_column(sums), dict[str, Any](), dict[str, Any]()
     for name, before, after in zip(columns, old, new, strict=True):
-        shifts[name] = (
-            shifts.get(name, 0)
-            + after.evidence / seen[name].rows
-            - before.evidence / counts.sizes.sum()
-        )
+        now, then = after.evidence / seen[name].rows, before.evidence / counts.sizes.sum()
+        shifts[name] = shifts.get(name, 0) + now - then
         histograms.setdefault(name, (before.histogram, after.histogram))
 
     def judged(name: str) -> Drift:
@@ -113,27 +108,18 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
             before = after = np.ones(1)
         psi, is_sure = _stability(usual, now, before, after, sizes)
         decibans = float(np.ptp(shifts[name])) * DECIBANS if name in shifts else math.nan
-        return Drift(
-            name,
-            psi,
-            now.missing_share,
-            now.unseen_share,
-            decibans,
-            is_sure or bool(checks.fault(name, now, rows)),
-        )
+        has_drifted = is_sure or bool(checks.fault(name, now, rows))
+        return Drift(name, psi, now.missing_share, now.unseen_share, decibans, has_drifted)
 
-    names, *figures, drifted = zip(
-        *sorted(
-            map(judged, counts.plan.columns),
-            key=lambda one: (not one.drifted, -np.nan_to_num(one.psi)),
-        ),
-        strict=True,
-    )
+    return _worst_first(list(map(judged, counts.plan.columns)))
+
+
+def _worst_first(columns: list[Drift]) -> pa.Table:
+    columns.sort(key=lambda column: (not column.drifted, -np.nan_to_num(column.psi)))
+    names, *figures, drifted = zip(*columns, strict=True)
     numbers = (buffers.from_numpy(figure, ~np.isnan(figure)) for figure in map(np.array, figures))
-    return pa.Table.from_arrays(
-        [buffers.from_strings(names), *numbers, buffers.from_numpy(np.array(drifted))],
-        list(Drift._fields),
-    )
+    arrays = [buffers.from_strings(names), *numbers, buffers.from_numpy(np.array(drifted))]
+    return pa.Table.from_arrays(arrays, list(Drift._fields))
 
 
 def _stability(
@@ -159,29 +145,21 @@ def _stability(
     # The words of a text are no independent draws: n of them tell about as much as √n.
     draws = np.array(rows) * max(usual.per_row, 1) ** 0.5
     old = shares(before, usual.unseen, usual.missing)
-    psi = _psi(old, shares(after, seen.unseen_share, seen.missing_share), draws)
-    judged = (
-        psi
-        if trusted is None
-        else _psi(old, shares(trusted, seen.unseen_share, seen.missing_share), draws)
-    )
+    psi = judged = _psi(old, shares(after, seen.unseen_share, seen.missing_share), draws)
+    if trusted is not None:
+        judged = _psi(old, shares(trusted, seen.unseen_share, seen.missing_share), draws)
     # By chance it is χ² times the sum of 1 / draws, with this quantile (Wilson and Hilferty).
     freedom = max(int(np.count_nonzero(old)) - 1, 1)
-    by_chance = (
-        freedom
-        * (1 - 2 / (9 * freedom) + SURE * math.sqrt(2 / (9 * freedom))) ** 3
-        * (1 / draws).sum()
-    )
-    return psi, bool(judged > _SHIFTED + by_chance)
+    quantile = freedom * (1 - 2 / (9 * freedom) + SURE * math.sqrt(2 / (9 * freedom))) ** 3
+    return psi, bool(judged > _SHIFTED + quantile * (1 / draws).sum())
 
 
 def _psi(old: Array, new: Array, draws: Array) -> float:
     """An empty cell has half a row, unless the other side's share is smaller still."""
-    old, new = (
-        np.where(a > 0, a, np.minimum(b, 0.5 / n))
-        for a, b, n in zip((old, new), (new, old), draws, strict=True)
-    )
-    old, new = old[old > 0], new[old > 0]
+    is_filled = (old > 0) | (new > 0)
+    old, new = old[is_filled], new[is_filled]
+    old = np.where(old > 0, old, np.minimum(new, 0.5 / draws[0]))
+    new = np.where(new > 0, new, np.minimum(old, 0.5 / draws[1]))
     return float(((new - old) * np.log(new / old)).sum())
 
 

@@ -3,26 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from deciban.buffers import Floats
+from deciban.columns.features.kinds import Label
 from deciban.columns.rows import Rows
-from deciban.families.steps import fraction
+from deciban.families.steps import Step, fraction
 from deciban.model.prior import Prior
 from deciban.predict.predictor import Predictor
 
 _LOG_RANGE = 700  # Past this, the number itself does not fit a float.
-
-
-class Factor(NamedTuple):
-    phrase: str
-    formulas: list[str]
-    """For the classes that are shown."""
-    logarithms: Floats
-    """For every class."""
 
 
 @dataclass(frozen=True)
@@ -33,21 +27,20 @@ class Steps:
     """
 
     shown: list[int]
-    factors: list[Factor]
+    factors: list[Step]
     products: Floats
     total: float
 
     def to_dict(self, classes: Sequence[Any]) -> list[dict[str, Any]]:
+        def factors(c: int) -> list[dict[str, Any]]:
+            return [
+                {"reason": f.label.phrase, "formula": f.formula(c), "log": float(f.logarithms[c])}
+                for f in self.factors
+            ]
+
         return [
-            {
-                "class": classes[c],
-                "factors": [
-                    {"reason": f.phrase, "formula": f.formulas[at], "log": float(f.logarithms[c])}
-                    for f in self.factors
-                ],
-                "log_product": float(self.products[c]),
-            }
-            for at, c in enumerate(self.shown)
+            {"class": classes[c], "factors": factors(c), "log_product": float(self.products[c])}
+            for c in self.shown
         ]
 
 
@@ -63,10 +56,9 @@ def worked_steps(predictor: Predictor, row: Rows, prior: Prior | None, shown: li
                     steps.append(step.to_the(weights[step.column]))
         places = {name: at for at, name in enumerate(plan.columns)}
         steps.sort(key=lambda step: places[step.column])
-        formulas = [_prior(predictor, plan.prior if prior is None else prior, c) for c in shown]
-        factors = [Factor("prior", formulas, predictor.program(row).log_prior)] + [
-            Factor(s.label.phrase, list(map(s.formula, shown)), s.logarithms) for s in steps
-        ]
+        formula = partial(_prior, predictor, plan.prior if prior is None else prior)
+        first = Step("", Label("", "prior"), formula, predictor.program(row).log_prior)
+        factors = [first, *steps]
         products = np.sum([factor.logarithms for factor in factors], 0)
         return Steps(shown, factors, products, float(np.logaddexp.reduce(products)))
 

@@ -84,16 +84,10 @@ class InputChecks:
         for name in plan.columns.keys() - self.baselines.keys():
             self.baselines[name] = Baseline(OfColumn(name))
         self._places = {name: at for at, name in enumerate(self.baselines)}
-        numbers = {
-            name: baseline
-            for name, baseline in self.baselines.items()
-            if isinstance(baseline.feature, Number)
-        }
-        self._numbers = [self._places[name] for name in numbers]
-        self._inputs = Inputs(list(map(Number, numbers)))
-        self._bounds = np.array(
-            [(baseline.low, baseline.high, baseline.mean) for baseline in numbers.values()]
-        ).T.copy()
+        numbers = [usual for usual in self.baselines.values() if isinstance(usual.feature, Number)]
+        self._numbers = [self._places[usual.feature.column] for usual in numbers]
+        self._inputs = Inputs([Number(usual.feature.column) for usual in numbers])
+        self._bounds = np.array([(usual.low, usual.high, usual.mean) for usual in numbers]).T.copy()
         self._heard = {
             name
             for family in plan.families
@@ -161,9 +155,8 @@ class InputChecks:
 
         def exceeds(share: float, expected: float, by: float) -> bool:
             spread = max(expected * (1 - expected), 0.05) * (1 / rows + 1 / self.trained_rows)
-            return (
-                share > min(expected + by + SURE * math.sqrt(spread), (3 + expected) / 4) > expected
-            )
+            bar = min(expected + by + SURE * math.sqrt(spread), (3 + expected) / 4)
+            return share > bar > expected
 
         missing, feature = usual.missing, usual.feature
         if isinstance(feature, Tokens):  # Empty texts were not counted, but words were.
@@ -192,13 +185,9 @@ class InputChecks:
     def complaint(self, sums: Floats, rows: int, absent: Collection[str]) -> str | None:
         """The faults of the columns that have a say in the answers. `absent` ones were told of."""
         columns, heard = self.by_column(sums).items(), self._heard.difference(absent)
-        faults = [
-            fault
-            for name, seen in columns
-            if name in heard and (fault := self.fault(name, seen, rows))
-        ]
+        judged = (self.fault(name, seen, rows) for name, seen in columns if name in heard)
+        if not (faults := list(filter(None, judged))):
+            return None
         more = f"; and so on for {len(faults) - 5:,} more columns" * (len(faults) > 5)
         advice = "Check that its units, codes and spelling are those of the training data."
-        return (
-            f"The data may be broken: {'; '.join(faults[:5])}{more}. {advice}" if faults else None
-        )
+        return f"The data may be broken: {'; '.join(faults[:5])}{more}. {advice}"

@@ -1,3 +1,5 @@
+from typing import Any
+
 import typer
 
 from deciban.cli import flags, inputs
@@ -15,6 +17,7 @@ deciban drift churn.model "logs/*.parquet" --json
 """
 
 _DRIFTED = 1
+_FORMATS = {"psi": ".3f", "missing": ".1%", "unseen": ".1%", "decibans": ".2f"}
 
 
 def command(
@@ -38,21 +41,17 @@ def command(
     if as_json:
         print_json(columns)
     else:
-        screen, forms = (
-            Screen(),
-            {"psi": ".3f", "missing": ".1%", "unseen": ".1%", "decibans": ".2f"},
-        )
-        rows = [
-            [
-                shortened(column["column"]),
-                *("-" if column[key] is None else format(column[key], forms[key]) for key in forms),
-                "drifted" * column["drifted"],
-            ]
-            for column in columns[:LISTED]
-        ]
+        screen, rows = Screen(), list(map(_cells, columns[:LISTED]))
         screen.say(f"{drifted or 'None'} of {counted(len(columns), 'column')} drifted.", "bold")
         screen.line()
-        screen.table(Table("<>>>>|", ["column", *forms, ""], rows))
+        screen.table(Table("<>>>>|", ["column", *_FORMATS, ""], rows))
         screen.more(len(columns) - len(rows), "columns; --json gives all")
     if drifted:
         raise typer.Exit(_DRIFTED)
+
+
+def _cells(column: dict[str, Any]) -> list[str]:
+    figures = (
+        "-" if column[key] is None else format(column[key], _FORMATS[key]) for key in _FORMATS
+    )
+    return [shortened(column["column"]), *figures, "drifted" * column["drifted"]]
