@@ -102,12 +102,18 @@ def model(options):
     return deciban.train(options[0], **options[1])
 
 
-def test_it_trains_and_beats_the_prior(name, model):
-    assert name in [family.name for family in model._counts.plan.families]
-    labels = FRESH["tree"].to_numpy()
-    assert (model.predict(FRESH) == labels).mean() > 0.4
-    if not model.summary()["plain"]:
-        assert log_loss(model, FRESH) < 1.03  # That of the prior.
+def test_it_beats_the_prior_and_the_model_is_worse_without_it(name, model):
+    labels, loss = FRESH["tree"].to_pylist(), log_loss(model, FRESH)
+    prior = dict(zip(model.classes, model.summary()["prior"], strict=True))
+    assert loss < -np.log([prior[label] for label in labels]).mean() - 0.03
+    silenced = pickle.loads(pickle.dumps(model))
+    families = silenced._counts.plan.families
+    assert name in [family.name for family in families]
+    families[:] = [
+        family.weighted([0.0] * len(family.weights)) if family.name == name else family
+        for family in families
+    ]
+    assert loss < log_loss(silenced, FRESH) - 0.01
 
 
 def test_learning_forgetting_and_merging_add_up(options, model):
