@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban.engines.broadcast import arrived_model, shipped_model
 from deciban.engines.dask import checked_frame
+from deciban.engines.partitions import arrived_model, shipped_model
 from deciban.model.model import Model, counts_of
 from deciban.names import named
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban.engines.broadcast import arrived_model, shipped_model
+from deciban.engines.partitions import arrived_model, shipped_model
 from deciban.engines.spark import checked_frame, numbered, renamed
 from deciban.model.model import Model
 

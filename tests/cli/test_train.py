@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import deciban
-from deciban.cli.values import family
+from deciban.cli.training_flags import parsed_family as family
 
 SENTIMENT = " ".join(f"--class {c}=sentiment/{c}.txt" for c in ("positive", "neutral", "negative"))
 

@@ -10,7 +10,7 @@ from made_up import assert_same_model, embedded, log_loss, mixed_table, orders, 
 
 import deciban
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS
-from deciban.engines.dispatch import engine_for
+from deciban.training.train import engine_for
 from deciban.training.tuning.settings import MOST_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet:FutureWarning")

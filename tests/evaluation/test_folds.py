@@ -14,12 +14,12 @@ from deciban.io.dispatch import as_source
 from deciban.io.source import Source
 from deciban.model.row_reader import RowReader
 from deciban.training.options import Options
-from deciban.training.spec import specify
+from deciban.training.roles import resolve
 
 
 def dealt(table, count=5, **options):
     engine, options = Peeking(as_source(table)), Options(plain=True, **options)
-    reader = RowReader(specify(engine, options).plan, engine.names(), counting=True)
+    reader = RowReader(resolve(engine, options)[0], engine.names(), counting=True)
     folds = Folds(reader, engine.peeked, count, options.seed)
     chunks = reader.chunks(engine.batches(reader.kinds))
     return np.concatenate([own for _, own in folds.deal(chunks)])

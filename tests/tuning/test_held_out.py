@@ -1,5 +1,7 @@
 """Held-out evidence against the slow way: count the other rows, and score."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,13 +11,11 @@ from deciban.families import registry
 from deciban.families.statistics import Labels
 from deciban.io.dispatch import as_source
 from deciban.training.options import Options
-from deciban.training.spec import specify
-from deciban.training.terms import request_for
+from deciban.training.roles import resolve
 from deciban.training.tuning import settings, weights
-from deciban.training.tuning.candidates import candidate
-from deciban.training.tuning.duplicates import DistinctRows
-from deciban.training.tuning.holding_out import hold_out
-from deciban.training.tuning.sampling import draw
+from deciban.training.tuning.held_out import hold_out
+from deciban.training.tuning.sample import draw
+from deciban.training.tuning.weights import candidate
 
 ROWS = 400
 
@@ -32,11 +32,13 @@ def prepared(group):
         "y": y,
     }
     engine = Local(as_source(table))
-    spec = specify(engine, Options(row_weight="w", group=group, ignore=[] if group else ["who"]))
-    sample = draw(engine, spec)
-    distinct = DistinctRows(sample)
-    held_out = hold_out(spec, sample, distinct, distinct.in_sample, sample.sizes, sample.class_rows)
-    return spec, request_for(engine, spec, lambda: sample, settings.FAMILIES), held_out
+    options = Options(row_weight="w", group=group, ignore=[] if group else ["who"])
+    plan, request = resolve(engine, options)
+    sample = draw(engine, plan, 0)
+    request = replace(request, sample=lambda: sample, tuning=settings.FAMILIES)
+    distinct = sample.distinct_rows()
+    counted = distinct.in_sample, sample.sizes, sample.class_rows
+    return request, hold_out(request, sample, distinct, *counted)
 
 
 def family_of(name, request, held_out):
@@ -54,9 +56,9 @@ def family_of(name, request, held_out):
     [("gaussian", 1e-4), ("joint", 0.01), ("categorical", 0.1), ("kernel", 0.1), ("text", 0.1)],
 )
 def test_evidence_is_that_of_a_model_without_the_unit(family, tolerance, group):
-    spec, request, held_out = prepared(group)
+    request, held_out = prepared(group)
     family = family_of(family, request, held_out)
-    family, terms = candidate(spec, family, request.sample().statistics(family), held_out)
+    family, terms = candidate(request, family, request.sample().statistics(family), held_out)
     family = family.weighted([1 / len(terms)] * len(terms))
     quick = np.mean([term.evidence for term in terms], 0)
     for unit in range(12):
@@ -71,7 +73,7 @@ def test_evidence_is_that_of_a_model_without_the_unit(family, tolerance, group):
 
 
 def test_fitted_weights_find_the_scale_of_the_evidence():
-    _, _, held_out = prepared(None)
+    _, held_out = prepared(None)
     truth = np.eye(3)[held_out.labels].T
     noise = np.random.default_rng(1).normal(size=truth.shape)
     # With a signal of 1 and noise of 1, the log likelihood ratio is the signal itself.

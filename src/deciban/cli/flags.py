@@ -21,6 +21,11 @@ def argument(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help, show_default=False)
 
 
+def at_least(flag: str, number: int | None, least: int) -> None:
+    if number is not None and number < least:
+        raise option_texts.malformed(flag, f"a whole number of at least {least}", str(number))
+
+
 Repeated = list[str] | None
 FileFlags = ScanOptions
 

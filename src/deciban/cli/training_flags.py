@@ -1,25 +1,31 @@
 """The options of training, as flags."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
-from deciban.cli import values
 from deciban.cli.flags import Prior, Repeated, Threads, option
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, quoted, unknown
 from deciban.families import registry
+from deciban.families.options import FamilyOption
 from deciban.model.files import load
-from deciban.predict import option_texts
+from deciban.predict.option_texts import amounts, columns, halves, malformed, once_each, prior
+from deciban.training.options import Options
+
+_FAMILY = re.compile(r"(.+?)=(\w+)(?::(.*))?", re.DOTALL)
+_LENGTHS = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
 class TrainingFlags:
-    """The options of `deciban.train`."""
+    """Each has the name of its field in `Options`."""
 
     target: Annotated[
         str | None, option("-t --target COLUMN", "The column of labels; the last by default.")
     ] = None
     plain: Annotated[bool, option("--plain", "The textbook model, with no tuning.")] = False
-    family: Annotated[
+    families: Annotated[
         Repeated,
         option(
             "--family COLUMN=FAMILY",
@@ -49,7 +55,7 @@ class TrainingFlags:
     ] = None
     prior: Prior = None
     no_pairs: Annotated[bool, option("--no-pairs", "No terms that join columns.")] = False
-    pair: Annotated[
+    pairs: Annotated[
         Repeated,
         option("--pair A,B", "Join these two or three columns, and no others. Repeatable."),
     ] = None
@@ -59,7 +65,7 @@ class TrainingFlags:
             "--monotone COLUMN=CLASS", "More of it never makes this class less likely. Repeatable."
         ),
     ] = None
-    column_weight: Annotated[
+    column_weights: Annotated[
         Repeated,
         option("--column-weight COLUMN=WEIGHT", "Fix the weight of a column or glob. Repeatable."),
     ] = None
@@ -69,29 +75,70 @@ class TrainingFlags:
     seed: Annotated[int, option("--seed N", "Picks the sample for tuning; 0 by default.")] = 0
     threads: Threads = None
 
-    def keywords(self) -> dict[str, Any]:
-        if self.pair and self.no_pairs:
+    def options(self) -> Options:
+        """Flags that are not parsed here go on as they are."""
+        flags = dict(vars(self))
+        if flags.pop("no_pairs") and self.pairs:
             raise DecibanError("Give --pair or --no-pairs, not both.")
         rising = (
-            option_texts.halves(one, "--monotone", "COLUMN=CLASS", lambda *_: True)
-            for one in self.monotone or ()
+            halves(text, "--monotone", "COLUMN=CLASS", lambda *_: True)
+            for text in self.monotone or ()
         )
-        return {
-            "target": self.target,
-            "families": option_texts.once_each(map(values.family, self.family or ()), "--family"),
-            "ignore": self.ignore or (),
-            "row_weight": self.row_weight,
-            "group": self.group,
-            "time": self.time,
-            "plain": self.plain,
-            "alpha": self.alpha,
-            "prior": option_texts.prior(self.prior) or "empirical",
-            "pairs": list(map(option_texts.columns, self.pair)) if self.pair else not self.no_pairs,
-            "monotone": option_texts.once_each(rising, "--monotone"),
-            "column_weights": option_texts.amounts(
-                self.column_weight, "--column-weight", "COLUMN=WEIGHT"
-            ),
+        parsed = {
+            "families": once_each(map(parsed_family, self.families or ()), "--family"),
+            "prior": prior(self.prior) or None,
+            "pairs": list(map(columns, self.pairs or ())) or not self.no_pairs,
+            "monotone": once_each(rising, "--monotone"),
+            "column_weights": amounts(self.column_weights, "--column-weight", "COLUMN=WEIGHT"),
             "like": None if self.like is None else load(self.like),
-            "seed": self.seed,
-            "threads": self.threads,
         }
+        return Options.of(flags | parsed)
+
+
+def parsed_family(text: str) -> tuple[str, FamilyOption]:
+    """COLUMN=FAMILY, or COLUMN=FAMILY:OPTION=VALUE,... with the options of `Binned` or `Text`."""
+    if (match := _FAMILY.fullmatch(text)) is None:
+        raise malformed("--family", "COLUMN=FAMILY or COLUMN=FAMILY:OPTION=VALUE,...", text)
+    column, name, listed_options = match.groups()
+    if name not in registry.nameable():
+        raise unknown("family", name, registry.nameable())
+    if not listed_options:
+        return column, name
+    kind, options = registry.option_maker(name)
+    if kind is None:
+        raise DecibanError(f"The family {quoted(name)} has no options.")
+    known = [field.name for field in fields(kind)]
+    for setting in re.split(r",(?=[^,]*=)", listed_options):
+        key, value = halves(setting, f"After '{name}:', --family", "OPTION=VALUE", lambda *_: True)
+        if (key := key.strip().replace("-", "_")) not in known:
+            raise unknown(f"{name} option", key, known)
+        options[key] = _family_option(key, value.strip())
+    if "bins" in options and options.get("method", "mdl") == "mdl":
+        raise DecibanError("With bins, give method=quantile or method=width; mdl finds its own.")
+    return column, kind(**options)
+
+
+def _family_option(key: str, text: str) -> Any:
+    truth = _TRUTHS.get(text.lower())
+    if key == "presence":
+        if truth is None:
+            raise malformed(key, "true or false", text)
+        return truth
+    if key == "character_ngrams":
+        if lengths := _LENGTHS.fullmatch(text):
+            return int(lengths[1]), int(lengths[2] or lengths[1])
+        if truth is not False:
+            raise malformed(key, "lengths such as 2-4, or false", text)
+        return False
+    if key == "edges":
+        return text.split(",")
+    if key == "stop_words":
+        return _stop_words(text)
+    return int(text) if re.fullmatch("[0-9]{1,18}", text) else text
+
+
+def _stop_words(path: str) -> list[str]:
+    from deciban.io.dispatch import read
+
+    lines: list[str] = read(path, format="txt").column(0).to_pylist()
+    return [word for line in lines for word in line.split()]

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from deciban.io.source import Kind
+from deciban.io.source import Kind, Source
 
 Result = TypeVar("Result")
 
@@ -36,22 +36,22 @@ class Head(NamedTuple):
     is_whole: bool
 
 
-class Engine(Protocol):
+class Engine(ABC):
+    source: Source | None = None
+    """What it reads, unless that is a cluster's own frame."""
+
+    @abstractmethod
     def names(self) -> list[str]: ...
 
+    @abstractmethod
     def head(self, kinds: Mapping[str, Kind]) -> Head: ...
 
+    @abstractmethod
     def run(self, job: Job[Result]) -> Result: ...
 
     def replayable(self) -> AbstractContextManager["Engine"]:
         """An engine that can run several jobs. Ask for it before `head`."""
-
-
-class Remote(ABC):
-    """Files that a cluster's workers read themselves."""
-
-    @abstractmethod
-    def engine(self, threads: int | None) -> Engine: ...
+        return nullcontext(self)
 
 
 def first_rows(batches: Iterator[pa.RecordBatch]) -> tuple[Head, list[pa.RecordBatch]]:

@@ -5,8 +5,7 @@ import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from deciban import arrow
 from deciban.engines import partitions
-from deciban.engines.base import HEAD_ROWS, Head, Job, Remote, Result, first_rows
+from deciban.engines.base import HEAD_ROWS, Engine, Head, Job, Result, first_rows
 from deciban.errors import DecibanError, note, quoted
 from deciban.io import paths
 from deciban.io.concat import Concatenated, Reader
@@ -28,7 +27,7 @@ CONNECT_SECONDS = 5
 FAN_IN = 8
 
 
-class Dask:
+class Dask(Engine):
     """A Dask data frame, on whichever scheduler Dask would use to compute it."""
 
     def __init__(self, frame: Any, threads: int | None) -> None:
@@ -43,32 +42,25 @@ class Dask:
         done = 0
         while done < len(self._partitions) and not _fills_head(starts):
             wave = self._partitions[done : 4 * done + 1]
-            of_wave = _reduced([_task(_start_of, one) for one in wave], _joined_starts).compute()
+            of_wave = _reduced([_task(_start_of, part) for part in wave], _joined_starts).compute()
             starts, done = _joined_starts([starts, of_wave]), done + len(wave)
         return partitions.head_of(starts, kinds, not _fills_head(starts))
 
     def run(self, job: Job[Result]) -> Result:
         return _run(job, _run_partition, self._partitions, self.threads)
 
-    def replayable(self) -> AbstractContextManager["Dask"]:
-        return nullcontext(self)
-
     @cached_property
     def _partitions(self) -> list[Any]:
         return list(self.frame.to_delayed())
 
 
-@dataclass(frozen=True)
-class DaskFiles(Remote):
+class DaskFiles(Engine):
     """Files, with a task for each. The driver reads only enough to settle the columns."""
 
     source: Source
-    place: str
-    client: Any
-    threads: int | None = None
 
-    def engine(self, threads: int | None) -> "DaskFiles":
-        return replace(self, threads=threads)
+    def __init__(self, source: Source, place: str, client: Any, threads: int | None) -> None:
+        self.source, self.place, self.client, self.threads = source, place, client, threads
 
     def names(self) -> list[str]:
         return self.source.names()
@@ -84,17 +76,15 @@ class DaskFiles(Remote):
         # Unpickling opens the file, which must happen in the task and not on the scheduler.
         return _run(job, _run_file, list(map(pickle.dumps, shares)), self.threads, self.client)
 
-    def replayable(self) -> AbstractContextManager["DaskFiles"]:
-        return nullcontext(self)
-
 
 @contextmanager
 def cluster_source(
-    address: str, path: str | os.PathLike[str] | Sequence[Any], **file_options: Any
+    address: str, path: Any, threads: int | None = None, **file_options: Any
 ) -> Iterator[DaskFiles]:
     """Connect to a scheduler, and yield files for `deciban.train` that its workers will read.
 
-    The files must have the same paths here and on every worker. The options are those of `scan`.
+    The files must have the same paths here and on every worker. `threads` is for each task there,
+    and the other options are those of `scan`.
     """
     try:
         from distributed import KilledWorker
@@ -107,7 +97,7 @@ def cluster_source(
         if not client.nthreads():
             note(f"The Dask scheduler at {quoted(address)} has no workers yet; waiting for one.")
         try:
-            yield DaskFiles(source, files[0], client)
+            yield DaskFiles(source, files[0], client, threads)
         except KilledWorker as error:
             raise DecibanError(
                 "Dask's workers died again and again on one task. Do they have enough memory?"
@@ -174,7 +164,7 @@ def _run(
     job: Job[Result], work: Any, parts: Sequence[Any], threads: int | None, client: Any = None
 ) -> Result:
     shipped = _task(bytes, pickle.dumps(job))  # Once in the graph, not once a task.
-    leaves = [_task(work, shipped, one, part, threads) for part, one in enumerate(parts)]
+    leaves = [_task(work, shipped, part, at, threads) for at, part in enumerate(parts)]
     root = _reduced(leaves, partitions.combine_parts, shipped)
     result: Result = pickle.loads(root.compute(scheduler=client))
     return result
@@ -187,7 +177,7 @@ def _run_partition(job: bytes, partition: Any, part: int, threads: int | None) -
 
 def _untyped_if_blank(batch: pa.RecordBatch) -> pa.RecordBatch:
     """pandas takes a blank column for numbers, whatever other partitions hold in it."""
-    arrays = [pa.nulls(len(one)) if arrow.is_blank(one) else one for one in batch.columns]
+    arrays = [pa.nulls(len(cells)) if arrow.is_blank(cells) else cells for cells in batch.columns]
     return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
 
 

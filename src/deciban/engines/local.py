@@ -5,14 +5,16 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from deciban.engines.base import Head, Job, Result, first_rows
+from deciban.engines.base import Engine, Head, Job, Result, first_rows
 from deciban.io.schema.conversion import conformed
 from deciban.io.source import Kind, Source
 from deciban.io.spool import replayable
 
 
-class Local:
+class Local(Engine):
     """The first job goes on from where `head` stopped, so that a pipe is read only once."""
+
+    source: Source
 
     def __init__(self, source: Source) -> None:
         self.source = source

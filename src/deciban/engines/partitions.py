@@ -1,12 +1,12 @@
 """What a cluster's workers do with partitions, whichever cluster it is.
 
-Jobs and results travel as pickles. Every task then works on copies of its own, so `Job.combine`
-can never change a result that the cluster keeps for a retry.
+Jobs, results and models travel as pickles. Every task then works on copies of its own, so
+`Job.combine` can never change a result that the cluster keeps for a retry.
 """
 
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -63,3 +63,14 @@ def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:
     """A partition in which a column is blank has no say in its type."""
     telling = [batch for batch in batches if not arrow.is_blank(batch.column(at))]
     return alignment.common_field([batch.field(at) for batch in telling or batches[:1]])
+
+
+def shipped_model(model: object, options: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
+    """A model as it is now, whatever it learns before a lazy frame is computed."""
+    return pickle.dumps(model), {**options, "threads": options.get("threads") or TASK_THREADS}
+
+
+@lru_cache(maxsize=1)
+def arrived_model(shipped: bytes) -> Any:
+    """A worker unpacks a model once, not once a partition."""
+    return pickle.loads(shipped)

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from deciban.arrow import empty_batch
 from deciban.engines import partitions
-from deciban.engines.base import Head, Job, Result
+from deciban.engines.base import Engine, Head, Job, Result
 from deciban.errors import DecibanError
 from deciban.io.schema import conversion
 from deciban.io.source import Kind
@@ -25,7 +24,7 @@ _PROBE_ROWS = 1000
 _PROBE_CELLS = 1 << 20
 
 
-class Spark:
+class Spark(Engine):
     def __init__(self, frame: Any, threads: int | None) -> None:
         self.frame, self.threads = checked_frame(frame), threads
         if frame.isStreaming:
@@ -58,9 +57,6 @@ class Spark:
             raise DecibanError(roots[0].error)
         result: Result = pickle.loads(roots[0].result)
         return result
-
-    def replayable(self) -> AbstractContextManager["Spark"]:
-        return nullcontext(self)
 
     @cached_property
     def _partitions(self) -> int:
@@ -104,10 +100,8 @@ def _run_partition(
     assert task is not None
     part = task.partitionId()
     try:
-        result = partitions.run_part(
-            job, renamed(batches, names), part, f"Partition {part}", threads
-        )
-        yield _outcome(part, result)
+        rows = renamed(batches, names)
+        yield _outcome(part, partitions.run_part(job, rows, part, f"Partition {part}", threads))
     except DecibanError as error:
         yield _outcome(part, error=str(error))
 

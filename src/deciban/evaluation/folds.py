@@ -3,19 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
-from typing import Protocol
 
 import numpy as np
-import pyarrow as pa
 
-from deciban import buffers
-from deciban.arrow import without_views
 from deciban.buffers import Flags, Integers
 from deciban.columns.cells.values import MISSING
 from deciban.columns.rows import Rows
 from deciban.engines.base import Head
 from deciban.errors import DecibanError
-from deciban.io.source import Kind, Source
 from deciban.model.labels import read_labels
 from deciban.model.plan import Plan
 from deciban.model.row_reader import Chunk, RowReader
@@ -91,27 +86,25 @@ class Folds:
 
     def _share_out(self, groups: Mapping[str, Counter[str]]) -> dict[str, int]:
         """Largest first, each group joins the fold that has least of its classes so far."""
-        held: defaultdict[str, list[int]] = defaultdict(lambda: [0] * self.count)
+        dealt: defaultdict[str, list[int]] = defaultdict(lambda: [0] * self.count)
         sizes, homes = [0] * self.count, {}
         for key in sorted(groups, key=lambda key: (-groups[key].total(), self._hash(key))):
             members = groups[key].items()
             _, _, homes[key] = min(
-                (sum(size * held[label][fold] for label, size in members), sizes[fold], fold)
+                (sum(size * dealt[label][fold] for label, size in members), sizes[fold], fold)
                 for fold in range(self.count)
             )
             for label, size in members:
-                held[label][homes[key]] += size
+                dealt[label][homes[key]] += size
                 sizes[homes[key]] += size
         return homes
 
     def _home(self, group: str) -> int:
         if group == MISSING:
             return NO_FOLD
-        return (
-            self._homes[group]
-            if group in self._homes
-            else int(self._in_turn(np.array(self._hash(group), np.uint64)))
-        )
+        if group in self._homes:
+            return self._homes[group]
+        return int(self._in_turn(np.array(self._hash(group), np.uint64)))
 
     def _hash(self, key: str) -> int:
         text = f"{self._seed} {key}".encode(errors="replace")
@@ -125,18 +118,14 @@ class Split(Folds):
         self._share = share
         super().__init__(reader, head, 2, seed)
         self.scored = range(1, 2)
-        dealt = {
-            *self._homes.values(),
-            *(fold for deck in self._decks.values() for fold in np.unique(deck)),
-        }
+        dealt = set(self._homes.values()).union(*map(np.unique, self._decks.values()))
         if head.is_whole and len(dealt) == 1:
             raise DecibanError(f"A split of {share:g} leaves one side without rows. Use folds.")
 
     def _in_turn(self, numbers: Integers) -> Integers:
         numbers = numbers % 2**32
-        return (
-            np.floor((numbers + 1) * self._share + 0.5) > np.floor(numbers * self._share + 0.5)
-        ) * 1
+        before, after = (np.floor(rows * self._share + 0.5) for rows in (numbers, numbers + 1))
+        return (after > before) * 1
 
     def _more(self, shuffler: np.random.Generator, least: int) -> Integers:
         return (shuffler.random(least) < self._share) * 1
@@ -146,9 +135,8 @@ class Split(Folds):
         owed, homes = defaultdict[str, float](float), {}
         for key in sorted(groups, key=self._hash):
             members = groups[key].items()
-            homes[key] = int(
-                sum(n * (owed[label] + n * (self._share - 0.5)) for label, n in members) > 0
-            )
+            pull = sum(n * (owed[label] + n * (self._share - 0.5)) for label, n in members)
+            homes[key] = int(pull > 0)
             for label, size in members:
                 owed[label] += size * (self._share - homes[key])
         return homes
@@ -161,11 +149,8 @@ def _classes(plan: Plan, rows: Rows) -> Iterator[tuple[str, Integers]]:
     # Classes are few enough for 16 bits, which NumPy sorts in linear time.
     order = counted[codes[counted].astype(np.int16).argsort(kind="stable")]
     ends = np.bincount(codes[counted], minlength=len(keys)).cumsum()
-    return (
-        (key, places)
-        for key, places in zip(keys, np.split(order, ends), strict=False)
-        if len(places)
-    )
+    by_class = zip(keys, np.split(order, ends), strict=False)
+    return ((key, places) for key, places in by_class if len(places))
 
 
 def groups_of(plan: Plan, rows: Rows) -> tuple[Integers, list[str]]:
@@ -174,38 +159,3 @@ def groups_of(plan: Plan, rows: Rows) -> tuple[Integers, list[str]]:
         return np.zeros(rows.size, np.int32), [MISSING]
     codes, keys = rows.category(plan.group)
     return codes, [key or MISSING for key in keys] or [MISSING]
-
-
-def taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
-    schema = pa.schema(field.with_type(without_views(field.type)) for field in batch.schema)
-    return (batch if schema == batch.schema else batch.cast(schema)).take(buffers.from_numpy(rows))
-
-
-class Splitter(Protocol):
-    """`Folds`, or `Periods`."""
-
-    reader: RowReader
-    scored: range
-
-    def deal(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Integers]]: ...
-    def trains(self, chunk: Chunk, folds: Integers, held_out: int) -> Flags: ...
-
-
-class Training(Source):
-    """The rows of a source that the model for one fold learns from."""
-
-    def __init__(self, source: Source, folds: Splitter, held_out: int) -> None:
-        self._source, self._folds, self._held_out = source, folds, held_out
-        self.is_sparse = source.is_sparse
-
-    def names(self) -> list[str]:
-        return self._source.names()
-
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        reader = self._folds.reader
-        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in reader.kinds.items()}
-        batches = self._source.batches({**dense, **(kinds or {})})
-        for chunk, folds in self._folds.deal(map(reader.chunk, batches)):
-            yield taken(
-                chunk.batch, np.flatnonzero(self._folds.trains(chunk, folds, self._held_out))
-            )

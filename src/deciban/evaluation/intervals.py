@@ -79,9 +79,8 @@ class _Units:
         elif plan.time and chunk.has(plan.time.name):
             self.kind = "day" if plan.time.type == "date" else "time"
             times = np.nan_to_num(chunk.number(plan.time.name), nan=np.inf)
-            moments, codes = np.unique(
-                np.floor(times / DAY) if self.kind == "day" else times, False, True
-            )
+            times = np.floor(times / DAY) if self.kind == "day" else times
+            moments, codes = np.unique(times, return_inverse=True)
             keys = [MISSING if moment == np.inf else str(moment) for moment in moments.tolist()]
         used, which = np.unique(codes[rows], return_inverse=True)
         units = np.array([self._of_key(keys[at]) for at in used.tolist()], np.int64)[which]
@@ -109,14 +108,13 @@ class _Spread:
 
     def add(self, figures: Figures, units: Integers) -> None:
         probabilities, truth, weights, right, losses = figures
-        self._sums += [np.bincount(units, weights * one, MOST_UNITS) for one in (1, right, losses)]
+        self._sums += [np.bincount(units, weights * per, MOST_UNITS) for per in (1, right, losses)]
         some = slice(-self._rows % self._step, None, self._step)
         self._kept.append((probabilities[some].copy(), truth[some], weights[some], units[some]))
         self._rows += len(truth)
         while self._rows // self._step * probabilities.shape[1] > EXACT_CELLS:
-            self._kept = [
-                tuple(np.concatenate(one)[::2].copy() for one in zip(*self._kept, strict=True))
-            ]
+            joined = map(np.concatenate, zip(*self._kept, strict=True))
+            self._kept = [tuple(array[::2].copy() for array in joined)]
             self._step *= 2
 
     def result(
@@ -137,7 +135,7 @@ class _Spread:
             mean = float(np.mean([levels.roc_auc() for _, levels in contests]))
             # Of rows that were thinned, only those that stand alone are known to vary so much less.
             spread = variance(self._pulls(contests)) / (self._step if are_rows else 1)
-            rarest = min(one.positives.sum() for _, one in contests) / self._sums[0].sum()
+            rarest = min(levels.positives.sum() for _, levels in contests) / self._sums[0].sum()
             area = _of_a_share(mean, spread, units * min(rarest, 1 - rarest), reach)
         return {
             "accuracy": _of_a_share(accuracy, variance(right - accuracy * weights), units, reach),
@@ -152,10 +150,10 @@ class _Spread:
         for number, levels in contests:
             if number < probabilities.shape[1]:
                 places = (-levels.scores).searchsorted(-probabilities[:, number])
-                above = [(one.cumsum() - one / 2) / one.sum() for one in levels[1:]]
+                above = [(side.cumsum() - side / 2) / side.sum() for side in levels[1:]]
                 for is_in, beaten in ((truth == number, 1 - above[1]), (truth != number, above[0])):
-                    own = beaten.take(places[is_in], mode="clip") - levels.roc_auc()
-                    pulls[is_in] += own * (weights[is_in] / weights[is_in].sum())
+                    excess = beaten.take(places[is_in], mode="clip") - levels.roc_auc()
+                    pulls[is_in] += excess * (weights[is_in] / weights[is_in].sum())
         return np.bincount(units, pulls) / len(contests)
 
 

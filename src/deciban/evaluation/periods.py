@@ -43,11 +43,8 @@ class Periods:
         for rows, times in self._times():
             periods, hashes = self._periods(times), self._group_hashes(rows)
             for period in np.unique(periods[periods != NO_FOLD]).tolist():
-                ends = [
-                    *self._spans[period],
-                    times[periods == period].min(),
-                    times[periods == period].max(),
-                ]
+                inside = times[periods == period]
+                ends = [*self._spans[period], inside.min(), inside.max()]
                 self._spans[period] = [float(min(ends)), float(max(ends))]
                 groups[period].append(np.unique(hashes[periods == period]))
         self._groups = {
@@ -106,14 +103,12 @@ class Periods:
                 "which are neither learned from nor scored."
             )
         ranks = np.arange(1, count + 1)
-        before = (
-            ranks * sizes.sum() / (count + 1) if last is None else ranks * sizes.sum() * (1 - last)
-        )
+        rows_so_far = ranks * sizes.sum()
+        before = rows_so_far / (count + 1) if last is None else rows_so_far * (1 - last)
         firsts = (sizes.cumsum() - sizes / 2).searchsorted(before)
         # Each period gets a moment, however many rows its neighbours' have.
-        return moments[
-            np.maximum.accumulate(firsts - ranks).clip(0, len(moments) - 1 - count) + ranks
-        ]
+        skipped = np.maximum.accumulate(firsts - ranks).clip(0, len(moments) - 1 - count)
+        return moments[skipped + ranks]
 
     def _times(self) -> Iterator[tuple[Chunk, Array]]:
         for chunk in self.reader.chunks(self._source.batches(self.reader.kinds)):

@@ -8,24 +8,16 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import deciban
 from deciban import limits
 from deciban.atomic import replacing
-from deciban.errors import (
-    DecibanError,
-    DecibanWarning,
-    checked_amount,
-    checked_whole,
-    note,
-    unknown,
-)
+from deciban.errors import DecibanError, DecibanWarning, checked_amount, checked_whole, note
 from deciban.evaluation.answers import Answers
 from deciban.evaluation.curves import curves_of
-from deciban.evaluation.notes import HeldNotes
 from deciban.evaluation.results import Evaluation, Method
-from deciban.evaluation.runs import TRAINING, Run
+from deciban.evaluation.runs import Run
 from deciban.inspection.summary import summary
 from deciban.io.dispatch import as_source, opened_for
 from deciban.io.files.destination import check_destination
@@ -38,12 +30,14 @@ from deciban.predict.decisions import Costs, Decider
 from deciban.threads import using_threads
 from deciban.training.options import Options
 
+FOLDS = 5
+
 
 def evaluate(
     source: Any,
     target: str | None = None,
     *,
-    folds: int = 5,
+    folds: int = FOLDS,
     split: float | None = None,
     test: Any = None,
     model: Any = None,
@@ -77,8 +71,9 @@ def evaluate(
     >>> deciban.evaluate("examples/tickets.csv", "queue", folds=3).rows
     54
     """
-    like, threads = train_options.pop("like", None), train_options.pop("threads", None)
-    options = _options(target, train_options)
+    keywords = [*inspect.signature(evaluate).parameters][:-1]
+    options = Options.of({"target": target, **train_options}, keywords)
+    like = options.like
     folds = checked_whole("folds", folds, 2, limits.FOLDS)
     method = _method(folds, split, test, model, like)
     if isinstance(model, str | os.PathLike):
@@ -86,7 +81,7 @@ def evaluate(
     if len(keep) and predictions is None:
         raise DecibanError("keep copies columns into the predictions; name a file for those.")
     _check_outputs(report, predictions)
-    with using_threads(threads), HeldNotes() as notes, ExitStack() as stack:
+    with using_threads(options.threads), _DeferredNotes() as notes, ExitStack() as stack:
         # A report that cannot be written is refused before the work.
         page = None if report is None else stack.enter_context(replacing(report))
         has_baseline = page is not None and model is None and like is None and not options.plain
@@ -105,13 +100,14 @@ def evaluate(
             if model is not None:
                 run.with_model(model, source, options)
             elif test is not None:
-                run.with_test(source, test, options, like)
+                run.with_test(source, test, options)
             else:
-                run.with_folds(source, split or folds, options, like)
-            result = run.board.result(method, folds if method == "folds" else None, notes.messages)
-            return replace(
-                result, method="time" if run.periods and not split else method, periods=run.periods
+                run.with_folds(source, split or folds, options)
+            result = run.board.result(
+                method, folds if method == "folds" else None, notes.messages()
             )
+            how: Method = "time" if run.periods and not split else method
+            return replace(result, method=how, periods=run.periods)
 
         writes = predictions is not None
         if test is not None:
@@ -130,7 +126,7 @@ def evaluate(
                 with warnings.catch_warnings(action="ignore", category=DecibanWarning):
                     plain = measure(Run(positive, costs, None, explains=False), textbook)
             files = {"source": getattr(source, "files", ()), "test": test.files if test else ()}
-            page.write_text(_report(run, result, plain, files, costs), encoding="utf-8")
+            page.write_text(_report(run, result, plain, files), encoding="utf-8")
         return result
 
 
@@ -138,23 +134,17 @@ def _method(folds: int, split: float | None, test: Any, model: Any, like: Any) -
     if model is not None and (test is not None or like is not None):
         raise DecibanError("A saved model scores the source itself; leave out test and like.")
     if split is None:
-        if folds != 5 and (model is not None or test is not None):
+        if folds != FOLDS and (model is not None or test is not None):
             note("folds has no effect beside test or model.")
         return "model" if model is not None else "folds" if test is None else "test"
     if not 0 < checked_amount("split", split, 1) < 1:
         raise DecibanError(f"split is the share of rows to hold out, such as 0.25, not {split}.")
-    if model is not None or test is not None or folds != 5:
+    if model is not None or test is not None or folds != FOLDS:
         raise DecibanError("Give only one of folds, split, test and model.")
     return "split"
 
 
-def _report(
-    run: Run,
-    result: Evaluation,
-    plain: Evaluation | None,
-    files: dict[str, Any],
-    costs: Costs | None,
-) -> str:
+def _report(run: Run, result: Evaluation, plain: Evaluation | None, files: dict[str, Any]) -> str:
     from deciban.report.pages import report_html
 
     names = {role: [Path(path).name or path for path in paths] for role, paths in files.items()}
@@ -162,7 +152,7 @@ def _report(
         result.to_dict(),
         summary(run.whole),
         plain=plain and plain.to_dict(),
-        costs=Decider(run.whole.classes, costs).costs,
+        costs=Decider(run.whole.classes, run.costs).costs,
         mistakes=run.mistakes.worst,
         origin=names | {"dates": run.dates(), "version": deciban.__version__},
         **curves_of(run.board),
@@ -177,15 +167,22 @@ def _check_outputs(report: Any, predictions: Any) -> None:
         raise DecibanError("Name a file of its own for the predictions.")
 
 
-def _options(target: str | None, given: dict[str, Any]) -> Options:
-    for name in given.keys() - TRAINING:
-        keywords = [*inspect.signature(evaluate).parameters][:-1]
-        raise unknown("option", name, [*TRAINING, "like", "threads", *keywords])
-    # An empty list asks for nothing, just as None does.
-    asked = {
-        name: value
-        for name, value in given.items()
-        if value is not None
-        and not (isinstance(value, list | set) and not value and name != "pairs")
-    }
-    return Options(target, **asked)
+class _DeferredNotes:
+    """Tells each note once, when its block ends, though every pass over the rows repeats it."""
+
+    def __enter__(self) -> Self:
+        self._catch = warnings.catch_warnings(record=True, action="always", category=DecibanWarning)
+        self._caught = self._catch.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._catch.__exit__(None, None, None)
+        for message in self.messages():
+            note(message)
+        for other in self._caught:
+            if other.category is not DecibanWarning:
+                warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
+
+    def messages(self) -> list[str]:
+        notes = (warning for warning in self._caught if warning.category is DecibanWarning)
+        return list(dict.fromkeys(str(warning.message) for warning in notes))

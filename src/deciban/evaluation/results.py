@@ -1,6 +1,6 @@
 """What an evaluation found."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Method = Literal["folds", "time", "split", "test", "model"]
@@ -71,7 +71,7 @@ class Evaluation:
         >>> deciban.evaluate("examples/play-tennis.csv", model=model).to_dict()["rows"]
         14
         """
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+        return dict(vars(self))
 
     def __repr__(self) -> str:
         return (

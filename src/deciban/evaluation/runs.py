@@ -1,7 +1,7 @@
 """One way of training, measured: by folds, on a test source, or as a saved model."""
 
 import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -10,13 +10,7 @@ import numpy as np
 from deciban.buffers import Integers
 from deciban.columns.column import Column
 from deciban.columns.features.kinds import Number
-from deciban.errors import (
-    DecibanError,
-    DecibanWarning,
-    listed,
-    note,
-    quoted,
-)
+from deciban.errors import DecibanError, DecibanWarning, listed, note, quoted
 from deciban.evaluation.answers import Answers
 from deciban.evaluation.folds import Folds, Split
 from deciban.evaluation.mistakes import Mistakes
@@ -27,21 +21,17 @@ from deciban.io.dispatch import opened_for
 from deciban.io.source import Source, advising
 from deciban.model.counts import Counts
 from deciban.model.files import as_model
-from deciban.model.model import Model, predictor_of
+from deciban.model.model import predictor_of
 from deciban.model.plan import Plan
-from deciban.model.prior import check_prior
 from deciban.model.row_reader import RowReader
 from deciban.names import folded, matched, named
 from deciban.predict.decisions import Costs
 from deciban.predict.predictor import Predictor
 from deciban.training.options import Options
-from deciban.training.spec import TrainingSpec, specify
-from deciban.training.train import borrowed_plan, notes_on_counts, train
-
-TRAINING = [field.name for field in fields(Options)]
+from deciban.training.train import first_plan, review, train
 
 _OF_A_PERIOD = ("rows", "accuracy", "majority_accuracy", "log_loss", "majority_log_loss", "roc_auc")
-_SCORING = ("target", "row_weight", "prior", "seed")
+_SCORING = ("target", "row_weight", "prior", "seed", "threads")
 _MOST_DATES = 3
 
 
@@ -53,63 +43,54 @@ class Run:
         self, positive: Any, costs: Costs | None, answers: Answers | None, *, explains: bool
     ) -> None:
         self._positive, self._explains = positive, explains
-        self._costs, self._answers, self._spans = costs, answers, dict[str, list[float]]()
+        self.costs, self._answers, self._spans = costs, answers, dict[str, list[float]]()
         self.mistakes, self.periods = Mistakes(), list[dict[str, Any]]()
 
-    def with_folds(self, source: Any, how: float, options: Options, like: Model | None) -> None:
+    def with_folds(self, source: Any, how: float, options: Options) -> None:
         """`how` is a number of folds, or the share of a split."""
         engine = Peeking(source)
-        recipe: TrainingSpec | Plan
-        if like is None:
-            recipe = specify(engine, options)
-            reader = RowReader(recipe.plan, engine.names(), counting=True)
-        else:
-            recipe = borrowed_plan(like, options, engine.names())
-            if options.group is not None:
-                recipe = replace(recipe, group=named(options.group, engine.names()))
-            reader = RowReader(recipe, engine.names(), counting=True)
+        plan, request = first_plan(engine, options)
+        if options.like is not None and options.group is not None:
+            plan = replace(plan, group=named(options.group, engine.names()))
+        reader = RowReader(plan, engine.names(), counting=True)
+        if options.like is not None:
             engine.head(reader.kinds)
-        if reader.plan.time and not reader.places.get(reader.plan.time.name):
-            raise DecibanError(f"The data lacks the time: column {quoted(reader.plan.time.name)}.")
+        if plan.time and not reader.places.get(plan.time.name):
+            raise DecibanError(f"The data lacks the time: column {quoted(plan.time.name)}.")
         count, share = (int(how), None) if how > 1 else (1, how)
-        periods = Periods(reader, source, count, share) if reader.plan.time else None
+        periods = Periods(reader, source, count, share) if plan.time else None
         folds = periods or (
             Split(reader, engine.peeked, share, options.seed)
             if share
             else Folds(reader, engine.peeked, count, options.seed)
         )
-        validation = Validation(engine, recipe, folds)
+        validation = Validation(engine, request, folds)
         whole = validation.whole
-        check_prior(options.prior, whole.classes)
-        for warning in whole.plan.warnings + notes_on_counts(whole):
-            note(warning)
+        review(whole, options.prior)
         self._begin(whole)
         self.board.unlabelled = whole.unlabelled
         # What a fold's training has to say, the whole model's has said.
         with warnings.catch_warnings(action="ignore", category=DecibanWarning):
             period_of = periods.period_of if periods else lambda fold: 0
-            for period, outcomes in groupby(validation.run(), lambda one: period_of(one.fold)):
-                board = Scoreboard(whole, self._positive, self._costs) if periods else None
+            for period, outcomes in groupby(validation.run(), lambda part: period_of(part.fold)):
+                board = Scoreboard(whole, self._positive, self.costs) if periods else None
                 for _, outcome, numbers in outcomes:
-                    self._watch(outcome, numbers, period if periods and not share else None)
+                    self._record(outcome, numbers, period if periods and not share else None)
                     if board:
                         board.add(outcome)
                 if periods and board:
                     figures = board.result("time", None, []).to_dict()
-                    self.periods.append(
-                        periods.span(period) | {key: figures[key] for key in _OF_A_PERIOD}
-                    )
+                    figures = {key: figures[key] for key in _OF_A_PERIOD}
+                    self.periods.append(periods.span(period) | figures)
             self._write(Predictor(whole), source, reader)
 
-    def with_test(self, source: Any, test: Any, options: Options, like: Model | None) -> None:
+    def with_test(self, source: Any, test: Any, options: Options) -> None:
         test.names()  # A missing file is better told before training.
-        given = {name: getattr(options, name) for name in TRAINING}
-        predictor = predictor_of(train(source, like=like, **given))
+        predictor = predictor_of(train(source, **vars(options)))
         self._score(predictor, predictor.counts.plan, test)
 
     def with_model(self, model: Any, source: Any, options: Options) -> None:
-        usual, is_estimator, model = Options(), hasattr(model, "model_"), as_model(model)
-        changed = [name for name in TRAINING if getattr(options, name) != getattr(usual, name)]
+        is_estimator, model, changed = hasattr(model, "model_"), as_model(model), options.changed()
         if settled := [name for name in changed if name not in _SCORING]:
             raise DecibanError(f"A saved model is not trained anew; leave out {listed(settled)}.")
         predictor = predictor_of(model, options.prior if "prior" in changed else None)
@@ -140,13 +121,13 @@ class Run:
         for outcome in predictor.over(
             reader, batches, lambda chunk: scored(predictor, chunk, plan)
         ):
-            self._watch(outcome, outcome.chunk.first + np.arange(outcome.chunk.size))
+            self._record(outcome, outcome.chunk.first + np.arange(outcome.chunk.size))
         self.board.check_strangers()
         self._write(predictor, source, reader)
 
     def _write(self, whole: Predictor, source: Source, reader: RowReader) -> None:
         if self._answers:
-            self._answers.write(whole, source, reader, self._costs)
+            self._answers.write(whole, source, reader, self.costs)
 
     def _begin(self, whole: Counts) -> None:
         if len(whole.names) == 1:
@@ -155,9 +136,9 @@ class Run:
                 f"{quoted(whole.names[0])}, so the figures say nothing. "
                 "If it is the wrong column, name another with -t or target=."
             )
-        self.whole, self.board = whole, Scoreboard(whole, self._positive, self._costs)
+        self.whole, self.board = whole, Scoreboard(whole, self._positive, self.costs)
 
-    def _watch(self, outcome: Scored, numbers: Integers, period: int | None = None) -> None:
+    def _record(self, outcome: Scored, numbers: Integers, period: int | None = None) -> None:
         probabilities = self.board.add(outcome, period)
         if self._answers:
             self._answers.add(numbers[outcome.rows], probabilities)

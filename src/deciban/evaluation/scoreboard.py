@@ -8,9 +8,8 @@ from deciban import limits
 from deciban.buffers import Floats, Integers
 from deciban.errors import DecibanError, listed, note, quoted, unknown
 from deciban.evaluation.intervals import Figures, Intervals
-from deciban.evaluation.ranking import Levels, Ranking
+from deciban.evaluation.ranking import Levels, Ranking, ratio, thresholds
 from deciban.evaluation.results import Evaluation, Method
-from deciban.evaluation.thresholds import ratio, thresholds
 from deciban.families.statistics import places_of
 from deciban.model.counts import Counts
 from deciban.model.labels import commonest_spellings, read_labels, typed_labels
@@ -85,11 +84,8 @@ class Scoreboard:
         self._admit(outcome.names)
         truth = places_of(outcome.names, self._places)[outcome.codes]
         numbers = places_of(outcome.predictor.classes.places, self._places)
-        probabilities, chosen, weights = (
-            outcome.probabilities,
-            numbers[outcome.chosen],
-            outcome.weights,
-        )
+        probabilities, weights = outcome.probabilities, outcome.weights
+        chosen = numbers[outcome.chosen]
         if not np.array_equal(numbers, np.arange(self._known)):
             probabilities = np.zeros((len(truth), self._known))
             probabilities[:, numbers] = outcome.probabilities

@@ -4,22 +4,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from deciban import buffers
+from deciban.arrow import without_views
 from deciban.buffers import Integers
 from deciban.engines.base import Head
 from deciban.engines.local import Local
 from deciban.errors import DecibanError
-from deciban.evaluation.folds import NO_FOLD, Split, Splitter, Training, taken
+from deciban.evaluation.folds import NO_FOLD, Folds, Split
 from deciban.evaluation.periods import Periods
 from deciban.evaluation.scoreboard import Scored, scored
+from deciban.families.base import Request
 from deciban.io.source import Kind, Source
 from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.plan import Plan
 from deciban.model.row_reader import Chunk, RowReader
 from deciban.predict.predictor import Predictor
 from deciban.threads import in_order
-from deciban.training.spec import TrainingSpec
-from deciban.training.train import counted, plain_plan, trained_counts
+from deciban.training.train import complete
 
 
 class ScoredPart(NamedTuple):
@@ -39,6 +42,25 @@ class Peeking(Local):
         return self.peeked
 
 
+class _TrainingRows(Source):
+    """The rows of a source that the model for one fold learns from."""
+
+    def __init__(self, source: Source, folds: Folds | Periods, held_out: int) -> None:
+        self._source, self._folds, self._held_out = source, folds, held_out
+        self.is_sparse = source.is_sparse
+
+    def names(self) -> list[str]:
+        return self._source.names()
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        reader = self._folds.reader
+        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in reader.kinds.items()}
+        batches = self._source.batches({**dense, **(kinds or {})})
+        for chunk, folds in self._folds.deal(map(reader.chunk, batches)):
+            is_learned = self._folds.trains(chunk, folds, self._held_out)
+            yield _taken(chunk.batch, np.flatnonzero(is_learned))
+
+
 class Validation:
     """`whole` is the model of all the rows, and `run` scores each fold without it.
 
@@ -47,32 +69,29 @@ class Validation:
     model of the past.
     """
 
-    def __init__(self, engine: Local, recipe: TrainingSpec | Plan, folds: Splitter) -> None:
-        self._source: Source = engine.source
-        self._folds = folds
-        if isinstance(recipe, TrainingSpec) and not recipe.options.needs_planning:
-            recipe = plain_plan(engine, recipe)
+    def __init__(self, engine: Local, request: Request | None, folds: Folds | Periods) -> None:
+        self._source, self._folds = engine.source, folds
+        self._plan, self._request = folds.reader.plan, request
+        self._rounds = self._one_by_one()
         if isinstance(folds, Periods):
-            self.whole = _trained(Local(Training(self._source, folds, folds.scored.stop)), recipe)
+            self.whole = self._trained_without(folds.scored.stop)
             self.whole.unlabelled = folds.unlabelled
-            self._rounds = self._one_by_one(recipe)
-        elif isinstance(recipe, TrainingSpec) or isinstance(folds, Split):
-            self.whole = _trained(engine, recipe)
-            self._rounds = self._one_by_one(recipe)
+        elif request or isinstance(folds, Split):
+            self.whole, _ = complete(engine, self._plan, request)
         else:
-            partials, unlabelled = self._count_each_fold(engine, recipe)
-            self.whole = Counts.of(recipe, partials)
+            partials, unlabelled = self._count_each_fold(engine)
+            self.whole = Counts.of(self._plan, partials)
             self.whole.unlabelled = unlabelled
             self.whole.tidy()
-            self._rounds = self._summed(recipe, partials)
+            self._rounds = self._summed(partials)
 
     def run(self) -> Iterator[ScoredPart]:
         for predictors in self._rounds:
             yield from self._score(predictors)
             predictors.clear()  # Frees this model before the next is trained.
 
-    def _count_each_fold(self, engine: Local, plan: Plan) -> tuple[list[PartialCounts], int]:
-        reader = RowReader(plan, engine.names(), counting=True)
+    def _count_each_fold(self, engine: Local) -> tuple[list[PartialCounts], int]:
+        plan, reader = self._plan, self._folds.reader
         reader.note_absent()
 
         def count(dealt: tuple[Chunk, Integers]) -> list[tuple[int, PartialCounts]]:
@@ -91,16 +110,18 @@ class Validation:
         unlabelled = counts.pop(NO_FOLD).unlabelled
         return [counts.pop(fold).partial() for fold in list(counts)], unlabelled
 
-    def _summed(self, plan: Plan, partials: list[PartialCounts]) -> Iterator[dict[int, Predictor]]:
-        predictors = dict(enumerate(map(Predictor, _without_each(plan, partials, []))))
+    def _summed(self, partials: list[PartialCounts]) -> Iterator[dict[int, Predictor]]:
+        predictors = dict(enumerate(map(Predictor, _without_each(self._plan, partials, []))))
         partials.clear()
         yield predictors
 
-    def _one_by_one(self, recipe: TrainingSpec | Plan) -> Iterator[dict[int, Predictor]]:
+    def _one_by_one(self) -> Iterator[dict[int, Predictor]]:
         for fold in self._folds.scored:
-            yield {
-                fold: Predictor(_trained(Local(Training(self._source, self._folds, fold)), recipe))
-            }
+            yield {fold: Predictor(self._trained_without(fold))}
+
+    def _trained_without(self, fold: int) -> Counts:
+        engine = Local(_TrainingRows(self._source, self._folds, fold))
+        return complete(engine, self._plan, self._request)[0]
 
     def _score(self, predictors: Mapping[int, Predictor]) -> Iterator[ScoredPart]:
         plan = self.whole.plan
@@ -117,12 +138,9 @@ class Validation:
             yield from outcomes
 
 
-def _trained(engine: Local, recipe: TrainingSpec | Plan) -> Counts:
-    return (
-        trained_counts(engine, recipe)
-        if isinstance(recipe, TrainingSpec)
-        else counted(engine, recipe)
-    )
+def _taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
+    schema = pa.schema(field.with_type(without_views(field.type)) for field in batch.schema)
+    return (batch if schema == batch.schema else batch.cast(schema)).take(buffers.from_numpy(rows))
 
 
 def _split(
@@ -130,7 +148,7 @@ def _split(
 ) -> Iterator[tuple[int, Integers, Chunk]]:
     for fold in wanted:
         if len(rows := np.flatnonzero(folds == fold)):
-            yield fold, rows, reader.chunk(taken(chunk.batch, rows))
+            yield fold, rows, reader.chunk(_taken(chunk.batch, rows))
 
 
 def _without_each(

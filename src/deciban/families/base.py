@@ -1,10 +1,10 @@
 """What every family does. Tables are classes × cells, and evidence is in natural logarithms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 from msgspec import Meta, Struct, structs
@@ -55,20 +55,33 @@ class SampleRows(Protocol):
     def spans(self) -> Mapping[str, tuple[float, float]]: ...
 
 
+def _without_rows(*_: object) -> NoReturn:
+    raise AssertionError("the request has yet to be given its rows")
+
+
 @dataclass(frozen=True)
 class Request:
-    """What the user and the data ask of the families. Mappings are by column."""
+    """The options of training, as resolved against the columns. Mappings are by column."""
 
     columns: Columns
-    options: Mapping[str, Any]
+    """Those that give evidence, sorted so that their order in a file changes nothing. The time is
+    not among them, since its raw value is no evidence."""
+    families: Mapping[str, Any]
     weights: Mapping[str, float]
     declared: Mapping[str, Sequence[str]]
+    zones: Mapping[str, str | None]
     monotone: Mapping[str, str]
+    """The key of the class that each such column favours ever more."""
+    pairs: Sequence[tuple[str, ...]] | None
+    """The only columns that may be joined, unless any may."""
+    open_columns: Collection[str]
+    """Those that tuning may give terms of other forms than their own."""
     alpha: float | None
-    tuning: Hyperparameters | None
+    seed: int
+    tuning: Hyperparameters | None = None
     """None for a plain model."""
-    sample: Callable[[], SampleRows]
-    count: Callable[[Sequence["AnyFamily"]], Sequence[Any]]
+    sample: Callable[[], SampleRows] = _without_rows
+    count: Callable[[Sequence["AnyFamily"]], Sequence[Any]] = _without_rows
     """A pass over all the rows. This and `sample` are for options that `reads_ahead`."""
 
     @property

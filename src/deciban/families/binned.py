@@ -66,7 +66,7 @@ class Histogram(Gridded[Bins, BinSettings]):
         features, columns = [], [number.column for number in numbers]
         ranges: list[tuple[float, float] | None] = []
         for number in numbers:
-            how = request.options.get(number.column)
+            how = request.families.get(number.column)
             if isinstance(how, Binned) and how.edges:
                 features.append(Bins(number, _own_edges(number, how.edges), False, True))
                 ranges.append(None)

@@ -20,7 +20,7 @@ _WORST = -50.0  # Keeps float32 finite: with alpha=0, evidence against a class c
 
 
 class Hyperparameters(NamedTuple):
-    """`tuning/settings.py` has their values and reasons."""
+    """`training/tuning/settings.py` has their values and reasons."""
 
     folds: int
     strength: float
@@ -111,13 +111,17 @@ class HeldOutRows:
     def unit_of_row(self) -> Integers:
         return run_of_each(self.units)
 
+    def fold_of_row(self, count: int) -> Integers:
+        """Among so many folds, which keep units whole and share out each class."""
+        by_class = np.argsort(self.labels[self.units[:-1]], kind="stable")
+        of_unit = np.empty(len(by_class), np.int8)
+        of_unit[by_class] = np.arange(len(by_class)) % count
+        return of_unit[self.unit_of_row]
+
     @cached_property
     def folds(self) -> list[tuple[Integers, BatchRows]]:
-        """The places and rows of some parts, which keep units whole and share out each class."""
-        by_class = np.argsort(self.labels[self.units[:-1]], kind="stable")
-        of_unit = np.empty(len(by_class), np.uint8)
-        of_unit[by_class] = np.arange(len(by_class)) % self.tuning.folds
-        folds = of_unit[self.unit_of_row]
+        """The places and rows of each."""
+        folds = self.fold_of_row(self.tuning.folds)
         parts = (np.flatnonzero(folds == fold) for fold in range(folds.max() + 1))
         return [(places, SomeRows(self.rows, places)) for places in parts]
 

@@ -1,5 +1,6 @@
 """The families by name, and which of them serves a column."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,6 +80,20 @@ def types_read(option: Any, is_numeric: bool = True) -> tuple[ColumnType, ...]:
     if FAMILIES[name] is Multivariate:
         return (*Multivariate.reads, "vector")
     return TEXT_TYPES if name in LIKELIHOODS and not is_numeric else FAMILIES[name].reads
+
+
+def planned(request: Request, *types: ColumnType) -> list[AnyFamily]:
+    """The terms for the columns of some types, as the user or the textbook names them."""
+    by_family = defaultdict(list)
+    for name, column in request.columns.items():
+        if column.type in types:
+            is_textbook = not request.tuning and name not in request.monotone
+            by_family[serving(request.families.get(name), column.type, is_textbook)].append(name)
+    return [
+        family
+        for name, columns in sorted(by_family.items())
+        for family in FAMILIES[name].plan(name, columns, request)
+    ]
 
 
 def serving(option: Any, column_type: ColumnType, plain: bool) -> str:

@@ -51,7 +51,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     @classmethod
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
         views = [view for column in columns for view in cls._views(name, column, request)]
-        options = [request.options.get(view.columns[0]) for view in views]
+        options = [request.families.get(view.columns[0]) for view in views]
         limited = [at for at, option in enumerate(options) if limits_vocabulary(option)]
         counted = request.count([views[at] for at in limited]) if limited else []
         for at, statistics in zip(limited, counted, strict=True):
@@ -63,7 +63,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     @classmethod
     def _views(cls, name: str, column: str, request: Request) -> Iterator[Self]:
         """A view for each length of word n-grams, and one for character n-grams."""
-        text, column_type = request.options.get(column), request.columns[column].type
+        text, column_type = request.families.get(column), request.columns[column].type
         if not isinstance(text, Text):
             text = Text(family=text if text in LIKELIHOODS else None)
         tuning = None if column in request.weights else request.tuning  # Else it is the textbook's.

@@ -11,7 +11,15 @@ import pyarrow as pa
 from deciban.buffers import Floats
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, listed, quoted
-from deciban.families.statistics import CannotForget, Labels, Part, placed, places_of, reduced
+from deciban.families.statistics import (
+    CannotForget,
+    Labels,
+    Part,
+    Statistics,
+    placed,
+    places_of,
+    reduced,
+)
 from deciban.io.files.options import Expected
 from deciban.io.source import Kind
 from deciban.model.compiler import Compiler
@@ -192,13 +200,13 @@ class Counts:
         self._forget_derived()
         return self
 
-    def adopt(self, plan: Plan) -> None:
-        """Take on a plan that counts as this one does, but is smoothed or weighted otherwise."""
-        for name, column in plan.columns.items():
-            if column is not self.plan.columns[name]:
-                column.spellings.update(self.plan.columns[name].spellings)
-        self.plan = plan
-        self._forget_derived()
+    def under(self, plan: Plan, statistics: list[Statistics] | None = None) -> "Counts":
+        """New counts for a plan that was made from this one, with `statistics` if it has other
+        families. The two share all else, so only one of them may go on to change."""
+        counts = object.__new__(Counts)
+        vars(counts).update(vars(self), plan=plan, statistics=statistics or self.statistics)
+        counts._forget_derived()
+        return counts
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Counts.of, (self.plan, [self.partial()])

@@ -58,7 +58,7 @@ def merge(models: Iterable[Model]) -> Model:
             for name, spelt in partial.spellings.items()
         }
         total.add(partial._replace(spellings=spellings))
-        total.adopt(_with_gaps_of(total.plan, counts.plan))
+        total = total.under(_with_gaps_of(total.plan, counts.plan))
     if total is None:
         raise DecibanError("Give at least one model to merge.")
     return Model(total.tidy())

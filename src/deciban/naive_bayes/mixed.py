@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,7 +26,8 @@ from deciban.naive_bayes.base import all_or_nothing
 from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import check_width
 from deciban.names import folded
-from deciban.training.train import train
+from deciban.training.options import Options
+from deciban.training.train import trained
 
 
 class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -60,8 +62,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_: Array
     _names: list[str]
     _target: str
-    time: str | int | None = None  # For estimators that were pickled without these.
-    monotone: Mapping[Any, Any] | None = None
+    threads: int | None
 
     def __init__(
         self,
@@ -79,18 +80,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self.families = families
-        self.ignore = ignore
-        self.group = group
-        self.time = time
-        self.monotone = monotone
-        self.plain = plain
-        self.alpha = alpha
-        self.prior = prior
-        self.pairs = pairs
-        self.column_weights = column_weights
-        self.seed = seed
-        self.threads = threads
+        parameters = dict(locals())
+        vars(parameters.pop("self")).update(parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on `X`, its labels `y` and any `sample_weight`, and return the estimator.
@@ -164,7 +155,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(content := state.get("model_"), np.ndarray):
             state = state | {"model_": Model(from_bytes(content.tobytes(), "The stored estimator"))}
-        super().__setstate__(state)
+        super().__setstate__(vars(NaiveBayes()) | state)  # An older one lacks newer options.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -178,26 +169,12 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             while folded(self._target) in map(folded, ["", *self._names]):
                 self._target += "_"
             table, weighty = self._labelled(table, y, sample_weight, known)
-            families = self._by_name(self.families) or (
-                {"*": registry.TEXT} if _is_texts(X) else {}
-            )
-            ignore = [self.ignore] if isinstance(self.ignore, str | int) else self.ignore
-            self.model_ = train(
-                table,
-                self._target,
-                families=families | {self._target: registry.LABELS},
-                ignore=[*map(self._name, () if ignore is None else ignore)],
-                group=self._name(self.group),
-                time=self._name(self.time),
-                monotone=self._by_name(self.monotone),
-                plain=self.plain,
-                alpha=self.alpha,
-                prior=self.prior,
-                pairs=self._named_pairs(),
-                column_weights=self._by_name(self.column_weights),
-                seed=self.seed,
-                threads=self.threads,
-            )
+            options = Options(**{name: getattr(self, name) for name in vars(NaiveBayes())})
+            options = options.renamed(self._name)
+            families = options.families or ({"*": registry.TEXT} if _is_texts(X) else {})
+            families = {**families, self._target: registry.LABELS}
+            counts, _ = trained(table, replace(options, target=self._target, families=families))
+            self.model_ = Model(counts)
             if lost := sorted(set(weighty.tolist()).difference(self.model_.classes)):
                 raise DecibanError(
                     f"The model cannot keep {listed(lost)} as a class of its own. "
@@ -224,9 +201,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, codes, _ = number_labels(y, table.num_rows, known, type(self).__name__)
         weights = read_weights(sample_weight, codes, is_batch=known is not None)
         labels = objects.from_list(self.classes_.tolist()).take(buffers.from_numpy(codes))
-        declared = (
-            {DECLARED: json.dumps(["?"])} if "?" in self.classes_.tolist() else None
-        )  # Not a gap.
+        # A class called "?" is no gap.
+        declared = {DECLARED: json.dumps(["?"])} if "?" in self.classes_.tolist() else None
         table = table.append_column(pa.field(self._target, labels.type, metadata=declared), labels)
         if sample_weight is not None:
             table = table.append_column(ROW_WEIGHT, buffers.from_numpy(weights))
@@ -235,18 +211,6 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _name(self, column: Any) -> Any:
         is_position = isinstance(column, Integral) and 0 <= int(column) < len(self._names)
         return self._names[column] if is_position else column
-
-    def _named_pairs(self) -> Any:
-        if not isinstance(self.pairs, list | tuple | set):
-            return self.pairs
-        return [
-            [*map(self._name, one)] if isinstance(one, list | tuple) else one for one in self.pairs
-        ]
-
-    def _by_name(self, by_column: Mapping[Any, Any] | None) -> dict[str, Any]:
-        if not isinstance(by_column, Mapping | None):
-            raise DecibanError("families, monotone and column_weights must be dicts, by column.")
-        return {self._name(column): value for column, value in (by_column or {}).items()}
 
     def _placed(self, scores: Floats, absent: float) -> Floats:
         """The model's columns among those of `classes_`, which may have more."""

@@ -1,8 +1,8 @@
-"""The options of `train`, checked."""
+"""What the user asks of training: the one list of its options, and their checks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 from deciban.errors import DecibanError, checked_amount, checked_whole, quoted, unknown
 from deciban.families import registry
@@ -12,9 +12,16 @@ from deciban.names import by_column
 
 Pairs = bool | Collection[Sequence[str]]
 
+_ONE_COLUMN = ("row_weight", "group", "time")
+_BY_COLUMN = ("families", "column_weights", "monotone")
+
 
 def checked_weight(column: str, weight: Any) -> float:
     return checked_amount(f"The weight of {quoted(column)}", weight, 1e6)
+
+
+def _is_empty_list(value: object) -> bool:
+    return isinstance(value, list | tuple | set) and not value
 
 
 def _checked_pairs(pairs: Any) -> Pairs:
@@ -29,21 +36,29 @@ def _checked_pairs(pairs: Any) -> Pairs:
     return list(map(tuple, given)) or False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
+    """`deciban.train` says what each means.
+
+    A new one also needs its name in that signature and in `NaiveBayes`'s, and a flag in
+    `cli/training_flags.py`. Those hand on whatever they are given.
+    """
+
     target: str | None = None
     families: Mapping[str, FamilyOption] = field(default_factory=dict)
     ignore: Collection[str] = ()
     row_weight: str | None = None
     group: str | None = None
+    time: str | None = None
+    monotone: Mapping[str, Any] = field(default_factory=dict)
     plain: bool = False
     alpha: float | None = None
     prior: Prior = "empirical"
     pairs: Pairs = True
     column_weights: Mapping[str, float] = field(default_factory=dict)
+    like: Any = None
     seed: int = 0
-    time: str | None = None
-    monotone: Mapping[str, Any] = field(default_factory=dict)
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.target, list) or getattr(self.target, "ndim", None):
@@ -51,9 +66,13 @@ class Options:
                 "The target is a column's name. Put the labels in the table, or use "
                 "deciban.naive_bayes.NaiveBayes().fit(X, y)."
             )
-        for name in ("families", "column_weights", "monotone"):
+        for name in _BY_COLUMN:
+            if getattr(self, name) is None or _is_empty_list(getattr(self, name)):
+                object.__setattr__(self, name, {})
             if not isinstance(getattr(self, name), Mapping):
                 raise DecibanError(f"{name} must be a dict whose keys are columns or globs.")
+        ignore = [self.ignore] if isinstance(self.ignore, str | int) else self.ignore
+        object.__setattr__(self, "ignore", () if ignore is None else tuple(ignore))
         for family in self.families.values():
             if registry.name_of(family) is None:
                 raise unknown("family", family, registry.nameable())
@@ -67,14 +86,41 @@ class Options:
             object.__setattr__(self, "alpha", checked_amount("alpha", self.alpha))
         checked_whole("seed", self.seed, 0)
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], others: Iterable[str] = ()) -> Self:
+        """From the `**keywords` of a function that has `others` of its own."""
+        known = [option.name for option in fields(cls)]
+        for name in keywords.keys() - known:
+            raise unknown("option", name, [*known, *others])
+        # None asks for nothing, and so does an empty list, but for one of the only pairs.
+        asked = {
+            name: value
+            for name, value in keywords.items()
+            if value is not None and (name == "pairs" or not _is_empty_list(value))
+        }
+        return cls(**asked)
+
+    def changed(self) -> list[str]:
+        """The names of those that differ from their defaults."""
+        usual = vars(Options())
+        return [name for name, value in vars(self).items() if value != usual[name]]
+
+    def renamed(self, new_name: Callable[[Any], Any]) -> Self:
+        """With other names for the columns beside the target."""
+        changes = {name: new_name(getattr(self, name)) for name in _ONE_COLUMN}
+        for name in _BY_COLUMN:
+            changes[name] = {new_name(key): value for key, value in getattr(self, name).items()}
+        if not isinstance(self.pairs, bool):
+            changes["pairs"] = [list(map(new_name, pair)) for pair in self.pairs]
+        return replace(self, ignore=list(map(new_name, self.ignore)), **changes)
+
     def ignored(self, names: Collection[str], reserved: Collection[str]) -> dict[str, str]:
-        ignore = [self.ignore] if isinstance(self.ignore, str | int) else self.ignore
-        return by_column(dict.fromkeys(ignore, "ignored"), names, reserved)
+        return by_column(dict.fromkeys(self.ignore, "ignored"), names, reserved)
 
     @property
     def needs_planning(self) -> bool:
         """Whether the rows are read more than once."""
-        return (
+        return self.like is None and (
             not self.plain
             or bool(self.monotone)
             or any(map(registry.reads_ahead, self.families.values()))

@@ -1,19 +1,22 @@
-"""Training: plan, count, weigh."""
+"""Training: resolve the options against the columns, plan the terms, and count."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from deciban.columns.column import NUMBER_TYPES, RICH_TYPES
 from deciban.engines.base import Engine
-from deciban.engines.dispatch import engine_for
-from deciban.errors import DecibanError, listed, note, quoted
+from deciban.engines.local import Local
+from deciban.errors import DecibanError, listed, note, quoted, unknown
+from deciban.families import registry
+from deciban.families.base import AnyFamily, Request
 from deciban.families.options import FamilyOption
-from deciban.io.dispatch import opened_for
-from deciban.io.source import Source
+from deciban.families.statistics import Statistics
+from deciban.io.dispatch import as_source, opened_for
+from deciban.io.source import Source, libraries_of
 from deciban.model.counts import Counting, Counts
 from deciban.model.files import as_model
 from deciban.model.model import Model, counts_of
@@ -22,13 +25,11 @@ from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.row_reader import RowReader
 from deciban.names import folded, matched, named
 from deciban.threads import using_threads
-from deciban.training.constraints import check_monotone
 from deciban.training.options import Options, Pairs
-from deciban.training.spec import TrainingSpec, specify
-from deciban.training.terms import planned, request_for
-
-if TYPE_CHECKING:
-    from deciban.training.tuning.sample import Sample
+from deciban.training.roles import resolve
+from deciban.training.tuning.held_out import HeldOut
+from deciban.training.tuning.procedure import tune
+from deciban.training.tuning.sample import Sample, draw
 
 
 def train(
@@ -80,69 +81,91 @@ def train(
     >>> deciban.train("examples/play-tennis.csv", "play", plain=True)
     <deciban.Model: plain, target 'play', 2 classes, 4 columns, 14 rows>
     """
-    options = Options(
-        target,
-        families or {},
-        () if ignore is None else ignore,
-        row_weight,
-        group,
-        plain,
-        alpha,
-        prior,
-        pairs,
-        column_weights or {},
-        seed,
-        time,
-        {} if monotone is None else monotone,
-    )
-    with using_threads(threads):
-        if like is not None and isinstance(source, Source | str | os.PathLike):
-            source = opened_for(counts_of(as_model(like)).expected(), source)
-        engine = engine_for(source, threads)
-        if like is not None:
-            counts = counted(engine, borrowed_plan(like, options, engine.names()))
-        else:
-            with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
-                counts = trained_counts(engine, specify(engine, options))
-    check_prior(prior, counts.classes)
-    counts.adopt(replace(counts.plan, spelling_warnings=notes_on_counts(counts)))
-    for warning in counts.plan.warnings + counts.plan.spelling_warnings:
-        note(warning)
+    arguments = dict(locals())
+    counts, _ = trained(arguments.pop("source"), Options(**arguments))
     return Model(counts)
 
 
-def trained_counts(engine: Engine, spec: TrainingSpec) -> Counts:
-    if spec.options.plain:
-        return counted(engine, plain_plan(engine, spec))
-    from deciban.training.tuning.procedure import tuned_counts
+def trained(source: Any, options: Options) -> tuple[Counts, HeldOut | None]:
+    """A model's counts and, if it is tuned and has several classes, its held-out scores."""
+    with using_threads(options.threads):
+        if options.like is not None and isinstance(source, Source | str | os.PathLike):
+            source = opened_for(counts_of(as_model(options.like)).expected(), source)
+        engine = engine_for(source, options.threads)
+        with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
+            counts, held_out = complete(engine, *first_plan(engine, options))
+    doubts = review(counts, options.prior)
+    return counts.under(replace(counts.plan, spelling_warnings=doubts)), held_out
 
-    return tuned_counts(engine, spec)
+
+def engine_for(data: Any, threads: int | None) -> Engine:
+    """Dask and Spark load only for their own frames. `threads` is for a cluster's workers."""
+    libraries = libraries_of(data)
+    if libraries & {"dask", "dask_expr"}:
+        from deciban.engines.dask import Dask
+
+        return Dask(data, threads)
+    if "pyspark" in libraries:
+        from deciban.engines.spark import Spark
+
+        return Spark(data, threads)
+    return data if isinstance(data, Engine) else Local(as_source(data))
 
 
-def plain_plan(engine: Engine, spec: TrainingSpec) -> Plan:
+def first_plan(engine: Engine, options: Options) -> tuple[Plan, Request | None]:
+    """What the first rows settle. It comes with a request if its terms depend on all the rows."""
+    if options.like is not None:
+        return _borrowed_plan(options, engine.names()), None
+    plan, request = resolve(engine, options)
+    return (plan, request) if options.needs_planning else (_plain_plan(plan, request), None)
+
+
+def complete(engine: Engine, plan: Plan, request: Request | None) -> tuple[Counts, HeldOut | None]:
+    """Choose any terms that a first plan lacks, and count every row."""
+    if request is not None:
+        seed = request.seed
+
+        @cache
+        def sample() -> Sample:
+            return draw(engine, plan, seed)
+
+        def count(families: Sequence[AnyFamily]) -> list[Statistics]:
+            reader = RowReader(replace(plan, families=[*families]), engine.names(), counting=True)
+            return engine.run(Counting(reader)).statistics
+
+        request = replace(request, sample=sample, count=count)
+        for key in request.monotone.values():
+            _check_favoured(key, sample().keys, plan)
+        if not plan.plain:
+            return tune(engine, request, sample())
+        plan = _plain_plan(plan, request)
+    reader = RowReader(plan, engine.names(), counting=True)
+    reader.note_absent()
+    return engine.run(Counting(reader)).tidy(), None
+
+
+def _check_favoured(key: str, classes: Collection[str], plan: Plan) -> None:
+    """A monotone column's class. A fold or a first batch may have only the other one."""
+    if key not in classes and len(classes) > 1:
+        raise unknown("class", key, classes)
+    if len(classes) > 2:
+        raise DecibanError(
+            f"monotone needs two classes, and {quoted(plan.target.name)} has {len(classes):,}."
+        )
+
+
+def _plain_plan(plan: Plan, request: Request) -> Plan:
     """Reads no rows, unless the user asks for bins or for a limited vocabulary."""
-
-    @cache
-    def sample() -> "Sample":
-        from deciban.training.tuning.sampling import draw
-
-        return draw(engine, spec)
-
-    if spec.monotone:
-        check_monotone(spec.monotone, sample().keys, spec.plan)
-    request = request_for(engine, spec, sample)
     kinds = (("category",), NUMBER_TYPES, RICH_TYPES)
-    return replace(
-        spec.plan, families=[family for types in kinds for family in planned(spec, request, *types)]
-    )
+    families = [family for types in kinds for family in registry.planned(request, *types)]
+    return replace(plan, families=families)
 
 
-def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan:
+def _borrowed_plan(options: Options, names: Collection[str]) -> Plan:
     """Another model's plan, for the options that do not change it."""
-    plan = counts_of(as_model(like)).plan
-    clashing = [
-        name for name in ("families", "column_weights", "monotone") if getattr(options, name)
-    ]
+    plan = counts_of(as_model(options.like)).plan
+    by_column = ("families", "column_weights", "monotone")
+    clashing = [name for name in by_column if getattr(options, name)]
     clashing += ["pairs"] * (not isinstance(options.pairs, bool))
     clashing += ["alpha"] * (options.alpha is not None) + ["plain"] * (options.plain > plan.plain)
     clashing += ["ignore"] * bool(matched(plan.columns, options.ignored(names, ())))
@@ -165,20 +188,19 @@ def borrowed_plan(like: Model, options: Options, names: Collection[str]) -> Plan
     return replace(plan, warnings=[], spelling_warnings=[])
 
 
-def counted(engine: Engine, plan: Plan) -> Counts:
-    reader = RowReader(plan, engine.names(), counting=True)
-    reader.note_absent()
-    return engine.run(Counting(reader)).tidy()
-
-
-def notes_on_counts(counts: Counts) -> list[str]:
+def review(counts: Counts, prior: Prior) -> list[str]:
+    """Check the prior against the classes, and tell every warning. Gives those about spellings."""
+    check_prior(prior, counts.classes)
     both = zip(counts.plan.families, counts.statistics, strict=True) if counts.plan.plain else ()
     remarks = [family.outline(statistics, plain=True) for family, statistics in both]
     doubts = [remark.warning for remark in remarks if remark.warning]
     if any(counts.places.keys() >= twins for twins in ({"true", "1"}, {"false", "0"})):
         doubts.append(f"Of the labels {listed(counts.names)}, some may mean the same.")
-    return doubts + [
+    doubts += [
         f"In column {quoted(name)}, spellings that differ only in case or outer spaces, such as "
-        f"{quoted(one)} and {quoted(other)}, are one value. --keep-case keeps them apart."
-        for name, (one, other) in counts.variants.items()
+        f"{quoted(first)} and {quoted(other)}, are one value. --keep-case keeps them apart."
+        for name, (first, other) in counts.variants.items()
     ]
+    for warning in counts.plan.warnings + doubts:
+        note(warning)
+    return doubts

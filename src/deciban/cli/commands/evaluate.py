@@ -9,7 +9,7 @@ from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.cli.training_flags import TrainingFlags
 from deciban.errors import DecibanError
-from deciban.evaluation.procedure import evaluate
+from deciban.evaluation.procedure import FOLDS, evaluate
 from deciban.io.dispatch import opened
 from deciban.io.files.destination import check_destination
 from deciban.io.files.options import FileOptions
@@ -66,21 +66,19 @@ def command(
     for output in filter(None, (report, predictions)):
         paths = [*(data or ()), *(test or ()), *(each for _, each in inputs.class_paths(classes))]
         check_destination(output, [*paths, path or ""])
-    options = training.keywords()
-    if folds is not None:
-        options["folds"] = folds
+    options = training.options()
     model = None if path is None else load(path)
     with using_threads(training.threads), progress("Evaluating") as watched:
         given = FileOptions(**asdict(files))
-        every = [match for one in (*(data or ()), *(test or ())) for match in matches(one)]
+        every = [match for glob in (*(data or ()), *(test or ())) for match in matches(glob)]
         skipped = skipping(every, given)
-        source = inputs.labelled_rows(
-            data, classes, files, training.target, model or options["like"], skipped
-        )
+        known = model or options.like
+        source = inputs.labelled_rows(data, classes, files, options.target, known, skipped)
         held_out = opened(test, replace(given, skipping=skipped)) if test else None
         watched += [source] if held_out is None else [held_out, source]
         evaluation = evaluate(
             source,
+            folds=FOLDS if folds is None else folds,
             test=held_out,
             model=model,
             positive=positive,
@@ -89,7 +87,7 @@ def command(
             costs=option_texts.costs(cost, counts_of(model).classes if model else None),
             predictions=predictions,
             keep=keep or (),
-            **options,
+            **vars(options),
         )
     if as_json:
         print_json(evaluation.to_dict())

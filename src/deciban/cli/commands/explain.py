@@ -1,6 +1,6 @@
 from typing import Annotated, Any
 
-from deciban.cli import flags, inputs, values
+from deciban.cli import flags, inputs
 from deciban.cli.flags import FileFlags, ReasonFlags, option
 from deciban.cli.messages import counted, print_json
 from deciban.cli.printing import Screen
@@ -55,8 +55,8 @@ def command(
     Each reason speaks for the predicted class or for the runner-up, in decibans. They add up to
     exactly 10·log10 of the odds between the two.
     """
-    values.at_least("--row", row, 1)
-    values.at_least("--top", top, 1)
+    flags.at_least("--row", row, 1)
+    flags.at_least("--top", top, 1)
     model = load(path)
     if steps and not counts_of(model).plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")

@@ -1,13 +1,12 @@
 from typing import Annotated
 
 from deciban.cli import flags
-from deciban.cli.flags import Repeated, option
+from deciban.cli.flags import Repeated, at_least, option
 from deciban.cli.messages import print_json
 from deciban.cli.outline import print_outline
 from deciban.cli.printing import LISTED, Screen, Table, bars
 from deciban.cli.progress import progress
 from deciban.cli.terms import TermPrinter
-from deciban.cli.values import at_least
 from deciban.errors import note, shortened
 from deciban.families.descriptions import TableTerm, TermSummary, WordsTerm
 from deciban.inspection.summary import evidence_of, grouped, is_single_words, summary

@@ -36,17 +36,18 @@ def command(
     """
     paths = [*(data or ()), *(path for _, path in inputs.class_paths(classes))]
     check_destination(output, paths)
-    options = training.keywords()
+    options = training.options()
     with using_threads(training.threads), progress("Training") as watched, ExitStack() as stack:
         source: object
         if dask is None:
-            source = inputs.labelled_rows(data, classes, files, training.target, options["like"])
+            source = inputs.labelled_rows(data, classes, files, options.target, options.like)
             watched.append(source)
         elif classes or not data:
             raise DecibanError("--dask needs the rows as DATA, not as --class.")
         else:
             from deciban.engines.dask import cluster_source
 
-            source = stack.enter_context(cluster_source(dask, data, **asdict(files)))
-        model = train(source, **options)
+            cluster = cluster_source(dask, data, options.threads, **asdict(files))
+            source = stack.enter_context(cluster)
+        model = train(source, **vars(options))
     save_and_summarise(model, output)

@@ -14,6 +14,7 @@ from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.cells.words import packed
 from deciban.columns.column import RICH_TYPES, TEXT_TYPES
 from deciban.columns.rows import Rows
+from deciban.families.statistics import Labels
 from deciban.io.source import Kind
 from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.labels import read_labels
@@ -21,7 +22,6 @@ from deciban.model.plan import Plan
 from deciban.model.row_reader import RowReader
 from deciban.threads import in_order
 from deciban.training.tuning import settings
-from deciban.training.tuning.sample import Sample
 
 Hashes = NDArray[np.uint64]
 
@@ -59,13 +59,13 @@ def _row_hashes(plan: Plan, rows: Rows) -> Hashes:
     return hashes
 
 
-def content_hashes(sample: Sample) -> Hashes:
+def content_hashes(rows: Rows, labels: Labels, keys: list[str]) -> Hashes:
     """Of all that a row holds. Its weight is a rounded share, so the scale does not matter."""
-    codes, weights, _ = sample.labels
+    codes, weights, _ = labels
     shares = (weights / weights.max()).astype(np.float32).astype(np.float64)
-    hashes = _stirred(_core.hash_words(packed(sample.keys))[codes], shares.view(np.uint64))
-    for name in sorted(sample.cells):
-        _stirred(hashes, _cell_hashes(sample.rows, name))
+    hashes = _stirred(_core.hash_words(packed(keys))[codes], shares.view(np.uint64))
+    for name in sorted(rows.cells):
+        _stirred(hashes, _cell_hashes(rows, name))
     return hashes
 
 
@@ -79,16 +79,17 @@ class Repeats(NamedTuple):
 class DistinctRows:
     """A sample's distinct rows, each with its label."""
 
-    def __init__(self, sample: Sample) -> None:
-        self._sample, (codes, weights, _) = sample, sample.labels
-        self._evidence = _row_hashes(sample.plan, sample.rows)
-        labelled = _stirred(self._evidence.copy(), _core.hash_words(packed(sample.keys))[codes])
+    def __init__(self, plan: Plan, rows: Rows, labels: Labels, keys: list[str]) -> None:
+        self._plan, self._rows, self._codes = plan, rows, labels.codes
+        self._evidence = _row_hashes(plan, rows)
+        codes, weights, _ = labels
+        labelled = _stirred(self._evidence.copy(), _core.hash_words(packed(keys))[codes])
         self.hashes, self.firsts, self.which = np.unique(labelled, True, True)
         self.in_sample = Repeats(np.bincount(self.which) * 1.0, np.bincount(self.which, weights))  # type: ignore[arg-type]
 
     def are_copies(self, times: Floats, classmates: Floats) -> Flags:
         """Per distinct row, whether chance does not explain its `times` among its classmates."""
-        repeated, columns = times > 1, self._sample.plan.columns.values()
+        repeated, columns = times > 1, self._plan.columns.values()
         is_rich = any(column.type in RICH_TYPES for column in columns)
         if not (repeated.any() and len(times) >= settings.FEWEST_DISTINCT):
             return np.zeros(len(times), bool)
@@ -105,10 +106,10 @@ class DistinctRows:
     @cached_property
     def _chance(self) -> Floats:
         """Each distinct row's probability in its class, were the columns independent."""
-        codes = self._sample.labels.codes
+        codes = self._codes
         chance, in_class = np.ones(len(self.firsts)), np.bincount(codes)[codes[self.firsts]]
-        for name in self._sample.plan.columns:
-            cells = _cell_hashes(self._sample.rows, name) + codes.astype(np.uint64) * _ODD
+        for name in self._plan.columns:
+            cells = _cell_hashes(self._rows, name) + codes.astype(np.uint64) * _ODD
             values, times = np.unique(cells, return_counts=True)
             chance *= times[values.searchsorted(cells[self.firsts])] / in_class
         return chance

@@ -2,70 +2,144 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import combinations, islice
 
 import numpy as np
 
-from deciban.columns.features.kinds import Bins, Category, Cross, Number, OfColumn
+from deciban import _core
+from deciban.columns.features import cuts
+from deciban.columns.features.grid import Grid, grid_kernel
+from deciban.columns.features.kinds import Axis, Bins, Category, Cross, Number, OfColumn
+from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, listed, note
 from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOutRows
-from deciban.training.spec import TrainingSpec
+from deciban.threads import in_order
 from deciban.training.tuning import settings
-from deciban.training.tuning.candidates import Candidate, candidate
+from deciban.training.tuning.dates import names_a_date
 from deciban.training.tuning.sample import Sample
-from deciban.training.tuning.screening import PairScreen, coarse_axis
+from deciban.training.tuning.weights import Candidate, Mix, candidate
+
+Members = tuple[int, ...]
+NamedBins = Mapping[Number, Bins]
+
+
+def axis_of(sample: Sample, source: OfColumn, bins: int, most_keys: int) -> Axis | None:
+    """A column on some cells, unless it has only one."""
+    if not isinstance(source, Number):
+        codes, keys = sample.rows.category(source.column)
+        commonest = np.argsort(-np.bincount(codes, minlength=len(keys)), kind="stable")
+        kept = sorted({keys[at] for at in commonest[:most_keys]})
+        return Category(source.column, tuple(kept)) if len(kept) > 1 else None
+    seen = sample.sorted_values(source, as_in_data=False)
+    edges = cuts.quantile_cuts(seen.values, seen.weights, bins)
+    has_cells = edges or 0 < len(seen.values) < sample.size
+    return Bins(source, tuple(edges), seen.is_whole) if has_cells else None
+
+
+def _coarse_axis(
+    sample: Sample, source: OfColumn, held_out: HeldOutRows, named_bins: NamedBins
+) -> Axis | None:
+    """On cells that have rows enough to count in, or else on the user's own."""
+    if isinstance(source, Number) and source in named_bins:
+        return named_bins[source]
+    bins = int(np.clip(round((held_out.independent_rows / 2) ** (1 / 3)), *settings.AXIS_BINS))
+    return axis_of(sample, source, bins, settings.MOST_KEYS)
+
+
+class PairScreen:
+    """A quick look at every pair and many triples of columns, for those worth a closer one."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        sources: Sequence[OfColumn],
+        held_out: HeldOutRows,
+        rows: Rows,
+        named_bins: NamedBins,
+    ) -> None:
+        axes = (_coarse_axis(sample, source, held_out, named_bins) for source in sources)
+        self.axes = list(islice(filter(None, axes), settings.MOST_AXES))
+        self._held_out = held_out
+        if len(self.axes) > 1:
+            grid = Grid(self.axes)
+            self._codes = _core.Matrix(grid.codes(grid.cells(rows)).T)
+
+    def ranked(self, residuals: Float32s) -> list[tuple[Axis, ...]]:
+        """Pairs and triples, by how far the residuals (rows × scores) agree within their cells."""
+        every, (rows, free) = range(len(self.axes)), residuals.shape
+        padded = np.zeros((rows, free // 4 * 4 + 4), np.float32)
+        padded[:, :free], padded[:, -1] = residuals, np.einsum("ic,ic->i", residuals, residuals)
+        pairs = self._agreement(list(combinations(every, 2)), padded)
+        triples = set(combinations(every, 3))
+        if len(triples) > settings.MOST_TRIPLES:
+            best = sorted(pairs, key=pairs.__getitem__, reverse=True)
+            best = best[: settings.MOST_TRIPLES // len(every)]
+            triples &= {tuple(sorted((*pair, axis))) for pair in best for axis in every}
+        scores = pairs | {
+            triple: score
+            for triple, score in self._agreement(sorted(triples), padded).items()
+            if score > max(pairs.get(pair, 0) for pair in combinations(triple, 2))
+        }
+        best = sorted(scores, key=scores.__getitem__, reverse=True)[: 2 * settings.MOST_TRIED]
+        joined = (tuple(self.axes[at] for at in members) for members in best)
+        return [axes for axes in joined if not names_a_date(axes)]
+
+    def _agreement(self, members: list[Members], residuals: Float32s) -> dict[Members, float]:
+        sizes, held_out = [axis.size for axis in self.axes], self._held_out
+        damping = held_out.tuning.joint_strength * float(residuals[:, -1].mean()) + 1e-30
+        cells = np.array([math.prod(sizes[at] for at in term) for term in members])
+        counts = cells * held_out.classes
+        if not len(fits := np.flatnonzero(counts <= settings.MOST_JOINT_COUNTS)):
+            return {}
+
+        def scored(part: list[int]) -> dict[Members, float]:
+            some, out = [members[at] for at in part], np.zeros((2, len(part)))
+            grid_kernel(sizes, some).agreement(self._codes, residuals, damping, out)
+            return dict(zip(some, (out[0] / np.sqrt(out[1] + 1e-30)).tolist(), strict=True))
+
+        # A few terms at a time, so that their sums stay in the cache.
+        threads = settings.threads_for(residuals.size // 4)
+        parts = counts[fits].sum() // settings.MOST_JOINT_COUNTS + min(threads, 2)
+        results = in_order(scored, [part.tolist() for part in np.array_split(fits, parts)], threads)
+        return {term: score for scores in results for term, score in scores.items()}
 
 
 def search(
-    spec: TrainingSpec,
-    sample: Sample,
-    sources: Sequence[OfColumn],
-    held_out: HeldOutRows,
-    residuals: Float32s,
-    own_bins: Mapping[Number, Bins],
+    request: Request, sample: Sample, sources: Sequence[OfColumn], mix: Mix, named_bins: NamedBins
 ) -> Candidate | None:
     """Joint terms over some columns, strongest first, that agree with what a fit has missed."""
+    held_out, residuals = mix.held_out, mix.fitted.residuals
     most = min(settings.MOST_TRIED, settings.MOST_EVIDENCE // 2 // residuals.size)
-    members = PairScreen(sample, sources, held_out, held_out.rows, own_bins).ranked(residuals.T)[
-        :most
-    ]
-    if not members:
+    screen = PairScreen(sample, sources, held_out, held_out.rows, named_bins)
+    if not (members := screen.ranked(residuals.T)[:most]):
         return None
     family = registry.interactions(list(map(Cross, members)), held_out)
-    family, terms = candidate(spec, family, sample.statistics(family), held_out)
+    family, terms = candidate(request, family, sample.statistics(family), held_out)
     slopes, errors = np.array([_slope(term.evidence, residuals, held_out) for term in terms]).T
-    scores, bars = (
-        slopes / errors,
-        np.array([settings.LEAST_SCORES[len(member)] for member in members]),
-    )
+    scores = slopes / errors
+    bars = np.array([settings.LEAST_SCORES[len(member)] for member in members])
     best = [at for at in np.argsort(bars - scores, kind="stable") if scores[at] > bars[at]]
     best = best[: settings.MOST_JOINT_TERMS]
     # The penalty cancels a score at the bar, and less of one the further it stands above.
-    terms = [
-        terms[at]._replace(l1=bars[at] ** 2 / scores[at] * errors[at] * settings.JOINT_L1)
-        for at in best
-    ]
+    penalties = bars[best] ** 2 / scores[best] * errors[best] * settings.JOINT_L1
+    terms = [terms[at]._replace(l1=l1) for at, l1 in zip(best, penalties, strict=True)]
     return Candidate(family.select(best), terms) if best else None
 
 
 def named(
-    spec: TrainingSpec,
-    request: Request,
-    sample: Sample,
-    held_out: HeldOutRows,
-    own_bins: Mapping[Number, Bins],
+    request: Request, sample: Sample, held_out: HeldOutRows, named_bins: NamedBins
 ) -> Candidate | None:
     """The user's own joint terms, which take no test."""
     crosses = []
-    for names in spec.pairs or ():
-        sources = (
-            Category(one) if request.columns[one].type == "category" else request.number(one)
-            for one in names
-        )
-        axes = tuple(
-            filter(None, (coarse_axis(sample, one, held_out, own_bins) for one in sources))
-        )
+    for names in request.pairs or ():
+        axes = []
+        for name in names:
+            is_category = request.columns[name].type == "category"
+            source = Category(name) if is_category else request.number(name)
+            if axis := _coarse_axis(sample, source, held_out, named_bins):
+                axes.append(axis)
         if len(axes) < len(names):
             note(f"There is no joint term of {listed(names)}: one of them has a single value.")
         elif math.prod(axis.size for axis in axes) * held_out.classes > settings.MOST_NAMED_COUNTS:
@@ -73,11 +147,11 @@ def named(
                 f"A joint term of {listed(names)} would be too large. Use fewer bins."
             )
         else:
-            crosses.append(Cross(axes))
+            crosses.append(Cross(tuple(axes)))
     if not crosses:
         return None
     family = registry.interactions(crosses, held_out)
-    return candidate(spec, family, sample.statistics(family), held_out)
+    return candidate(request, family, sample.statistics(family), held_out)
 
 
 def _slope(evidence: Float32s, residuals: Float32s, held_out: HeldOutRows) -> tuple[float, float]:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import isotonic_regression
 
 from deciban import _core
 from deciban.buffers import Array, Floats, Integers
@@ -37,12 +36,13 @@ class TableCells(NamedTuple):
 
     def in_order(self, table: Float32s, weights: Array | None = None) -> Float32s:
         """In place, a table that keeps to the signs: with weights, about the nearest one."""
+        from scipy.optimize import isotonic_regression
+
         for axis in np.flatnonzero(self.signs).tolist() if weights is not None else ():
             runs = self._runs(table, axis)
             apart = np.arange(runs[..., 0].size).reshape(runs[..., :1].shape) * (np.ptp(runs) + 1.0)
-            fit = isotonic_regression(
-                (runs + apart).ravel(), weights=self._runs(weights, axis).ravel()
-            )
+            along = self._runs(weights, axis).ravel()
+            fit = isotonic_regression((runs + apart).ravel(), weights=along)
             runs[:] = fit.x.reshape(runs.shape) - apart
         for axis in np.flatnonzero(self.signs).tolist():  # Rounding or a later axis may undo it.
             self._runs(table, axis)[:] = np.maximum.accumulate(self._runs(table, axis), -1)
@@ -50,9 +50,8 @@ class TableCells(NamedTuple):
 
     def _runs(self, table: Any, axis: int) -> Array:
         """A view whose last axis must rise. The cell of a gap is not in it."""
-        return np.moveaxis(table[:-1].reshape(self.shape), axis, -1)[..., :-1][
-            ..., :: self.signs[axis]
-        ]
+        runs = np.moveaxis(table[:-1].reshape(self.shape), axis, -1)[..., :-1]
+        return runs[..., :: self.signs[axis]]
 
 
 class NewtonStep(NamedTuple):
@@ -127,15 +126,15 @@ class Residuals:
             return table, _core.residual_step(of_cells, *how, table)
 
         whole = sums[0] if len(sums) == 1 else np.add.reduce(sums)
-        table, (agreement, own, curvature, noise) = solved(whole)
-        slope = agreement - own
+        table, (agreement, with_itself, curvature, noise) = solved(whole)
+        slope = agreement - with_itself
         if len(sums) > 1:
             slopes = [
                 float(np.einsum("kc,kc->", solved(whole - fold)[0], fold[:, : self.free]))
                 for fold in sums
             ]
             # What agrees within folds and not across them makes luck go that much further.
-            noise *= max(1.0, (agreement - (slope := sum(slopes))) / (own + 1e-30))
+            noise *= max(1.0, (agreement - (slope := sum(slopes))) / (with_itself + 1e-30))
         if any(layout.signs):  # Only what keeps the table in order is taken, and so judged.
             g, h, q = whole[:, :3].T
             wished = table.clip(-settings.LONGEST_STEP, settings.LONGEST_STEP)

@@ -60,68 +60,64 @@ def open_to_slopes(
         if isinstance(feature, Tokens) and feature.length and classes > 2
         if len(feature.words(rows).ids) < settings.MOST_WORDS_FOR_SLOPES * rows.size
     ]
-    return list(filter(None, [[one for one in features if isinstance(one, Vector)], views]))
+    vectors: list[Tokens | Vector] = [f for f in features if isinstance(f, Vector)]
+    return list(filter(None, [vectors, views]))
 
 
 def correct_by_slopes(
-    features: Sequence[Tokens | Vector],
-    held_out: HeldOutRows,
-    scores: Floats,
-    classes: Sequence[str],
-) -> list[AnyFamily]:
-    """If slopes help rows that they have not learned from, they are added to `scores` too."""
+    features: Sequence[Tokens | Vector], held_out: HeldOutRows, scores: Floats, keys: Sequence[str]
+) -> tuple[list[AnyFamily], Floats]:
+    """Slopes, if they help rows that they have not learned from, and the scores with them."""
     most = settings.MOST_SLOPES // held_out.classes
     designs = [
-        _words(one, held_out, most // len(features))
-        if isinstance(one, Tokens)
-        else _numbers(one, held_out)
-        for one in features
+        _words(feature, held_out, most // len(features))
+        if isinstance(feature, Tokens)
+        else _numbers(feature, held_out)
+        for feature in features
     ]
     if not 0 < (design := _side_by_side(designs)).width <= most:
-        return []
+        return [], scores
     before = (scores - scores.max(1, keepdims=True)).astype(np.float32)
     # The first stands for all: words are commoner than their pairs, so their test is sharper.
     gains = _trial(_Learner(designs[0], before, held_out), before, held_out)
     bar = max(settings.SLOPE_BAR * math.sqrt((gains**2).sum()), settings.LEAST_GAIN)
-    if not (
-        gains.sum() > bar or (isinstance(features[0], Vector) and _is_few_shot(before, held_out))
-    ):
-        return []
+    are_vectors = isinstance(features[0], Vector)
+    if not (gains.sum() > bar or (are_vectors and _is_few_shot(before, held_out))):
+        return [], scores
     learner = _Learner(design, before, held_out)
-    for rate in [settings.SLOPE_RATE] * settings.SLOPE_PASSES + [0]:
-        scores[:] = learner.run(0, held_out.rows.size, rate)
+    for _ in range(settings.SLOPE_PASSES):
+        learner.run(0, held_out.rows.size, settings.SLOPE_RATE)
+    scores = learner.run(0, held_out.rows.size, 0).astype(np.float64)
     slopes, gain = learner.slopes, max(float(gains.sum() / held_out.sample_weight.sum()), 0.0)
-    tables = np.split(slopes, np.cumsum([one.width for one in designs])[:-1])
-    return [
-        registry.slopes(feature, table, classes, gain / len(features), one.settings)
-        for feature, table, one in zip(features, tables, designs, strict=True)
-        if one.width
+    tables = np.split(slopes, np.cumsum([part.width for part in designs])[:-1])
+    families = [
+        registry.slopes(feature, table, keys, gain / len(features), part.settings)
+        for feature, table, part in zip(features, tables, designs, strict=True)
+        if part.width
     ]
+    return families, scores
 
 
 def _trial(learner: _Learner, before: Float32s, held_out: HeldOutRows) -> Floats:
     """What each unit gains from the slopes that the units before it have taught."""
-    unseen = np.empty_like(before)
+    unseen, first_rate = np.empty_like(before), 0 if held_out.has_groups else settings.SLOPE_RATE
     for first, end in pairwise(held_out.runs(settings.SLOPE_FOLDS).tolist()):
-        unseen[first:end] = learner.run(
-            first, end, 0 if held_out.has_groups else settings.SLOPE_RATE
-        )
+        unseen[first:end] = learner.run(first, end, first_rate)
         if held_out.has_groups:
             learner.run(first, end, settings.SLOPE_RATE)
     # Only halfway, since slopes that have seen the rows once are noisier than the final ones.
-    return np.add.reduceat(
-        held_out.losses(before) - held_out.losses((before + unseen) / 2), held_out.units[:-1]
-    )
+    gains = held_out.losses(before) - held_out.losses((before + unseen) / 2)
+    return np.add.reduceat(gains, held_out.units[:-1])
 
 
 def _side_by_side(designs: list[_Design]) -> _Design:
     if len(designs) == 1:
         return designs[0]
-    order = np.argsort(np.concatenate([run_of_each(one.starts) for one in designs]), kind="stable")
-    firsts = [0, *accumulate(one.width for one in designs)]
-    ids = np.concatenate([one.ids + first for one, first in zip(designs, firsts, strict=False)])
-    values = np.concatenate([one.values for one in designs])
-    starts = np.sum([one.starts for one in designs], 0)
+    order = np.concatenate([run_of_each(part.starts) for part in designs]).argsort(kind="stable")
+    firsts = [0, *accumulate(part.width for part in designs)]
+    ids = np.concatenate([part.ids + first for part, first in zip(designs, firsts, strict=False)])
+    values = np.concatenate([part.values for part in designs])
+    starts = np.sum([part.starts for part in designs], 0)
     return _Design(starts, ids[order], values[order], firsts[-1], {})
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,13 +12,13 @@ import numpy as np
 from deciban.buffers import Array, Floats, Integers
 from deciban.columns.features.grid import Grid
 from deciban.columns.features.kinds import Axis, Bins, Cross, OfColumn
+from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOutRows
 from deciban.threads import in_order
-from deciban.training.spec import TrainingSpec
 from deciban.training.tuning import settings
+from deciban.training.tuning.interactions import PairScreen, axis_of
 from deciban.training.tuning.residuals import NewtonStep, Residuals, TableCells
 from deciban.training.tuning.sample import Sample
-from deciban.training.tuning.screening import PairScreen, axis_of
 
 Sources = tuple[OfColumn, ...]
 
@@ -60,7 +61,7 @@ class _Axes:
     def table(self, sources: Sources) -> _Table | None:
         """An empty one, unless a column has a single cell."""
         coded = [self._coded(source, self._sizes[len(sources)]) for source in sources]
-        axes = tuple(one[0] for one in coded if one)
+        axes = tuple(axis for axis, _ in filter(None, coded))
         if len(axes) < len(sources):
             return None
         shape, cells = [axis.size for axis in axes], np.zeros(self._rows.size, np.int32)
@@ -68,12 +69,8 @@ class _Axes:
             cells *= axis.size
             cells += codes
         cells[cells < 0] = math.prod(shape)
-        layout = TableCells(
-            cells.astype(np.uint16),
-            shape,
-            list(map(_gaps, axes)),
-            [self._signs.get(one.column, 0) for one in sources],
-        )
+        signs = [self._signs.get(source.column, 0) for source in sources]
+        layout = TableCells(cells.astype(np.uint16), shape, list(map(_gaps, axes)), signs)
         values = np.zeros((layout.size + 1, self._free), np.float32)
         return _Table(Cross(axes) if axes[1:] else axes[0], layout, values)
 
@@ -97,8 +94,8 @@ def _gaps(axis: Axis) -> Float32s:
     return gaps
 
 
-def correct(
-    spec: TrainingSpec,
+def correct_by_tables(
+    request: Request,
     sample: Sample,
     sources: Sequence[OfColumn],
     held_out: HeldOutRows,
@@ -107,18 +104,17 @@ def correct(
     """From the held-out scores, rows × classes, and the columns to use, strongest first."""
     folds = held_out.runs(settings.CORRECTION_FOLDS if held_out.has_groups else 1)
     residuals = Residuals(scores, held_out.labels, held_out.sample_weight, folds)
-    axes, tables = _Axes(sample, held_out, residuals.free, spec.monotone), dict[Sources, _Table]()
-    glance = min(
-        held_out.rows.size, settings.SCREENED_ROWS, settings.SCREENED_SCORES // residuals.free
+    axes, tables = (
+        _Axes(sample, held_out, residuals.free, request.monotone),
+        dict[Sources, _Table](),
     )
-    screen = PairScreen(
-        sample, sources if spec.pairs is None else [], held_out, held_out.rows.head(glance), {}
-    )
+    most = min(settings.SCREENED_ROWS, settings.SCREENED_SCORES // residuals.free)
+    screened = held_out.rows.head(first_rows := min(held_out.rows.size, most))
+    screen = PairScreen(sample, sources if request.pairs is None else [], held_out, screened, {})
     always: list[Sources] = [(source,) for source in sources[: settings.MOST_CORRECTED]]
     by_name = {source.name: source for source in sources}
-    always += [
-        tuple(by_name[name] for name in one) for one in spec.pairs or () if by_name.keys() >= {*one}
-    ]
+    pairs = (pair for pair in request.pairs or () if by_name.keys() >= {*pair})
+    always += [tuple(by_name[name] for name in pair) for pair in pairs]
 
     def judged(sources: Sources) -> tuple[Sources, _Table, NewtonStep] | None:
         if (table := axes.table(sources)) is None:
@@ -128,43 +124,36 @@ def correct(
         return (sources, table, step) if passes else None
 
     for _ in range(settings.STAGES):
-        joined = (Cross(one).sources for one in screen.ranked(residuals.values[:glance]))
-        tried: list[Sources] = [one for one in always if one not in tables]
-        tried += islice((one for one in joined if one not in tables), settings.TRIED_A_STAGE)
+        joined = (Cross(joint).sources for joint in screen.ranked(residuals.values[:first_rows]))
+        tried: list[Sources] = [new for new in always if new not in tables]
+        tried += islice((new for new in joined if new not in tables), settings.TRIED_A_STAGE)
         passed = list(filter(None, in_order(judged, tried, settings.threads_for(scores.size))))
-        passed.sort(key=lambda one: -one[2].gain)
+        passed.sort(key=lambda trial: -trial[2].gain)
         # Each is judged again in its turn, since those before it may have said the same.
-        taken = (one[:2] for one in passed if _advance(one[1], residuals, settings.STILL_BAR))
+        taken = (trial[:2] for trial in passed if _advance(trial[1], residuals, settings.STILL_BAR))
         if not (admitted := dict(islice(taken, settings.ADMITTED_A_STAGE))):
             break
         tables |= admitted
         moving = list(tables.values())
         for sweep in range(settings.SWEEPS):
-            moving = [one for one in moving if _advance(one, residuals, 0, adapts=not sweep)]
+            moving = [table for table in moving if _advance(table, residuals, 0, adapts=not sweep)]
     moving = list(tables.values())
     for _ in range(settings.LAST_SWEEPS):
-        moving = [one for one in moving if _advance(one, residuals, settings.CORRECTION_BAR)]
-    return [
-        FittedTable(
-            one.feature,
-            residuals.by_class(one.layout.in_order(one.values)[:-1]),
-            one.layout.rows(),
-            float(one.gain / held_out.sample_weight.sum()),
-        )
-        for one in tables.values()
-    ]
+        moving = [table for table in moving if _advance(table, residuals, settings.CORRECTION_BAR)]
+    fitted, weight = [], float(held_out.sample_weight.sum())
+    for table in tables.values():
+        values = residuals.by_class(table.layout.in_order(table.values)[:-1])
+        fitted.append(FittedTable(table.feature, values, table.layout.rows(), table.gain / weight))
+    return fitted
 
 
 def _advance(table: _Table, residuals: Residuals, bar: float, adapts: bool = False) -> bool:
     """Take a step if it passes the bar."""
+    step_from = partial(residuals.best_step, table.layout, table.values)
     if adapts:
-        table.reach, step = residuals.best_step(
-            table.layout, table.values, table.reach, settings.REACHES
-        )
+        table.reach, step = step_from(table.reach, settings.REACHES)
     else:
-        _, step = residuals.best_step(
-            table.layout, table.values, 0, [settings.REACHES[table.reach]]
-        )
+        _, step = step_from(0, [settings.REACHES[table.reach]])
     if not (step.score > bar and step.gain > settings.LEAST_GAIN / 10):
         return False
     change = step.table * np.float32(step.size * settings.CORRECTION_RATE)

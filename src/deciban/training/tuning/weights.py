@@ -1,13 +1,19 @@
 """Weights and offsets that give held-out evidence the least log loss, which also calibrates."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from deciban import _core
 from deciban.buffers import Floats
-from deciban.families.leave_one_out import Float32s, HeldOutRows
+from deciban.columns.features.kinds import Cross, Feature, Numbers
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.vectors import Vector
+from deciban.families.base import AnyFamily, Request, has_one_feature
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
+from deciban.families.statistics import Statistics
 from deciban.training.tuning import settings
 
 
@@ -35,10 +41,11 @@ class Fit(NamedTuple):
     """With the penalties."""
 
 
-def centred(evidence: Float32s) -> Float32s:
-    """In place. Only the differences between classes matter."""
-    evidence -= np.add.reduce(evidence) / len(evidence)
-    return evidence
+def _kernel(terms: Sequence[Term], held_out: HeldOutRows) -> tuple[_core.Evidence, Float32s]:
+    """It gives the loss and its gradient, and leaves the residuals in the array."""
+    residuals = np.zeros((held_out.classes, held_out.rows.size), np.float32)
+    evidence = [term.evidence for term in terms]
+    return _core.Evidence(evidence, held_out.labels, held_out.sample_weight, residuals), residuals
 
 
 def fit(terms: Sequence[Term], held_out: HeldOutRows, start: Fit | None = None) -> Fit:
@@ -46,10 +53,7 @@ def fit(terms: Sequence[Term], held_out: HeldOutRows, start: Fit | None = None) 
     from scipy.optimize import Bounds, minimize
 
     count, classes = len(terms), held_out.classes
-    residuals = np.zeros((classes, held_out.rows.size), np.float32)
-    evidence = _core.Evidence(
-        [t.evidence for t in terms], held_out.labels, held_out.sample_weight, residuals
-    )
+    evidence, residuals = _kernel(terms, held_out)
     is_free = np.array([term.fixed is None for term in terms])
     fixed, l2, expected, l1 = np.array(
         [(term.fixed or 0.0, term.l2, term.expected, term.l1) for term in terms]
@@ -61,10 +65,8 @@ def fit(terms: Sequence[Term], held_out: HeldOutRows, start: Fit | None = None) 
 
     # In these units the loss curves about equally in every direction, so few steps are needed.
     spreads = [np.einsum("ci,ci->", term.evidence, term.evidence) / classes for term in terms]
-    curvature = (
-        np.append(spreads, np.exp(held_out.log_prior) * held_out.rows.size)
-        * settings.USUAL_CURVATURE
-    )
+    class_rows = np.exp(held_out.log_prior) * held_out.rows.size
+    curvature = np.append(spreads, class_rows) * settings.USUAL_CURVATURE
     scale = (curvature + 2 * np.append(l2, [settings.OFFSET_L2] * classes)).clip(1e-3) ** -0.5
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
@@ -109,15 +111,116 @@ def _trusted_rows(held_out: HeldOutRows) -> float:
     return float(min(held_out.rows.size, settings.ROWS_PER_RARE_PAIR * (others**2 + 1)))
 
 
-def loss_at(
-    terms: Sequence[Term], weights: Floats, offsets: Floats, held_out: HeldOutRows
-) -> float:
-    """The summed log loss of the held-out rows."""
-    residuals, point = (
-        np.zeros_like(terms[0].evidence),
-        np.append(weights, offsets + held_out.log_prior),
-    )
-    evidence = _core.Evidence(
-        [term.evidence for term in terms], held_out.labels, held_out.sample_weight, residuals
-    )
-    return evidence.loss(point, np.zeros(len(point)))
+class Candidate(NamedTuple):
+    """A family with its smoothing chosen, and a term for each weight that is to be fitted."""
+
+    family: AnyFamily
+    terms: list[Term]
+
+    @property
+    def is_by_column(self) -> bool:
+        is_wide = isinstance(self.family.features[0], Cross | Numbers | Tokens | Vector)
+        return not (self.family.shares_weight or is_wide)
+
+    @property
+    def features(self) -> list[Feature]:
+        """Each term's. One that several columns share stands for them by the first's."""
+        features, count = list(self.family.features), len(self.terms)
+        return features if len(features) == count else features[:1] * count
+
+    def select(self, kept: Sequence[int]) -> "Candidate":
+        return Candidate(self.family.select(kept), [self.terms[at] for at in kept])
+
+
+def candidate(
+    request: Request, family: AnyFamily, statistics: Statistics, held_out: HeldOutRows
+) -> Candidate:
+    if not family.shares_weight:
+        family, evidence = family.leave_one_out(statistics, held_out)
+        features = family.features * (len(evidence) // len(family.features))
+        terms = []
+        for feature, of_term in zip(features, evidence, strict=True):
+            weight = None if isinstance(feature, Cross) else request.weights.get(feature.columns[0])
+            terms.append(_term(of_term, held_out)._replace(fixed=weight))
+        return Candidate(family, terms)
+    # One term for the columns whose weight is to be tuned, and one for any whose weight is fixed.
+    free = [float(name not in request.weights) for name in family.columns]
+    terms = [_term(family.weighted(free).leave_one_out(statistics, held_out)[1][0], held_out)]
+    if not all(free):
+        fixed = family.weighted([request.weights.get(name, 0.0) for name in family.columns])
+        scores = fixed.leave_one_out(statistics, held_out)[1][0].scores
+        terms.append(Term(scores, 0.0, 0.0, fixed=1.0))
+    return Candidate(family, terms)
+
+
+def _term(evidence: Evidence, held_out: HeldOutRows) -> Term:
+    scores, gain, expected = evidence
+    scores -= np.add.reduce(scores) / len(scores)  # Only the differences between classes matter.
+    if gain is None:
+        classes = held_out.classes
+        margin = held_out.of_own_class(scores).mean() * classes / max(classes - 1, 1)
+        l1 = max(float(margin), 0.0) * settings.WRONG_ROWS if expected else 0.0
+        return Term(scores, settings.OTHER_L2, expected, l1=l1)
+    bar = math.log((held_out.sample_weight.sum() + 1) / settings.LUCK_ROWS)
+    trust = round((1 + math.tanh((gain - bar) / 2)) / 2, settings.TRUST_DIGITS)
+    if trust == 1:
+        return Term(scores, settings.COLUMN_L2, trust, gain)
+    usual = np.einsum("ci,c->i", scores, np.exp(held_out.log_prior).astype(np.float32))
+    slopes = (held_out.of_own_class(scores) - usual) * held_out.sample_weight
+    return Term(scores, settings.COLUMN_L2, trust, gain, (1 - trust) * math.sqrt((slopes**2).sum()))
+
+
+def terms_of(candidates: Sequence[Candidate], held_out: HeldOutRows) -> list[Term]:
+    """Every weight's term. Among very many columns, some gain by luck; those get no weight."""
+    terms = [(term, tried.is_by_column) for tried in candidates for term in tried.terms]
+    width = sum(is_column for _, is_column in terms)
+    rows = held_out.sample_weight.sum()
+    is_wide = width >= max(settings.WIDE_COLUMNS, rows / settings.WIDE_ROWS_PER_COLUMN)
+    return [
+        term._replace(fixed=0.0)
+        if is_wide and is_column and term.fixed is None and term.gain < math.log(width)
+        else term
+        for term, is_column in terms
+    ]
+
+
+class Mix:
+    """Some candidates, and the weights that fit them together."""
+
+    def __init__(self, candidates: list[Candidate], held_out: HeldOutRows) -> None:
+        self.candidates, self.held_out = candidates, held_out
+        self.terms = terms_of(candidates, held_out)
+        self.fitted = fit(self.terms, held_out)
+
+    @property
+    def features(self) -> list[Feature]:
+        """Each term's."""
+        return [feature for tried in self.candidates for feature in tried.features]
+
+    def add(self, more: Candidate | None, bar: float = math.inf) -> None:
+        """Unless the loss stays over the bar."""
+        if more and (wider := fit(self.terms + more.terms, self.held_out, self.fitted)).loss < bar:
+            self.candidates.append(more)
+            self.terms, self.fitted = self.terms + more.terms, wider
+
+    def families(self, request: Request) -> list[AnyFamily]:
+        """With their fitted weights, and without the idle terms of a shared feature."""
+        families, rest = [], iter(self.fitted.weights.tolist())
+        for family, terms in self.candidates:
+            weights = [next(rest) for _ in terms]
+            if family.shares_weight:
+                weights = [request.weights.get(name, weights[0]) for name in family.columns]
+            family = family.weighted(weights)
+            if has_one_feature(family):
+                family = family.select([at for at, weight in enumerate(weights) if weight] or [0])
+            families.append(family)
+        return families
+
+    def offsets(self, classes: Iterable[str]) -> dict[str, float]:
+        return dict(zip(classes, self.fitted.offsets.tolist(), strict=True))
+
+    def loss_at(self, weights: Floats) -> float:
+        """The summed log loss of the held-out rows, at other weights."""
+        point = np.append(weights, self.fitted.offsets + self.held_out.log_prior)
+        evidence, _ = _kernel(self.terms, self.held_out)
+        return evidence.loss(point, np.zeros(len(point)))

@@ -30,7 +30,7 @@ from deciban.io.source import (
 )
 from deciban.model.plan import LabelType
 
-_GLANCE = 2000
+_FIRST_ROWS = 2000
 _FEWEST_FOR_IDENTIFIER = 100
 _FEWEST_FOR_PROSE = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -56,11 +56,11 @@ class Preview:
 
     def __init__(self, field: pa.Field, cells: pa.ChunkedArray) -> None:
         self.name: str = field.name
-        self.marks: dict[bytes, bytes] = field.metadata or {}
+        self.metadata: dict[bytes, bytes] = field.metadata or {}
         self.kind, self._cells = field.type, cells
-        self.declared: list[str] = json.loads(self.marks.get(DECLARED, "[]"))
+        self.declared: list[str] = json.loads(self.metadata.get(DECLARED, "[]"))
         self._seen: dict[int, tuple[int, list[Any]]] = {}
-        self._marked: tuple[str, ...] = tuple(json.loads(self.marks.get(GAPS, "[]")))
+        self._marked: tuple[str, ...] = tuple(json.loads(self.metadata.get(GAPS, "[]")))
         self._gaps = tuple(
             mark
             for mark in dict.fromkeys((*gaps.USUAL, *self._marked))
@@ -69,7 +69,7 @@ class Preview:
 
     def as_numbers(self) -> "Preview":
         """Python's numbers, if the strings among them are numbers or markers such as "n/a"."""
-        if MIXED in self.marks and not any(
+        if MIXED in self.metadata and not any(
             len(v) > 1 and v[0] == "0" and v.isdigit() for v in self.seen()[1]
         ):
             with suppress(conversion.CellError):
@@ -81,10 +81,10 @@ class Preview:
     def is_blank(self) -> bool:
         if self._cells.null_count == len(self._cells):
             return not self.declared
-        previews = 20, _GLANCE, len(self._cells)
-        return arrow.is_string(self.kind) and not any(self.seen(rows)[0] for rows in previews)
+        looks = 20, _FIRST_ROWS, len(self._cells)
+        return arrow.is_string(self.kind) and not any(self.seen(rows)[0] for rows in looks)
 
-    def seen(self, rows: int = _GLANCE) -> tuple[int, list[Any]]:
+    def seen(self, rows: int = _FIRST_ROWS) -> tuple[int, list[Any]]:
         """How many of the first cells have a value, and the distinct ones."""
         if rows not in self._seen:
             array = gaps.without_gaps(self._first(rows), self._gaps)
@@ -101,8 +101,8 @@ class Preview:
     def natural_type(self) -> ColumnType | None:
         """What the column is unless the user says otherwise, or None if it cannot be used."""
         kind, types = self.kind, pa.types
-        if CONTENT in self.marks:
-            return "headers" if self.marks[CONTENT] == b"headers" else "text"
+        if CONTENT in self.metadata:
+            return "headers" if self.metadata[CONTENT] == b"headers" else "text"
         if self.vector_length and not self._may_be_codes:
             return "vector"
         if arrow.is_list(kind):
@@ -161,7 +161,7 @@ class Preview:
         """Whether its lists may name things, such as products, or pad those with -1."""
         if not self.may_be_tokens:
             return False
-        first = arrow.whole(self._cells.slice(0, _GLANCE)).flatten()
+        first = arrow.whole(self._cells.slice(0, _FIRST_ROWS)).flatten()
         return not (arrays.numbers(first) < -1).any()
 
     @property
@@ -180,38 +180,25 @@ class Preview:
             return Column(self.name, column_type, length=self.vector_length)
         if column_type != "category":
             return Column(self.name, column_type, gaps=self._gaps)
-        column = Column(self.name, "category", IGNORE_CASE in self.marks, gaps=self._gaps)
+        column = Column(self.name, "category", IGNORE_CASE in self.metadata, gaps=self._gaps)
         kind = getattr(self.kind, "value_type", self.kind)
         if not arrow.is_string(kind):
             markers = _NOT_A_NUMBER if arrow.is_number(kind) else ()
             return replace(column, gaps=(*self._gaps, *markers), holds_moments=arrow.is_date(kind))
         values = self.declared or self.seen()[1]
         # Versions 1.0 and 1 must stay apart, where the data has types and tells them apart.
-        told = (
-            values
-            if self.declared
-            else []
-            if column.ignore_case
-            else [one for one in values if "." in one]
-        )
+        dotted = [] if column.ignore_case else [value for value in values if "." in value]
+        told = self.declared or dotted
         if is_target or not self._is_fixed_point():
-            known = set(values)
-            forms = {
-                one.rstrip("0"): one
-                for one in values
-                if one.endswith("0") and _DECIMALS.fullmatch(one)
-            }
-            padded = {
-                short: one
-                for short, one in forms.items()
-                if short not in known and short[-1] != "."
-            }
+            known, padded = set(values), {}
+            for value in values:
+                is_padded = value.endswith("0") and _DECIMALS.fullmatch(value)
+                if is_padded and (short := value.rstrip("0")) not in known and short[-1] != ".":
+                    padded[short] = value
             column = replace(column, keeps_zeros=True, padded=padded)
-        return replace(
-            column,
-            literal=len(set(map(column.key, told))) < len(set(told)),
-            holds_moments=UNTYPED in self.marks and bool(values) and all(map(MOMENT.match, values)),
-        )
+        is_literal = len(set(map(column.key, told))) < len(set(told))
+        are_moments = UNTYPED in self.metadata and bool(values) and all(map(MOMENT.match, values))
+        return replace(column, literal=is_literal, holds_moments=are_moments)
 
     def _is_fixed_point(self) -> bool:
         """Whether its strings are numbers with equally many decimals, as 1.50 and 2.25 are."""
@@ -222,31 +209,24 @@ class Preview:
             widths = {len(value.partition(".")[2]) for value in values}
             return len(widths) == 1 and any(value.endswith("0") for value in values)
 
-        return are_padded(self.declared or self.seen()[1]) and are_padded(
-            self.declared or self.seen(len(self._cells))[1]
-        )
+        looks = _FIRST_ROWS, len(self._cells)
+        return all(are_padded(self.declared or self.seen(rows)[1]) for rows in looks)
 
     def style(self, column_type: ColumnType) -> str | None:
         """As the reader found it, or else as its strings show."""
-        if STYLE in self.marks:
-            style = self.marks[STYLE].decode()
-            return (
-                style
-                if (style in (".", ",")) == (column_type == "number") and style != "point first"
-                else None
-            )
-        if not arrow.is_string(self.kind) or MIXED in self.marks:
+        if STYLE in self.metadata:
+            style = self.metadata[STYLE].decode()
+            fits = (style in (".", ",")) == (column_type == "number")
+            return style if fits and style != "point first" else None
+        if not arrow.is_string(self.kind) or MIXED in self.metadata:
             return None
-        return conversion.style_shown(arrow.decoded(self._first(_GLANCE)), column_type)
+        return conversion.style_shown(arrow.decoded(self._first(_FIRST_ROWS)), column_type)
 
     def gap_word(self) -> str | None:
         """A value that R, pandas or a database may have written for a gap."""
-        is_typed = UNTYPED not in self.marks or not arrow.is_string(self.kind)
-        return (
-            None
-            if is_typed
-            else next((word for word in _GAP_WORDS if word in self.seen()[1]), None)
-        )
+        if UNTYPED not in self.metadata or not arrow.is_string(self.kind):
+            return None
+        return next((word for word in _GAP_WORDS if word in self.seen()[1]), None)
 
     def order(self) -> list[Any]:
         """Its categories from the least to the greatest, where the data gives them an order."""
@@ -268,7 +248,7 @@ class Preview:
         """The time zone of its dates, if they have one."""
         if arrow.is_string(self.kind):
             return next(filter(None, map(dates.zone_of, self.seen()[1][:20])), None)
-        return time_zone_of(self.kind, self.marks)
+        return time_zone_of(self.kind, self.metadata)
 
     def is_counter(self) -> bool:
         """Whether it goes 1, 2, 3 and so on."""
@@ -282,15 +262,11 @@ class Preview:
 
         def counts(rows: int) -> bool:
             steps = np.diff(numbers := arrays.numbers(self._first(rows)).astype(np.float64))
-            return bool(
-                (steps >= 1).all() and (steps == 1).mean() >= _IN_STEP and not numbers[0] % 1
-            )
+            is_in_step = (steps >= 1).all() and (steps == 1).mean() >= _IN_STEP
+            return bool(is_in_step and not numbers[0] % 1)
 
-        return (
-            bool(self._cells[0] != self._cells[1])
-            and counts(_FEWEST_FOR_IDENTIFIER)
-            and counts(len(self._cells))
-        )
+        looks = _FEWEST_FOR_IDENTIFIER, len(self._cells)
+        return bool(self._cells[0] != self._cells[1]) and all(map(counts, looks))
 
     def is_identifier(self, column_type: ColumnType, is_whole: bool) -> bool:
         """Whether nearly every row has a value of its own."""
@@ -300,7 +276,7 @@ class Preview:
         if column_type != "category" and not is_named:
             return False
         # In the head of a long file, even a column with a million values seldom repeats one.
-        for rows, share in ((_GLANCE, 0.99), (len(self._cells), 0.99 if is_whole else 0.9999)):
+        for rows, share in ((_FIRST_ROWS, 0.99), (len(self._cells), 0.99 if is_whole else 0.9999)):
             filled, values = self.seen(rows)
             if filled < _FEWEST_FOR_IDENTIFIER or len(values) < share * filled:
                 return False
@@ -313,7 +289,7 @@ class Preview:
                 f"Column {quoted(self.name)} looks like vectors that were turned into text. Give "
                 "each as one flat list of numbers, or as JSON such as [0.5, 1.5]."
             ]
-        if MIXED in self.marks:
+        if MIXED in self.metadata:
             return [
                 f"Column {quoted(self.name)} mixes numbers and words, so all are read as words."
             ]
@@ -329,7 +305,7 @@ class Preview:
 
     def _is_unconverted(self) -> bool:
         """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
-        if UNTYPED in self.marks or not arrow.is_string(self.kind) or self.declared:
+        if UNTYPED in self.metadata or not arrow.is_string(self.kind) or self.declared:
             return False
         enough = 2 * _MOST_USUAL_VALUES
         if len(values := self.seen(enough)[1]) <= _MOST_USUAL_VALUES:
@@ -339,7 +315,7 @@ class Preview:
 
     def label_type(self) -> LabelType:
         kind = self.kind.value_type if pa.types.is_dictionary(self.kind) else self.kind
-        if UNTYPED in self.marks or MIXED in self.marks:
+        if UNTYPED in self.metadata or MIXED in self.metadata:
             return "untyped"
         if pa.types.is_boolean(kind):
             return "boolean"
@@ -369,9 +345,8 @@ class Preview:
 
     def refuse_if_spilled(self, names: list[str]) -> None:
         """Cells that spill over a header make a last column that nobody meant."""
-        if re.fullmatch("column_[0-9]+", self.name) and 2 * self._cells.null_count > len(
-            self._cells
-        ):
+        is_mostly_empty = 2 * self._cells.null_count > len(self._cells)
+        if is_mostly_empty and re.fullmatch("column_[0-9]+", self.name):
             raise DecibanError(
                 f"The last column, {quoted(self.name)}, is taken for the target, but it is mostly "
                 f"empty. Name the target with -t or target=: one of {listed(names)}."
@@ -389,8 +364,8 @@ class Preview:
 
     def _is_free_text(self) -> bool:
         first = self._first(20)
-        filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else _GLANCE)
-        if filled < _FEWEST_FOR_PROSE and len(self._cells) > _GLANCE:
+        filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else _FIRST_ROWS)
+        if filled < _FEWEST_FOR_PROSE and len(self._cells) > _FIRST_ROWS:
             filled, values = self.seen(len(self._cells))
         if not values:
             return False

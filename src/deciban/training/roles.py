@@ -1,0 +1,321 @@
+"""Giving each column its role and type, from the user's options and the first rows."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import buffers
+from deciban.columns.cells import arrays, gaps, vectors
+from deciban.columns.column import NUMBER_TYPES, Column
+from deciban.engines.base import Engine
+from deciban.errors import DecibanError, listed, quoted
+from deciban.families import registry
+from deciban.families.base import Request
+from deciban.families.options import FamilyOption
+from deciban.io.files.options import Conventions
+from deciban.io.source import ASIDE, COLUMN_WEIGHT, HEADER, NUMBER, RAW, WHOLE_FILES, Kind, advising
+from deciban.model.plan import Plan
+from deciban.model.prior import stored_prior
+from deciban.names import by_column, every_named, named
+from deciban.training.options import Options, checked_weight
+from deciban.training.preview import Preview
+
+TIME = "the time"
+"""Why that column is left out, where it is."""
+
+
+_ByColumn = dict[str, pa.Array]
+
+_ENOUGH_VALUES = 2000
+
+
+def resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
+    """A plan that has no terms yet, and what the user and the file ask of them."""
+    source = engine.source
+    with advising(source):
+        if options.target is None and source and source.names() and source.target:
+            options = replace(options, target=source.target)
+        return _resolve(engine, options)
+
+
+def _resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
+    names = engine.names()
+    if not names:
+        raise DecibanError("The data has no columns.")
+    target = names[-1] if options.target is None else named(options.target, names)
+    row_weight, group, time = (
+        None if name is None else named(name, names)
+        for name in (options.row_weight, options.group, options.time)
+    )
+    reserved = [name for name in (target, row_weight, group, time) if name is not None]
+    if len(set(reserved)) < len(reserved):
+        raise DecibanError(
+            "The target, the row weight, the group and the time must be different columns."
+            + f" The target is the last one, {quoted(target)}, unless you name another."
+            * (options.target is None)
+        )
+    left_out = options.ignored(names, reserved)
+    for name, role in ((row_weight, "the row weight"), (group, "the group")):
+        if name is not None:
+            left_out[name] = role
+    if target in left_out:
+        raise DecibanError(f"{quoted(target)} is the target, so it cannot be ignored.")
+    families = by_column(options.families, names, reserved)
+    weights = by_column(options.column_weights, names, reserved)
+    if time in families or time in weights:
+        raise DecibanError(
+            f"{quoted(time)} is the time, whose value is no evidence; give it no family or weight."
+        )
+
+    kinds: dict[str, Kind] = {name: RAW for name in (target, *left_out) if name != time}
+    for name, family in families.items():
+        if "number" not in registry.types_read(family):
+            kinds[name] = RAW
+    if row_weight is not None:
+        kinds[row_weight] = NUMBER
+    table, is_whole = engine.head(kinds)
+    if not table.num_rows:
+        raise DecibanError("There are no rows to learn from.")
+    previews = {}
+    for field, cells in zip(table.schema, table.columns, strict=True):
+        preview = Preview(field, cells)
+        previews[field.name] = preview if field.name in kinds else preview.as_numbers()
+    warnings = [] if is_whole else _look_further(engine, kinds, previews, table.schema)
+    if pa.types.is_nested(previews[target].kind):
+        raise DecibanError(
+            f"The target {quoted(target)} holds lists or records, not one label a row. "
+            "Name another with -t or target=."
+        )
+    if families.pop(target, None) != registry.LABELS:
+        previews[target].refuse_if_continuous()
+        if options.target is None:
+            previews[target].refuse_if_prose(names)
+            previews[target].refuse_if_spilled(names)
+
+    columns = {}
+    if previews[target].is_identifier("category", is_whole):
+        warnings.append(
+            f"The target {quoted(target)} has nearly as many classes as rows. "
+            "If it is the wrong column, name another with -t or target=."
+        )
+    clock = None if time is None else previews[time].column(previews[time].time_type())
+    for name in names:
+        if clock and name == time:
+            if options.plain or clock.type != "date" or name in left_out:
+                left_out[name] = TIME
+            else:
+                columns[name] = clock
+        elif name != target and name not in left_out:
+            column = _column(previews[name], families.get(name), is_whole)
+            warnings += [] if name in families else previews[name].doubts()
+            if isinstance(column, Column):
+                columns[name] = column
+            else:
+                left_out[name] = column
+                warnings.append(f"Column {quoted(name)} is left out: {column}.")
+    counters = [
+        name for name in columns if name not in (*families, time) and previews[name].is_counter()
+    ]
+    for name in counters if len(counters) < len(columns) else ():
+        del columns[name]
+        left_out[name] = "a counter of the rows (name a family to keep it)"
+        warnings.append(f"Column {quoted(name)} is left out: {left_out[name]}.")
+    categories = [name for name, column in columns.items() if column.type == "category"]
+    warnings += _gap_words([previews[name] for name in (target, *categories)])
+    if not columns:
+        reasons = f" Left out: {listed(left_out)}; name a family to keep one." if left_out else ""
+        raise DecibanError(
+            f"There is no column to learn from besides the target, {quoted(target)}.{reasons}"
+        )
+    label = previews[target].column("category", is_target=True)
+    plan = Plan(
+        label,
+        previews[target].label_type(),
+        columns,
+        left_out,
+        row_weight,
+        group,
+        options.plain,
+        stored_prior(options.prior, label),
+        time=clock,
+        warnings=warnings,
+        conventions=_conventions(names, previews),
+        weight_style=previews[row_weight].style("number") if row_weight else None,
+    )
+    return plan, _request(plan, options, previews, families, weights, reserved)
+
+
+def _request(
+    plan: Plan,
+    options: Options,
+    previews: Mapping[str, Preview],
+    families: Mapping[str, FamilyOption],
+    given_weights: Mapping[str, float],
+    reserved: Collection[str],
+) -> Request:
+    weights, declared, zones = {}, {}, {}
+    for name, column in plan.columns.items():
+        if (weight := float(previews[name].metadata.get(COLUMN_WEIGHT, 1))) != 1:
+            weights[name] = checked_weight(name, weight)
+        declared[name] = list(dict.fromkeys(map(column.key, previews[name].declared)))
+        if column.type == "date":
+            zones[name] = previews[name].zone()
+    weights |= {name: float(weight) for name, weight in given_weights.items()}
+    rising = by_column(options.monotone, previews, [*reserved, *plan.left_out])
+    _require_evidence(plan, rising, "monotone")
+    for name in rising:
+        declared[name] = _ordered_keys(plan.columns[name], previews[name], families.get(name))
+    names = sorted(plan.columns, key=lambda name: (name.strip().casefold(), name))
+    open_columns = {name for name in names if registry.leaves_form_open(families.get(name))}
+    ordered_categories = {name for name in rising if declared[name]}
+    return Request(
+        columns={name: plan.columns[name] for name in names if plan.columns[name] != plan.time},
+        families=families,
+        weights=weights,
+        declared=declared,
+        zones=zones,
+        monotone={name: plan.target.key(favoured) for name, favoured in rising.items()},
+        pairs=_named_pairs(plan, options, previews, rising),
+        open_columns=open_columns - weights.keys() - ordered_categories,
+        alpha=options.alpha,
+        seed=int(options.seed),
+    )
+
+
+def _look_further(
+    engine: Engine, kinds: Mapping[str, Kind], previews: dict[str, Preview], schema: pa.Schema
+) -> list[str]:
+    """Strings that come only after the head are judged by their own first values."""
+    untold = (pa.null(), pa.string(), pa.large_string(), pa.string_view())
+    late = [
+        name
+        for name, preview in previews.items()
+        if name not in kinds and preview.kind in untold and preview.is_blank
+    ]
+    if late and engine.source and engine.source.once:
+        return [
+            f"{listed(late)}: empty in the first rows, and so taken for categories. "
+            "For text, name the family."
+        ]
+    for name, cells in engine.run(_FirstValues(kinds, late)).items() if late else ():
+        field = schema.field(name).with_type(cells.type)
+        previews[name] = Preview(field, pa.chunked_array([cells]))
+    return []
+
+
+def _gap_words(previews: list[Preview]) -> list[str]:
+    words = {preview.name: word for preview in previews if (word := preview.gap_word())}
+    if not words:
+        return []
+    word = next(iter(words.values()))
+    names = [name for name in words if words[name] == word]
+    return [
+        f"{quoted(word)} is read as a value in {listed(names, 4)}. "
+        f"If it marks gaps, use --missing {quoted(word)}."
+    ]
+
+
+def _conventions(names: list[str], previews: Mapping[str, Preview]) -> Conventions:
+    metadata = previews[names[0]].metadata
+    order = tuple(name for name in names if HEADER in previews[name].metadata)
+    return Conventions(order, metadata.get(HEADER) != b"0", WHOLE_FILES in metadata)
+
+
+def _column(preview: Preview, family: FamilyOption | None, is_whole: bool) -> Column | str:
+    """The column, or why it is left out."""
+    natural = preview.natural_type()
+    if natural is None and vectors.is_vector(preview.kind):
+        return "in the first rows its lists are empty or not equally long, as vectors must be"
+    if natural is None:
+        return f"cells of type {quoted(preview.kind)} cannot be evidence"
+    if family is None:
+        if ASIDE in preview.metadata:
+            return f"{preview.metadata[ASIDE].decode()} (name a family to keep it)"
+        if preview.is_identifier(natural, is_whole):
+            return "an identifier, with nearly as many values as rows (name a family to keep it)"
+        return preview.column(natural)
+    types = registry.types_read(family, preview.is_numeric or preview.kind == "bool")
+    if natural == "vector" and "tokens" in types and preview.may_be_tokens:
+        natural = "tokens"
+    if natural == "tokens" and "vector" in types and preview.vector_length:
+        natural = "vector"
+    if natural in ("tokens", "vector") and natural not in types:
+        needs = "a text family" if natural == "tokens" else "the family multivariate"
+        content = "vectors" if natural == "vector" else "lists that are no vectors of one length"
+        raise DecibanError(f"Column {quoted(preview.name)} holds {content}, which need {needs}.")
+    return preview.column(natural if natural in types else types[0])
+
+
+def _ordered_keys(column: Column, preview: Preview, family: FamilyOption | None) -> list[str]:
+    """Those of a monotone category, in order; none for a number."""
+    shown = quoted(column.name)
+    if column.type in NUMBER_TYPES:
+        if not registry.can_be_monotone(family):
+            raise DecibanError(
+                f"Column {shown} cannot be monotone under the family {registry.name_of(family)}. "
+                "Name kernel, binned or none."
+            )
+        return []
+    if column.type != "category" or not (order := preview.order()):
+        raise DecibanError(
+            f"Column {shown} has no order, so it cannot be monotone. Give it as numbers, as an "
+            "ordered Categorical or Enum, or as an ARFF attribute declared in order."
+        )
+    return list(dict.fromkeys(map(column.key, order)))
+
+
+def _require_evidence(plan: Plan, names: Collection[str], role: str) -> None:
+    for name in names:
+        if name not in plan.columns or (plan.time and plan.time.name == name):
+            why = plan.left_out.get(name, "the target" if name == plan.target.name else "the time")
+            raise DecibanError(
+                f"Column {quoted(name)} is no evidence ({why}), so it cannot be {role}."
+            )
+
+
+def _named_pairs(
+    plan: Plan, options: Options, names: Collection[str], monotone: Mapping[str, str]
+) -> list[tuple[str, ...]] | None:
+    """None where tuning is to find them."""
+    if isinstance(options.pairs, bool):
+        return None if options.pairs else []
+    pairs: dict[frozenset[str], tuple[str, ...]] = {}
+    for wanted in options.pairs:
+        _require_evidence(plan, columns := every_named(wanted, names), "in a pair")
+        if len(set(columns)) < len(columns):
+            raise DecibanError(f"A pair needs different columns, not {listed(columns)}.")
+        for name in columns:
+            if name in monotone:
+                raise DecibanError(f"Column {quoted(name)} is monotone, so it cannot be in a pair.")
+            if plan.columns[name].type not in ("category", *NUMBER_TYPES):
+                raise DecibanError(
+                    f"A pair joins numbers, dates or categories, not {quoted(name)}."
+                )
+        pairs.setdefault(frozenset(columns), tuple(columns))
+    return list(pairs.values())
+
+
+@dataclass(frozen=True)
+class _FirstValues:
+    """The job of finding values for columns that are empty in the head. It stops once each has."""
+
+    kinds: Mapping[str, Kind]
+    names: list[str]
+
+    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> _ByColumn:
+        values: _ByColumn = {}
+        for batch in batches:
+            for name in set(self.names).difference(values):
+                cells = gaps.without_gaps(batch.column(name), gaps.USUAL)
+                if cells.null_count < len(cells):
+                    present = buffers.present(cells)
+                    rows = np.arange(len(cells)) if present is None else np.flatnonzero(present)
+                    values[name] = arrays.taken(cells, rows[:_ENOUGH_VALUES])
+            if len(values) == len(self.names):
+                break
+        return values
+
+    def combine(self, first: _ByColumn, second: _ByColumn) -> _ByColumn:
+        return second | first
