@@ -107,11 +107,10 @@ def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
 
 def renamed(batch: pa.RecordBatch, new_names: Mapping[str, str]) -> pa.RecordBatch:
     """Some columns under other names, with their metadata."""
-    fields = [f.with_name(new_names.get(f.name, f.name)) for f in batch.schema]
-    return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
+    return batch.rename_columns([new_names.get(name, name) for name in batch.schema.names])
 
 
-def marked(batch: pa.RecordBatch, marks: Mapping[bytes, bytes]) -> pa.RecordBatch:
+def with_metadata(batch: pa.RecordBatch, more: Mapping[bytes, bytes]) -> pa.RecordBatch:
     """With more metadata on every column."""
-    fields = [field.with_metadata({**(field.metadata or {}), **marks}) for field in batch.schema]
+    fields = [field.with_metadata({**(field.metadata or {}), **more}) for field in batch.schema]
     return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))

@@ -20,7 +20,7 @@ _LONGEST_NAME = 249  # Bytes. Its lock's name must fit in 255.
 
 open_drafts: set[Path] = set()
 """For a process that must end without unwinding to remove."""
-_held: set[tuple[int, int, Path]] = set()
+_holders: set[tuple[int, int, Path]] = set()
 """The locks that each process and thread has."""
 
 
@@ -146,7 +146,7 @@ def locked(path: str | os.PathLike[str]) -> Iterator[str | os.PathLike[str]]:
     if not (final := Path(path).resolve()).is_file():
         yield path
         return
-    if (holder := (os.getpid(), threading.get_ident(), final)) in _held:
+    if (holder := (os.getpid(), threading.get_ident(), final)) in _holders:
         yield _Pinned(final, str(path))
         return
     from filelock import FileLock
@@ -162,9 +162,9 @@ def locked(path: str | os.PathLike[str]) -> Iterator[str | os.PathLike[str]]:
         advice = f" If nothing is changing it, remove {lock_path}." * os.path.lexists(lock_path)
         raise DecibanError(f"Cannot lock {path}: {error.strerror}.{advice}") from error
     try:
-        _held.add(holder)
+        _holders.add(holder)
         give_to_owner(lock_path, final)
         yield _Pinned(final, str(path))
     finally:
-        _held.discard(holder)
+        _holders.discard(holder)
         lock.release()

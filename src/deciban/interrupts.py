@@ -39,18 +39,18 @@ def finish(work: Callable[[], None]) -> None:
 
 def finish_here(work: Callable[[], None]) -> None:
     """On this thread, starting no other. It holds back only Ctrl-C and SIGTERM."""
-    held: list[tuple[int, FrameType | None]] = []
+    deferred: list[tuple[int, FrameType | None]] = []
     usual = {}
     try:
         try:
             for number in (_signal.SIGINT, _signal.SIGTERM):
                 if callable(_signal.getsignal(number)):
-                    usual[number] = _signal.signal(number, lambda *signal: held.append(signal))
+                    usual[number] = _signal.signal(number, lambda *signal: deferred.append(signal))
         except ValueError:  # This is not the main thread.
             pass
         on_one_thread(work)
     finally:
         for number, handler in usual.items():
             _signal.signal(number, handler)
-        for number, frame in held:
+        for number, frame in deferred:
             usual[number](number, frame)

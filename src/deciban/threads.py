@@ -51,6 +51,21 @@ def thread_count() -> int:
     return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
 
 
+def grouped(
+    items: Iterable[_Item], size_of: Callable[[_Item], int], most_items: int, full_size: int
+) -> Iterator[list[_Item]]:
+    """Runs of items. Each ends with `most_items`, or once their sizes reach `full_size`."""
+    group, size = [], 0
+    for item in items:
+        group.append(item)
+        size += size_of(item)
+        if size >= full_size or len(group) == most_items:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
 def in_order(
     work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = 1024
 ) -> Iterator[_Result]:

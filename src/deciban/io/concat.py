@@ -54,7 +54,8 @@ class WithGaps(Wrapper):
         self._marks, self.is_sparse = marks, False
         self._metadata = {GAPS: json.dumps(list(marks)).encode()}
         if source.schema is not None:
-            self.schema = arrow.marked(arrow.empty_batch(source.schema), self._metadata).schema
+            empty = arrow.empty_batch(source.schema)
+            self.schema = arrow.with_metadata(empty, self._metadata).schema
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
         # A source without types has the marks among its options, since they bear on its guesses.
@@ -63,7 +64,7 @@ class WithGaps(Wrapper):
             name: kind._replace(gaps=(*kind.gaps, *self._marks), may_stay_sparse=False)
             for name, kind in asked.items()
         }
-        return (arrow.marked(batch, self._metadata) for batch in super().batches(with_marks))
+        return (arrow.with_metadata(batch, self._metadata) for batch in super().batches(with_marks))
 
 
 class Renamed(Wrapper):

@@ -2,23 +2,31 @@
 
 import codecs
 import re
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any
 
 import pyarrow as pa
 
 from deciban import buffers, limits
 from deciban.errors import DecibanError, listed, note
-from deciban.io.files.blocks import BLOCK_BYTES, blocks
+from deciban.io.files.blocks import BLOCK_BYTES, blocks, has_same_tabs
 from deciban.io.files.options import FileOptions
-from deciban.io.files.streams import Input, NoRowsError, Stream, decode, not_text, read_all
+from deciban.io.files.streams import (
+    FileSource,
+    Input,
+    NoRowsError,
+    Stream,
+    decode,
+    not_text,
+    read_all,
+)
 from deciban.io.mail import stores
 from deciban.io.memory.frames import Typed
 from deciban.io.source import BATCH_ROWS, CONTENT, FILE, UNTYPED, WHOLE_FILES, Kind
+from deciban.threads import grouped
 
 Row = tuple[str, ...]
+"""The cells of a document or a message, and last its place."""
 
 _STRAY_NULS = 0.02
 _LABEL = re.compile(r"(?<!\S)__label__([^\s,]*),?")
@@ -36,50 +44,16 @@ _FILE = pa.schema([_TEXT.field(0).with_metadata({CONTENT: b"text", WHOLE_FILES: 
 MAIL = _schema(subject=b"text", headers=b"headers", body=b"text")
 
 
-def _grouped(rows: Iterable[Row]) -> Iterator[Iterable[Sequence[str]]]:
-    """The columns of each batch, from rows whose last cell is their place."""
-    group, size = [], 0
-    for row in rows:
-        group.append(row)
-        size += sum(map(len, row[:-1]))
-        if size >= BLOCK_BYTES or len(group) == BATCH_ROWS:
-            yield zip(*group, strict=True)
-            group, size = [], 0
-    if group:
-        yield zip(*group, strict=True)
+def _batch(columns: Iterable[Sequence[str | None]], schema: pa.Schema) -> pa.RecordBatch:
+    """Any columns beyond those of the schema are dropped."""
+    arrays = [buffers.from_strings(cells) for cells in islice(columns, len(schema))]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-class _Documents(Typed):
-    """Rows of text, in batches of a few megabytes."""
-
-    @abstractmethod
-    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
-        """The columns of each batch. Any beyond those of the schema are dropped."""
-
-    @abstractmethod
-    def _progress(self) -> float | None: ...
-
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
-        for columns in self._columns():
-            arrays = [buffers.from_strings(cells) for cells in islice(columns, len(self.schema))]
-            yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
-
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        for batch in super().batches(kinds):
-            self.fraction_read = self._progress()
-            yield batch
-
-
-class _OneFile(_Documents):
-    def __init__(self, file: Input, options: FileOptions) -> None:
-        self._file, self._options, self.place, self.once = file, options, file.name, file.once
-
-    def retain(self) -> None:
-        self._file.retain()
-        self.once = False
-
-    def _progress(self) -> float | None:
-        return self._file.fraction_read()
+def _batches(rows: Iterable[Row], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Of a few megabytes each."""
+    groups = grouped(rows, lambda row: sum(map(len, row[:-1])), BATCH_ROWS, BLOCK_BYTES)
+    return (_batch(zip(*group, strict=True), schema) for group in groups)
 
 
 def _start(stream: Stream, name: str, what: str) -> bytes:
@@ -101,6 +75,17 @@ def text_of(data: bytes | memoryview, name: str, line: int, encoding: str | None
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 
+class _OneFile(FileSource, Typed):
+    def __init__(self, file: Input, options: FileOptions) -> None:
+        super().__init__(file, options)
+        self.place = file.name
+
+    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+        for batch in super().batches(kinds):
+            self.fraction_read = self.file.fraction_read()
+            yield batch
+
+
 class Lines(_OneFile):
     """A text file with a document a line. A blank one is a row only where it needs an answer."""
 
@@ -110,16 +95,9 @@ class Lines(_OneFile):
         super().__init__(file, options)
         with file.text(options.encoding) as stream:
             self._sample = _start(stream, file.name, "documents")
-        lines = self._sample.split(b"\n")[:-1]
-        tabs = {line.count(b"\t") for line in lines if line.strip()}
-        if (
-            len(lines) > 1
-            and len(tabs) == 1
-            and tabs != {0}
-            and not options.format
-            and self.schema is _TEXT
-        ):
-            note(f"{file.name}: each line is read as a document. For a table, try --delimiter tab.")
+        is_like_table = self._sample.count(b"\n") > 1 and has_same_tabs(self._sample)
+        if is_like_table and not options.format and self.schema is _TEXT:
+            self.note("each line is read as a document. For a table, try --delimiter tab.")
 
     def advice(self) -> str:
         from deciban.io.csv.dialects import delimiter_advice
@@ -127,14 +105,17 @@ class Lines(_OneFile):
         advice = delimiter_advice(self._sample[: self._sample.rfind(b"\n") + 1], None)
         return f"Each line of {self.place} was read as a document. {advice}".strip()
 
-    def _columns(self) -> Iterable[Iterable[Sequence[Any]]]:
-        options = self._options
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        return (_batch([lines], self.schema) for lines in self._lines())
+
+    def _lines(self) -> Iterator[list[str]]:
+        options = self.options
         above = (options.skip_rows or 0) + bool(options.header)
-        with self._file.text(options.encoding, last=True) as stream:
+        with self.file.text(options.encoding, last=True) as stream:
             for block in blocks(stream, self.place):
                 lines = text_of(block.data, self.place, block.line, options.encoding).split("\n")
                 texts = map(str.strip, lines[max(0, above + 1 - block.line) : -1])
-                yield [list(texts if options.keeps_empty_rows else filter(None, texts))]
+                yield list(texts if options.keeps_empty_rows else filter(None, texts))
 
 
 class FastText(Lines):
@@ -145,12 +126,13 @@ class FastText(Lines):
     def advice(self) -> str:
         return ""
 
-    def _columns(self) -> Iterable[Iterable[Sequence[Any]]]:
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         several = 0
-        for (lines,) in super()._columns():
-            parts = list(map(_LABEL.split, lines))
-            several += sum(len(one) > 3 for one in parts)
-            yield ["".join(one[::2]).strip() for one in parts], [[*one, None][1] for one in parts]
+        for lines in self._lines():
+            splits = list(map(_LABEL.split, lines))  # Text and labels in turn.
+            several += sum(len(parts) > 3 for parts in splits)
+            texts = ["".join(parts[::2]).strip() for parts in splits]
+            yield _batch([texts, [[*parts, None][1] for parts in splits]], self.schema)
         if several:
             note(f"{self.place}: {several:,} lines have several labels. Each gets its first.")
 
@@ -162,8 +144,8 @@ class Document(_OneFile):
         super().__init__(file, options)
         self.schema = _with_places(_FILE, options)
 
-    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
-        return _grouped([_document(self._file, self._options.encoding)])
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        return _batches([_document(self.file, self.options.encoding)], self.schema)
 
 
 def _document(file: Input, encoding: str | None) -> Row:
@@ -173,7 +155,6 @@ def _document(file: Input, encoding: str | None) -> Row:
 
 
 def _mail_rows(messages: Iterable[stores.Placed]) -> Iterator[Row]:
-    """Each with its place as a last cell."""
     from deciban.io.mail.parsing import parsed
 
     for place, row in parsed(messages):
@@ -197,9 +178,9 @@ class Mbox(_OneFile):
         with file.binary() as stream:
             _start(stream, file.name, "messages")
 
-    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
-        is_named = bool(self._options.format)
-        return _grouped(_mail_rows(stores.messages(self._file, self._format, is_named=is_named)))
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        messages = stores.messages(self.file, self._format, is_named=bool(self.options.format))
+        return _batches(_mail_rows(messages), self.schema)
 
 
 class Message(Mbox):
@@ -208,7 +189,7 @@ class Message(Mbox):
     _format = "eml"
 
 
-class Messages(_Documents):
+class Messages(Typed):
     """Messages in memory, as bytes or `email` objects."""
 
     schema, costly = MAIL, True
@@ -216,38 +197,36 @@ class Messages(_Documents):
     def __init__(self, messages: Sequence[object]) -> None:
         self._messages = messages
 
-    def _progress(self) -> float | None:
-        return None
-
-    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         from deciban.io.mail.message import as_bytes
 
-        placed = ((f"Message {at:,}", as_bytes(one)) for at, one in enumerate(self._messages, 1))
-        return _grouped(_mail_rows(placed))
+        numbered = enumerate(map(as_bytes, self._messages), 1)
+        return _batches(_mail_rows((f"Message {at:,}", raw) for at, raw in numbered), MAIL)
 
 
-class Files(_Documents):
+class Files(Typed):
     """Files, each with its format, as a document each, or as mail where most of them are."""
 
+    costly = True
+
     def __init__(self, files: Sequence[tuple[str, str]], options: FileOptions) -> None:
-        self._files, self._options, self._done = files, options, 0
+        self._files, self._encoding = files, options.encoding
         mail = [path for path, format in files if format in ("eml", "mbox")]
         others = [path for path, format in files if format not in ("eml", "mbox")]
-        self._is_mail, self.costly = len(mail) >= len(others), True
+        self._is_mail = len(mail) >= len(others)
         self.schema = _with_places(MAIL if self._is_mail else _FILE, options)
         if mail and others:
             few, kind = (others, "mail") if self._is_mail else (mail, "plain text")
             note(f"Read {listed(few, 3)} as {kind}, like most files there. --format settles it.")
 
-    def _progress(self) -> float | None:
-        return self._done / len(self._files)
-
     def _inputs(self) -> Iterator[tuple[Input, str]]:
-        for self._done, (path, format) in enumerate(self._files, 1):  # noqa: B020
+        for done, (path, format) in enumerate(self._files, 1):
+            self.fraction_read = done / len(self._files)
             yield Input(path), format
 
-    def _columns(self) -> Iterable[Iterable[Sequence[str]]]:
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         if not self._is_mail:
-            return _grouped(_document(file, self._options.encoding) for file, _ in self._inputs())
-        stored = (stores.messages(*one, is_named=True) for one in self._inputs())
-        return _grouped(_mail_rows(chain.from_iterable(stored)))
+            documents = (_document(file, self._encoding) for file, _ in self._inputs())
+            return _batches(documents, self.schema)
+        messages = (stores.messages(file, format, is_named=True) for file, format in self._inputs())
+        return _batches(_mail_rows(chain.from_iterable(messages)), self.schema)

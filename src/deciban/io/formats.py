@@ -30,26 +30,17 @@ _READERS = {
     "mbox": "documents.Mbox",
     "eml": "documents.Message",
 }
-_EXTENSIONS = {name: name for name in FORMATS if name != "document"} | {
-    "tab": "tsv",
-    "pq": "parquet",
-    "xlsm": "xlsx",
-}
-_EXTENSIONS |= {"ndjson": "jsonl", "json": "jsonl", "mbx": "mbox", "emlx": "eml", "zip": "zip"}
-_EXTENSIONS |= {"svm": "libsvm", "svmlight": "libsvm"}
-_NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
-_PAIRS = rb"(?:[ \t]+(?:[0-9]+|qid):" + _NUMBER + rb")"
+_EXTENSIONS = {name: name for name in (*FORMATS, "zip") if name != "document"}
+_EXTENSIONS |= {"tab": "tsv", "pq": "parquet", "xlsm": "xlsx", "ndjson": "jsonl", "json": "jsonl"}
+_EXTENSIONS |= {"mbx": "mbox", "emlx": "eml", "svm": "libsvm", "svmlight": "libsvm"}
+_LIBSVM = (
+    rb"(?:\s*+#[^\n]*+)*+\s*+(?:NUMBER\s*\n)*+"  # Comments, and rows that are only a label.
+    rb"NUMBER(?:[,:]NUMBER)*+(?:[ \t]+(?:[0-9]+|qid):NUMBER)++"  # Labels, and index:value pairs.
+    rb"[ \t]*+(?:[#\r\n]|.{0,30}\Z)"
+)
 _IN_TEXT_FILES = {
     "fasttext": rb"\s*(?:__label__|[^\n]*[ \t]__label__\S+\s*\n)",
-    "libsvm": rb"(?:\s*+#[^\n]*+)*+\s*+(?:"
-    + _NUMBER
-    + rb"\s*\n)*+"
-    + _NUMBER
-    + rb"(?:[,:]"
-    + _NUMBER
-    + rb")*+"
-    + _PAIRS
-    + rb"++[ \t]*+(?:[#\r\n]|.{0,30}\Z)",
+    "libsvm": _LIBSVM.replace(b"NUMBER", rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"),
 }
 _SIGNS = {
     "parquet": rb"PAR1",
@@ -74,7 +65,7 @@ def extension(path: str) -> str | None:
     return _EXTENSIONS.get(suffix_of(path)[1:])
 
 
-def start_of(file: Input) -> bytes:
+def _start_of(file: Input) -> bytes:
     with file.binary() as stream:
         return stream.read(1 << 16)
 
@@ -88,7 +79,7 @@ def format_of(file: Input, options: FileOptions, otherwise: str) -> str:
         return "csv"
     if otherwise == "txt" and options.conventions.whole_files:
         otherwise = "document"
-    return format_shown_by(start_of(file), options, named) or otherwise
+    return format_shown_by(_start_of(file), options, named) or otherwise
 
 
 def format_shown_by(start: bytes, options: FileOptions, named: str | None = None) -> str | None:
@@ -109,17 +100,10 @@ def format_shown_by(start: bytes, options: FileOptions, named: str | None = None
 def _are_documents(start: bytes, options: FileOptions) -> bool:
     """Lines are, where the model reads nothing else and they have nothing like a header."""
     expected = options.expected
-    if (
-        not (expected and expected.document_column and expected.answers_every_row)
-        or len(expected.columns) > 2
-    ):
+    if not (expected and expected.document_column and expected.answers_every_row):
         return False
-    if (
-        options.header is not None
-        or options.skip_rows
-        or options.quote
-        or not options.conventions.has_header
-    ):
+    is_told_of_table = options.header is not None or options.skip_rows or options.quote
+    if len(expected.columns) > 2 or is_told_of_table or not options.conventions.has_header:
         return False
     lines = start.decode("utf-8", "replace").strip().splitlines()[:_LINES_TO_A_HEADER]
     cells = {cell.strip(' "') for line in lines for cell in re.split("[,;\t|]", line)}
@@ -147,10 +131,9 @@ class Empty(Source):
 def identified(path: str, options: FileOptions, otherwise: str) -> tuple[Input, str]:
     """A file, or the one table in a zip archive, and its format."""
     file = Input(path)
-    is_named = bool(options.format or options.delimiter)
-    kind = extension(path) if is_named else format_of(file, options, otherwise)
-    if kind != "zip":
-        return file, format_of(file, options, otherwise) if is_named else str(kind)
+    kind = format_of(file, options, otherwise)
+    if "zip" not in (kind, extension(path)):
+        return file, kind
     with file.archive() as archive:
         members = archive.namelist()
     if "[Content_Types].xml" in members:
@@ -159,12 +142,8 @@ def identified(path: str, options: FileOptions, otherwise: str) -> tuple[Input, 
     tables = [member for member in members if extension(member) in TABLES]
     tables = tables or [member for member in members if not _PAPERS.match(member)]
     if len(tables) != 1:
-        held = (
-            f"holds {listed(PurePosixPath(one).name for one in tables)}"
-            if tables
-            else "holds no table"
-        )
-        raise DecibanError(f"{file.name} {held}. Unpack it, and name the files to read.")
+        contents = listed(PurePosixPath(table).name for table in tables) or "no table"
+        raise DecibanError(f"{file.name} holds {contents}. Unpack it, and name the files to read.")
     if len(members) > 1:
         note(f"{file.name}: read {listed(tables)}, the only table in it.")
     file.member = tables[0]
@@ -179,7 +158,7 @@ def opened(files: Sequence[Input], kind: str, options: FileOptions) -> Source:
     reader = getattr(import_module(f"deciban.io.{module}"), name)
     if file.path in options.skipping:
         options = replace(options, skip_rows=options.skipping[file.path])
-    if not options.format and kind in ("txt", "document"):
+    if not options.format:
         _note_documents(file, kind, options)
     try:
         return with_gaps(reader(files if kind == "libsvm" else file, options), options)
@@ -192,7 +171,7 @@ def with_gaps(source: Source, options: FileOptions) -> Source:
 
 
 def _note_documents(file: Input, kind: str, options: FileOptions) -> None:
-    if kind == "document" and b"\n" in start_of(file).strip():
+    if kind == "document" and b"\n" in _start_of(file).strip():
         note(AS_ONE_DOCUMENT)
     elif kind == "txt" and options.keeps_empty_rows and file.suffix != ".txt":
         note(as_documents(file.name))

@@ -24,7 +24,7 @@ Named = tuple[str, Source]
 _TRASHED = re.compile(r":2,[A-Z]*T")
 _MARKER = re.compile(r"_[^=]*|.*(\._COPYING_|_\$folder\$)")
 _PART = re.compile(r"part-|[0-9]{6}_[0-9]|[0-9]{8}_[0-9]{6}_")  # Of Spark, Hive and Trino.
-_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+_LOGS = {"_delta_log/": "a Delta", ".hoodie/": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -39,6 +39,10 @@ def matches(pattern: str) -> list[str]:
     except (OSError, ValueError):
         pass
     raise DecibanError(f"There is no file or folder {quoted(pattern, 200)}.")
+
+
+def _is_folder(path: str) -> bool:
+    return path != "-" and Path(path).is_dir()
 
 
 def _files(paths: Sequence[str], options: FileOptions, otherwise: str = "csv") -> list[Named]:
@@ -57,8 +61,6 @@ def skipping(paths: Sequence[str], options: FileOptions) -> dict[str, int | None
     files = [Input(path) for path in paths if Path(path).is_file()]
     tables = [file for file in files if format_of(file, options, "csv") in ("csv", "tsv")]
     above = {file.path: lines_above_table(file, options) for file in tables}
-    if not any(above.values()):
-        return {}
     fewer = {path: lines for path, lines in above.items() if lines < max(above.values())}
     for path, lines in fewer.items():
         note(f"{path}: its table starts on line {lines + 1:,}, so --skip-rows stops there.")
@@ -87,7 +89,8 @@ def _files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[str
         # Messages move from new to cur at any time, so in this order none is missed.
         names = [*_entries(folder / "new"), *_entries(folder / "cur")]
         latest = {entry.name.partition(":")[0]: entry for entry in names}.values()
-        return sorted(str(one) for one in latest if not (_TRASHED.search(one.name) or one.is_dir()))
+        kept = (entry for entry in latest if not (_TRASHED.search(entry.name) or entry.is_dir()))
+        return sorted(map(str, kept))
     files = []
     for entry in _entries(folder):
         if entry.is_dir():
@@ -101,9 +104,7 @@ def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list
     """The files that Spark and Hive would read, if those are tables. Else they are documents."""
     parts = {file: Path(file).relative_to(root).parts for file in files}
     for log, kind in _LOGS.items():
-        if (Path(root) / log).is_dir() and (
-            log != "metadata" or any(Path(root).glob("metadata/*.metadata.json"))
-        ):
+        if any(Path(root).glob(log)):
             raise DecibanError(
                 f"{root} is {kind} table, whose log says which of its files count. Read it with "
                 "a library for those, and give deciban the frame or a copy as plain Parquet."
@@ -150,10 +151,8 @@ def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[
     for number, file in enumerate(files):
         ((place, source),) = _files([file], options)
         if not isinstance(source, Empty):
-            source_names = set(source.names())
-            constants = {
-                n: one[number : number + 1] for n, one in columns.items() if n not in source_names
-            }
+            stored = set(source.names())
+            constants = {key: columns[key].slice(number, 1) for key in columns if key not in stored}
             source = WithConstants(source, constants, place)
         sources.append((place, source))
     return sources
@@ -173,20 +172,18 @@ def _folder(path: str, options: FileOptions) -> list[Named]:
 
 def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str, str]]:
     is_maildir = cache(_is_maildir)
-    return [
-        (file, "eml")
-        if Path(file).parent.name in ("cur", "new") and is_maildir(Path(file).parents[1])
-        else (
-            file,
-            options.format or formats.extension(file) or format_of(Input(file), options, "txt"),
-        )
-        for file in files
-    ]
+
+    def kind_of(file: str) -> str:
+        if Path(file).parent.name in ("cur", "new") and is_maildir(Path(file).parents[1]):
+            return "eml"
+        return options.format or formats.extension(file) or format_of(Input(file), options, "txt")
+
+    return [(file, kind_of(file)) for file in files]
 
 
 def mail_files(path: str, options: FileOptions) -> list[tuple[Input, str]]:
     """The files at a path or under it, each with its format, where only mail is expected."""
-    if path == "-" or not Path(path).is_dir():
+    if not _is_folder(path):
         return [(file := Input(path), format_of(file, options, "txt"))]
     return [(Input(file), kind) for file, kind in _with_formats(_files_under(Path(path)), options)]
 
@@ -204,11 +201,11 @@ def _class_folders(path: str, options: FileOptions) -> list[Path]:
 
 def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
     """The sources behind some paths."""
-    if not any(path != "-" and Path(path).is_dir() for path in paths):
+    if not any(map(_is_folder, paths)):
         return _files(paths, options)
     sources = []
     for path in paths:
-        if path == "-" or not Path(path).is_dir():
+        if not _is_folder(path):
             sources += _files([path], options)
         elif folders := _class_folders(path, options):
             if loose := [entry.name for entry in _entries(Path(path)) if not entry.is_dir()]:
@@ -224,8 +221,7 @@ def of_class(paths: Sequence[str], label: pa.Array, options: FileOptions) -> lis
     """The sources behind some paths, with one label on every row."""
     sources = []
     for path in paths:
-        is_folder = path != "-" and Path(path).is_dir()
-        sources += _folder(path, options) if is_folder else _files([path], options, "txt")
+        sources += _folder(path, options) if _is_folder(path) else _files([path], options, "txt")
     return [(place, WithConstants(source, {"label": label}, place)) for place, source in sources]
 
 

@@ -26,7 +26,7 @@ from deciban.io.csv.untyped import FileCells, Kinds, UntypedFile
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, NoRowsError, too_large
 from deciban.io.memory import objects
-from deciban.io.source import NUMBER
+from deciban.io.source import NUMBER, RAW
 
 _PIECE_CELLS = 1 << 18
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?r=["']([A-Za-z]{1,9})(\d{1,12})[^<>]*(?<!/)>""")
@@ -113,38 +113,26 @@ class Workbook(UntypedFile[_Piece]):
             running |= {column: (cells[column], end) for column, end in spans.get(index, ())}
             yield index + 1, cells
 
-    def names(self) -> list[str]:
-        return list(self._layout.columns)
-
     def fraction(self, portion: _Piece) -> float | None:
         return portion.rows[-1][0] / (self._sheet.total_height + 1)
 
     def portions(self, *, last: bool) -> Iterator[_Piece]:
         rows = islice(self._rows(), self._layout.start - 1, None)
         size = _PIECE_CELLS // self._sheet.width + 1
-        held = list(islice(rows, size))
+        waiting = list(islice(rows, size))
         # A short last portion joins the one before, since totals are looked for there.
         while len(following := list(islice(rows, size))) == size:
-            yield _Piece(held, last=False)
-            held = following
-        yield _Piece(held + following, last=True)
+            yield _Piece(waiting, last=False)
+            waiting = following
+        yield _Piece(waiting + following, last=True)
 
     def cells(self, portion: _Piece, kinds: Kinds) -> FileCells:
         stored = dict(portion.rows)
         spelled = (Row(number, [_text(cell) for cell in cells]) for number, cells in portion.rows)
         layout, place = self._layout, self._place
         rows = body.data_rows(spelled, layout, place, "row", self.note, last=portion.last)
-        kept = body.as_arrays(
-            rows,
-            layout._replace(
-                columns={
-                    name: index
-                    for name, index in layout.columns.items()
-                    if kinds.get(name, NUMBER).is_kept
-                }
-            ),
-            kinds,
-        )
+        places = {name: at for name, at in layout.columns.items() if kinds.get(name, RAW).is_kept}
+        kept = body.as_arrays(rows, layout._replace(columns=places), kinds)
         for name, index in layout.columns.items():
             for row in rows if kinds.get(name, NUMBER).type != "raw" else ():
                 if isinstance(cell := stored[row.line][index], datetime.time | datetime.timedelta):

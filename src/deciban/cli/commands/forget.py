@@ -27,8 +27,8 @@ def command(
     Rows that would take a count below zero are refused. That cannot catch every row that was
     never learned.
     """
-    with using_threads(threads), progress("Forgetting") as watched, updating(path) as model:
-        watched.append(source := labelled_rows(data, classes, files, model=model))
+    with using_threads(threads), progress("Forgetting") as sources, updating(path) as model:
+        sources.append(source := labelled_rows(data, classes, files, model=model))
         before = counts_of(model).rows
         model.forget(source)
     left = counts_of(model).rows

@@ -32,8 +32,8 @@ def command(
 
     It tells how the model scored them beforehand. When that falls off, train anew.
     """
-    with using_threads(threads), progress("Learning") as watched, updating(path) as model:
-        watched.append(source := labelled_rows(data, classes, files, model=model))
+    with using_threads(threads), progress("Learning") as sources, updating(path) as model:
+        sources.append(source := labelled_rows(data, classes, files, model=model))
         learned = model.learn(source)
     with telling_of_save(path):
         if as_json:

@@ -39,18 +39,18 @@ def command(
     """
     from deciban.mail.teaching import teach
 
-    lessons: list[tuple[str | None, str]] = [*class_paths(classes)]
-    lessons += [(None, path) for path in forget or ()]
-    if [path for _, path in lessons].count("-") > 1:
+    examples: list[tuple[str | None, str]] = [*class_paths(classes)]
+    examples += [(None, path) for path in forget or ()]
+    if [path for _, path in examples].count("-") > 1:
         raise DecibanError("Standard input can be read only once. Give - for one class.")
     with using_threads(threads), progress("Teaching"):
-        outcomes, sizes = teach(folder, lessons, format)
+        outcomes, sizes = teach(folder, examples, format)
     counts = {name: outcomes[name] for name in _OUTCOMES}  # type: ignore[index]
     if as_json:
         print_json(counts | {"classes": sizes})
         return
     if told := [f"{count:,} {name}" for name, count in counts.items() if count]:
         print(f"Of {counted(outcomes.total(), 'message')}: {', '.join(told)}.")
-    held = ", ".join(f"{size:,} {safe(label)}" for label, size in sizes.items())
+    contents = ", ".join(f"{size:,} {safe(label)}" for label, size in sizes.items())
     unsure = " It is unsure until it has two classes." * (len(sizes) < 2)
-    print(f"{safe(folder)} has {held or 'no messages'}.{unsure}")
+    print(f"{safe(folder)} has {contents or 'no messages'}.{unsure}")

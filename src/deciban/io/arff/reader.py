@@ -55,20 +55,15 @@ class Arff(FileSource):
         return list(self._names)
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        letters = [
-            self._letter(each, (kinds or {}).get(each.name, RAW)) for each in self._attributes
-        ]
-        parser = _core.ArffParser("".join(letters), [each.values for each in self._attributes])
-        dense = [
-            each for each, letter in zip(self._attributes, letters, strict=True) if letter != "z"
-        ]
+        attributes = self._attributes
+        letters = "".join(self._letter(each, kinds or {}) for each in attributes)
+        parser = _core.ArffParser(letters, [each.values for each in attributes])
+        dense = [each for each, letter in zip(attributes, letters, strict=True) if letter != "z"]
         dictionaries = {values: _dictionary(values) for values in {each.values for each in dense}}
         fields = [each.field() for each in dense if each.type != "relational"]
         fields.append(self.schema.field(ROW_WEIGHT))
-        rows = min(
-            BATCH_ROWS,
-            max(BATCH_CELLS // max(len(dense), 1), _FEWEST_ROWS * ("n" not in letters), 1),
-        )
+        fewest = 1 if "n" in letters else _FEWEST_ROWS
+        rows = min(BATCH_ROWS, max(BATCH_CELLS // max(len(dense), 1), fewest))
         parse = partial(self._parse, parser, dense, dictionaries, pa.schema(fields), kinds)
         empty = True
         with self.file.text(self.options.encoding, last=True) as stream:
@@ -82,9 +77,9 @@ class Arff(FileSource):
         if empty:
             yield conversion.conform(arrow.empty_batch(self.schema), kinds)
 
-    def _letter(self, attribute: Attribute, kind: Kind) -> str:
-        stays_sparse = self.is_sparse and kind.may_stay_sparse and attribute.type == "numeric"
-        return "z" if stays_sparse else _LETTERS[attribute.type]
+    def _letter(self, attribute: Attribute, kinds: Mapping[str, Kind]) -> str:
+        may_stay_sparse = self.is_sparse and kinds.get(attribute.name, RAW).may_stay_sparse
+        return "z" if may_stay_sparse and attribute.type == "numeric" else _LETTERS[attribute.type]
 
     def _parse(
         self,

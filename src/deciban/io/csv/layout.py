@@ -115,10 +115,8 @@ def _is_header(
     row: Row, body: Sequence[Row], values: set[int], options: FileOptions
 ) -> bool | None:
     """Whether a row names the columns below it, or None if the signs disagree."""
-    had_none, recurs_whole = (
-        not options.conventions.has_header,
-        any(other.cells == row.cells for other in body),
-    )
+    had_none = not options.conventions.has_header
+    recurs_whole = any(other.cells == row.cells for other in body)
     is_labelled = partial(has_known_label, options)
     body = [other for other in body if other.cells != row.cells]
     if options.expected and 2 * len(matched(row.cells, options.expected.columns)) > min(
@@ -143,17 +141,11 @@ def _is_header(
         )
         novel += not recurs and (" " not in cell if prose else 3 * len(set(below)) <= len(below))
     if had_none:  # Only a plain header goes against the training files.
-        if (
-            body
-            and all(map(is_labelled, body))
-            and not is_labelled(row)
-            and not figures
-            and not recurring
-        ):
+        if all(map(is_labelled, body)) and not (is_labelled(row) or figures or recurring):
             return True
-        return (
-            words > figures if words or figures else novel == len(others) > 1 and not recurs_whole
-        )
+        if words or figures:
+            return words > figures
+        return novel == len(others) > 1 and not recurs_whole
     if words:
         return None if recurring and figures > words else True
     if figures:
@@ -187,7 +179,7 @@ def _named(
     header: Row | None, body: Sequence[Row], width: int, place: str, used_anywhere: Used
 ) -> dict[str, int]:
     """The columns, without those that have neither a name nor a value."""
-    used = {index for row in (*body, *[header] * bool(header)) if row for index in row.filled()}
+    used = {index for row in (*body, header) if row for index in row.filled()}
     if header is None:
         used = set(range(max(used) + 1))
     used = {index for index in used if index < width or (header and header.cell(index))}
@@ -213,6 +205,7 @@ def _lined_up(
     if not (expected and expected.target in order):
         return columns
     unlabelled = [column for column in order if column != expected.target]
+    by_count = {len(order): list(order), len(unlabelled): unlabelled}
     is_last = order[-1] == expected.target
     if len(columns) == len(unlabelled) < width and not is_last:  # The last cells may be empty.
         place = order.index(expected.target)
@@ -220,9 +213,8 @@ def _lined_up(
             row.cell(place) in gaps.USUAL or has_known_label(options, row) for row in rows
         )
         names = list(order) if all(are_labels) else unlabelled
-    elif len(columns) in (len(order), len(unlabelled)) or width in (len(order), len(unlabelled)):
-        fitting = len(columns) if len(columns) in (len(order), len(unlabelled)) else width
-        names = list(order) if fitting == len(order) else unlabelled
+    elif len(columns) in by_count or width in by_count:
+        names = by_count[len(columns) if len(columns) in by_count else width]
     elif is_last and not options.conventions.has_header:
         note(
             f"it has {len(columns):,} columns, and training had {len(order):,}. "
@@ -275,11 +267,8 @@ def find_layout(
     has_header = (
         _is_header(first, body, values, options) if options.header is None else options.header
     )
-    if (
-        not has_header
-        and options.conventions.has_header
-        and not all(row.cells[0].startswith("#") for row in titles)
-    ):
+    are_comments = all(row.cells[0].startswith("#") for row in titles)
+    if not has_header and options.conventions.has_header and not are_comments:
         raise DecibanError(
             f"{place} {titles[-1].line:,}: {titles[-1].shown()} is too short for a header, and "
             f"what follows looks like data. Use --skip-rows, --no-header or --delimiter."
@@ -310,10 +299,8 @@ def find_layout(
     if len(first.cells) < width and any(len(first.cells) in row.filled() for row in body):
         width = len(first.cells)  # Those rows are then refused as too long.
     named = _named(first, body, width, name, used)
-    header, width = (
-        [first.cell(index) for index in named.values()],
-        max(width, max(named.values()) + 1),
-    )
+    header = [first.cell(index) for index in named.values()]
+    width = max(width, max(named.values()) + 1)
     after = above.line + 1 + sum(cell.count("\n") for cell in above.cells) * (unit == "line")
     start = after if keeps_empty else body[0].line
     return Layout(named, width, header, start, max(first.filled()) + 1, keeps_empty, told)

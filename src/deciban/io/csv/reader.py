@@ -28,16 +28,12 @@ class Delimited(UntypedFile[LineBlock]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
         self._sample, self._first, delimiter = _sample(file, options)
-        tabs = options.format == "tsv" or file.suffix in (".tsv", ".tab")
-        self._dialect = dialects.find_dialect(
-            self._sample, options, delimiter, "\t" if tabs else ","
-        )
+        usual = "\t" if options.format == "tsv" or file.suffix in (".tsv", ".tab") else ","
+        self._dialect = dialects.find_dialect(self._sample, options, delimiter, usual)
         if self._dialect.delimiter == ";":
             self.usual_decimal = "either"
         with advising(self):
-            layout = find_layout(
-                self._head(self._first), options, file.name, "line", self.note, self._used
-            )
+            layout = find_layout(self._head(), options, file.name, "line", self.note, self._used)
         self.lay_out(layout)
         self._places = [str(index) for index in range(self._layout.width)]
         self._strings = dict.fromkeys(self._places, pa.large_string())
@@ -45,58 +41,43 @@ class Delimited(UntypedFile[LineBlock]):
     def advice(self) -> str:
         return dialects.delimiter_advice(self._sample, self._dialect)
 
+    def _blocks(self, first: int, step: int = 0, *, last: bool = False) -> Iterator[LineBlock]:
+        """From the line `first` on."""
+        with self.file.text(self.options.encoding, last=last) as stream:
+            skip_lines(stream, self.file.name, first - 1)
+            yield from blocks(stream, self.file.name, first, self._dialect, step)
+
     def _used(self, places: Collection[int]) -> set[int]:
         """It takes a pass of its own, which is quick where every line ends in empty cells."""
-        name, width = self.file.name, max(places) + 1
-        ending = (
-            self._dialect.delimiter.encode() * len(places) * (min(places) + len(places) == width)
-        )
-        is_at_end = bool(ending) and width == usual_width(
-            dialects.sample_rows(self._sample, self._dialect)
-        )
+        width = usual_width(dialects.sample_rows(self._sample, self._dialect))
+        are_at_end = set(places) == set(range(width - len(places), width))
 
         def used_in(block: LineBlock) -> set[int]:
             data = np.frombuffer(block.data, np.uint8)
             ends = np.flatnonzero(data == ord("\n"))
             ends -= data[ends - 1] == ord("\r")
-            if is_at_end and all(
-                (data.take(ends - back, mode="clip") == ending[0]).all()
-                for back in range(1, len(ending) + 1)
-            ):
+            endings = (data.take(ends - back - 1, mode="clip") for back in range(len(places)))
+            if are_at_end and all((byte == ord(self._dialect.delimiter)).all() for byte in endings):
                 return set()
-            rows = (row for row in dialects.rows_of(block, name) if not is_remark(row))
+            rows = (row for row in dialects.rows_of(block, self.file.name) if not is_remark(row))
             return {index for row in rows for index in places if row.cell(index)}
 
-        with self.file.text(self.options.encoding) as stream:
-            skip_lines(stream, name, self._first - 1)
-            every = blocks(stream, name, self._first, self._dialect)
-            return set().union(*in_order(used_in, every, MOST_FILE_THREADS))
+        return set().union(*in_order(used_in, self._blocks(self._first), MOST_FILE_THREADS))
 
-    def _head(self, first: int) -> list[Row]:
+    def _head(self) -> list[Row]:
         rows, empty, size = list[Row](), list[Row](), 0
-        with self.file.text(self.options.encoding) as stream:
-            skip_lines(stream, self.file.name, first - 1)
-            for block in blocks(stream, self.file.name, first, self._dialect, _SAMPLE_BYTES):
-                every = (
-                    []
-                    if bytes(block.data).isspace()
-                    else [*dialects.rows_of(block, self.file.name)]
-                )
+        for block in self._blocks(self._first, _SAMPLE_BYTES):
+            if not bytes(block.data).isspace():
+                every = list(dialects.rows_of(block, self.file.name))
                 rows += (row for row in every if row.filled())
                 empty += [row for row in every[-1:] if not row.filled()]
-                size += len(block.data)
-                if len(rows) >= (HEAD_ROWS if size < _HEAD_BYTES else HEAD_ROWS // 20):
-                    break
+            size += len(block.data)
+            if len(rows) >= (HEAD_ROWS if size < _HEAD_BYTES else HEAD_ROWS // 20):
+                break
         return rows[:HEAD_ROWS] + empty[-1:]  # The last shows that a lone header has rows.
 
-    def names(self) -> list[str]:
-        return list(self._layout.columns)
-
     def portions(self, *, last: bool) -> Iterator[LineBlock]:
-        name, layout = self.file.name, self._layout
-        with self.file.text(self.options.encoding, last=last) as stream:
-            skip_lines(stream, name, layout.start - 1)
-            yield from blocks(stream, name, layout.start, self._dialect, block_bytes(layout.width))
+        return self._blocks(self._layout.start, block_bytes(self._layout.width), last=last)
 
     def cells(self, portion: LineBlock, kinds: Kinds) -> FileCells:
         def place(row: int) -> str:
@@ -107,9 +88,7 @@ class Delimited(UntypedFile[LineBlock]):
         every = self._parsed(portion, kinds)
         if every is None or not self._is_plain(every, portion.last):
             return FileCells(body.as_arrays(self._rows(portion), self._layout, kinds), place)
-        return FileCells(
-            {name: every[index] for name, index in self._layout.columns.items()}, place
-        )
+        return FileCells({name: every[at] for name, at in self._layout.columns.items()}, place)
 
     def _rows(self, block: LineBlock) -> list[Row]:
         name = self.file.name
@@ -123,10 +102,8 @@ class Delimited(UntypedFile[LineBlock]):
         delimiter, quote, spaced, escape, _ = block.dialect
         if spaced:
             data, mark = bytes(data), delimiter.encode()
-            if (
-                quote and quote.encode() in data
-            ):  # Arrow takes a quote after a space for an ordinary character.
-                return None
+            if quote and quote.encode() in data:
+                return None  # Arrow takes a quote after a space for an ordinary character.
             while mark + b" " in data:
                 data = data.replace(mark + b" " * 8, mark).replace(mark + b" ", mark)
         try:
@@ -188,7 +165,7 @@ def lines_above_table(file: Input, options: FileOptions) -> int:
     width = usual_width(rows)
     alike = (row for row in rows if len(row.cells) == width and 2 * len(row.filled()) > width)
     lines = [row.line + first - 2 for row in alike if not row.cells[0].startswith("#")]
-    return min(options.skip_rows or 0, *lines[:1], options.skip_rows or 0)
+    return min([options.skip_rows or 0, *lines[:1]])
 
 
 def _has_empty_row(arrays: list[pa.Array]) -> bool:

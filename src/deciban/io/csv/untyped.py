@@ -51,6 +51,9 @@ class UntypedFile(FileSource, Generic[Portion]):
         self._roles = {name: roles[at] for name, at in layout.columns.items() if at in roles}
         self.target = next((name for name, role in self._roles.items() if role == "target"), None)
 
+    def names(self) -> list[str]:
+        return list(self._layout.columns)
+
     @abstractmethod
     def portions(self, *, last: bool) -> Iterator[Portion]:
         """The file in parts that threads can work on. `last` is as for `Input.text`."""

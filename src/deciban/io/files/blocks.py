@@ -53,15 +53,15 @@ def blocks(
     while not ended:
         rest, ended = _refill(stream, rest, step or BLOCK_BYTES)
         # The last block has some rows in it, since totals and footnotes are looked for there.
-        held = 0 if ended else BLOCK_BYTES // 256
-        while len(rest) > held:
-            data = rest[: min(len(rest) - held, limits.ROW_BYTES)]
+        reserve = 0 if ended else BLOCK_BYTES // 256
+        while len(rest) > reserve:
+            data = rest[: min(len(rest) - reserve, limits.ROW_BYTES)]
             size, lines, of_block, dialect = _cut(data, dialect, rows, ended, name, line)
             if not size:
                 break
             yield LineBlock(rest[:size], line, lines, of_block, ended and size == len(rest))
             rest, line = rest[size:], line + lines
-        if len(rest) - held >= limits.ROW_BYTES:
+        if len(rest) - reserve >= limits.ROW_BYTES:
             what = "the row (is a quote left open?)" if dialect.quote else "the line"
             raise too_large(f"{name}, line {line:,}", what, limits.ROW_BYTES)
     if rest:
@@ -94,9 +94,8 @@ class _Scan(NamedTuple):
 
 
 def _scan(data: memoryview, dialect: Dialect, most: int, ended: bool) -> _Scan:
-    mark, quote, escape = (
-        ord(one or "\0") for one in (dialect.delimiter, dialect.quote, dialect.escape)
-    )
+    signs = dialect.delimiter, dialect.quote, dialect.escape
+    mark, quote, escape = (ord(sign or "\0") for sign in signs)
     size, rows, lines, runaway, quoted_cells = _core.whole_rows(
         np.frombuffer(data, np.uint8), mark, quote, escape, dialect.spaced, most
     )
@@ -139,11 +138,9 @@ def _cut(
     """The bytes, lines and dialect of the first whole rows, and the dialect of the rest."""
     scan, shown = _quoting(data, dialect, most, ended)
     # Many tab-separated files know no quoting: in them a quote is a character like any other.
-    has_tabs, is_odd = (
-        shown.quote == '"' and dialect.delimiter == "\t",
-        scan.is_unclosed or scan.rows < scan.lines,
-    )
-    if has_tabs and (scan.runaway >= 0 or (is_odd and _same_tabs(data))):
+    has_tabs = shown.quote == '"' and dialect.delimiter == "\t"
+    is_odd = scan.is_unclosed or scan.rows < scan.lines
+    if has_tabs and (scan.runaway >= 0 or (is_odd and has_same_tabs(bytes(data)))):
         return _cut(data, Dialect("\t", "", dialect.spaced), most, ended, name, line)
     if scan.runaway >= 0:
         raise _open_quote(name, line + scan.runaway)
@@ -152,8 +149,9 @@ def _cut(
     return scan.size, scan.lines, shown, dialect
 
 
-def _same_tabs(data: memoryview) -> bool:
-    counts = {line.count(b"\t") for line in bytes(data).split(b"\n")[:-1] if line.strip()}
+def has_same_tabs(text: bytes) -> bool:
+    """Whether its whole lines, but for blank ones, have tabs, and all as many."""
+    counts = {line.count(b"\t") for line in text.split(b"\n")[:-1] if line.strip()}
     return len(counts) == 1 and counts != {0}
 
 

@@ -60,10 +60,6 @@ def _stream(chunks: Iterator[bytes]) -> Stream:
     return io.BufferedReader(_Chunks(chunks), _CHUNK)
 
 
-def _buffered(file: IO[bytes]) -> Stream:
-    return _stream(iter(lambda: file.read(_CHUNK * 4), b""))
-
-
 def put_back(start: bytes) -> None:
     """Make standard input begin again with what has been read from it."""
     original = sys.stdin  # Dropped, it would close its buffer.
@@ -107,13 +103,11 @@ class Input:
         import zipfile
 
         with self._open(False) as stream:
-            whole = (
-                stream
-                if not self._is_pipe
-                else io.BytesIO(read_all(stream, self.name, "the archive", limits.UNPACKED_BYTES))
-            )
+            data: IO[bytes] = stream
+            if self._is_pipe:
+                data = io.BytesIO(read_all(stream, self.name, "the archive", limits.UNPACKED_BYTES))
             try:
-                with zipfile.ZipFile(whole) as archive:
+                with zipfile.ZipFile(data) as archive:
                     yield archive
             except (zipfile.BadZipFile, RuntimeError) as error:
                 raise DecibanError(
@@ -139,13 +133,12 @@ class Input:
                 if self.member is None:
                     stream = stack.enter_context(self._open(last))
                 else:
-                    stream = _buffered(
-                        stack.enter_context(stack.enter_context(self.archive()).open(self.member))
-                    )
+                    member = stack.enter_context(self.archive()).open(self.member)
+                    stream = stack.enter_context(Stream(member, _CHUNK))
                 if packer := packer_of(stream.peek(10)):
                     module = import_module(packer)
                     failures += (getattr(module, "LZMAError", OSError),)
-                    stream = _buffered(stack.enter_context(module.open(stream)))
+                    stream = stack.enter_context(Stream(module.open(stream), _CHUNK))
                 yield stream
         except failures as error:
             reason = getattr(error, "strerror", None) or error

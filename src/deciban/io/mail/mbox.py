@@ -20,30 +20,30 @@ _LONGEST_SEPARATOR = 1000
 
 def messages(stream: Stream, name: str) -> Iterator[bytes]:
     """Each message with its "From " line. Little more than one is in memory at a time."""
-    held = bytearray(stream.read(_CHUNK).removeprefix(codecs.BOM_UTF8).lstrip())
-    if held and not held.startswith(b"From "):
+    pending = bytearray(stream.read(_CHUNK).removeprefix(codecs.BOM_UTF8).lstrip())
+    if pending and not pending.startswith(b"From "):
         raise DecibanError(
             f"{name} is not an mbox, whose first line starts with 'From '. "
             "For a single message, try --format eml."
         )
     # Old Mac programs end lines with a carriage return alone.
-    newline = b"\r" if b"\r" in held[:-1] and b"\n" not in held else b"\n"
-    held, searched, is_skipping = held.replace(newline, b"\n"), 0, False
+    newline = b"\r" if b"\r" in pending[:-1] and b"\n" not in pending else b"\n"
+    pending, searched, is_skipping = pending.replace(newline, b"\n"), 0, False
     while True:
         start = 0
-        for end in [match.start() + 1 for match in _SEPARATOR.finditer(held, searched)]:
+        for end in [match.start() + 1 for match in _SEPARATOR.finditer(pending, searched)]:
             if not is_skipping:
-                yield bytes(held[start:end])
+                yield bytes(pending[start:end])
             start, is_skipping = end, False
-        del held[:start]
-        if len(held) > limits.MESSAGE_BYTES + _LONGEST_SEPARATOR:
+        del pending[:start]
+        if len(pending) > limits.MESSAGE_BYTES + _LONGEST_SEPARATOR:
             if not is_skipping:
-                yield bytes(held)  # Its start is enough for the parser to refuse it.
-            del held[:-_LONGEST_SEPARATOR]
+                yield bytes(pending)  # Its start is enough for the parser to refuse it.
+            del pending[:-_LONGEST_SEPARATOR]
             is_skipping = True
-        searched = max(0, len(held) - _LONGEST_SEPARATOR)
+        searched = max(0, len(pending) - _LONGEST_SEPARATOR)
         if not (chunk := stream.read(_CHUNK)):
             break
-        held += chunk.replace(newline, b"\n")
-    if held and not is_skipping:
-        yield bytes(held)
+        pending += chunk.replace(newline, b"\n")
+    if pending and not is_skipping:
+        yield bytes(pending)

@@ -11,7 +11,7 @@ from email.errors import HeaderParseError
 from email.feedparser import BytesFeedParser
 from email.header import decode_header
 from email.message import Message
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import webencodings
@@ -102,13 +102,8 @@ class _Node(Message):
         for child in children if self.is_multipart() else ():
             if kind.startswith("message/"):  # A reader is shown these above an attached message.
                 inner = child.decoded_headers().items()
-                shown = (
-                    one
-                    for name, all_ in inner
-                    if name.lower() in ("from", "subject")
-                    for one in all_
-                )
-                yield Part("text/plain", "", "\n".join(shown))
+                shown = [values for name, values in inner if name.lower() in ("from", "subject")]
+                yield Part("text/plain", "", "\n".join(chain.from_iterable(shown)))
             yield from child.parts()
         if not self.is_multipart():
             yield Part(kind, self._filename(), self._text(kind))
@@ -141,11 +136,9 @@ def _decode(data: bytes, label: str | None) -> str:
 
 def _unescaped(value: str) -> str:
     """The parser leaves the bytes that are not ASCII as surrogates."""
-    return (
-        value
-        if value.isascii()
-        else value.encode(errors="surrogateescape").decode(errors="replace")
-    )
+    if value.isascii():
+        return value
+    return value.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _decoded_words(value: str) -> str:

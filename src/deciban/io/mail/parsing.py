@@ -1,17 +1,17 @@
 """Parsing many messages side by side. The parser is Python, so that takes processes."""
 
 import pickle
-import subprocess
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
-from itertools import islice
+from itertools import chain, islice
+from subprocess import PIPE, Popen
 from typing import Any
 
 from deciban.errors import DecibanError
 from deciban.io.mail.message import message_row
-from deciban.threads import in_order, thread_count
+from deciban.threads import grouped, in_order, thread_count
 
 Parsed = dict[str, str] | DecibanError
 
@@ -19,6 +19,7 @@ _ALONE = 200  # So many messages take about as long as the start of a process.
 _GROUP_MESSAGES, _GROUP_BYTES = 100, 2 << 20
 _MOST_PROCESSES = 8
 # multiprocessing would run the user's script again, or fork a process that has threads.
+# loky takes twice as long over 600 messages.
 _WORKER = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
     f"from {__name__} import work; work()"
@@ -43,9 +44,9 @@ def parsed(messages: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, Parsed]
                     "A process that parses mail failed. With --threads 1, none is started."
                 ) from error
 
-        with closing(in_order(parse, _groups(rest), _MOST_PROCESSES)) as groups:  # type: ignore[type-var]
-            for group in groups:
-                yield from group
+        groups = grouped(rest, lambda message: len(message[1]), _GROUP_MESSAGES, _GROUP_BYTES)
+        with closing(in_order(parse, groups, _MOST_PROCESSES)) as results:  # type: ignore[type-var]
+            yield from chain.from_iterable(results)
 
 
 def work() -> None:
@@ -55,11 +56,9 @@ def work() -> None:
             _send(list(map(_parsed, pickle.load(sys.stdin.buffer))), sys.stdout.buffer)
 
 
-def _start(processes: ExitStack) -> "subprocess.Popen[bytes]":
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    worker = processes.enter_context(
-        subprocess.Popen([sys.executable, "-P", "-c", _WORKER], **pipes)
-    )
+def _start(processes: ExitStack) -> Popen[bytes]:
+    command = [sys.executable, "-P", "-c", _WORKER]
+    worker = processes.enter_context(Popen(command, stdin=PIPE, stdout=PIPE))
     processes.callback(worker.kill)
     _send(sys.path, worker.stdin)
     return worker
@@ -75,14 +74,3 @@ def _parsed(message: tuple[str, bytes]) -> tuple[str, Parsed]:
         return message[0], message_row(message[1])
     except DecibanError as error:
         return message[0], DecibanError(f"{message[0]}: {error}")
-
-
-def _groups(messages: Iterator[tuple[str, bytes]]) -> Iterator[list[tuple[str, bytes]]]:
-    group, size = [], 0
-    for message in messages:
-        group.append(message)
-        if (size := size + len(message[1])) > _GROUP_BYTES or len(group) == _GROUP_MESSAGES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group

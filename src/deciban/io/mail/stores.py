@@ -49,7 +49,7 @@ def _piped(raws: Iterator[bytes]) -> Iterator[bytes]:
     """
     start = list(islice(raws, _LOOKED_AT))
     names = [{name.lower() for name in _USUAL_HEADERS.findall(_head(raw))} for raw in start]
-    if len(start) in (1, _LOOKED_AT) or any(names[0] - {b"received"} <= one for one in names[1:]):
+    if len(start) in (1, _LOOKED_AT) or any(names[0] - {b"received"} <= part for part in names[1:]):
         return chain(start, raws)
     note("Standard input is read as one message. If it is a mailbox, add --format mbox.")
     return iter([b"".join(start)])
@@ -67,13 +67,11 @@ def _single(file: Input) -> Iterator[Placed]:
                 raise
         # In a Maildir that is in use, a message moves to `cur` and gains flags in its name.
         unique, folder = path.name.partition(":")[0], path.parent.with_name("cur")
-        moved = next(
-            (one for one in folder.iterdir() if one.name.partition(":")[0] == unique), None
-        )
-        if moved is None:
+        moved = [entry for entry in folder.iterdir() if entry.name.partition(":")[0] == unique]
+        if not moved:
             note(f"Skipped the messages that left {folder.parent} while it was read.")
             return
-        file = Input(str(moved))
+        file = Input(str(moved[0]))
     _check(raw, file.name)
     if path.suffix == ".emlx" and (length := _EMLX.match(raw)):  # Apple adds a property list.
         raw = raw[length.end() : length.end() + int(length[1])]

@@ -39,7 +39,8 @@ class Typed(Source):
 
         for batch in self.stored(kinds or {}):
             if batch.num_rows:
-                self.fraction_read = (done + batch.num_rows) / self.rows if self.rows else None
+                if self.rows:
+                    self.fraction_read = (done + batch.num_rows) / self.rows
                 yield conform(batch, kinds, refusal)
                 done += batch.num_rows
         if not done:

@@ -38,11 +38,8 @@ class Clues:
         if self.kind is None:
             self._guess(array, date_format)
         if self.kind in ("number", "date") and self.style is None:
-            if (
-                self.kind == "date"
-                and dates.is_pattern(usual)
-                and _fits_pattern(array, usual or "")
-            ):
+            had_pattern = self.kind == "date" and dates.is_pattern(usual)
+            if had_pattern and _fits_pattern(array, usual or ""):
                 self.style = usual
             else:
                 self._find_style(array)
@@ -108,9 +105,8 @@ class Clues:
         starts = offsets[rows]
         second = data[starts + (lengths > 1)]
         padded = (data[starts] == ord("0")) & (lengths > 1) & (second - ord("0") < 10)
-        looked_at = conversion.cells_at(
-            array, _spread(suspects := rows[padded | (lengths > _EXACT_DIGITS)])
-        )
+        suspects = rows[padded | (lengths > _EXACT_DIGITS)]
+        looked_at = conversion.cells_at(array, _spread(suspects))
         if not (codes := list(filter(str.isdigit, looked_at))):
             return False
         share = len(codes) / len(looked_at) * len(suspects) / len(rows)

@@ -1,4 +1,4 @@
-"""Where rows go, and so which writer they need."""
+"""Writing rows in the format that a path names. CSV and workbooks have modules of their own."""
 
 import os
 import sys
@@ -14,7 +14,8 @@ from deciban.arrow import decoded, empty_batch
 from deciban.atomic import replacing
 from deciban.errors import DecibanError, quoted
 from deciban.io.files.destination import check_destination
-from deciban.io.writers import delimited, jsonl
+from deciban.io.schema.conversion import checked_names
+from deciban.io.writers import cells, delimited
 
 _TEXT_FORMATS = (".csv", ".tsv", ".jsonl")
 _ENDINGS = (*_TEXT_FORMATS, ".parquet", ".xlsx", *(f"{name}.gz" for name in _TEXT_FORMATS))
@@ -61,7 +62,7 @@ def write_batches(
     if path is None or path == "-":
         sys.stdout.flush()
         if as_json:
-            jsonl.write(_flushed(pieces), sys.stdout.buffer)
+            _write_jsonl(_flushed(pieces), sys.stdout.buffer)
         else:
             delimited.write(_flushed(pieces), sys.stdout.buffer, ",", raw=True, is_live=is_live)
         return
@@ -75,9 +76,18 @@ def write_batches(
 
                 workbook.write(pieces, file, os.fspath(path))
             case ".jsonl":
-                jsonl.write(pieces, file)
+                _write_jsonl(pieces, file)
             case name:
                 delimited.write(pieces, file, "\t" if name == ".tsv" else ",", raw=raw)
+
+
+def _write_jsonl(batches: Iterable[pa.RecordBatch], file: Any) -> None:
+    for batch in batches:
+        names = batch.schema.names
+        checked_names(names, "The output")  # Of two keys alike, one would be lost.
+        rows = zip(*map(cells.plain_values, batch.columns), strict=True)
+        lines = (cells.as_json(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+        file.write("".join(lines).encode())
 
 
 def _write_parquet(batches: Iterator[pa.RecordBatch], file: Any) -> None:
