@@ -38,6 +38,12 @@ def test_manual_has_every_command_and_flag_and_no_other():
     assert {flag for flag in FLAG.findall(text) if flag.startswith("--")} - every == {"--help"}
 
 
+def test_an_option_of_one_value_is_refused_twice(cli, refused):
+    line = "predict tennis.model play-tennis.csv"
+    assert "--decimal takes one value, and was given 2" in refused(line, *["--decimal", "."] * 2)
+    cli(f"{line} --missing a --missing b --keep-case --keep-case")
+
+
 def test_overview_version_and_a_slip(cli, refused, monkeypatch):
     monkeypatch.setitem(vars(deciban), "__version__", "1.2.3")
     assert cli("--version").out.splitlines() == ["deciban 1.2.3"]

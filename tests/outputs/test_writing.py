@@ -143,10 +143,11 @@ def test_no_rows_give_a_header(tmp_path, ending):
     assert rows_in(tmp_path / f"out.{ending}") == [["a", "b"]]
 
 
-def test_a_large_batch_keeps_its_order(tmp_path):
-    write_batches(
-        [pa.record_batch({"a": np.arange(300_000), "b": np.zeros(300_000)})], tmp_path / "o.csv"
-    )
+def test_a_large_batch_is_written_in_pieces_and_in_order(tmp_path):
+    batch = pa.record_batch({"a": np.arange(300_000), "b": np.zeros(300_000)})
+    write_batches([batch], tmp_path / "o.parquet")
+    assert pq.ParquetFile(tmp_path / "o.parquet").num_row_groups > 1
+    write_batches([batch], tmp_path / "o.csv")
     assert (tmp_path / "o.csv").read_text("utf-8") == "a,b\n" + "".join(
         f"{n},0\n" for n in range(300_000)
     )

@@ -1,6 +1,7 @@
 import gzip
 import io
 import mailbox
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from deciban import limits
 from deciban.errors import DecibanError, DecibanWarning
 from deciban.io import documents
 from deciban.io.dispatch import labelled, read, scan
-from deciban.io.mail import mbox
+from deciban.io.mail import mbox, parsing
 from deciban.io.source import CONTENT
 from deciban.io.spool import replayable
 from deciban.threads import using_threads
@@ -143,12 +144,16 @@ def test_an_mbox_is_cut_between_messages(monkeypatch, envelope, gap, chunk):
 
 def test_batches_are_bounded_and_progress_is_told(save, monkeypatch):
     monkeypatch.setattr(documents, "BLOCK_BYTES", 10 * len("".join(ROW.values())))
+    monkeypatch.setattr(mbox, "_CHUNK", 100)
+    monkeypatch.setattr("deciban.io.files.streams._CHUNK", 100)
     for number in range(25):
         save(f"folder/{number}.eml", MESSAGE)
     for path in "folder", save("a.mbox", (ENVELOPE + MESSAGE) * 25):
         source = scan(path)
-        assert [batch.num_rows for batch in source.batches()] == [10, 10, 5]
-        assert source.fraction_read == 1
+        seen = [(batch.num_rows, source.fraction_read) for batch in source.batches()]
+        sizes, fractions = zip(*seen, strict=True)
+        assert sizes == (10, 10, 5)
+        assert fractions == pytest.approx((0.4, 0.8, 1), abs=0.1) and fractions[-1] == 1
 
 
 @pytest.mark.parametrize("content", [MESSAGE, ENVELOPE + MESSAGE])
@@ -209,6 +214,22 @@ def test_limits_of_size(save, monkeypatch, name):
         read(name.partition("/")[0])
 
 
+def test_an_mbox_goes_on_after_a_message_past_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 2000)
+    monkeypatch.setattr(mbox, "_CHUNK", 500)
+    message = ENVELOPE + MESSAGE
+    stream = io.BytesIO(message + b"x\n" * 10_000 + message)
+    start, following = mbox.messages(stream, "a")
+    assert 2000 < len(start) < 4000 and following == message
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
+def test_a_link_back_up_gives_no_file_twice(save):
+    save("a/1.txt", "hello")
+    Path("a/again").symlink_to(".")
+    assert pairs(labelled({"x": "a"})) == [("hello", "x")]
+
+
 def test_every_message_of_a_real_corpus_is_read():
     source = labelled({name: shared(f"mail/test-{name}.mbox.gz") for name in ("ham", "spam")})
     found = rows(source)
@@ -254,9 +275,17 @@ def test_a_piped_message_that_quotes_an_envelope_is_one(save, quote):
 
 def test_many_messages_are_parsed_by_processes_in_order(save, monkeypatch):
     raws = [ENVELOPE + b"Subject: %d\n\nx\n" % number for number in range(700)]
+    workers = []
+
+    def started(*arguments, **pipes):
+        workers.append(subprocess.Popen(*arguments, **pipes))
+        return workers[-1]
+
+    monkeypatch.setattr(parsing, "Popen", started)
     with using_threads(3):
         subjects = [row["subject"] for row in rows(scan(save("a.mbox", b"".join(raws))))]
         assert subjects == list(map(str, range(700)))
+        assert workers and all(worker.returncode is not None for worker in workers)
         raws[650] = ENVELOPE + b"Content-Type: message/rfc822\n\n" * 60
         with pytest.raises(DecibanError, match=r"message 651: .*nested"):
             rows(scan(save("a.mbox", b"".join(raws))))

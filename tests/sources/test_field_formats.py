@@ -226,8 +226,22 @@ def test_folders_are_read_as_spark_reads_them(tmp_path):
     for name in ("_committed_1", "_common_metadata", "event=_new/_started_1", "_logs/a.txt"):
         written(tmp_path, "{}", name)
     assert deciban.read(tmp_path)["event"].to_pylist() == ["_new"] * 2 + ["update_metadata"] * 2
-    written(tmp_path, "{}", "_delta_log/0.json")
-    with pytest.raises(DecibanError, match="is a Delta table"):
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/0.json", "a Delta"),
+        (".hoodie/hoodie.properties", "a Hudi"),
+        ("metadata/v1.metadata.json", "an Iceberg"),
+    ],
+)
+def test_a_table_with_a_log_is_refused(tmp_path, log, kind):
+    pq.write_table(pa.table(TABLE), tmp_path / "part-0.parquet")
+    written(tmp_path, "", "metadata/_notes")
+    assert deciban.read(tmp_path).num_rows == 2
+    written(tmp_path, "{}", log)
+    with pytest.raises(DecibanError, match=f"is {kind} table"):
         deciban.read(tmp_path)
 
 

@@ -5,6 +5,7 @@ import pytest
 import xlsxwriter
 
 from deciban.errors import DecibanError
+from deciban.io.dispatch import scan
 
 ROWS = [["town", "fee", "day", "paid"], ["Oslo", 1.234, date(2024, 1, 2), True]]
 ROWS += [["Riga", 2, datetime(2024, 1, 31, 6), False]]
@@ -69,10 +70,17 @@ def test_a_cell_merged_downwards_counts_in_each_row(workbook):
     assert found["town"] == ["Oslo", "Oslo", None]
 
 
-def test_many_pieces(workbook, monkeypatch):
+def test_a_hidden_sheet_is_passed_over(workbook, read):
+    sheets = {"New": ROWS[:2], "Old": ROWS}
+    assert workbook(sheets, change=lambda sheet: sheet.hide())["town"] == ["Oslo"]
+    assert "Old" not in read.notes
+
+
+def test_many_pieces(workbook, monkeypatch, tmp_path):
     monkeypatch.setattr("deciban.io.workbook._PIECE_CELLS", 20)
     rows = [["n", "y"], *([n, "a"] for n in range(300))]
     assert workbook({"Data": rows}, (3, 1))["n"] == list(range(300))
+    assert max(batch.num_rows for batch in scan(tmp_path / "book.xlsx").batches()) < 30
     with pytest.raises(DecibanError, match="sheet 'Data', row 305, column 'n': 'lots'"):
         workbook({"Data": [*rows, ["lots", "b"]]}, (3, 1))
 
