@@ -86,7 +86,7 @@ class TrainingFlags:
         )
         parsed = {
             "families": once_each(map(parsed_family, self.families or ()), "--family"),
-            "prior": prior(self.prior) or None,
+            "prior": prior(self.prior) or Options.prior,
             "pairs": list(map(columns, self.pairs or ())) or not self.no_pairs,
             "monotone": once_each(rising, "--monotone"),
             "column_weights": amounts(self.column_weights, "--column-weight", "COLUMN=WEIGHT"),

@@ -103,11 +103,9 @@ def evaluate(
                 run.with_test(source, test, options)
             else:
                 run.with_folds(source, split or folds, options)
-            result = run.board.result(
-                method, folds if method == "folds" else None, notes.messages()
-            )
             how: Method = "time" if run.periods and not split else method
-            return replace(result, method=how, periods=run.periods)
+            result = run.board.result(how, folds if method == "folds" else None, notes.messages())
+            return replace(result, periods=run.periods)
 
         writes = predictions is not None
         if test is not None:

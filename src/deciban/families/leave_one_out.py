@@ -36,7 +36,7 @@ class Hyperparameters(NamedTuple):
     word_ngrams: int
     character_ngrams: tuple[int, int]
     short_text: float
-    text_glance: int
+    text_preview: int
     text_alphas: tuple[float, ...]
     text_damping: float
     length_power: float

@@ -69,7 +69,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         tuning = None if column in request.weights else request.tuning  # Else it is the textbook's.
         longest, characters, presence = text.word_ngrams, text.character_ngrams, bool(text.presence)
         if tuning:
-            first = request.sample().rows.head(tuning.text_glance)
+            first = request.sample().rows.head(tuning.text_preview)
             presence = text.presence is not False
             longest = tuning.word_ngrams if longest is None and column_type != "tokens" else longest
             is_open = characters is None and column_type == "text"

@@ -120,8 +120,5 @@ class Options:
     @property
     def needs_planning(self) -> bool:
         """Whether the rows are read more than once."""
-        return self.like is None and (
-            not self.plain
-            or bool(self.monotone)
-            or any(map(registry.reads_ahead, self.families.values()))
-        )
+        reads_ahead = any(map(registry.reads_ahead, self.families.values()))
+        return self.like is None and (not self.plain or bool(self.monotone) or reads_ahead)

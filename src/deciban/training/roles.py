@@ -22,11 +22,10 @@ from deciban.names import by_column, every_named, named
 from deciban.training.options import Options, checked_weight
 from deciban.training.preview import Preview
 
+_ByColumn = dict[str, pa.Array]
+
 TIME = "the time"
 """Why that column is left out, where it is."""
-
-
-_ByColumn = dict[str, pa.Array]
 
 _ENOUGH_VALUES = 2000
 

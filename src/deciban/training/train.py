@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from deciban.columns.column import NUMBER_TYPES, RICH_TYPES
@@ -29,7 +29,7 @@ from deciban.training.options import Options, Pairs
 from deciban.training.roles import resolve
 from deciban.training.tuning.held_out import HeldOut
 from deciban.training.tuning.procedure import tune
-from deciban.training.tuning.sample import Sample, draw
+from deciban.training.tuning.sample import draw
 
 
 def train(
@@ -123,11 +123,7 @@ def first_plan(engine: Engine, options: Options) -> tuple[Plan, Request | None]:
 def complete(engine: Engine, plan: Plan, request: Request | None) -> tuple[Counts, HeldOut | None]:
     """Choose any terms that a first plan lacks, and count every row."""
     if request is not None:
-        seed = request.seed
-
-        @cache
-        def sample() -> Sample:
-            return draw(engine, plan, seed)
+        sample = cache(partial(draw, engine, plan, request.seed))
 
         def count(families: Sequence[AnyFamily]) -> list[Statistics]:
             reader = RowReader(replace(plan, families=[*families]), engine.names(), counting=True)
@@ -173,12 +169,10 @@ def _borrowed_plan(options: Options, names: Collection[str]) -> Plan:
         taken = plan.readable.keys() - {plan.row_weight}
         plan = replace(plan, row_weight=named(options.row_weight, names))
         clashing += ["row_weight"] * bool(matched(taken, [str(plan.row_weight)]))
-    if options.target is not None and folded(options.target) != folded(plan.target.name):
-        clashing.append("target")
-    if options.time is not None and not (
-        plan.time and folded(options.time) == folded(plan.time.name)
-    ):
-        clashing.append("time")
+    for role, column in (("target", plan.target), ("time", plan.time)):
+        name = getattr(options, role)
+        if name is not None and not (column and folded(name) == folded(column.name)):
+            clashing.append(role)
     if clashing:
         raise DecibanError(f"With like, the other model settles {listed(clashing)}; leave it out.")
     if not options.pairs and any(feature.columns[1:] for feature in plan.features):

@@ -42,9 +42,8 @@ def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) 
     spent = costs[order].cumsum() - costs[order]
     in_class = np.empty(len(labels))
     in_class[order] = spent - spent[labels[order].searchsorted(labels[order])]
-    return (costs.cumsum() - costs < budget) | (
-        in_class < budget * settings.RARE_CLASS_SHARE // classes
-    )
+    fair_part = budget * settings.RARE_CLASS_SHARE // classes
+    return (costs.cumsum() - costs < budget) | (in_class < fair_part)
 
 
 def _finite_in_order(values: Floats) -> Integers:
@@ -102,13 +101,11 @@ class Sample:
 
     def take(self, rows: Integers) -> "Sample":
         picked = buffers.from_numpy(rows)
+        cells = {name: column.take(picked) for name, column in self.cells.items()}
         codes, weights, classes = self.labels
-        return replace(
-            self,
-            cells={name: cells.take(picked) for name, cells in self.cells.items()},
-            labels=Labels(codes[rows], weights[rows], classes),
-            units=None if self.units is None else self.units[rows],
-        )
+        labels = Labels(codes[rows], weights[rows], classes)
+        units = None if self.units is None else self.units[rows]
+        return replace(self, cells=cells, labels=labels, units=units)
 
     def numbered(self, keys: list[str]) -> "Sample":
         """With its classes in another order."""

@@ -104,10 +104,8 @@ def correct_by_tables(
     """From the held-out scores, rows × classes, and the columns to use, strongest first."""
     folds = held_out.runs(settings.CORRECTION_FOLDS if held_out.has_groups else 1)
     residuals = Residuals(scores, held_out.labels, held_out.sample_weight, folds)
-    axes, tables = (
-        _Axes(sample, held_out, residuals.free, request.monotone),
-        dict[Sources, _Table](),
-    )
+    axes = _Axes(sample, held_out, residuals.free, request.monotone)
+    tables: dict[Sources, _Table] = {}
     most = min(settings.SCREENED_ROWS, settings.SCREENED_SCORES // residuals.free)
     screened = held_out.rows.head(first_rows := min(held_out.rows.size, most))
     screen = PairScreen(sample, sources if request.pairs is None else [], held_out, screened, {})
