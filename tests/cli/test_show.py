@@ -61,6 +61,21 @@ def test_merged_bins_hold_every_row(cli):
     assert any(line.startswith("10 to 19 ") for line in cli("show m --column x").lines)
 
 
+def test_merged_bins_have_the_mean_evidence_of_their_rows(cli):
+    data = {"x": list(range(240)), "y": ["a"] * 130 + ["b"] * 110}
+    deciban.train(data, plain=True, families={"x": deciban.Binned("quantile", bins=24)}).save("m")
+    shown = [float(re.findall(r"[+-][\d.]+", line)[0]) for line in cli("show m").lines[-12:]]
+    # A bin has ten rows of one class and none of the other. The seventh run has one of each kind.
+    for_b = 10 * np.log10(np.array([1 / 11, 11]) * (130 + 24) / (110 + 24))
+    assert shown == pytest.approx([for_b[0]] * 6 + [for_b.mean()] + [for_b[1]] * 5, abs=0.05)
+
+
+def test_a_text_tells_no_more_than_there_is_to_know():
+    data = {"t": ["win a prize now " * 5, "the agenda for today " * 5] * 50, "y": ["s", "h"] * 50}
+    told = deciban.train(data, plain=True, families={"t": "text"}).summary()["importances"]["t"]
+    assert told == pytest.approx(10 * np.log10(2), abs=0.01)
+
+
 @pytest.mark.parametrize("classes", [1, 2, 3, 79])
 @pytest.mark.parametrize("plain", [True, False])
 def test_every_family_fits_the_screen(cli, classes, plain):
@@ -74,6 +89,9 @@ def test_every_family_fits_the_screen(cli, classes, plain):
     result = cli("show m", terminal=True)
     assert max(map(len, result.out.splitlines())) <= 80
     assert all(any(line.startswith(f"{name} ") for line in result.lines) for name in families)
+    assert any(line.startswith("value ") for line in result.lines)
+    if classes > 2:  # With a column for each class, the numbers would be folded.
+        assert any("speaks most for" in line for line in result.lines)
 
 
 def test_thousands_of_columns_stay_short(cli):

@@ -98,6 +98,18 @@ def test_evidence_and_reliability_by_hand(browser, tmp_path):
         assert x.tolist() == y.tolist() == [0.25, 0.75]
 
 
+def test_a_curve_rises_toward_its_class_and_words_stand_under_theirs(browser, tmp_path):
+    rows = {"x": [0, 1, 2, 4, 5, 6], "t": ["agenda"] * 3 + ["prize"] * 3, "y": list("aaabbb")}
+    options = {"plain": True, "families": {"t": "text"}, "positive": "b"}
+    deciban.evaluate(rows, test=rows, report=tmp_path / "report.html", **options)
+    with opened(browser, tmp_path / "report.html") as page:
+        _, y = line(page, "Evidence by value")
+        assert (np.diff(y) >= 0).all() and y[0] < y[-1]
+        # Each word has 3.5 of 4 in its class and 0.5 of 4 elsewhere, which is 8.5 decibans.
+        words = page.locator(".words").inner_text().split()
+        assert words == ["a", "agenda", "−8.5", "b", "prize", "+8.5"]
+
+
 def test_mistakes_are_the_most_confident_and_their_reasons_add_up(browser, tmp_path):
     rows = columns_of(load_breast_cancer(), 10)
     model = deciban.train(rows, plain=True)

@@ -104,6 +104,19 @@ def test_the_figures_by_hand():
     assert (with_gaps["missing"], with_gaps["unseen"]) == pytest.approx((0.2, 0.25))
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli", "binned", "kernel", "text"])
+def test_decibans_are_the_shift_in_the_mean_evidence(family):
+    column = "text" if family == "text" else "birds"
+    rows = mixed_table(2000).select([column, "tree"]).drop_null()
+    model = deciban.train(rows, plain=True, families={column: family})
+    oaks = rows.filter(pc.field("tree") == "oak")
+    shift = model.predict_log_proba(oaks).mean(0) - model.predict_log_proba(rows).mean(0)
+    expected = np.ptp(shift) * 10 / np.log(10)
+    # Of a text, only the commoner words are followed.
+    tolerance = 0.5 if family == "text" else 1e-6
+    assert by_column(model, oaks)[column]["decibans"] == pytest.approx(expected, rel=tolerance)
+
+
 def test_the_training_rows_have_not_moved_whatever_the_family():
     rows = mixed_table(2000)
     families = {"birds": "poisson", "bees": "bernoulli", "year": "binned"}

@@ -177,10 +177,17 @@ def test_its_explanations_add_up_for_a_row_as_for_a_batch(model):
 def test_the_commands_show_and_explain_it(name, options, model, tmp_path, capsys):
     model.save(path := str(tmp_path / "model"))
     (tmp_path / "row.jsonl").write_text(json.dumps(options[0].drop_null().to_pylist()[0]))
-    steps = ["--steps"] * model.summary()["plain"]
-    for command in (["show", path], ["explain", path, str(tmp_path / "row.jsonl"), *steps]):
-        assert run(command) == 0
-        assert options[0].column_names[0] in capsys.readouterr().out
+    summary = model.summary()
+    assert run(["show", path]) == 0
+    # A term's own table comes after a blank line, as its line in the ranking does not.
+    assert f"\n\n{summary['terms'][0]['term']}  " in capsys.readouterr().out
+    assert summary["terms"][0]["term"].replace("&", "&amp;") in model._repr_html_()
+    steps = ["--steps"] * summary["plain"]
+    assert run(["explain", path, str(tmp_path / "row.jsonl"), *steps]) == 0
+    reasons, _, factors = capsys.readouterr().out.partition("Steps for")
+    assert options[0].column_names[0] in reasons
+    if steps:
+        assert options[0].column_names[0] in factors
 
 
 def test_the_new_family_gives_its_sums_by_hand(monkeypatch):
@@ -192,7 +199,10 @@ def test_the_new_family_gives_its_sums_by_hand(monkeypatch):
     assert model.predict_one({"x": 2})["a"] == pytest.approx(a / (a + b))
 
 
-def test_drift_has_a_verdict_for_every_column(model):
+def test_drift_has_a_verdict_for_every_column(name, model):
     columns = model.drift(FRESH).to_pylist()
     assert len(columns) == len(model._counts.plan.columns)
     assert not any(column["drifted"] for column in columns)
+    if name not in ("geometric", "embedding", "vector slopes"):  # These have no monitor.
+        emptied = FRESH.take(pa.nulls(len(FRESH), pa.int64()))
+        assert all(model.drift(emptied)["drifted"].to_pylist())

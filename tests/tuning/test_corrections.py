@@ -151,6 +151,20 @@ def test_they_keep_to_their_classes_when_another_is_learned():
     assert np.diff(model.predict_log_proba(rows)[:, 1:]) == pytest.approx(before, abs=0.05)
 
 
+def test_a_columns_table_says_what_its_reasons_do():
+    model = deciban.train(waves())
+    (term,) = (term for term in model.summary()["terms"] if term["term"] == "c")
+    middles = np.convolve(term["edges"], [0.5, 0.5], "valid")
+    reasons = model.explain([{"a": 0.0, "b": 0.0, "c": c} for c in middles]).to_pylist()
+    said = np.reshape(
+        [reason["decibans"] for reason in reasons if reason["term"] == "c"], (len(middles), -1)
+    )
+    inner = term["table"][1 : len(middles) + 1]
+    shown, added = (np.array([row[key] for row in inner]) for key in ("decibans", "correction"))
+    # They agree exactly where a bin lies within one bin of the correction.
+    assert np.isclose(shown, said)[abs(added) > 0.1].sum() >= 6
+
+
 def test_show_and_the_report_give_a_column_one_table_and_a_pair_wide_bins(tmp_path, capsys):
     (model := deciban.train(waves())).save(path := str(tmp_path / "model"))
     terms = model.summary()["terms"]
