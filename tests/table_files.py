@@ -5,7 +5,7 @@ import warnings
 import pyarrow as pa
 
 from deciban.io.dispatch import scan
-from deciban.io.source import Kind
+from deciban.io.source import Kind, absence
 
 
 def written(folder, content, name="table.csv"):
@@ -17,7 +17,8 @@ def written(folder, content, name="table.csv"):
 
 def columns_of(source, kinds=None):
     kinds = kinds and {name: Kind(kind) for name, kind in kinds.items()}
-    return pa.Table.from_batches(list(source.batches(kinds))).to_pydict()
+    columns = pa.Table.from_batches(list(source.batches(kinds))).to_pydict()
+    return {name: cells for name, cells in columns.items() if not name.startswith(absence(""))}
 
 
 def read_with_notes(path, kinds=None, **options):

@@ -28,6 +28,11 @@ class RowError(DecibanError):
         error.row, error.fault = row, fault
         return error
 
+    @classmethod
+    def of(cls, error: DecibanError, row: int, start: str = "Row") -> "RowError":
+        """The error of a row that was read alone, once its place is known."""
+        return cls.at(row, error.fault if isinstance(error, RowError) else f": {error}", start)
+
 
 class DecibanWarning(UserWarning):
     """A guess that deciban made, or a doubt about the data.

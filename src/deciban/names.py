@@ -42,15 +42,22 @@ def every_named(wanted: str | Iterable[object], names: Collection[str]) -> list[
     return [places[name] for name in asked]
 
 
+def _like(glob: str, names: Collection[str], reserved: Collection[str]) -> list[str]:
+    return [name for name in names if name not in reserved and fnmatchcase(folded(name), glob)]
+
+
 def by_column(
     given: Mapping[Any, _Value], names: Collection[str], reserved: Collection[str]
 ) -> dict[str, _Value]:
-    """Spread values over columns. A name beats a glob, and no glob matches a reserved column."""
+    """Spread values over columns. A name beats a glob, and no glob matches a reserved column.
+
+    The key of inner dicts stands for their columns.
+    """
     exact = matched([str(key) for key in given], names)
     spread: dict[str, _Value] = {}
     for key, value in given.items():
         if str(key) not in exact:
-            hits = [n for n in names if n not in reserved and fnmatchcase(folded(n), folded(key))]
+            hits = _like(folded(key), names, reserved) or _like(f"{folded(key)}.*", names, reserved)
             if not hits:
                 raise unknown("column", key, names)
             spread |= dict.fromkeys(hits, value)

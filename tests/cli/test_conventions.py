@@ -44,11 +44,16 @@ def test_the_decimal_mark_is_remembered(cli, amounts):
     assert amounts.predict_proba({"amount": ["7.500"]})[0, 0] == wanted
 
 
-@pytest.mark.parametrize("how", ["--decimal . --set amount=7.500", "other.csv", "same.csv"])
-def test_an_option_or_a_file_that_shows_another_mark_wins(cli, amounts, how):
+@pytest.mark.parametrize("how", ["--set amount=7.500", "other.csv"])
+def test_an_option_wins_over_the_models_mark(cli, amounts, how):
     saved("other.csv", "amount,fee\n7.500,a\n7.5,b\n")
-    saved("same.csv", "amount\n7.500\n7.50\n")
-    assert shares(cli(f"predict m {how}"), "big")[0] == amounts.predict_one({"amount": 7.5})["big"]
+    wanted = amounts.predict_one({"amount": 7.5})["big"]
+    assert shares(cli(f"predict m --decimal . {how}"), "big")[0] == wanted
+
+
+def test_a_file_may_have_another_mark_where_that_changes_no_reading(cli, amounts):
+    result = cli("predict m", saved("other.csv", "amount,fee\n7500.5,a\n7.5,b\n"))
+    assert shares(result, "big") == amounts.predict_proba({"amount": [7500.5, 7.5]})[:, 0].tolist()
 
 
 def test_a_number_beside_strings_is_not_read_by_their_mark(amounts):
@@ -321,9 +326,11 @@ def test_commas_in_bare_texts_mean_nothing(cli, name):
     assert [(row["prediction"], row.get("given")) for row in rows] == [("pos", None), ("neg", None)]
 
 
-def test_a_column_that_the_model_does_not_read_shows_the_mark_too(cli, amounts):
-    result = cli("predict m", saved("new.csv", "amount,fee\n7.125,0.5\n"))
-    assert rows_of(result)[0]["prediction"] == "small"
+def test_a_column_that_the_model_does_not_read_shows_the_mark_too(cli, refused, amounts):
+    assert "--decimal" in refused("predict m", saved("new.csv", "amount,fee\n7.125,0.5\n"))
+    deciban.train({"amount": [7, 8, 7000, 8000], "y": list("aabb")}, plain=True).save("whole")
+    result = cli("predict whole", saved("new.tsv", "amount\tfee\n7.125\t0,5\n"))
+    assert rows_of(result)[0]["prediction"] == "b"
 
 
 def test_dates_with_points_or_as_numbers(cli):

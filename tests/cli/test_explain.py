@@ -7,6 +7,7 @@ import pytest
 import deciban
 from deciban.families.registry import nameable
 from deciban.inspection.steps import from_logarithm, worked_steps
+from deciban.model.model import predictor_of
 from deciban.predict.highlights import highlighted
 
 DAY = "--set outlook=sunny --set temperature=cool --set humidity=high --set wind=strong"
@@ -144,9 +145,8 @@ def test_steps_give_the_models_probabilities(family, alpha, prior):
     unseen = "w1 new w1" if isinstance(family, deciban.Text) else 5
     rows = [{"a": a, "b": b} for a, b in zip(data["a"][:15], data["b"], strict=False)]
     for row in [*rows, {"a": unseen}, {"a": None, "b": None}]:
-        steps = worked_steps(
-            model._predictor(), model._one_row(row, counting=False), None, [0, 1, 2]
-        )
+        predictor = predictor_of(model)
+        steps = worked_steps(predictor, predictor.answer_row(row).rows, [0, 1, 2])
         shares = np.exp(steps.products - steps.total)
         assert shares == pytest.approx(list(model.predict_one(row).values()), abs=1e-9)
         for factor in steps.factors:

@@ -41,7 +41,7 @@ def test_each_line_of_json_is_answered_before_the_next():
             said = json.loads(answer(process, json.dumps(row).encode() + b"\r\n"))
             assert (said["id"], said["p_no"]) == (row["id"], model.predict_one(row)["no"])
         process.stdin.close()
-        assert process.wait() == 0 and b"lacks 'temperature', 'humidity'" in process.stderr.read()
+        assert process.wait() == 0 and b"lacks 'outlook', 'temperature'" in process.stderr.read()
 
 
 @pytest.mark.parametrize("flags", ["", "--format txt", "--format txt --encoding cp1252"])

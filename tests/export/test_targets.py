@@ -18,8 +18,8 @@ from shared_data import shared
 import deciban
 from deciban import DecibanError
 from deciban.cli.process import run
+from deciban.columns.features.axes import Cross
 from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Cross
 from deciban.export.calendar import part_of
 from deciban.model.model import counts_of
 

@@ -16,6 +16,7 @@ from deciban.families.descriptions import TermSummary
 from deciban.families.linear import count_sums
 from deciban.families.registry import FAMILIES
 from deciban.families.statistics import Statistics
+from deciban.model.model import predictor_of
 from deciban.program.blocks import Linear
 
 
@@ -146,8 +147,9 @@ def test_every_way_of_compiling_gives_the_same_probabilities(options, model):
     assert [list(model.predict_one(row).values()) for row in rows] == pytest.approx(
         in_batches, abs=1e-12
     )
-    predictor = model._predictor()
-    (frozen,) = predictor.over(*predictor.open(FRESH), program.probabilities)
+    (frozen,) = predictor_of(model).stream(
+        FRESH, lambda answers: program.probabilities(answers.rows)
+    )
     assert frozen == pytest.approx(model.predict_proba(FRESH), abs=1e-12)
 
 

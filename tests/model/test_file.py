@@ -110,9 +110,9 @@ def test_a_folder_or_no_file_is_refused(tmp_path):
 def test_an_unknown_version_or_family_is_refused_by_name(path):
     model, arrays, version = FUZZER["opened"](path.read_bytes())
     path.write_bytes(FUZZER["signed"](model, arrays, version))
-    assert (version, deciban.load(path).classes) == (2, ["a", "b"])
+    assert (version, deciban.load(path).classes) == (3, ["a", "b"])
     files = {
-        "format version '3'": FUZZER["signed"](model, arrays, 3),
+        "format version '4'": FUZZER["signed"](model, arrays, 4),
         "tokeniser version '9'": FUZZER["signed"](model | {"tokeniser": 9}, arrays, 2),
     }
     model["plan"]["terms"][0]["family"] = "gamma"

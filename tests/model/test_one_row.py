@@ -73,11 +73,11 @@ def test_explain_refuses_a_list_for_a_category():
 
 
 def test_sparse_counts_are_never_blown_up_for_single_rows(monkeypatch):
-    monkeypatch.setattr("deciban.model.compiler._SECONDS_PER_COUNT", 0)
+    monkeypatch.setattr("deciban.model.compiler._COUNTS_PER_CALL", 10**12)
     rows = {"sku": [f"s{at}" for at in range(6000)], "y": [at % 500 for at in range(6000)]}
     model = deciban.train(rows, plain=True, families={"sku": "categorical"})
-    answers = [model.predict_one({"sku": "s7"})[7] for _ in range(3)]
-    assert answers == pytest.approx([2 / 501] * 3)
+    answers = [model.predict_one({"sku": "s7"})[7] for _ in range(9)]
+    assert answers == pytest.approx([2 / 501] * 9)
     assert model._counts.compiler.whole is None
 
 

@@ -118,7 +118,7 @@ def test_a_wrong_length_names_its_row_and_changes_nothing(length, row, plain, tm
     assert model.summary()["rows"] == 240
 
 
-@pytest.mark.parametrize("cell", ["words", 3.5, ["a", "b"], [[1.0] * 12], {"a": 1}])
+@pytest.mark.parametrize("cell", ["words", 3.5, ["a", "b"], [[1.0] * 12]])
 def test_what_is_no_vector_is_refused(cell):
     model = deciban.train(TABLE, plain=True)
     for use in (model.predict_one, lambda row: model.predict([row, row])):

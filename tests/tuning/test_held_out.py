@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from deciban.columns.features.kinds import Bins, Category, Cross, Number
+from deciban.columns.features.axes import Bins, Category, Cross
+from deciban.columns.features.kinds import Number
 from deciban.engines.local import Local
 from deciban.families import registry
 from deciban.families.statistics import Labels

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import cast
 
 import pyarrow as pa
 
@@ -14,8 +15,10 @@ from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.concat import Renamed
 from deciban.io.dispatch import LABEL, as_source, labelled, opened
 from deciban.io.files.options import FileOptions
+from deciban.io.files.streams import Stream, put_back
+from deciban.io.pipe import first_line, live_source
 from deciban.io.source import Kind, Source, Wrapper
-from deciban.model.model import Model, counts_of, predictor_of
+from deciban.model.model import Model, counts_of
 from deciban.names import matched, named
 from deciban.predict.option_texts import halves
 
@@ -95,6 +98,17 @@ def rows_in(
     return opened(data or "-", FileOptions(**asdict(files), expected=expected))
 
 
+def live_rows(model: Model, files: FileFlags) -> Source | None:
+    """Standard input, if it holds a row a line, so that each can be answered as it comes."""
+    stream = cast(Stream, sys.stdin.buffer)
+    options = FileOptions(
+        **asdict(files), expected=counts_of(model).expected(answers_every_row=True)
+    )
+    if (source := live_source(start := first_line(stream), stream, options)) is None:
+        put_back(start)
+    return source
+
+
 def _typed_rows(
     model: Model, settings: Sequence[str], texts: Sequence[str], options: FileOptions
 ) -> Source:
@@ -122,14 +136,14 @@ def _typed_rows(
 
 def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
     """A slip in a typed category would otherwise just give no evidence."""
-    predictor = predictor_of(model)
-    columns = predictor.counts.plan.columns
+    counts = counts_of(model)
+    columns = counts.plan.columns
     if not (cells := {name: row[name] for name in row if name in columns}):
         return
     keys = {
         name: columns[name].key(cells[name]) for name in cells if columns[name].type == "category"
     }
     rows = OneRow(columns, cells, dict.fromkeys(columns) | keys)
-    for feature, unseen in predictor.counts.watch.unseen(rows):
+    for feature, unseen in counts.watch.unseen(rows):
         if len(unseen) and row.get(name := feature.column) and name in keys:
             note(f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence.")

@@ -12,18 +12,18 @@ from deciban.columns.cells.values import spelling
 from deciban.errors import shortened
 from deciban.io.writers.cells import as_text, plain_values
 
-Row = dict[str, Any]
+PlainRow = dict[str, Any]
 
 
-def first_rows(batches: Iterable[pa.RecordBatch]) -> list[Row]:
-    """A few more than are shown. The rest are read too, since a fault may lie in them."""
-    rows: list[Row] = []
+def first_rows(batches: Iterable[pa.RecordBatch]) -> tuple[list[str], list[PlainRow]]:
+    """The columns, and one row more than is shown. All are read, as any may have a fault."""
+    rows: list[PlainRow] = []
     for batch in batches:
         columns = map(plain_values, batch.slice(0, LISTED + 1 - len(rows)).columns)
         rows += [
             dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True)
         ]
-    return rows
+    return batch.schema.names, rows
 
 
 def print_as_they_come(batches: Iterable[pa.RecordBatch]) -> None:
@@ -31,13 +31,11 @@ def print_as_they_come(batches: Iterable[pa.RecordBatch]) -> None:
     first = 1
     for batch in batches:
         for start in range(0, batch.num_rows, LISTED):
-            print_predictions(
-                batch.schema.names, first_rows([batch.slice(start, LISTED)]), first + start
-            )
+            print_predictions(*first_rows([batch.slice(start, LISTED)]), first + start)
         first += batch.num_rows
 
 
-def print_predictions(names: list[str], rows: list[Row], first: int = 1) -> None:
+def print_predictions(names: list[str], rows: list[PlainRow], first: int = 1) -> None:
     screen, table = Screen(), _table(names, rows[:LISTED], first)
     if screen.fits(table):
         screen.table(table)
@@ -49,7 +47,7 @@ def print_predictions(names: list[str], rows: list[Row], first: int = 1) -> None
         screen.say(f"These are the first {LISTED} rows. For all, add -o FILE or a pipe.", "dim")
 
 
-def _table(names: list[str], rows: list[Row], first: int) -> Table:
+def _table(names: list[str], rows: list[PlainRow], first: int) -> Table:
     """Ranked classes and reasons stand one under another, which saves width."""
     kept, predicted = names[: names.index("prediction")], names[names.index("prediction") :]
     columns: list[tuple[str, str, Sequence[Cell]]] = [
@@ -83,6 +81,6 @@ def _predicted(label: Any) -> Text:
     return Text("unsure", "italic") if label is None else Text(safe(_plain(label)), "bold")
 
 
-def _ranked(row: Row, pairs: list[tuple[str, str]], shown: Callable[[float], str]) -> Text:
+def _ranked(row: PlainRow, pairs: list[tuple[str, str]], shown: Callable[[float], str]) -> Text:
     filled = [(row[number], row[name]) for number, name in pairs if row[name] is not None]
     return Text("\n".join(f"{shown(number)} {safe(_plain(name))}" for number, name in filled))

@@ -12,10 +12,10 @@ _FRAME_SECONDS = 0.1
 
 
 @contextmanager
-def progress(task: str) -> Iterator[list[Source]]:
+def progress(task: str, *, is_shown: bool = True) -> Iterator[list[Source]]:
     """Show a bar unless the block ends soon. It follows the sources put into the yielded list."""
     sources: list[Source] = []
-    if not sys.stderr.isatty():
+    if not (is_shown and sys.stderr.isatty()):
         yield sources
         return
     ended = threading.Event()

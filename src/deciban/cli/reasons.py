@@ -1,7 +1,6 @@
 """One row's explanation for people: bars, coloured words and worked steps."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +8,10 @@ from rich.text import Text
 
 from deciban.cli.messages import counted, safe
 from deciban.cli.printing import AGAINST, FOR, Screen, Table, bars, chance, signed
-from deciban.columns.rows import Rows
 from deciban.errors import shortened
 from deciban.inspection.steps import Steps, from_logarithm
 from deciban.predict.contrast import Contrast
-from deciban.predict.highlights import highlighted
-from deciban.program.program import Program
+from deciban.predict.highlights import highlighted_texts
 
 _SHORT_BAR, _LONG_BAR = 21, 31
 _NAMED_CLASSES = 3
@@ -22,12 +19,13 @@ _LONGEST_TEXT = 2000
 _FAINT, _STRONG = 0.1, 0.5  # As shares of the row's strongest word.
 
 
-def print_reasons(screen: Screen, contrast: Contrast, classes: Sequence[Any], top: int) -> None:
+def print_reasons(screen: Screen, contrast: Contrast, top: int) -> None:
+    answers, classes = contrast.answers, contrast.answers.program.classes.labels
     named = dict.fromkeys([*contrast.ranking[:_NAMED_CLASSES], contrast.favoured])
     chances = ", ".join(
-        f"{shortened(classes[c])} {chance(contrast.probabilities[c])}" for c in named
+        f"{shortened(classes[c])} {chance(answers.probabilities[0, c])}" for c in named
     )
-    predicted = "unsure" if contrast.is_undecided else shortened(classes[contrast.ranking[0]])
+    predicted = "unsure" if answers.decision < 0 else shortened(classes[contrast.ranking[0]])
     screen.say(f"Prediction: {predicted}", "bold")
     screen.say(f"Probabilities: {chances}")
     if contrast.rival is None:
@@ -39,7 +37,7 @@ def print_reasons(screen: Screen, contrast: Contrast, classes: Sequence[Any], to
     )
     lines = [("prior", contrast.prior)]
     telling = [reason for reason in contrast.reasons if reason.decibans or not reason.is_word]
-    lines += [(shortened(reason.phrase, 100), reason.decibans) for reason in telling[:top]]
+    lines += [(shortened(reason.label.phrase, 100), reason.decibans) for reason in telling[:top]]
     if rest := telling[top:]:
         lines.append((counted(len(rest), "weaker reason"), sum(each.decibans for each in rest)))
     room = screen.width - max(len(name) for name, _ in lines) - len("  decibans  ")
@@ -64,19 +62,12 @@ def _odds(decibans: float) -> str:
     return f"odds of {odds} to 1" if decibans >= 0 else f"odds of 1 to {odds}"
 
 
-def print_texts(
-    screen: Screen, contrast: Contrast, classes: Sequence[Any], program: Program, row: Rows
-) -> None:
+def print_texts(screen: Screen, contrast: Contrast) -> None:
     """Each text of the row, with its words in the colour of the class that they speak for."""
     if contrast.rival is None:
         return
-    texts, words = {}, defaultdict[str, dict[str, float]](dict)
-    for reason in filter(lambda reason: reason.is_word, contrast.reasons):
-        words[reason.term][reason.value] = reason.decibans
-    for name, evidence in words.items():
-        text = row.cells[name][0].as_py() if program.columns[name].type == "text" else None
-        if isinstance(text, str):
-            texts[name] = highlighted(program, name, text, evidence)
+    classes = contrast.answers.program.classes.labels
+    texts = highlighted_texts(contrast.answers, contrast.reasons, ("text",))
     strongest = max((abs(r.decibans) for r in contrast.reasons if r.is_word), default=0.0)
     for name, stretches in texts.items():
         title = Text(safe(shortened(name)), "bold")

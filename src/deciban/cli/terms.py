@@ -8,7 +8,8 @@ from msgspec import structs
 
 from deciban.buffers import Floats, Integers
 from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
-from deciban.columns.features.kinds import DAY, Bins, Cross, Number
+from deciban.columns.features.axes import Bins, Cross
+from deciban.columns.features.kinds import DAY, Number
 from deciban.errors import shortened
 from deciban.families.descriptions import (
     CovarianceTerm,

@@ -9,13 +9,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from numbers import Real
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta
 
+from deciban import limits
+from deciban.buffers import Floats
 from deciban.columns.cells import vectors
 from deciban.columns.cells.gaps import is_gap
-from deciban.columns.cells.values import MISSING, is_missing, spelling, to_number, to_seconds
+from deciban.columns.cells.values import (
+    MISSING,
+    category_spelling,
+    is_missing,
+    spelling,
+    to_number,
+    to_seconds,
+)
 from deciban.errors import RowError, quoted
 
 ColumnType = Literal["number", "date", "category", "text", "headers", "tokens", "vector"]
@@ -29,6 +40,7 @@ _OTHER_WIDTH = re.compile("[\u3000\uff01-\uffee]+")
 _WITHOUT_COMMAS = re.compile(r"""['"] +['"]""")  # NumPy's way, which Python would join up.
 MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ Tt]\d\d:")
 _REMEMBERED_KEYS = 10_000
+_NESTED = list, tuple, np.ndarray, dict
 
 
 def listed_tokens(text: str) -> list[Any] | None:
@@ -58,7 +70,7 @@ def _usual_width(text: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """A column's name and type, which scoring never guesses again."""
+    """A column's name and type, which scoring never guesses again. Model files hold its fields."""
 
     name: str
     type: ColumnType
@@ -67,7 +79,7 @@ class Column:
     """Whether "1.10" and "1.1", or "true" and "TRUE", are different values here."""
     spellings: dict[str, str] = field(default_factory=dict, compare=False)
     """How the training data wrote a key, where it wrote it differently."""
-    length: int = 0
+    length: Annotated[int, Meta(ge=0, le=limits.VECTOR_LENGTH)] = 0
     """Of a vector."""
     style: str | None = None
     """The decimal mark, or the order or pattern of dates, with which training read its cells."""
@@ -76,9 +88,11 @@ class Column:
     keeps_zeros: bool = False
     """Whether "1.10" and "1.1" are different values, though "1.0" and "1" are not."""
     padded: dict[str, str] = field(default_factory=dict, compare=False)
-    """How training wrote a number, as "1.10" for 1.1. A float has no zeros of its own to keep."""
+    """How training wrote a typed value, where that is not its own spelling: "1.10" for 1.1."""
     holds_moments: bool = False
     """Whether its categories are moments, which match in any time zone."""
+    omits_gaps: bool = False
+    """Whether some rows of training lacked it, so that a cell that a row lacks is a gap."""
 
     @property
     def reader(self) -> tuple[Callable[[Any], Any], Any, dict[str, str] | None]:
@@ -91,16 +105,26 @@ class Column:
 
     def key(self, cell: Any) -> str:
         """The text by which values of this column match."""
-        text, known = cell, self._keys
-        if type(cell) is not str:
-            text = spelling(cell)
-            text = text if isinstance(cell, str) else self.padded.get(text, text)
+        text, known = cell if type(cell) is str else self.spelling(cell), self._keys
         key = known.get(text)
         if key is None:
             key = self._reduce(text)
             if len(known) < _REMEMBERED_KEYS:
                 known[text] = key
         return key
+
+    def spelling(self, cell: Any) -> str:
+        """A cell as training would have written it."""
+        if isinstance(cell, str):
+            return cell
+        if isinstance(cell, _NESTED):
+            items = cell.tolist() if isinstance(cell, np.ndarray) else cell
+            if not isinstance(items, list | tuple) or not all(
+                isinstance(item, Real) for item in items
+            ):
+                raise self._misfit(cell)
+            return str(list(items))  # As it stands in a CSV file.
+        return self.padded.get(text := category_spelling(cell), text)
 
     def shown(self, key: str) -> str:
         """A key in the user's own spelling."""
@@ -122,16 +146,21 @@ class Column:
             if self.type != "tokens" or (tokens := listed_tokens(cell)) is None:
                 return cell
             cell = tokens
-        if isinstance(cell, list | tuple | np.ndarray):
+        if isinstance(cell, _NESTED):
+            if isinstance(cell, dict) or any(isinstance(token, _NESTED) for token in cell):
+                raise self._misfit(cell)
             return tuple(spelling(token).replace("\0", "\1") for token in cell if token is not None)
         return None if is_missing(cell) else spelling(cell)
 
-    def _vector(self, cell: Any) -> bytes:
-        """As bytes, which unlike an array can be compared with the last row's."""
+    def _vector(self, cell: Any) -> Floats:
         try:
-            return vectors.of_cell(cell, self.length).tobytes()
+            return vectors.of_cell(cell, self.length)
         except vectors.NotAVector as error:
             raise RowError.at(0, f" of column {quoted(self.name)} {error.args[1]}") from None
+
+    def _misfit(self, cell: Any) -> RowError:
+        fault = f" of column {quoted(self.name)} holds {quoted(cell)}, which is no {self.type}."
+        return RowError.at(0, fault)
 
     @cached_property
     def _keys(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells import arrays, vectors
 from deciban.columns.cells.gaps import without_gaps
 from deciban.columns.cells.values import MISSING
-from deciban.columns.cells.words import packed, refined, tokenise, unpacked
+from deciban.columns.cells.words import packed, refined, tokenise, words_in
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.csr import Csr
 from deciban.errors import DecibanError, RowError, quoted
@@ -88,7 +89,7 @@ class SparseCells(Mapping[str, pa.Array]):
 
 
 class Rows(ABC):
-    """A column that the rows lack reads as NaN, as code -1 and as empty text."""
+    """A cell that a row lacks reads as NaN, as code -1 and as empty text."""
 
     __slots__ = ()
 
@@ -96,6 +97,8 @@ class Rows(ABC):
     cells: Mapping[str, Any]
     known: dict[Hashable, Any]
     """Work that several terms share."""
+    absent: Sequence[str] = ()
+    """The columns that some of the rows lack."""
     size, first = 1, 0
     """`first` rows of the source come before these."""
 
@@ -164,6 +167,9 @@ class Rows(ABC):
 class BatchRows(Rows):
     """Cells are Arrow arrays."""
 
+    lacking: Mapping[str, Flags] = MappingProxyType({})
+    """For the columns that only some of the rows have: which rows do not."""
+
     def __init__(
         self, columns: Mapping[str, Column], cells: Mapping[str, Any], size: int, first: int = 0
     ) -> None:
@@ -208,14 +214,19 @@ class BatchRows(Rows):
     def matrix(self, inputs: Inputs) -> _core.Matrix:
         if (stored := self.stored(inputs)) is not None:
             return _core.Matrix(stored.dense())
-        return _core.Matrix(
-            [
-                feature.read(self)
-                if feature.column in self.cells
-                else np.full(self.size, _core.ABSENT)
-                for feature in inputs.features
-            ]
-        )
+        return _core.Matrix(list(map(self._with_absences, inputs.features)))
+
+    def lacks_wholly(self, name: str) -> bool:
+        return name not in self.cells or (name in self.lacking and bool(self.lacking[name].all()))
+
+    def _with_absences(self, feature: Numeric) -> Array:
+        if feature.column not in self.cells:
+            return np.full(self.size, _core.ABSENT)
+        if feature.column in self.lacking:
+            return np.where(
+                self.lacking[feature.column], _core.ABSENT, feature.read(self).astype(float)
+            )
+        return feature.read(self)
 
     def head(self, count: int) -> "BatchRows":
         return self if count >= self.size else SomeRows(self, np.arange(count))
@@ -224,7 +235,8 @@ class BatchRows(Rows):
         codes, cells = self.distinct(name)
         keys = list(map(self.columns[name].key, cells))
         if name in self.cells and self.size and codes.min() < 0:
-            return Categories(np.where(codes < 0, np.int32(len(keys)), codes), [*keys, MISSING])
+            is_gap = (codes < 0) & ~self.lacking.get(name, np.False_)
+            return Categories(np.where(is_gap, np.int32(len(keys)), codes), [*keys, MISSING])
         return Categories(codes, keys)
 
     def _tokens(self, name: str) -> Documents:
@@ -240,10 +252,9 @@ class BatchRows(Rows):
         values = list(map(self.columns[name].reader[0], cells))
         if not any(isinstance(value, tuple) for value in values):
             return tokenise(arrays.strings(self._array(name)))[0]
-        each = (OneRow(self.columns, {}, {name: value}).words(name) for value in values)
-        lists = [[words[at] for at in one.ids] for one in each for words in [unpacked(one.words)]]
+        lists = [value if isinstance(value, tuple) else words_in(value or "") for value in values]
         starts = buffers.from_numpy(np.cumsum([0, *map(len, lists)]))
-        tokens = buffers.from_strings([token for one in lists for token in one])
+        tokens = buffers.from_strings([token for tokens in lists for token in tokens])
         return arrays.token_lists(pa.LargeListArray.from_arrays(starts, tokens))
 
     def _array(self, name: str) -> pa.Array:
@@ -288,12 +299,17 @@ class OneRow(Rows):
     `values` has what `Column.reader` makes of each cell, and None for an absent column.
     """
 
-    __slots__ = "cells", "columns", "known", "values"
+    __slots__ = "absent", "cells", "columns", "known", "values"
 
     def __init__(
-        self, columns: Mapping[str, Column], cells: Mapping[str, Any], values: dict[str, Any]
+        self,
+        columns: Mapping[str, Column],
+        cells: Mapping[str, Any],
+        values: dict[str, Any],
+        absent: Sequence[str] = (),
     ) -> None:
         self.columns, self.cells, self.values, self.known = columns, cells, values, {}
+        self.absent = absent
 
     def has(self, name: str) -> bool:
         return self.values.get(name) is not None
@@ -304,7 +320,7 @@ class OneRow(Rows):
     def vectors(self, name: str) -> Floats:
         if self.values[name] is None:
             return np.full((1, self.columns[name].length), math.nan)
-        return np.frombuffer(self.values[name])[None]
+        return self.values[name][None]
 
     def category(self, name: str) -> Categories:
         key = self.values[name]

@@ -1,5 +1,6 @@
 """The most confident mistakes, each explained by the model that made it."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,7 @@ from deciban.buffers import Integers
 from deciban.evaluation.scoreboard import Scored
 from deciban.families.statistics import places_of
 from deciban.model.labels import typed_labels
-from deciban.predict.contrast import between
-from deciban.predict.highlights import highlighted
+from deciban.predict.highlights import highlighted_texts
 from deciban.program.program import PRIOR
 
 _MISTAKES = 12
@@ -42,7 +42,7 @@ class Mistakes:
 
     def add(self, outcome: Scored, numbers: Integers) -> None:
         """`numbers` holds the place in the source of each row of the chunk."""
-        truth = places_of(outcome.names, outcome.predictor.classes.places)[outcome.codes]
+        truth = places_of(outcome.names, outcome.predictor.counts.classes.places)[outcome.codes]
         wrong = np.flatnonzero(truth != outcome.chosen)
         # Where the predicted class has reached 1, the given one still tells rows apart.
         keys = (
@@ -59,12 +59,9 @@ class Mistakes:
 
 
 def _explained(outcome: Scored, at: int, truth: int, number: int) -> Mistake:
-    predictor, chosen, probabilities = (
-        outcome.predictor,
-        outcome.chosen[at],
-        outcome.probabilities[at],
-    )
-    plan, classes = predictor.counts.plan, predictor.classes.labels
+    predictor, chosen = outcome.predictor, outcome.chosen[at]
+    plan, classes = predictor.counts.plan, predictor.counts.classes.labels
+    probabilities = outcome.probabilities[at]
     row = outcome.chunk.reader.chunk(outcome.chunk.batch.slice(outcome.rows[at], 1))
     if truth >= 0:
         given, rival = classes[truth], truth
@@ -73,20 +70,13 @@ def _explained(outcome: Scored, at: int, truth: int, number: int) -> Mistake:
         (given,) = typed_labels(plan.label_type, [key], [name])
         rival = int(np.where(np.arange(len(classes)) == chosen, -1, probabilities).argmax())
 
-    prior, said = between(program := predictor.program(row), row, chosen, rival)
-    reasons = [(reason.phrase, reason.decibans) for reason in said[:_REASONS] if reason.decibans]
-    if rest := [reason.decibans for reason in said[_REASONS:] if reason.decibans]:
-        reasons.append((f"{len(rest):,} more", sum(rest)))
+    prior, every = (answers := predictor.answer(row)).evidence_between(chosen, rival)
+    reasons = [(label.phrase, decibans) for _, label, decibans in every if decibans]
+    if rest := [decibans for _, decibans in reasons[_REASONS:]]:
+        reasons[_REASONS:] = [(f"{len(rest):,} more", sum(rest))]
     reasons.append((PRIOR, prior))
-
-    texts: dict[str, list[tuple[str, float]]] = {}
-    for name, column in plan.columns.items():
-        if column.type in ("text", "headers") and name in row.cells and len(texts) < _TEXTS:
-            text = row.cells[name][0].as_py()
-            if isinstance(text, str) and text.strip():
-                evidence = {reason.value: reason.decibans for reason in said if reason.term == name}
-                texts[name] = highlighted(program, name, text[:_CHARACTERS], evidence)
-                texts[name] += [("…", 0.0)] * (len(text) > _CHARACTERS)
+    texts = highlighted_texts(answers, every, ("text", "headers"), _CHARACTERS)
+    texts = dict(islice(texts.items(), _TEXTS))
     return Mistake(
         number, given, classes[chosen], float(probabilities[chosen]), classes[rival], reasons, texts
     )

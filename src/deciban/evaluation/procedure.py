@@ -14,8 +14,8 @@ import deciban
 from deciban import limits
 from deciban.atomic import replacing
 from deciban.errors import DecibanError, DecibanWarning, checked_amount, checked_whole, note
-from deciban.evaluation.answers import Answers
 from deciban.evaluation.curves import curves_of
+from deciban.evaluation.prediction_file import PredictionFile
 from deciban.evaluation.results import Evaluation, Method
 from deciban.evaluation.runs import Run
 from deciban.inspection.summary import summary
@@ -116,7 +116,7 @@ def evaluate(
         answers = None
         if predictions is not None:
             spool = stack.enter_context(tempfile.TemporaryFile(prefix="deciban-"))
-            answers = Answers(spool, source if test is None else test, predictions, keep)
+            answers = PredictionFile(spool, source if test is None else test, predictions, keep)
         result = measure(run := Run(positive, costs, answers, explains=page is not None), options)
         if page is not None:
             plain, textbook = None, replace(options, plain=True, pairs=True, monotone={})
@@ -150,7 +150,7 @@ def _report(run: Run, result: Evaluation, plain: Evaluation | None, files: dict[
         result.to_dict(),
         summary(run.whole),
         plain=plain and plain.to_dict(),
-        costs=Decider(run.whole.classes, run.costs).costs,
+        costs=Decider.of(run.whole.classes, run.costs).costs,
         mistakes=run.mistakes.worst,
         origin=names | {"dates": run.dates(), "version": deciban.__version__},
         **curves_of(run.board),

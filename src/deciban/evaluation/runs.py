@@ -11,10 +11,10 @@ from deciban.buffers import Integers
 from deciban.columns.column import Column
 from deciban.columns.features.kinds import Number
 from deciban.errors import DecibanError, DecibanWarning, listed, note, quoted
-from deciban.evaluation.answers import Answers
 from deciban.evaluation.folds import Folds, Split
 from deciban.evaluation.mistakes import Mistakes
 from deciban.evaluation.periods import Periods
+from deciban.evaluation.prediction_file import PredictionFile
 from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
 from deciban.evaluation.validation import Peeking, Validation
 from deciban.io.dispatch import opened_for
@@ -40,7 +40,7 @@ class Run:
     board: Scoreboard
 
     def __init__(
-        self, positive: Any, costs: Costs | None, answers: Answers | None, *, explains: bool
+        self, positive: Any, costs: Costs | None, answers: PredictionFile | None, *, explains: bool
     ) -> None:
         self._positive, self._explains = positive, explains
         self.costs, self._answers, self._spans = costs, answers, dict[str, list[float]]()
@@ -93,7 +93,7 @@ class Run:
         is_estimator, model, changed = hasattr(model, "model_"), as_model(model), options.changed()
         if settled := [name for name in changed if name not in _SCORING]:
             raise DecibanError(f"A saved model is not trained anew; leave out {listed(settled)}.")
-        predictor = predictor_of(model, options.prior if "prior" in changed else None)
+        predictor = predictor_of(model, prior=options.prior if "prior" in changed else None)
         plan = predictor.counts.plan
         if is_estimator and (options.target or not matched([plan.target.name], source.names())):
             # Its labels came without a name, so any column may hold them.
@@ -117,10 +117,8 @@ class Run:
             reader = RowReader(plan, source.names(), counting=True)
         reader.note_absent()
         self._begin(predictor.counts)
-        batches = source.batches(reader.kinds)
-        for outcome in predictor.over(
-            reader, batches, lambda chunk: scored(predictor, chunk, plan)
-        ):
+        chunks = reader.chunks(source.batches(reader.kinds), len(predictor.counts.names))
+        for outcome in predictor.over(chunks, lambda answers: scored(predictor, answers, plan)):
             self._record(outcome, outcome.chunk.first + np.arange(outcome.chunk.size))
         self.board.check_strangers()
         self._write(predictor, source, reader)

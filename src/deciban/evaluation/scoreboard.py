@@ -1,6 +1,6 @@
 """Metrics that accumulate, chunk by chunk."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from deciban.model.labels import commonest_spellings, read_labels, typed_labels
 from deciban.model.learning import LEAST_PROBABILITY
 from deciban.model.plan import Plan
 from deciban.model.row_reader import Chunk
+from deciban.predict.answers import Answers
 from deciban.predict.decisions import Costs, Decider, positive_of
 from deciban.predict.predictor import Predictor
 
@@ -38,14 +39,14 @@ class Scored(NamedTuple):
     unlabelled: int
 
 
-def scored(predictor: Predictor, chunk: Chunk, plan: Plan) -> Scored:
+def scored(predictor: Predictor, answers: Answers, plan: Plan) -> Scored:
+    chunk = cast(Chunk, answers.rows)
     (codes, weights, _), keys, unlabelled = read_labels(plan, chunk)
     rows = np.flatnonzero(weights)
     used, codes = np.unique(codes[rows], return_inverse=True)
     spellings = commonest_spellings(chunk, plan.target.name)[0]
     names = {keys[at]: spellings[keys[at]] for at in used}
-    probabilities = predictor.probabilities(chunk)[rows]
-    chosen = Decider(predictor.classes).decide(probabilities)
+    probabilities, chosen = answers.probabilities[rows], answers.decisions[rows].clip(0)
     return Scored(
         predictor, chunk, rows, names, codes, weights[rows], probabilities, chosen, unlabelled
     )
@@ -70,7 +71,7 @@ class Scoreboard:
             self.positive()  # A slip is better told before the work than after.
         self._confusion = np.zeros((self._known, self._known))
         self._ranking = Ranking(self._known)
-        self._decider = Decider(whole.classes, costs)
+        self._decider = Decider.of(whole.classes, costs)
         self._intervals = Intervals(whole.plan)
         self._loss = 0.0
         self.rows = self.unlabelled = 0
@@ -83,7 +84,7 @@ class Scoreboard:
             return np.zeros((0, self._known))
         self._admit(outcome.names)
         truth = places_of(outcome.names, self._places)[outcome.codes]
-        numbers = places_of(outcome.predictor.classes.places, self._places)
+        numbers = places_of(outcome.predictor.counts.classes.places, self._places)
         probabilities, weights = outcome.probabilities, outcome.weights
         chosen = numbers[outcome.chosen]
         if not np.array_equal(numbers, np.arange(self._known)):

@@ -129,7 +129,11 @@ class Validation:
 
         def score(dealt: tuple[Chunk, Integers]) -> list[ScoredPart]:
             return [
-                ScoredPart(fold, scored(predictors[fold], part, plan), dealt[0].first + rows)
+                ScoredPart(
+                    fold,
+                    scored(predictors[fold], predictors[fold].answer(part), plan),
+                    dealt[0].first + rows,
+                )
                 for fold, rows, part in _split(reader, *dealt, list(predictors))
             ]
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from deciban.buffers import Floats
 from deciban.columns.cells.values import MISSING
 from deciban.columns.column import Column
-from deciban.columns.features.kinds import Axis, Category, Cross
+from deciban.columns.features.axes import Axis, Category, Cross
 from deciban.errors import DecibanError
 from deciban.program.blocks import Lookup
 from deciban.program.program import Program

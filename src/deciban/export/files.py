@@ -9,7 +9,7 @@ from msgspec import structs
 
 from deciban.atomic import replacing
 from deciban.columns.column import TEXT_TYPES
-from deciban.columns.features.kinds import Category
+from deciban.columns.features.axes import Category
 from deciban.errors import DecibanError, listed, quoted
 from deciban.export.onnx import to_onnx
 from deciban.export.scorecard import scorecard
@@ -65,7 +65,7 @@ def _program(predictor: Predictor, *, takes_vectors: bool) -> Program:
             f"Vectors cannot be scored in SQL: {listed(vectors)}. Export to .onnx, use deciban "
             "serve, or train without them, with --ignore."
         )
-    program = predictor.frozen()
+    program = predictor.program()
     features = (feature for block in program.blocks for feature in block.features)
     axes = (axis for feature in features for axis in feature.sources if isinstance(axis, Category))
     if hashed := [axis.column for axis in axes if axis.buckets]:

@@ -13,8 +13,9 @@ import pyarrow as pa
 from deciban import buffers
 from deciban.buffers import Array, Floats
 from deciban.columns.cells.values import MISSING
+from deciban.columns.features.axes import Axis, Category
 from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Axis, Category, Columns, Number, Numbers
+from deciban.columns.features.kinds import Columns, Number, Numbers
 from deciban.export.exportable import tables_of
 from deciban.program.blocks import Block, Linear, Lookup, Quadratic
 from deciban.program.densities import Elliptical, Projection

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deciban.columns.features.kinds import Bins, Category
+from deciban.columns.features.axes import Bins, Category
 from deciban.export.graph import Tensor
 
 NO_CODE = -(2.0**26)  # Any cell with it is below 0.

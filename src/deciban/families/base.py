@@ -28,7 +28,6 @@ from deciban.families.steps import Step
 from deciban.program.blocks import Block
 
 Amount = Annotated[float, Meta(ge=0, le=1e120)]
-Finite = Annotated[float, Meta(ge=-np.finfo(float).max.item(), le=np.finfo(float).max.item())]
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -10,11 +10,12 @@ from msgspec import structs
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells.values import to_number, to_seconds
 from deciban.columns.features import cuts
-from deciban.columns.features.kinds import Bins, Number
+from deciban.columns.features.axes import Bins
+from deciban.columns.features.kinds import Finite, Number
 from deciban.columns.features.own_values import own_label
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
-from deciban.families.base import Amount, Family, Finite, Request, tuned_together
+from deciban.families.base import Amount, Family, Request, tuned_together
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Monitor, Profile, Profiler
 from deciban.families.descriptions import (
     TableTerm,

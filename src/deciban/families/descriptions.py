@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import Struct, structs, to_builtins
 
 from deciban.buffers import Floats, Integers
-from deciban.columns.features.kinds import Bins, Columns, Feature
+from deciban.columns.features.axes import Bins
+from deciban.columns.features.kinds import Columns, Feature
 from deciban.units import DECIBANS, DECISIVE, in_decibans
 
 

@@ -13,9 +13,9 @@ from deciban import _core
 from deciban.buffers import Floats
 from deciban.columns.column import Column
 from deciban.columns.features.cuts import fences
-from deciban.columns.features.kinds import Numbers
+from deciban.columns.features.kinds import Finite, Numbers
 from deciban.columns.rows import Inputs, Rows
-from deciban.families.base import Amount, Family, Finite, Request, Settings, each_by_folds, require
+from deciban.families.base import Amount, Family, Request, Settings, each_by_folds, require
 from deciban.families.baselines import Monitor, Profiler
 from deciban.families.comoments import Comoments, count_comoments, marginals
 from deciban.families.descriptions import (

@@ -44,8 +44,8 @@ class Steps:
         ]
 
 
-def worked_steps(predictor: Predictor, row: Rows, prior: Prior | None, shown: list[int]) -> Steps:
-    """`prior` is the one that the scorer was given. What gives no evidence has no factor."""
+def worked_steps(predictor: Predictor, row: Rows, shown: list[int]) -> Steps:
+    """What gives no evidence has no factor."""
     counts, plan = predictor.counts, predictor.counts.plan
     steps = []
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -56,7 +56,7 @@ def worked_steps(predictor: Predictor, row: Rows, prior: Prior | None, shown: li
                     steps.append(step.to_the(weights[step.column]))
         places = {name: at for at, name in enumerate(plan.columns)}
         steps.sort(key=lambda step: places[step.column])
-        formula = partial(_prior, predictor, plan.prior if prior is None else prior)
+        formula = partial(_prior, predictor, predictor.options.prior or plan.prior)
         first = Step("", Label("", "prior"), formula, predictor.program(row).log_prior)
         factors = [first, *steps]
         products = np.sum([factor.logarithms for factor in factors], 0)

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from deciban.buffers import Floats
+from deciban.columns.features.axes import Bins
 from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Bins
 from deciban.families.descriptions import (
     CorrectionTerm,
     CovarianceTerm,

@@ -16,7 +16,19 @@ from deciban.io.files.streams import NoRowsError
 from deciban.io.memory.frames import widened
 from deciban.io.schema import conversion
 from deciban.io.schema.alignment import aligned, common_field
-from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kind, Source, Wrapper, written
+from deciban.io.schema.conversion import unnested
+from deciban.io.source import (
+    DATE,
+    GAPS,
+    NUMBER,
+    RAW,
+    STYLE,
+    Kind,
+    Source,
+    Wrapper,
+    absence,
+    written,
+)
 
 Reader = Callable[[], Iterator[pa.RecordBatch]]
 
@@ -29,7 +41,9 @@ class WithConstants(Wrapper):
         self._constants, self._place = constants, place
         self.target = None if "label" in constants else self.target
         if (schema := source.schema) is not None:
-            self.schema = pa.schema([*schema, *((n, one.type) for n, one in constants.items())])
+            self.schema = pa.schema(
+                [*schema, *((name, value.type) for name, value in constants.items())]
+            )
 
     def names(self) -> list[str]:
         source_names = self._source.names()
@@ -77,12 +91,16 @@ class Renamed(Wrapper):
     def names(self) -> list[str]:
         return [self._new_names.get(name, name) for name in self._source.names()]
 
+    def omitted(self) -> list[str]:
+        return [self._new_names.get(name, name) for name in self._source.omitted()]
+
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
         old_names = {new: old for old, new in self._new_names.items()}
         asked = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
         new_names = {
-            **self._new_names,
-            **{written(old): written(new) for new, old in old_names.items()},
+            form(old): form(new)
+            for new, old in old_names.items()
+            for form in (str, written, absence)
         }
         return (arrow.renamed(batch, new_names) for batch in super().batches(asked))
 
@@ -101,19 +119,15 @@ class _Part:
         self.renames = {n: spellings.setdefault(_key(n), n) if loose else n for n in source_names}
 
     def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return arrow.renamed(batch, self.renames)
+        absences = {absence(old): absence(new) for old, new in self.renames.items()}
+        return arrow.renamed(unnested(batch), self.renames | absences)
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
         dense = {name: kind._replace(may_stay_sparse=False) for name, kind in kinds.items()}
         return Renamed(self.source, self.renames).batches(dense)
 
     def fitted(self, kinds: Mapping[str, Kind], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        kept = [name for name in self.renames.values() if kinds.get(name, RAW).is_kept]
-        for batch in self.batches(kinds):
-            for name in kept:
-                if written(name) not in batch.schema.names:
-                    batch = batch.append_column(written(name), batch.column(name))
-            yield aligned(batch, schema, self.place)
+        return (aligned(batch, schema, self.place) for batch in self.batches(kinds))
 
 
 class Concatenated(Source):
@@ -148,6 +162,13 @@ class Concatenated(Source):
             names[last] = names.pop(last)
         return conversion.checked_names(list(names), "The set of files")
 
+    def omitted(self) -> list[str]:
+        everywhere = set(names := self.names())
+        for part in self._parts:
+            everywhere.intersection_update(part.renames.values())
+            everywhere.difference_update(map(part.renames.get, part.source.omitted()))
+        return [name for name in names if name not in everywhere]
+
     def advice(self) -> str:
         return self._sources[0][1].advice()
 
@@ -179,6 +200,7 @@ class Concatenated(Source):
                 by_name[written(name)] = [
                     blank.get(written(name), pa.field(written(name), pa.large_string()))
                 ]
+        by_name |= {name: [pa.field(name, pa.bool_())] for name in map(absence, self.omitted())}
         return pa.schema(
             common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
             for name, fields in by_name.items()
@@ -230,6 +252,5 @@ def _compare(parts: Sequence[_Part]) -> None:
             told = True
             note(
                 f"Only one of {parts[0].place} and {part.place} has "
-                f"{listed(sorted(renamed ^ first))}. "
-                "A column's cells are missing where a file lacks it."
+                f"{listed(sorted(renamed ^ first))}."
             )

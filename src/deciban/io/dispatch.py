@@ -17,8 +17,8 @@ from deciban.io import paths
 from deciban.io.concat import Renamed, WithConstants
 from deciban.io.files.options import Expected, FileOptions, ScanOptions
 from deciban.io.memory import objects
-from deciban.io.memory.frames import in_memory
-from deciban.io.source import FILE, ROW_WEIGHT, Source, is_message
+from deciban.io.memory.frames import ModelColumns, in_memory
+from deciban.io.source import FILE, ROW_WEIGHT, Source, is_hidden, is_message
 from deciban.names import matched
 
 DOCUMENT, LABEL = "text", "label"  # What the readers call the columns that a file does not name.
@@ -97,7 +97,11 @@ def _reopened(
 
 def opened_for(expected: Expected, data: Any, keep: Collection[str] = ()) -> Source:
     """Anything that holds rows, as a model expects them. `keep` may ask for the column of files."""
-    source = opened(data, FileOptions(expected=expected)) if _are_paths(data) else as_source(data)
+    source = (
+        opened(data, FileOptions(expected=expected))
+        if _are_paths(data)
+        else as_source(data, expected.columns)
+    )
     source = source.reopen(expected=expected) if source.reopen else source
     names = source.names()
     if (
@@ -134,11 +138,12 @@ def read(path: Paths, **file_options: Any) -> pa.Table:
     (14, 5)
     """
     table = pa.Table.from_batches(list(scan(path, **file_options).batches()))
-    if ROW_WEIGHT in table.column_names:
-        chunks = table[ROW_WEIGHT].chunks
-        if all((buffers.values(chunk) == 1).all() for chunk in chunks):
-            return table.drop_columns([ROW_WEIGHT])
-    return table
+    hidden = list(filter(is_hidden, table.column_names))
+    if ROW_WEIGHT in hidden and any(
+        (buffers.values(part) != 1).any() for part in table[ROW_WEIGHT].chunks
+    ):
+        hidden.remove(ROW_WEIGHT)
+    return table.drop_columns(hidden)
 
 
 def labelled(classes: Mapping[Any, Any], **file_options: Any) -> Source:
@@ -176,11 +181,11 @@ def labelled(classes: Mapping[Any, Any], **file_options: Any) -> Source:
     return _reopening(files, options, parts)
 
 
-def as_source(data: Any) -> Source:
+def as_source(data: Any, columns: ModelColumns = None) -> Source:
     """Anything that holds rows, as a source."""
     if isinstance(data, Source):
         return data
-    return scan(data) if _are_paths(data) else _messages(data) or in_memory(data)
+    return scan(data) if _are_paths(data) else _messages(data) or in_memory(data, columns)
 
 
 def with_label(source: Source, name: str, label: Any) -> Source:

@@ -6,28 +6,34 @@ Arrow parses a block if it has the keys and types seen so far, and Python if not
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
-from deciban import arrow, limits
+from deciban import arrow, buffers, limits
 from deciban.errors import DecibanError, quoted
-from deciban.io.csv.untyped import FileCells, Kinds, UntypedFile
+from deciban.io.csv.untyped import FileCells, UntypedFile
 from deciban.io.files.blocks import LineBlock, blocks
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, NoRowsError, Stream, check_text, decode, read_all
 from deciban.io.memory import objects
+from deciban.io.memory.records import Respelling, absences_in, flattened
 from deciban.io.schema import conversion
 from deciban.io.schema.alignment import aligned, common_field
-from deciban.io.source import BATCH_CELLS, BATCH_ROWS, NUMBER
+from deciban.io.source import BATCH_CELLS, BATCH_ROWS, NUMBER, Kinds, absence, written
+from deciban.names import matched
 from deciban.threads import MOST_FILE_THREADS, in_order
 
 _NULL_ROW = re.compile(rb"^[ \t]*null", re.MULTILINE)
+_NULL = re.compile(b"null")
+_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _HEAD_ROWS = 100
 # An array, an object over several lines, or one that wraps the rows.
 _WHOLE = re.compile(
@@ -35,10 +41,93 @@ _WHOLE = re.compile(
 )
 
 
+class JsonParser:
+    """Reads blocks of lines. `columns` are those of the model that is to read them, if any."""
+
+    def __init__(self, name: str, options: FileOptions) -> None:
+        self._name = name
+        self._columns = options.expected.columns if options.expected else {}
+        self._respelling = Respelling(self._columns)
+
+    def numbered_rows(self, block: LineBlock) -> Iterator[tuple[int, Mapping[str, Any]]]:
+        for line, row in _objects_in(block, self._name):
+            yield line, self._respelling.applied(row) if self._columns else row
+
+    def spelt(self, names: Iterable[str]) -> list[str]:
+        """Columns of the model, as the rows will name them."""
+        return list(map(self._respelling.__getitem__, names))
+
+    def rows(self, block: LineBlock) -> list[Mapping[str, Any]]:
+        return [row for _, row in self.numbered_rows(block)]
+
+    def schema(self, rows: Sequence[Mapping[str, Any]], before: pa.Schema) -> pa.Schema:
+        """One that holds these rows, and those before."""
+        values: dict[str, list[Any]] = {}
+        for row in rows:
+            for key, value in row.items():
+                values.setdefault(key, []).append(value)
+        fields = {field.name: field for field in before}
+        conversion.check_width(len(fields.keys() | values.keys()), self._name)
+        for key, cells in values.items():
+            field = pa.field(key, _column_of(cells).type)
+            fields[key] = common_field([fields.get(key, field), field])
+        return pa.schema(fields.values())
+
+    def by_arrow(self, block: LineBlock, schema: pa.Schema) -> dict[str, pa.Array] | None:
+        """Its columns, if it has no other keys and types than these."""
+        check_text(block.data, self._name, block.line)
+        if not 0 < len(schema) * block.lines <= BATCH_CELLS:  # Short rows can stand for many cells.
+            return None
+        try:
+            table = arrow_json.read_json(
+                pa.BufferReader(pa.py_buffer(block.data)),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            )
+        except pa.ArrowException:
+            return None
+        if all(column.null_count for column in table.columns) and _NULL_ROW.search(block.data):
+            return None  # Older versions of Arrow take it for a row of gaps.
+        return dict(zip(schema.names, map(arrow.whole, table.columns), strict=True))
+
+    def absences(self, block: LineBlock, arrays: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """Of the columns that Arrow has read. It gives a null for an absent key too."""
+        if not (names := [name for name, array in arrays.items() if array.null_count]):
+            return {}
+        if not _NULL.search(block.data):
+            return {absence(name): arrays[name].is_null() for name in names}
+        try:
+            return absences_in(_KEYS.decode_lines(block.data), names)
+        except msgspec.DecodeError:  # Such as NaN, which is no JSON.
+            return absences_in(self.rows(block), names)
+
+    def by_python(
+        self, rows: Sequence[Mapping[str, Any]], schema: pa.Schema, kinds: Kinds
+    ) -> dict[str, pa.Array]:
+        """Their columns, with those that are kept as they were written."""
+        arrays, kept = [], {}
+        models = {place: name for name, place in matched(self._columns, schema.names).items()}
+        for field in schema:
+            cells, kind = [row.get(field.name) for row in rows], kinds.get(field.name, NUMBER)
+            if arrow.is_string(field.type):  # A float among strings must stay the same value.
+                if kind.is_kept:
+                    kept[written(field.name)] = objects.strings(cells)
+                spelt: Callable[[Any], Any] = objects.without_mark
+                if kind.type != "number":
+                    is_read = field.name in models
+                    spelt = (
+                        self._columns[models[field.name]].spelling if is_read else objects.spelled
+                    )
+                cells = [spelt(cell) if type(cell) is float else cell for cell in cells]
+            arrays.append(_column_of(cells, field.type))
+        batch = aligned(pa.RecordBatch.from_arrays(arrays, schema.names), schema, self._name)
+        return dict(zip(schema.names, batch.columns, strict=True)) | kept
+
+
 class JsonLines(UntypedFile[LineBlock]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options, typed=True)
-        self._lines, self._unit = None, "line"
+        self._lines, self._unit, self._parser = None, "line", JsonParser(file.name, options)
         with file.text(options.encoding) as stream:
             if _WHOLE.match(stream.peek(1 << 16)):
                 text = read_all(
@@ -52,69 +141,62 @@ class JsonLines(UntypedFile[LineBlock]):
         return nullcontext(io.BufferedReader(io.BytesIO(self._lines)))
 
     @cached_property
-    def _schema(self) -> pa.Schema:
-        """Any row may bring a new key or a first fraction, so this takes a pass of its own."""
-        name, fields = self.file.name, dict[str, pa.Field]()
-        schema = pa.schema([])
+    def _survey_of_keys(self) -> tuple[pa.Schema, list[str]]:
+        """The columns, and those that some rows lack. Any row may bring a new key or a first
+        fraction, so this takes a pass of its own."""
+        name, parser, schema = self.file.name, self._parser, pa.schema([])
+        everywhere: list[set[str]] = []
 
-        def unforeseen(block: LineBlock) -> LineBlock | None:
-            return None if parsed(block, schema, self.file.name) is not None else block
+        def keys_of_all(block: LineBlock) -> LineBlock | set[str]:
+            if (arrays := parser.by_arrow(block, schema)) is None or not len(
+                arrays[schema[0].name]
+            ):
+                return block
+            absences = parser.absences(block, arrays)
+            return {key for key in arrays if absence(key) not in absences}
 
-        def surprises() -> Iterator[LineBlock]:
+        def surveyed() -> Iterator[LineBlock | set[str]]:
             with self._text() as stream:
                 yield from islice(blocks(stream, name, rows=_HEAD_ROWS), 1)
             with self._text() as stream:
-                yield from filter(
-                    None, in_order(unforeseen, blocks(stream, name), MOST_FILE_THREADS)
-                )
+                yield from in_order(keys_of_all, blocks(stream, name), MOST_FILE_THREADS)
 
-        for block in surprises():
-            values: dict[str, list[Any]] = {}
-            for _, row in objects_in(block, self.file.name):
-                for key, value in row.items():
-                    values.setdefault(key, []).append(value)
-            for key, cells in values.items():
-                field = pa.field(key, column_of(cells).type)
-                fields[key] = common_field([fields.get(key, field), field])
-            conversion.check_width(len(fields), name)
-            schema = pa.schema(fields.values())
-        if not fields:
+        for outcome in surveyed():
+            if isinstance(outcome, set):
+                everywhere = [outcome.intersection(*everywhere)]
+            elif rows := parser.rows(outcome):
+                schema = parser.schema(rows, schema)
+                everywhere = [set(rows[0]).intersection(*rows, *everywhere)]
+        if not schema.names:
             raise NoRowsError(f"{name} is empty.")
-        return schema
+        return schema, [key for key in schema.names if key not in everywhere[0]]
 
     def names(self) -> list[str]:
-        return conversion.checked_names(self._schema.names, self.file.name)
+        return conversion.checked_names(self._survey_of_keys[0].names, self.file.name)
+
+    def omitted(self) -> list[str]:
+        return self._survey_of_keys[1]
 
     def portions(self, *, last: bool) -> Iterator[LineBlock]:
-        rows = min(BATCH_ROWS, BATCH_CELLS // len(self._schema))
+        rows = min(BATCH_ROWS, BATCH_CELLS // len(self._survey_of_keys[0]))
         with self._text(last) as stream:
             yield from blocks(stream, self.file.name, rows=rows)
 
     def cells(self, portion: LineBlock, kinds: Kinds) -> FileCells:
         def place(row: int) -> str:
-            lines = [line for line, _ in islice(objects_in(portion, self.file.name), row + 1)]
-            return f"{self.file.name}, {self._unit} {lines[-1]:,}"
+            line, _ = next(islice(parser.numbered_rows(portion), row, None))
+            return f"{self.file.name}, {self._unit} {line:,}"
 
-        schema, kept = self._schema, {}
-        arrays = parsed(portion, schema, self.file.name)
-        if arrays is None:
-            rows = [row for _, row in objects_in(portion, self.file.name)]
-            columns = []
-            for field in schema:
-                cells = [row.get(field.name) for row in rows]
-                if (
-                    arrow.is_string(field.type)
-                    and (kind := kinds.get(field.name, NUMBER)).type == "number"
-                ):
-                    if kind.is_kept:
-                        kept[field.name] = objects.strings(cells)
-                    cells = [
-                        objects.without_mark(one) if type(one) is float else one for one in cells
-                    ]
-                columns.append(column_of(cells, field.type))
-            batch = pa.RecordBatch.from_arrays(columns, schema.names)
-            arrays = aligned(batch, schema, self.file.name).columns
-        return FileCells(dict(zip(schema.names, arrays, strict=True)), place, kept)
+        (schema, omitted), parser = self._survey_of_keys, self._parser
+        if (arrays := parser.by_arrow(portion, schema)) is not None:
+            more = parser.absences(portion, {name: arrays[name] for name in omitted})
+        else:
+            arrays = parser.by_python(rows := parser.rows(portion), schema, kinds)
+            more = absences_in(rows, omitted)
+        none = buffers.from_numpy(np.zeros(len(arrays[schema[0].name]), bool))
+        cells = {name: arrays[name] for name in schema.names}
+        kept = {name: arrays[written(name)] for name in cells if written(name) in arrays}
+        return FileCells(cells, place, kept, dict.fromkeys(map(absence, omitted), none) | more)
 
 
 def _as_lines(text: str, name: str) -> bytes:
@@ -136,24 +218,7 @@ def _as_lines(text: str, name: str) -> bytes:
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
-def parsed(block: LineBlock, schema: pa.Schema, name: str) -> list[pa.Array] | None:
-    check_text(block.data, name, block.line)
-    if len(schema) * block.lines > BATCH_CELLS:  # Short rows can stand for very many cells.
-        return None
-    try:
-        table = arrow_json.read_json(
-            pa.BufferReader(pa.py_buffer(block.data)),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
-            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-    except pa.ArrowException:
-        return None
-    if all(column.null_count for column in table.columns) and _NULL_ROW.search(block.data):
-        return None  # Older versions of Arrow take it for a row of gaps.
-    return [arrow.whole(column) for column in table.columns]
-
-
-def objects_in(block: LineBlock, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects_in(block: LineBlock, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
     lines = decode(block.data, name, block.line).split("\n")
     for number, line in enumerate(lines, block.line):
         if not line.strip() or line.startswith("```"):  # A fence, as in Markdown.
@@ -161,7 +226,7 @@ def objects_in(block: LineBlock, name: str) -> Iterator[tuple[int, dict[str, Any
         try:
             row = json.loads(line.lstrip("\ufeff"))
             if isinstance(row, dict):
-                yield number, dict(_flat(row))
+                yield number, flattened(row)
                 continue
             reason = "it is not an object"
         except json.JSONDecodeError as error:
@@ -176,17 +241,7 @@ def objects_in(block: LineBlock, name: str) -> Iterator[tuple[int, dict[str, Any
         )
 
 
-def _flat(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The keys of inner objects become columns such as "address.city"."""
-    for key, value in row.items():
-        name = prefix + key.encode(errors="replace").decode()
-        if isinstance(value, dict):
-            yield from _flat(value, f"{name}.")
-        else:
-            yield name, value
-
-
-def column_of(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
+def _column_of(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:
     """Values of one type keep it, and so do lists of strings or of numbers. The rest is text."""
     types = set(map(type, cells)) - {type(None)}
     items = {type(item) for cell in cells for item in cell or ()} if types == {list} else {dict}

@@ -5,26 +5,29 @@ import os
 import queue
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
 from deciban import buffers, limits
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, note
 from deciban.io.documents import text_of
 from deciban.io.files.blocks import BLOCK_BYTES, LINES, LineBlock
 from deciban.io.files.options import FileOptions
-from deciban.io.files.streams import Stream, not_text, too_large
+from deciban.io.files.streams import NoRowsError, Stream, not_text, packer_of, too_large
+from deciban.io.formats import AS_ONE_DOCUMENT, as_documents, format_shown_by
+from deciban.io.memory.records import absences_in
 from deciban.io.schema import conversion
-from deciban.io.schema.alignment import common_schema
-from deciban.io.source import Kind
+from deciban.io.source import Kinds, Source
+from deciban.names import matched
 
 NAME = "standard input"
 
 _BLANK = re.compile(rb"\n(?=[ \t\r]*\n)|\A[ \t\r]*(?=\n)")
 _READ = 1 << 16
-_MOST_LINES_IN_PYTHON = 256  # Arrow is much faster, and may take a half of a larger block.
 
 
 def first_line(stream: Stream) -> bytes:
@@ -35,7 +38,7 @@ def first_line(stream: Stream) -> bytes:
     return start
 
 
-def blocks(start: bytes, stream: Stream, options: FileOptions) -> Iterator[LineBlock]:
+def _blocks(start: bytes, stream: Stream, options: FileOptions) -> Iterator[LineBlock]:
     """All the whole lines that have come, whenever there is one."""
     held, line = bytearray(), 1
     for chunk, is_last in _arrivals(start, stream, options.encoding):
@@ -50,15 +53,9 @@ def blocks(start: bytes, stream: Stream, options: FileOptions) -> Iterator[LineB
             line += count
 
 
-def halves(block: LineBlock) -> tuple[LineBlock, LineBlock]:
-    """Of a block of two lines or more."""
-    data = bytes(block.data)
-    cut = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.index(b"\n") + 1
-    lines = data.count(b"\n", 0, cut)
-    later = block._replace(
-        data=block.data[cut:], line=block.line + lines, lines=block.lines - lines
-    )
-    return block._replace(data=block.data[:cut], lines=lines), later
+def _single_lines(block: LineBlock) -> Iterator[LineBlock]:
+    for number, line in enumerate(bytes(block.data).split(b"\n")[:-1], block.line):
+        yield block._replace(data=memoryview(line + b"\n"), line=number, lines=1)
 
 
 def _arrivals(start: bytes, stream: Stream, encoding: str | None) -> Iterator[tuple[bytes, bool]]:
@@ -91,58 +88,104 @@ def _arrivals(start: bytes, stream: Stream, encoding: str | None) -> Iterator[tu
             return
 
 
-class TextLines:
+class _Pipe(Source):
+    """Each cell is read alone, since the later lines that might show a style have yet to come."""
+
+    once = is_live = True
+
+    def __init__(self, start: bytes, stream: Stream, options: FileOptions) -> None:
+        self._options, self._blocks = options, _blocks(start, stream, options)
+
+    @abstractmethod
+    def _columns(self, block: LineBlock, kinds: Kinds) -> Mapping[str, pa.Array]: ...
+
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
+        """The lines before a faulty one still come."""
+        kinds, has_rows = self._options.applied(kinds or {}), False
+        for block in self._blocks:
+            batches: Iterable[pa.RecordBatch]
+            try:
+                batches = [self._batch(block, kinds)]
+            except DecibanError:
+                batches = (self._batch(line, kinds) for line in _single_lines(block))
+            for batch in filter(len, batches):
+                has_rows = True
+                yield batch
+        if not has_rows:
+            raise NoRowsError(f"{NAME} has no rows.")
+
+    def _batch(self, block: LineBlock, kinds: Kinds) -> pa.RecordBatch:
+        def refusal(row: int, fault: str) -> DecibanError:
+            return DecibanError(f"{NAME}, line {block.line + row:,}{fault}")
+
+        columns = self._columns(block, kinds)
+        batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+        return conversion.conform(batch, kinds, refusal, alone=True)
+
+
+class _TextPipe(_Pipe):
     """Each line is a document, an empty one too, since its writer waits for the answer."""
 
-    def __init__(self, column: str, options: FileOptions) -> None:
-        self._column, self._above = column, (options.skip_rows or 0) + bool(options.header)
+    def names(self) -> list[str]:
+        assert self._options.expected
+        return [str(self._options.expected.document_column)]
 
-    def batch(self, block: LineBlock) -> pa.RecordBatch | None:
+    def _columns(self, block: LineBlock, kinds: Kinds) -> Mapping[str, pa.Array]:
+        above = (self._options.skip_rows or 0) + bool(self._options.header)
         lines = text_of(block.data, NAME, block.line).split("\n")[:-1]
-        texts = [line.strip() for line in lines[max(0, self._above + 1 - block.line) :]]
-        return pa.RecordBatch.from_arrays([buffers.from_strings(texts)], [self._column])
-
-    def accept(self, batch: pa.RecordBatch) -> None:
-        pass
+        texts = [line.strip() for line in lines[max(0, above + 1 - block.line) :]]
+        return {self.names()[0]: buffers.from_strings(texts)}
 
 
-class JsonLines:
-    """A key is an absent column until a line has it, and from then on a gap where one lacks it."""
+class _JsonPipe(_Pipe):
+    """It has the keys of its first line. A later one may bring any other column of the model."""
 
-    def __init__(self) -> None:
-        self._schema = pa.schema([])
+    def __init__(self, start: bytes, stream: Stream, options: FileOptions) -> None:
+        from deciban.io.jsonl import JsonParser  # Arrow's parser takes time to load.
 
-    def batch(self, block: LineBlock) -> pa.RecordBatch | None:
-        """None where the block must be cut, so that a new key counts from its own line on."""
-        from deciban.io import jsonl  # Arrow's parser takes time to load.
+        super().__init__(start, stream, options)
+        self._parser, first, read = JsonParser(NAME, options), None, []
+        for block in self._blocks:
+            read.append(block)
+            rows = (row for line in _single_lines(block) for row in self._parser.rows(line))
+            if (first := next(rows, None)) is not None:
+                break
+        if first is None:
+            raise NoRowsError(f"{NAME} has no rows.")
+        self._blocks = chain(read, self._blocks)
+        self._schema = self._first = pa.schema(dict.fromkeys(first, pa.null()))
 
-        arrays = jsonl.parsed(block, self._schema, NAME) if self._schema.names else None
+    def names(self) -> list[str]:
+        expected, names = self._options.expected, self._first.names
+        evidence = (
+            [name for name in expected.columns if name != expected.target] if expected else []
+        )
+        if not (places := matched(evidence, names)):
+            return names  # For the refusal.
+        return [*names, *self._parser.spelt(name for name in evidence if name not in places)]
+
+    def _columns(self, block: LineBlock, kinds: Kinds) -> Mapping[str, pa.Array]:
+        parser, arrays = self._parser, self._parser.by_arrow(block, self._schema)
         # Arrow would take two objects on a line for two rows.
-        if arrays and len(arrays[0]) == block.lines - len(_BLANK.findall(block.data)):
-            return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
-        if block.lines > _MOST_LINES_IN_PYTHON:
-            return None
-        rows = [row for _, row in jsonl.objects_in(block, NAME)]
-        names = list(dict.fromkeys([*self._schema.names, *(rows[0] if rows else ())]))
-        if not set(names).issuperset(name for row in rows for name in row):
-            return None
-        conversion.check_width(len(names), NAME)
-        columns = [jsonl.column_of([row.get(name) for row in rows]) for name in names]
-        return pa.RecordBatch.from_arrays(columns, names)
-
-    def accept(self, batch: pa.RecordBatch) -> None:
-        """Take note of a batch that was sound."""
-        if batch.schema != self._schema:
-            self._schema = common_schema([self._schema, batch.schema])
+        lines = block.lines - len(_BLANK.findall(block.data))
+        if arrays and all(len(array) == lines for array in arrays.values()):
+            return arrays | parser.absences(block, arrays)
+        self._schema = parser.schema(rows := parser.rows(block), self._first)
+        return parser.by_python(rows, self._schema, kinds) | absences_in(rows, self._schema.names)
 
 
-def conformed(
-    batch: pa.RecordBatch, kinds: Mapping[str, Kind], options: FileOptions, line: int
-) -> pa.RecordBatch:
-    """Each cell is read alone, since the later lines that might show a style have yet to come."""
-    return conversion.conform(
-        batch,
-        options.applied(kinds),
-        lambda row, fault: DecibanError(f"{NAME}, line {line + row:,}{fault}"),
-        alone=True,
-    )
+def live_source(start: bytes, stream: Stream, options: FileOptions) -> Source | None:
+    """A pipe that starts so, if it holds a row a line."""
+    kind, column = options.format, options.expected and options.expected.document_column
+    if packer_of(start) or (b"\r" in start[:-1] and b"\n" not in start) or not start:
+        return None
+    if kind is None and options.encoding is None and not options.delimiter:
+        kind = format_shown_by(start, options)
+    if kind == "document" and not options.format:
+        note(AS_ONE_DOCUMENT)  # A writer may be waiting for an answer to its first line.
+    if kind == "txt" and column:
+        if not options.format:
+            note(as_documents(NAME))
+        return _TextPipe(start, stream, options)
+    is_array = start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    return _JsonPipe(start, stream, options) if kind == "jsonl" and not is_array else None

@@ -26,6 +26,7 @@ class Kind(NamedTuple):
     """Whether the model has no use for it."""
 
 
+Kinds = Mapping[str, Kind]
 RAW, NUMBER, DATE = Kind("raw"), Kind("number"), Kind("date")
 
 BATCH_ROWS = 1 << 17  # The most rows that a batch from a file holds.
@@ -55,6 +56,15 @@ def written(name: str) -> str:
     return f"deciban.written.{name}"
 
 
+def absence(name: str) -> str:
+    """The column of flags for the rows that lack a column, where some do. `names` lacks it."""
+    return f"deciban.absent.{name}"
+
+
+def is_hidden(name: str) -> bool:
+    return name == ROW_WEIGHT or name.startswith((absence(""), written("")))
+
+
 class Source(ABC):
     """Rows that are read only when they are needed. `scan` and `labelled` return one.
 
@@ -82,6 +92,9 @@ class Source(ABC):
     once: bool = False
     """Whether `batches` can be called only once, as for a pipe or an iterator."""
 
+    is_live: bool = False
+    """Whether its writer may wait for the answers to one batch before it sends the next."""
+
     costly: bool = False
     """Whether rows take so long to make that `replayable` should keep them, as for mail."""
 
@@ -104,6 +117,10 @@ class Source(ABC):
         "date" as timestamps or dates, or else the error names the cell. "raw" arrives as it is
         stored: from a format without types, as strings that are null where empty.
         """
+
+    def omitted(self) -> list[str]:
+        """The columns that some rows lack, as dicts may. Batches have their `absence`."""
+        return []
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "reopen"}
@@ -131,6 +148,9 @@ class Wrapper(Source):
         for batch in self._source.batches(kinds):
             self.fraction_read = self._source.fraction_read
             yield batch
+
+    def omitted(self) -> list[str]:
+        return self._source.omitted()
 
     def advice(self) -> str:
         return self._source.advice()

@@ -22,11 +22,11 @@ from deciban.columns.cells.values import to_number
 from deciban.errors import DecibanError, listed, quoted, unknown
 from deciban.io.csv import body
 from deciban.io.csv.layout import HEAD_ROWS, Row, find_layout
-from deciban.io.csv.untyped import FileCells, Kinds, UntypedFile
+from deciban.io.csv.untyped import FileCells, UntypedFile
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, NoRowsError, too_large
 from deciban.io.memory import objects
-from deciban.io.source import NUMBER, RAW
+from deciban.io.source import NUMBER, RAW, Kinds
 
 _PIECE_CELLS = 1 << 18
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?r=["']([A-Za-z]{1,9})(\d{1,12})[^<>]*(?<!/)>""")

@@ -7,13 +7,11 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
-from functools import cached_property
 
 from deciban.errors import DecibanError
-from deciban.io.documents import MAIL
 from deciban.io.mail.identity import Identity
 from deciban.mail import scores
-from deciban.model.row_reader import RowReader
+from deciban.predict.predictor import Predictor
 from deciban.workspace import upkeep
 from deciban.workspace.store import ExampleStore, Outcome, Row
 from deciban.workspace.store_counts import StoreCounts
@@ -29,12 +27,6 @@ _UPKEEP = (
 log = logging.getLogger("deciban")
 
 
-class _InUse(StoreCounts):
-    @cached_property
-    def reader(self) -> RowReader:
-        return RowReader(self.counts.plan, MAIL.names, counting=False)
-
-
 class LiveFilter(ExitStack):
     """Any threads may score and tell."""
 
@@ -43,7 +35,7 @@ class LiveFilter(ExitStack):
         self._writer, self._threshold = ExampleStore(folder, create=True), threshold
         self._reader = ExampleStore(folder)
         self._scoring, self._writing = threading.Lock(), threading.Lock()
-        self._taught = _InUse.read(self._reader)
+        self._taught = StoreCounts.read(self._reader)
         self._loader: threading.Thread | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._not_before = 0.0
@@ -58,10 +50,11 @@ class LiveFilter(ExitStack):
     def score(self, cells: Row, *, with_words: bool) -> scores.Score:
         if loader := self._refresh():
             loader.join(_SECONDS_FOR_LESSONS)
-        taught = self._taught
-        row = scores.read(taught.counts, taught.reader, cells)
+        counts = self._taught.counts
+        row = scores.tokenised(counts, cells)
         with self._scoring:
-            return scores.score(taught.counts, row, self._threshold, with_words=with_words)
+            answers = Predictor(counts).answer(row)
+        return scores.score(answers, self._threshold, with_words=with_words)
 
     def tell(self, cells: Row, label: str | None) -> Outcome:
         lesson = Identity.of(cells), cells
@@ -110,7 +103,7 @@ class LiveFilter(ExitStack):
                     ExampleStore(self._writer.folder),
                     ExampleStore(self._writer.folder),
                 )
-                taught = _InUse.read(reader)
+                taught = StoreCounts.read(reader)
             except DecibanError as error:
                 raise DecibanError(f"The filter's folder was replaced. {error}") from error
             with self._scoring:
@@ -142,7 +135,7 @@ class LiveFilter(ExitStack):
     def _load(self) -> None:
         try:
             with ExampleStore(self._reader.folder) as store:
-                taught = _InUse.read(store)
+                taught = StoreCounts.read(store)
                 taught.follow(store, sys.maxsize)
             self._taught = taught
         except DecibanError as error:

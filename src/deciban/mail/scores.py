@@ -8,8 +8,7 @@ from deciban.columns.features.tokens import text_features
 from deciban.columns.rows import OneRow
 from deciban.io.mail.verdict import with_headers
 from deciban.model.counts import Counts
-from deciban.model.row_reader import RowReader
-from deciban.predict.entries import strongest_of_one
+from deciban.predict.answers import Answers
 from deciban.units import DECIBANS
 
 SPAM = "spam"
@@ -63,28 +62,28 @@ class Score(NamedTuple):
         return with_headers(raw, headers, "x-spam-[!-9;-~]*|x-deciban")
 
 
-def read(counts: Counts, reader: RowReader, cells: dict[str, str]) -> OneRow:
+def tokenised(counts: Counts, cells: dict[str, str]) -> OneRow:
     """With its tokens, which take most of the time and need no counts."""
-    row = reader.one_row(cells)
+    row = counts.readers.read(cells)
     for feature in text_features(counts.plan.features):
         feature.read(row)
     return row
 
 
-def score(counts: Counts, row: OneRow, threshold: float, *, with_words: bool) -> Score:
-    names = [name.casefold() for name in counts.names]
-    if counts.is_undecided or SPAM not in names:
+def score(answers: Answers, threshold: float, *, with_words: bool) -> Score:
+    classes = answers.program.classes
+    names = [name.casefold() for name in classes.names]
+    if classes.is_undecided or SPAM not in names:
         return Score(0.0, threshold, is_unsure=True)
-    program, spam = counts.compiler.program(row), names.index(SPAM)
-    logs = program.probabilities(row, logarithms=True).tolist()[0]
+    spam, logs = names.index(SPAM), answers.log_probabilities.tolist()[0]
     ours, logs[spam] = logs[spam], -math.inf
     rival = logs.index(best := max(logs))
-    odds = (ours - best - math.log(sum(math.exp(one - best) for one in logs))) * DECIBANS
+    odds = (ours - best - math.log(sum(math.exp(log - best) for log in logs))) * DECIBANS
     words = [
         (label.phrase, sign * decibans)
-        for sign, one, other in ((1, spam, rival), (-1, rival, spam))
+        for sign, favoured, other in ((1, spam, rival), (-1, rival, spam))
         if with_words
-        for _, label, decibans in strongest_of_one(program, row, one, other, _WORDS_A_SIDE) or ()
+        for _, label, decibans in answers.reasons_between(favoured, other, _WORDS_A_SIDE)
     ]
     words.sort(key=lambda word: -word[1])
     return Score(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from time import perf_counter
 
 import numpy as np
 from msgspec import structs
@@ -15,8 +14,9 @@ from deciban.model.prior import log_prior
 from deciban.program.blocks import Block, Lookup
 from deciban.program.program import Classes, Program, flattened
 
-_SECONDS_PER_COUNT = 1e-7
-"""About what a whole program takes to compile. It decides when that is done, and no answer."""
+_COUNTS_PER_CALL = 400
+"""Compiling a family for a few rows takes about as long as compiling this many counts whole."""
+_FEWEST_CALLS = 4
 _MOST_PADDING = 1 << 21
 """The numbers by which whole tables may outgrow sparse counts, unless a caller asks for them."""
 
@@ -32,7 +32,7 @@ class Compiler:
         self._blocks: dict[int, Block] = {}
         self.whole: Program | None = None
         """The frozen program, once there is one."""
-        self._seconds = 0.0
+        self._small_calls = 0
 
     def frozen(self) -> Program:
         """The program for any rows."""
@@ -50,17 +50,17 @@ class Compiler:
         are_few = rows.size <= FEW_ROWS
         if are_few and self.whole:
             return self.whole
-        has_paid = self._seconds and self._seconds >= self._cost
+        self._small_calls += are_few
+        has_paid = self._small_calls > _FEWEST_CALLS and self._small_calls > self._calls_to_pay
         if are_few and has_paid and self._is_compact:
             return self.frozen()
-        start, wants_whole, blocks = perf_counter(), has_paid or not are_few, []
+        wants_whole, blocks = has_paid or not are_few, []
         for at, statistics in enumerate(self._statistics):
             if not statistics.is_sparse and (wants_whole or at in self._blocks):
                 blocks.append(self._block(at))
             else:
                 blocks.append(self._plan.families[at].compile(statistics, self._sizes, rows))
         blocks.sort(key=lambda block: not isinstance(block, Lookup))  # As in the frozen one.
-        self._seconds += (perf_counter() - start) * are_few
         return self._program(blocks)
 
     def with_prior(self, program: Program, prior: str | dict[str, float]) -> Program:
@@ -68,8 +68,9 @@ class Compiler:
         return structs.replace(program, log_prior=logarithms, intercept=intercept)
 
     @cached_property
-    def _cost(self) -> float:
-        return _SECONDS_PER_COUNT * sum(one.size + one.padding for one in self._statistics)
+    def _calls_to_pay(self) -> float:
+        counts = sum(statistics.size + statistics.padding for statistics in self._statistics)
+        return counts / _COUNTS_PER_CALL / max(len(self._statistics), 1)
 
     @cached_property
     def _is_compact(self) -> bool:

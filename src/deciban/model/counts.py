@@ -26,7 +26,7 @@ from deciban.model.compiler import Compiler
 from deciban.model.input_checks import InputChecks
 from deciban.model.labels import check_classes, commonest_spellings, read_labels, typed_labels
 from deciban.model.plan import Plan
-from deciban.model.row_reader import RowReader
+from deciban.model.row_reader import RowReader, RowReaders
 from deciban.program.program import Classes
 from deciban.threads import in_order
 
@@ -96,6 +96,10 @@ class Counts:
     def classes(self) -> Classes:
         labels = typed_labels(self.plan.label_type, list(self.places), self.names)
         return Classes(self.plan.target, self.places, self.names, labels, self.is_undecided)
+
+    @cached_property
+    def readers(self) -> RowReaders:
+        return RowReaders(self.plan)
 
     @property
     def compiler(self) -> Compiler:
@@ -223,6 +227,7 @@ class Counts:
 
     def _forget_derived(self) -> None:
         self.__dict__.pop("classes", None)
+        self.__dict__.pop("readers", None)
         for statistics in self.statistics:
             statistics.classes = tuple(self.places)
         self._compiler = self._watch = None

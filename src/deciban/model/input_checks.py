@@ -123,10 +123,11 @@ class InputChecks:
                 continue
             codes, keys = rows.category(feature.column)
             gaps = [at for at, key in enumerate(keys) if key == MISSING]
+            gaps += [-1] * (feature.column in rows.absent)
             missing = sum(weights[codes == gap].sum() for gap in gaps)
             column_sums[0] = column_sums[-2] = total - missing
             if new_keys := [at for at in unseen if keys[at] != MISSING]:
-                column_sums[1] = np.bincount(codes, weights, len(keys))[new_keys].sum()
+                column_sums[1] = np.bincount(codes + 1, weights, len(keys) + 1)[1:][new_keys].sum()
         for name, baseline in self.baselines.items():
             if type(baseline.feature) is OfColumn:
                 sums[self._places[name], -2] = weights[rows.present(name)].sum()

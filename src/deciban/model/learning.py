@@ -1,7 +1,7 @@
 """Counting new rows apart from the model, and how the model scored them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -38,7 +38,7 @@ class Learned:
     """As the rows spelt them, in the order in which they first occur."""
 
 
-def marks(counts: Counts, rows: Rows, probabilities: Floats) -> tuple[float, float, float]:
+def _judged(counts: Counts, rows: Rows, probabilities: Floats) -> tuple[float, float, float]:
     """The weight of the rows that the model gets right, of those whose class it knows, and loss."""
     (codes, weights, _), keys, _ = read_labels(counts.plan, rows)
     true = places_of([*keys, None], counts.places)[codes]
@@ -47,7 +47,7 @@ def marks(counts: Counts, rows: Rows, probabilities: Floats) -> tuple[float, flo
     return known[probabilities.argmax(1) == true].sum(), known.sum(), -(known * logs).sum()
 
 
-def learned(
+def _learned(
     counts: Counts, partial: PartialCounts, right: float, known: float, loss: float
 ) -> Learned:
     sizes = partial.sizes.tolist()
@@ -60,19 +60,14 @@ def learned(
     )
 
 
-def count_and_mark_row(
-    counts: Counts, row: OneRow, scored: tuple[OneRow, Floats] | None
+def count_and_judge_row(
+    counts: Counts, row: OneRow, probabilities: Floats
 ) -> tuple[PartialCounts, Learned]:
-    """`scored` is the last row that these counts scored, whose work serves an equal one."""
-    if scored and scored[0].values.items() <= row.values.items():
-        row.known, probabilities = dict(scored[0].known), scored[1]
-    else:
-        probabilities = counts.compiler.program(row).probabilities(row)
     plan, classes = counts.plan, counts.classes
     place = classes.places.get(row.values[plan.target.name])
     if place is None or row.has(ROW_WEIGHT) or plan.row_weight:
         partial = count_rows(plan, row)
-        return partial, learned(counts, partial, *marks(counts, row, probabilities))
+        return partial, _learned(counts, partial, *_judged(counts, row, probabilities))
     # The usual row needs no arrays for its label, and is counted in the order of the classes.
     (labels, sizes), shares = _single(place, len(classes.names)), probabilities.tolist()[0]
     parts = [family.count(row, labels) for family in plan.families]
@@ -91,17 +86,17 @@ def _single(place: int, classes: int) -> tuple[Labels, Floats]:
     return (labels := Labels(np.array([place], np.int32), np.ones(1), classes)), labels.sizes()
 
 
-def count_and_mark(counts: Counts, chunks: Iterable[Rows]) -> tuple[PartialCounts, Learned]:
+def count_and_judge(
+    counts: Counts, chunks: Iterable[Rows], probabilities: Callable[[Rows], Floats]
+) -> tuple[PartialCounts, Learned]:
     plan = counts.plan
     new, totals = Counts(plan), np.zeros(3)
 
     def work(rows: Rows) -> tuple[PartialCounts, tuple[float, float, float]]:
-        return count_rows(plan, rows), marks(
-            counts, rows, counts.compiler.program(rows).probabilities(rows)
-        )
+        return count_rows(plan, rows), _judged(counts, rows, probabilities(rows))
 
-    for partial, marked in in_order(work, chunks):
+    for partial, judged in in_order(work, chunks):
         new.add(partial)
-        totals += marked
+        totals += judged
     partial = new.partial()
-    return partial, learned(counts, partial, *totals)
+    return partial, _learned(counts, partial, *totals)

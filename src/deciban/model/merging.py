@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from msgspec import to_builtins
@@ -12,7 +13,7 @@ from deciban.errors import DecibanError, listed, quoted
 from deciban.inspection.summary import outline
 from deciban.model.counts import Counts
 from deciban.model.files import as_model
-from deciban.model.formats.version2 import family_record
+from deciban.model.formats.version3 import family_record
 from deciban.model.labels import refuse_twins
 from deciban.model.model import Model, predictor_of
 from deciban.model.plan import Plan
@@ -65,17 +66,18 @@ def merge(models: Iterable[Model]) -> Model:
 
 
 def _with_gaps_of(plan: Plan, other: Plan) -> Plan:
-    """With the marks that were declared for either."""
-    theirs = {folded(name): column.gaps for name, column in other.readable.items()}
+    """A cell is a gap where it is one for either."""
+    others = {folded(name): column for name, column in other.readable.items()}
 
-    def marked(column: Column) -> Column:
-        more = [
-            one for one in theirs[folded(column.name)] if one not in (*column.gaps, *gaps.USUAL)
-        ]
-        return replace(column, gaps=(*column.gaps, *more)) if more else column
+    def joined(ours: Column) -> Column:
+        theirs = others[folded(ours.name)]
+        more = [marker for marker in theirs.gaps if marker not in (*ours.gaps, *gaps.USUAL)]
+        return replace(
+            ours, gaps=(*ours.gaps, *more), omits_gaps=ours.omits_gaps | theirs.omits_gaps
+        )
 
-    columns = {name: marked(column) for name, column in plan.columns.items()}
-    return replace(plan, target=marked(plan.target), columns=columns)
+    columns = {name: joined(column) for name, column in plan.columns.items()}
+    return replace(plan, target=joined(plan.target), columns=columns)
 
 
 def _difference(first: Counts, other: Counts) -> str | None:
@@ -97,8 +99,8 @@ def _difference(first: Counts, other: Counts) -> str | None:
         return None
     if not ours.plain:
         return "they were tuned apart, so their bins and weights differ"
-    for family, one, another in zip(ours.families, terms, other_terms, strict=False):
-        if settings := [key for key, value in one.items() if another.get(key) != value]:
+    for family, term, other_term in zip(ours.families, terms, other_terms, strict=False):
+        if settings := [key for key, value in term.items() if other_term.get(key) != value]:
             return f"they differ in {listed(settings)} of {listed(family.columns)}"
     return "they count different views of their text"
 
@@ -118,12 +120,20 @@ def _columns(counts: Counts) -> dict[str, str]:
 
 def _terms(plan: Plan) -> list[dict[str, Any]]:
     """Each family's record, with its settings and its features' fields at one level."""
-    records = [to_builtins(family_record(family, folded)) for family in plan.families]
+    records = [_folded(to_builtins(family_record(family))) for family in plan.families]
     for record in records:
         features = record.pop("features")
-        record |= {
-            key: [one.get(key) for one in features] for feature in features for key in feature
-        }
+        keys = dict.fromkeys(chain(*features))
+        record |= {key: [feature.get(key) for feature in features] for key in keys}
         record.pop("is_named", None)  # It changes only how reasons read, and older files lack it.
         record |= record.pop("settings")
     return records
+
+
+def _folded(record: Any) -> Any:
+    """With the names of its columns as they are matched."""
+    if isinstance(record, dict):
+        return {
+            key: folded(part) if key == "column" else _folded(part) for key, part in record.items()
+        }
+    return list(map(_folded, record)) if isinstance(record, list | tuple) else record

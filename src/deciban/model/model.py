@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import copy_context
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from deciban import interrupts
 from deciban.atomic import locked, replacing
 from deciban.buffers import Array, Floats
 from deciban.columns.rows import OneRow
-from deciban.engines.local import Local
-from deciban.errors import DecibanError, checked_whole, quoted
+from deciban.errors import DecibanError, note, quoted
 from deciban.inspection.summary import summary
 from deciban.io.dispatch import opened_for, with_label
+from deciban.io.memory.records import as_row, flattened, is_row
 from deciban.io.source import Source, advising, is_message
 from deciban.model import learning
 from deciban.model.counts import Counting, Counts, PartialCounts, count_rows
@@ -27,18 +28,15 @@ from deciban.model.learning import Learned
 from deciban.model.prior import Prior
 from deciban.model.row_reader import RowReader
 from deciban.names import matched
-from deciban.predict.decisions import Confidence, Costs, Decider
-from deciban.predict.explanations import explanation
-from deciban.predict.gathering import Gather, Gathering
-from deciban.predict.predictions import Predictions
+from deciban.predict.answers import Answers
+from deciban.predict.decisions import Confidence, Costs
+from deciban.predict.gathering import Gather
 from deciban.predict.predictor import Predictor
+from deciban.predict.views import as_batch, as_explanation
 from deciban.threads import thread_count, using_threads
 
 if TYPE_CHECKING:
     from email.message import Message
-
-_NESTED = {list, tuple, set, dict}
-_REMEMBERED_LAYOUTS = 64
 
 
 class Model:
@@ -53,9 +51,7 @@ class Model:
     def __init__(self, counts: Counts) -> None:
         self._counts = counts
         self._lock = threading.Lock()
-        self._readers: weakref.WeakSet[Predictor] = weakref.WeakSet()
-        self._layouts: list[dict[tuple[Any, ...], RowReader]] = [{}, {}]  # To score, and to count.
-        self._scored: tuple[OneRow, Floats] | None = None  # A row is often learned next.
+        self._predictors: weakref.WeakSet[Predictor] = weakref.WeakSet()
 
     @property
     def classes(self) -> list[Any]:
@@ -96,14 +92,11 @@ class Model:
         >>> model.predict([day]).tolist()
         ['no']
         """
-        predictor = self._predictor(prior, strict)
-        decider, labels = (
-            Decider(predictor.classes, costs, min_confidence),
-            predictor.classes.labels,
+        predictor = predictor_of(
+            self, prior=prior, costs=costs, min_confidence=min_confidence, strict=strict
         )
-        chosen = predictor.stacked(
-            source, lambda rows: decider.decide(predictor.probabilities(rows)), threads
-        )
+        chosen = _stacked(predictor, source, attrgetter("decisions"), threads)
+        labels = predictor.counts.classes.labels
         if min_confidence is None and not isinstance(labels[0], str):
             return np.array(labels).take(chosen)
         return np.array([*labels, None], object).take(chosen)
@@ -127,8 +120,8 @@ class Model:
         >>> model.predict_proba([day]).round(2)
         array([[0.72, 0.28]])
         """
-        predictor = self._predictor(prior, strict)
-        return predictor.stacked(source, predictor.probabilities, threads)
+        predictor = predictor_of(self, prior=prior, strict=strict)
+        return _stacked(predictor, source, attrgetter("probabilities"), threads)
 
     def predict_log_proba(
         self,
@@ -149,8 +142,8 @@ class Model:
         >>> model.predict_log_proba([day]).round(2)
         array([[-0.33, -1.27]])
         """
-        predictor = self._predictor(prior, strict)
-        return predictor.stacked(source, lambda rows: predictor.probabilities(rows, True), threads)
+        predictor = predictor_of(self, prior=prior, strict=strict)
+        return _stacked(predictor, source, attrgetter("log_probabilities"), threads)
 
     def predict_one(
         self, row: "Mapping[str, Any] | bytes | Message", *, prior: Prior | None = None
@@ -167,15 +160,8 @@ class Model:
         >>> round(model.predict_one(day)["no"], 4)
         0.7201
         """
-        rows = self._one_row(row, False)
-        with self._lock:
-            if prior is not None:
-                program = Predictor(self._counts, prior).program(rows)
-            else:
-                program = (compiler := self._counts.compiler).whole or compiler.program(rows)
-            probabilities = program.probabilities(rows)
-            self._scored = (rows, probabilities) if prior is None else None
-        return dict(zip(program.classes.labels, probabilities.tolist()[0]))  # noqa: B905
+        answers = self._answer_row(row, {} if prior is None else {"prior": prior})
+        return dict(zip(answers.program.classes.labels, answers.probabilities.tolist()[0]))  # noqa: B905
 
     def predict_batches(
         self,
@@ -209,27 +195,20 @@ class Model:
         >>> model.predict_batches([day], reasons=1).read_all()["reason_1"].to_pylist()
         ['outlook = sunny']
         """
+        predictor = predictor_of(
+            self,
+            top=top,
+            reasons=reasons,
+            positive=positive,
+            by_column=by_column,
+            gather=gather,
+            prior=prior,
+            costs=costs,
+            min_confidence=min_confidence,
+            strict=strict,
+        )
         with using_threads(threads):
-            predictor = self._predictor(prior, strict)
-            predictions = Predictions.asked(
-                predictor.classes,
-                predictor.counts.plan.columns,
-                top=top,
-                reasons=reasons,
-                positive=positive,
-                by_column=by_column,
-                gather=gather,
-                costs=costs,
-                min_confidence=min_confidence,
-            )
-            reader, batches = predictor.open(source, keep)
-            predictions = predictions.keeping(keep, reader.kinds)
-            scored = predictor.over(
-                reader,
-                batches,
-                lambda chunk: predictions.batch(predictor.program(chunk), chunk, chunk.batch),
-                predictor.entries_per_row if reasons else 1,
-            )
+            scored = predictor.stream(source, as_batch, keep)
             first, context = next(scored), copy_context()
 
         def stream(batch: pa.RecordBatch | None) -> Iterator[pa.RecordBatch]:
@@ -268,27 +247,13 @@ class Model:
         >>> model.explain(day, top=1, classes=["no"])["value"].to_pylist()
         ['', 'sunny']
         """
-        most = None if top is None else checked_whole("top", top, 1)
         wanted = [classes] if isinstance(classes, str | int | float) else classes
-        gathering = Gathering.asked(self._counts.plan.columns, by_column, gather)
-        if (row := _only_row(source)) and not _NESTED.isdisjoint(map(type, row.values())):
-            source = [row]
-        elif row:
-            if strict:
-                RowReader(self._counts.plan, list(map(str, row)), counting=False).note_absent(
-                    strict
-                )
-            rows = self._one_row(row, False)
-            with self._lock:
-                rows.columns = self._counts.plan.readable  # With the spellings of these counts.
-                maker = self._counts.compiler if prior is None else Predictor(self._counts, prior)
-                return explanation(maker.program(rows), rows, most, wanted, gathering)
+        options = dict(top=top, by_column=by_column, gather=gather, prior=prior, strict=strict)  # noqa: C408
+        if (row := _only_row(source)) is not None:
+            return as_explanation(self._answer_row(row, options), wanted)
         with using_threads(threads):
-            predictor = self._predictor(prior, strict)
-            tables = predictor.over(
-                *predictor.open(source),
-                lambda chunk: explanation(predictor.program(chunk), chunk, most, wanted, gathering),
-                predictor.entries_per_row,
+            tables = predictor_of(self, **options).stream(
+                source, lambda answers: as_explanation(answers, wanted), explains=True
             )
             return pa.concat_tables(list(tables)).unify_dictionaries()
 
@@ -309,7 +274,7 @@ class Model:
         from deciban.inspection.drift import drift
 
         with using_threads(threads):
-            predictor, source = self._predictor(), self._opened(source)
+            predictor, source = predictor_of(self), self._opened(source)
             reader = RowReader(predictor.counts.plan, source.names(), counting=False, weighted=True)
             reader.note_absent()
             return drift(predictor.counts, reader.chunks(source.batches(reader.kinds)))
@@ -326,7 +291,7 @@ class Model:
         >>> model.summary()["terms"][0]["term"]
         'outlook'
         """
-        predictor = self._predictor()
+        predictor = predictor_of(self)
         return summary(predictor.counts, whole).to_dict()
 
     def learn(self, source: Any, *, label: Any = None, threads: int | None = None) -> Learned:
@@ -344,9 +309,10 @@ class Model:
         """
         source = source if label is None else self._labelled(source, label)
         if (row := _only_row(source)) is not None:
-            rows = self._one_row(row, True)
+            rows = self._counting_row(row)
             with self._lock:
-                partial, report = learning.count_and_mark_row(self._counts, rows, self._scored)
+                probabilities = Predictor(self._counts).answer(rows).probabilities
+                partial, report = learning.count_and_judge_row(self._counts, rows, probabilities)
         else:
             partial, report = self._counted(source, threads)
         if report.new_classes:
@@ -367,11 +333,11 @@ class Model:
         """
         source = source if label is None else self._labelled(source, label)
         if (row := _only_row(source)) is not None:
-            partial = count_rows(self._counts.plan, self._one_row(row, True))
+            partial = count_rows(self._counts.plan, self._counting_row(row))
         else:
             with using_threads(threads):
-                source = self._opened(source)
-                partial = Local(source).run(Counting(self._counting(source))).partial()
+                reader = self._counting(source := self._opened(source))
+                partial = Counting(reader).run(source.batches(reader.kinds), 0).partial()
         self._change(Counts.remove, partial, threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -417,7 +383,7 @@ class Model:
         """
         from deciban.export.files import sql
 
-        return sql(self._predictor(prior), table, dialect, keep, decibans)
+        return sql(predictor_of(self, prior=prior), table, dialect, keep, decibans)
 
     def export(
         self, path: str | os.PathLike[str], *, prior: Prior | None = None, **options: Any
@@ -433,7 +399,7 @@ class Model:
         """
         from deciban.export.files import export
 
-        export(self._predictor(prior), path, options)
+        export(predictor_of(self, prior=prior), path, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self._bytes(), "The pickled model")
@@ -449,14 +415,21 @@ class Model:
     def _repr_html_(self) -> str:
         from deciban.report.pages import model_html
 
-        return model_html(summary(self._predictor().counts))
+        return model_html(summary(predictor_of(self).counts))
 
-    def _predictor(self, prior: Prior | None = None, strict: bool = False) -> Predictor:
-        """For as long as the scorer lives, its counts stay as they are."""
+    def _answer_row(self, row: Any, options: Mapping[str, Any]) -> Answers:
+        """Under the lock, so that a `learn` meanwhile need not copy the counts."""
         with self._lock:
-            predictor = Predictor(self._counts, prior, strict)
-            self._readers.add(predictor)
-            return predictor
+            answers = Predictor.of(self._counts, options).answer_row(row)
+        for remark in answers.notes:
+            note(remark)
+        return answers
+
+    def _counting_row(self, row: Mapping[str, Any]) -> OneRow:
+        rows = self._counts.readers.read(row, counting=True)
+        if rows.absent or self._counts.plan.row_weight:
+            self._counts.readers.of(flattened(row), counting=True).note_absent()
+        return rows
 
     def _change(
         self,
@@ -467,9 +440,9 @@ class Model:
         self._require_decided()
 
         def apply() -> None:
-            if self._readers:
-                self._counts, self._readers = self._counts.copy(), weakref.WeakSet()
-            classes, self._scored = len(self._counts.names), None
+            if self._predictors:
+                self._counts, self._predictors = self._counts.copy(), weakref.WeakSet()
+            classes = len(self._counts.names)
             change(self._counts, partial)
             if change is Counts.remove or len(self._counts.names) != classes:
                 self._counts.tidy()
@@ -482,10 +455,12 @@ class Model:
 
     def _counted(self, source: Any, threads: int | None) -> tuple[PartialCounts, Learned]:
         with using_threads(threads):
-            predictor, source = self._predictor(), self._opened(source)
+            predictor, source = predictor_of(self), self._opened(source)
             reader = self._counting(source)
-            chunks = reader.chunks(source.batches(reader.kinds), len(predictor.classes.names))
-            return learning.count_and_mark(predictor.counts, chunks)
+            chunks = reader.chunks(source.batches(reader.kinds), len(predictor.counts.names))
+            return learning.count_and_judge(
+                predictor.counts, chunks, lambda rows: predictor.answer(rows).probabilities
+            )
 
     def _opened(self, source: Any) -> Source:
         return opened_for(self._counts.expected(), source)
@@ -505,29 +480,13 @@ class Model:
             raise DecibanError(f"The rows have labels in column {quoted(name)}; leave out label.")
         return with_label(rows, name, label)
 
-    def _one_row(self, row: Any, counting: bool) -> OneRow:
-        if type(row) is not dict and not isinstance(row, Mapping):
-            if (message := _only_row(row) if is_message(row) else None) is None:
-                raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
-            row = message
-        if (reader := self._layouts[counting].get(layout := tuple(row))) is None:
-            if not all(isinstance(name, str) for name in row):
-                return self._one_row({str(name): row[name] for name in row}, counting)
-            if len(self._layouts[counting]) >= _REMEMBERED_LAYOUTS:
-                self._layouts[counting] = {}
-            reader = RowReader(self._counts.plan, row, counting=counting)
-            self._layouts[counting][layout] = reader
-        if reader.absent or reader.lacks_weights:
-            reader.note_absent()
-        return reader.one_row(row)
-
     def _require_decided(self) -> None:
         if self._counts.is_undecided:
             raise DecibanError(self._counts.plan.warnings[0])
 
     def _bytes(self) -> bytes:
         self._require_decided()
-        predictor = self._predictor()
+        predictor = predictor_of(self)
         return container.to_bytes(predictor.counts)
 
 
@@ -535,13 +494,16 @@ def _only_row(source: Any) -> Mapping[str, Any] | None:
     """A dict of values, not of columns, or a message, whether alone or in a list."""
     row = source[0] if isinstance(source, list) and len(source) == 1 else source
     if type(row) is not dict and is_message(row):
-        from deciban.io.mail.message import as_bytes, message_row
+        return as_row(row)
+    return row if is_row(row) else None
 
-        return message_row(as_bytes(row))
-    for value in row.values() if isinstance(row, dict) else ():
-        if isinstance(value, str) or not (hasattr(value, "__iter__") or hasattr(value, "__len__")):
-            return row
-    return None
+
+def _stacked(
+    predictor: Predictor, source: Any, view: Callable[[Answers], Array], threads: int | None
+) -> Array:
+    with using_threads(threads):
+        arrays = list(predictor.stream(source, view))
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _from_bytes(content: bytes, place: str) -> Model:
@@ -554,9 +516,11 @@ def counts_of(model: Model) -> Counts:
     return model._counts
 
 
-def predictor_of(model: Model, prior: Prior | None = None) -> Predictor:
-    """The model as it is now, for as long as the scorer lives."""
-    return model._predictor(prior)
+def predictor_of(model: Model, **options: Any) -> Predictor:
+    """The model as it is now. While the predictor lives, `learn` and `forget` change a copy."""
+    with model._lock:
+        model._predictors.add(predictor := Predictor.of(model._counts, options))
+        return predictor
 
 
 def learn_named_classes(model: Model, source: Any, threads: int | None) -> None:

@@ -48,7 +48,7 @@ class Plan:
     @cached_property
     def document_columns(self) -> list[str]:
         """Where a bare document may belong. In mail, that is the body."""
-        names = [name for name, one in self.columns.items() if one.type in ("text", "tokens")]
+        names = [name for name, column in self.columns.items() if column.type in ("text", "tokens")]
         return ["body"] if self.reads_mail and "body" in names else names
 
     @cached_property
@@ -70,9 +70,17 @@ class Plan:
         return readable
 
     @cached_property
+    def omitting_gaps(self) -> frozenset[str]:
+        return frozenset(name for name, column in self.columns.items() if column.omits_gaps)
+
+    @cached_property
     def folding(self) -> list[Column]:
         """The categorical columns whose keys may not be spelt as their values were."""
-        return [one for one in self.columns.values() if one.type == "category" and one.ignore_case]
+        return [
+            column
+            for column in self.columns.values()
+            if column.type == "category" and column.ignore_case
+        ]
 
     @property
     def vector_numbers(self) -> int:
@@ -87,7 +95,7 @@ class Plan:
         """What readers need to know, to read files as training did."""
         documents = self.document_columns[0] if len(self.document_columns) == 1 else None
         return Expected(
-            self.readable.keys(),
+            self.readable,
             self.target.name,
             classes,
             documents,
@@ -97,5 +105,5 @@ class Plan:
 
     def unshared(self) -> "Plan":
         """A copy for other counts, which keep their own spellings."""
-        columns = {name: replace(one, spellings={}) for name, one in self.columns.items()}
+        columns = {name: replace(column, spellings={}) for name, column in self.columns.items()}
         return replace(self, columns=columns)

@@ -1,4 +1,4 @@
-"""From a source's batches to chunks of rows under a plan's names and types."""
+"""From a dict, or a source's batches, to rows under a plan's names and types."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from deciban import _core
-from deciban.buffers import Floats, Integers
+from deciban import _core, buffers
+from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.cells import arrays
 from deciban.columns.cells.sparse import unpacked
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.tokens import text_features
 from deciban.columns.rows import BatchRows, OneRow, Rows, SparseCells
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.io.source import RAW, ROW_WEIGHT, SPARSE, Kind
+from deciban.io.memory.records import as_row, flattened
+from deciban.io.source import RAW, ROW_WEIGHT, SPARSE, Kind, absence, written
 from deciban.model.plan import Plan
 from deciban.names import every_named, matched
 
@@ -27,7 +28,9 @@ _CHUNK_CELLS = 1 << 22
 _CHUNK_TEXT = 7 << 20  # Bytes, where only words are counted.
 _CHARACTER_COST = 5
 _FEWEST_ROWS = 16
-_GLANCE = 4096
+_PREVIEW_ROWS = 4096
+_REMEMBERED_READERS = 64
+_REMEMBERED_CHARACTERS = 1 << 20
 _UNUSED = RAW._replace(may_stay_sparse=True, is_unread=True)
 
 
@@ -35,10 +38,24 @@ class Chunk(BatchRows):
     batch: pa.RecordBatch
     """The same rows as the source gave them."""
     reader: "RowReader"
+    places: Mapping[str, str]
+    """The batch's name for each column of the plan that has an array in it."""
+
+    def kept(self) -> list[tuple[str, pa.Array]]:
+        """The columns that the reader was asked to keep, as they were written."""
+        index = self.batch.schema.get_field_index
+        return [
+            (name, self.batch.column(written(name) if index(written(name)) >= 0 else name))
+            for name in self.reader.kept
+        ]
 
 
 class RowReader:
-    """How the columns of one source serve a plan. `counting` needs labels and weights too."""
+    """How the columns of one source serve a plan. `counting` needs labels and weights too.
+
+    A cell that a row lacks is absent, and gives no evidence. But where training's rows left out
+    their gaps, that is what a gap looks like.
+    """
 
     def __init__(
         self, plan: Plan, names: Collection[str], *, counting: bool, weighted: bool = False
@@ -48,59 +65,68 @@ class RowReader:
         self.places = matched(plan.readable, names)
         """The source's name for each column of the plan that it has."""
         if not counting:
-            for name in self.places.keys() - {
-                *plan.columns,
-                plan.target.name,
-                weighted and plan.row_weight,
-            }:
-                del self.places[name]
-        self.absent = [name for name in plan.columns if name not in self.places]
-        if len(self.absent) == len(plan.columns):
+            wanted = {*plan.columns, plan.target.name, weighted and plan.row_weight}
+            self.places = {name: place for name, place in self.places.items() if name in wanted}
+        lacking = [name for name in plan.columns if name not in self.places]
+        if len(lacking) == len(plan.columns):
             raise DecibanError(
                 f"The data has none of the model's columns: {listed(plan.columns)}. "
                 f"It has {listed(names) or 'no columns'}.{_advice(plan, names)}"
             )
         if counting and plan.target.name not in self.places:
             raise DecibanError(f"The data lacks the labels: column {quoted(plan.target.name)}.")
+        self.absent = [name for name in lacking if name not in plan.omitting_gaps]
+        self._for_lacking = {
+            name: plan.columns[name].reader[0](None) if name in plan.omitting_gaps else None
+            for name in lacking
+        }
         self.kinds: dict[str, Kind] = dict.fromkeys(names, _UNUSED)
         self.kinds |= {place: _kind(plan, name) for name, place in self.places.items()}
         self.lacks_weights = counting and plan.row_weight not in (None, *self.places)
+        self.kept: list[str] = []
 
-    def keep(self, names: Collection[str]) -> list[str]:
-        """Ask for some columns as they were written, too. Gives the source's names for them."""
-        for name in (kept := list(dict.fromkeys(every_named(names, self.kinds)))):
+    @cached_property
+    def unknown(self) -> list[str]:
+        """The names that the model never met. Its target, and what it left out, are no surprise."""
+        known = set(matched({*self.plan.readable, *self.plan.left_out}, self.kinds).values())
+        return [name for name in self.kinds if name not in known]
+
+    def keep(self, names: Collection[str]) -> None:
+        """Ask for some columns as they were written, too."""
+        self.kept = list(dict.fromkeys(every_named(names, self.kinds)))
+        for name in self.kept:
             self.kinds[name] = self.kinds[name]._replace(is_kept=True, may_stay_sparse=False)
-        return kept
 
-    def note_absent(self, strict: bool = False) -> None:
-        if self.absent and strict:
-            raise DecibanError(
-                f"The data lacks {listed(self.absent)}, which strict does not allow."
-            )
+    def note_absent(self) -> None:
         if self.absent:
-            note(f"The data lacks {listed(self.absent)}; an absent column gives no evidence.")
+            note(absence_note(self.absent))
         if self.lacks_weights:
             note(f"The data lacks the weights, {quoted(self.plan.row_weight)}; each row has 1.")
 
     def one_row(self, row: Mapping[str, Any]) -> OneRow:
         values = _core.read_row(row, self._readers)
-        if self.absent:
-            values |= dict.fromkeys(self.absent)
+        if self._for_lacking:
+            values |= self._for_lacking
         cells = {name: row[place] for name, place in self._spelt} if self.counting else values
-        return OneRow(self.plan.readable, cells, values)
+        return OneRow(self.plan.readable, cells, values, self.absent)
 
-    def chunks(self, batches: Iterable[pa.RecordBatch], width: int = 1) -> Iterator[Chunk]:
+    def chunks(
+        self, batches: Iterable[pa.RecordBatch], width: int = 1, first: int = 0
+    ) -> Iterator[Chunk]:
         """Cut batches to size. `width` is how many numbers the work keeps for each row."""
-        first = 0
         for batch in batches:
             for start, end in pairwise(self._cuts(batch, width)):
                 yield self.chunk(batch.slice(start, end - start), first + start)
             first += batch.num_rows
 
     def chunk(self, batch: pa.RecordBatch, first: int = 0) -> Chunk:
+        """A pipe's batch may lack columns that its source names."""
         arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
         places, sparse = self._divided(tuple(arrays)) if SPARSE in arrays else (self.places, {})
+        places = {name: place for name, place in places.items() if place in arrays}
         dense = {name: arrays[place] for name, place in places.items()}
+        for name in self.plan.omitting_gaps.difference(places, sparse):
+            dense[name] = pa.nulls(batch.num_rows)
         if ROW_WEIGHT in arrays:
             dense[ROW_WEIGHT] = arrays[ROW_WEIGHT]
         cells = (
@@ -109,8 +135,25 @@ class RowReader:
             else dense
         )
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
-        chunk.batch, chunk.reader = batch, self
+        chunk.batch, chunk.reader, chunk.places, chunk.absent = batch, self, places, self.absent
+        if arrays.keys() != self.kinds.keys() and not sparse:
+            chunk.lacking = lacking = self._lacking(arrays, places)
+            chunk.absent = [
+                name for name in self.plan.columns if name in lacking or name not in dense
+            ]
         return chunk
+
+    def _lacking(
+        self, arrays: Mapping[str, pa.Array], places: Mapping[str, str]
+    ) -> dict[str, Flags]:
+        """For the columns that only some rows have: which rows do not."""
+        lacking = {
+            name: buffers.values(arrays[absence(place)])
+            for name, place in places.items()
+            if absence(place) in arrays and name in self.plan.columns
+            if name not in self.plan.omitting_gaps
+        }
+        return {name: flags for name, flags in lacking.items() if flags.any()}
 
     def _divided(self, dense: tuple[str, ...]) -> tuple[dict[str, str], dict[str, int]]:
         """The places of the columns that have an array of their own, and the others' indices."""
@@ -125,8 +168,8 @@ class RowReader:
     @cached_property
     def _spelt(self) -> list[tuple[str, str]]:
         """The columns whose cells are needed as they were written."""
-        columns = self.plan.target, *self.plan.folding
-        return [(one.name, self.places[one.name]) for one in columns if one.name in self.places]
+        names = (column.name for column in (self.plan.target, *self.plan.folding))
+        return [(name, self.places[name]) for name in names if name in self.places]
 
     @cached_property
     def _readers(self) -> list[tuple[Any, ...]]:
@@ -148,7 +191,7 @@ class RowReader:
             return [0, size]
         if self.counting:
             labels = batch.column(self.places[self.plan.target.name])
-            width = max(width, len(arrays.distinct(labels.slice(0, _GLANCE))[1]))
+            width = max(width, len(arrays.distinct(labels.slice(0, _PREVIEW_ROWS))[1]))
         step = _CHUNK_CELLS // max(width + 2 * self.plan.vector_numbers, len(self.places) // 8)
         pieces = -(-size // min(max(step, _FEWEST_ROWS), _CHUNK_ROWS))
         cuts = {size * piece // pieces for piece in range(pieces + 1)}
@@ -159,6 +202,49 @@ class RowReader:
             marks = np.linspace(0, ends[-1], pieces + 1)[1:-1]
             cuts.update(ends.searchsorted(marks).tolist())
         return sorted(cuts)
+
+
+class RowReaders:
+    """A reader for each set of keys that single rows come with."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._is_nested = any("." in name for name in plan.readable)
+        self._known: list[dict[tuple[Any, ...], RowReader]] = [{}, {}]  # To score, and to count.
+
+    def of(self, row: Mapping[str, Any], counting: bool = False) -> RowReader:
+        known = self._known[counting]
+        if (reader := known.get(names := tuple(row))) is None:
+            if not all(isinstance(name, str) for name in names):
+                raise DecibanError("A row's keys must be strings.")  # `read` makes them so.
+            reader = RowReader(self._plan, names, counting=counting)
+            # A server's clients choose the keys, so their number and their size are bounded.
+            if len(known) >= _REMEMBERED_READERS:
+                known.clear()
+            unknown = max(len(names) - len(self._plan.columns), 0)
+            if sum(map(len, names)) + 100 * unknown < _REMEMBERED_CHARACTERS:
+                known[names] = reader
+        return reader
+
+    def read(self, row: Any, counting: bool = False) -> OneRow:
+        """A dict of cells, or a mail message."""
+        if type(row) is not dict:
+            row = as_row(row)
+        try:
+            if not self._is_nested:  # The usual row is spared a look for inner dicts.
+                return self.of(row, counting).one_row(row)
+        except DecibanError:
+            pass
+        return self.of(row := flattened(row), counting).one_row(row)
+
+
+def absence_note(absent: Collection[str]) -> str:
+    return f"The data lacks {listed(absent)}; an absent column gives no evidence."
+
+
+def refuse_absent(absent: Collection[str]) -> None:
+    if absent:
+        raise DecibanError(f"The data lacks {listed(absent)}, which strict does not allow.")
 
 
 def _kind(plan: Plan, name: str) -> Kind:

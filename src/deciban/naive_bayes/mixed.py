@@ -233,7 +233,8 @@ def _as_table(X: Any, estimator: NaiveBayes) -> pa.Table:
         return objects.table_of_columns([("text", objects.strings(X))])
     if hasattr(X, "columns"):
         source = as_source(X)
-        return pa.Table.from_batches(list(source.batches()))
+        table = pa.Table.from_batches(list(source.batches()))
+        return table.select(source.schema.names) if source.schema else table
     # As objects, the numbers in a list of rows stay numbers beside its strings.
     kind = object if isinstance(X, list | tuple) else None
     cells = check_array(X, dtype=kind, ensure_all_finite=False, estimator=estimator, input_name="X")

@@ -1,9 +1,10 @@
 """Choosing a class by its probability, its costs and a least confidence."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from msgspec import Struct
 
 from deciban.buffers import Floats, Integers
 from deciban.errors import DecibanError, checked_amount
@@ -15,15 +16,20 @@ Confidence = float | Mapping[Any, float]
 TIE = 1e-12
 
 
-class Decider:
-    def __init__(
-        self, classes: Classes, costs: Costs | None = None, least: Confidence | None = None
-    ) -> None:
-        self.costs = None if costs is None else _cost_matrix(classes, costs)
-        """True × predicted."""
-        self._least = None if least is None else _least_confidences(classes, least)
-        if classes.is_undecided:
-            self._least = np.full(len(classes.names), np.inf)
+class Decider(Struct, frozen=True):
+    costs: Floats | None = None
+    """True × predicted."""
+    least: Floats | None = None
+    """For each class, the probability under which it is not named."""
+
+    @classmethod
+    def of(
+        cls, classes: Classes, costs: Costs | None = None, least: Confidence | None = None
+    ) -> Self:
+        return cls(
+            None if costs is None else _cost_matrix(classes, costs),
+            None if least is None else _least_confidences(classes, least),
+        )
 
     def decide(self, probabilities: Floats) -> Integers:
         """Each row's class, or -1 for none. Ties, also but for rounding, go to the first."""
@@ -32,15 +38,15 @@ class Decider:
             scaled = self.costs / (abs(self.costs).max() or 1)
             merit = -np.einsum("rt,tp->rp", probabilities, scaled)
         chosen: Integers = (merit >= merit.max(1, keepdims=True) - TIE).argmax(1)
-        if self._least is not None:
-            chosen[probabilities[np.arange(len(chosen)), chosen] < self._least[chosen]] = -1
+        if self.least is not None:
+            chosen[probabilities[np.arange(len(chosen)), chosen] < self.least[chosen]] = -1
         return chosen
 
     def decide_one(self, shares: list[float]) -> int:
-        if self.costs is not None or self._least is not None:
+        if self.costs is not None or self.least is not None:
             return int(self.decide(np.array([shares]))[0])
         best = shares.index(bar := max(shares))
-        return next(at for at, one in enumerate(shares) if one >= bar - TIE) if best else 0
+        return next(at for at, share in enumerate(shares) if share >= bar - TIE) if best else 0
 
 
 def positive_of(keys: Sequence[str], sizes: Sequence[float] | Floats) -> int:

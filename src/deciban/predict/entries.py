@@ -53,18 +53,18 @@ class Entries(NamedTuple):
         return buffers.values(encoded.indices), [self.label(t, code - 1) for t, code in distinct]
 
 
-def entries(program: Program, rows: Rows) -> Entries:
+def entries_of(program: Program, rows: Rows) -> Entries:
     """Every row's prior, then its evidence in the order of the columns, with joint terms last."""
     size, parts, terms = rows.size, _parts(program, rows), program.terms
     evidence = np.concatenate(
-        [program.intercept.repeat(size, 0), *(one.evidence for _, one in parts)]
+        [program.intercept.repeat(size, 0), *(part.evidence for _, part in parts)]
     )
-    layout = _layout(program, parts, size)
+    placement = _placement(program, parts, size)
     if np.count_nonzero(np.isfinite(evidence)) < evidence.size:
-        _fall_back_on_prior(evidence, layout.row, size, program.log_prior)
-    if len(layout.followers):
-        np.add.at(evidence, layout.leaders, evidence.take(layout.followers, 0))
-    code = np.concatenate([np.zeros(size, np.int32), *(one.code for _, one in parts)])
+        _fall_back_on_prior(evidence, placement.row, size, program.log_prior)
+    if len(placement.followers):
+        np.add.at(evidence, placement.leaders, evidence.take(placement.followers, 0))
+    code = np.concatenate([np.zeros(size, np.int32), *(part.code for _, part in parts)])
 
     def label(term: int, code: int) -> Label:
         for first, part in reversed(parts):
@@ -72,8 +72,10 @@ def entries(program: Program, rows: Rows) -> Entries:
                 return part.label(term - first, code)
         return Label("", PRIOR)
 
-    decibans = in_decibans(evidence.take(layout.order, 0), 1)
-    return Entries(layout.ordered[0], layout.ordered[1], code[layout.order], decibans, label, terms)
+    decibans = in_decibans(evidence.take(placement.order, 0), 1)
+    return Entries(
+        placement.ordered[0], placement.ordered[1], code[placement.order], decibans, label, terms
+    )
 
 
 def strongest_of_one(
@@ -81,15 +83,15 @@ def strongest_of_one(
 ) -> list[tuple[Any, Label, float]] | None:
     """The entries of a row that speak most for one class against another, with their decibans.
 
-    It spares a server the dozens of NumPy calls that `entries` takes. None where a class is ruled
-    out, which only that can explain.
+    It spares a server the dozens of NumPy calls that `entries_of` takes. None where a class is
+    ruled out, which only that can explain.
     """
     parts, reasons = _parts(program, row), []
-    layout, evidence = _layout(program, parts, 1), [part.evidence for _, part in parts]
-    if (best := _core.strongest(evidence, layout.slots, favoured, rival, count)) is None:
+    placement, evidence = _placement(program, parts, 1), [part.evidence for _, part in parts]
+    if (best := _core.strongest(evidence, placement.slots, favoured, rival, count)) is None:
         return None
     for slot, amount in best:
-        at = layout.order.item(slot) - 1 if amount * DECIBANS > FAINTEST else -1
+        at = placement.order.item(slot) - 1 if amount * DECIBANS > FAINTEST else -1
         for first, part in parts:
             if 0 <= at < len(part.code):
                 label = part.label(term := part.term.item(at), part.code.item(at))
@@ -113,7 +115,7 @@ def _parts(program: Program, rows: Rows) -> list[tuple[int, Contributions]]:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Placement:
     """Where the blocks' entries go."""
 
     row: Integers
@@ -133,20 +135,20 @@ class _Layout:
         return slots[1:]
 
 
-def _layout(program: Program, parts: list[tuple[int, Contributions]], size: int) -> _Layout:
+def _placement(program: Program, parts: list[tuple[int, Contributions]], size: int) -> _Placement:
     terms, columns = program.terms, len(program.columns)
     if size in terms.known:
         return terms.known[size]
-    row = np.concatenate([np.arange(size), *(one.row for _, one in parts)])
-    term = np.concatenate([np.zeros(size, np.int32), *(one.term + first for first, one in parts)])
+    row = np.concatenate([np.arange(size), *(part.row for _, part in parts)])
+    term = np.concatenate([np.zeros(size, np.int32), *(part.term + first for first, part in parts)])
     order = (terms.places[term] + row * (columns + 2)).argsort(kind="stable")
     leader = terms.leaders[term]
     follows = leader != term  # These have one entry a row, in the order of the rows.
     leaders, order = term.searchsorted(leader[follows]) + row[follows], order[~follows[order]]
-    layout = _Layout(row, follows.nonzero()[0], leaders, order, (row[order], term[order]))
-    if size == 1 and not any(one.shared for _, one in parts):
-        terms.known[size] = layout  # Without words, every single row has the same.
-    return layout
+    placement = _Placement(row, follows.nonzero()[0], leaders, order, (row[order], term[order]))
+    if size == 1 and not any(part.shared for _, part in parts):
+        terms.known[size] = placement  # Without words, every single row has the same.
+    return placement
 
 
 def _fall_back_on_prior(evidence: Floats, row: Integers, size: int, log_prior: Floats) -> None:

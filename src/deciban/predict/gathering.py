@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from deciban.columns.column import NUMBER_TYPES, Column
-from deciban.columns.features.kinds import Category, Feature, Label, Number, OfColumn
+from deciban.columns.features.axes import Category
+from deciban.columns.features.kinds import Feature, Label, Number, OfColumn
 from deciban.columns.features.own_values import first_alike, own_label, value_label
 from deciban.columns.features.tokens import Tokens
 from deciban.columns.rows import Rows
@@ -52,40 +53,30 @@ class Gathering:
                 f"{quoted(title)} already names a reason. Gather under another name."
             )
 
-    @classmethod
-    def asked(
-        cls, columns: Mapping[str, Column], by_column: bool, gather: Gather | None
-    ) -> "Gathering | None":
-        return (
-            cls(columns, {} if gather is None else gather)
-            if by_column or gather is not None
-            else None
-        )
-
-    def of(self, said: Entries, rows: Rows) -> Entries:
+    def of(self, entries: Entries, rows: Rows) -> Entries:
         """One entry a column or name, with equal shares of joint terms. Words stay apart."""
         homes: dict[Feature, int] = {}
-        slots = np.full((3, len(said.terms.features)), -1)
-        for term, feature in enumerate(said.terms.features):
+        slots = np.full((3, len(entries.terms.features)), -1)
+        for term, feature in enumerate(entries.terms.features):
             if feature and (not isinstance(feature, Tokens) or feature.column in self._homes):
                 for slot, name in enumerate(feature.columns):
                     home = self._homes.get(name) or _source(self._columns[name])
                     slots[slot, term] = homes.setdefault(home, len(homes))
         sums, parts = (
-            np.zeros((len(homes) * rows.size, said.decibans.shape[1])),
+            np.zeros((len(homes) * rows.size, entries.decibans.shape[1])),
             (slots >= 0).sum(0),
         )
         for of_terms in slots:
-            at = np.flatnonzero(of_terms[said.term] >= 0)
-            shares = said.decibans[at] / parts[said.term[at], None]
-            np.add.at(sums, of_terms[said.term[at]] * rows.size + said.row[at], shares)
+            at = np.flatnonzero(of_terms[entries.term] >= 0)
+            shares = entries.decibans[at] / parts[entries.term[at], None]
+            np.add.at(sums, of_terms[entries.term[at]] * rows.size + entries.row[at], shares)
 
         first, features, kept = (
             len(parts),
             list(homes),
-            said.take(np.flatnonzero(parts[said.term] == 0)),
+            entries.take(np.flatnonzero(parts[entries.term] == 0)),
         )
-        terms = terms_of([*filter(None, said.terms.features), *features], self._columns)
+        terms = terms_of([*filter(None, entries.terms.features), *features], self._columns)
         place, row = np.divmod(np.arange(len(sums)), max(rows.size, 1))
         row, numbers = np.append(kept.row, row), np.append(kept.term, place + first)
         code = np.concatenate([kept.code, *(first_alike(rows, home.sources) for home in features)])
@@ -93,7 +84,7 @@ class Gathering:
 
         def label(term: int, code: int) -> Label:
             if term < first:
-                return said.label(term, code)
+                return entries.label(term, code)
             if not isinstance(home := features[term - first], Gathered):
                 return own_label(rows, home, code)
             value = ", ".join(value_label(rows, source, code).phrase for source in home.sources)

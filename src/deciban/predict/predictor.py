@@ -1,119 +1,138 @@
-"""Scoring a source, chunk by chunk."""
+"""The one way from rows to answers. Every entry point is an adapter over it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
+from msgspec import Struct
 
-from deciban.buffers import Array, Floats
+from deciban.buffers import Floats
 from deciban.columns.features.tokens import text_features
 from deciban.columns.rows import Rows
-from deciban.errors import DecibanError, note, quoted
+from deciban.errors import DecibanError
 from deciban.io.dispatch import opened_for
-from deciban.io.source import advising, time_zone_of
+from deciban.io.source import Source, advising
 from deciban.model.counts import Counts
 from deciban.model.input_checks import FEWEST_ROWS
-from deciban.model.plan import Plan
-from deciban.model.prior import Prior, check_prior, stored_prior
-from deciban.model.row_reader import Chunk, RowReader
+from deciban.model.row_reader import Chunk, RowReader, refuse_absent
+from deciban.predict.answers import Answers
+from deciban.predict.monitor import Monitor
+from deciban.predict.options import AnswerOptions
 from deciban.program.program import Program
-from deciban.threads import in_order, using_threads
+from deciban.threads import in_order
 
-_Result = TypeVar("_Result")
-
+_Output = TypeVar("_Output")
 _WORDS_PER_TEXT = 20
 
 
-class Predictor:
-    """Counts under a prior. The counts must not change while it is in use."""
+class Predictor(Struct, frozen=True, eq=False, weakref=True):
+    """Counts under some options. Whoever makes one keeps the counts as they are while it lives."""
 
-    def __init__(self, counts: Counts, prior: Prior | None = None, strict: bool = False) -> None:
-        self.counts, self.classes, self._compiler = counts, counts.classes, counts.compiler
-        self._strict = strict
-        self._prior = None if prior is None else stored_prior(prior, counts.plan.target)
-        if prior is not None:
-            check_prior(prior, self.classes)
+    counts: Counts
+    options: AnswerOptions = AnswerOptions()
 
-    def program(self, rows: Rows) -> Program:
-        return self._under_prior(self._compiler.program(rows))
+    @classmethod
+    def of(cls, counts: Counts, options: Mapping[str, Any]) -> Self:
+        """Under some keywords of `AnswerOptions.of`."""
+        return cls(counts, AnswerOptions.of(counts, **options)) if options else cls(counts)
 
-    def frozen(self) -> Program:
-        """The program for any rows."""
-        return self._under_prior(self._compiler.frozen())
+    def program(self, rows: Rows | None = None) -> Program:
+        """One that serves these rows, or without them any rows."""
+        compiler, prior = self.counts.compiler, self.options.prior
+        program = compiler.frozen() if rows is None else compiler.program(rows)
+        return program if prior is None else compiler.with_prior(program, prior)
 
-    def _under_prior(self, program: Program) -> Program:
-        return program if self._prior is None else self._compiler.with_prior(program, self._prior)
+    def answer(self, rows: Rows) -> Answers:
+        """For rows that were read by the plan's columns."""
+        if self.options.strict:
+            refuse_absent(rows.absent)
+        return Answers(rows, self.program(rows), self.options)
 
-    def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:
-        return self.program(rows).probabilities(rows, logarithms)
+    def answer_row(self, row: Any) -> Answers:
+        """For a dict of cells, or a mail message."""
+        return self.answer(self.counts.readers.read(row))
 
-    @property
-    def entries_per_row(self) -> int:
-        """How many parts an explanation has: a guess, for the size of chunks."""
-        features = self.counts.plan.features
-        return 1 + len(features) + (_WORDS_PER_TEXT - 1) * len(text_features(features))
+    def stream(
+        self,
+        data: Any,
+        view: Callable[[Answers], _Output],
+        keep: Collection[str] = (),
+        *,
+        explains: bool = False,
+    ) -> Iterator[_Output]:
+        """A view of the answers for each chunk of anything that holds rows, in order.
 
-    def open(self, data: Any, keep: Collection[str] = ()) -> tuple[RowReader, Iterator[Any]]:
-        """How some data serves the plan, and its batches."""
+        `explains` says that the view takes all the evidence, and so needs smaller chunks.
+        """
+        reader, source = self.open(data, keep)
+        width = len(self.counts.names)
+        if explains or self.options.reasons:
+            features = self.counts.plan.features
+            width *= 1 + len(features) + (_WORDS_PER_TEXT - 1) * len(text_features(features))
+        batches = source.batches(reader.kinds)
+        if source.is_live:
+            return self._as_they_come(reader, batches, width, view)
+        return self.over(reader.chunks(batches, width), view)
+
+    def open(self, data: Any, keep: Collection[str] = ()) -> tuple[RowReader, Source]:
+        """Some data as a source, and how its columns serve the plan."""
         source = opened_for(self.counts.expected(answers_every_row=True), data, keep)
         with advising(source):
             reader = RowReader(self.counts.plan, source.names(), counting=False)
-        reader.note_absent(self._strict)
+        if self.options.strict:
+            refuse_absent(reader.absent)
+        reader.note_absent()
         reader.keep(keep)
-        return reader, source.batches(reader.kinds)
+        return reader, source
 
     def over(
+        self, chunks: Iterator[Chunk], view: Callable[[Answers], _Output]
+    ) -> Iterator[_Output]:
+        """The work of `stream`, a chunk to a thread."""
+        monitor, first = Monitor(self.counts, self.options.strict), list(islice(chunks, 2))
+        is_checked = len(first) > 1 or any(chunk.size >= FEWEST_ROWS for chunk in first)
+        work, waiting = partial(self._viewed, view, is_checked), []
+        for output, chunk, observed in in_order(work, chain(_emptied(first), chunks)):
+            monitor.add(chunk, observed)
+            waiting.append(output)
+            if len(waiting) > self.options.strict:  # A short input then fails before any answer.
+                yield waiting.pop(0)
+        monitor.finish()
+        yield from waiting
+
+    def _as_they_come(
         self,
         reader: RowReader,
-        batches: Iterator[Any],
-        work: Callable[[Chunk], _Result],
-        per_class: int = 1,
-    ) -> Iterator[_Result]:
-        """Do some work on every chunk, in order. It keeps `per_class` numbers a row and class.
+        batches: Iterable[pa.RecordBatch],
+        width: int,
+        view: Callable[[Answers], _Output],
+    ) -> Iterator[_Output]:
+        """It never reads ahead, and answers the rows before a faulty one."""
+        monitor, first = Monitor(self.counts, self.options.strict), 0
+        work = partial(self._viewed, view, True)
+        for batch in batches:
+            done: Iterable[tuple[_Output, Chunk, Floats | None]]
+            try:
+                done = list(in_order(work, reader.chunks([batch], width, first)))
+            except DecibanError:
+                rows = (batch.slice(at, 1) for at in range(batch.num_rows))
+                done = map(work, reader.chunks(rows, width, first))
+            for output, chunk, observed in done:
+                monitor.add(chunk, observed)
+                yield output
+            first += batch.num_rows
+        monitor.finish()
 
-        After the last chunk, a broken feed is told of: as a note, or if strict as an error.
-        """
-        chunks = reader.chunks(batches, len(self.classes.names) * per_class)
-        first = list(islice(chunks, 2))
-        if first:
-            _note_zones(self.counts.plan, reader, first[0])
-        if len(first) == 1 and first[0].size < FEWEST_ROWS:
-            yield work(first[0])
-            return
-        watch, rows, sums, held = self.counts.watch, 0, np.zeros(1), []
-
-        def watched(chunk: Chunk) -> tuple[_Result, int, Floats]:
-            return work(chunk), chunk.size, watch.observe(chunk, np.ones(chunk.size))
-
-        for result, size, observed in in_order(watched, chain(_emptied(first), chunks)):
-            rows, sums = rows + size, sums + observed
-            held.append(result)
-            if len(held) > self._strict:  # A short input then fails before it gives any answer.
-                yield held.pop(0)
-        if complaint := rows and watch.complaint(sums, rows, reader.absent):
-            if self._strict:
-                raise DecibanError(complaint)
-            note(complaint)
-        yield from held
-
-    def stacked(self, data: Any, work: Callable[[Chunk], Array], threads: int | None) -> Array:
-        """The results for all the rows, as one array."""
-        with using_threads(threads):
-            arrays = list(self.over(*self.open(data), work))
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-
-def _note_zones(plan: Plan, reader: RowReader, chunk: Chunk) -> None:
-    """Hours that were learned on a wall clock would now be read on that of UTC."""
-    for name in sorted(plan.wall_clocks & reader.places.keys()):
-        field = chunk.batch.schema.field(reader.places[name])
-        zone = time_zone_of(field.type, field.metadata)
-        if zone not in (None, "UTC", "Etc/UTC", "+00:00"):
-            note(
-                f"Column {quoted(name)} has the time zone {quoted(zone)}, but had none in "
-                "training, so its hours are read in UTC. If those dates were local, drop the zone."
-            )
+    def _viewed(
+        self, view: Callable[[Answers], _Output], is_checked: bool, chunk: Chunk
+    ) -> tuple[_Output, Chunk, Floats | None]:
+        output = view(self.answer(chunk))
+        observed = self.counts.watch.observe(chunk, np.ones(chunk.size)) if is_checked else None
+        chunk.known.clear()  # The chunk may have to wait for its turn.
+        return output, chunk, observed
 
 
 def _emptied(chunks: list[Chunk]) -> Iterator[Chunk]:

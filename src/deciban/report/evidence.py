@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.columns.features.kinds import Bins, Number
+from deciban.columns.features.axes import Bins
+from deciban.columns.features.kinds import Number
 from deciban.families.descriptions import (
     CovarianceTerm,
     CurveTerm,

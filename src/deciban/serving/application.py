@@ -23,9 +23,9 @@ from deciban.model.files import as_model, load
 from deciban.model.model import counts_of
 from deciban.report.pages import form_html
 from deciban.serving import bodies, openapi, query
-from deciban.serving.answers import Answerer
 from deciban.serving.file_watcher import FileWatcher, log
 from deciban.serving.refusals import Refusal
+from deciban.serving.responder import Responder
 
 _SMALL = 8 << 10, 8  # Bytes and rows. For these, a thread would cost more than the answer.
 _MIDDLING = 256 << 10, 200  # These have threads of their own, so they never queue behind the large.
@@ -71,11 +71,15 @@ def application(model_or_path: Any, token: str | None, usual: query.Texts) -> AS
 
     routes = [
         Route(
-            "/predict", _Endpoint(partial(service.score, Answerer.predict), token), methods=["POST"]
+            "/predict",
+            _Endpoint(partial(service.score, Responder.predict), token),
+            methods=["POST"],
         ),
         Route("/health", _Endpoint(service.health, None), methods=["GET"]),
         Route(
-            "/explain", _Endpoint(partial(service.score, Answerer.explain), token), methods=["POST"]
+            "/explain",
+            _Endpoint(partial(service.score, Responder.explain), token),
+            methods=["POST"],
         ),
         Route("/model", _Endpoint(service.model, token), methods=["GET"]),
         Route("/openapi.json", _Endpoint(document, token), methods=["GET"]),
@@ -86,9 +90,9 @@ def application(model_or_path: Any, token: str | None, usual: query.Texts) -> AS
 
 class _Service:
     def __init__(self, model_or_path: Any, usual: query.Texts) -> None:
-        def answerer(model: Any) -> Answerer:
+        def responder(model: Any) -> Responder:
             try:
-                return Answerer(load(model) if isinstance(model, Path) else as_model(model), usual)
+                return Responder(load(model) if isinstance(model, Path) else as_model(model), usual)
             except Refusal as refusal:
                 raise DecibanError(refusal.message) from None
 
@@ -96,24 +100,24 @@ class _Service:
         self._large = anyio.CapacityLimiter(_LARGE_AT_ONCE)
         is_path = isinstance(model_or_path, str | os.PathLike)
         self._served = (
-            FileWatcher(model_or_path, answerer) if is_path else _Fixed(answerer(model_or_path))
+            FileWatcher(model_or_path, responder) if is_path else _Fixed(responder(model_or_path))
         )
 
     async def score(
         self,
-        answer: Callable[[Answerer, Any, bytes], Any],
+        answer: Callable[[Responder, Any, bytes], Any],
         scope: Scope,
         headers: Headers,
         receive: Receive,
     ) -> bytes:
         body = await bodies.received(headers, receive)
-        answerer, kind = self._served.current, headers.get(b"content-type", b"").decode("latin-1")
+        responder, kind = self._served.current, headers.get(b"content-type", b"").decode("latin-1")
 
         is_text = kind.startswith(("text/", "message/"))
 
         def work() -> bytes:
-            content = bodies.decoded(body, kind, counts_of(answerer.model).plan)
-            return msgspec.json.encode(answer(answerer, content, scope["query_string"]))
+            content = bodies.decoded(body, kind, counts_of(responder.model).plan)
+            return msgspec.json.encode(answer(responder, content, scope["query_string"]))
 
         rows = body.count(b"{") if len(body) <= _MIDDLING[0] and not is_text else 1
         if len(body) <= _SMALL[0] and rows <= _SMALL[1]:
@@ -142,7 +146,7 @@ class _Service:
 
 
 class _Fixed(msgspec.Struct):
-    current: Answerer
+    current: Responder
     fault: None = None
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from starlette.types import Receive
 
 from deciban import limits
 from deciban.errors import DecibanError, listed, quoted
+from deciban.io.memory.records import flattened
 from deciban.model.plan import Plan
 from deciban.serving.refusals import Refusal, too_large
 
@@ -61,30 +62,23 @@ def decoded(body: bytes, content_type: str, plan: Plan) -> Any:
     return rows
 
 
-def row_of(item: Any, number: int, columns: Collection[str]) -> Mapping[str, Any]:
-    """As in JSON Lines, the keys of inner objects become columns such as "address.city"."""
+def row_of(item: Any, number: int) -> Mapping[str, Any]:
     row = _json(msgspec.json.decode, item) if type(item) is msgspec.Raw else item
     if type(row) is not dict:
         raise Refusal(422, f'Row {number + 1:,} is not an object, such as {{"age": 31}}.')
-    if _NESTED.isdisjoint(map(type, row.values())):
-        return row
-    _check_nesting(row)
-    return dict(_flat(row, "", columns))
-
-
-def _flat(row: Mapping[str, Any], prefix: str, columns: Collection[str]) -> Any:
-    for key, cell in row.items():
-        if type(cell) is dict and prefix + key not in columns:
-            yield from _flat(cell, f"{prefix}{key}.", columns)
-        else:
-            yield prefix + key, cell
+    if not _NESTED.isdisjoint(map(type, row.values())):
+        _check_nesting(row)
+        row = flattened(row)
+    if len(row) > limits.COLUMNS:
+        raise too_large("columns", limits.COLUMNS, "Send only those of the model.")
+    return row
 
 
 def _check_nesting(row: dict[str, Any]) -> None:
     level: list[Any] = [row]
     for _ in range(limits.REQUEST_NESTING):
-        inner = (one.values() if type(one) is dict else one for one in level)
-        if not (level := [one for cells in inner for one in cells if type(one) in _NESTED]):
+        inner = (part.values() if type(part) is dict else part for part in level)
+        if not (level := [cell for cells in inner for cell in cells if type(cell) in _NESTED]):
             return
     raise _too_deep()
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from deciban.columns.cells.values import MISSING
-from deciban.columns.features.kinds import Category
+from deciban.columns.features.axes import Category
 from deciban.families.descriptions import TableTerm
 from deciban.inspection.summary import summary
 from deciban.model.counts import Counts

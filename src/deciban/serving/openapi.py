@@ -5,7 +5,7 @@ from typing import Any
 
 import deciban
 from deciban import limits
-from deciban.predict.predictions import MOST_REASONS
+from deciban.predict.options import MOST_REASONS
 from deciban.serving import bodies, query
 
 Schema = dict[str, Any]

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl
 
 from deciban.errors import DecibanError, quoted, unknown
-from deciban.model.model import Model, predictor_of
-from deciban.model.prior import Prior
 from deciban.predict import option_texts
-from deciban.predict.predictions import Predictions
-from deciban.serving.refusals import Refusal
+from deciban.program.program import Classes
 
 Texts = Mapping[str, list[str]]
 
@@ -30,26 +27,17 @@ OF_EXPLAIN = "positive", "by_column", "gather", "top", "prior", "strict"
 _TRUTHS = {"": True, "1": True, "true": True, "0": False, "false": False}
 
 
-class Options(NamedTuple):
-    predictions: Predictions
-    prior: Prior | None
-    strict: bool
+def options(classes: Classes, query: bytes, known: Collection[str], usual: Texts) -> dict[str, Any]:
+    """As keywords for a predictor. `usual` holds for those that the query does not name."""
+    given: dict[str, list[str]] = {}
+    for name, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+        if (name := name.replace("-", "_")) not in known:
+            raise unknown("option", name, known)
+        given.setdefault(name, []).append(text)
+    return _keywords(classes, {**usual, **given}, "reasons" not in known)
 
 
-def options(model: Model, query: bytes, known: Collection[str], usual: Texts) -> Options:
-    """`usual` holds for the options that the query does not name."""
-    try:
-        given: dict[str, list[str]] = {}
-        for name, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
-            if (name := name.replace("-", "_")) not in known:
-                raise unknown("option", name, known)
-            given.setdefault(name, []).append(text)
-        return _checked(model, {**usual, **given}, "reasons" not in known)
-    except DecibanError as error:
-        raise Refusal(400, str(error).removeprefix("--")) from None
-
-
-def _checked(model: Model, texts: Texts, explains: bool) -> Options:
+def _keywords(classes: Classes, texts: Texts, explains: bool) -> dict[str, Any]:
     def only(name: str) -> Any:
         if len(given := texts.get(name, [])) > 1:
             raise DecibanError(f"{name} takes one value, and was given {len(given)}.")
@@ -64,19 +52,17 @@ def _checked(model: Model, texts: Texts, explains: bool) -> Options:
             raise DecibanError(f"{name} takes true or false, not {quoted(text)}.")
         return text is not None and _TRUTHS[text.lower()]
 
-    reasons = whole("reasons") if "reasons" in texts else int(explains)
+    reasons = whole("reasons") if "reasons" in texts else None if explains else 0
     if "positive" in texts and reasons == 0:
         raise DecibanError("positive chooses the class that reasons speak for; add reasons=K.")
-    predictor = predictor_of(model, prior := option_texts.prior(texts.get("prior")))
-    predictions = Predictions.asked(
-        predictor.classes,
-        predictor.counts.plan.columns,
-        top=whole("top"),
-        reasons=reasons,
-        positive=only("positive"),
-        by_column=truth("by_column"),
-        gather=option_texts.gather(texts.get("gather")),
-        costs=option_texts.costs(texts.get("cost"), predictor.classes),
-        min_confidence=option_texts.confidence(texts.get("min_confidence"), predictor.classes),
-    )
-    return Options(predictions, prior, truth("strict"))
+    return {
+        "top": whole("top"),
+        "reasons": reasons,
+        "positive": only("positive"),
+        "by_column": truth("by_column"),
+        "gather": option_texts.gather(texts.get("gather")),
+        "prior": option_texts.prior(texts.get("prior")),
+        "costs": option_texts.costs(texts.get("cost"), classes),
+        "min_confidence": option_texts.confidence(texts.get("min_confidence"), classes),
+        "strict": truth("strict"),
+    }

@@ -13,7 +13,7 @@ import pyarrow as pa
 from deciban import arrow, limits
 from deciban.buffers import Integers
 from deciban.columns.cells import arrays, dates, gaps, numbers, vectors
-from deciban.columns.cells.values import spelling
+from deciban.columns.cells.values import spelling, typed_spellings
 from deciban.columns.column import MOMENT, NUMBER_TYPES, Column, ColumnType
 from deciban.errors import DecibanError, listed, quoted
 from deciban.io.schema import conversion
@@ -184,7 +184,12 @@ class Preview:
         kind = getattr(self.kind, "value_type", self.kind)
         if not arrow.is_string(kind):
             markers = _NOT_A_NUMBER if arrow.is_number(kind) else ()
-            return replace(column, gaps=(*self._gaps, *markers), holds_moments=arrow.is_date(kind))
+            column = replace(
+                column, gaps=(*self._gaps, *markers), holds_moments=arrow.is_date(kind)
+            )
+            return (
+                replace(column, padded=self._typed_spellings()) if kind == pa.float64() else column
+            )
         values = self.declared or self.seen()[1]
         # Versions 1.0 and 1 must stay apart, where the data has types and tells them apart.
         dotted = [] if column.ignore_case else [value for value in values if "." in value]
@@ -198,7 +203,13 @@ class Preview:
             column = replace(column, keeps_zeros=True, padded=padded)
         is_literal = len(set(map(column.key, told))) < len(set(told))
         are_moments = UNTYPED in self.metadata and bool(values) and all(map(MOMENT.match, values))
-        return replace(column, literal=is_literal, holds_moments=are_moments)
+        padded = self._typed_spellings() | column.padded
+        return replace(column, literal=is_literal, holds_moments=are_moments, padded=padded)
+
+    def _typed_spellings(self) -> dict[str, str]:
+        if not typed_spellings(set(map(spelling, self.declared or self.seen()[1]))):
+            return {}
+        return typed_spellings(set(map(spelling, self.declared or self.seen(len(self._cells))[1])))
 
     def _is_fixed_point(self) -> bool:
         """Whether its strings are numbers with equally many decimals, as 1.50 and 2.25 are."""

@@ -15,7 +15,17 @@ from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.options import FamilyOption
 from deciban.io.files.options import Conventions
-from deciban.io.source import ASIDE, COLUMN_WEIGHT, HEADER, NUMBER, RAW, WHOLE_FILES, Kind, advising
+from deciban.io.source import (
+    ASIDE,
+    COLUMN_WEIGHT,
+    HEADER,
+    NUMBER,
+    RAW,
+    WHOLE_FILES,
+    Kind,
+    absence,
+    advising,
+)
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
 from deciban.names import by_column, every_named, named
@@ -99,6 +109,7 @@ def _resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
             f"The target {quoted(target)} has nearly as many classes as rows. "
             "If it is the wrong column, name another with -t or target=."
         )
+    left_out |= _records(names, previews, left_out)
     clock = None if time is None else previews[time].column(previews[time].time_type())
     for name in names:
         if clock and name == time:
@@ -110,7 +121,7 @@ def _resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
             column = _column(previews[name], families.get(name), is_whole)
             warnings += [] if name in families else previews[name].doubts()
             if isinstance(column, Column):
-                columns[name] = column
+                columns[name] = replace(column, omits_gaps=absence(name) in previews)
             else:
                 left_out[name] = column
                 warnings.append(f"Column {quoted(name)} is left out: {column}.")
@@ -181,6 +192,20 @@ def _request(
         alpha=options.alpha,
         seed=int(options.seed),
     )
+
+
+def _records(
+    names: list[str], previews: Mapping[str, Preview], left_out: Mapping[str, str]
+) -> dict[str, str]:
+    """A column of records is read by its fields, unless it is ignored."""
+    reasons: dict[str, str] = {}
+    for record in (name for name in names if pa.types.is_struct(previews[name].kind)):
+        fields = [name for name in names if name.startswith(f"{record}.")]
+        if record in left_out:
+            reasons |= dict.fromkeys(fields, left_out[record])
+        elif fields:
+            reasons.setdefault(record, "its fields are columns of their own")
+    return reasons
 
 
 def _look_further(

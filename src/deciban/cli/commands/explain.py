@@ -11,10 +11,9 @@ from deciban.inspection.steps import worked_steps
 from deciban.io.source import Source
 from deciban.model.files import load
 from deciban.model.model import counts_of, predictor_of
-from deciban.model.row_reader import Chunk
+from deciban.model.row_reader import Chunk, absence_note
 from deciban.predict import option_texts
 from deciban.predict.contrast import contrast
-from deciban.predict.gathering import Gathering
 from deciban.predict.predictor import Predictor
 
 EXAMPLES = """
@@ -60,35 +59,37 @@ def command(
     model = load(path)
     if steps and not counts_of(model).plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")
-    predictor = predictor_of(model, option_texts.prior(prior))
-    gathered = Gathering.asked(predictor.counts.plan.columns, **gathering.keywords())
+    options = gathering.keywords() | {"prior": option_texts.prior(prior)}
+    predictor = predictor_of(model, top=top, positive=positive, **options)
     texts = None if text is None else [text]
     with progress("RowReader") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
-        cells = _find_row(predictor, source, row)
-    evidence = contrast(program := predictor.program(cells), cells, positive, gathered)
-    classes, worked = predictor.classes.labels, None
+        answers = predictor.answer(_find_row(predictor, source, row))
+    evidence, classes, worked = contrast(answers), answers.program.classes.labels, None
     if steps:
         shown = dict.fromkeys([evidence.favoured, *evidence.ranking[:_CLASSES_IN_STEPS]])
-        worked = worked_steps(predictor, cells, option_texts.prior(prior), list(shown))
+        worked = worked_steps(predictor, answers.rows, list(shown))
     if as_json:
-        result: dict[str, Any] = {"row": row or 1} | evidence.to_dict(classes, top)
+        result: dict[str, Any] = {"row": row or 1} | evidence.to_dict()
         print_json(result | ({} if worked is None else {"steps": worked.to_dict(classes)}))
         return
     screen = Screen()
-    print_reasons(screen, evidence, classes, top or _REASONS_ON_SCREEN)
-    print_texts(screen, evidence, classes, program, cells)
+    print_reasons(screen, evidence, top or _REASONS_ON_SCREEN)
+    print_texts(screen, evidence)
     if worked is not None:
         print_steps(screen, worked, classes)
 
 
 def _find_row(predictor: Predictor, source: Source, number: int | None) -> Chunk:
-    reader, batches = predictor.open(source)
+    reader, source = predictor.open(source)
     wanted, before = (number or 1) - 1, 0
-    for batch in batches:
+    for batch in source.batches(reader.kinds):
         if wanted < before + batch.num_rows:
             if number is None and batch.num_rows > 1:
                 note("This is the first row. Choose another with --row N.")
-            return reader.chunk(batch.slice(wanted - before, 1), wanted)
+            chunk = reader.chunk(batch.slice(wanted - before, 1), wanted)
+            if chunk.absent != reader.absent:
+                note(absence_note(chunk.absent))
+            return chunk
         before += batch.num_rows
     raise DecibanError(f"There is no row {wanted + 1:,}: the data has {counted(before, 'row')}.")

@@ -1,16 +1,13 @@
 import sys
 
-import numpy as np
-
 from deciban import limits
 from deciban.cli import flags
 from deciban.cli.flags import DecisionFlags
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, note
 from deciban.io.mail.message import message_row
 from deciban.io.mail.verdict import with_verdict
 from deciban.model.files import load
-from deciban.model.model import Model, counts_of
-from deciban.predict.decisions import Decider
+from deciban.model.model import Model, predictor_of
 
 EXAMPLES = """
 deciban filter spam.model < message.eml
@@ -36,10 +33,10 @@ def command(path: flags.ModelPath, decisions: DecisionFlags) -> None:
 
 
 def _verdict(model: Model, message: bytes, decisions: DecisionFlags) -> tuple[str | None, float]:
-    options, counts = decisions.keywords(model), counts_of(model)
-    by_class = model.predict_one(message_row(message), prior=options["prior"])
-    probabilities = np.array([list(by_class.values())])
-    decider = Decider(counts.classes, options["costs"], options["min_confidence"])
-    if (chosen := decider.decide(probabilities)[0]) < 0 or len(by_class) < 2:
+    answers = predictor_of(model, **decisions.keywords(model)).answer_row(message_row(message))
+    for remark in answers.notes:
+        note(remark)
+    names, probabilities = answers.program.classes.names, answers.probabilities[0]
+    if answers.decision < 0 or len(names) < 2:  # With one class, all mail would be of it.
         return None, float(probabilities.max())
-    return counts.names[chosen], float(probabilities[0, chosen])
+    return names[answers.decision], float(probabilities[answers.decision])

@@ -2,24 +2,16 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from typing import Annotated, Any, cast
-
-import pyarrow as pa
+from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.flags import DecisionFlags, FileFlags, ReasonFlags, Repeated, option
-from deciban.cli.piping import Pipe, live_reader
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
-from deciban.io import pipe as live
-from deciban.io.files.options import FileOptions
-from deciban.io.files.streams import put_back
 from deciban.io.writers import check_output, write_batches
 from deciban.model.files import load
-from deciban.model.model import Model, counts_of, predictor_of
-from deciban.predict.predictions import Predictions
+from deciban.model.model import predictor_of
+from deciban.predict.views import as_batch
 from deciban.threads import using_threads
 
 EXAMPLES = """
@@ -83,37 +75,26 @@ def command(
     if is_for_reading and top is None and len(model.classes) > _CLASSES_ON_SCREEN:
         top = _TOP_ON_SCREEN
     options = decisions.keywords(model) | gathering.keywords()
-    options |= {"top": top, "reasons": reasons, "positive": positive}
+    predictor = predictor_of(
+        model, top=top, reasons=reasons, positive=positive, strict=strict, **options
+    )
     is_piped = list(data or ()) == ["-"] or not (data or sys.stdin.isatty())
-    if is_piped and not (settings or texts):
-        is_live = not (output or strict or _is_from_file())
-        start, file_options = (
-            live.first_line(cast(Any, sys.stdin.buffer)),
-            FileOptions(
-                **asdict(files), expected=counts_of(model).expected(answers_every_row=True)
-            ),
-        )
-        reader = live_reader(start, file_options)
-        if reader and is_live:
-            with using_threads(threads):
-                _print(
-                    _pipe(model, reader, file_options, keep or (), options).answers(start),
-                    is_for_reading,
-                    as_json,
-                )
+    live = None
+    if is_piped and not (settings or texts or output or strict or _is_from_file()):
+        live = inputs.live_rows(model, files)
+    with using_threads(threads), progress("Predicting", is_shown=not live) as sources:
+        sources.append(live or inputs.rows_to_score(model, data, settings, texts, files))
+        batches = predictor.stream(sources[0], as_batch, keep or ())
+        if not is_for_reading:
+            write_batches(batches, output, raw=raw, as_json=as_json, is_live=bool(live))
             return
-        put_back(start)
-    with using_threads(threads), progress("Predicting") as watched:
-        watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
-        batches = model.predict_batches(source, keep=keep or (), strict=strict, **options)
-        if is_for_reading:
-            from deciban.cli.predictions import first_rows, print_predictions
+        from deciban.cli import predictions
 
-            first = first_rows(batches)
-        else:
-            write_batches(batches, output, raw=raw, as_json=as_json)
-    if is_for_reading:
-        print_predictions(batches.schema.names, first)
+        if live:
+            predictions.print_as_they_come(batches)
+            return
+        names, rows = predictions.first_rows(batches)
+    predictions.print_predictions(names, rows)
 
 
 def _is_from_file() -> bool:
@@ -122,20 +103,3 @@ def _is_from_file() -> bool:
         return stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
     except io.UnsupportedOperation:
         return True
-
-
-def _pipe(
-    model: Model, reader: Any, files: FileOptions, keep: Sequence[str], options: dict[str, Any]
-) -> Pipe:
-    predictor = predictor_of(model, options.pop("prior"))
-    predictions = Predictions.asked(predictor.classes, predictor.counts.plan.columns, **options)
-    return Pipe(predictor, predictions, keep, reader, files)
-
-
-def _print(answers: Iterable[pa.RecordBatch], is_for_reading: bool, as_json: bool) -> None:
-    if is_for_reading:
-        from deciban.cli.predictions import print_as_they_come
-
-        print_as_they_come(answers)
-    else:
-        write_batches(answers, None, as_json=as_json, is_live=True)

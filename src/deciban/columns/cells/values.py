@@ -6,6 +6,8 @@ typed numbers or timestamps, which `arrays.numbers` reads in place.
 
 import datetime
 import math
+import re
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
@@ -20,6 +22,8 @@ MISSING = "\x02"
 UNIX_TIMES = 1e8, 1e11
 """The numbers that are taken for dates. 20240131, or a count of milliseconds, is none of them."""
 
+_FLOAT = re.compile(r"-?[0-9]{1,7}(?:\.[0-9]{1,30}(?:e-[0-9]{2}|e\+0[0-9])?|e-04)")
+_DAYS = re.compile(r"-?[0-9]{1,6} days ")
 _MIDNIGHT = datetime.datetime(1970, 1, 1)
 
 
@@ -44,9 +48,32 @@ def spelling(cell: Any) -> str:
     if isinstance(cell, float | np.floating | Decimal):
         is_whole = abs(float(cell)) < 2**63 and cell == int(cell)
         return str(int(cell)) if is_whole else str(cell)
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        cell = cell.astype(f"{cell.dtype.kind}8[us]").item()
+    if isinstance(cell, datetime.timedelta):
+        return datetime.timedelta.__str__(cell)  # pandas has a spelling of its own.
     if isinstance(cell, datetime.date):
         return cell.isoformat().removesuffix("T00:00:00")
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def category_spelling(cell: Any) -> str:
+    """A float32 keeps its spelling when it is widened, as it is in a frame's row dicts."""
+    if isinstance(cell, float | np.floating) and abs(float(cell)) < 2**23 and cell % 1:
+        narrow = np.float32(cell)
+        return repr(float(str(narrow)) if float(narrow) == float(cell) else float(cell))
+    return spelling(cell)
+
+
+def typed_spellings(texts: Collection[str]) -> dict[str, str]:
+    """For the texts that a float or a duration was written as: those by its own spelling."""
+    spellings = {}
+    for text in sorted(texts):
+        if _FLOAT.fullmatch(text) and text in (repr(x := float(text)), str(np.float32(x))):
+            spellings[category_spelling(x if text == repr(x) else np.float32(x))] = text
+        elif _DAYS.match(text) and (seconds := numbers.seconds(text)) is not None:
+            spellings[spelling(datetime.timedelta(seconds=seconds))] = text
+    return {typed: text for typed, text in spellings.items() if typed not in texts}
 
 
 def to_number(column: str, cell: Any, style: str | None = None) -> float:

@@ -52,6 +52,12 @@ def tokenise(
     return _core.tokenise(texts, tagged, spans, _normal_forms)
 
 
+def words_in(text: str, tagged: bool = False) -> list[str]:
+    """Those of one text, in order."""
+    documents = tokenise(text.encode(errors="replace"), tagged)[0]
+    return list(map(unpacked(documents.words).__getitem__, documents.ids))
+
+
 def _normal_forms(words: bytes) -> bytes:
     return normal_form(words.decode(errors="replace")).encode()
 

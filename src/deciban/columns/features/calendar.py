@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from deciban.buffers import Array
-from deciban.columns.features.kinds import DATES, DAY, Number
+from deciban.columns.features.kinds import DATES, DAY, Columns, Number
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
 
@@ -46,12 +46,13 @@ def time_zone(name: str) -> datetime.tzinfo:
         raise DecibanError(f"There is no time zone {quoted(name)}.") from None
 
 
-class CalendarPart(Number, frozen=True):
+class CalendarPart(Number, frozen=True, tag="calendar"):
     part: Part = "hour"
     zone: str | None = None
     """None for UTC, and for dates that have no zone."""
 
-    reads = ("date",)
+    def fits(self, columns: Columns) -> bool:
+        return columns[self.column].type == "date" and bool(not self.zone or time_zone(self.zone))
 
     @cached_property
     def name(self) -> str:

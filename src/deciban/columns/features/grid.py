@@ -8,7 +8,7 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Integers
-from deciban.columns.features.kinds import Axis, Bins, Cross
+from deciban.columns.features.axes import Axis, Bins, Cross
 from deciban.columns.rows import Inputs, Rows
 
 

@@ -2,24 +2,20 @@
 
 import datetime
 import math
-import zlib
+import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Meta, Struct
 
-from deciban import _core
 from deciban.buffers import Array
-from deciban.columns.cells.values import MISSING
-from deciban.columns.column import NUMBER_TYPES, Column, ColumnType
+from deciban.columns.column import Column, ColumnType
 from deciban.columns.rows import Rows
 
 Columns = Mapping[str, Column]
-
-BUCKET = "\x03"
-"""Starts the key of a hash bucket."""
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _GROUPED = 10_000  # Smaller numbers, such as years, read better without a comma.
@@ -35,7 +31,9 @@ class Label(NamedTuple):
     phrase: str
 
 
-class Feature(Struct, frozen=True, dict=True, cache_hash=True):
+class Feature(Struct, frozen=True, dict=True, cache_hash=True, forbid_unknown_fields=True):
+    """The model file holds its fields by their names, under its tag."""
+
     @property
     def sources(self) -> "tuple[OfColumn, ...]":
         """The features of single columns that it is made from."""
@@ -77,14 +75,15 @@ class OfColumn(Feature, frozen=True):
         return self.column
 
 
-class Number(OfColumn, frozen=True):
+class Number(OfColumn, frozen=True, tag="number"):
     """A number as it is, or a date in seconds since 1970."""
 
     is_date: bool = False
-    span: tuple[float, float] | None = None
+    span: tuple[Finite, Finite] | None = None
     """A value outside it gives no evidence."""
 
-    reads = NUMBER_TYPES
+    def fits(self, columns: Columns) -> bool:
+        return columns[self.column].type == ("date" if self.is_date else "number")
 
     @property
     def limits(self) -> tuple[int, int] | None:
@@ -123,7 +122,7 @@ class Number(OfColumn, frozen=True):
         return self._is(self.shown(value, 12))
 
 
-class Numbers(Feature, frozen=True):
+class Numbers(Feature, frozen=True, tag="numbers"):
     """Several numbers at once."""
 
     numbers: tuple[Number, ...]
@@ -144,139 +143,3 @@ class Numbers(Feature, frozen=True):
     def fits(self, columns: Columns) -> bool:
         is_distinct = len(set(self.columns)) == len(self.numbers) > 0
         return is_distinct and all(number.fits(columns) for number in self.numbers)
-
-
-def bucket_of(key: str, buckets: int) -> str:
-    if key.startswith((BUCKET, MISSING)):
-        return key
-    return f"{BUCKET}{zlib.crc32(key.encode(errors='replace')) % buckets}"
-
-
-class _Codes(dict[str, int]):
-    buckets: int
-
-    def __missing__(self, key: str) -> int:
-        return self.get(bucket_of(key, self.buckets), -1) if self.buckets else -1
-
-
-class Category(OfColumn, frozen=True):
-    """A code for each key, and -1 for any other. Without keys, it has those of the rows at hand."""
-
-    keys: tuple[str, ...] | None = None
-    buckets: int = 0
-    """If not 0, the keys are those of so many hash buckets."""
-
-    reads = ("category",)
-
-    @property
-    def size(self) -> int:
-        return 1 if self.keys is None else len(self.keys)
-
-    @cached_property
-    def convert(self) -> Callable[[Any], Any]:
-        if self.keys is None:
-            return ().count  # 0, whatever the key, and without a call into Python.
-        codes = _Codes(zip(self.keys, range(self.size), strict=True))
-        codes.buckets = self.buckets
-        return codes.__getitem__
-
-    def read(self, rows: Rows) -> Array:
-        codes, keys = rows.category(self.column)
-        if self.keys is None:
-            return codes
-        return np.array([*map(self.convert, keys), -1], np.int32).take(codes)
-
-    def label(self, value: int | str, columns: Columns) -> Label:
-        """Of a code or a key."""
-        key = value if isinstance(value, str) else (self.keys or ())[value]
-        return self._is(columns[self.column].shown(key), " " if key == MISSING else " = ")
-
-
-class Bins(Feature, frozen=True):
-    """A number's bin, which holds its upper edge. The last code is that of a missing cell."""
-
-    number: Number
-    edges: tuple[float, ...]
-    whole: bool = False
-    """Whether the values are integers, so that a bin reads "31 to 38"."""
-    is_named: bool = False
-    """Whether the user asked for bins, and so wants to see them in a reason."""
-
-    @property
-    def sources(self) -> tuple[OfColumn, ...]:
-        return (self.number,)
-
-    @property
-    def size(self) -> int:
-        return len(self.edges) + 2
-
-    def fits(self, columns: Columns) -> bool:
-        return self.number.fits(columns) and list(self.edges) == sorted(self.edges)
-
-    @property
-    def kernel(self) -> _core.Bins:
-        return _core.Bins(self.edges, self.number.span or (-math.inf, math.inf))
-
-    @property
-    def unbounded(self) -> Number:
-        """What the kernel takes. It applies the span itself, to tell those values from gaps."""
-        return structs.replace(self.number, span=None)
-
-    def label(self, value: int, columns: Columns) -> Label:
-        return self._labels[value]
-
-    @cached_property
-    def bounds(self) -> tuple[list[str], list[str]]:
-        """For each edge as it is shown: where the bin below ends, and where the next starts."""
-        edges = np.floor(self.edges) if self.whole else np.array(self.edges)
-        ends = [edges, edges + self.whole]
-        if self.number.is_date and np.diff(self.edges).min(initial=np.inf) >= DAY:
-            ends = [end - end % DAY for end in ends]
-        tops, bottoms = (list(map(self.number.shown, end.tolist())) for end in ends)
-        return tops, bottoms
-
-    @cached_property
-    def _labels(self) -> list[Label]:
-        tops, bottoms = self.bounds
-        if limits := self.number.limits:
-            bottoms, tops = (
-                [self.number.shown(limits[0]), *bottoms],
-                [*tops, self.number.shown(limits[1])],
-            )
-        inner = [
-            self._is(top) if self.whole and bottom == top else self._is(f"{bottom} to {top}", " ")
-            for bottom, top in zip(bottoms, tops if limits else tops[1:], strict=False)
-        ]
-        if not limits:
-            outer = [f"up to {tops[0]}", f"over {tops[-1]}"] if tops else ["any value"]
-            first, *last = (self._is(value, " ") for value in outer)
-            inner = [first, *inner, *last]
-        return [*inner, self._is("missing", " ")]
-
-
-Axis = Category | Bins
-
-
-class Cross(Feature, frozen=True):
-    """A code for each combination of two or three axes, or -1 where one of them has none."""
-
-    axes: tuple[Axis, ...]
-
-    @cached_property
-    def sources(self) -> tuple[OfColumn, ...]:
-        return tuple(source for axis in self.axes for source in axis.sources)
-
-    def fits(self, columns: Columns) -> bool:
-        has_keys = all(isinstance(axis, Bins) or axis.keys for axis in self.axes)
-        return len(self.axes) in (2, 3) and has_keys and all(a.fits(columns) for a in self.axes)
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(axis.size for axis in self.axes)
-
-    def label(self, value: int, columns: Columns) -> Label:
-        labels: list[Label] = []
-        for axis, size in zip(self.axes[::-1], self.shape[::-1], strict=True):
-            value, code = divmod(value, size)
-            labels.insert(0, axis.label(code, columns))
-        return Label(*map(" & ".join, zip(*labels, strict=True)))

@@ -9,7 +9,8 @@ import numpy as np
 
 from deciban.buffers import Integers
 from deciban.columns.cells.values import MISSING
-from deciban.columns.features.kinds import Bins, Category, Columns, Feature, Label, Number, OfColumn
+from deciban.columns.features.axes import Bins, Category
+from deciban.columns.features.kinds import Columns, Feature, Label, Number, OfColumn
 from deciban.columns.rows import OneRow, Rows
 
 

@@ -16,7 +16,7 @@ from deciban.columns.rows import Rows
 _MOST_WORDS = 1 << 18
 
 
-class Tokens(OfColumn, frozen=True):
+class Tokens(OfColumn, frozen=True, tag="tokens"):
     length: int = 1
     """That of a word n-gram, or 0 for character n-grams."""
     characters: tuple[int, ...] = ()

@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.columns.features.kinds import Columns, Label, OfColumn
+from deciban.columns.features.kinds import Columns, Finite, Label, OfColumn
 from deciban.columns.rows import Rows
 
 
-class Vector(OfColumn, frozen=True):
+class Vector(OfColumn, frozen=True, tag="vector"):
     length: int
-    bounds: tuple[tuple[float, ...], ...] = ()
+    bounds: tuple[tuple[Finite, ...], ...] = ()
     """The lows and the highs that its numbers are clipped to, if any."""
 
     reads = ("vector",)

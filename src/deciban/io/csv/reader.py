@@ -12,12 +12,12 @@ from deciban import arrow, buffers
 from deciban.errors import DecibanError
 from deciban.io.csv import body, dialects
 from deciban.io.csv.layout import HEAD_ROWS, Row, find_layout, is_remark, usual_width
-from deciban.io.csv.untyped import FileCells, Kinds, UntypedFile
+from deciban.io.csv.untyped import FileCells, UntypedFile
 from deciban.io.files.blocks import LineBlock, block_bytes, blocks
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, check_text, read_line, skip_lines
 from deciban.io.schema import conversion
-from deciban.io.source import advising
+from deciban.io.source import Kinds, advising
 from deciban.threads import MOST_FILE_THREADS, in_order
 
 _SAMPLE_BYTES = 1 << 16

@@ -16,17 +16,28 @@ from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import FileSource, Input, NoRowsError
 from deciban.io.schema import conversion
 from deciban.io.schema.infer_types import Clues
-from deciban.io.source import ASIDE, HEADER, IGNORE_CASE, RAW, STYLE, UNTYPED, ZONE, Kind, written
+from deciban.io.source import (
+    ASIDE,
+    HEADER,
+    IGNORE_CASE,
+    RAW,
+    STYLE,
+    UNTYPED,
+    ZONE,
+    Kind,
+    Kinds,
+    written,
+)
 from deciban.threads import MOST_FILE_THREADS, in_order
 
 Portion = TypeVar("Portion")
-Kinds = Mapping[str, Kind]
 
 
 class FileCells(NamedTuple):
     arrays: dict[str, pa.Array]
     place: Callable[[int], str]  # Where in the file a row stands.
     written: Mapping[str, pa.Array] = {}  # The kept columns that `arrays` has otherwise.
+    absences: Mapping[str, pa.Array] = {}
 
 
 class UntypedFile(FileSource, Generic[Portion]):
@@ -145,8 +156,8 @@ class UntypedFile(FileSource, Generic[Portion]):
         usual = {name: kind and kind.style for name, kind in given.items()}
         styles: dict[str, str | None] = dict.fromkeys(clues)
         for kind, option in (("number", self.options.decimal), ("date", self.options.date_format)):
-            shown = {name: one.style for name, one in clues.items() if one.kind == kind}
-            unread = {one.style for one in self._witnesses if one.kind == kind}
+            shown = {name: column.style for name, column in clues.items() if column.kind == kind}
+            unread = {column.style for column in self._witnesses if column.kind == kind}
             others = {style for style in (*shown.values(), *unread) if style}
             shared = next(iter(others)) if len(others) == 1 else None
             is_other = not any(style and style == usual[name] for name, style in shown.items())
@@ -166,7 +177,7 @@ class UntypedFile(FileSource, Generic[Portion]):
         marks: Mapping[str, dict[bytes, bytes]],
         portion: Portion,
     ) -> pa.RecordBatch:
-        cells, place, as_written = self.cells(portion, kinds)
+        cells, place, as_written, absences = self.cells(portion, kinds)
         kept = {
             written(name): as_written.get(name, cells[name])
             for name, kind in kinds.items()
@@ -176,20 +187,28 @@ class UntypedFile(FileSource, Generic[Portion]):
         arrays = []
         for name, array in cells.items():
             try:
-                arrays.append(
-                    converted(without_gaps(array, usual_gaps), kinds[name], self.usual_decimal)
-                )
+                array = without_gaps(array, usual_gaps)
+                arrays.append(converted(array, kinds[name], self.usual_decimal))
+                self._keep_to_training(array, given[name], kinds[name])
             except conversion.CellError as error:
                 remedy = f"Mend or empty the cell, or use --missing {quoted(error.text.strip())}"
                 if given[name] is None:
                     remedy += f" or --family {quoted(name + '=categorical', 80)}"
                 raise DecibanError(place(error.row) + error.fault(name, remedy)) from None
+        kept |= absences
         arrays += kept.values()
         fields = [
             pa.field(name, array.type, metadata=marks.get(name) or None)
             for name, array in zip([*cells, *kept], arrays, strict=True)
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+    def _keep_to_training(self, array: pa.Array, asked: Kind | None, settled: Kind) -> None:
+        """Only an option may give a cell another value than the model's own style does."""
+        option = self.options.date_format if settled.type == "date" else self.options.decimal
+        if asked and asked.style and not option and arrow.is_string(array.type):
+            array = without_gaps(array, settled.gaps)
+            conversion.refuse_other_readings(array, asked, settled.style)
 
 
 def _witnesses(arrays: Mapping[str, pa.Array], given: Mapping[str, Kind | None]) -> list[Clues]:

@@ -3,9 +3,12 @@
 import codecs
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
 
 from deciban.columns.cells.java_dates import EPOCH_YEAR
+from deciban.columns.column import Column
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.io.source import Kind
 
@@ -14,7 +17,7 @@ FORMATS = (*TABLES, "txt", "document", "mbox", "eml")
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
-class Conventions(NamedTuple):
+class Conventions(Struct, frozen=True, forbid_unknown_fields=True):
     """How a model's training files were laid out."""
 
     order: tuple[str, ...] = ()
@@ -22,18 +25,18 @@ class Conventions(NamedTuple):
     has_header: bool = True
     whole_files: bool = False
     """Whether each document was a file, and not a line."""
-    quote: str | None = None
+    quote: Literal['"'] | None = None
     """What encloses cells. None lets each file show it."""
-    century_start: int | None = None
+    century_start: Annotated[int, Meta(ge=1, le=9900)] | None = None
     """The earliest year that two digits stand for in ARFF dates. None is 80 years ago."""
-    default_year: int = EPOCH_YEAR
+    default_year: Annotated[int, Meta(ge=1, le=9999)] = EPOCH_YEAR
     """That of ARFF dates which have none."""
 
 
 class Expected(NamedTuple):
     """What a model looks for."""
 
-    columns: Collection[str]
+    columns: Mapping[str, Column]
     target: str
     classes: Collection[str]
     """As the data spelt them."""

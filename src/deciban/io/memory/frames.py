@@ -2,18 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 import pyarrow as pa
 
 from deciban.arrow import empty_batch
+from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed
 from deciban.io.memory import objects
+from deciban.io.memory.records import is_row, table_of_rows
 from deciban.io.schema.alignment import aligned, common_field, common_schema
-from deciban.io.schema.conversion import checked_names, conform
-from deciban.io.source import ASIDE, BATCH_ROWS, Kind, Source, libraries_of
+from deciban.io.schema.conversion import checked_names, conform, unnested
+from deciban.io.source import ASIDE, BATCH_ROWS, Kind, Source, absence, is_hidden, libraries_of
 
+ModelColumns = Mapping[str, Column] | None
+"""Those of the model that is to read the rows, if there is one."""
 _UNNAMED = "__index_level_", "__null_dask_index__"
 
 
@@ -29,7 +33,16 @@ class Typed(Source):
         """The batches before `kinds` is applied."""
 
     def names(self) -> list[str]:
-        return checked_names(self.schema.names, self.place)
+        return checked_names(self._flat_names, self.place)
+
+    def omitted(self) -> list[str]:
+        fields = set(self._flat_names)
+        return [name for name in self.names() if absence(name) in fields]
+
+    @property
+    def _flat_names(self) -> list[str]:
+        is_nested = any(map(pa.types.is_struct, self.schema.types))
+        return (unnested(empty_batch(self.schema)).schema if is_nested else self.schema).names
 
     def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
         done = 0
@@ -74,12 +87,14 @@ class Pieces(Typed):
     place = "The stream of tables"
     once = True
 
-    def __init__(self, pieces: Iterable[Any]) -> None:
-        tables = _tables(pieces)
+    def __init__(self, pieces: Iterable[Any], columns: ModelColumns = None) -> None:
+        tables = _tables(pieces, columns)
         first = next(tables, None)
         if first is None:
             raise DecibanError("There are no rows: the list or iterator is empty.")
         self.schema = first.schema
+        if columns:  # Any later table may lack some of these.
+            self.schema = common_schema([first.schema, pa.schema([])])
         self._rest: Iterator[pa.Table] | None = chain([first], tables)
 
     def unaligned(self) -> Iterator[pa.RecordBatch]:
@@ -88,7 +103,7 @@ class Pieces(Typed):
         if tables is None:
             raise DecibanError("An iterator can be read only once. Give a table or a file instead.")
         for table in tables:
-            if new := set(table.column_names).difference(self.schema.names):
+            if new := set(filterfalse(is_hidden, table.column_names)).difference(self.schema.names):
                 raise DecibanError(
                     f"A later table has columns that the first lacks: {listed(new)}."
                 )
@@ -124,21 +139,15 @@ def without_index(schema: pa.Schema) -> pa.Schema:
         for name in index
         if name not in unnamed
     ]
-    return pa.schema([*named, *(one for one in schema if one.name not in (*index, *unnamed))])
+    return pa.schema([*named, *(field for field in schema if field.name not in (*index, *unnamed))])
 
 
-def _is_row(item: Any) -> bool:
-    return isinstance(item, Mapping) and any(
-        isinstance(value, str) or not isinstance(value, Iterable) for value in item.values()
-    )
-
-
-def _tables(pieces: Iterable[Any]) -> Iterator[pa.Table]:
+def _tables(pieces: Iterable[Any], columns: ModelColumns) -> Iterator[pa.Table]:
     items = iter(pieces)
     for item in items:
-        if _is_row(item):
-            yield objects.table_of_rows([item, *islice(items, BATCH_ROWS - 1)])
-        elif (table := _table(item)) is not None:
+        if is_row(item):
+            yield table_of_rows([item, *islice(items, BATCH_ROWS - 1)], columns)
+        elif (table := _table(item, columns)) is not None:
             yield table
         else:
             raise _not_a_table(item)
@@ -172,7 +181,7 @@ def _from_polars(frame: Any) -> pa.Table:
     return table
 
 
-def _table(data: Any) -> pa.Table | None:
+def _table(data: Any, columns: ModelColumns = None) -> pa.Table | None:
     if isinstance(data, pa.Table):
         schema = without_index(stored := data.schema)
         return (
@@ -184,13 +193,13 @@ def _table(data: Any) -> pa.Table | None:
         return _table(pa.Table.from_batches([data]))
     library = _library(data)
     if isinstance(data, Mapping) or (library == "pandas" and hasattr(data, "columns")):
-        return objects.table_of_columns(data.items())
+        return objects.table_of_columns(data.items(), columns)
     if library and hasattr(data, "to_frame"):
-        return _table(data.to_frame())
+        return _table(data.to_frame(), columns)
     if library == "polars":
         return _from_polars(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return objects.table_of_rows(data)
+        return table_of_rows(data, columns)
     return None
 
 
@@ -206,19 +215,19 @@ def _not_a_table(data: Any) -> DecibanError:
     )
 
 
-def in_memory(data: Any) -> Source:
+def in_memory(data: Any, columns: ModelColumns = None) -> Source:
     """The source for anything that is not a path."""
     if _library(data) == "polars" and hasattr(data, "collect"):
         return _LazyPolars(data)
-    if (table := _table(data)) is not None:
+    if (table := _table(data, columns)) is not None:
         return Frame(table)
     if isinstance(data, list | tuple) and data:
-        tables = list(_tables(data))
+        tables = list(_tables(data, columns))
         schema = common_schema([table.schema for table in tables])
         parts = [aligned(part, schema, "A table") for each in tables for part in each.to_batches()]
         return Frame(pa.Table.from_batches(parts, schema))
     if isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
-        return Pieces(data)
+        return Pieces(data, columns)
     if hasattr(data, "__arrow_c_stream__"):
         return Pieces(pa.RecordBatchReader.from_stream(data))
     raise _not_a_table(data)

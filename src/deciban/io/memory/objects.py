@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
+from decimal import Decimal
 from typing import Any, cast
 
 import numpy as np
@@ -13,9 +14,12 @@ import pyarrow as pa
 from deciban import arrow, buffers
 from deciban.columns.cells import dates
 from deciban.columns.cells.values import is_missing
-from deciban.errors import DecibanError, quoted
+from deciban.columns.cells.words import words_in
+from deciban.columns.column import NUMBER_TYPES, Column
+from deciban.errors import DecibanError, RowError, quoted
 from deciban.io.schema import conversion
-from deciban.io.source import MIXED
+from deciban.io.source import MIXED, written
+from deciban.names import matched
 
 _SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and `to_period`.
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -30,8 +34,12 @@ def spelled(value: Any) -> str | None:
         return value
     if isinstance(value, _FLOATS) and float(value).is_integer() and abs(float(value)) < 2**53:
         return str(int(value))  # 1 and 1.0 are one category.
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, (*_LISTS, dict)):
+        return json.dumps(
+            value.tolist() if isinstance(value, np.ndarray) else value,
+            ensure_ascii=False,
+            default=str,
+        )
     return str(value)
 
 
@@ -153,44 +161,69 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
     return from_list(values)
 
 
-def _field(name: str, values: Any, array: pa.Array) -> pa.Field:
-    holds_objects = (
-        isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
-    )
-    types = (
-        set(map(type, values)) - {str} if holds_objects and array.type == pa.large_string() else ()
-    )
-    is_mixed = any(issubclass(kind, _INTEGERS + _FLOATS) for kind in types) and any(
-        isinstance(cell, _INTEGERS + _FLOATS) and not is_missing(cell) for cell in values
-    )
-    return pa.field(name, array.type, metadata={MIXED: b"1"} if is_mixed else None)
+def _for_column(cells: Sequence[Any], types: set[type], column: Column) -> pa.Array | None:
+    """Cells that one Arrow type would change, each read as it would be alone."""
+    if column.type in NUMBER_TYPES:
+        if len(types) < 2 or types == {int, float}:
+            return None
+        as_array = conversion.with_nulls if column.type == "number" else conversion.from_seconds
+        return as_array(np.array(_each(column.reader[0], cells)))
+    if column.type == "category":
+        if len(types) < 2 and types.isdisjoint((Decimal, tuple)):
+            return None
+        return strings(
+            _each(lambda cell: None if is_missing(cell) else column.spelling(cell), cells)
+        )
+    if column.type == "vector" or len(types) < 2:
+        return None
+    texts = _each(column.reader[0], cells)
+    if not any(isinstance(text, tuple) for text in texts):
+        return buffers.from_strings(texts)
+    is_tagged = column.type == "headers"
+    return from_list(words_in(text, is_tagged) if isinstance(text, str) else text for text in texts)
 
 
-def table_of_columns(named: Iterable[tuple[Any, Any]]) -> pa.Table:
-    """A table from (name, values) pairs."""
-    given = [(str(name), values) for name, values in named]
-    pairs = [(name, column(values, name)) for name, values in given]
-    for name, array in pairs:
-        if len(array) != len(pairs[0][1]):
+def _each(read: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
+    values: list[Any] = []
+    try:
+        values.extend(map(read, cells))
+    except DecibanError as error:
+        raise RowError.of(error, len(values)) from None
+    return values
+
+
+def table_of_columns(
+    named: Iterable[tuple[Any, Any]], columns: Mapping[str, Column] | None = None
+) -> pa.Table:
+    """From (name, values) pairs. `columns` are those of the model that is to read it, if any."""
+    given, fields, as_given = [(str(name), cells) for name, cells in named], [], {}
+    arrays: list[pa.Array] = []
+    places = matched(columns or (), [name for name, _ in given])
+    by_place = {place: (columns or {})[name] for name, place in places.items()}
+    for name, cells in given:
+        array, metadata = column(cells, name), None
+        if arrays and len(array) != len(arrays[0]):
             raise DecibanError(
                 f"Column {quoted(name)} has {len(array):,} values, "
-                f"but {quoted(pairs[0][0])} has {len(pairs[0][1]):,}."
+                f"but {quoted(given[0][0])} has {len(arrays[0]):,}."
             )
-    fields = [_field(*one, array) for one, (_, array) in zip(given, pairs, strict=True)]
-    return pa.Table.from_arrays([array for _, array in pairs], schema=pa.schema(fields))
+        types = _types_in(cells, array)
+        if name in by_place and (read := _for_column(cells, types, by_place[name])) is not None:
+            as_given[written(name)], array = array, read
+        elif array.type == pa.large_string() and any(
+            issubclass(t, _INTEGERS + _FLOATS) for t in types
+        ):
+            metadata = {MIXED: b"1"}
+        fields.append(pa.field(name, array.type, metadata=metadata))
+        arrays.append(array)
+    fields += [pa.field(name, array.type) for name, array in as_given.items()]
+    return pa.Table.from_arrays([*arrays, *as_given.values()], schema=pa.schema(fields))
 
 
-def names_in(rows: Iterable[Mapping[Any, Any]], place: str) -> list[Any]:
-    """Every key of some rows, in order of appearance."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    conversion.check_width(len(names), place)
-    return names
-
-
-def table_of_rows(rows: Sequence[Mapping[Any, Any]]) -> pa.Table:
-    """A table from dicts, with a missing cell wherever one lacks a key."""
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, Mapping):
-            raise DecibanError(f"Row {number:,} is {quoted(row)}, but every row must be a dict.")
-    names = names_in(rows, "The list of rows")
-    return table_of_columns((name, [row.get(name) for row in rows]) for name in names)
+def _types_in(cells: Any, array: pa.Array) -> set[type]:
+    """Of the Python objects that are not missing. Arrow has checked pandas' strings itself."""
+    holds_objects = isinstance(cells, list | tuple) or str(getattr(cells, "dtype", "")) == "object"
+    if not holds_objects or array.type == pa.string():
+        return set()
+    types = set(map(type, cells)) - {type(None)}
+    return types if len(types) < 2 else {type(cell) for cell in cells if not is_missing(cell)}

@@ -9,7 +9,7 @@ import pyarrow as pa
 from deciban import arrow, buffers
 from deciban.errors import DecibanError, quoted
 from deciban.io.schema import conversion
-from deciban.io.source import DECLARED, MIXED, ROW_WEIGHT
+from deciban.io.source import DECLARED, MIXED, ROW_WEIGHT, absence, is_hidden, written
 
 
 def common_field(fields: Sequence[pa.Field]) -> pa.Field:
@@ -24,7 +24,7 @@ def common_field(fields: Sequence[pa.Field]) -> pa.Field:
     if pa.types.is_dictionary(kind):  # Together they may have more values than each can number.
         kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
     metadata = dict(first.metadata or {})
-    if arrow.is_string(kind) and any(MIXED in (one.metadata or ()) for one in fields):
+    if arrow.is_string(kind) and any(MIXED in (field.metadata or ()) for field in fields):
         metadata[MIXED] = b"1"
     declared = [(field.metadata or {}).get(DECLARED) for field in fields]
     if all(declared):
@@ -36,11 +36,17 @@ def common_field(fields: Sequence[pa.Field]) -> pa.Field:
 
 
 def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
-    """The columns of all the schemas, each with a type that holds its values in all."""
+    """The columns of all the schemas, each with a type that holds its values in all.
+
+    Those that some of them lack get their `absence`.
+    """
     by_name: dict[str, list[pa.Field]] = {}
     for schema in schemas:
         for field in schema:
             by_name.setdefault(field.name, []).append(field)
+    for name in [name for name, fields in by_name.items() if len(fields) < len(schemas)]:
+        if not is_hidden(name):
+            by_name.setdefault(absence(name), [pa.field(absence(name), pa.bool_())])
     return pa.schema(common_field(fields) for fields in by_name.values())
 
 
@@ -64,6 +70,13 @@ def aligned(batch: pa.RecordBatch, schema: pa.Schema, place: str) -> pa.RecordBa
     by_name = dict(zip(batch.schema.names, batch.columns, strict=True))
     if ROW_WEIGHT not in by_name and ROW_WEIGHT in schema.names:
         by_name[ROW_WEIGHT] = buffers.from_numpy(np.ones(batch.num_rows))
+    for name in [name for name in schema.names if not is_hidden(name)]:
+        if schema.get_field_index(absence(name)) >= 0 and absence(name) not in by_name:
+            by_name[absence(name)] = buffers.from_numpy(
+                np.full(batch.num_rows, name not in by_name)
+            )
+        if name in by_name:
+            by_name.setdefault(written(name), by_name[name])
     arrays = []
     for field in schema:
         array = (

@@ -18,8 +18,9 @@ from deciban.columns.cells.arrays import strings
 from deciban.columns.cells.gaps import without_gaps
 from deciban.columns.cells.numbers import AmbiguousError, Decimal, UnreadableError
 from deciban.columns.cells.values import UNIX_TIMES, is_missing, spelling
+from deciban.columns.cells.vectors import is_vector
 from deciban.errors import DecibanError, RowError, quoted
-from deciban.io.source import MIXED, RAW, ROW_WEIGHT, Kind, written
+from deciban.io.source import MIXED, RAW, Kind, absence, is_hidden, written
 
 TIMESTAMP = pa.timestamp("us")
 _MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
@@ -79,6 +80,12 @@ def with_nulls(values: buffers.Floats) -> pa.Array:
     return buffers.from_numpy(values, ~missing if missing.any() else None)
 
 
+def from_seconds(seconds: buffers.Floats) -> pa.Array:
+    """Timestamps, null for NaN."""
+    micros = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64)
+    return buffers.from_numpy(micros, ~np.isnan(seconds)).view(TIMESTAMP)
+
+
 def to_numbers(
     array: pa.Array, decimal: Decimal = "point first", usual: str | None = None
 ) -> pa.Array:
@@ -131,9 +138,37 @@ def style_shown(array: pa.Array, kind: str) -> str | None:
     return next(iter(next(telling, ())), None)
 
 
+def refuse_other_readings(array: pa.Array, kind: Kind, shown: str | None) -> None:
+    """Some cells may show a style for the rest, but never one that changes how those are read.
+
+    `kind` has the model's style.
+    """
+    if shown == kind.style:
+        return
+    for text, by_style in telling_cells(array, kind.type):
+        if len(set(by_style.values())) > 1:
+            with suppress(AmbiguousError):
+                if kind.type == "date":
+                    alone: float | None = dates.date_as_usual(text, kind.style)
+                else:
+                    alone = numbers.number(text, "point first", kind.style)
+                if alone != by_style.get(shown or "", alone):
+                    break
+    else:
+        return
+    rows, flag = filled_rows(array), "--date-format" if kind.type == "date" else "--decimal"
+    reason = AmbiguousError(
+        "can be read in two ways, and other cells are not written as those of training were. "
+        f"Mend those, or use {flag}"
+    )
+    raise CellError(int(rows[cells_at(array, rows).index(text)]), text, reason)
+
+
 def _usual_style(array: pa.Array, kind: Kind) -> str | None:
-    is_settled = dates.is_pattern(kind.style) if kind.type == "date" else not kind.style
-    return kind.style if is_settled else style_shown(array, kind.type) or kind.style
+    if dates.is_pattern(kind.style) and kind.type == "date":
+        return kind.style
+    refuse_other_readings(array, kind, shown := style_shown(array, kind.type) or kind.style)
+    return shown
 
 
 def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
@@ -158,11 +193,9 @@ def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
     strays = filled_rows(array)
     if is_number(array.type):
         seconds = arrays.numbers(array).astype(np.float64)
-        if not len(
-            strays := np.flatnonzero((seconds < UNIX_TIMES[0]) | (seconds >= UNIX_TIMES[1]))
-        ):
-            micros = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64)
-            return buffers.from_numpy(micros, ~np.isnan(seconds)).view(TIMESTAMP)
+        strays = np.flatnonzero((seconds < UNIX_TIMES[0]) | (seconds >= UNIX_TIMES[1]))
+        if not len(strays):
+            return from_seconds(seconds)
     raise CellError(int(strays[0]), str(array[strays[0]]), UnreadableError(f"is not a {kind.type}"))
 
 
@@ -173,6 +206,31 @@ def _fits(stored: pa.DataType, kind: Kind) -> bool:
     return kind.type == "raw" or is_date(stored)
 
 
+def unnested(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """After each column of records, its fields as columns such as "address.city"."""
+    if not any(map(pa.types.is_struct, batch.schema.types)):
+        return batch
+    taken, fields, columns, absences = set(batch.schema.names), [], [], {}
+
+    def add(field: pa.Field, array: pa.Array) -> None:
+        fields.append(field)
+        columns.append(array)
+        if pa.types.is_struct(field.type) and not (is_vector(field.type) or is_hidden(field.name)):
+            present = buffers.present(array)
+            lacking = buffers.from_numpy(
+                np.zeros(len(array), bool) if present is None else ~present
+            )
+            for inner, cells in zip(field.flatten(), array.flatten(), strict=True):
+                if inner.name not in taken:
+                    absences[absence(inner.name)] = lacking
+                    add(inner, cells)
+
+    for field, array in zip(batch.schema, batch.columns, strict=True):
+        add(field, array)
+    fields += [pa.field(name, pa.bool_()) for name in absences]
+    return pa.RecordBatch.from_arrays([*columns, *absences.values()], schema=pa.schema(fields))
+
+
 def conform(
     batch: pa.RecordBatch,
     kinds: Mapping[str, Kind] | None,
@@ -181,6 +239,7 @@ def conform(
     alone: bool = False,
 ) -> pa.RecordBatch:
     """Turn the columns that `kinds` names into numbers or dates, and leave the rest in place."""
+    batch = unnested(batch)
     fields, changed = list(batch.schema), {}
     for index, field in enumerate(list(fields)):
         kind = (kinds or {}).get(field.name, RAW)
@@ -223,8 +282,9 @@ def check_width(count: int, place: str) -> None:
 
 def checked_names(names: Sequence[str], place: str) -> list[str]:
     """The names that a source lists, of which there must be neither too many nor two alike."""
+    names = [name for name in names if not is_hidden(name)]
     check_width(len(names), place)
     for name, count in Counter(names).items():
         if count > 1:
             raise DecibanError(f"{place} has {count} columns named {quoted(name)}. Rename them.")
-    return [name for name in names if name != ROW_WEIGHT]
+    return names

@@ -19,9 +19,10 @@ from deciban.families.base import require
 from deciban.families.registry import FAMILIES
 from deciban.families.statistics import Part
 from deciban.model.counts import Counts, PartialCounts
-from deciban.model.formats.version2 import ModelRecord, plan_of, plan_record
+from deciban.model.formats import migrations
+from deciban.model.formats.version3 import ModelRecord, plan_of, plan_record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _NARROW = (np.uint8, np.uint16, np.uint32, np.float32)
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -51,16 +52,16 @@ def from_bytes(content: bytes, place: str) -> Counts:
             f"{place} is not a deciban model, or it is cut short. Train again or restore a copy."
         ) from None
     try:
-        _require_known("file format version", version, ["1", "2"])
+        _require_known("file format version", version, ["1", "2", "3"])
         require(checksum == _checksum(text, arrays))
         saved = json.loads(text if version == "1" else arrays.pop("model").tobytes())
         _require_known("tokeniser version", str(saved["tokeniser"]), [str(TOKENISER_VERSION)])
         for terms in saved["plan"]["terms"]:
             _require_known("family", terms["family"], FAMILIES)
         if version == "1":
-            from deciban.model.formats.version1 import migrated
-
-            saved = migrated(saved)
+            migrations.from_format_1(saved["plan"])
+        if version in ("1", "2"):
+            migrations.from_format_2(saved["plan"], saved["keys"], arrays)
         with np.errstate(divide="raise", invalid="raise", over="raise"):
             return _counts(msgspec.convert(saved, ModelRecord), arrays)
     except _TooNew as error:

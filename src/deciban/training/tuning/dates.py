@@ -9,8 +9,9 @@ from itertools import permutations
 import numpy as np
 
 from deciban.buffers import Floats, Integers
+from deciban.columns.features.axes import Axis
 from deciban.columns.features.calendar import CYCLES, CalendarPart
-from deciban.columns.features.kinds import DAY, Axis, Feature, Number
+from deciban.columns.features.kinds import DAY, Feature, Number
 from deciban.errors import DecibanError, note, quoted
 from deciban.families import registry
 from deciban.families.base import Request

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from deciban.columns.column import RICH_TYPES
-from deciban.columns.features.kinds import Cross, OfColumn
+from deciban.columns.features.axes import Cross
+from deciban.columns.features.kinds import OfColumn
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError, quoted
 from deciban.families import registry

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from deciban.columns.column import NUMBER_TYPES
-from deciban.columns.features.kinds import Bins, Cross, Number, OfColumn
+from deciban.columns.features.axes import Bins, Cross
+from deciban.columns.features.kinds import Number, OfColumn
 from deciban.errors import DecibanError, quoted
 from deciban.families import registry
 from deciban.families.base import AnyFamily, Request

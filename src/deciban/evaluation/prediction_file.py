@@ -6,7 +6,6 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from msgspec import structs
 
 from deciban.buffers import Floats, Integers
 from deciban.io.source import Source
@@ -15,11 +14,11 @@ from deciban.model.labels import read_labels
 from deciban.model.row_reader import RowReader
 from deciban.names import every_named
 from deciban.predict.decisions import Costs, Decider
-from deciban.predict.predictions import Predictions
 from deciban.predict.predictor import Predictor
+from deciban.predict.views import prediction_batch, probability_columns
 
 
-class Answers:
+class PredictionFile:
     """They wait in a file, by the number of their row. A row of zeros has no answer."""
 
     def __init__(
@@ -40,16 +39,19 @@ class Answers:
         self, whole: Predictor, source: Source, reader: RowReader, costs: Costs | None
     ) -> None:
         """`whole` answers for the rows that have no label or no weight, which no model counted."""
-        known = structs.replace(whole.classes, target=reader.plan.target)
-        predictions = Predictions(Decider(known, costs), reader.keep(self._keep), None, 0, None)
-        classes = len(known.names)
+        known, classes = whole.counts.classes, len(whole.counts.names)
+        decider = Decider.of(known, costs)
+        reader.keep(self._keep)
 
         def batches() -> Iterator[pa.RecordBatch]:
             for chunk in reader.chunks(source.batches(reader.kinds), classes):
                 probabilities = self._read(chunk.first, chunk.size, classes)
                 if (is_uncounted := read_labels(reader.plan, chunk).labels.weights == 0).any():
-                    probabilities[is_uncounted] = whole.probabilities(chunk)[is_uncounted]
-                yield predictions.of(known, probabilities, chunk, chunk.batch)
+                    probabilities[is_uncounted] = whole.answer(chunk).probabilities[is_uncounted]
+                has_answer = probabilities.sum(1) > 0
+                decisions = np.where(has_answer, decider.decide(probabilities), -1)
+                columns = probability_columns(known, probabilities, has_answer)
+                yield prediction_batch(chunk, known, decisions, columns)
 
         write_batches(batches(), self._path)
 

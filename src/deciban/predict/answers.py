@@ -1,0 +1,154 @@
+"""What a model says of some rows. Every output is a view of this."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from deciban.buffers import Floats, Integers
+from deciban.columns.features.kinds import Feature, Label
+from deciban.columns.features.tokens import Tokens
+from deciban.columns.rows import Rows
+from deciban.model.row_reader import absence_note
+from deciban.predict.entries import FAINTEST, Entries, entries_of, strongest_of_one
+from deciban.predict.options import AnswerOptions
+from deciban.program.program import Program
+
+_Field = TypeVar("_Field")
+_LEAST_MERIT = np.finfo(np.float64).min
+
+
+class _on_demand(Generic[_Field]):
+    """As `cached_property`, which in Python 3.11 lets only one thread at a time work it out."""
+
+    def __init__(self, compute: Callable[[Any], _Field]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, answers: "Answers", _: type) -> _Field:
+        answers.__dict__[self._name] = field = self._compute(answers)
+        return field
+
+
+class Reason(NamedTuple):
+    feature: Feature
+    label: Label
+    decibans: float
+
+    @property
+    def is_word(self) -> bool:
+        return isinstance(self.feature, Tokens)
+
+
+class RankedReasons(NamedTuple):
+    """Those of many rows. Each entry has its decibans, and its rank in its row from 0."""
+
+    entries: Entries
+    decibans: Floats
+    ranks: Integers
+
+
+class Answers(Struct, frozen=True, dict=True):
+    """Each part is worked out when a view first asks for it. Classes go by their numbers."""
+
+    rows: Rows
+    program: Program
+    options: AnswerOptions
+
+    @_on_demand
+    def probabilities(self) -> Floats:
+        """Rows × classes."""
+        return self.program.probabilities(self.rows)
+
+    @_on_demand
+    def log_probabilities(self) -> Floats:
+        return self.program.probabilities(self.rows, logarithms=True)
+
+    @_on_demand
+    def decisions(self) -> Integers:
+        """Each row's class, or -1 where none is named."""
+        if self.program.classes.is_undecided:
+            return np.full(self.rows.size, -1)
+        return self.options.decider.decide(self.probabilities)
+
+    @_on_demand
+    def decision(self) -> int:
+        """That of a single row, which needs no arrays."""
+        if self.program.classes.is_undecided:
+            return -1
+        return self.options.decider.decide_one(self.probabilities.tolist()[0])
+
+    @_on_demand
+    def merits(self) -> Floats:
+        """What ranks the classes: probabilities or, if those are rounded to 0, their logarithms."""
+        probabilities, options = self.probabilities, self.options
+        ranked = min(max(options.top or 0, 2 * bool(options.reasons)), probabilities.shape[1])
+        if ranked > 1 and not probabilities.all() and (probabilities > 0).sum(1).min() < ranked:
+            return self.log_probabilities.clip(_LEAST_MERIT)
+        return probabilities
+
+    @_on_demand
+    def entries(self) -> Entries:
+        """All the evidence, term by term."""
+        entries, gathering = entries_of(self.program, self.rows), self.options.gathering
+        return gathering.of(entries, self.rows) if gathering else entries
+
+    @_on_demand
+    def ranked_reasons(self) -> RankedReasons:
+        """What speaks most for each row's class, or the positive one, against its best rival."""
+        favoured = np.where(self.decisions < 0, self.merits.argmax(1), self.decisions)
+        if self.options.positive is not None:
+            favoured[:] = self.options.positive
+        is_favoured = favoured[:, None] == np.arange(self.merits.shape[1])
+        rivals = np.where(is_favoured, -np.inf, self.merits).argmax(1)
+        return self._ranked(favoured, rivals, self.options.reasons)
+
+    @_on_demand
+    def reasons(self) -> list[Reason]:
+        """The same for a single row."""
+        merits, favoured = self.merits.tolist()[0], self.options.positive
+        if favoured is None:
+            favoured = merits.index(max(merits)) if self.decision < 0 else self.decision
+        merits[favoured] = -np.inf
+        return self.reasons_between(favoured, merits.index(max(merits)), self.options.reasons)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the caller should hear of these rows."""
+        return [absence_note(self.rows.absent)] if self.rows.absent else ()
+
+    def reasons_between(self, favoured: int, rival: int, count: int) -> list[Reason]:
+        """What in a single row speaks most for one class against another."""
+        if not self.options.gathering:
+            quick = strongest_of_one(self.program, self.rows, favoured, rival, count)
+            if quick is not None:
+                return list(map(Reason._make, quick))
+        entries, decibans, _ = self._ranked(np.array([favoured]), np.array([rival]), count)
+        return _worded(entries, decibans)
+
+    def evidence_between(self, favoured: int, rival: int) -> tuple[float, list[Reason]]:
+        """For a single row: the prior's decibans, and every reason either way, strongest first."""
+        ours, theirs = self.entries.decibans[:, [favoured, rival]].T
+        decibans = np.subtract(ours, theirs, np.zeros(len(ours)), where=ours != theirs)
+        reasons = _worded(self.entries, decibans)
+        return float(decibans[0]), sorted(reasons, key=lambda reason: -abs(reason.decibans))
+
+    def _ranked(self, favoured: Integers, rivals: Integers, count: int) -> RankedReasons:
+        entries = self.entries
+        every, table = np.arange(len(entries.row)), entries.decibans
+        with np.errstate(invalid="ignore"):
+            support = table[every, favoured[entries.row]] - table[every, rivals[entries.row]]
+        speaking = np.flatnonzero((support > FAINTEST) & (entries.term > 0))
+        entries, support = entries.take(speaking), support[speaking]
+        picked, ranks = entries.ranked(support, count)
+        return RankedReasons(entries.take(picked), support[picked], ranks)
+
+
+def _worded(entries: Entries, decibans: Floats) -> list[Reason]:
+    """All but the prior."""
+    coded = zip(entries.term.tolist(), entries.code.tolist(), decibans.tolist(), strict=True)
+    return [
+        Reason(feature, entries.label(term, code), amount)
+        for term, code, amount in coded
+        if (feature := entries.terms.features[term])
+    ]

@@ -1,0 +1,60 @@
+"""What a caller asks of answers, checked against the model's classes and columns."""
+
+from typing import Any, Self
+
+from msgspec import Struct
+
+from deciban.errors import DecibanError, checked_whole
+from deciban.model.counts import Counts
+from deciban.model.prior import Prior, check_prior, stored_prior
+from deciban.predict.decisions import Confidence, Costs, Decider
+from deciban.predict.gathering import Gather, Gathering
+
+MOST_REASONS = 1000
+
+
+class AnswerOptions(Struct, frozen=True):
+    """They hold for as long as the model has the same classes."""
+
+    prior: str | dict[str, float] | None = None
+    decider: Decider = Decider()
+    top: int | None = None
+    reasons: int = 0
+    positive: int | None = None
+    gathering: Gathering | None = None
+    strict: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        counts: Counts,
+        *,
+        prior: Prior | None = None,
+        costs: Costs | None = None,
+        min_confidence: Confidence | None = None,
+        top: int | None = None,
+        reasons: int | None = None,
+        positive: Any = None,
+        by_column: bool = False,
+        gather: Gather | None = None,
+        strict: bool = False,
+    ) -> Self:
+        """From the keywords of `Model.predict_batches`. An explanation names no `reasons`."""
+        classes, stored = counts.classes, None
+        if (by_column or gather) and reasons == 0:
+            raise DecibanError("by_column and gather shape the reasons; ask for some reasons.")
+        if prior is not None:
+            stored = stored_prior(prior, classes.target)
+            check_prior(prior, classes)
+        is_gathered = by_column or gather is not None
+        return cls(
+            stored,
+            Decider.of(classes, costs, min_confidence),
+            None if top is None else checked_whole("top", top, 1),
+            0 if reasons is None else checked_whole("reasons", reasons, 0, MOST_REASONS),
+            None if positive is None else classes.number(positive),
+            Gathering(counts.plan.columns, {} if gather is None else gather)
+            if is_gathered
+            else None,
+            strict,
+        )

@@ -1,0 +1,152 @@
+"""Answers as a table of predictions, as plain data, and as a long table of evidence."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deciban import buffers
+from deciban.buffers import Flags, Floats, Integers
+from deciban.errors import DecibanError, quoted
+from deciban.model.row_reader import Chunk
+from deciban.predict.answers import Answers
+from deciban.program.program import Classes
+from deciban.units import DECISIVE
+
+NamedArrays = list[tuple[str, pa.Array]]
+
+
+def as_batch(answers: Answers) -> pa.RecordBatch:
+    """What `predict_batches` gives for a chunk."""
+    chunk, classes, options = answers.rows, answers.program.classes, answers.options
+    assert isinstance(chunk, Chunk)
+    if options.top is None:
+        columns = probability_columns(classes, answers.probabilities)
+    else:
+        columns = _ranked_columns(answers, options.top)
+    if options.reasons:
+        columns += _reason_columns(answers)
+    return prediction_batch(chunk, classes, answers.decisions, columns)
+
+
+def as_dict(answers: Answers) -> dict[str, Any]:
+    """The same for a single row, as the server sends it."""
+    classes, options, decision = answers.program.classes, answers.options, answers.decision
+    shares = answers.probabilities.tolist()[0]
+    answer = {"prediction": None if decision < 0 else classes.labels[decision]}
+    if options.top is None:
+        answer["probabilities"] = dict(zip(classes.spellings, shares, strict=True))
+    else:
+        likeliest = _likeliest(answers.merits, options.top)[0].tolist()
+        answer["probabilities"] = {classes.spellings[at]: shares[at] for at in likeliest}
+    if options.reasons:
+        answer["reasons"] = [
+            {"term": feature.name, "value": label.value, "decibans": min(decibans, DECISIVE)}
+            for feature, label, decibans in answers.reasons
+        ]
+    return answer
+
+
+def prediction_batch(
+    chunk: Chunk, classes: Classes, decisions: Integers, more: NamedArrays
+) -> pa.RecordBatch:
+    """The kept columns, the prediction, the label where the rows have one, and some more."""
+    columns = [*chunk.kept(), ("prediction", _picked(classes.array, decisions))]
+    if (target := chunk.reader.plan.target.name) in chunk.cells:
+        columns.append(("given", chunk.cells[target]))
+    names, arrays = zip(*columns, *more, strict=True)
+    if len(set(names)) < len(names):
+        twice: str = Counter(names).most_common(1)[0][0]
+        raise DecibanError(f"Cannot keep {quoted(twice)}: the output has a column of that name.")
+    return pa.RecordBatch.from_arrays(list(arrays), list(names))
+
+
+def probability_columns(
+    classes: Classes, probabilities: Floats, has_answer: Flags | None = None
+) -> NamedArrays:
+    return [
+        (f"p_{name}".encode(errors="replace").decode(), buffers.from_numpy(of_class, has_answer))
+        for name, of_class in zip(classes.names, probabilities.T.copy(), strict=True)
+    ]
+
+
+def _ranked_columns(answers: Answers, count: int) -> NamedArrays:
+    columns = []
+    for rank, of_rank in enumerate(_likeliest(answers.merits, count).T, 1):
+        columns.append((f"class_{rank}", _picked(answers.program.classes.array, of_rank)))
+        shares = answers.probabilities[np.arange(len(of_rank)), of_rank]
+        columns.append((f"probability_{rank}", buffers.from_numpy(shares)))
+    return columns
+
+
+def _reason_columns(answers: Answers) -> NamedArrays:
+    entries, support, ranks = answers.ranked_reasons
+    codes, labels = entries.labels()
+    phrases = buffers.from_strings([label.phrase for label in labels])
+    numbers = np.full((answers.options.reasons, answers.rows.size), -1)
+    decibans = np.zeros(numbers.shape)
+    numbers[ranks, entries.row] = codes
+    decibans[ranks, entries.row] = support
+    columns = []
+    for rank, (of_rank, amounts) in enumerate(zip(numbers, decibans, strict=True), 1):
+        columns.append((f"reason_{rank}", _picked(phrases, of_rank)))
+        columns.append((f"decibans_{rank}", buffers.from_numpy(amounts, of_rank >= 0)))
+    return columns
+
+
+def _picked(values: pa.Array, numbers: Integers) -> pa.Array:
+    """Values by number, null for -1."""
+    return values.take(buffers.from_numpy(numbers, numbers >= 0))
+
+
+def _likeliest(merits: Floats, count: int) -> Integers:
+    """Rows × `count` classes, best first, with ties in the classes' order."""
+    if count > 16:
+        return np.argsort(-merits, 1, kind="stable")[:, :count]
+    left, best = merits.copy(), []
+    for _ in range(min(count, left.shape[1])):
+        best.append(left.argmax(1))
+        left[np.arange(len(left)), best[-1]] = -np.inf
+    return np.stack(best, 1)
+
+
+def as_explanation(answers: Answers, wanted: Collection[Any] | None) -> pa.Table:
+    """What `Model.explain` gives. Here the option `top` counts terms."""
+    known, entries, top = answers.program.classes, answers.entries, answers.options.top
+    if (classes := None if wanted is None else list(map(known.number, wanted))) == []:
+        raise DecibanError("classes must name at least one class.")
+    width = len(classes or known.labels)
+    if classes is not None:
+        entries = entries._replace(decibans=entries.decibans.take(classes, 1))
+    if top is not None:
+        finite = np.minimum(np.maximum(entries.decibans, -DECISIVE), DECISIVE).T.copy()
+        strength = abs(np.maximum.reduce(finite) - (np.minimum.reduce(finite) if width > 1 else 0))
+        strength[entries.term == 0] = np.inf
+        entries = entries.take(entries.ranked(strength, top + 1)[0])
+    numbers, labels = entries.labels()
+    values: dict[str, int] = {}
+    codes = np.array([values.setdefault(label.value, len(values)) for label in labels], np.int32)
+    of_class = np.array([classes or range(width)], np.int32).repeat(len(numbers), 0).ravel()
+    columns = [
+        buffers.from_numpy((entries.row + answers.rows.first).repeat(width)),
+        buffers.from_codes(
+            entries.terms.name_codes[entries.term].repeat(width), entries.terms.names
+        ),
+        buffers.from_codes(codes[numbers].repeat(width), buffers.from_strings([*values])),
+        buffers.from_codes(of_class, known.array)
+        if isinstance(known.labels[0], str)
+        else known.array.take(buffers.from_numpy(of_class)),
+        buffers.from_numpy(entries.decibans.ravel()),
+    ]
+    return pa.Table.from_arrays(columns, schema=_schema(columns[3].type))
+
+
+@cache
+def _schema(labels: pa.DataType) -> pa.Schema:
+    text = buffers.TEXT_CODES
+    return pa.schema(
+        {"row": pa.int64(), "term": text, "value": text, "class": labels, "decibans": pa.float64()}
+    )

@@ -1,0 +1,124 @@
+"""Cells whose answer once depended on their neighbours, or on the way in, with the right values."""
+
+import datetime as dt
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import deciban
+from deciban import DecibanError, DecibanWarning
+
+
+def loans(omits):
+    """A gap in the income means bad, and the city nothing."""
+    rows = [{"city": "ab"[n % 2], "income": None, "loan": "bad"} for n in range(100)]
+    rows += [{"city": "ab"[n % 2], "income": 30.0 + n % 9, "loan": "good"} for n in range(200)]
+    return [{k: v for k, v in row.items() if v is not None or not omits} for row in rows]
+
+
+def as_lines(rows, path):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("form", [lambda rows, _: rows, lambda rows, _: iter(rows), as_lines])
+@pytest.mark.parametrize("omits", [False, True])
+def test_an_absent_key_is_absent_unless_training_wrote_gaps_so(omits, form, tmp_path):
+    model = deciban.train(form(loans(omits), tmp_path / "loans.jsonl"), "loan")
+    model.save(tmp_path / "model")
+    rows = [{"city": "a"}, {"city": "a", "income": None}, {"city": "a", "income": 33}]
+    for each in (model, deciban.load(tmp_path / "model")):
+        lacking, gap, _ = each.predict_proba(rows)[:, 0]
+        assert gap > 0.95
+        assert lacking == each.predict_one(rows[0])["bad"]
+        assert lacking == (gap if omits else pytest.approx(1 / 3, abs=0.05))
+
+
+def test_a_key_that_only_some_rows_lack_is_told_of_or_refused(recwarn):
+    rows = [{"city": "a"}, {"city": "a", "income": 33}]
+    with pytest.warns(DecibanWarning, match="lacks 'income'"):
+        deciban.train(loans(False), "loan").predict(rows)
+    with pytest.raises(DecibanError, match="lacks 'income'"):
+        deciban.train(loans(False), "loan").predict(rows, strict=True)
+    assert deciban.train(loans(True), "loan").predict(rows, strict=True).tolist() == ["bad", "good"]
+
+
+def test_merged_models_know_of_omitted_gaps_from_either():
+    first, second = (deciban.train(loans(omits), "loan", plain=True) for omits in (False, True))
+    for models in ([first, second], [second, first]):
+        assert len(deciban.merge(models).predict([{"city": "a"}], strict=True)) == 1
+
+
+@pytest.mark.parametrize(
+    ("training", "cell", "stray"),
+    [
+        (["7.500,50", "7,25"], "7.500", "8.5"),
+        (["7,500.50", "7.25"], "7,500", "8,5"),
+        (["31/12/2024", "31/01/2024"], "01/12/2024", "12/31/2024"),
+    ],
+)
+def test_a_stray_cell_changes_no_other(training, cell, stray, tmp_path):
+    path = tmp_path / "t.tsv"
+    path.write_text("x\ty\n" + f"{training[0]}\ta\n{training[1]}\tb\n" * 3)
+    model = deciban.train(path, plain=True)
+    assert model.predict([{"x": cell}]).tolist() == ["a"]
+    for cells in ([cell, stray], [stray, cell]):
+        path.write_text("x\tid\n" + "".join(f"{text}\t1\n" for text in cells))
+        rows = [{"x": text} for text in cells]
+        for source in (path, rows, pd.DataFrame(rows), as_lines(rows, tmp_path / "t.jsonl")):
+            with pytest.raises(DecibanError, match=f"'{cell}' can be read in two ways"):
+                model.predict(source)
+
+
+def test_inner_dicts_are_columns_in_training_too(tmp_path):
+    rows = [
+        {"address": {"city": city, "zip": n % 3}, "age": n % 5, "y": city}
+        for n, city in enumerate(["Oslo", "Riga"] * 10)
+    ]
+    row, answers = {"address": {"city": "Oslo"}}, []
+    for source in (as_lines(rows, tmp_path / "t.jsonl"), rows, pd.DataFrame(rows)):
+        answers.append(deciban.train(source, plain=True).predict_one(row)["Oslo"])
+        ignoring = deciban.train(source, plain=True, ignore=["address"]).summary()
+        assert [column["name"] for column in ignoring["columns"]] == ["age"]
+    assert answers == pytest.approx([11 / 12] * 3)
+    for source in (rows, pd.DataFrame(rows)):
+        kept = deciban.train(rows).predict_batches(source, keep=["address"]).read_all()
+        assert kept["address"].to_pylist() == [each["address"] for each in rows]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        np.float32([0.1, 0.7]),
+        np.float32([100000.1, 1234567.5]),
+        np.float32([1e-4, 3e-7]),
+        pd.to_timedelta([1, 25], "h").as_unit("ns"),
+        pd.to_timedelta([1, 25], "h").as_unit("s"),
+        pd.Categorical(pd.to_timedelta([1, 25], "h")),
+        pd.Categorical(np.float32([0.1, 0.7])),
+    ],
+    ids=repr,
+)
+def test_typed_categories_are_the_same_in_a_frame_and_in_its_rows(cells, tmp_path):
+    frame = pd.concat([pd.DataFrame({"x": cells, "y": ["a", "b"]})] * 10, ignore_index=True)
+    rows = frame.to_dict("records")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for source in (frame, rows, tmp_path / "t.csv"):
+        model = deciban.train(source, plain=True, families={"x": "categorical"})
+        answers = [model.predict_proba(each)[0, 0] for each in (frame, rows, source)]
+        assert [*answers, model.predict_one(rows[0])["a"]] == pytest.approx([11 / 12] * 4)
+
+
+def test_a_stored_model_knows_its_typed_categories_in_any_type():
+    model = deciban.load(Path(__file__).parents[1] / "promises/models/2-typed-categories.model")
+    for name, cells in {
+        "single": [0.1, np.float32(0.1), float(np.float32(0.1))],
+        "widened": [np.float32(0.1), float(np.float32(0.1)), "0.10000000149011612"],
+        "wait": [dt.timedelta(1), pd.Timedelta(days=1), np.timedelta64(1, "D"), "1 days 00:00:00"],
+    }.items():
+        (answer,) = {model.predict_one({name: cell})["a"] for cell in cells}
+        assert answer > 0.9
+    assert model.predict_one({"single": 1234567.5})["c"] > 0.7
