@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from deciban.io.files.options import ScanOptions
 from deciban.model.model import Model, counts_of
 from deciban.predict import option_texts
 
@@ -27,7 +26,6 @@ def at_least(flag: str, number: int | None, least: int) -> None:
 
 
 Repeated = list[str] | None
-FileFlags = ScanOptions
 
 ModelPath = Annotated[str, argument("MODEL", "A model file, or the folder of a taught filter.")]
 Data = Annotated[Repeated, argument("DATA...", "Files, folders or globs; - is standard input.")]

@@ -9,12 +9,11 @@ from typing import cast
 
 import pyarrow as pa
 
-from deciban.cli.flags import FileFlags
 from deciban.columns.rows import OneRow
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.concat import Renamed
 from deciban.io.dispatch import LABEL, as_source, labelled, opened
-from deciban.io.files.options import FileOptions
+from deciban.io.files.options import FileOptions, ScanOptions
 from deciban.io.files.streams import Stream, put_back
 from deciban.io.pipe import first_line, live_source
 from deciban.io.source import Kind, Source, Wrapper
@@ -44,7 +43,7 @@ def class_paths(classes: Sequence[str] | None) -> list[tuple[str, str]]:
 def labelled_rows(
     data: Sequence[str] | None,
     classes: Sequence[str] | None,
-    files: FileFlags,
+    files: ScanOptions,
     target: str | None = None,
     model: Model | None = None,
     skipping: Mapping[str, int | None] | None = None,
@@ -76,7 +75,7 @@ def rows_to_score(
     data: Sequence[str] | None,
     settings: Sequence[str] | None,
     texts: Sequence[str] | None,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> Source:
     """DATA, or the rows typed with --set and --text, or else standard input."""
     if settings or texts:
@@ -89,7 +88,7 @@ def rows_to_score(
 
 
 def rows_in(
-    model: Model, data: Sequence[str] | None, files: FileFlags, *, answers_every_row: bool = False
+    model: Model, data: Sequence[str] | None, files: ScanOptions, *, answers_every_row: bool = False
 ) -> Source:
     """DATA, or else standard input."""
     if not data and sys.stdin.isatty():
@@ -98,7 +97,7 @@ def rows_in(
     return opened(data or "-", FileOptions(**asdict(files), expected=expected))
 
 
-def live_rows(model: Model, files: FileFlags) -> Source | None:
+def live_rows(model: Model, files: ScanOptions) -> Source | None:
     """Standard input, if it holds a row a line, so that each can be answered as it comes."""
     stream = cast(Stream, sys.stdin.buffer)
     options = FileOptions(
@@ -144,6 +143,6 @@ def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
         name: columns[name].key(cells[name]) for name in cells if columns[name].type == "category"
     }
     rows = OneRow(columns, cells, dict.fromkeys(columns) | keys)
-    for feature, unseen in counts.watch.unseen(rows):
+    for feature, unseen in counts.input_checks.unseen(rows):
         if len(unseen) and row.get(name := feature.column) and name in keys:
             note(f"Training had no {quoted(row[name])} in {quoted(name)}; it gives no evidence.")

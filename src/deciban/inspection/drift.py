@@ -58,7 +58,7 @@ def _added(first: Profile, second: Profile) -> Profile:
 
 def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
     """The table of `Model.drift`."""
-    checks = counts.watch
+    checks = counts.input_checks
     profiled = [
         (family, statistics, monitor.profiler())
         for (family, monitor), statistics in zip(checks.monitors, counts.statistics, strict=True)

@@ -83,7 +83,7 @@ class Counts:
         self.variants: dict[str, list[str]] = {}
         self.statistics = [family.statistics() for family in plan.families]
         self._compiler: Compiler | None = None
-        self._watch: InputChecks | None = None
+        self._input_checks: InputChecks | None = None
 
     @classmethod
     def of(cls, plan: Plan, partials: Iterable[PartialCounts]) -> "Counts":
@@ -108,17 +108,19 @@ class Counts:
         return self._compiler
 
     @property
-    def watch(self) -> InputChecks:
-        if self._watch is None:
-            self._watch = InputChecks(self.plan, self.statistics, self.sizes, max(self.rows, 1))
-        return self._watch
+    def input_checks(self) -> InputChecks:
+        if self._input_checks is None:
+            self._input_checks = InputChecks(
+                self.plan, self.statistics, self.sizes, max(self.rows, 1)
+            )
+        return self._input_checks
 
     def expected(self, *, answers_every_row: bool = False) -> Expected:
         return self.plan.expected(self.names, answers_every_row)
 
     def add(self, partial: PartialCounts) -> None:
         sizes, parts = self._aligned(partial, grow=True)
-        self._compiler = self._watch = None
+        self._compiler = self._input_checks = None
         for statistics, part in zip(self.statistics, parts, strict=False):
             statistics.add(part)
         self.sizes += sizes
@@ -150,7 +152,7 @@ class Counts:
                 )
         except CannotForget as reason:
             raise DecibanError(f"Cannot forget these rows: {reason}. Nothing changed.") from None
-        self._compiler = self._watch = None
+        self._compiler = self._input_checks = None
         for change in changes:
             change()
         self.sizes, self.rows = sizes, max(self.rows - partial.rows, 1)
@@ -230,7 +232,7 @@ class Counts:
         self.__dict__.pop("readers", None)
         for statistics in self.statistics:
             statistics.classes = tuple(self.places)
-        self._compiler = self._watch = None
+        self._compiler = self._input_checks = None
 
     def _aligned(self, partial: PartialCounts, grow: bool = False) -> tuple[Floats, list[Part]]:
         """Its sizes and parts in the order of these classes. Others are added or dropped."""

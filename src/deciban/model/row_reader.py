@@ -257,14 +257,14 @@ def _kind(plan: Plan, name: str) -> Kind:
 
 
 def _advice(plan: Plan, names: Collection[str]) -> str:
-    if plan.conventions and not plan.conventions.has_header:
+    if not plan.conventions.has_header:
         return (
             " Training had no header. Name the columns so or, to go by their order in a file, "
             "use --skip-rows 1 --no-header."
         )
     if len(plan.document_columns) == 1:
         return " If each line is a document, use --format txt."
-    if plan.conventions and len(names) in (
+    if len(names) in (
         len(plan.conventions.order),
         len(plan.conventions.order) - 1,
     ):

@@ -130,7 +130,9 @@ class Predictor(Struct, frozen=True, eq=False, weakref=True):
         self, view: Callable[[Answers], _Output], is_checked: bool, chunk: Chunk
     ) -> tuple[_Output, Chunk, Floats | None]:
         output = view(self.answer(chunk))
-        observed = self.counts.watch.observe(chunk, np.ones(chunk.size)) if is_checked else None
+        observed = (
+            self.counts.input_checks.observe(chunk, np.ones(chunk.size)) if is_checked else None
+        )
         chunk.known.clear()  # The chunk may have to wait for its turn.
         return output, chunk, observed
 

@@ -3,11 +3,11 @@ from typing import Any
 import typer
 
 from deciban.cli import flags, inputs
-from deciban.cli.flags import FileFlags
 from deciban.cli.messages import counted, print_json
 from deciban.cli.printing import LISTED, Screen, Table
 from deciban.cli.progress import progress
 from deciban.errors import shortened
+from deciban.io.files.options import ScanOptions
 from deciban.model.files import load
 from deciban.threads import using_threads
 
@@ -26,7 +26,7 @@ def command(
     data: flags.Data = None,
     as_json: flags.Json = False,
     threads: flags.Threads = None,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> None:
     """Compare new rows with those that a model learned from.
 

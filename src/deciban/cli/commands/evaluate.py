@@ -2,7 +2,7 @@ from dataclasses import asdict, replace
 from typing import Annotated
 
 from deciban.cli import flags, inputs
-from deciban.cli.flags import FileFlags, Repeated, option
+from deciban.cli.flags import Repeated, option
 from deciban.cli.messages import print_json
 from deciban.cli.metrics import print_evaluation
 from deciban.cli.printing import Screen
@@ -12,7 +12,7 @@ from deciban.errors import DecibanError
 from deciban.evaluation.procedure import FOLDS, evaluate
 from deciban.io.dispatch import opened
 from deciban.io.files.destination import check_destination
-from deciban.io.files.options import FileOptions
+from deciban.io.files.options import FileOptions, ScanOptions
 from deciban.io.paths import matches, skipping
 from deciban.model.files import load
 from deciban.model.model import counts_of
@@ -54,7 +54,7 @@ def command(
     ] = None,
     as_json: flags.Json = False,
     training: TrainingFlags,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> None:
     """Measure a model on rows that it did not learn from.
 

@@ -1,13 +1,14 @@
 from typing import Annotated, Any
 
 from deciban.cli import flags, inputs
-from deciban.cli.flags import FileFlags, ReasonFlags, option
+from deciban.cli.flags import ReasonFlags, option
 from deciban.cli.messages import counted, print_json
 from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.cli.reasons import print_reasons, print_steps, print_texts
 from deciban.errors import DecibanError, note
 from deciban.inspection.steps import worked_steps
+from deciban.io.files.options import ScanOptions
 from deciban.io.source import Source
 from deciban.model.files import load
 from deciban.model.model import counts_of, predictor_of
@@ -47,7 +48,7 @@ def command(
     gathering: ReasonFlags,
     prior: flags.Prior = None,
     as_json: flags.Json = False,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> None:
     """Show why one row gets its class.
 
@@ -62,7 +63,7 @@ def command(
     options = gathering.keywords() | {"prior": option_texts.prior(prior)}
     predictor = predictor_of(model, top=top, positive=positive, **options)
     texts = None if text is None else [text]
-    with progress("RowReader") as watched:
+    with progress("Reading") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         answers = predictor.answer(_find_row(predictor, source, row))
     evidence, classes, worked = contrast(answers), answers.program.classes.labels, None

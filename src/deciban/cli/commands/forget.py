@@ -1,9 +1,9 @@
 from deciban.cli import flags
-from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, safe
 from deciban.cli.process import telling_of_save
 from deciban.cli.progress import progress
+from deciban.io.files.options import ScanOptions
 from deciban.model.files import updating
 from deciban.model.model import counts_of
 from deciban.threads import using_threads
@@ -20,7 +20,7 @@ def command(
     data: flags.Data = None,
     classes: flags.Classes = None,
     threads: flags.Threads = None,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> None:
     """Take learned rows out of a model file, all or none.
 

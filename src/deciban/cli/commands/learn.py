@@ -2,12 +2,12 @@ import math
 from dataclasses import asdict
 
 from deciban.cli import flags
-from deciban.cli.flags import FileFlags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, print_json, safe
 from deciban.cli.process import telling_of_save
 from deciban.cli.progress import progress
 from deciban.errors import listed
+from deciban.io.files.options import ScanOptions
 from deciban.model.files import updating
 from deciban.model.learning import Learned
 from deciban.model.model import counts_of
@@ -26,7 +26,7 @@ def command(
     classes: flags.Classes = None,
     as_json: flags.Json = False,
     threads: flags.Threads = None,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> None:
     """Count more rows into a model file, all or none.
 

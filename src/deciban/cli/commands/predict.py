@@ -5,9 +5,10 @@ import sys
 from typing import Annotated
 
 from deciban.cli import flags, inputs
-from deciban.cli.flags import DecisionFlags, FileFlags, ReasonFlags, Repeated, option
+from deciban.cli.flags import DecisionFlags, ReasonFlags, Repeated, option
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
+from deciban.io.files.options import ScanOptions
 from deciban.io.writers import check_output, write_batches
 from deciban.model.files import load
 from deciban.model.model import predictor_of
@@ -55,7 +56,7 @@ def command(
         bool, option("--raw", "Write text that a spreadsheet would run as a formula untouched.")
     ] = False,
     threads: flags.Threads = None,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> None:
     """Give each row's class and probabilities.
 

@@ -3,12 +3,13 @@ from dataclasses import asdict
 from typing import Annotated
 
 from deciban.cli import flags, inputs
-from deciban.cli.flags import FileFlags, option
+from deciban.cli.flags import option
 from deciban.cli.outline import save_and_summarise
 from deciban.cli.progress import progress
 from deciban.cli.training_flags import TrainingFlags
 from deciban.errors import DecibanError
 from deciban.io.files.destination import check_destination
+from deciban.io.files.options import ScanOptions
 from deciban.threads import using_threads
 from deciban.training.train import train
 
@@ -28,7 +29,7 @@ def command(
     dask: Annotated[
         str | None, option("--dask ADDRESS", "A Dask scheduler whose workers read and count DATA.")
     ] = None,
-    files: FileFlags,
+    files: ScanOptions,
 ) -> None:
     """Train a model on labelled rows, and save it.
 
