@@ -411,7 +411,7 @@ def test_mail(tmp_path, capfd):
         assert not run(["teach", str(folder), f"--class={label}={tmp_path / label}"])
     model, messages = deciban.load(folder), [message(at % 2) for at in range(4)]
     client, together = TestClient(app(folder)), model.predict_proba(messages)[:, 1]
-    with LiveFilter(str(folder), 10.0) as live:
+    with LiveFilter(str(folder)) as live:
         for raw, in_batch in zip(messages, together, strict=True):
             ham, spam = model.predict_one(raw).values()
             served = client.post(

@@ -22,9 +22,9 @@ def teach(tmp_path, monkeypatch, capfd):
     """Teach the folder "filter" some messages by label, or to `forget`. Gives what it printed."""
     monkeypatch.chdir(tmp_path)
 
-    def call(**lessons):
+    def call(**examples):
         flags = []
-        for label, messages in lessons.items():
+        for label, messages in examples.items():
             envelope = b"From a@example.org Thu Jan  1 00:00:00 2026\n"
             Path(f"{label}.mbox").write_bytes(
                 b"".join(envelope + one + b"\n\n" for one in messages)

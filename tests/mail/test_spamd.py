@@ -162,7 +162,7 @@ def test_an_acknowledged_tell_survives_sigkill(taught, teach, mail):
     assert decibans(mail["new"]) == score and teach(ham=[mail["new"]])["known"] == 1
 
 
-def test_no_lesson_goes_into_a_folder_that_was_removed(taught, teach, mail):
+def test_no_example_goes_into_a_folder_that_was_removed(taught, teach, mail):
     with spamd("--allow-tell") as server:
         shutil.rmtree("filter")
         assert server.tell(mail["new"], b"spam").startswith(b"SPAMD/1.5 75")

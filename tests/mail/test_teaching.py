@@ -92,13 +92,13 @@ def test_any_history_gives_the_counts_of_the_messages_that_remain(teach, monkeyp
             assert model.predict(raws[0]).tolist() == [None]
 
 
-@pytest.mark.parametrize("lessons", [{}, {"spam": [b"Subject: buy\n\nnow"]}])
-def test_an_empty_or_one_sided_filter_is_unsure(teach, mail, lessons, capfd):
-    teach(**lessons)
+@pytest.mark.parametrize("examples", [{}, {"spam": [b"Subject: buy\n\nnow"]}])
+def test_an_empty_or_one_sided_filter_is_unsure(teach, mail, examples, capfd):
+    teach(**examples)
     with pytest.warns(deciban.DecibanWarning, match="unsure of every message"):
         model = deciban.load("filter")
     assert model.predict_one(b"Subject: buy\n\nnow") == {"ham": 0.5, "spam": 0.5}
-    assert model.summary()["class_counts"] == [0, len(lessons)]
+    assert model.summary()["class_counts"] == [0, len(examples)]
     with pytest.raises(DecibanError, match="two classes"):
         model.save("a.model")
     command = [sys.executable, "-m", "deciban", "filter", "filter"]
@@ -192,7 +192,7 @@ def test_refusals(taught, capfd):
 
 
 def test_a_folder_of_format_1_opens_and_knows_its_messages(teach, mail):
-    """Its last lesson is not in its saved model. Never write that fixture anew."""
+    """Its last example is not in its saved model. Never write that fixture anew."""
     shutil.copytree(Path(__file__).parents[1] / "promises" / "filters" / "1", "filter")
     assert deciban.load("filter").predict_log_proba({"body": ["click for the agenda"]})[
         0

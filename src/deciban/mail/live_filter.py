@@ -8,16 +8,17 @@ import threading
 import time
 from contextlib import ExitStack
 
+from deciban.columns.features.tokens import text_features
 from deciban.errors import DecibanError
 from deciban.io.mail.identity import Identity
-from deciban.mail import scores
+from deciban.predict.answers import Answers
 from deciban.predict.predictor import Predictor
 from deciban.workspace import upkeep
-from deciban.workspace.store import ExampleStore, Outcome, Row
+from deciban.workspace.store import ExampleStore, MessageRow, Outcome
 from deciban.workspace.store_counts import StoreCounts
 
 _FOLLOWED_AT_ONCE = 50  # Changes. After more, the model is read anew beside the one in use.
-_SECONDS_FOR_LESSONS = 1.0  # That a message waits for that. For a new tuning, none waits.
+_SECONDS_FOR_EXAMPLES = 1.0  # That a message waits for that. For a new tuning, none waits.
 _SECONDS_AFTER_FAILURE = 30
 _UPKEEP = (
     "import os, sys; sys.path[:] = sys.argv[2:]; hasattr(os, 'nice') and os.nice(10);"
@@ -28,14 +29,14 @@ log = logging.getLogger("deciban")
 
 
 class LiveFilter(ExitStack):
-    """Any threads may score and tell."""
+    """Any threads may ask for answers, and tell."""
 
-    def __init__(self, folder: str, threshold: float) -> None:
+    def __init__(self, folder: str) -> None:
         super().__init__()
-        self._writer, self._threshold = ExampleStore(folder, create=True), threshold
-        self._reader = ExampleStore(folder)
+        self._writer, self._reader = ExampleStore(folder, create=True), ExampleStore(folder)
+        self._folder = self._writer.folder
         self._scoring, self._writing = threading.Lock(), threading.Lock()
-        self._taught = StoreCounts.read(self._reader)
+        self._model = StoreCounts.read(self._reader)
         self._loader: threading.Thread | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._not_before = 0.0
@@ -45,22 +46,23 @@ class LiveFilter(ExitStack):
 
     @property
     def classes(self) -> list[str]:
-        return self._taught.counts.names
+        return self._model.counts.names
 
-    def score(self, cells: Row, *, with_words: bool) -> scores.Score:
+    def answer(self, cells: MessageRow) -> Answers:
         if loader := self._refresh():
-            loader.join(_SECONDS_FOR_LESSONS)
-        counts = self._taught.counts
-        row = scores.tokenised(counts, cells)
+            loader.join(_SECONDS_FOR_EXAMPLES)
+        counts = self._model.counts
+        row = counts.readers.read(cells)
+        for feature in text_features(counts.plan.features):
+            feature.read(row)  # The tokens take most of the time, and need no lock.
         with self._scoring:
-            answers = Predictor(counts).answer(row)
-        return scores.score(answers, self._threshold, with_words=with_words)
+            return Predictor(counts).answer(row)
 
-    def tell(self, cells: Row, label: str | None) -> Outcome:
-        lesson = Identity.of(cells), cells
+    def tell(self, cells: MessageRow, label: str | None) -> Outcome:
+        example = Identity.of(cells), cells
         self._reopen_if_replaced()
         with self._writing:
-            (outcome,) = self._writer.teach([lesson], label)
+            (outcome,) = self._writer.teach([example], label)
             is_first = label and not self._writer.state().saved
         if child := is_first and self.keep_up():
             child.wait()  # The next message gets a score.
@@ -78,9 +80,9 @@ class LiveFilter(ExitStack):
                 self._not_before = time.monotonic() + _SECONDS_AFTER_FAILURE
             self._child = None
             if time.monotonic() >= self._not_before and upkeep.is_due(self._writer):
-                command = [sys.executable, "-P", "-c", _UPKEEP, self._writer.folder, *sys.path]
+                command = [sys.executable, "-P", "-c", _UPKEEP, str(self._folder), *sys.path]
                 self._child = subprocess.Popen(
-                    command,  # type: ignore[arg-type]
+                    command,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     env=os.environ | {"OMP_NUM_THREADS": "1"},
@@ -94,50 +96,44 @@ class LiveFilter(ExitStack):
         self._refresh()
 
     def _reopen_if_replaced(self) -> None:
-        """While the folder is gone, the model goes on scoring, and no lesson is accepted."""
+        """While the folder is gone, the model goes on scoring, and no example is accepted."""
         with self._writing:
             if not self._writer.is_replaced():
                 return
             try:
-                writer, reader = (
-                    ExampleStore(self._writer.folder),
-                    ExampleStore(self._writer.folder),
-                )
-                taught = StoreCounts.read(reader)
+                writer, reader = ExampleStore(self._folder), ExampleStore(self._folder)
+                model = StoreCounts.read(reader)
             except DecibanError as error:
                 raise DecibanError(f"The filter's folder was replaced. {error}") from error
             with self._scoring:
-                for store in (self._writer, self._reader):
-                    store.close()
-                self._writer, self._reader, self._taught = writer, reader, taught
+                self._writer.close()
+                self._reader.close()
+                self._writer, self._reader, self._model = writer, reader, model
 
     def _refresh(self) -> threading.Thread | None:
-        """Gives the thread to wait for, where there are lessons that the model in use lacks."""
+        """Gives the thread to wait for, where there are examples that the model in use lacks."""
         with self._scoring:
-            taught, state = self._taught, self._reader.state()
+            model, state = self._model, self._reader.state()
+            has_all = state.changes == model.state.changes
             try:
-                has_all = state.changes == taught.state.changes or taught.follow(
-                    self._reader, _FOLLOWED_AT_ONCE
-                )
+                has_all = has_all or model.follow(self._reader, _FOLLOWED_AT_ONCE)
             except DecibanError as error:
                 log.warning("The model is read anew. %s", error)
-                taught.state, has_all = taught.state._replace(changes=-1), False
-            if has_all and state.tuned == taught.state.tuned:
+                model.state = model.state._replace(changes=-1)
+            if has_all and state.tuned == model.state.tuned:
                 return None
-            if (
-                not (self._loader and self._loader.is_alive())
-                and time.monotonic() >= self._not_before
-            ):
+            is_loading = self._loader and self._loader.is_alive()
+            if not is_loading and time.monotonic() >= self._not_before:
                 self._loader = threading.Thread(target=self._load, daemon=True)
                 self._loader.start()
-            return self._loader if not has_all or taught.counts.is_undecided else None
+            return self._loader if not has_all or model.counts.is_undecided else None
 
     def _load(self) -> None:
         try:
-            with ExampleStore(self._reader.folder) as store:
-                taught = StoreCounts.read(store)
-                taught.follow(store, sys.maxsize)
-            self._taught = taught
+            with ExampleStore(self._folder) as store:
+                model = StoreCounts.read(store)
+                model.follow(store, sys.maxsize)
+            self._model = model
         except DecibanError as error:
             log.warning("The old model goes on. %s", error)
             self._not_before = time.monotonic() + _SECONDS_AFTER_FAILURE

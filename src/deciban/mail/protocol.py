@@ -1,14 +1,20 @@
-"""SpamAssassin's network protocol, version 1.5."""
+"""SpamAssassin's network protocol, version 1.5, and the score that it tells of a message."""
 
 import asyncio
+import math
 import re
 import zlib
 from typing import NamedTuple
 
+import deciban
 from deciban import limits
 from deciban.io.mail.message import message_row
+from deciban.io.mail.verdict import with_headers
 from deciban.mail.live_filter import LiveFilter
-from deciban.mail.scores import SPAM
+from deciban.predict.answers import Answers
+from deciban.units import DECIBANS
+
+SPAM = "spam"
 
 # The statuses of sysexits.h.
 DATA_ERROR, SOFTWARE, TRY_AGAIN, PROTOCOL, FORBIDDEN, TIMEOUT = 65, 70, 75, 76, 77, 79
@@ -18,6 +24,10 @@ _WITH_MESSAGE = {"CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEAD
 _END_OF_HEADERS = re.compile(rb"\r\n\r\n|\n\n")  # Where spamc cuts, to put the body back.
 _OK = b"SPAMD/1.1 0 EX_OK\r\n"
 _READ = 1 << 18
+_HIGHEST_SCORE = 999.9
+_MOST_STARS = 50
+_WORDS_A_SIDE = 8
+_WORD_CHARACTERS = 60
 
 
 class SpamdError(Exception):
@@ -33,6 +43,56 @@ class SpamdRequest(NamedTuple):
     version: tuple[int, int]
     headers: dict[str, str]
     body: bytes
+
+
+class Score:
+    """For spam against all other classes, to one decimal, as the clients will compare it."""
+
+    def __init__(self, answers: Answers, threshold: float) -> None:
+        self._answers, self._threshold = answers, threshold
+        names = [name.casefold() for name in answers.program.classes.names]
+        self._is_unsure = answers.program.classes.is_undecided or SPAM not in names
+        if self._is_unsure:
+            self.decibans, self.is_spam, self.symbol = 0.0, False, "DECIBAN_UNSURE"
+            return
+        self._spam, logs = names.index(SPAM), answers.log_probabilities.tolist()[0]
+        ours, logs[self._spam] = logs[self._spam], -math.inf
+        self._rival = logs.index(best := max(logs))
+        odds = (ours - best - math.log(sum(math.exp(log - best) for log in logs))) * DECIBANS
+        self.decibans = round(max(min(odds, _HIGHEST_SCORE), -_HIGHEST_SCORE), 1) + 0.0
+        self.is_spam = self.decibans >= threshold
+        self.symbol = "DECIBAN_SPAM" if self.is_spam else "DECIBAN_HAM"
+
+    def report(self) -> str:
+        if self._is_unsure:
+            return "deciban is unsure: it has not been taught both spam and good mail.\n"
+        verdict = "spam" if self.is_spam else "not spam"
+        numbers = f"{self.decibans:.1f} decibans ({self._threshold:.1f} required)"
+        words = [
+            (sign * decibans, label.phrase)
+            for sign, ours, other in ((1, self._spam, self._rival), (-1, self._rival, self._spam))
+            for _, label, decibans in self._answers.reasons_between(ours, other, _WORDS_A_SIDE)
+        ]
+        words.sort(key=lambda word: -word[0])
+        lines = (f"{decibans:+6.1f} {_as_text(word)}\n" for decibans, word in words)
+        return f"deciban: {verdict}, at {numbers}.\n{''.join(lines)}"
+
+    def marked(self, raw: bytes) -> bytes:
+        numbers = f"score={self.decibans:.1f} required={self._threshold:.1f}"
+        headers = [
+            f"X-Spam-Checker-Version: deciban {deciban.__version__}",
+            *["X-Spam-Flag: YES"] * self.is_spam,
+            f"X-Spam-Level: {'*' * min(int(self.decibans), _MOST_STARS)}",
+            f"X-Spam-Score: {self.decibans:.1f}",
+            f"X-Spam-Status: {'Yes' if self.is_spam else 'No'}, {numbers} tests={self.symbol}",
+        ]
+        return with_headers(raw, headers, "x-spam-[!-9;-~]*|x-deciban")
+
+
+def _as_text(word: str) -> str:
+    """Mail servers put the report into a header."""
+    printable = "".join(c if c.isprintable() else " " for c in word[:_WORD_CHARACTERS])
+    return printable.replace("=?", "= ?")
 
 
 async def received(reader: asyncio.StreamReader) -> SpamdRequest | None:
@@ -53,11 +113,9 @@ async def received(reader: asyncio.StreamReader) -> SpamdRequest | None:
             if not colon or (size := size + len(line)) > limits.REQUEST_HEAD_BYTES:
                 raise SpamdError(PROTOCOL, "Bad header line, or too many")
             headers[name.strip()] = value.strip()
-        if verb not in _WITH_MESSAGE:
-            return None if verb == "SKIP" else SpamdRequest(verb, version, headers, b"")
-        return SpamdRequest(
-            verb, version, headers, await _body(reader, headers.get("content-length"), patience)
-        )
+        length = headers.get("content-length")
+        body = await _body(reader, length, patience) if verb in _WITH_MESSAGE else b""
+        return None if verb == "SKIP" else SpamdRequest(verb, version, headers, body)
 
 
 async def _line(reader: asyncio.StreamReader) -> bytes:
@@ -73,24 +131,21 @@ async def _body(
     """Without a length, it ends where the client stops sending."""
     if length is not None and not re.fullmatch("[0-9]{1,18}", length):
         raise SpamdError(PROTOCOL, "Bad Content-length")
-    if (
-        left := limits.SPAMD_BYTES + 1 if length is None else int(length)
-    ) > limits.SPAMD_BYTES and length:
-        raise _too_large()
+    _check_size(int(length or 0))
+    left = int(length or limits.SPAMD_BYTES + 1)
     parts, clock = [], asyncio.get_running_loop().time
     latest = clock() + limits.SPAMD_SECONDS
     while left and (part := await reader.read(min(left, _READ))):
         parts.append(part)
         if left := left - len(part):
             patience.reschedule(min(clock() + limits.SPAMD_IDLE_SECONDS, latest))
-    if length is None and not left:
-        raise _too_large()
-    if length is not None and left:
+    if length and left:
         raise SpamdError(PROTOCOL, "The message is shorter than its Content-length")
+    _check_size(sum(map(len, parts)))
     return b"".join(parts)
 
 
-def reply(request: SpamdRequest, live: LiveFilter, threshold: float, *, allows_tell: bool) -> bytes:
+def reply(request: SpamdRequest, live: LiveFilter, threshold: float, allows_tell: bool) -> bytes:
     if request.verb == "PING":
         return b"SPAMD/1.5 0 PONG\r\n"
     if request.verb == "TELL" and not allows_tell:
@@ -98,7 +153,7 @@ def reply(request: SpamdRequest, live: LiveFilter, threshold: float, *, allows_t
     raw = _unpacked(request)
     if request.verb == "TELL":
         return _OK + _told(request.headers, raw, live) + b"\r\n"
-    score = live.score(message_row(raw), with_words=request.verb.startswith("REPORT"))
+    score = Score(live.answer(message_row(raw)), threshold)
     verdict = f"Spam: {score.is_spam} ; {score.decibans:.1f} / {threshold:.1f}\r\n\r\n".encode()
     match request.verb:
         case "CHECK":
@@ -130,13 +185,9 @@ def _told(headers: dict[str, str], raw: bytes, live: LiveFilter) -> bytes:
     if not (sets or removes):
         return b""
     outcome = live.tell(message_row(raw), headers["message-class"] if sets else None)
-    return (
-        b""
-        if outcome in ("known", "unknown")
-        else b"DidSet: local\r\n"
-        if sets
-        else b"DidRemove: local\r\n"
-    )
+    if outcome in ("known", "unknown"):
+        return b""
+    return b"DidSet: local\r\n" if sets else b"DidRemove: local\r\n"
 
 
 def _unpacked(request: SpamdRequest) -> bytes:
@@ -148,14 +199,12 @@ def _unpacked(request: SpamdRequest) -> bytes:
         raw = (unpacker := zlib.decompressobj()).decompress(request.body, limits.SPAMD_BYTES + 1)
     except zlib.error:
         raise SpamdError(DATA_ERROR, "The message is not in zlib's format") from None
-    if len(raw) > limits.SPAMD_BYTES:
-        raise _too_large()
+    _check_size(len(raw))
     if not unpacker.eof or unpacker.unused_data:
         raise SpamdError(DATA_ERROR, "The packed message is cut short or runs on")
     return raw
 
 
-def _too_large() -> SpamdError:
-    return SpamdError(
-        DATA_ERROR, f"The message is larger than the limit of {limits.SPAMD_BYTES >> 20} MiB"
-    )
+def _check_size(size: int) -> None:
+    if size > (most := limits.SPAMD_BYTES):
+        raise SpamdError(DATA_ERROR, f"The message is larger than the limit of {most >> 20} MiB")

@@ -80,17 +80,14 @@ class Server:
 
     def _answered(self, request: SpamdRequest) -> bytes:
         try:
-            return protocol.reply(
-                request, self._live, self._threshold, allows_tell=self._allows_tell
-            )
+            return protocol.reply(request, self._live, self._threshold, self._allows_tell)
         except SpamdError:
             raise
         except DecibanError as error:
-            is_the_record = isinstance(error.__cause__, Exception)
             log.warning("%s", error)
-            raise SpamdError(
-                protocol.TRY_AGAIN if is_the_record else protocol.DATA_ERROR, error
-            ) from None
+            is_of_store = isinstance(error.__cause__, Exception)
+            status = protocol.TRY_AGAIN if is_of_store else protocol.DATA_ERROR
+            raise SpamdError(status, error) from None
         except Exception as error:  # Its message stays out of the log, since it may quote mail.
             place = "".join(traceback.format_tb(error.__traceback__))
             log.error("%s at:\n%s", type(error).__name__, place)

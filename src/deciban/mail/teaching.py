@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from deciban.errors import DecibanError, listed, note
@@ -13,7 +13,7 @@ from deciban.io.files.streams import Input
 from deciban.io.mail import stores
 from deciban.io.mail.identity import Identity
 from deciban.io.mail.parsing import parsed
-from deciban.workspace.store import ExampleStore, Outcome, Row
+from deciban.workspace.store import ExampleStore, MessageRow, Outcome
 from deciban.workspace.upkeep import keep_up
 
 _AT_ONCE = 200  # Messages in a transaction, for which a server's TELL waits.
@@ -21,25 +21,25 @@ _MAIL_FORMATS = "mbox", "eml"
 
 
 def teach(
-    folder: str | os.PathLike[str], lessons: Sequence[tuple[str | None, str]], format: str | None
+    folder: str | os.PathLike[str], examples: Sequence[tuple[str | None, str]], format: str | None
 ) -> tuple[Counter[Outcome], dict[str, int]]:
-    """Each lesson is a label, or None to forget, and a path. Gives what came of the messages, and
+    """Each example is a label, or None to forget, and a path. Gives what came of the messages, and
     the sizes of the classes."""
     if format not in (None, *_MAIL_FORMATS):
         raise DecibanError("A filter reads mail, so --format is mbox or eml.")
-    files = [(label, _mail_files(path, format)) for label, path in lessons]
+    files = [(label, _mail_files(path, format)) for label, path in examples]
     outcomes, labels, torn = Counter[Outcome](), defaultdict[bytes, list[Any]](list), 0
-    with ExampleStore(folder, create=not lessons or any(label for label, _ in lessons)) as store:
+    with ExampleStore(folder, create=not examples or any(label for label, _ in examples)) as store:
         # The last word on a message holds. Heard first, it spares a nightly run any moving back.
         for label, of_path in reversed(files):
             rows = _rows(of_path, is_named=format is not None, with_deleted=label is None)
             while some := [(Identity.of(row), row) for row in islice(rows, _AT_ONCE)]:
-                agreed = [one for one in some if _label_in_run(labels, one[0], label) == label]
+                agreed = [pair for pair in some if _label_in_run(labels, pair[0], label) == label]
                 outcomes.update(store.teach(agreed, label))
                 torn += len(some) - len(agreed)
         if torn:
             note(f"Messages that were given under two labels have the later one: {torn:,}.")
-        keep_up(store, checks=not lessons)
+        keep_up(store, checks=not examples)
         return outcomes, store.sizes()
 
 
@@ -55,17 +55,14 @@ def _label_in_run(
 
 def _mail_files(path: str, format: str | None) -> list[tuple[Input, str]]:
     options = FileOptions(format=format)
-    files = [one for match in paths.matches(path) for one in paths.mail_files(match, options)]
-    others = [
-        file.name for file, kind in files if kind not in _MAIL_FORMATS and not _is_blank(file)
-    ]
-    mail = [one for one in files if one[1] in _MAIL_FORMATS]
+    files = [file for match in paths.matches(path) for file in paths.mail_files(match, options)]
+    mail = [(file, kind) for file, kind in files if kind in _MAIL_FORMATS]
+    strays = (file for file, kind in files if kind not in _MAIL_FORMATS)
+    others = listed([file.name for file in strays if not _is_blank(file)], 3)
     if others and not mail:
-        raise DecibanError(
-            f"{listed(others, 3)} does not look like mail. If it is, add --format eml."
-        )
+        raise DecibanError(f"{others} does not look like mail. If it is, add --format eml.")
     if others:
-        note(f"Left out what does not look like mail: {listed(others, 3)}.")
+        note(f"Left out what does not look like mail: {others}.")
     return mail
 
 
@@ -84,16 +81,14 @@ def _messages(files: Sequence[tuple[Input, str]], **how: bool) -> Iterator[store
             note(f"Skipped a message. {error}")
 
 
-def _rows(files: Sequence[tuple[Input, str]], **how: bool) -> Iterator[Row]:
+def _rows(files: Sequence[tuple[Input, str]], **how: bool) -> Iterator[MessageRow]:
     """One message past the limits must not stop every night's run."""
-    count, refusal = 0, None
-    for _, row in parsed(_messages(files, **how)):
-        if refusal:
-            note(f"Skipped {refusal}")
-        count, refusal = count + 1, row if isinstance(row, DecibanError) else None
+    rows = (row for _, row in parsed(_messages(files, **how)))
+    first_two = list(islice(rows, 2))
+    for row in chain(first_two, rows):
         if not isinstance(row, DecibanError):
             yield row
-    if refusal and count == 1:
-        raise refusal
-    if refusal:
-        note(f"Skipped {refusal}")
+        elif len(first_two) == 1:
+            raise row
+        else:
+            note(f"Skipped {row}")

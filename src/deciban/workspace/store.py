@@ -1,14 +1,15 @@
-"""The record of a taught filter: its messages, and the model that was last saved, in SQLite.
+"""The example store of a filter: its messages, and the model that was last saved, in SQLite.
 
 Changes are numbered. The saved model is that of one number, and a reader brings it up to date from
-the lessons that were added or removed since. docs/spam-filter.md describes the format.
+the examples that were added or removed since. docs/spam-filter.md describes the format, in which
+an example is called a lesson.
 """
 
 import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -23,7 +24,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "filter.sqlite"
 
 Outcome = Literal["new", "moved", "known", "forgotten", "unknown"]
-Row = dict[str, str]
+MessageRow = dict[str, str]
 
 _APPLICATION = int.from_bytes(b"dcbn")
 _SECONDS_TO_WAIT = 60
@@ -53,7 +54,7 @@ class State(NamedTuple):
     tuned: int
     """The change at which its plan was tuned."""
     purged: int
-    """The lessons that were removed up to this change are gone."""
+    """The examples that were removed up to this change are gone."""
     tuned_rows: int
     tuned_fewest: int
     """The messages that it was tuned on, and those of the smallest class."""
@@ -61,24 +62,24 @@ class State(NamedTuple):
     """The last change that forgot a message, whose words are then not to be kept."""
 
 
-class ExampleStore:
+class ExampleStore(ExitStack):
     """One connection, for one thread at a time. Any number of processes may have one."""
 
     def __init__(self, folder: str | os.PathLike[str], *, create: bool = False) -> None:
-        self.folder, self._name = Path(folder).absolute(), os.fspath(folder)
-        path = self.folder / FILE_NAME
+        super().__init__()
+        self.folder = Path(folder).absolute()
+        self._name = name = os.fspath(folder)
+        self._path = path = self.folder / FILE_NAME
         try:
             if create and not path.exists():
-                _make_private(path, self._name)
+                _make_private(path, name)
             elif not self.folder.exists():
-                raise DecibanError(f"There is no folder {quoted(self._name, 200)}.")
+                raise DecibanError(f"There is no folder {quoted(name, 200)}.")
             elif not path.exists():
-                raise DecibanError(
-                    f"{self._name} is a folder, but not one that deciban teach made."
-                )
+                raise DecibanError(f"{name} is a folder, but not one that deciban teach made.")
             self._file = path.stat()
         except OSError as error:
-            raise DecibanError(f"Cannot use {self._name}: {error.strerror}.") from error
+            raise DecibanError(f"Cannot use {name}: {error.strerror}.") from error
         with self._explained():
             self._database = sqlite3.connect(
                 f"{path.as_uri()}?mode=rw",
@@ -87,8 +88,10 @@ class ExampleStore:
                 check_same_thread=False,
                 uri=True,
             )
-            self._database.execute("PRAGMA secure_delete = ON")
-            self._database.execute("PRAGMA journal_size_limit = 0")
+            self.callback(self._database.close)
+            self._run = self._database.execute
+            self._run("PRAGMA secure_delete = ON")
+            self._run("PRAGMA journal_size_limit = 0")
             if create and self._version() == (0, 0):
                 self._create()
             application, version = self._version()
@@ -96,176 +99,149 @@ class ExampleStore:
             raise DecibanError(f"{path} is not the record of a filter.")
         if version != FORMAT_VERSION:
             raise DecibanError(
-                f"{self._name} has the folder format {version}, which this deciban does not know. "
+                f"{name} has the folder format {version}, which this deciban does not know. "
                 "Upgrade deciban."
             )
-
-    def __enter__(self) -> "ExampleStore":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._database.close()
 
     def is_replaced(self) -> bool:
         """Whether the folder was removed or restored, so that no one else would see a change."""
         try:
-            return not os.path.samestat(self._file, (self.folder / FILE_NAME).stat())
+            return not os.path.samestat(self._file, self._path.stat())
         except OSError:
             return True
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
+    def transaction(self, *, writes: bool = False) -> Iterator[None]:
         """Everything that is read in the block is of one moment."""
         with self._explained(), self._database:
-            self._database.execute("BEGIN")
+            self._run("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield
 
     def alone(self) -> AbstractContextManager[object]:
         """Keep others who would tune or save waiting."""
-        return locked(self.folder / FILE_NAME)
+        return locked(self._path)
 
     def state(self) -> State:
         with self._explained():
-            return State(*self._database.execute("SELECT * FROM state").fetchall()[0])
+            return State(*self._run("SELECT * FROM state").fetchall()[0])
 
     def sizes(self) -> dict[str, int]:
         """How many messages each class has."""
         with self._explained():
-            return dict(self._database.execute("SELECT * FROM classes WHERE messages ORDER BY 1"))
+            return dict(self._run("SELECT * FROM classes WHERE messages ORDER BY 1"))
 
     def saved_model(self) -> bytes:
-        content: bytes = self._database.execute("SELECT content FROM model").fetchall()[0][0]
+        content: bytes = self._run("SELECT content FROM model").fetchall()[0][0]
         return content
 
-    def added_since(self, change: int) -> Iterator[Row]:
+    def added_since(self, change: int) -> Iterator[MessageRow]:
         """Those that still hold, each with its `label`."""
         return self._rows("added > ? AND +removed IS NULL", change)
 
-    def removed_since(self, change: int) -> Iterator[Row]:
+    def removed_since(self, change: int) -> Iterator[MessageRow]:
         """Of those that held at that change."""
         return self._rows("removed > ?1 AND +added <= ?1", change)
 
-    def teach(self, messages: Iterable[tuple[Identity, Row]], label: str | None) -> list[Outcome]:
+    def teach(
+        self, messages: Iterable[tuple[Identity, MessageRow]], label: str | None
+    ) -> list[Outcome]:
         """Say that they are of a class, or with None of none. All are on disk when it returns."""
-        with self._writing():
-            self._changes, outcomes = self.state().changes, list[Outcome]()
+        with self.transaction(writes=True):
+            self._changes = self.state().changes
             label = label and self._as_spelt(label)
-            for identity, row in messages:
-                outcomes.append(self._teach(identity, row, label))
+            outcomes = [self._teach(identity, row, label) for identity, row in messages]
             if label and {"new", "moved"} & set(outcomes):
                 self._keep_recent(label)
             if "forgotten" in outcomes:
-                self._database.execute("UPDATE state SET must_purge = ?", [self._changes])
-            self._database.execute(
-                "UPDATE state SET changes = ?1 WHERE changes < ?1", [self._changes]
-            )
+                self._run("UPDATE state SET must_purge = ?", [self._changes])
+            self._run("UPDATE state SET changes = ?1 WHERE changes < ?1", [self._changes])
         return outcomes
 
     def save(self, content: bytes | None, state: State) -> None:
-        """Keep a model of the lessons up to `state.changes`, and drop those removed by then."""
-        with self._writing():
-            run = self._database.execute
-            run("DELETE FROM model")
+        """Keep a model of the examples up to `state.changes`, and drop those removed by then."""
+        with self.transaction(writes=True):
+            self._run("DELETE FROM model")
             if content is not None:
-                run("INSERT INTO model VALUES (?)", [content])
-            run("DELETE FROM lessons WHERE removed <= ?", [state.changes])
-            run(
+                self._run("INSERT INTO model VALUES (?)", [content])
+            self._run("DELETE FROM lessons WHERE removed <= ?", [state.changes])
+            self._run(
                 "UPDATE state SET (saved, tuned, purged, tuned_rows, tuned_fewest) = (?,?,?,?,?)",
                 [state.saved, state.tuned, state.changes, state.tuned_rows, state.tuned_fewest],
             )
         with self._explained():  # What was deleted is still in the log.
-            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._run("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _teach(self, identity: Identity, row: Row, label: str | None) -> Outcome:
-        run, content = self._database.execute, None
-        alike = run("SELECT lesson, label, marks FROM known WHERE digest = ?", [identity.digest])
-        same = [one for one in alike.fetchall() if identity.agrees(one[2])]
-        lesson, before, marks = min(
-            same, key=lambda one: one[2] != identity.marks, default=[None] * 3
-        )
+    def _teach(self, identity: Identity, row: MessageRow, label: str | None) -> Outcome:
+        query = "SELECT lesson, label, marks FROM known WHERE digest = ? ORDER BY marks != ?, 1"
+        alike = self._run(query, [identity.digest, identity.marks]).fetchall()
+        same = (known for known in alike if identity.agrees(known[2]))
+        example, before, marks = next(same, (None, None, identity.marks))
         if before == label:
             return "known" if label else "unknown"
-        if lesson is not None:
-            run("DELETE FROM known WHERE lesson = ?", [lesson])
-            content = self._remove(lesson)  # A move takes the very same words along.
+        content = None
+        if example is not None:
+            self._run("DELETE FROM known WHERE lesson = ?", [example])
+            content = self._remove(example)  # A move takes the very same words along.
         if label is None:
             return "forgotten"
         kept = {name: row[name][:most] for name, most in _KEPT_CHARACTERS.items()}
-        self._changes += 1
+        added = self._changes = self._changes + 1
         content = content or zlib.compress(msgspec.json.encode(kept), 3)
-        run("INSERT INTO lessons VALUES (?, NULL, ?, ?)", [self._changes, label, content])
-        run(
-            "INSERT INTO known VALUES (?, ?, ?, ?)",
-            [self._changes, label, identity.digest, marks or identity.marks],
-        )
-        run(
-            "INSERT INTO classes VALUES (?, 1) ON CONFLICT DO UPDATE SET messages = messages + 1",
-            [label],
-        )
-        return "new" if lesson is None else "moved"
+        self._run("INSERT INTO lessons VALUES (?, NULL, ?, ?)", [added, label, content])
+        self._run("INSERT INTO known VALUES (?, ?, ?, ?)", [added, label, identity.digest, marks])
+        self._run("INSERT OR IGNORE INTO classes VALUES (?, 0)", [label])
+        self._run("UPDATE classes SET messages = messages + 1 WHERE label = ?", [label])
+        return "new" if example is None else "moved"
 
-    def _remove(self, lesson: int) -> bytes | None:
+    def _remove(self, example: int) -> bytes | None:
         """Its content, unless it had left the recent ones already."""
-        run, self._changes = self._database.execute, self._changes + 1
-        held = run(
-            "SELECT label, content FROM lessons WHERE added = ? AND removed IS NULL", [lesson]
-        )
-        for label, content in held.fetchall():
-            run("UPDATE lessons SET removed = ? WHERE added = ?", [self._changes, lesson])
-            run("UPDATE classes SET messages = messages - 1 WHERE label = ?", [label])
+        self._changes += 1
+        query = "SELECT label, content FROM lessons WHERE added = ? AND removed IS NULL"
+        for label, content in self._run(query, [example]).fetchall():
+            self._run("UPDATE lessons SET removed = ? WHERE added = ?", [self._changes, example])
+            self._run("UPDATE classes SET messages = messages - 1 WHERE label = ?", [label])
             return bytes(content)
         return None
 
     def _keep_recent(self, label: str) -> None:
         """Older ones stay known, or each run over a large mailbox would teach them anew."""
-        run = self._database.execute
-        if (excess := self.sizes()[label] - limits.TAUGHT_MESSAGES) > 0:
-            oldest = (
-                "SELECT added FROM lessons WHERE removed IS NULL AND label = ? ORDER BY 1 LIMIT ?"
-            )
-            for (lesson,) in run(oldest, [label, excess]).fetchall():
-                self._remove(lesson)
-            run(
-                "DELETE FROM known WHERE lesson <= ? AND NOT EXISTS "
-                "(SELECT 1 FROM lessons WHERE added = lesson AND removed IS NULL)",
-                [self._changes - limits.REMEMBERED_CHANGES],
-            )
+        if (excess := self.sizes()[label] - limits.TAUGHT_MESSAGES) <= 0:
+            return
+        oldest = "SELECT added FROM lessons WHERE removed IS NULL AND label = ? ORDER BY 1 LIMIT ?"
+        for (example,) in self._run(oldest, [label, excess]).fetchall():
+            self._remove(example)
+        self._run(
+            "DELETE FROM known WHERE lesson <= ? AND NOT EXISTS "
+            "(SELECT 1 FROM lessons WHERE added = lesson AND removed IS NULL)",
+            [self._changes - limits.REMEMBERED_CHANGES],
+        )
 
     def _as_spelt(self, label: str) -> str:
         """ "Spam" is no new class beside "spam"."""
-        spellings = {one.casefold(): one for one in self.sizes()}
+        spellings = {name.casefold(): name for name in self.sizes()}
         if label.casefold() not in spellings and len(spellings) >= limits.TAUGHT_CLASSES:
             raise DecibanError(
                 f"{quoted(label)} is past a filter's limit of {limits.TAUGHT_CLASSES} classes."
             )
         return spellings.get(label.casefold(), label)
 
-    def _rows(self, condition: str, change: int) -> Iterator[Row]:
+    def _rows(self, condition: str, change: int) -> Iterator[MessageRow]:
         query = f"SELECT label, content FROM lessons WHERE {condition} ORDER BY added"
-        for label, content in self._database.execute(query, [change]):
-            yield msgspec.json.decode(zlib.decompress(content), type=Row) | {"label": label}
+        for label, content in self._run(query, [change]):
+            yield msgspec.json.decode(zlib.decompress(content), type=MessageRow) | {"label": label}
 
     def _version(self) -> tuple[int, ...]:
         query = "SELECT * FROM pragma_application_id, pragma_user_version"
-        return tuple(self._database.execute(query).fetchall()[0])
+        return tuple(self._run(query).fetchall()[0])
 
     def _create(self) -> None:
         with self.alone():  # SQLite does not wait to change the journal's mode.
             if self._version() == (0, 0):
-                self._database.execute("PRAGMA auto_vacuum = FULL")
-                self._database.execute("PRAGMA journal_mode = WAL")
-                with self._writing():
+                self._run("PRAGMA auto_vacuum = FULL")
+                self._run("PRAGMA journal_mode = WAL")
+                with self.transaction(writes=True):
                     for statement in _TABLES:
-                        self._database.execute(statement)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._explained(), self._database:
-            self._database.execute("BEGIN IMMEDIATE")
-            yield
+                        self._run(statement)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

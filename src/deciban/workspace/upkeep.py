@@ -11,7 +11,7 @@ _MOST_UNSAVED = 200  # Changes, which each start of `filter` has to count anew.
 
 
 def is_due(store: ExampleStore) -> bool:
-    with store.reading():
+    with store.transaction():
         state, sizes = store.state(), store.sizes()
     is_behind = state.changes - state.purged >= _MOST_UNSAVED or state.must_purge > state.purged
     return is_behind or _has_outgrown(state, sizes)
@@ -36,26 +36,26 @@ def keep_up(store: ExampleStore, *, checks: bool = False) -> None:
     from deciban.workspace.store_counts import StoreCounts, batches
 
     with store.alone():
-        taught, mail = None, None
-        with store.reading():
+        with store.transaction():
             has_outgrown = _has_outgrown(store.state(), store.sizes())
-        if not has_outgrown and (checks or is_due(store)):  # Another process may have done it.
-            with suppress(DecibanError):
-                taught = StoreCounts.read(store)
-            has_outgrown = taught is None
-        if has_outgrown:
-            with store.reading():
+        if not (has_outgrown or checks or is_due(store)):  # Another process has done it.
+            return
+        current = None
+        with suppress(DecibanError):
+            current = None if has_outgrown else StoreCounts.read(store)
+        if current is None:
+            with store.transaction():
                 state, sizes = store.state(), store.sizes()
+                if len(sizes) < 2:
+                    return
                 # In memory, since a temporary file would put the mail outside the folder.
-                mail = list(batches(store.added_since(0))) if len(sizes) > 1 else None
-        if mail:
+                mail = list(batches(store.added_since(0)))
             with warnings.catch_warnings(action="ignore", category=DecibanWarning):
                 counts = counts_of(train(as_source(mail), "label"))
-            state = state._replace(
-                tuned=state.changes, tuned_rows=counts.rows, tuned_fewest=min(sizes.values())
-            )
-        elif taught and is_due(store):
-            counts, state = taught.counts, taught.state
+            fewest = min(sizes.values())
+            state = state._replace(tuned=state.changes, tuned_rows=counts.rows, tuned_fewest=fewest)
+        elif is_due(store):
+            counts, state = current.counts, current.state
         else:
             return
         if counts.is_undecided:

@@ -38,7 +38,7 @@ def command(
 
     from deciban.cli import listening
     from deciban.mail.live_filter import LiveFilter
-    from deciban.mail.scores import SPAM
+    from deciban.mail.protocol import SPAM
     from deciban.mail.spamd import Server
 
     if not abs(threshold) <= _HIGHEST_THRESHOLD or threshold != round(threshold, 1):
@@ -56,7 +56,7 @@ def command(
     dictConfig(listening.LOG_CONFIG)
     with (
         listening.listen(*address) if path is None else listening.listen_at(path) as listener,
-        LiveFilter(folder, threshold) as live,
+        LiveFilter(folder) as live,
     ):
         if SPAM not in map(str.casefold, live.classes):
             raise DecibanError(f"The filter has no class {SPAM!r}, only {listed(live.classes)}.")
