@@ -13,8 +13,8 @@ from table_files import columns_of, read_with_notes, written
 
 from deciban.errors import DecibanError
 from deciban.io.dispatch import scan
+from deciban.io.memory.frames import replayable
 from deciban.io.source import IGNORE_CASE, RAW, UNTYPED
-from deciban.io.spool import replayable
 
 HEADER = "town,age,fee,paid\n"
 BODY = "Oslo,30,1.5,no\nRiga,41,2.25,yes\nOslo,52,3,no\nRiga,63,4.5,yes\n"

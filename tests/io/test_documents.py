@@ -14,8 +14,8 @@ from deciban.errors import DecibanError, DecibanWarning
 from deciban.io import documents
 from deciban.io.dispatch import labelled, read, scan
 from deciban.io.mail import mbox, parsing
+from deciban.io.memory.frames import replayable
 from deciban.io.source import CONTENT
-from deciban.io.spool import replayable
 from deciban.threads import using_threads
 
 ENVELOPE = b"From a@example.org Thu Jan  1 00:00:00 2026\n"

@@ -12,7 +12,7 @@ from table_files import columns_of
 import deciban
 from deciban.errors import DecibanError, DecibanWarning
 from deciban.io.dispatch import as_source
-from deciban.io.spool import replayable
+from deciban.io.memory.frames import replayable
 
 TABLE = {"n": [1.5, None], "word": ["a", None], "ok": [True, False]}
 ROWS = [{"n": 1.5, "word": "a", "ok": True}, {"ok": False}]

@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from deciban import _core
 from deciban._core import Transform
-from deciban.columns.features.grid import grid_kernel
+from deciban.columns.features.axes import grid_kernel
 
 TYPES = [np.float64, np.float32, bool, *(f"{sign}{size}" for sign in "iu" for size in "1248")]
 seeds = pytest.mark.parametrize("seed", range(40))

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from deciban.engines.base import Engine, Head, Job, Result, first_rows
+from deciban.io.memory.frames import replayable
 from deciban.io.schema.conversion import conformed
 from deciban.io.source import Kind, Source
-from deciban.io.spool import replayable
 
 
 class Local(Engine):

@@ -21,8 +21,8 @@ from deciban.evaluation.runs import Run
 from deciban.inspection.summary import summary
 from deciban.io.dispatch import as_source, opened_for
 from deciban.io.files.destination import check_destination
+from deciban.io.memory.frames import replayable
 from deciban.io.source import Source
-from deciban.io.spool import replayable
 from deciban.io.writers import check_output
 from deciban.model.files import as_model
 from deciban.model.model import counts_of

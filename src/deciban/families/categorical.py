@@ -13,8 +13,7 @@ from deciban.buffers import Floats, Integers, run_of_each
 from deciban.columns.cells.values import MISSING
 from deciban.columns.cells.words import packed, unpacked
 from deciban.columns.column import Column
-from deciban.columns.features.axes import BUCKET, Category, bucket_of
-from deciban.columns.features.grid import Grid
+from deciban.columns.features.axes import BUCKET, Category, Grid, bucket_of
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.families.base import Family, Request, tuned_together, weighted

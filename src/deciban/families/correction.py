@@ -9,8 +9,7 @@ from msgspec import structs
 
 from deciban.buffers import Floats
 from deciban.columns.column import Column
-from deciban.columns.features.axes import Axis, Bins, Category, Cross
-from deciban.columns.features.grid import Grid
+from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid
 from deciban.families.base import Amount, require
 from deciban.families.descriptions import (
     CorrectionTerm,

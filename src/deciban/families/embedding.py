@@ -11,7 +11,7 @@ from msgspec import Meta
 from deciban import _core
 from deciban.buffers import Floats
 from deciban.columns.features.cuts import fences
-from deciban.columns.features.vectors import Vector
+from deciban.columns.features.kinds import Vector
 from deciban.columns.rows import Rows
 from deciban.errors import quoted
 from deciban.families.base import Family, Request, Settings, each_by_folds

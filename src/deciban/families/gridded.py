@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from deciban.buffers import Array, Flags, Floats, Integers, run_of_each
-from deciban.columns.features.grid import Grid
+from deciban.columns.features.axes import Grid
 from deciban.columns.rows import Rows
 from deciban.families.base import Family, FeatureT, SettingsT, weighted
 from deciban.families.statistics import Change, Labels, Part, Statistics

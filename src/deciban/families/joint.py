@@ -8,8 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from deciban.buffers import Array, Floats, Integers
-from deciban.columns.features.axes import Axis, Cross
-from deciban.columns.features.grid import Grid
+from deciban.columns.features.axes import Axis, Cross, Grid
 from deciban.families.base import Amount, Settings
 from deciban.families.descriptions import (
     Remarks,

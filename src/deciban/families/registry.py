@@ -7,9 +7,8 @@ from typing import Any
 from deciban.buffers import Array
 from deciban.columns.column import TEXT_TYPES, ColumnType
 from deciban.columns.features.axes import Axis, Cross
-from deciban.columns.features.kinds import Number
+from deciban.columns.features.kinds import Number, Vector
 from deciban.columns.features.tokens import Tokens
-from deciban.columns.features.vectors import Vector
 from deciban.families.bag import Bag
 from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel

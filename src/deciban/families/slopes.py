@@ -7,9 +7,8 @@ import numpy as np
 from deciban.buffers import Floats
 from deciban.columns.cells.words import packed
 from deciban.columns.column import Column
-from deciban.columns.features.kinds import Feature, Finite
+from deciban.columns.features.kinds import Feature, Finite, Vector
 from deciban.columns.features.tokens import Tokens
-from deciban.columns.features.vectors import Vector
 from deciban.csr import Csr
 from deciban.families.base import Amount, require
 from deciban.families.descriptions import (

@@ -24,7 +24,6 @@ from deciban.io.files.blocks import LineBlock, blocks
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, NoRowsError, Stream, check_text, decode, read_all
 from deciban.io.memory import objects
-from deciban.io.memory.records import Respelling, absences_in, flattened
 from deciban.io.schema import conversion
 from deciban.io.schema.alignment import aligned, common_field
 from deciban.io.source import BATCH_CELLS, BATCH_ROWS, NUMBER, Kinds, absence, written
@@ -47,7 +46,7 @@ class JsonParser:
     def __init__(self, name: str, options: FileOptions) -> None:
         self._name = name
         self._columns = options.expected.columns if options.expected else {}
-        self._respelling = Respelling(self._columns)
+        self._respelling = objects.Respelling(self._columns)
 
     def numbered_rows(self, block: LineBlock) -> Iterator[tuple[int, Mapping[str, Any]]]:
         for line, row in _objects_in(block, self._name):
@@ -97,9 +96,9 @@ class JsonParser:
         if not _NULL.search(block.data):
             return {absence(name): arrays[name].is_null() for name in names}
         try:
-            return absences_in(_KEYS.decode_lines(block.data), names)
+            return objects.absences_in(_KEYS.decode_lines(block.data), names)
         except msgspec.DecodeError:  # Such as NaN, which is no JSON.
-            return absences_in(self.rows(block), names)
+            return objects.absences_in(self.rows(block), names)
 
     def by_python(
         self, rows: Sequence[Mapping[str, Any]], schema: pa.Schema, kinds: Kinds
@@ -192,7 +191,7 @@ class JsonLines(UntypedFile[LineBlock]):
             more = parser.absences(portion, {name: arrays[name] for name in omitted})
         else:
             arrays = parser.by_python(rows := parser.rows(portion), schema, kinds)
-            more = absences_in(rows, omitted)
+            more = objects.absences_in(rows, omitted)
         none = buffers.from_numpy(np.zeros(len(arrays[schema[0].name]), bool))
         cells = {name: arrays[name] for name in schema.names}
         kept = {name: arrays[written(name)] for name in cells if written(name) in arrays}
@@ -226,7 +225,7 @@ def _objects_in(block: LineBlock, name: str) -> Iterator[tuple[int, dict[str, An
         try:
             row = json.loads(line.lstrip("\ufeff"))
             if isinstance(row, dict):
-                yield number, flattened(row)
+                yield number, objects.flattened(row)
                 continue
             reason = "it is not an object"
         except json.JSONDecodeError as error:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import buffers, limits
-from deciban.columns.cells import sparse
+from deciban.columns.cells.arrays import from_csr, to_csr
 from deciban.errors import DecibanError, quoted
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, NoRowsError, read_all
@@ -57,8 +57,8 @@ class LibSvm(Typed):
         for first in range(0, len(self._labels), step):
             starts = self._starts[first : first + step + 1]
             cells = slice(starts[0], starts[-1])
-            packed = sparse.packed(starts - starts[0], self._columns[cells], self._values[cells])
-            numbers = sparse.unpacked(packed, len(names)).among(np.array(dense, np.intp)).dense()
+            packed = from_csr(starts - starts[0], self._columns[cells], self._values[cells])
+            numbers = to_csr(packed, len(names)).among(np.array(dense, np.intp)).dense()
             arrays = {
                 names[at]: buffers.from_numpy(column)
                 for at, column in zip(dense, numbers.T.copy(), strict=True)

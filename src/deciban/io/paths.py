@@ -17,7 +17,6 @@ from deciban.io.files.options import TABLES, FileOptions
 from deciban.io.files.streams import Input, NoRowsError
 from deciban.io.formats import Empty, format_of
 from deciban.io.memory import objects
-from deciban.io.memory.records import names_in
 from deciban.io.source import Source
 
 Named = tuple[str, Source]
@@ -140,7 +139,7 @@ def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[
         for folders in (Path(file).relative_to(root).parent.parts for file in files)
     ]
     columns = {}
-    for name in names_in(keys, root):
+    for name in objects.names_in(keys, root):
         values = [row.get(name) for row in keys]
         whole = all(v is None or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) for v in values)
         columns[name] = (

@@ -19,7 +19,7 @@ from deciban.io.files.blocks import BLOCK_BYTES, LINES, LineBlock
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import NoRowsError, Stream, not_text, packer_of, too_large
 from deciban.io.formats import AS_ONE_DOCUMENT, as_documents, format_shown_by
-from deciban.io.memory.records import absences_in
+from deciban.io.memory.objects import absences_in
 from deciban.io.schema import conversion
 from deciban.io.source import Kinds, Source
 from deciban.names import matched

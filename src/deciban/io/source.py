@@ -49,7 +49,7 @@ CONTENT = b"deciban.content"  # b"text" for documents; b"headers" for lines of "
 # The column in which a file's own row weights arrive. `names` does not list it.
 ROW_WEIGHT = "deciban.row_weight"
 FILE = "file"  # The column that says where a document or message stands, for those who ask.
-SPARSE = "deciban.sparse"  # See `cells.sparse`. An index is a column's place in `names`.
+SPARSE = "deciban.sparse"  # See `arrays.from_csr`. An index is a column's place in `names`.
 
 
 def written(name: str) -> str:

@@ -12,12 +12,12 @@ import pyarrow as pa
 from deciban import _core, buffers
 from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.cells import arrays
-from deciban.columns.cells.sparse import unpacked
+from deciban.columns.cells.arrays import to_csr
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.tokens import text_features
 from deciban.columns.rows import BatchRows, OneRow, Rows, SparseCells
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.io.memory.records import as_row, flattened
+from deciban.io.memory.objects import as_row, flattened
 from deciban.io.source import RAW, ROW_WEIGHT, SPARSE, Kind, absence, written
 from deciban.model.plan import Plan
 from deciban.names import every_named, matched
@@ -130,9 +130,7 @@ class RowReader:
         if ROW_WEIGHT in arrays:
             dense[ROW_WEIGHT] = arrays[ROW_WEIGHT]
         cells = (
-            SparseCells(dense, unpacked(arrays[SPARSE], len(self.kinds)), sparse)
-            if sparse
-            else dense
+            SparseCells(dense, to_csr(arrays[SPARSE], len(self.kinds)), sparse) if sparse else dense
         )
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
         chunk.batch, chunk.reader, chunk.places, chunk.absent = batch, self, places, self.absent

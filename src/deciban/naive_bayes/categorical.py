@@ -6,8 +6,7 @@ import numpy as np
 
 from deciban import _core, limits
 from deciban.buffers import Array, Floats, Integers
-from deciban.columns.features.axes import Category
-from deciban.columns.features.grid import Grid, grid_kernel
+from deciban.columns.features.axes import Category, Grid, grid_kernel
 from deciban.errors import DecibanError
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics

@@ -11,7 +11,7 @@ from msgspec import Struct
 from deciban import _core
 from deciban._core import Transform
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.columns.features.grid import Grid
+from deciban.columns.features.axes import Grid
 from deciban.columns.features.kinds import Feature, Label
 from deciban.columns.features.own_values import first_alike, own_label
 from deciban.columns.rows import Inputs, Rows

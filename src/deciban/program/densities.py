@@ -8,8 +8,7 @@ import numpy as np
 
 from deciban import _core
 from deciban.buffers import Floats, Integers
-from deciban.columns.features.kinds import Feature, Label
-from deciban.columns.features.vectors import Vector
+from deciban.columns.features.kinds import Feature, Label, Vector
 from deciban.columns.rows import Rows
 from deciban.program.blocks import Block, Contributions, Curves
 

@@ -12,8 +12,7 @@ from deciban import _core, buffers
 from deciban.buffers import Floats, Integers
 from deciban.columns.cells.values import spelling
 from deciban.columns.column import Column
-from deciban.columns.features.axes import Cross
-from deciban.columns.features.grid import Grid
+from deciban.columns.features.axes import Cross, Grid
 from deciban.columns.features.kinds import Feature
 from deciban.columns.features.tokens import Tokens
 from deciban.columns.rows import Rows

@@ -11,7 +11,7 @@ from starlette.types import Receive
 
 from deciban import limits
 from deciban.errors import DecibanError, listed, quoted
-from deciban.io.memory.records import flattened
+from deciban.io.memory.objects import flattened
 from deciban.model.plan import Plan
 from deciban.serving.refusals import Refusal, too_large
 

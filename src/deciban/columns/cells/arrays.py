@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from deciban import _core, buffers
 from deciban._core import Documents
 from deciban.arrow import is_list, is_number, is_string, without_views
-from deciban.buffers import Integers
+from deciban.buffers import Floats, Integers
 from deciban.columns.cells.values import spelling
 from deciban.columns.cells.words import kept, packed, unpacked
+from deciban.csr import Csr
 from deciban.errors import DecibanError, quoted
 
 _KERNEL_TYPES = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u1", "?")}
@@ -128,3 +129,16 @@ def taken(array: pa.Array, rows: Integers) -> pa.Array:
         parts = [valid.buffers()[1], pa.py_buffer(moved), *data]
         return pa.Array.from_buffers(array.type, len(rows), parts).cast(pa.large_string())
     return array.cast(without_views(array.type)).take(buffers.from_numpy(rows, rows >= 0))
+
+
+def from_csr(starts: Integers, places: Integers, values: Floats) -> pa.Array:
+    """Many columns of numbers that are mostly 0, as one column of (index, value) lists."""
+    parts = buffers.from_numpy(places.astype(np.int32, copy=False)), buffers.from_numpy(values)
+    cells = pa.StructArray.from_arrays(parts, ["index", "value"])
+    return pa.LargeListArray.from_arrays(buffers.from_numpy(starts.astype(np.int64)), cells)
+
+
+def to_csr(array: pa.Array, columns: int) -> Csr:
+    places, values = map(buffers.values, array.flatten().flatten())
+    starts = buffers.values(array.offsets) if len(array) else np.zeros(1, np.int64)
+    return Csr(starts - starts[0], places, values, columns)

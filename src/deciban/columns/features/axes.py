@@ -2,19 +2,20 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, structs
 
 from deciban import _core
-from deciban.buffers import Array
+from deciban.buffers import Array, Integers
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.calendar import CalendarPart
 from deciban.columns.features.kinds import DAY, Columns, Feature, Finite, Label, Number, OfColumn
-from deciban.columns.rows import Rows
+from deciban.columns.rows import Inputs, Rows
 
 BUCKET = "\x03"
 """Starts the key of a hash bucket."""
@@ -112,20 +113,19 @@ class Bins(Feature, frozen=True, tag="bins"):
     @cached_property
     def _labels(self) -> list[Label]:
         tops, bottoms = self.bounds
-        if limits := self.number.limits:
-            bottoms, tops = (
-                [self.number.shown(limits[0]), *bottoms],
-                [*tops, self.number.shown(limits[1])],
-            )
-        inner = [
-            self._is(top) if self.whole and bottom == top else self._is(f"{bottom} to {top}", " ")
-            for bottom, top in zip(bottoms, tops if limits else tops[1:], strict=False)
-        ]
-        if not limits:
-            outer = [f"up to {tops[0]}", f"over {tops[-1]}"] if tops else ["any value"]
-            first, *last = (self._is(value, " ") for value in outer)
-            inner = [first, *inner, *last]
-        return [*inner, self._is("missing", " ")]
+        if self.number.limits:
+            least, most = map(self.number.shown, self.number.limits)
+            labels = list(map(self._between, [least, *bottoms], [*tops, most]))
+        elif tops:
+            first, last = self._is(f"up to {tops[0]}", " "), self._is(f"over {tops[-1]}", " ")
+            labels = [first, *map(self._between, bottoms, tops[1:]), last]
+        else:
+            labels = [self._is("any value", " ")]
+        return [*labels, self._is("missing", " ")]
+
+    def _between(self, bottom: str, top: str) -> Label:
+        is_single = self.whole and bottom == top
+        return self._is(top) if is_single else self._is(f"{bottom} to {top}", " ")
 
 
 Axis = Category | Bins
@@ -154,3 +154,56 @@ class Cross(Feature, frozen=True, tag="cross"):
             value, code = divmod(value, size)
             labels.insert(0, axis.label(code, columns))
         return Label(*map(" & ".join, zip(*labels, strict=True)))
+
+
+def grid_kernel(
+    sizes: Sequence[int],
+    members: Sequence[Sequence[int]] | None = None,
+    bins: Sequence[_core.Bins | None] | None = None,
+) -> _core.Grid:
+    """By default each axis is a term of its own, and its values are its codes."""
+    terms = [[axis] for axis in range(len(sizes))] if members is None else members
+    padded = [(*term, -1, -1)[:3] for term in terms]
+    return _core.Grid(sizes, bins or [None] * len(sizes), padded)
+
+
+class Grid:
+    """The cells of several discrete features, numbered one feature after another.
+
+    The cell `total`, after all the others, is that of a row that a feature has no code for.
+    `sizes` are for categories that take their keys from the rows at hand.
+    """
+
+    def __init__(self, features: Sequence[Axis | Cross], sizes: Sequence[int] = ()) -> None:
+        axes: dict[Axis, int] = {}
+        terms = (feature.axes if isinstance(feature, Cross) else [feature] for feature in features)
+        members = [[axes.setdefault(axis, len(axes)) for axis in term] for term in terms]
+        sizes = sizes or [axis.size for axis in axes]
+        bins = [axis.kernel if isinstance(axis, Bins) else None for axis in axes]
+        self.features, self.kernel = features, grid_kernel(sizes, members, bins)
+        self.inputs = Inputs([axis.unbounded if isinstance(axis, Bins) else axis for axis in axes])
+        starts = [0, *accumulate(math.prod(sizes[axis] for axis in term) for term in members)]
+        self.starts, self.total = np.array(starts, np.int32), starts[-1]
+
+    @property
+    def sizes(self) -> Integers:
+        return self.starts[1:] - self.starts[:-1]
+
+    def cells(self, rows: Rows) -> Integers:
+        """Features × rows."""
+        cells = np.empty((len(self.features), rows.size), np.int32)
+        self.kernel.find(rows.matrix(self.inputs), cells)
+        return cells
+
+    def codes(self, cells: Integers) -> Integers:
+        """Those cells as each feature's own codes."""
+        codes: Integers = cells - self.starts[:-1, None]
+        codes[cells == self.total] = -1
+        return codes
+
+    def touched(self, rows: Rows) -> Integers:
+        """The cells that some rows fall in, each once."""
+        if self not in rows.known:
+            cells = self.cells(rows).ravel() if rows.size == 1 else np.unique(self.cells(rows))
+            rows.known[self] = cells[cells < self.total].astype(np.intp)
+        return rows.known[self]

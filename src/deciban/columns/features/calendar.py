@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from deciban.buffers import Array
+from deciban.columns.cells.dates import EPOCH, MONTHS
 from deciban.columns.features.kinds import DATES, DAY, Columns, Number
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
@@ -24,14 +25,12 @@ class Cycle(NamedTuple):
     names: tuple[str, ...] = ()
 
 
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)  # Windows counts no seconds before it.
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
-_MONTHS = "January February March April May June July August September October November December"
 CYCLES: dict[Part, Cycle] = {
     "hour": Cycle(0, 23, 1),
     "weekday": Cycle(1, 7, 7, tuple(_WEEKDAYS.split())),
     "day": Cycle(1, 31, 30),
-    "month": Cycle(1, 12, 365, tuple(_MONTHS.split())),
+    "month": Cycle(1, 12, 365, MONTHS),
 }
 
 
@@ -84,9 +83,8 @@ class CalendarPart(Number, frozen=True, tag="calendar"):
         return float(self._of_clock(np.int64(seconds // 1 + self.offset(seconds))))
 
     def _of_many(self, rows: Rows) -> Array:
-        is_date, clock = rows.remembered(
-            ("clock", self.column, self.zone), lambda: self._clock(rows)
-        )
+        key = "clock", self.column, self.zone
+        is_date, clock = rows.remembered(key, lambda: self._clock(rows))
         return np.where(is_date, self._of_clock(clock), np.nan)
 
     def _of_clock(self, clock: Any) -> Any:
@@ -117,6 +115,7 @@ class CalendarPart(Number, frozen=True, tag="calendar"):
     def offset(self, seconds: float) -> int:
         if not self.zone:
             return 0
-        moment = _EPOCH + datetime.timedelta(seconds=float(seconds // 1))
+        # Windows counts no seconds before 1970.
+        moment = EPOCH + datetime.timedelta(seconds=float(seconds // 1))
         offset = moment.astimezone(time_zone(self.zone)).utcoffset()
         return int(offset.total_seconds()) if offset else 0

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
-from deciban.buffers import Array
+from deciban.buffers import Array, Floats
 from deciban.columns.column import Column, ColumnType
 from deciban.columns.rows import Rows
 
@@ -133,13 +133,38 @@ class Numbers(Feature, frozen=True, tag="numbers"):
 
     @cached_property
     def name(self) -> str:
-        names = self.columns
-        return (
-            ", ".join(names)
-            if len(names) < 5
-            else f"{', '.join(names[:3])} and {len(names) - 3} more"
-        )
+        if len(self.columns) < 5:
+            return ", ".join(self.columns)
+        return f"{', '.join(self.columns[:3])} and {len(self.columns) - 3} more"
 
     def fits(self, columns: Columns) -> bool:
         is_distinct = len(set(self.columns)) == len(self.numbers) > 0
         return is_distinct and all(number.fits(columns) for number in self.numbers)
+
+
+class Vector(OfColumn, frozen=True, tag="vector"):
+    """A column of equally long lists of numbers."""
+
+    length: int
+    bounds: tuple[tuple[Finite, ...], ...] = ()
+    """The lows and the highs that its numbers are clipped to, if any."""
+
+    reads = ("vector",)
+
+    def fits(self, columns: Columns) -> bool:
+        is_bounded = [*map(len, self.bounds)] in ([], [self.length] * 2)
+        has_length = columns[self.column].length == self.length > 0
+        return is_bounded and has_length and super().fits(columns)
+
+    def read(self, rows: Rows) -> Floats:
+        """Rows × length. A vector that lacks any of its numbers is a gap, which is all NaN."""
+        vectors = rows.vectors(self.column)
+        return vectors.clip(*self._bounds) if self.bounds else vectors
+
+    @cached_property
+    def _bounds(self) -> Floats:
+        return np.array(self.bounds)
+
+    def label(self, value: int, columns: Columns) -> Label:
+        """Of 1 for a vector, and 0 for a gap."""
+        return Label("as a whole", self.name) if value else self._is("missing", " ")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from deciban import _core, limits
-from deciban.columns.cells import java_dates
+from deciban.columns.cells import dates
 from deciban.errors import DecibanError, quoted
 from deciban.io.files.streams import NoRowsError, Stream, decode, read_line
 from deciban.io.schema.conversion import TIMESTAMP, check_width
@@ -93,7 +93,7 @@ def _attribute(tokens: list[Token]) -> Attribute:
         )
     pattern = rest[0][0] if word == "date" and rest and rest[0] != _OPEN else ISO_PATTERN
     try:
-        java_dates.grammar(pattern)
+        dates.java_grammar(pattern)
     except KeyError as letter:
         raise _BadLineError(f"the letter {letter} in a date pattern is not supported") from None
     return Attribute(name, word, pattern=pattern, weight=_weight(rest))

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import _core, arrow, buffers
-from deciban.columns.cells import dates, java_dates, sparse
+from deciban.columns.cells import dates
+from deciban.columns.cells.arrays import from_csr
 from deciban.columns.cells.numbers import UnreadableError
 from deciban.errors import DecibanError, listed, quoted
 from deciban.io.arff.header import ISO_PATTERN, Attribute, read_header
@@ -111,9 +112,7 @@ class Arff(FileSource):
         arrays.append(buffers.from_numpy(weights))
         batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
         if len(dense) < len(self._attributes):
-            batch = batch.append_column(
-                SPARSE, sparse.packed(starts, self._places[indices], values)
-            )
+            batch = batch.append_column(SPARSE, from_csr(starts, self._places[indices], values))
         return conversion.conform(batch, kinds, refusal)
 
     def _array(
@@ -137,7 +136,7 @@ class Arff(FileSource):
         if not text:  # A sparse row may leave it out.
             return 0
         conventions = self.options.conventions
-        moment = java_dates.parsed(
+        moment = dates.by_java_pattern(
             text, pattern, conventions.century_start, conventions.default_year
         )
         if moment is None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from deciban.columns.cells.java_dates import EPOCH_YEAR
+from deciban.columns.cells.dates import EPOCH_YEAR
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.io.source import Kind

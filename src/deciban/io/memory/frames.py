@@ -1,8 +1,10 @@
-"""Tables in memory, and streams of them."""
+"""Tables in memory, and streams of them, which a temporary file lets be read again."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, filterfalse, islice
+from contextlib import contextmanager
+from itertools import chain, filterfalse, groupby, islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +13,9 @@ from deciban.arrow import empty_batch
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed
 from deciban.io.memory import objects
-from deciban.io.memory.records import is_row, table_of_rows
 from deciban.io.schema.alignment import aligned, common_field, common_schema
 from deciban.io.schema.conversion import checked_names, conform, unnested
-from deciban.io.source import ASIDE, BATCH_ROWS, Kind, Source, absence, is_hidden, libraries_of
+from deciban.io.source import ASIDE, BATCH_ROWS, RAW, Kind, Source, absence, is_hidden, libraries_of
 
 ModelColumns = Mapping[str, Column] | None
 """Those of the model that is to read the rows, if there is one."""
@@ -145,8 +146,8 @@ def without_index(schema: pa.Schema) -> pa.Schema:
 def _tables(pieces: Iterable[Any], columns: ModelColumns) -> Iterator[pa.Table]:
     items = iter(pieces)
     for item in items:
-        if is_row(item):
-            yield table_of_rows([item, *islice(items, BATCH_ROWS - 1)], columns)
+        if objects.is_row(item):
+            yield objects.table_of_rows([item, *islice(items, BATCH_ROWS - 1)], columns)
         elif (table := _table(item, columns)) is not None:
             yield table
         else:
@@ -199,7 +200,7 @@ def _table(data: Any, columns: ModelColumns = None) -> pa.Table | None:
     if library == "polars":
         return _from_polars(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return table_of_rows(data, columns)
+        return objects.table_of_rows(data, columns)
     return None
 
 
@@ -231,3 +232,47 @@ def in_memory(data: Any, columns: ModelColumns = None) -> Source:
     if hasattr(data, "__arrow_c_stream__"):
         return Pieces(pa.RecordBatchReader.from_stream(data))
     raise _not_a_table(data)
+
+
+class _Spooled(Typed):
+    """A source's batches in a temporary file, with types that fit the last as well as the first."""
+
+    def __init__(self, source: Source, path: Path) -> None:
+        self._path, self.rows, self.files = str(path), 0, source.files
+        # Whole numbers must stay whole, since one of these columns may be the target.
+        raw: dict[str, Kind] = dict.fromkeys(source.names(), RAW)
+        batches = source.unaligned() if isinstance(source, Pieces) else source.batches(raw)
+        schemas = []
+        with pa.OSFile(self._path, "w") as file:
+            for schema, run in groupby(batches, lambda batch: batch.schema):
+                schemas.append(schema)
+                with pa.ipc.new_stream(file, schema) as writer:
+                    for batch in run:
+                        writer.write_batch(batch)
+                        self.rows += batch.num_rows
+        if not schemas:
+            raise DecibanError("There are no rows.")
+        self.schema = common_schema(schemas)
+
+    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+        with pa.OSFile(self._path) as file:
+            while file.tell() < file.size():
+                for batch in pa.ipc.open_stream(file):
+                    yield aligned(batch, self.schema, "A later table")
+
+
+@contextmanager
+def replayable(source: Source) -> Iterator[Source]:
+    """Yield a source with the same rows that can be read many times."""
+    source.retain()
+    if not (source.once or source.costly):
+        yield source
+        return
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="deciban-", ignore_cleanup_errors=True) as folder:
+        try:
+            spooled = _Spooled(source, Path(folder) / "rows.arrows")
+        except OSError as error:
+            raise DecibanError(f"Cannot keep the rows in {folder}: {error}.") from error
+        yield spooled

@@ -8,8 +8,7 @@ import numpy as np
 
 from deciban import _core
 from deciban.columns.features import cuts
-from deciban.columns.features.axes import Axis, Bins, Category, Cross
-from deciban.columns.features.grid import Grid, grid_kernel
+from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid, grid_kernel
 from deciban.columns.features.kinds import Number, OfColumn
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, listed, note

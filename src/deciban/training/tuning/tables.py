@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deciban.buffers import Array, Floats, Integers
-from deciban.columns.features.axes import Axis, Bins, Cross
-from deciban.columns.features.grid import Grid
+from deciban.columns.features.axes import Axis, Bins, Cross, Grid
 from deciban.columns.features.kinds import OfColumn
 from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOutRows
