@@ -35,6 +35,13 @@ def test_a_line_of_the_textbook_table():
     assert difference == pytest.approx(10 * math.log10((4 / 8) / (3 / 12)))
 
 
+def test_each_line_counts_its_own_rows():
+    rows = {"p": list("uuuv"), "q": list("wxxz"), "n": [1.0, None, 3, 4], "y": list("abab")}
+    card = engines.scorecard(deciban.train(rows, plain=True))
+    counts = {line["value_1"] or line["kind"]: line["count"] for line in card}
+    assert [counts[name] for name in [*"uvwxz", "centre"]] == list("311213")
+
+
 def test_a_spreadsheet_runs_none_of_its_text():
     card = engines.scorecard(deciban.train({"=A1": ["@x", "+y"], "y": ["=1", "b"]}, plain=True))
     texts = [line[name] for line in card for name in ("term", "label", "column_1", "value_1")]

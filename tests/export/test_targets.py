@@ -123,6 +123,46 @@ def test_case_where_training_ignored_it(scored, target, tmp_path):
 
 
 @EVERY
+def test_markers_of_a_gap(scored, target, tmp_path):
+    """Gaps tell the class here, so a marker that is taken for an unseen value would show."""
+    lines = ["-999,none,a", "1,u,b", "2,v,b", "3,u,b", "-999,?,a", "4,v,a"] * 20
+    (path := tmp_path / "rows.csv").write_text("\n".join(["x,kind,y", *lines]))
+    model = deciban.train(deciban.scan(path, missing=["-999", "none", "?"]))
+    table = pa.table({"x": [-999.0, 2, 2, None], "kind": ["u", "none", "?", "v"]})
+    assert_equal(scored(model, table), model, table)
+
+
+@EVERY
+def test_a_number_as_a_category_with_more_zeros(scored, target):
+    table = pa.table({"rate": [1.5, 2.0], "y": ["a", "b"]})
+    model = deciban.train(table, plain=True, families={"rate": "categorical"})
+    table = pa.table({"rate": ["1.50", "2.0000"]})
+    assert model.predict(table).tolist() == ["a", "b"]
+    assert_equal(scored(model, table), model, table)
+
+
+@pytest.mark.parametrize("target", ["duckdb", "sqlite"])
+def test_timestamps_as_categories(scored, target):
+    table = pa.table({"at": [datetime.datetime(2024, 1, 1, hour) for hour in (0, 9)], "y": [1, 2]})
+    model = deciban.train(table, plain=True, families={"at": "categorical", "y": "categorical"})
+    assert_equal(scored(model, table), model, table)
+
+
+@EVERY
+def test_a_tie_but_for_rounding_goes_to_the_first(scored, target):
+    model = deciban.train(table := pa.table({"x": list("uu"), "y": list("ab")}), plain=True)
+    answered = scored(model, table, prior={"a": 0.5 - 1e-14, "b": 0.5 + 1e-14})
+    assert answered["prediction"].to_pylist() == ["a", "a"]
+
+
+@pytest.mark.parametrize("target", ["duckdb", "postgres"])
+def test_a_table_of_thousands_of_values(scored, target):
+    table = pa.table({"sku": [f"s{at}" for at in range(2100)], "y": list("abb") * 700})
+    model = deciban.train(table, plain=True, families={"sku": "categorical"})
+    assert_equal(scored(model, table[:9]), model, table[:9])
+
+
+@EVERY
 def test_a_negative_count_gets_no_answer_and_one_class_is_certain(scored, target):
     model = deciban.train({"n": [1, 2], "y": ["a", "b"]}, plain=True, families={"n": "poisson"})
     shares = engines.probabilities(scored(model, pa.table({"n": [-1, 1]})))

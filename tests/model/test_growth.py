@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import deciban
 from deciban.columns.features import tokens
+from deciban.columns.rows import BatchRows
 from deciban.model.model import counts_of
 
 pytestmark = pytest.mark.slow
@@ -51,10 +52,17 @@ def sparse_file(path, rows, columns):
     return path
 
 
-@pytest.mark.parametrize("name", ["a.arff", "a.svm"])
-def test_a_sparse_file_stays_sparse(tmp_path, name):
-    path = sparse_file(tmp_path / name, 20_000, 2000)  # 320 MB, were it dense.
-    assert peak_megabytes(lambda: deciban.train(path, plain=True).predict(path)) < 200
+@pytest.mark.parametrize(
+    ("name", "family", "to_train"), [("a.arff", "gaussian", 25), ("a.svm", "multinomial", 110)]
+)
+def test_a_sparse_file_stays_sparse(tmp_path, name, family, to_train, monkeypatch):
+    """Even dense rows come in chunks, of 160 MB. What the ARFF parser allocates is not traced."""
+    monkeypatch.setattr(BatchRows, "matrix", lambda *_: pytest.fail("made dense"))
+    options = {"plain": True, "families": {"*": family}, "threads": 1}
+    deciban.train(small := sparse_file(tmp_path / name, 200, 40), **options).predict(small)
+    path, models = sparse_file(tmp_path / name, 20_000, 2000), []  # All is imported by now.
+    assert peak_megabytes(lambda: models.append(deciban.train(path, **options))) < to_train
+    assert peak_megabytes(lambda: models[0].predict(path, threads=1)) < 30
 
 
 @pytest.mark.parametrize("name", ["a.arff", "a.svm"])
@@ -92,3 +100,21 @@ def test_a_vast_text_scores_as_if_all_its_pieces_were_listed(monkeypatch):
     monkeypatch.setattr(tokens, "_MOST_WORDS", 1)
     again = deciban.train(EXAMPLES / "tickets.csv", "queue")
     assert_allclose(again.predict_proba(rows), listed, rtol=1e-12)
+
+
+def test_the_pieces_of_a_vast_text_are_listed_only_if_the_model_has_them(monkeypatch):
+    model = deciban.train(EXAMPLES / "tickets.csv", "queue")
+    features = tokens.text_features(counts_of(model).plan.features)
+    texts = {feature.column: " ".join(f"w{at}" for at in range(2000)) for feature in features}
+    rows = deciban.read(EXAMPLES / "new-tickets.csv").slice(0, 1).to_pylist()
+    read, listed = tokens.Tokens.read, []
+
+    def counted(feature, *arguments):
+        documents = read(feature, *arguments)
+        listed.extend([documents.distinct] * (feature.length != 1))
+        return documents
+
+    monkeypatch.setattr(tokens, "_MOST_WORDS", 1000)
+    monkeypatch.setattr(tokens.Tokens, "read", counted)
+    model.predict([rows[0] | texts] * 2)
+    assert max(listed) < 1000

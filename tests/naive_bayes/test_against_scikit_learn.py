@@ -120,6 +120,7 @@ def test_batches_of_any_size_equal_fit(name, seed):
 def test_many_chunks_on_any_number_of_threads(name, is_sparse, monkeypatch):
     monkeypatch.setattr(chunks, "CELLS", 2000)
     monkeypatch.setattr("deciban.naive_bayes.base.CELLS", 2000)
+    monkeypatch.setattr("deciban.csr._CELLS_A_THREAD", 2000)
     random = np.random.default_rng(0)
     X, y, weights = random.poisson(1, (9000, 30)), random.integers(0, 3, 9000), random.random(9000)
     X[4321, 7] = 25  # A category that no sample of the rows is likely to show.

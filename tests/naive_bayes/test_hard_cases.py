@@ -101,3 +101,27 @@ def test_numbers_far_from_zero_keep_their_precision(form):
     assert_allclose(
         GaussianNB().fit(form(moved), y).predict_proba(form(moved)), expected, atol=1e-8
     )
+
+
+def test_far_numbers_of_a_sparse_matrix_a_few_rows_at_a_time(monkeypatch):
+    monkeypatch.setattr("deciban.program.blocks._DENSE_CELLS", 7)
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).normal(1e3 + y)[:, None]
+    model = GaussianNB().fit(X, y)
+    assert_allclose(model.predict_proba(scipy.sparse.csr_array(X)), model.predict_proba(X))
+
+
+def test_fractional_weights_give_a_constant_sparse_column_no_variance():
+    random = np.random.default_rng(0)
+    X = scipy.sparse.csr_array(np.where(random.random((500, 20)) < 0.3, NAN, 5.0))
+    model = GaussianNB().fit(X, np.arange(500) % 2, random.random(500))
+    assert not model.var_.any()
+
+
+def test_an_alpha_for_each_of_very_many_columns():
+    random = np.random.default_rng(0)
+    X, alpha = random.poisson(1, (4, 40_000)), random.uniform(0.1, 2, 40_000)
+    ours, theirs = (
+        kind(alpha=alpha).fit(X, list(AABB)) for kind in (MultinomialNB, reference.MultinomialNB)
+    )
+    assert_allclose(ours.feature_log_prob_, theirs.feature_log_prob_)

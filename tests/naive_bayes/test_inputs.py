@@ -156,3 +156,32 @@ def test_bad_labels_and_weights(model):
         clone(model).fit(X[:3], pd.Series(["a", None, "b"]))
     with pytest.raises(ValueError, match="Negative values"):
         clone(model).fit(X, Y, Y - 1.0)
+    with pytest.raises(ValueError, match="and so must its sum"):
+        clone(model).fit(X, Y, np.full(len(Y), 1e308))
+
+
+@five
+def test_a_bad_cell_in_a_late_chunk_is_named(model):
+    cells = np.ones((50_000, 50), np.float32)
+    cells[49_001, 3] = np.inf
+    with pytest.raises(ValueError, match="infinity, at row 49001, column 3"):
+        clone(model).fit(cells, np.arange(len(cells)) % 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (MultinomialNB(alpha=[1, 1, 1, 1, -1]), "finite and at least 0"),
+        (MultinomialNB(class_prior=[1, 1, -1]), "non-negative and finite"),
+        (GaussianNB(priors=[0.5, 0.5, 0.5]), "should be 1, not 1.5"),
+        (CategoricalNB(min_categories=[2.5] * 5), "integral type"),
+    ],
+)
+def test_arrays_that_a_parameter_cannot_take(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, Y)
+
+
+def test_counts_whose_sum_overflows():
+    with pytest.raises(ValueError, match="too large to add up"):
+        MultinomialNB().fit([[1e308, 1e308]], ["a"])

@@ -78,6 +78,21 @@ def test_a_change_in_place_is_followed_or_refused():
         model.feature_log_prob_[0] -= 100
 
 
+def test_every_table_that_scoring_copies_is_read_only():
+    codes, unsmoothed = CategoricalNB().fit(X, Y), MultinomialNB(alpha=0).fit(np.eye(3), [0, 1, 2])
+    for model in codes, unsmoothed:
+        model.predict(X)
+        with pytest.raises(ValueError, match="read-only"):
+            model.feature_log_prob_[0][0] = 0
+
+
+def test_predictions_follow_a_new_threshold():
+    ours, theirs = BernoulliNB().fit(X, Y), reference.BernoulliNB().fit(X, Y)
+    ours.predict(X)
+    ours.binarize = theirs.binarize = 2.5
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+
+
 @pytest.fixture
 def threads_started():
     def count(rows):  # A local function is sent to a worker whole, with no need to import it.
