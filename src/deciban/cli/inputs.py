@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from deciban.columns.rows import OneRow
 from deciban.errors import DecibanError, listed, note, quoted
-from deciban.io.concat import Renamed
+from deciban.io.concat import Renamed, Wrapper
 from deciban.io.dispatch import LABEL, as_source, labelled, opened
 from deciban.io.files.options import FileOptions, ScanOptions
 from deciban.io.files.streams import Stream, put_back
 from deciban.io.pipe import first_line, live_source
-from deciban.io.source import Kind, Source, Wrapper
+from deciban.io.source import Kind, Source
 from deciban.model.model import Model, counts_of
 from deciban.names import matched, named
 from deciban.predict.option_texts import halves

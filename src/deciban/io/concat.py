@@ -1,4 +1,4 @@
-"""Concatenated sources as one, and a source with constant columns added."""
+"""Sources made from others: several as one, or one with constants, gaps or other names."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,21 +16,36 @@ from deciban.io.files.streams import NoRowsError
 from deciban.io.memory.frames import widened
 from deciban.io.schema import conversion
 from deciban.io.schema.alignment import aligned, common_field
-from deciban.io.schema.conversion import unnested
-from deciban.io.source import (
-    DATE,
-    GAPS,
-    NUMBER,
-    RAW,
-    STYLE,
-    Kind,
-    Source,
-    Wrapper,
-    absence,
-    written,
-)
+from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kinds, Source, absence, written
 
 Reader = Callable[[], Iterator[pa.RecordBatch]]
+
+
+class Wrapper(Source):
+    """Stands for another source."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.files, self.schema = source, source.files, source.schema
+        self.once, self.costly, self.is_sparse = source.once, source.costly, source.is_sparse
+        self.target = source.target
+
+    def names(self) -> list[str]:
+        return self.source.names()
+
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
+        for batch in self.source.batches(kinds):
+            self.fraction_read = self.source.fraction_read
+            yield batch
+
+    def omitted(self) -> list[str]:
+        return self.source.omitted()
+
+    def advice(self) -> str:
+        return self.source.advice()
+
+    def retain(self) -> None:
+        self.source.retain()
+        self.once = self.source.once
 
 
 class WithConstants(Wrapper):
@@ -40,18 +55,17 @@ class WithConstants(Wrapper):
         super().__init__(source)
         self._constants, self._place = constants, place
         self.target = None if "label" in constants else self.target
-        if (schema := source.schema) is not None:
-            self.schema = pa.schema(
-                [*schema, *((name, value.type) for name, value in constants.items())]
-            )
+        if source.schema is not None:
+            added = [(name, value.type) for name, value in constants.items()]
+            self.schema = pa.schema([*source.schema, *added])
 
     def names(self) -> list[str]:
-        source_names = self._source.names()
+        source_names = self.source.names()
         if taken := [name for name in source_names if name in self._constants]:
             raise DecibanError(f"{self._place} already has a column {quoted(taken[0])}. Rename it.")
         return [*source_names, *self._constants]
 
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         self.names()
         for batch in super().batches(kinds):
             zeros = buffers.from_numpy(np.zeros(batch.num_rows, np.int32))
@@ -71,7 +85,7 @@ class WithGaps(Wrapper):
             empty = arrow.empty_batch(source.schema)
             self.schema = arrow.with_metadata(empty, self._metadata).schema
 
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         # A source without types has the marks among its options, since they bear on its guesses.
         asked = dict.fromkeys(self.names() if self.schema else (), RAW) | dict(kinds or {})
         with_marks = {
@@ -84,49 +98,42 @@ class WithGaps(Wrapper):
 class Renamed(Wrapper):
     def __init__(self, source: Source, new_names: Mapping[str, str]) -> None:
         super().__init__(source)
-        self._new_names, self.schema = new_names, None
+        self.new_names, self.schema = new_names, None
+        changes = [(old, new) for old, new in new_names.items() if old != new]
+        forms = str, written, absence
+        self._changes = {form(old): form(new) for old, new in changes for form in forms}
         if reopen := source.reopen:
             self.reopen = lambda **changes: Renamed(reopen(**changes), new_names)
 
     def names(self) -> list[str]:
-        return [self._new_names.get(name, name) for name in self._source.names()]
+        return [self.new_names.get(name, name) for name in self.source.names()]
 
     def omitted(self) -> list[str]:
-        return [self._new_names.get(name, name) for name in self._source.omitted()]
+        return [self.new_names.get(name, name) for name in self.source.omitted()]
 
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        old_names = {new: old for old, new in self._new_names.items()}
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
+        old_names = {new: old for old, new in self.new_names.items()}
         asked = {old_names.get(name, name): kind for name, kind in (kinds or {}).items()}
-        new_names = {
-            form(old): form(new)
-            for new, old in old_names.items()
-            for form in (str, written, absence)
-        }
-        return (arrow.renamed(batch, new_names) for batch in super().batches(asked))
+        return map(self.renamed, super().batches(asked))
+
+    def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return arrow.renamed(batch, self._changes)
 
 
 def _key(name: str) -> str:
     return name.strip().casefold()
 
 
-class _Part:
+class _Part(Renamed):
     """One of several sources, under the names that the whole has for its columns."""
 
     def __init__(self, place: str, source: Source, spellings: dict[str, str]) -> None:
-        self.place, self.source = place, source
-        source_names = source.names()
-        loose = len(set(map(_key, source_names))) == len(source_names)
-        self.renames = {n: spellings.setdefault(_key(n), n) if loose else n for n in source_names}
+        self.place, names = place, source.names()
+        loose = len(set(map(_key, names))) == len(names)
+        new_names = {n: spellings.setdefault(_key(n), n) if loose else n for n in names}
+        super().__init__(source, new_names)
 
-    def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        absences = {absence(old): absence(new) for old, new in self.renames.items()}
-        return arrow.renamed(unnested(batch), self.renames | absences)
-
-    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
-        dense = {name: kind._replace(may_stay_sparse=False) for name, kind in kinds.items()}
-        return Renamed(self.source, self.renames).batches(dense)
-
-    def fitted(self, kinds: Mapping[str, Kind], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    def fitted(self, kinds: Kinds, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         return (aligned(batch, schema, self.place) for batch in self.batches(kinds))
 
 
@@ -156,34 +163,33 @@ class Concatenated(Source):
         return parts
 
     def names(self) -> list[str]:
-        names = dict.fromkeys(name for part in self._parts for name in part.renames.values())
+        names = dict.fromkeys(name for part in self._parts for name in part.new_names.values())
         # The last column is the default target, so it stays last.
-        for last in list(self._parts[0].renames.values())[-1:]:
+        for last in list(self._parts[0].new_names.values())[-1:]:
             names[last] = names.pop(last)
         return conversion.checked_names(list(names), "The set of files")
 
     def omitted(self) -> list[str]:
         everywhere = set(names := self.names())
         for part in self._parts:
-            everywhere.intersection_update(part.renames.values())
-            everywhere.difference_update(map(part.renames.get, part.source.omitted()))
+            everywhere.intersection_update(part.new_names.values())
+            everywhere.difference_update(part.omitted())
         return [name for name in names if name not in everywhere]
 
     def advice(self) -> str:
         return self._sources[0][1].advice()
 
-    def _schema(self, kinds: Mapping[str, Kind]) -> pa.Schema:
+    def _schema(self, kinds: Kinds) -> pa.Schema:
         """Stored types are widened to fit all. A guess is made where a column first has values."""
         by_name: dict[str, list[pa.Field]] = {name: [] for name in self.names()}
         blank: dict[str, pa.Field] = {}
         for part in self._parts:
-            if (schema := part.source.schema) is not None:
-                for field in conversion.conform(
-                    part.renamed(arrow.empty_batch(schema)), kinds
-                ).schema:
+            if part.source.schema is not None:
+                empty = part.renamed(conversion.unnested(arrow.empty_batch(part.source.schema)))
+                for field in conversion.conform(empty, kinds).schema:
                     by_name.setdefault(field.name, []).append(field)
         for part in self._parts:
-            wanted = {name for name in part.renames.values() if not by_name[name]}
+            wanted = {name for name in part.new_names.values() if not by_name[name]}
             with suppress(NoRowsError):
                 for batch in part.batches({**_kinds_of(by_name), **kinds}) if wanted else ():
                     for field, array in zip(batch.schema, batch.columns, strict=True):
@@ -193,42 +199,37 @@ class Concatenated(Source):
                             wanted.remove(field.name)
                     if not wanted:
                         break
-        for name in (name for name in self.names() if kinds.get(name, RAW).is_kept):
-            if any(part.source.schema is None for part in self._parts) and not by_name.get(
-                written(name)
-            ):
-                by_name[written(name)] = [
-                    blank.get(written(name), pa.field(written(name), pa.large_string()))
-                ]
+        if any(part.source.schema is None for part in self._parts):
+            kept = [written(name) for name in self.names() if kinds.get(name, RAW).is_kept]
+            by_name |= {name: [] for name in kept if name not in by_name}
         by_name |= {name: [pa.field(name, pa.bool_())] for name in map(absence, self.omitted())}
         return pa.schema(
             common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
             for name, fields in by_name.items()
         )
 
-    def shares(self, kinds: Mapping[str, Kind]) -> list[tuple[str, Reader]]:
+    def shares(self, kinds: Kinds) -> list[tuple[str, Reader]]:
         """Each source's place, and a call that reads its rows as `batches` does, in any process."""
+        kinds = {name: kind._replace(may_stay_sparse=False) for name, kind in kinds.items()}
         schema = self._schema(kinds)
         settled = {**_kinds_of({field.name: [field] for field in schema}), **kinds}
         return [(part.place, partial(part.fitted, settled, schema)) for part in self._parts]
 
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         for number, (_, read) in enumerate(self.shares(kinds or {})):
-            source = self._parts[number].source
             for batch in read():
-                self.fraction_read = (number + (source.fraction_read or 0)) / len(self._parts)
+                done = number + (self._parts[number].fraction_read or 0)
+                self.fraction_read = done / len(self._parts)
                 yield batch
 
 
 def _tells_type(array: pa.Array, named: bool) -> bool:
-    if pa.types.is_null(array.type):
-        return False
     if named or not arrow.is_string(array.type):
-        return True
+        return not pa.types.is_null(array.type)
     return not all(map(numbers.is_missing, distinct(array)[1]))
 
 
-def _kinds_of(by_name: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:
+def _kinds_of(by_name: Mapping[str, Sequence[pa.Field]]) -> Kinds:
     """A later file whose cells show no style has that of the first."""
     kinds = {}
     for name, first in ((name, fields[0]) for name, fields in by_name.items() if fields):
@@ -239,9 +240,9 @@ def _kinds_of(by_name: Mapping[str, Sequence[pa.Field]]) -> dict[str, Kind]:
 
 def _compare(parts: Sequence[_Part]) -> None:
     """Refuse files that share no column, and point out the first that differs in some."""
-    first, told = set(parts[0].renames.values()), False
+    first, told = set(parts[0].new_names.values()), False
     for part in parts[1:]:
-        renamed = set(part.renames.values())
+        renamed = set(part.new_names.values())
         labels = isinstance(part.source, WithConstants) and renamed != first
         if not (renamed & first) - ({"label"} if labels else set()):
             raise DecibanError(
@@ -249,8 +250,5 @@ def _compare(parts: Sequence[_Part]) -> None:
                 f"one has {listed(sorted(renamed), 4)}, the other {listed(sorted(first), 4)}."
             )
         if renamed != first and not told:
-            told = True
-            note(
-                f"Only one of {parts[0].place} and {part.place} has "
-                f"{listed(sorted(renamed ^ first))}."
-            )
+            told, differing = True, listed(sorted(renamed ^ first))
+            note(f"Only one of {parts[0].place} and {part.place} has {differing}.")

@@ -5,7 +5,6 @@ import os
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, get_type_hints
 
@@ -24,6 +23,7 @@ from deciban.names import matched
 DOCUMENT, LABEL = "text", "label"  # What the readers call the columns that a file does not name.
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_Parts = Callable[[FileOptions], list[paths.Named]]
 _Fields = ParamSpec("_Fields")
 
 
@@ -78,49 +78,34 @@ def opened(path: Paths, options: FileOptions) -> Source:
     return _reopening(files, options, lambda options: paths.tables(files, options))
 
 
-def _reopening(
-    files: list[str], options: FileOptions, parts: Callable[[FileOptions], list[paths.Named]]
-) -> Source:
+def _reopening(files: list[str], options: FileOptions, parts: _Parts) -> Source:
     source = paths.joined(parts(options))
-    source.files = files
+    source.files, unchanged = files, weakref.ref(source)
+
+    def reopen(**changes: Any) -> Source:
+        changed = replace(options, **changes)
+        return (changed == options and unchanged()) or _reopening(files, changed, parts)
+
     if all(path != "-" and (Path(path).is_file() or Path(path).is_dir()) for path in files):
-        source.reopen = partial(_reopened, weakref.ref(source), files, options, parts)
+        source.reopen = reopen
     return source
-
-
-def _reopened(
-    source: Any, files: list[str], options: FileOptions, parts: Any, **changes: Any
-) -> Source:
-    changed = replace(options, **changes)
-    return (changed == options and source()) or _reopening(files, changed, parts)
 
 
 def opened_for(expected: Expected, data: Any, keep: Collection[str] = ()) -> Source:
     """Anything that holds rows, as a model expects them. `keep` may ask for the column of files."""
-    source = (
-        opened(data, FileOptions(expected=expected))
-        if _are_paths(data)
-        else as_source(data, expected.columns)
-    )
+    if _are_paths(data):
+        data = opened(data, FileOptions(expected=expected))
+    source = as_source(data, expected.columns)
     source = source.reopen(expected=expected) if source.reopen else source
-    names = source.names()
-    if (
-        matched([FILE], [keep] if isinstance(keep, str) else list(map(str, keep)))
-        and source.reopen
-        and not matched([FILE], names)
-    ):
+    names, kept = source.names(), [keep] if isinstance(keep, str) else list(map(str, keep))
+    if source.reopen and matched([FILE], kept) and not matched([FILE], names):
         source = source.reopen(names_files=True)
+    if not (source.files and expected.document_column and DOCUMENT in names):
+        return source
     # Documents go to the model's one text column, whatever it is called.
     evidence = [name for name in expected.columns if name != expected.target]
-    renames, is_files = {}, bool(source.files)
-    if is_files and expected.document_column and DOCUMENT in names and not matched(evidence, names):
-        renames[DOCUMENT] = expected.document_column
-    if (
-        is_files
-        and names == [DOCUMENT, LABEL]
-        and not matched([expected.target], names)
-        and expected.document_column
-    ):
+    renames = {} if matched(evidence, names) else {DOCUMENT: expected.document_column}
+    if names == [DOCUMENT, LABEL] and not matched([expected.target], names):
         renames[LABEL] = expected.target
     return Renamed(source, renames) if renames else source
 
@@ -139,9 +124,8 @@ def read(path: Paths, **file_options: Any) -> pa.Table:
     """
     table = pa.Table.from_batches(list(scan(path, **file_options).batches()))
     hidden = list(filter(is_hidden, table.column_names))
-    if ROW_WEIGHT in hidden and any(
-        (buffers.values(part) != 1).any() for part in table[ROW_WEIGHT].chunks
-    ):
+    weights = table[ROW_WEIGHT].chunks if ROW_WEIGHT in hidden else []
+    if any((buffers.values(part) != 1).any() for part in weights):
         hidden.remove(ROW_WEIGHT)
     return table.drop_columns(hidden)
 
@@ -201,18 +185,13 @@ def _messages(data: Any) -> Source | None:
     return Messages(given)
 
 
-def _is_path(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike)
-
-
 def _are_paths(data: Any) -> bool:
-    return _is_path(data) or bool(
-        isinstance(data, list | tuple) and data and all(map(_is_path, data))
-    )
+    given = data if isinstance(data, list | tuple) else [data]
+    return bool(given) and all(isinstance(path, str | os.PathLike) for path in given)
 
 
 def _expanded(path: Paths) -> list[str]:
     given = [path] if isinstance(path, str | os.PathLike) else path
-    if not isinstance(given, Sequence) or not given or not all(map(_is_path, given)):
+    if not isinstance(given, Sequence) or not _are_paths(list(given)):
         raise DecibanError("Give a path, a glob or a list of them.")
     return [named for each in given for named in paths.matches(os.fspath(each))]

@@ -6,7 +6,7 @@ Arrow parses a block if it has the keys and types seen so far, and Python if not
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
@@ -46,15 +46,14 @@ class JsonParser:
     def __init__(self, name: str, options: FileOptions) -> None:
         self._name = name
         self._columns = options.expected.columns if options.expected else {}
-        self._respelling = objects.Respelling(self._columns)
+        self.respelling = objects.Respelling(self._columns)
 
     def numbered_rows(self, block: LineBlock) -> Iterator[tuple[int, Mapping[str, Any]]]:
-        for line, row in _objects_in(block, self._name):
-            yield line, self._respelling.applied(row) if self._columns else row
-
-    def spelt(self, names: Iterable[str]) -> list[str]:
-        """Columns of the model, as the rows will name them."""
-        return list(map(self._respelling.__getitem__, names))
+        lines = decode(block.data, self._name, block.line).split("\n")
+        for number, line in enumerate(lines, block.line):
+            if line.strip() and not line.startswith("```"):  # A fence, as in Markdown.
+                row = _object_in(line, self._name, number)
+                yield number, self.respelling.applied(row) if self._columns else row
 
     def rows(self, block: LineBlock) -> list[Mapping[str, Any]]:
         return [row for _, row in self.numbered_rows(block)]
@@ -105,18 +104,15 @@ class JsonParser:
     ) -> dict[str, pa.Array]:
         """Their columns, with those that are kept as they were written."""
         arrays, kept = [], {}
-        models = {place: name for name, place in matched(self._columns, schema.names).items()}
+        places = matched(self._columns, schema.names)
+        spellings = {place: self._columns[name].spelling for name, place in places.items()}
         for field in schema:
             cells, kind = [row.get(field.name) for row in rows], kinds.get(field.name, NUMBER)
             if arrow.is_string(field.type):  # A float among strings must stay the same value.
                 if kind.is_kept:
                     kept[written(field.name)] = objects.strings(cells)
-                spelt: Callable[[Any], Any] = objects.without_mark
-                if kind.type != "number":
-                    is_read = field.name in models
-                    spelt = (
-                        self._columns[models[field.name]].spelling if is_read else objects.spelled
-                    )
+                as_word = spellings.get(field.name, objects.spelled)
+                spelt = objects.without_mark if kind.type == "number" else as_word
                 cells = [spelt(cell) if type(cell) is float else cell for cell in cells]
             arrays.append(_column_of(cells, field.type))
         batch = aligned(pa.RecordBatch.from_arrays(arrays, schema.names), schema, self._name)
@@ -129,9 +125,8 @@ class JsonLines(UntypedFile[LineBlock]):
         self._lines, self._unit, self._parser = None, "line", JsonParser(file.name, options)
         with file.text(options.encoding) as stream:
             if _WHOLE.match(stream.peek(1 << 16)):
-                text = read_all(
-                    stream, file.name, "an array, unlike JSON Lines,", limits.UNPACKED_BYTES
-                )
+                what = "an array, unlike JSON Lines,"
+                text = read_all(stream, file.name, what, limits.UNPACKED_BYTES)
                 self._lines, self._unit = _as_lines(decode(text, file.name, 1), file.name), "object"
 
     def _text(self, last: bool = False) -> AbstractContextManager[Stream]:
@@ -147,9 +142,8 @@ class JsonLines(UntypedFile[LineBlock]):
         everywhere: list[set[str]] = []
 
         def keys_of_all(block: LineBlock) -> LineBlock | set[str]:
-            if (arrays := parser.by_arrow(block, schema)) is None or not len(
-                arrays[schema[0].name]
-            ):
+            arrays = parser.by_arrow(block, schema)
+            if arrays is None or not len(arrays[schema[0].name]):
                 return block
             absences = parser.absences(block, arrays)
             return {key for key in arrays if absence(key) not in absences}
@@ -202,9 +196,8 @@ def _as_lines(text: str, name: str) -> bytes:
     try:
         rows = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise DecibanError(
-            f"{name} is neither JSON Lines nor one whole array or object: {error}."
-        ) from None
+        message = f"{name} is neither JSON Lines nor one whole array or object: {error}."
+        raise DecibanError(message) from None
     if isinstance(rows, dict):
         inner = next(iter(rows.values())) if len(rows) == 1 else None
         rows = inner if isinstance(inner, list) and inner and isinstance(inner[0], dict) else [rows]
@@ -217,27 +210,21 @@ def _as_lines(text: str, name: str) -> bytes:
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
-def _objects_in(block: LineBlock, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    lines = decode(block.data, name, block.line).split("\n")
-    for number, line in enumerate(lines, block.line):
-        if not line.strip() or line.startswith("```"):  # A fence, as in Markdown.
-            continue
-        try:
-            row = json.loads(line.lstrip("\ufeff"))
-            if isinstance(row, dict):
-                yield number, objects.flattened(row)
-                continue
-            reason = "it is not an object"
-        except json.JSONDecodeError as error:
-            reason = f"{error.msg.lower().removesuffix(' at')} at character {error.colno:,}"
-        except (RecursionError, ValueError):
-            reason = "it is nested too deeply, or has a number that is too long"
-        if line.lstrip().startswith("["):
-            reason = "it holds an array"
-        raise DecibanError(
-            f"{name}, line {number:,} is not a row of JSON Lines: {reason}. "
-            'Write one whole object, such as {"age": 31}, on each line.'
-        )
+def _object_in(line: str, name: str, number: int) -> dict[str, Any]:
+    try:
+        if isinstance(row := json.loads(line.lstrip("\ufeff")), dict):
+            return objects.flattened(row)
+        reason = "it is not an object"
+    except json.JSONDecodeError as error:
+        reason = f"{error.msg.lower().removesuffix(' at')} at character {error.colno:,}"
+    except (RecursionError, ValueError):
+        reason = "it is nested too deeply, or has a number that is too long"
+    if line.lstrip().startswith("["):
+        reason = "it holds an array"
+    raise DecibanError(
+        f"{name}, line {number:,} is not a row of JSON Lines: {reason}. "
+        'Write one whole object, such as {"age": 31}, on each line.'
+    )
 
 
 def _column_of(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:

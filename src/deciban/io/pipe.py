@@ -40,15 +40,15 @@ def first_line(stream: Stream) -> bytes:
 
 def _blocks(start: bytes, stream: Stream, options: FileOptions) -> Iterator[LineBlock]:
     """All the whole lines that have come, whenever there is one."""
-    held, line = bytearray(), 1
+    pending, line = bytearray(), 1
     for chunk, is_last in _arrivals(start, stream, options.encoding):
-        held += chunk if chunk or not held else b"\n"
-        end = held.rfind(b"\n", -len(chunk) - 1) + 1
-        if len(held) > limits.ROW_BYTES and not 0 <= held.find(b"\n") <= limits.ROW_BYTES:
+        pending += chunk if chunk or not pending else b"\n"
+        end = pending.rfind(b"\n", -len(chunk) - 1) + 1
+        if len(pending) > limits.ROW_BYTES and not 0 <= pending.find(b"\n") <= limits.ROW_BYTES:
             raise too_large(f"{NAME}, line {line:,}", "the line", limits.ROW_BYTES)
         if end:
-            data = bytes(held[:end]).removeprefix(codecs.BOM_UTF8 if line == 1 else b"")
-            del held[:end]
+            data = bytes(pending[:end]).removeprefix(codecs.BOM_UTF8 if line == 1 else b"")
+            del pending[:end]
             yield LineBlock(memoryview(data), line, count := data.count(b"\n"), LINES, is_last)
             line += count
 
@@ -118,8 +118,7 @@ class _Pipe(Source):
         def refusal(row: int, fault: str) -> DecibanError:
             return DecibanError(f"{NAME}, line {block.line + row:,}{fault}")
 
-        columns = self._columns(block, kinds)
-        batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+        batch = pa.RecordBatch.from_pydict(self._columns(block, kinds))
         return conversion.conform(batch, kinds, refusal, alone=True)
 
 
@@ -157,12 +156,10 @@ class _JsonPipe(_Pipe):
 
     def names(self) -> list[str]:
         expected, names = self._options.expected, self._first.names
-        evidence = (
-            [name for name in expected.columns if name != expected.target] if expected else []
-        )
+        evidence = [key for key in expected.columns if key != expected.target] if expected else []
         if not (places := matched(evidence, names)):
             return names  # For the refusal.
-        return [*names, *self._parser.spelt(name for name in evidence if name not in places)]
+        return [*names, *(self._parser.respelling[name] for name in evidence if name not in places)]
 
     def _columns(self, block: LineBlock, kinds: Kinds) -> Mapping[str, pa.Array]:
         parser, arrays = self._parser, self._parser.by_arrow(block, self._schema)

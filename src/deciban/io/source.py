@@ -110,7 +110,7 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         """Every row, in order, in batches of bounded size that share one schema.
 
         A column named in `kinds` is not guessed at. "number" arrives as numbers or booleans and
@@ -131,33 +131,6 @@ class Source(ABC):
 
     def retain(self) -> None:  # noqa: B027
         """Keep what is read from pipes, so that `once` turns false. `replayable` calls this."""
-
-
-class Wrapper(Source):
-    """Stands for another source."""
-
-    def __init__(self, source: Source) -> None:
-        self._source, self.files, self.schema = source, source.files, source.schema
-        self.once, self.costly, self.is_sparse = source.once, source.costly, source.is_sparse
-        self.target = source.target
-
-    def names(self) -> list[str]:
-        return self._source.names()
-
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
-        for batch in self._source.batches(kinds):
-            self.fraction_read = self._source.fraction_read
-            yield batch
-
-    def omitted(self) -> list[str]:
-        return self._source.omitted()
-
-    def advice(self) -> str:
-        return self._source.advice()
-
-    def retain(self) -> None:
-        self._source.retain()
-        self.once = self._source.once
 
 
 @contextmanager

@@ -15,7 +15,17 @@ from deciban.errors import DecibanError, listed
 from deciban.io.memory import objects
 from deciban.io.schema.alignment import aligned, common_field, common_schema
 from deciban.io.schema.conversion import checked_names, conform, unnested
-from deciban.io.source import ASIDE, BATCH_ROWS, RAW, Kind, Source, absence, is_hidden, libraries_of
+from deciban.io.source import (
+    ASIDE,
+    BATCH_ROWS,
+    RAW,
+    Kind,
+    Kinds,
+    Source,
+    absence,
+    is_hidden,
+    libraries_of,
+)
 
 ModelColumns = Mapping[str, Column] | None
 """Those of the model that is to read the rows, if there is one."""
@@ -30,7 +40,7 @@ class Typed(Source):
     rows: int | None = None
 
     @abstractmethod
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         """The batches before `kinds` is applied."""
 
     def names(self) -> list[str]:
@@ -45,7 +55,7 @@ class Typed(Source):
         is_nested = any(map(pa.types.is_struct, self.schema.types))
         return (unnested(empty_batch(self.schema)).schema if is_nested else self.schema).names
 
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         done = 0
 
         def refusal(row: int, fault: str) -> DecibanError:
@@ -67,17 +77,16 @@ class Frame(Typed):
     def __init__(self, table: pa.Table) -> None:
         self._table, self.schema, self.rows = table, table.schema, table.num_rows
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
-        return list(self._table.to_batches())
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
+        return self._table.to_batches()
 
 
 class _LazyPolars(Typed):
     def __init__(self, query: Any) -> None:
         self._query, self.schema = query, _from_polars(query.clear().collect()).schema
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
-        streams = hasattr(self._query, "collect_batches")
-        query = self._query
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
+        streams = hasattr(query := self._query, "collect_batches")
         for frame in query.collect_batches(chunk_size=BATCH_ROWS) if streams else [query.collect()]:
             yield from _from_polars(frame).to_batches()
 
@@ -90,8 +99,7 @@ class Pieces(Typed):
 
     def __init__(self, pieces: Iterable[Any], columns: ModelColumns = None) -> None:
         tables = _tables(pieces, columns)
-        first = next(tables, None)
-        if first is None:
+        if (first := next(tables, None)) is None:
             raise DecibanError("There are no rows: the list or iterator is empty.")
         self.schema = first.schema
         if columns:  # Any later table may lack some of these.
@@ -105,12 +113,11 @@ class Pieces(Typed):
             raise DecibanError("An iterator can be read only once. Give a table or a file instead.")
         for table in tables:
             if new := set(filterfalse(is_hidden, table.column_names)).difference(self.schema.names):
-                raise DecibanError(
-                    f"A later table has columns that the first lacks: {listed(new)}."
-                )
+                message = f"A later table has columns that the first lacks: {listed(new)}."
+                raise DecibanError(message)
             yield from table.to_batches()
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         schema = pa.schema(widened(field, kinds.get(field.name)) for field in self.schema)
         return (aligned(batch, schema, "A later table") for batch in self.unaligned())
 
@@ -154,11 +161,6 @@ def _tables(pieces: Iterable[Any], columns: ModelColumns) -> Iterator[pa.Table]:
             raise _not_a_table(item)
 
 
-def _library(data: Any) -> str:
-    roots = libraries_of(data)
-    return next((name for name in ("pandas", "polars") if name in roots), "")
-
-
 def _from_polars(frame: Any) -> pa.Table:
     import polars
 
@@ -183,21 +185,18 @@ def _from_polars(frame: Any) -> pa.Table:
 
 
 def _table(data: Any, columns: ModelColumns = None) -> pa.Table | None:
-    if isinstance(data, pa.Table):
-        schema = without_index(stored := data.schema)
-        return (
-            data
-            if schema is stored
-            else pa.Table.from_arrays(data.select(schema.names).columns, schema=schema)
-        )
     if isinstance(data, pa.RecordBatch):
-        return _table(pa.Table.from_batches([data]))
-    library = _library(data)
-    if isinstance(data, Mapping) or (library == "pandas" and hasattr(data, "columns")):
+        data = pa.Table.from_batches([data])
+    if isinstance(data, pa.Table):
+        if (schema := without_index(stored := data.schema)) is stored:
+            return data
+        return pa.Table.from_arrays(data.select(schema.names).columns, schema=schema)
+    libraries = libraries_of(data) & {"pandas", "polars"}
+    if isinstance(data, Mapping) or ("pandas" in libraries and hasattr(data, "columns")):
         return objects.table_of_columns(data.items(), columns)
-    if library and hasattr(data, "to_frame"):
+    if libraries and hasattr(data, "to_frame"):
         return _table(data.to_frame(), columns)
-    if library == "polars":
+    if "polars" in libraries:
         return _from_polars(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return objects.table_of_rows(data, columns)
@@ -218,7 +217,7 @@ def _not_a_table(data: Any) -> DecibanError:
 
 def in_memory(data: Any, columns: ModelColumns = None) -> Source:
     """The source for anything that is not a path."""
-    if _library(data) == "polars" and hasattr(data, "collect"):
+    if "polars" in libraries_of(data) and hasattr(data, "collect"):
         return _LazyPolars(data)
     if (table := _table(data, columns)) is not None:
         return Frame(table)
@@ -240,7 +239,7 @@ class _Spooled(Typed):
     def __init__(self, source: Source, path: Path) -> None:
         self._path, self.rows, self.files = str(path), 0, source.files
         # Whole numbers must stay whole, since one of these columns may be the target.
-        raw: dict[str, Kind] = dict.fromkeys(source.names(), RAW)
+        raw = dict.fromkeys(source.names(), RAW)
         batches = source.unaligned() if isinstance(source, Pieces) else source.batches(raw)
         schemas = []
         with pa.OSFile(self._path, "w") as file:
@@ -254,7 +253,7 @@ class _Spooled(Typed):
             raise DecibanError("There are no rows.")
         self.schema = common_schema(schemas)
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         with pa.OSFile(self._path) as file:
             while file.tell() < file.size():
                 for batch in pa.ipc.open_stream(file):

@@ -30,6 +30,7 @@ _SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _FLOATS = (float, np.floating)
 _INTEGERS = (int, np.integer)
+_NUMBERS = _INTEGERS + _FLOATS
 _BOOLEANS = (bool, np.bool_)
 _LISTS = (list, tuple, np.ndarray)
 
@@ -40,11 +41,8 @@ def spelled(value: Any) -> str | None:
     if isinstance(value, _FLOATS) and float(value).is_integer() and abs(float(value)) < 2**53:
         return str(int(value))  # 1 and 1.0 are one category.
     if isinstance(value, (*_LISTS, dict)):
-        return json.dumps(
-            value.tolist() if isinstance(value, np.ndarray) else value,
-            ensure_ascii=False,
-            default=str,
-        )
+        items = value.tolist() if isinstance(value, np.ndarray) else value
+        return json.dumps(items, ensure_ascii=False, default=str)
     return str(value)
 
 
@@ -72,10 +70,8 @@ def _lists(values: Sequence[Any]) -> pa.Array | None:
         items = column(np.concatenate(filled), "")
     else:
         items = from_list(item for value in filled for item in value)
-    if pa.types.is_null(items.type) and not len(items):
-        items = buffers.from_strings([])
-    elif pa.types.is_null(items.type):
-        items = pa.nulls(len(items), pa.float64())
+    if pa.types.is_null(items.type):
+        items = pa.nulls(len(items), pa.float64() if len(items) else pa.large_string())
     elif not (arrow.is_string(items.type) or arrow.is_number(items.type)):
         return None
     offsets = np.cumsum([0, *(0 if value is None else len(value) for value in values)])
@@ -111,14 +107,13 @@ def from_list(cells: Iterable[Any]) -> pa.Array:
     try:
         if every(np.float32):  # Widened, 0.1 would be another category.
             return _filled(values, np.float32)
-        if every(*_INTEGERS, *_FLOATS) and np.timedelta64 not in types:
+        if every(*_NUMBERS) and np.timedelta64 not in types:
             return _filled(values, np.int64 if every(*_INTEGERS) else np.float64)
     except OverflowError:
         return strings(values)
     if every(date) and not all(getattr(value, "tzinfo", value is None) for value in values):
-        return _filled([value and dates.microseconds(value) for value in values], np.int64).view(
-            conversion.TIMESTAMP
-        )
+        micros = [value and dates.microseconds(value) for value in values]
+        return _filled(micros, np.int64).view(conversion.TIMESTAMP)
     if all(hasattr(kind, "toArray") for kind in types):  # Spark's vectors.
         return from_list(None if value is None else value.toArray() for value in values)
     if every(*_LISTS) and (lists := _lists(values)) is not None:
@@ -144,8 +139,7 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if library == "pandas":
         kind = getattr(values, "dtype", None)
         if isinstance(kind, np.dtype) and kind == np.float64:  # Arrow is slow to look for NaN.
-            is_gap = np.isnan(cells := np.asarray(values))
-            return buffers.from_numpy(cells, ~is_gap if is_gap.any() else None)
+            return conversion.with_nulls(np.asarray(values))
         if getattr(getattr(kind, "categories", None), "dtype", kind).__class__.__name__ in _SPANS:
             if not getattr(kind, "ordered", False):
                 return strings(values)
@@ -176,9 +170,8 @@ def _for_column(cells: Sequence[Any], types: set[type], column: Column) -> pa.Ar
     if column.type == "category":
         if len(types) < 2 and types.isdisjoint((Decimal, tuple)):
             return None
-        return strings(
-            _each(lambda cell: None if is_missing(cell) else column.spelling(cell), cells)
-        )
+        spelt = _each(lambda cell: None if is_missing(cell) else column.spelling(cell), cells)
+        return strings(spelt)
     if column.type == "vector" or len(types) < 2:
         return None
     texts = _each(column.reader[0], cells)
@@ -215,9 +208,7 @@ def table_of_columns(
         types = _types_in(cells, array)
         if name in by_place and (read := _for_column(cells, types, by_place[name])) is not None:
             as_given[written(name)], array = array, read
-        elif array.type == pa.large_string() and any(
-            issubclass(t, _INTEGERS + _FLOATS) for t in types
-        ):
+        elif array.type == pa.large_string() and any(issubclass(t, _NUMBERS) for t in types):
             metadata = {MIXED: b"1"}
         fields.append(pa.field(name, array.type, metadata=metadata))
         arrays.append(array)
@@ -301,10 +292,8 @@ def table_of_rows(rows: Sequence[Any], columns: Mapping[str, Column] | None = No
         names = names_in(rows, "The list of rows")
     cells = {name: [row.get(name) for row in rows] for name in (*names, *whole)}
     cells |= {written(name): records for name, records in whole.items()}
-    table = table_of_columns(cells.items(), columns)
     absences = absences_in(rows, names) if min(map(len, rows)) < len(names) else {}
-    fields = [*table.schema, *(pa.field(name, pa.bool_()) for name in absences)]
-    return pa.Table.from_arrays([*table.columns, *absences.values()], schema=pa.schema(fields))
+    return table_of_columns([*cells.items(), *absences.items()], columns)
 
 
 def names_in(rows: Iterable[Mapping[Any, Any]], place: str) -> list[Any]:
@@ -316,9 +305,5 @@ def names_in(rows: Iterable[Mapping[Any, Any]], place: str) -> list[Any]:
 
 def absences_in(rows: Sequence[Collection[Any]], names: Iterable[Any]) -> dict[str, pa.Array]:
     """The column of flags for each of these names that some row lacks."""
-    lacking = {name: np.array([name not in row for row in rows], bool) for name in names}
-    return {
-        absence(str(name)): buffers.from_numpy(flags)
-        for name, flags in lacking.items()
-        if flags.any()
-    }
+    lacking = {absence(str(name)): np.array([name not in row for row in rows]) for name in names}
+    return {name: buffers.from_numpy(flags) for name, flags in lacking.items() if flags.any()}

@@ -72,16 +72,13 @@ def aligned(batch: pa.RecordBatch, schema: pa.Schema, place: str) -> pa.RecordBa
         by_name[ROW_WEIGHT] = buffers.from_numpy(np.ones(batch.num_rows))
     for name in [name for name in schema.names if not is_hidden(name)]:
         if schema.get_field_index(absence(name)) >= 0 and absence(name) not in by_name:
-            by_name[absence(name)] = buffers.from_numpy(
-                np.full(batch.num_rows, name not in by_name)
-            )
+            flags = np.full(batch.num_rows, name not in by_name)
+            by_name[absence(name)] = buffers.from_numpy(flags)
         if name in by_name:
             by_name.setdefault(written(name), by_name[name])
     arrays = []
     for field in schema:
-        array = (
-            by_name[field.name] if field.name in by_name else pa.nulls(batch.num_rows, field.type)
-        )
+        array = by_name[field.name] if field.name in by_name else pa.nulls(batch.num_rows)
         try:
             arrays.append(_cast(array, field.type))
         except (pa.ArrowException, conversion.CellError):

@@ -14,13 +14,12 @@ from deciban import _core, arrow, buffers, limits
 from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
 from deciban.buffers import Array
 from deciban.columns.cells import arrays, dates, numbers
-from deciban.columns.cells.arrays import strings
 from deciban.columns.cells.gaps import without_gaps
 from deciban.columns.cells.numbers import AmbiguousError, Decimal, UnreadableError
 from deciban.columns.cells.values import UNIX_TIMES, is_missing, spelling
 from deciban.columns.cells.vectors import is_vector
 from deciban.errors import DecibanError, RowError, quoted
-from deciban.io.source import MIXED, RAW, Kind, absence, is_hidden, written
+from deciban.io.source import MIXED, RAW, Kind, Kinds, absence, is_hidden, written
 
 TIMESTAMP = pa.timestamp("us")
 _MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
@@ -60,7 +59,7 @@ def filled_rows(array: pa.Array, among: buffers.Flags | None = None) -> NDArray[
 def plain_numbers(array: pa.Array, decimal: Decimal) -> tuple[buffers.Floats, int]:
     """The cells that are bare numbers, NaN for the others, and how many those are."""
     values = np.empty(len(array))
-    return values, _core.plain_numbers(strings(array), _MARKS[decimal], values)
+    return values, _core.plain_numbers(arrays.strings(array), _MARKS[decimal], values)
 
 
 def _each_distinct(array: pa.Array, rows: Array, read: Callable[[str], Any]) -> list[Any]:
@@ -94,9 +93,8 @@ def to_numbers(
     if not others:
         return buffers.from_numpy(values, buffers.present(array))
     rows = filled_rows(array, np.isnan(values))
-    values[rows] = _each_distinct(
-        array, rows, partial(numbers.number, decimal=decimal, usual=usual)
-    )
+    read = partial(numbers.number, decimal=decimal, usual=usual)
+    values[rows] = _each_distinct(array, rows, read)
     return with_nulls(values)
 
 
@@ -164,25 +162,19 @@ def refuse_other_readings(array: pa.Array, kind: Kind, shown: str | None) -> Non
     raise CellError(int(rows[cells_at(array, rows).index(text)]), text, reason)
 
 
-def _usual_style(array: pa.Array, kind: Kind) -> str | None:
-    if dates.is_pattern(kind.style) and kind.type == "date":
-        return kind.style
-    refuse_other_readings(array, kind, shown := style_shown(array, kind.type) or kind.style)
-    return shown
-
-
 def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
     """`alone` says that no cell may show how another is written."""
     array = without_gaps(array, kind.gaps)
-    if _fits(array.type, kind):
+    if kind.type == "raw" or _fits((array := decoded(array)).type, kind):
         return array
-    if is_string((array := decoded(array)).type):
-        usual = kind.style if alone else _usual_style(array, kind)
+    if is_string(array.type):
+        usual = kind.style
+        if not (alone or (kind.type == "date" and dates.is_pattern(usual))):
+            usual = style_shown(array, kind.type) or usual
+            refuse_other_readings(array, kind, usual)
         if kind.type == "date":
             return to_dates(array, usual=usual)
         return without_gaps(to_numbers(array, usual=usual), kind.gaps)
-    if _fits(array.type, kind):
-        return array
     if is_blank(array):
         return pa.nulls(len(array), pa.float64() if kind.type == "number" else TIMESTAMP)
     if is_number(array.type) and dates.is_pattern(kind.style):
@@ -217,12 +209,10 @@ def unnested(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns.append(array)
         if pa.types.is_struct(field.type) and not (is_vector(field.type) or is_hidden(field.name)):
             present = buffers.present(array)
-            lacking = buffers.from_numpy(
-                np.zeros(len(array), bool) if present is None else ~present
-            )
+            lacking = np.zeros(len(array), bool) if present is None else ~present
             for inner, cells in zip(field.flatten(), array.flatten(), strict=True):
                 if inner.name not in taken:
-                    absences[absence(inner.name)] = lacking
+                    absences[absence(inner.name)] = buffers.from_numpy(lacking)
                     add(inner, cells)
 
     for field, array in zip(batch.schema, batch.columns, strict=True):
@@ -233,9 +223,10 @@ def unnested(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def conform(
     batch: pa.RecordBatch,
-    kinds: Mapping[str, Kind] | None,
+    kinds: Kinds | None,
     refusal: Callable[[int, str], DecibanError] = RowError.at,
     *,
+    first: int = 0,
     alone: bool = False,
 ) -> pa.RecordBatch:
     """Turn the columns that `kinds` names into numbers or dates, and leave the rest in place."""
@@ -243,14 +234,13 @@ def conform(
     fields, changed = list(batch.schema), {}
     for index, field in enumerate(list(fields)):
         kind = (kinds or {}).get(field.name, RAW)
-        if (is_odd := arrow.is_unusual(field.type)) or kind.gaps or not _fits(field.type, kind):
-            given = arrow.usual(batch.column(index)) if is_odd else batch.column(index)
+        if arrow.is_unusual(field.type) or kind.gaps or not _fits(field.type, kind):
+            given = arrow.usual(batch.column(index))
+            is_alone = alone or MIXED in (field.metadata or ())
             try:
-                changed[index] = as_kind(
-                    given, kind, alone=alone or MIXED in (field.metadata or ())
-                )
+                changed[index] = as_kind(given, kind, alone=is_alone)
             except CellError as error:
-                raise refusal(error.row, error.fault(field.name)) from None
+                raise refusal(first + error.row, error.fault(field.name)) from None
             fields[index] = field.with_type(changed[index].type)
             if kind.is_kept and written(field.name) not in batch.schema.names:
                 changed[len(fields)] = given
@@ -261,17 +251,11 @@ def conform(
     return pa.RecordBatch.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
 
-def conformed(
-    batches: Iterable[pa.RecordBatch], kinds: Mapping[str, Kind]
-) -> Iterator[pa.RecordBatch]:
+def conformed(batches: Iterable[pa.RecordBatch], kinds: Kinds) -> Iterator[pa.RecordBatch]:
     """`conform` for each batch, with the rows numbered through all of them."""
     done = 0
-
-    def refusal(row: int, fault: str) -> DecibanError:
-        return RowError.at(done + row, fault)
-
     for batch in batches:
-        yield conform(batch, kinds, refusal)
+        yield conform(batch, kinds, first=done)
         done += batch.num_rows
 
 
