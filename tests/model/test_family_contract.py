@@ -205,6 +205,6 @@ def test_drift_has_a_verdict_for_every_column(name, model):
     columns = model.drift(FRESH).to_pylist()
     assert len(columns) == len(model._counts.plan.columns)
     assert not any(column["drifted"] for column in columns)
-    if name not in ("geometric", "embedding", "vector slopes"):  # These have no monitor.
+    if name not in ("geometric", "embedding", "vector slopes"):  # These have no baselines.
         emptied = FRESH.take(pa.nulls(len(FRESH), pa.int64()))
         assert all(model.drift(emptied)["drifted"].to_pylist())

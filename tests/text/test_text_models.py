@@ -196,5 +196,5 @@ def test_without_smoothing_a_class_without_words_finds_each_equally_likely(famil
 def test_tuning_in_pieces_changes_nothing(group, monkeypatch):
     table = {"t": TEXTS, "g": [n // 3 % 7 for n in range(len(TEXTS))], "y": Y}
     whole = deciban.train(table, group=group).predict_proba(table)
-    monkeypatch.setattr("deciban.families.token_evidence._PAIRS_AT_ONCE", 1)
+    monkeypatch.setattr("deciban.families.text._PAIRS_AT_ONCE", 1)
     assert (deciban.train(table, group=group).predict_proba(table) == whole).all()

@@ -22,8 +22,7 @@ from deciban.export.exportable import LookupTable, keys_by_column, spellings, te
 from deciban.export.graph import Graph, Tensor
 from deciban.export.searches import NO_CODE, Search, of_bins, of_keys, searched
 from deciban.predict.decisions import TIE
-from deciban.program.blocks import Block, Linear, Lookup, Quadratic
-from deciban.program.densities import Elliptical, Projection
+from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import Program
 
 _OUTPUTS = "prediction", "probabilities"

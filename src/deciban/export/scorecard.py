@@ -17,8 +17,7 @@ from deciban.columns.features.axes import Axis, Category
 from deciban.columns.features.calendar import CalendarPart
 from deciban.columns.features.kinds import Columns, Number, Numbers
 from deciban.export.exportable import tables_of
-from deciban.program.blocks import Block, Linear, Lookup, Quadratic
-from deciban.program.densities import Elliptical, Projection
+from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import PRIOR, Program
 from deciban.units import DECIBANS, in_decibans
 

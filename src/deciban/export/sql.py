@@ -17,8 +17,7 @@ from deciban.export.exportable import LookupTable, telling_tables
 from deciban.export.sql_inputs import SqlInputs
 from deciban.export.steps import QuerySteps, Sql, joined, sql, total
 from deciban.predict.decisions import TIE
-from deciban.program.blocks import Block, Linear, Lookup, Quadratic
-from deciban.program.densities import Density, Elliptical
+from deciban.program.blocks import Block, Density, Elliptical, Linear, Lookup, Quadratic
 from deciban.program.program import PRIOR, Program
 from deciban.units import DECIBANS
 

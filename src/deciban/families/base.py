@@ -15,12 +15,8 @@ from deciban.columns.features.cuts import Sorted
 from deciban.columns.features.kinds import Columns, Feature, Number, Numbers, Vector
 from deciban.columns.features.tokens import Tokens
 from deciban.columns.rows import BatchRows, Inputs, Rows
-from deciban.families.baselines import Monitor
-from deciban.families.descriptions import (
-    Remarks,
-    TermSummary,
-    View,
-)
+from deciban.families.baselines import Baseline, Profiler
+from deciban.families.descriptions import Remarks, TermSummary, View
 from deciban.families.leave_one_out import Evidence, HeldOutRows, Hyperparameters, bounded
 from deciban.families.statistics import CannotForget, Labels, Part, Statistics
 from deciban.families.steps import Step
@@ -114,11 +110,18 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 
     @classmethod
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> Sequence["AnyFamily"]:
-        """Its terms for some columns."""
-        return [
-            cls._over_numbers(name, group, request, cls.settings_type())
-            for group in tuned_together(columns, request, each_apart=cls.shares_weight)
-        ]
+        """Its terms for some columns. A monotone column stands alone."""
+        apart = set(columns if request.tuning and cls.shares_weight else request.monotone)
+        together = [column for column in columns if column not in apart]
+        groups = [together, *([column] for column in columns if column in apart)]
+        return [cls.over(name, group, request) for group in groups if group]
+
+    @classmethod
+    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
+        """One family for some columns that can be tuned together."""
+        features: Any = tuple(map(request.number, columns))
+        settings: Any = cls.settings_type()
+        return cls(name, features, request.weights_of(columns), settings)
 
     @abstractmethod
     def statistics(self) -> StatisticsT:
@@ -155,17 +158,24 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         part = block.explain(row)
         formula = self.name if self.settings.rises is None else "isotonic fit"
         for term, code, logarithms in zip(part.term, part.code, part.evidence, strict=True):
-            yield Step(
-                block.features[term].name, part.label(term, code), lambda c: formula, logarithms
-            )
+            label = part.label(term, code)
+            yield Step(block.features[term].name, label, lambda c: formula, logarithms)
 
-    def monitor(self, statistics: StatisticsT, sizes: Floats, rows: int) -> Monitor:
+    def baselines(self, statistics: StatisticsT, sizes: Floats, rows: int) -> list[Baseline]:
         """What the `rows` that were counted were like, for input checks and `Model.drift`."""
-        return Monitor([])
+        return []
+
+    def profiler(self, statistics: StatisticsT, sizes: Floats) -> Profiler | None:
+        """The way from counts, its own or new rows', to what `Model.drift` compares."""
+        return None
+
+    def unseen(self, statistics: StatisticsT, rows: Rows) -> Iterable[tuple[FeatureT, Any]]:
+        """Each feature with keys or tokens, and the places of the rows' that have no counts."""
+        return ()
 
     def outline(self, statistics: StatisticsT, plain: bool) -> Remarks:
         """What `train` says of its columns. Unlike `describe`, it must be quick."""
-        return Remarks(self.name)
+        return Remarks(self.name if self.reads else None)
 
     def validate(self, columns: Mapping[str, Column]) -> None:
         """Raise ValueError unless what a model file gave fits together."""
@@ -199,12 +209,17 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
         features = self.features if has_one_feature(self) else tuple(chosen(self.features))
         return replace(self._tuned(**lists), features=features, weights=tuple(chosen(self.weights)))
 
-    @classmethod
-    def _over_numbers(
-        cls, name: str, columns: Sequence[str], request: Request, settings: Any
-    ) -> Self:
-        features: Any = tuple(map(request.number, columns))
-        return cls(name, features, request.weights_of(columns), settings)
+    def _basics(
+        self, at: int, smoothing: dict[str, float], carried: float
+    ) -> tuple[Feature, str, dict[str, float], float, float]:
+        """The fields that a term's summary starts with, from the decibans it tells at weight 1."""
+        return self.features[at], self.name, smoothing, self.weights[at], self.weights[at] * carried
+
+    def _each_by_folds(self, statistics: StatisticsT, held_out: HeldOutRows) -> list[Evidence]:
+        """The held-out evidence of each term over its one feature. They share the usual weight."""
+        terms = [self.select([at]).weighted([1.0]) for at in range(len(self.weights))]
+        tables = by_folds(terms, statistics, held_out)
+        return [Evidence(bounded(scores.T.copy()), expected=1 / len(terms)) for scores in tables]
 
     def _tuned(self, **settings: Any) -> Self:
         return replace(self, settings=structs.replace(self.settings, **settings))
@@ -226,27 +241,6 @@ def has_one_feature(family: AnyFamily) -> bool:
     return any(isinstance(feature, Tokens | Vector | Numbers) for feature in family.features[:1])
 
 
-def tuned_together(
-    columns: Sequence[str], request: Request, each_apart: bool = False
-) -> list[list[str]]:
-    """The groups of columns that can be one family. A monotone column stands alone."""
-    is_apart = bool(request.tuning) and each_apart
-    together = [name for name in columns if not (is_apart or name in request.monotone)]
-    apart = [[name] for name in columns if is_apart or name in request.monotone]
-    return [together, *apart] if together else apart
-
-
-def each_by_folds(
-    family: AnyFamily, statistics: Statistics, held_out: HeldOutRows
-) -> list[Evidence]:
-    """The held-out evidence of each term over its one feature. They share the usual weight."""
-    terms = [family.select([at]).weighted([1.0]) for at in range(len(family.weights))]
-    return [
-        Evidence(bounded(scores.T.copy()), expected=1 / len(terms))
-        for scores in by_folds(terms, statistics, held_out)
-    ]
-
-
 def by_folds(
     families: Sequence[AnyFamily], statistics: Statistics, held_out: HeldOutRows
 ) -> Floats:
@@ -261,22 +255,19 @@ def by_folds(
             total.add(part)
         return total
 
-    labels = [
-        Labels(held_out.labels[at], held_out.removed[at], held_out.classes)
-        for at, _ in held_out.folds
-    ]
-    parts = list(map(first.count, (rows for _, rows in held_out.folds), labels))
+    folds, classes = held_out.folds, held_out.classes
+    labels = [Labels(held_out.labels[at], held_out.removed[at], classes) for at, _ in folds]
+    parts = list(map(first.count, (rows for _, rows in folds), labels))
     rest = summed([statistics.part()])
-    for (places, rows), of_fold, part in zip(held_out.folds, labels, parts, strict=True):
+    for (places, rows), of_fold, part in zip(folds, labels, parts, strict=True):
         try:
             rest.removal(part)()
         except CannotForget:  # An outlier would leave only rounding, so the other folds serve.
             rest = summed(other for other in parts if other is not part)
         sizes = (held_out.sizes - of_fold.sizes()).clip(1e-3 * held_out.row_weight)
         for family, of_family in zip(families, scores, strict=True):
-            family.compile(rest, sizes, rows).add(
-                rows, evidence := np.zeros_like(scores[0, places])
-            )
+            evidence = np.zeros((len(places), classes))
+            family.compile(rest, sizes, rows).add(rows, evidence)
             of_family[places] = evidence
         rest.add(part)
     return scores

@@ -1,12 +1,11 @@
 """What a family's counts say of each column over all classes, to compare new rows with."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from deciban.buffers import Array
 from deciban.columns.features.kinds import OfColumn
-from deciban.columns.rows import Rows
 from deciban.families.statistics import Part
 
 DECISIVE_NATS = 50.0
@@ -44,13 +43,3 @@ class Profile(NamedTuple):
 
 
 Profiler = Callable[[Part], list[Profile]]
-
-
-class Monitor(NamedTuple):
-    """A family's ways to compare new rows with its counts."""
-
-    baselines: list[Baseline]
-    profiler: Callable[[], Profiler] | None = None
-    """Prepares the way from counts, its own or new rows', to what `Model.drift` compares."""
-    unseen: Callable[[Rows], Sequence[Sequence[int]]] | None = None
-    """Per feature: the places of the rows' keys or tokens that have no counts."""

@@ -1,7 +1,7 @@
 """Numbers as bins: `binned`, and `kernel`, whose counts are smoothed across neighbouring bins."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,19 +15,14 @@ from deciban.columns.features.kinds import Finite, Number
 from deciban.columns.features.own_values import own_label
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
-from deciban.families.base import Amount, Family, Request, tuned_together
-from deciban.families.baselines import DECISIVE_NATS, Baseline, Monitor, Profile, Profiler
-from deciban.families.descriptions import (
-    TableTerm,
-    TermSummary,
-    View,
-)
+from deciban.families.base import Amount, Family, Request
+from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
+from deciban.families.descriptions import TableTerm, TermSummary, View
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import binned_information
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
-from deciban.families.monotone import rising
 from deciban.families.options import Binned
-from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
+from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, rising, share
 from deciban.families.statistics import Part
 from deciban.families.steps import Step
 
@@ -58,9 +53,8 @@ class Histogram(Gridded[Bins, BinSettings]):
     settings_type, feature_type = BinSettings, Bins
 
     @classmethod
-    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
-        groups = tuned_together(columns, request)
-        return [cls.of_numbers(name, [*map(request.number, group)], request) for group in groups]
+    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
+        return cls.of_numbers(name, list(map(request.number, columns)), request)
 
     @classmethod
     def of_numbers(cls, name: str, numbers: Sequence[Number], request: Request) -> Self:
@@ -78,13 +72,11 @@ class Histogram(Gridded[Bins, BinSettings]):
             else:
                 edges = cls._cuts(seen, how if isinstance(how, Binned) else Binned())
             features.append(Bins(number, tuple(edges), seen.is_whole, not issubclass(cls, Kernel)))
-            ranges.append(
-                (float(seen.values[0]), float(seen.values[-1])) if len(seen.values) else None
-            )
+            values = seen.values
+            ranges.append((float(values[0]), float(values[-1])) if len(values) else None)
         widths = [_PLAIN_WIDTH * issubclass(cls, Kernel)] * len(columns)
-        settings = BinSettings(
-            *Smoothing.first(columns, request), widths, ranges, request.monotone.get(columns[0])
-        )
+        rises = request.monotone.get(columns[0])
+        settings = BinSettings(*Smoothing.first(columns, request), widths, ranges, rises)
         return cls(name, tuple(features), request.weights_of(columns), settings)
 
     def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
@@ -127,7 +119,7 @@ class Histogram(Gridded[Bins, BinSettings]):
             return Family.leave_one_out(tuned.weighted([1.0]), statistics, held_out)
         return tuned, evidence
 
-    def monitor(self, statistics: CellCounts, sizes: Floats, rows: int) -> Monitor:
+    def baselines(self, statistics: CellCounts, sizes: Floats, rows: int) -> list[Baseline]:
         baselines = []
         counted = zip(self.features, self.by_term(statistics), self.settings.ranges, strict=True)
         for bins, counts, span in counted:
@@ -141,9 +133,9 @@ class Histogram(Gridded[Bins, BinSettings]):
             outside = max(1 - totals.sum() / sizes.sum(), 2 / (rows + 1))
             missing = totals[-1] / sizes.sum()
             baselines.append(Baseline(number, missing, outside, 1, low, high, size, share))
-        return Monitor(baselines, partial(self._profiler, statistics, sizes))
+        return baselines
 
-    def _profiler(self, statistics: CellCounts, sizes: Floats) -> Profiler:
+    def profiler(self, statistics: CellCounts, sizes: Floats) -> Profiler:
         table = self.compile(statistics, sizes).table.clip(-DECISIVE_NATS, DECISIVE_NATS)
         cells_of = list(map(self.cells_of, range(len(self.features))))
         ranks = [_ranks(cells.sum(0)[:-1], KERNEL_BINS) for cells in self.by_term(statistics)]
@@ -168,12 +160,9 @@ class Histogram(Gridded[Bins, BinSettings]):
             evidence, counted = evidence_of(cells), counts[:, cells]
             values = [bins.label(code, view.columns).value for code in range(len(cells))]
             width = {"width": self.settings.widths[at]} if isinstance(self, Kernel) else {}
+            carried = binned_information(counted, bins.size - 1, evidence, view.row_weight)
             yield TableTerm(
-                bins,
-                self.name,
-                self.settings.shown(at) | width,
-                weight,
-                weight * binned_information(counted, bins.size - 1, evidence, view.row_weight),
+                *self._basics(at, self.settings.shown(at) | width, carried),
                 values=len(cells),
                 present=totals[:, at],
                 table=self.settings.table(values, evidence, weight, counted),

@@ -1,9 +1,9 @@
 """Nominal columns. One sparse store holds them all, under words of the form "term:key"."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, pairwise
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta, structs
@@ -16,20 +16,13 @@ from deciban.columns.column import Column
 from deciban.columns.features.axes import BUCKET, Category, Grid, bucket_of
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families.base import Family, Request, tuned_together, weighted
-from deciban.families.baselines import DECISIVE_NATS, Baseline, Monitor, Profile, Profiler
-from deciban.families.descriptions import (
-    Remarks,
-    TableTerm,
-    TermSummary,
-    View,
-    worth_showing,
-)
+from deciban.families.base import Family, Request, weighted
+from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
+from deciban.families.descriptions import Remarks, TableTerm, TermSummary, View, worth_showing
 from deciban.families.gridded import count_cells
 from deciban.families.information import CountedCells, held_out_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
-from deciban.families.monotone import rising
-from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, share
+from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, rising, share
 from deciban.families.statistics import Change, Labels, Part, WordCounts, places_of
 from deciban.families.steps import Step
 from deciban.program.blocks import Lookup
@@ -159,18 +152,11 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     reads, shares_weight = ("category",), False
 
     @classmethod
-    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
-        families = []
-        for group in tuned_together(columns, request):
-            declared = [list(request.declared[column]) for column in group]
-            rises = request.monotone.get(group[0])
-            settings = CategorySettings(
-                *Smoothing.first(group, request), declared, MOST_VALUES, rises
-            )
-            families.append(
-                cls(name, tuple(map(Category, group)), request.weights_of(group), settings)
-            )
-        return families
+    def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
+        declared = [list(request.declared[column]) for column in columns]
+        smoothing, rises = Smoothing.first(columns, request), request.monotone.get(columns[0])
+        settings = CategorySettings(*smoothing, declared, MOST_VALUES, rises)
+        return cls(name, tuple(map(Category, columns)), request.weights_of(columns), settings)
 
     def statistics(self) -> CategoryCounts:
         return CategoryCounts(self.settings.declared, self.settings.buckets)
@@ -210,25 +196,23 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             return Family.leave_one_out(tuned.weighted([1.0]), statistics, held_out)
         return tuned, evidence
 
-    def monitor(self, statistics: CategoryCounts, sizes: Floats, rows: int) -> Monitor:
+    def baselines(self, statistics: CategoryCounts, sizes: Floats, rows: int) -> list[Baseline]:
         gaps = statistics.look_up([f"{at}:{MISSING}" for at in range(len(self.features))])[0].sum(0)
         filled = (statistics.tables["present"].sum(0) - gaps) / sizes.sum()
         counted = zip(self.features, filled.tolist(), statistics.values.tolist(), strict=True)
         # As many values are still to come as were seen once (Good 1953), which is at most all.
-        baselines = [
+        return [
             Baseline(feature, max(1 - present, 0), min((values - 1) / max(present * rows, 1), 1))
             for feature, present, values in counted
         ]
-        profiler = partial(self._profiler, statistics, sizes)
-        return Monitor(baselines, profiler, partial(self._unseen, statistics))
 
-    def _unseen(self, statistics: CategoryCounts, rows: Rows) -> list[list[int]]:
+    def unseen(self, statistics: CategoryCounts, rows: Rows) -> Iterable[tuple[Category, Any]]:
         values, places = self._at_hand(rows), [list[int]() for _ in self.features]
         for cell in statistics.look_up(values.words)[1]:
             places[values.term_of[cell]].append(cell - values.grid.starts[values.term_of[cell]])
-        return places
+        return zip(self.features, places, strict=True)
 
-    def _profiler(self, statistics: CategoryCounts, sizes: Floats) -> Profiler:
+    def profiler(self, statistics: CategoryCounts, sizes: Floats) -> Profiler:
         every, terms = self._every(statistics), len(self.features)
         totals, slots = statistics.gather(packed(every.words)).totals(), dict[str, int]()
         for first, end in pairwise(every.grid.starts.tolist()):
@@ -269,15 +253,10 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             shown = worth_showing(totals[cells], evidence, view.values)
             keys, column = every.keys[at], view.columns[feature.column]
             names = [column.shown(keys[k]).replace(BUCKET, "bucket ") for k in cells[shown] - first]
-            counted = CountedCells(
-                stored.indices[pairs], value_of[pairs] - first, stored.data[pairs]
-            )
+            counted = stored.indices[pairs], value_of[pairs] - first, stored.data[pairs]
+            carried = held_out_information(CountedCells(*counted), view.row_weight)
             yield TableTerm(
-                feature,
-                self.name,
-                self.settings.shown(at),
-                weight,
-                weight * held_out_information(counted, view.row_weight),
+                *self._basics(at, self.settings.shown(at), carried),
                 values=int(statistics.values[at]),
                 present=statistics.tables["present"][:, at],
                 table=self.settings.table(names, evidence[:, shown], weight, counts[:, shown]),
@@ -314,11 +293,8 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
     def _every(self, statistics: CategoryCounts) -> _Values:
         keys = statistics.keys()
-        features = [
-            Category(name, tuple(values), statistics.buckets * (at in statistics.hashed))
-            for at, (name, values) in enumerate(zip(self.columns, keys, strict=True))
-        ]
-        grid = Grid(features)
+        buckets = [statistics.buckets * (at in statistics.hashed) for at in range(len(keys))]
+        grid = Grid(list(map(Category, self.columns, map(tuple, keys), buckets)))
         return _Values(grid, keys, _all_words(keys), run_of_each(grid.starts))
 
     def _look_up(
@@ -328,9 +304,8 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         counts, evidence = self._estimated(statistics, sizes, words, terms)
         if (rises := self.settings.rises) in statistics.classes:
             order = _words(0, self.settings.declared[0])
-            counted, estimated = self._estimated(
-                statistics, sizes, order, np.zeros(len(order), int)
-            )
+            first_term = np.zeros(len(order), int)
+            counted, estimated = self._estimated(statistics, sizes, order, first_term)
             fitted = rising(estimated, counted, sizes, statistics.classes.index(rises))
             places = places_of(words, {word: at for at, word in enumerate(order)})
             evidence = np.where(places < 0, evidence, fitted[:, places])

@@ -9,25 +9,19 @@ import numpy as np
 from msgspec import Meta
 
 from deciban import _core
-from deciban.buffers import Floats
+from deciban.buffers import Array, Floats
 from deciban.columns.features.cuts import fences
 from deciban.columns.features.kinds import Vector
 from deciban.columns.rows import Rows
 from deciban.errors import quoted
-from deciban.families.base import Family, Request, Settings, each_by_folds
-from deciban.families.comoments import PooledMoments, count_scatter, product
-from deciban.families.descriptions import (
-    Remarks,
-    TermSummary,
-    VectorTerm,
-    View,
-)
+from deciban.families.base import Family, Request, Settings
+from deciban.families.descriptions import Remarks, TermSummary, VectorTerm, View
 from deciban.families.gaussian import LARGEST
 from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
-from deciban.families.moments import TINY, pooled
-from deciban.families.statistics import Labels, Part
-from deciban.program.densities import Projection, normal_draws
+from deciban.families.moments import TINY, Moments, count_moments, pooled
+from deciban.families.statistics import Change, Labels, Part
+from deciban.program.blocks import Projection, normal_draws
 
 LONGEST_RUN = 768
 SHOWN_AS = "multivariate"
@@ -35,6 +29,66 @@ SHOWN_AS = "multivariate"
 _PREVIEW = 2000  # The vectors from which bounds are judged.
 _FEWEST_BOUNDED = 20
 _START = 2.0  # Rows of the variance over all classes, or classes of one row would have none.
+
+
+def product(left: Array, right: Array) -> Floats:
+    _core.add_product(left, right, out := np.zeros((len(left), right.shape[1])))
+    return out
+
+
+def _scatter(distances: Floats, weights: Floats, runs: list[slice]) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):
+        distances *= np.sqrt(weights)[:, None]
+    return np.concatenate([product(distances[:, run].T, distances[:, run]).ravel() for run in runs])
+
+
+class PooledMoments(Moments):
+    """Each class's moments, and one scatter around the classes' means for each run of numbers."""
+
+    def __init__(self, runs: list[slice]) -> None:
+        super().__init__(runs[-1].stop)
+        self.runs = runs
+        self.scatter = np.zeros(sum((run.stop - run.start) ** 2 for run in runs))
+
+    @property
+    def size(self) -> int:
+        return super().size + len(self.scatter)
+
+    def squares(self) -> list[Floats]:
+        """The scatter of each run."""
+        widths = np.array([run.stop - run.start for run in self.runs])
+        parts = np.split(self.scatter, (widths**2).cumsum()[:-1])
+        return [part.reshape(width, width) for part, width in zip(parts, widths, strict=True)]
+
+    def fits(self, part: Part, classes: int) -> bool:
+        moments = {name: table for name, table in part.items() if name != "scatter"}
+        return part["scatter"].shape == self.scatter.shape and super().fits(moments, classes)
+
+    def add(self, part: Part) -> None:
+        self.scatter += part["scatter"] + self._between(part)
+        super().add(part)
+
+    def removal(self, part: Part) -> Change:
+        change_moments = super().removal(part)
+
+        def change() -> None:
+            change_moments()
+            self.scatter = self.scatter - part["scatter"] - self._between(part)
+            varies = self.tables["squares"].sum(0) > 0
+            for run, square in zip(self.runs, self.squares(), strict=True):
+                square *= varies[run, None] & varies[run]
+
+        return change
+
+    def part(self) -> Part:
+        return super().part() | {"scatter": self.scatter.copy()}
+
+    def _between(self, part: Part) -> Floats:
+        """What the scatter gains as each class's rows here and in the part get one mean."""
+        ours, theirs = self.tables["present"][:, 0], part["present"][:, 0]
+        weights = ours * (theirs / np.maximum(ours + theirs, TINY))
+        both = weights > 0
+        return _scatter(self.tables["mean"][both] - part["mean"][both], weights[both], self.runs)
 
 
 class EmbeddingSettings(Settings, frozen=True):
@@ -67,11 +121,14 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         vectors = self.features[0].read(rows)
-        for row in np.flatnonzero((abs(vectors) >= LARGEST).any(1))[:1].tolist():
-            raise rows.fault(
-                row, f"{quoted(self.columns[0])} holds too large a number. Rescale it."
-            )
-        return count_scatter(vectors, labels, self._runs)
+        if (is_huge := (abs(vectors) >= LARGEST).any(1)).any():
+            fault = f"{quoted(self.columns[0])} holds too large a number. Rescale it."
+            raise rows.fault(int(is_huge.argmax()), fault)
+        part = count_moments(_core.Matrix(vectors), vectors.shape[1], labels)[0]
+        # A vector is whole, or all NaN.
+        counted = np.flatnonzero(np.isfinite(vectors[:, 0]) & (labels.weights > 0))
+        distances = vectors[counted] - part["mean"][labels.codes[counted]]
+        return part | {"scatter": _scatter(distances, labels.weights[counted], self._runs)}
 
     def compile(
         self, statistics: PooledMoments, sizes: Floats, rows: Rows | None = None
@@ -97,7 +154,7 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         self, statistics: PooledMoments, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
         tuned = self._tuned(row_weight=held_out.row_weight)
-        return tuned, each_by_folds(tuned, statistics, held_out)
+        return tuned, tuned._each_by_folds(statistics, held_out)
 
     def describe(
         self, statistics: PooledMoments, sizes: Floats, view: View
@@ -114,16 +171,8 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
         luck = (len(sizes) - 1) * feature.length * view.row_weight / sizes.sum()
         carried = drawn_information(labels, scores[None], sizes, np.array([luck * weight]))[0]
         smoothing = {"shrinkage": float(np.dot(shares, self.settings.shrinkages))}
-        evidence = weight * (carried / (weight or 1))
-        yield VectorTerm(
-            feature,
-            SHOWN_AS,
-            smoothing,
-            weight,
-            evidence,
-            covariance="pooled",
-            length=feature.length,
-        )
+        basics = feature, SHOWN_AS, smoothing, weight, weight * (carried / (weight or 1))
+        yield VectorTerm(*basics, covariance="pooled", length=feature.length)
 
     def outline(self, statistics: PooledMoments, plain: bool) -> Remarks:
         note = f"{self.features[0].length:,} numbers, with one covariance for all classes"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +11,8 @@ from deciban.columns.features.kinds import Number
 from deciban.columns.rows import Inputs, Rows
 from deciban.errors import listed
 from deciban.families.base import Amount, AnyFamily, Family, Settings
-from deciban.families.baselines import Baseline, Monitor, Profile, Profiler
-from deciban.families.descriptions import (
-    CurveTerm,
-    Remarks,
-    TermSummary,
-    ValueTable,
-    View,
-)
+from deciban.families.baselines import Baseline, Profile, Profiler
+from deciban.families.descriptions import CurveTerm, Remarks, TermSummary, ValueTable, View
 from deciban.families.information import information, less_luck
 from deciban.families.leave_one_out import Evidence, HeldOutRows, bounded
 from deciban.families.linear import numbers_in
@@ -129,7 +122,7 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
             evidence.append(Evidence(scores, held_out.gain_of(scores)))
         return tuned, evidence
 
-    def monitor(self, statistics: Moments, sizes: Floats, rows: int) -> Monitor:
+    def baselines(self, statistics: Moments, sizes: Floats, rows: int) -> list[Baseline]:
         (centre, spread), filled = pooled(**statistics.tables), statistics.tables["present"].sum(0)
         means, variances, varies = self.settings.normals(**statistics.tables)
         deviations = np.sqrt(variances) * varies
@@ -145,10 +138,9 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
             reach = (lows[at], highs[at]) if filled[at] else (-math.inf, math.inf)
             low, high = feature.span or reach
             missing = max(1 - filled[at] / sizes.sum(), 0)
-            baselines.append(
-                Baseline(feature, missing, unseen, 1, low, high, size, share, mean, variance)
-            )
-        return Monitor(baselines, partial(self.profiler, statistics, sizes))
+            usual = Baseline(feature, missing, unseen, 1, low, high, size, share, mean, variance)
+            baselines.append(usual)
+        return baselines
 
     def profiler(self, statistics: Moments, sizes: Floats) -> Profiler:
         block = self.compile(statistics, sizes)
@@ -175,13 +167,10 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
             density = np.exp(evidence - evidence.max(1, keepdims=True))
             counted = information(density * (sizes / density.sum(1))[:, None])
             carried = less_luck(counted, 2 * len(sizes) - 2, sizes, view.row_weight)
-            curve = ValueTable.of(
-                [feature.shown(x, 4) for x in grid[::5]], evidence[:, ::5], weight
-            )
-            normals = {"mean": mean[:, at], "deviation": deviation[:, at]}
-            yield CurveTerm(
-                feature, self.name, smoothing, weight, weight * carried, curve=curve, **normals
-            )
+            values = [feature.shown(x, 4) for x in grid[::5]]
+            curve = ValueTable.of(values, evidence[:, ::5], weight)
+            basics = self._basics(at, smoothing, carried)
+            yield CurveTerm(*basics, mean=mean[:, at], deviation=deviation[:, at], curve=curve)
 
     def outline(self, statistics: Moments, plain: bool) -> Remarks:
         present, _, squares = statistics.tables.values()

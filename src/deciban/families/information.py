@@ -1,10 +1,11 @@
 """What a term tells of the class of a row that was not counted, in decibans."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from deciban.buffers import Array, Floats, Integers
+from deciban.buffers import Array, Floats, Integers, run_of_each
+from deciban.csr import Csr
 from deciban.units import DECIBANS
 
 _STRENGTHS = 0.5, 2.0, 8.0, 32.0, 128.0
@@ -68,6 +69,25 @@ def binned_information(counts: Floats, bins: int, evidence: Array, row_weight: f
     firsts = np.append(0, np.flatnonzero(changes) + 1)
     starts = ([*firsts[::step], *range(bins, counts.shape[1])] for step in (1, 4, 16))
     return max(held_out_information(np.add.reduceat(counts, at, 1), row_weight) for at in starts)
+
+
+def token_information(counts: Csr, tokens: Floats, weight: float, row_weight: float) -> float:
+    """What a token tells of the class, in decibans.
+
+    As counted, every rare token would seem to tell all, so each is judged without one occurrence.
+    In a few rows hardly any token recurs, and a share of the counted figure has to serve.
+    """
+    total = max(tokens.sum(), 1e-300)
+    everywhere, shares = counts.totals()[run_of_each(counts.indptr)], tokens[counts.indices] / total
+
+    def gain(left_out: Any, strength: float) -> float:
+        ratios = ((counts.data - left_out) / shares + strength) / (everywhere - left_out + strength)
+        return float((counts.data * np.log(ratios)).sum() / total * DECIBANS)
+
+    held_out = max(
+        gain(counts.data.clip(max=row_weight), strength * row_weight) for strength in (2.0, 32.0)
+    )
+    return max(held_out, gain(0.0, 0.0) / (1 + weight / row_weight), 0.0)
 
 
 def less_luck(counted: float, parameters: float, sizes: Floats, row_weight: float) -> float:

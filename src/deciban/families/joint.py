@@ -11,7 +11,6 @@ from deciban.buffers import Array, Floats, Integers
 from deciban.columns.features.axes import Axis, Cross, Grid
 from deciban.families.base import Amount, Settings
 from deciban.families.descriptions import (
-    Remarks,
     TableTerm,
     TermSummary,
     ValueTable,
@@ -49,22 +48,17 @@ class JointCounts(CellCounts):
 
     def __init__(self, family: "Joint") -> None:
         super().__init__(cells=family.grid.total)
-        self._margin_of, self._summed = family.margin_of, None
-        self.margins = np.empty(0)
-
-    def has_margins(self) -> bool:
-        return self._summed is self.tables["cells"]
-
-    def keep_margins(self, margins: Floats) -> None:
-        self.margins, self._summed = margins, self.tables["cells"]  # type: ignore[assignment]
+        self._margin_of, self.margins = family.margin_of, np.empty(0)
+        self.summed: Floats | None = None
+        """The margins hold for as long as this is the table of cells."""
 
     def add(self, part: Part) -> None:
         super().add(part)
-        if "touched" in part and self.has_margins():
+        if "touched" in part and self.summed is self.tables["cells"]:
             self.margins[:, self._margin_of[:, part["touched"]]] += part["cells"][:, None]
             self.margins[:, -1] = 0
         else:
-            self._summed = None
+            self.summed = None
 
 
 class Joint(Gridded[Cross, JointSettings]):
@@ -75,9 +69,10 @@ class Joint(Gridded[Cross, JointSettings]):
 
     def evidence(self, statistics: CellCounts, sizes: Floats, for_all: bool) -> CellEvidence:
         assert isinstance(statistics, JointCounts)
-        if for_all or not statistics.has_margins():
+        if for_all or statistics.summed is not statistics.tables["cells"]:
             sums = [margin for _, _, of_term in self._tables(statistics) for margin in of_term]
-            statistics.keep_margins(np.hstack([*sums, np.zeros((len(sizes), 1))]))
+            statistics.margins = np.hstack([*sums, np.zeros((len(sizes), 1))])
+            statistics.summed = statistics.tables["cells"]
         margins, settings = statistics.margins, self.settings
         shares = (sizes / np.add.reduce(sizes))[:, None]
         every: Any = (settings.alone(margins, shares), margins.any(0)) if for_all else None
@@ -135,18 +130,12 @@ class Joint(Gridded[Cross, JointSettings]):
             values = [cross.label(code, view.columns).value for code in shown.tolist()]
             whole, cube = told(counts), counts.reshape(-1, *cross.shape)
             needed = [max(whole - told(cube.sum(axis + 1)), 1e-12) for axis in range(len(margins))]
+            carried = max(whole - max(map(told, margins)), 1e-3 * whole)
             yield TableTerm(
-                cross,
-                self.name,
-                {"strength": self.settings.strength},
-                self.weights[at],
-                self.weights[at] * max(whole - max(map(told, margins)), 1e-3 * whole),
+                *self._basics(at, {"strength": self.settings.strength}, carried),
                 shares=[part / sum(needed) for part in needed],
                 table=ValueTable.of(values, evidence, self.weights[at], counts[:, shown]),
             )
-
-    def outline(self, statistics: CellCounts, plain: bool) -> Remarks:
-        return Remarks(None)
 
     @cached_property
     def margin_of(self) -> Integers:

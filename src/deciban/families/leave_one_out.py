@@ -89,10 +89,6 @@ class HeldOutRows:
         return float(self.sizes.sum() / self.row_weight)
 
     @cached_property
-    def shares(self) -> Floats:
-        return self.sizes / self.sizes.sum()
-
-    @cached_property
     def sizes_left(self) -> Float32s:
         return self.without_own(self.sizes[:, None], np.zeros(self.rows.size, np.int32))
 

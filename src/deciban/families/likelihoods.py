@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from deciban.buffers import Floats
+from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Label
+from deciban.csr import Csr
 from deciban.families.smoothing import share
 from deciban.families.steps import Step, figure
 
@@ -47,6 +48,27 @@ class Multinomial:
 
     def absent(self, counts: Any, rows: Any, alpha: Any, log: Log) -> Any:
         return 0.0 * counts
+
+    def seen(self, alpha: float, counts: Csr, sizes: Array, log: Log, totals: Any = None) -> Array:
+        """What each counted (token, class) pair adds to the evidence of a token not in that class.
+
+        `totals` may hand over each pair's token's count over all classes.
+        """
+        if self.needs_totals and totals is None:
+            totals = counts.totals().repeat(np.diff(counts.indptr))
+        rows = sizes.astype(counts.data.dtype)[counts.indices] if self.counts_absence else None
+        values: Array = self.present(counts.data, totals, rows, alpha, log)
+        values -= self.present(0.0, totals, rows, alpha, log)
+        return values
+
+    def unseen(self, alpha: float, tokens: Array, distinct: int, sizes: Array, log: Log) -> Array:
+        """The evidence of a known token in each class that lacks it. The class is the last axis."""
+        distinct = max(distinct, 1)
+        everyone = tokens.sum(-1, keepdims=True) if self.needs_totals else None
+        below = self.denominator(tokens, everyone, alpha * distinct, log)
+        if not alpha:  # A class without tokens gives each 1 / V, as in a bag of count columns.
+            below -= self.denominator(tokens, everyone, 0.0, order_of_zero) * log(distinct)
+        return self.present(0.0, 1.0, sizes, alpha, log) - below
 
     def step(
         self,

@@ -15,30 +15,79 @@ from deciban.columns.column import Column
 from deciban.columns.features.cuts import fences
 from deciban.columns.features.kinds import Finite, Numbers
 from deciban.columns.rows import Inputs, Rows
-from deciban.families.base import Amount, Family, Request, Settings, each_by_folds, require
-from deciban.families.baselines import Monitor, Profiler
-from deciban.families.comoments import Comoments, count_comoments, marginals
-from deciban.families.descriptions import (
-    Correlation,
-    CovarianceTerm,
-    Remarks,
-    TermSummary,
-    View,
-)
+from deciban.families.base import Amount, Family, Request, Settings, require
+from deciban.families.baselines import Baseline, Profiler
+from deciban.families.descriptions import Correlation, CovarianceTerm, Remarks, TermSummary, View
 from deciban.families.gaussian import Gaussian, GaussianSettings, normal_step, refuse_huge
 from deciban.families.information import drawn_information
 from deciban.families.leave_one_out import Evidence, HeldOutRows
-from deciban.families.moments import pooled
-from deciban.families.statistics import Labels, Part
+from deciban.families.moments import Moments, pooled
+from deciban.families.statistics import Change, Labels, Part, reduced
 from deciban.families.steps import Step
-from deciban.program.densities import Density, Elliptical
+from deciban.program.blocks import Density, Elliptical
 
 MOST_COLUMNS = 64
 MOST_PRODUCTS = 1 << 18
 """Classes × columns², for the columns that share a covariance."""
 
+_TABLES = ("mean", "pairs", "shifts", "products")
 _SHOWN_PAIRS = 12
 _FAR = 1e100  # Deviations. Further out, squares would overflow.
+
+
+def marginals(part: Part) -> Part:
+    """The moments of each column alone."""
+    step = part["mean"].shape[1] + 1
+    present, squares = part["pairs"][:, ::step], part["products"][:, ::step]
+    return {"present": present.copy(), "mean": part["mean"].copy(), "squares": squares.copy()}
+
+
+class Comoments(Moments):
+    """Each class's means, and three tables over the rows that have both of two columns.
+
+    They are those rows' weight, their summed distance from the first column's mean, and the summed
+    product of both distances. The first two let gaps add up exactly as means move.
+    """
+
+    def __init__(self, columns: int) -> None:
+        super().__init__(columns)
+        self.tables = {name: np.zeros((0, columns ** (1 + (name != "mean")))) for name in _TABLES}
+
+    def fits(self, part: Part, classes: int) -> bool:
+        tables = self.tables.items()
+        if any(part[name].shape != (classes, table.shape[1]) for name, table in tables):
+            return False
+        noise = {name: table for name, table in part.items() if name not in _TABLES}
+        alone = Moments(part["mean"].shape[1])
+        return part["pairs"].min() >= 0 and alone.fits(marginals(part) | noise, classes)
+
+    def add(self, part: Part) -> None:
+        self.add_noise(part)
+        _core.merge_comoments([*self.tables.values()], [part[name] for name in _TABLES], 1)
+
+    def removal(self, part: Part) -> Change:
+        alone = self.alone()
+        alone.removal(marginals(part))()  # It knows what rounding leaves, and when to refuse.
+        left = {name: table.copy() for name, table in self.tables.items()}
+        _core.merge_comoments([*left.values()], [part[name] for name in _TABLES], -1)
+        left["mean"], varies = alone.tables["mean"], alone.tables["squares"] > 0
+        left["pairs"] = reduced(self.tables["pairs"], part["pairs"])
+        has_rows = (left["pairs"] > 0).reshape(*varies.shape, -1) & varies[:, :, None]
+        for name, is_kept in (("shifts", has_rows), ("products", has_rows & varies[:, None])):
+            left[name] = np.where(is_kept.reshape(len(varies), -1), left[name], 0)
+
+        def change() -> None:
+            self.tables, self.noise = left, alone.noise
+
+        return change
+
+    def rows_behind(self) -> Floats:
+        return marginals(self.tables)["present"].sum(0)
+
+    def alone(self) -> Moments:
+        moments = Moments(0)
+        moments.tables, moments.noise = marginals(self.tables), self.noise
+        return moments
 
 
 class MultivariateSettings(Settings, frozen=True):
@@ -89,16 +138,18 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
                 far = 0
             ends = np.clip(values[[far, -1 - far]], *fences(values)) if len(values) else (0, 0)
             bounds.append((float(ends[0]), float(ends[1])))
-        settings = MultivariateSettings(
-            [False, True], tuning.covariance_floor, 1.0, tuning.freedom, tuple(bounds)
-        )
+        floor, freedom = tuning.covariance_floor, tuning.freedom
+        settings = MultivariateSettings([False, True], floor, 1.0, freedom, tuple(bounds))
         return cls(name, (feature,), (1.0, 1.0), settings)
 
     def statistics(self) -> Comoments:
         return Comoments(len(self.columns))
 
     def count(self, rows: Rows, labels: Labels) -> Part:
-        part = count_comoments(rows.matrix(self.inputs), self._bounds, labels)
+        classes, width, cells = labels.classes, len(self.columns), rows.matrix(self.inputs)
+        tables = np.zeros((classes, width)), *np.zeros((3, classes, width * width))
+        _core.count_comoments(cells, self._bounds, labels.codes, labels.weights, tables)
+        part = dict(zip(_TABLES, tables, strict=True))
         if not self.settings.bounds:
             refuse_huge(self, rows, marginals(part))
         return part
@@ -126,21 +177,14 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         self, statistics: Comoments, held_out: HeldOutRows
     ) -> tuple[Self, list[Evidence]]:
         tuned = self._tuned(strength=held_out.row_weight) if self.settings.bounds else self
-        return tuned, each_by_folds(tuned, statistics, held_out)
+        return tuned, tuned._each_by_folds(statistics, held_out)
 
-    def monitor(self, statistics: Comoments, sizes: Floats, rows: int) -> Monitor:
-        """By each column's own mean and variance."""
-        numbers = self.features[0].numbers
-        alone = Gaussian(
-            self.name, numbers, (sum(self.weights),) * len(numbers), GaussianSettings()
-        )
-        moments = statistics.alone()
+    def baselines(self, statistics: Comoments, sizes: Floats, rows: int) -> list[Baseline]:
+        return self._apart.baselines(statistics.alone(), sizes, rows)
 
-        def profiler() -> Profiler:
-            profiles = alone.profiler(moments, sizes)
-            return lambda part: profiles(marginals(part))
-
-        return Monitor(alone.monitor(moments, sizes, rows).baselines, profiler)
+    def profiler(self, statistics: Comoments, sizes: Floats) -> Profiler:
+        profiles = self._apart.profiler(statistics.alone(), sizes)
+        return lambda part: profiles(marginals(part))
 
     def describe(self, statistics: Comoments, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (feature,), width = self.features, len(self.columns)
@@ -190,6 +234,12 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
     @cached_property
     def inputs(self) -> Inputs:
         return Inputs(self.features[0].numbers)
+
+    @property
+    def _apart(self) -> Gaussian:
+        """New rows are compared by each column's own mean and variance."""
+        weights = (sum(self.weights),) * len(self.columns)
+        return Gaussian(self.name, self.features[0].numbers, weights, GaussianSettings())
 
     @cached_property
     def _bounds(self) -> Floats:

@@ -6,24 +6,21 @@ from typing import Any
 
 from deciban.buffers import Array
 from deciban.columns.column import TEXT_TYPES, ColumnType
-from deciban.columns.features.axes import Axis, Cross
+from deciban.columns.features.axes import Cross
 from deciban.columns.features.kinds import Number, Vector
 from deciban.columns.features.tokens import Tokens
-from deciban.families.bag import Bag
 from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical
-from deciban.families.correction import Correction, CorrectionSettings
+from deciban.families.corrections import Correction, VectorSlopes, WordSlopes, stored
 from deciban.families.embedding import Embedding
-from deciban.families.fixed_tables import packed, stored
 from deciban.families.gaussian import Gaussian
 from deciban.families.joint import Joint, JointSettings
 from deciban.families.leave_one_out import HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS
+from deciban.families.linear import Bag, Poisson
 from deciban.families.multivariate import Multivariate, widest
 from deciban.families.options import Binned, Text
-from deciban.families.poisson import Poisson
-from deciban.families.slopes import VectorSlopes, WordSlopes
 from deciban.families.text import TextView, limits_vocabulary
 
 FAMILIES: dict[str, type[AnyFamily]] = {
@@ -134,15 +131,8 @@ def together(columns: Sequence[str], request: Request) -> AnyFamily:
     return Multivariate.over("multivariate", columns[:most], request)
 
 
-def corrections(
-    terms: Sequence[tuple[Axis | Cross, Array, Array, float]], classes: Sequence[str]
-) -> AnyFamily:
-    """From each term's feature, its cells × classes, the rows in each cell, and its gain."""
-    features, tables, rows, gains = zip(*terms, strict=True)
-    settings = CorrectionSettings(
-        tuple(classes), [*map(stored, tables)], [*map(packed, rows)], list(gains)
-    )
-    return Correction("correction", features, (1.0,) * len(features), settings)
+corrections = Correction.of
+"""The family for fixed tables over the cells of some columns."""
 
 
 def slopes(
@@ -150,6 +140,5 @@ def slopes(
 ) -> AnyFamily:
     """The family for a fixed slope on each token or number."""
     kind: Any = FAMILIES[name := "word slopes" if isinstance(feature, Tokens) else "vector slopes"]
-    return kind(
-        name, (feature,), (1.0,), kind.settings_type(tuple(classes), [stored(table)], gain, **how)
-    )
+    settings = kind.settings_type(tuple(classes), [stored(table)], gain, **how)
+    return kind(name, (feature,), (1.0,), settings)

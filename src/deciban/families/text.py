@@ -1,8 +1,9 @@
 """One view of a text column. Its terms differ in likelihood and smoothing, and share the counts."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,28 +11,31 @@ from msgspec import structs
 
 from deciban import _core
 from deciban._core import Documents
-from deciban.buffers import Array, Floats
-from deciban.columns.cells.words import normal_form, unpacked
+from deciban.buffers import Array, Floats, Integers, run_of_each
+from deciban.columns.cells.words import normal_form, packed, unpacked
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.tokens import Tokens
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families import token_evidence, token_summary
-from deciban.families.base import Amount, Family, Request, Settings, each_by_folds, require
-from deciban.families.baselines import Baseline, Monitor, Profiler
-from deciban.families.descriptions import (
-    Remarks,
-    TermSummary,
-    View,
-    WordsTerm,
-)
+from deciban.families.base import Amount, Family, Request, Settings, require
+from deciban.families.baselines import Baseline, Profile, Profiler
+from deciban.families.descriptions import Remarks, TellingWord, TermSummary, View, WordsTerm
+from deciban.families.information import token_information
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.options import Text
+from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, WordCounts
 from deciban.families.steps import Step
 from deciban.program.token_sum import ABSENT_WORDS, TokenSum
 from deciban.threads import in_order
+from deciban.units import DECIBANS
+
+SHOWN_WORDS = 20
+_COMMONEST = 1000  # The most tokens whose shares drift follows one by one.
+_COMMON = 20  # Times the lower quartile of the counts, about that of a token seen once.
+_PAIRS_AT_ONCE = 1 << 17
+_LEAST_ALPHA = 1e-6  # Keeps held-out evidence finite in float32.
 
 
 class TextSettings(Settings, frozen=True):
@@ -90,12 +94,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
                 if not text.family and request.sample().labels.classes > 2:
                     settings.likelihoods.append("complement")
                 usual = 1 + float(np.diff(feature.read(first).starts).mean())
-                settings = structs.replace(
-                    settings,
-                    damping=tuning.text_damping,
-                    usual_length=usual,
-                    length_power=tuning.length_power,
-                )
+                shape = tuning.text_damping, usual, tuning.length_power
+                settings = TextSettings(settings.likelihoods, settings.alphas, *shape)
             yield cls(name, (feature,), request.weights_of([column]), settings)
 
     def statistics(self) -> WordCounts:
@@ -110,26 +110,21 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         return {"words": documents.words, "counts": counts, "tokens": tokens[:, None]}
 
     def compile(self, statistics: WordCounts, sizes: Floats, rows: Rows | None = None) -> TokenSum:
-        if rows is None or self.features[0].is_vast(rows):
-            return self._block(statistics, sizes, *statistics.contents())
-        counts = statistics.gather(self.features[0].read(rows).words)
-        rows.known[statistics] = counts  # For `_unseen`, which is asked next.
-        return self._block(statistics, sizes, None, counts)
-
-    def _block(
-        self, statistics: WordCounts, sizes: Floats, words: bytes | None, counts: Csr
-    ) -> TokenSum:
-        (feature,) = self.features
+        (feature,), words = self.features, None
+        if rows is None or feature.is_vast(rows):
+            words, counts = statistics.contents()
+        else:
+            counts = statistics.gather(feature.read(rows).words)
+            rows.known[statistics] = counts  # For `unseen`, which is asked next.
         tokens, distinct = statistics.tables["tokens"][:, 0], statistics.store.distinct
 
         def under(log: Log, limit: TokenSum | None = None) -> TokenSum:
             seen: Any = 0.0
             unseen: Any = 0.0
-            for likelihood, alpha, weight in self._terms:
-                seen = seen + weight * token_evidence.seen(likelihood, alpha, counts, sizes, log)
-                unseen = unseen + weight * token_evidence.unseen(
-                    likelihood, alpha, tokens, distinct, sizes, log
-                )
+            for name, alpha, weight in self._terms:
+                likelihood = LIKELIHOODS[name]
+                seen = seen + weight * likelihood.seen(alpha, counts, sizes, log)
+                unseen = unseen + weight * likelihood.unseen(alpha, tokens, distinct, sizes, log)
             values = Csr(counts.indptr, counts.indices, seen)
             damping = self.settings.damping * (log is np.log or limit is not None)
             constant = self._constant(statistics, sizes, log)
@@ -143,49 +138,90 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     ) -> tuple[Self, list[Evidence]]:
         """A term for each likelihood and smoothing, whose weights shape what a count is worth."""
         if not self.settings.usual_length:
-            return self.weighted([1.0]), each_by_folds(self, statistics, held_out)
+            return self.weighted([1.0]), self._each_by_folds(statistics, held_out)
         alphas = [alpha * held_out.row_weight for alpha in held_out.tuning.text_alphas]
         terms = [
             (likelihood, alpha)
             for likelihood in dict.fromkeys(self.settings.likelihoods)
             for alpha in (alphas if held_out.alpha is None else [held_out.alpha])
         ]
-
-        def evidence_of(piece: HeldOutRows) -> Float32s:
-            documents = self.features[0].read(piece.rows)
-            votes = self._votes(documents)
-            return token_evidence.held_out(
-                terms, self.settings.damping, documents, votes, statistics, piece
-            )
-
-        tables = np.concatenate(list(in_order(evidence_of, held_out.pieces)), 2)
         view = self._tuned(likelihoods=[name for name, _ in terms], alphas=[a for _, a in terms])
-        evidence = [Evidence(table, expected=1 / len(terms)) for table in tables]
-        return view.weighted([1.0] * len(terms)), evidence
+        view = view.weighted([1.0] * len(terms))
+        pieces = in_order(partial(view._held_out, statistics), held_out.pieces)
+        tables = np.concatenate(list(pieces), 2)
+        return view, [Evidence(table, expected=1 / len(terms)) for table in tables]
 
-    def monitor(self, statistics: WordCounts, sizes: Floats, rows: int) -> Monitor:
+    def _held_out(self, statistics: WordCounts, held_out: HeldOutRows) -> Float32s:
+        """Terms × classes × rows."""
+        documents = self.features[0].read(held_out.rows)
+        votes = self._votes(documents)
+        own_tokens = held_out.own_sums(np.diff(documents.starts) * votes)
+        tokens = (statistics.tables["tokens"] - own_tokens).clip(0).T
+        distinct, sizes, damping = statistics.store.distinct, held_out.sizes, self.settings.damping
+        evidence = np.empty((len(self._terms), held_out.classes, held_out.rows.size), np.float32)
+        counted = statistics.gather(documents.words)
+        for units in _batches_of_units(documents, counted, held_out):
+            rows, edges = slice(units[0], units[-1]), documents.starts[units[0] : units[-1] + 1]
+            ids, starts = documents.ids[edges[0] : edges[-1]], edges - edges[0]
+            own_rows = held_out.labels[rows], held_out.removed[rows] * votes[rows], units - units[0]
+            cells, classes, left, totals, known = _core.held_out_tokens(
+                starts, ids, *own_rows, *counted.arrays
+            )
+            counts, known = Csr(cells, classes, left), known[:, None]
+            for table, (name, alpha, _) in zip(evidence, self._terms, strict=True):
+                likelihood, alpha = (
+                    LIKELIHOODS[name],
+                    max(alpha, _LEAST_ALPHA * held_out.row_weight),
+                )
+                sums = np.zeros((len(known), held_out.classes))
+                values = likelihood.seen(alpha, counts, sizes, np.log, totals)
+                _core.add_cells(cells, classes, values, sums)
+                sums += known * likelihood.unseen(alpha, tokens[rows], distinct, sizes, np.log)
+                table.T[rows] = (sums - sums.mean(1, keepdims=True)) * (1 + known) ** -damping
+        return evidence
+
+    def baselines(self, statistics: WordCounts, sizes: Floats, rows: int) -> list[Baseline]:
         per_row = statistics.tables["tokens"].sum() / sizes.sum()
         # As many tokens are still to come as were seen once (Good 1953), which is at most all.
         unseen = min(statistics.store.distinct / max(per_row * rows, 1), 1)
-        baseline = Baseline(self.features[0], unseen=unseen, per_row=per_row)
-        profiler = partial(self._profiler, statistics, sizes)
-        return Monitor([baseline], profiler, partial(self._unseen, statistics))
+        return [Baseline(self.features[0], unseen=unseen, per_row=per_row)]
 
-    def _unseen(self, statistics: WordCounts, rows: Rows) -> list[Any]:
+    def unseen(self, statistics: WordCounts, rows: Rows) -> Iterable[tuple[Tokens, Any]]:
         counts = rows.known.get(statistics) or statistics.gather(self.features[0].read(rows).words)
-        return [np.flatnonzero(~counts.is_known())]
+        return [(self.features[0], np.flatnonzero(~counts.is_known()))]
 
-    def _profiler(self, statistics: WordCounts, sizes: Floats) -> Profiler:
-        """By the commoner tokens alone. A rare one's evidence is that of its own few rows."""
-        return token_summary.profiler(self.compile(statistics, sizes), statistics, sizes.sum())
+    def profiler(self, statistics: WordCounts, sizes: Floats) -> Profiler:
+        """By the commoner tokens alone. A rare one's evidence is that of its own few rows.
+
+        Every text is taken to be of the mean length.
+        """
+        words, counts = statistics.contents()
+        totals = counts.totals()
+        bar = _COMMON * float(np.quantile(totals, 0.25)) if len(totals) else 0.0
+        most = max(np.count_nonzero(totals >= bar), SHOWN_WORDS)
+        ranked = np.argsort(-totals, kind="stable")[:most]
+        common = packed(np.array(unpacked(words), object)[ranked])
+        slots, numbers = _core.TokenCounts(), np.arange(len(ranked) + 1)
+        slots.add(common, numbers, numbers[:-1].astype(np.int32), np.ones(len(ranked)))
+        evidence = self.compile(statistics, sizes).of_each(common, len(ranked))
+        evidence *= (1 + totals.sum() / sizes.sum()) ** -self.settings.damping
+
+        def profiles(part: Part) -> list[Profile]:
+            places, totals = Csr(*slots.gather(part["words"])), part["counts"].totals()
+            by_token = np.bincount(places.indices, totals[places.is_known()], len(ranked))
+            followed = by_token[:_COMMONEST]
+            rest = max(totals.sum() - followed.sum(), 0)
+            return [Profile((by_token[:, None] * evidence).sum(0), np.append(followed, rest))]
+
+        return profiles
 
     def describe(self, statistics: WordCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (feature,), (words, counts) = self.features, statistics.contents()
         tokens = statistics.tables["tokens"][:, 0]
         length = tokens.sum() / sizes.sum()
-        carried = token_summary.information(counts, tokens, sizes.sum(), view.row_weight) * length
+        carried = token_information(counts, tokens, sizes.sum(), view.row_weight) * length
         carried = float(carried * (1 + length) ** -self.settings.damping)
-        telling = token_summary.telling_words(words, counts, tokens)
+        telling = _telling_words(words, counts, tokens)
         details = feature.view, feature.length, statistics.store.distinct, telling
         for name, alpha, weight in self._terms:
             yield WordsTerm(feature, name, {"alpha": alpha}, weight, weight * carried, *details)
@@ -193,22 +229,17 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     def steps(self, statistics: WordCounts, sizes: Floats, row: Rows) -> Iterator[Step]:
         (feature,), ((name, alpha, _),) = self.features, self._terms
         likelihood, tokens = LIKELIHOODS[name], feature.read(row)
-        distinct = statistics.store.distinct
+        column, distinct = feature.column, statistics.store.distinct
         totals = sizes if likelihood.counts_absence else statistics.tables["tokens"][:, 0]
         words, counts = unpacked(tokens.words), statistics.table(tokens.words, tokens.distinct)[0]
         known = Counter(at for at in tokens.ids.tolist() if counts[:, at].any())
         for at, times in known.items():
             label = feature.label(words[at], row.columns)
-            yield likelihood.step(
-                feature.column, label, counts[:, at], totals, alpha, distinct, times
-            )
-        if likelihood.counts_absence and row.present(feature.column)[0] and len(known) < distinct:
-            yield Step(
-                feature.column,
-                feature.label(ABSENT_WORDS, row.columns),
-                lambda c: f"product of 1 - p over {distinct - len(known):,} tokens",
-                token_evidence.all_but({words[at] for at in known}, alpha, statistics, sizes),
-            )
+            yield likelihood.step(column, label, counts[:, at], totals, alpha, distinct, times)
+        if likelihood.counts_absence and row.present(column)[0] and len(known) < distinct:
+            formula = f"product of 1 - p over {distinct - len(known):,} tokens"
+            absent = _absent_but({words[at] for at in known}, alpha, statistics, sizes)
+            yield Step(column, feature.label(ABSENT_WORDS, row.columns), lambda c: formula, absent)
 
     def outline(self, statistics: WordCounts, plain: bool) -> Remarks:
         return Remarks(self.settings.likelihoods[0] if plain else self.name)
@@ -228,10 +259,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
     def _constant(self, statistics: WordCounts, sizes: Floats, log: Log) -> Floats | None:
         terms = [term for term in self._terms if LIKELIHOODS[term[0]].counts_absence]
         if terms and (key := (log, *terms)) not in statistics.derived:
-            statistics.derived[key] = sum(
-                weight * token_evidence.absent(alpha, statistics, sizes, log)
-                for _, alpha, weight in terms
-            )
+            each = (weight * _absent(alpha, statistics, sizes, log) for _, alpha, weight in terms)
+            statistics.derived[key] = sum(each)
         return statistics.derived[key] if terms else None
 
     @cached_property
@@ -258,3 +287,54 @@ def _commonest(statistics: WordCounts, text: Any) -> tuple[str, ...]:
     counted = zip((-counts.totals()).tolist(), unpacked(words), strict=True)
     ranked = sorted(pair for pair in counted if -pair[0] >= (text.min_count or 0))
     return tuple(sorted(word for _, word in ranked[: text.max_vocabulary]))
+
+
+def _absent(alpha: float, statistics: WordCounts, sizes: Floats, log: Log) -> Array:
+    """The Bernoulli evidence of a text in which every token is absent."""
+    likelihood = LIKELIHOODS["bernoulli"]
+    _, classes, counts = statistics.contents()[1].arrays
+    never = likelihood.absent(0.0, sizes, alpha, log)
+    sometimes = likelihood.absent(counts, sizes[classes], alpha, log) - never[classes]
+    return never * statistics.store.distinct + np.bincount(classes, sometimes, len(sizes))
+
+
+def _absent_but(present: set[str], alpha: float, statistics: WordCounts, sizes: Floats) -> Array:
+    """The same, as one textbook factor for the tokens that are not `present`."""
+    words, counts = statistics.contents()
+    is_absent = np.array([word not in present for word in unpacked(words)])
+    picked = is_absent.repeat(np.diff(counts.indptr))
+    classes = counts.indices[picked]
+    lacking = (sizes[classes] - counts.data[picked]).clip(0)
+    sometimes = np.bincount(classes, log_likelihood(lacking, sizes[classes], alpha, 2), len(sizes))
+    never = is_absent.sum() - np.bincount(classes, minlength=len(sizes))
+    return never * log_likelihood(sizes, sizes, alpha, 2) + sometimes
+
+
+def _batches_of_units(
+    documents: Documents, counted: Csr, held_out: HeldOutRows
+) -> Iterator[Integers]:
+    """Some units at a time, since each token of each row has a count for each of its classes."""
+    starts, ids = documents.starts, documents.ids
+    before = np.append(0, np.diff(counted.indptr)[ids].cumsum())[starts[held_out.units[:-1]]]
+    firsts = np.unique(before // _PAIRS_AT_ONCE, return_index=True)[1]
+    for first, end in pairwise([*firsts, len(before)]):
+        yield held_out.units[first : end + 1]
+
+
+def _telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[TellingWord]]:
+    """Per class, the words that most set it apart."""
+    token_of, class_tokens = run_of_each(counts.indptr), tokens[counts.indices]
+    everywhere, total = counts.totals()[token_of], max(tokens.sum(), 1e-300)
+    elsewhere = (everywhere - counts.data + 0.5) / (total - class_tokens + 1)
+    decibans = np.log((counts.data + 0.5) / (class_tokens + 1) / elsewhere) * DECIBANS
+    merit = decibans * np.sqrt(counts.data)  # Neither the rarest words nor the commonest.
+    order = np.lexsort((-merit, counts.indices))
+    ends = np.flatnonzero(np.frombuffer(b"\0" + words, np.uint8) == 0)
+    firsts = counts.indices[order].searchsorted(np.arange(len(tokens) + 1))
+
+    def telling(pair: int) -> TellingWord:
+        word = words[ends[token_of[pair]] : ends[token_of[pair] + 1] - 1].decode(errors="replace")
+        count = float(counts.data[pair])
+        return TellingWord(word=word, count=count, decibans=float(decibans[pair]))
+
+    return [list(map(telling, order[first:end][:SHOWN_WORDS])) for first, end in pairwise(firsts)]

@@ -60,9 +60,9 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
     """The table of `Model.drift`."""
     checks = counts.input_checks
     profiled = [
-        (family, statistics, monitor.profiler())
-        for (family, monitor), statistics in zip(checks.monitors, counts.statistics, strict=True)
-        if monitor.profiler
+        (family, statistics, profiler)
+        for family, statistics in zip(counts.plan.families, counts.statistics, strict=True)
+        if (profiler := family.profiler(statistics, counts.sizes))
     ]
     features = [feature for family, _, _ in profiled for feature in family.features]
     columns = [name for feature in features for name in feature.columns]

@@ -1,6 +1,7 @@
 """Noticing broken input: a column that went missing, or whose codes or units changed."""
 
 import math
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from itertools import cycle
 from typing import NamedTuple
@@ -73,14 +74,14 @@ class InputChecks:
         self, plan: Plan, statistics: Sequence[Statistics], sizes: Floats, rows: int
     ) -> None:
         self.trained_rows = rows
-        self.monitors = [
-            (family, family.monitor(counted, sizes, rows))
-            for family, counted in zip(plan.families, statistics, strict=True)
-        ]
         self.baselines: dict[str, Baseline] = {}
-        for _, monitor in self.monitors:
-            for baseline in monitor.baselines:
-                self.baselines.setdefault(baseline.feature.column, baseline)
+        self._checked = []
+        """The families that are the first to know their columns, as a text's first view is."""
+        for family, counted in zip(plan.families, statistics, strict=True):
+            baselines = family.baselines(counted, sizes, rows)
+            firsts = [self.baselines.setdefault(usual.feature.column, usual) for usual in baselines]
+            if all(map(operator.is_, firsts, baselines)):
+                self._checked.append((family, counted))
         for name in plan.columns.keys() - self.baselines.keys():
             self.baselines[name] = Baseline(OfColumn(name))
         self._places = {name: at for at, name in enumerate(self.baselines)}
@@ -135,18 +136,11 @@ class InputChecks:
 
     def unseen(self, rows: Rows) -> Iterator[tuple[OfColumn, Sequence[int]]]:
         """For categories and words: the places of the rows' keys or tokens that have no counts."""
-        for family, monitor in self.monitors:
-            if monitor.unseen and all(map(self._stands_for_column, family.features)):
-                yield from zip(family.features, monitor.unseen(rows), strict=True)
-
-    def _stands_for_column(self, feature: OfColumn) -> bool:
-        """Of a text's views, only the first is checked."""
-        return feature is self.baselines[feature.column].feature
+        for family, counted in self._checked:
+            yield from family.unseen(counted, rows)
 
     def by_column(self, sums: Floats) -> dict[str, Seen]:
-        return {
-            name: Seen(*fields) for name, fields in zip(self.baselines, sums.tolist(), strict=True)
-        }
+        return dict(zip(self.baselines, map(Seen._make, sums.tolist()), strict=True))
 
     def fault(self, name: str, seen: Seen, rows: float) -> str | None:
         """What is wrong with a column in so many rows, if anything."""

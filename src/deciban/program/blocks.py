@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +12,15 @@ from deciban import _core
 from deciban._core import Transform
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.features.axes import Grid
-from deciban.columns.features.kinds import Feature, Label
+from deciban.columns.features.kinds import Feature, Label, Vector
 from deciban.columns.features.own_values import first_alike, own_label
 from deciban.columns.rows import Inputs, Rows
 from deciban.csr import Csr, counts_above
 
 _DENSE_CELLS = 1 << 20  # Of a sparse matrix, that are made dense at once.
 _TOO_LARGE_TO_SQUARE = 1e150
+_DRAWS = 512
+_DRAWN_SCORES = 1 << 17
 _FAR_FROM_ZERO = 30
 """In units of a parabola's scale. Past this, evidence relative to a zero loses digits."""
 
@@ -61,26 +63,12 @@ class Block(Struct, frozen=True, dict=True, eq=False):
             return own_label(rows, features[term], row)
 
         if rows.size == 1:
-            terms, zeros = _single_row(len(features))
-            return Contributions(zeros, terms, zeros, evidence, label)
+            term = np.arange(len(features), dtype=np.int32)
+            zeros = np.zeros(len(features), np.int32)
+            return Contributions(zeros, term, zeros, evidence, label)
         codes = np.array([first_alike(rows, feature.sources) for feature in features], np.int32)
-        return self._one_each(codes, evidence, label)
-
-    def _one_each(
-        self, codes: Integers, evidence: Floats, label: Callable[[int, int], Label]
-    ) -> Contributions:
-        """From the codes as terms × rows."""
-        term, row = (
-            np.indices(codes.shape, np.int32).reshape(2, -1)
-            if codes.shape[1] > 1
-            else _single_row(len(codes))
-        )
+        term, row = np.indices(codes.shape, np.int32).reshape(2, -1)
         return Contributions(row, term, codes.ravel(), evidence, label)
-
-
-@lru_cache(maxsize=64)
-def _single_row(terms: int) -> tuple[Integers, Integers]:
-    return np.arange(terms, dtype=np.int32), np.zeros(terms, np.int32)
 
 
 def empty_table(cells: int, classes: int) -> Floats:
@@ -193,10 +181,9 @@ class Quadratic(Curves, frozen=True):
         centre, scale = self.centre, self.scale * is_near
         at_zero = np.asfortranarray(self.peak * is_near - (centre * scale) ** 2)
         line = Linear(POSITIONAL, at_zero, np.asfortranarray(2 * centre * scale**2))
-        far = Quadratic(
-            POSITIONAL, *(table[:, ~is_near] for table in (self.peak, centre, self.scale))
-        )
-        return line, np.asfortranarray(-(scale**2)), np.flatnonzero(~is_near), far
+        far = np.flatnonzero(~is_near)
+        curves = Quadratic(POSITIONAL, self.peak[:, far], centre[:, far], self.scale[:, far])
+        return line, np.asfortranarray(-(scale**2)), far, curves
 
     def _curve(self, x: Array, of_terms: Callable[[Floats], Floats]) -> Array:
         return of_terms(self.peak) - ((x - of_terms(self.centre)) * of_terms(self.scale)) ** 2
@@ -260,10 +247,9 @@ class Linear(Curves, frozen=True):
 
 def refuse_negative(rows: Rows, inputs: Inputs, flags: int) -> None:
     if flags & _core.NEGATIVE:
-        remedy = (
-            "Counts cannot be negative; mend the cell, or choose another family for the column."
-        )
-        raise rows.refusal([one.column for one in inputs.features], lambda x: x < 0, remedy)
+        columns = [feature.column for feature in inputs.features]
+        remedy = "mend the cell, or choose another family for the column"
+        raise rows.refusal(columns, lambda x: x < 0, f"Counts cannot be negative; {remedy}.")
 
 
 def is_ruled_out(order: Floats) -> Flags:
@@ -278,3 +264,95 @@ def rule_out(scores: Floats, order: Floats, among: Flags | bool = True) -> None:
     A part of a sum rules out only classes `among` those that the whole sum rules out.
     """
     scores[is_ruled_out(order) & among] = -math.inf
+
+
+def normal_draws(sizes: Floats, width: int) -> tuple[Integers, Floats]:
+    """Classes in proportion to their sizes, and the same standard normal numbers every time."""
+    count = min(_DRAWS, _DRAWN_SCORES // len(sizes))
+    labels = (sizes.cumsum() / sizes.sum()).searchsorted((np.arange(count) + 0.5) / count)
+    return labels, np.random.default_rng(0).standard_normal((count, width))
+
+
+class Density(NamedTuple):
+    """For each class, a Gaussian; or with `freedom` above 0, Student's t."""
+
+    deviation: Floats
+    """Classes × numbers."""
+    whitening: Floats
+    """Classes × numbers × numbers: the inverse of the covariance's Cholesky factor."""
+    freedom: float
+    weight: float
+
+
+class Elliptical(Curves, frozen=True):
+    """Each number's log density given those before it, which add up to the density of them all.
+
+    With z = clip(x) − mean, 0 for a gap, number j misses by m = Σₖ whitening[j, k] · z[k], and has
+    the variance v = 1 + Σ (whitening[j, k] · deviation[k])² over the gaps k. A class's evidence is
+    Σ log(whitening[j, j] / √v) − fall(Σ m² / v), over the n numbers that are there, where fall(q)
+    is q / 2 or (freedom + n) / 2 · log(1 + q / freedom).
+    """
+
+    bounds: Floats
+    """The lows, and the highs."""
+    mean: Floats
+    densities: Sequence[Density]
+
+    def add(self, rows: Rows, scores: Floats) -> None:
+        numbers = rows.matrix(self.inputs)
+        for kernel in self._kernels:
+            kernel.add(numbers, scores)
+
+    def draws(self, density: Density, sizes: Floats) -> tuple[Integers, Floats]:
+        """The classes of some rows that a density would make, and each number's evidence."""
+        labels, numbers = normal_draws(sizes, self.mean.shape[1])
+        for j in range(numbers.shape[1]):
+            row = density.whitening[labels, j]
+            numbers[:, j] = (numbers[:, j] - (row[:, :j] * numbers[:, :j]).sum(1)) / row[:, j]
+        shares = np.zeros((numbers.shape[1], len(labels), len(sizes)))
+        kernel = _core.Density(self.bounds, self.mean, *density)
+        kernel.share(_core.Matrix(numbers + self.mean[labels]), shares)
+        return labels, shares
+
+    def _explained(self, rows: Rows, numbers: Floats) -> Floats:
+        shares, matrix = np.zeros((*numbers.shape, len(self.mean))), _core.Matrix(numbers.T)
+        for kernel in self._kernels:
+            kernel.share(matrix, shares)
+        return shares
+
+    @cached_property
+    def _kernels(self) -> list[_core.Density]:
+        heard = [density for density in self.densities if density.weight]
+        return [_core.Density(self.bounds, self.mean, *density) for density in heard]
+
+
+class Projection(Block, frozen=True):
+    """intercept + (vector − centre) · slope, and nothing for a gap."""
+
+    feature: Vector
+    centre: Floats
+    slope: Floats
+    """Numbers × classes."""
+    intercept: Floats
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return [self.feature]
+
+    def add(self, rows: Rows, scores: Floats) -> None:
+        scores += self.scores(self.feature.read(rows))
+
+    def scores(self, vectors: Floats) -> Floats:
+        scores = self.intercept[None].repeat(len(vectors), 0)
+        _core.add_product(vectors - self.centre, self.slope, scores)
+        scores[~np.isfinite(scores).all(1)] = 0
+        return scores
+
+    def explain(self, rows: Rows) -> Contributions:
+        vectors = self.feature.read(rows)
+        row, codes = np.arange(rows.size, dtype=np.int32), np.isfinite(vectors[:, 0])
+
+        def label(term: int, code: int) -> Label:
+            return self.feature.label(code, rows.columns)
+
+        return Contributions(row, 0 * row, codes.astype(np.int32), self.scores(vectors), label)

@@ -67,20 +67,19 @@ class Terms(NamedTuple):
 
 
 def terms_of(features: list[Feature], columns: Collection[str]) -> Terms:
-    names = {
-        name: at for at, name in enumerate(dict.fromkeys([PRIOR, *(one.name for one in features)]))
-    }
+    names = [PRIOR, *(feature.name for feature in features)]
+    codes = {name: at for at, name in enumerate(dict.fromkeys(names))}
     places, firsts = {name: at for at, name in enumerate(columns)}, dict[Hashable, int]()
-    leaders = [0] + [
-        at if isinstance(one, Tokens) else firsts.setdefault(_identity(one), at)
-        for at, one in enumerate(features, 1)
-    ]
-    order = [len(places) if isinstance(one, Cross) else places[one.columns[0]] for one in features]
+    order, leaders = [-1], [0]
+    for at, feature in enumerate(features, 1):
+        order.append(len(places) if isinstance(feature, Cross) else places[feature.columns[0]])
+        sources = frozenset((source.column, source.name) for source in feature.sources)
+        leaders.append(at if isinstance(feature, Tokens) else firsts.setdefault(sources, at))
     return Terms(
         [None, *features],
-        np.array([-1, *order]),
-        np.array([0, *(names[one.name] for one in features)], np.int32),
-        buffers.from_strings(list(names)),
+        np.array(order),
+        np.array([codes[name] for name in names], np.int32),
+        buffers.from_strings(list(codes)),
         np.array(leaders),
         {},
     )
@@ -97,9 +96,8 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def terms(self) -> Terms:
-        return terms_of(
-            [feature for block in self.blocks for feature in block.features], self.columns
-        )
+        features = [feature for block in self.blocks for feature in block.features]
+        return terms_of(features, self.columns)
 
     def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:
         """Rows × classes."""
@@ -109,10 +107,6 @@ class Program(Struct, frozen=True, eq=False, dict=True):
                 block.add(rows, scores)
             _core.normalise(scores, self.log_prior, logarithms)
         return scores
-
-
-def _identity(feature: Feature) -> frozenset[tuple[str, str]]:
-    return frozenset((source.column, source.name) for source in feature.sources)
 
 
 def flattened(blocks: Sequence[Block]) -> list[Block]:
