@@ -6,20 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import types
 
 from deciban import buffers
 
-_UNUSUAL = {
-    kind.id
-    for kind in (
-        pa.run_end_encoded(pa.int32(), pa.int32()),
-        pa.list_view(pa.int32()),
-        pa.large_list_view(pa.int32()),
-        pa.decimal32(1),
-        pa.decimal64(1),
-        pa.float16(),
-    )
-}
+_RUNS = pa.run_end_encoded(pa.int32(), pa.int32())
+_LIST_VIEWS = pa.list_view(pa.int32()), pa.large_list_view(pa.int32())
+_NARROW_NUMBERS = pa.decimal32(1), pa.decimal64(1), pa.float16()
+_UNUSUAL = {kind.id for kind in (_RUNS, *_LIST_VIEWS, *_NARROW_NUMBERS)}
 
 
 def is_string(kind: pa.DataType) -> bool:
@@ -27,25 +21,22 @@ def is_string(kind: pa.DataType) -> bool:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    types = pa.types
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
 
 def is_number(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
+    return types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
 
 
 def is_date(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+    return types.is_timestamp(kind) or types.is_date(kind)
 
 
 def is_blank(array: pa.Array) -> bool:
     """Whether no cell has a value, so that the array's type says nothing."""
     if array.null_count == len(array):
         return True
-    return bool(pa.types.is_floating(array.type) and np.isnan(buffers.values(array)).all())
+    return bool(types.is_floating(array.type) and np.isnan(buffers.values(array)).all())
 
 
 def is_unusual(kind: pa.DataType) -> bool:
@@ -55,11 +46,11 @@ def is_unusual(kind: pa.DataType) -> bool:
 def usual(array: pa.Array) -> pa.Array:
     """The same cells in a type that all of Arrow's functions take."""
     kind = array.type
-    if pa.types.is_run_end_encoded(kind):
+    if types.is_run_end_encoded(kind):
         ends = buffers.values(array.run_ends)
         runs = ends.searchsorted(array.offset + np.arange(len(array)), "right")
         return decoded(usual(array.values)).take(buffers.from_numpy(runs))
-    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+    if types.is_list_view(kind) or types.is_large_list_view(kind):
         return pa.array(array.to_pylist(), pa.large_list(kind.value_type))
     if not is_unusual(kind):
         return array
@@ -85,7 +76,7 @@ def string_parts(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
 
 def decoded(array: pa.Array) -> pa.Array:
     """The same cells without a dictionary or string views, which many Arrow functions refuse."""
-    if pa.types.is_dictionary(array.type):
+    if types.is_dictionary(array.type):
         return decoded(array.dictionary).take(array.indices)
     return array.cast(pa.large_string()) if array.type == pa.string_view() else array
 
@@ -94,7 +85,7 @@ def without_views(kind: pa.DataType) -> pa.DataType:
     """A type that Arrow can take rows from. Polars keeps all its strings as views."""
     if is_list(kind):
         return pa.large_list(without_views(kind.value_type))
-    if pa.types.is_struct(kind):
+    if types.is_struct(kind):
         return pa.struct([field.with_type(without_views(field.type)) for field in kind])
     if kind == pa.binary_view():
         return pa.large_binary()

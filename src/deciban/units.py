@@ -16,9 +16,8 @@ DECISIVE = 1e300
 def in_decibans(evidence: Array, axis: int) -> Array:
     """Evidence in decibans, centred over the classes that it does not rule out."""
     if np.maximum.reduce(abs(evidence), None, initial=0) < DECISIVE:
-        return (
-            evidence - np.add.reduce(evidence, axis, keepdims=True) / evidence.shape[axis]
-        ) * DECIBANS
+        mean = np.add.reduce(evidence, axis, keepdims=True) / evidence.shape[axis]
+        return (evidence - mean) * DECIBANS
     possible = abs(evidence) < DECISIVE
     total = np.where(possible, evidence, 0).sum(axis, keepdims=True)
     with np.errstate(over="ignore"):

@@ -56,9 +56,8 @@ def _instant(text: str) -> str:
     with suppress(ValueError, OverflowError):
         if MOMENT.match(text):
             moment = datetime.datetime.fromisoformat(text.upper())
-            return spelling(
-                moment.replace(tzinfo=None) - (moment.utcoffset() or datetime.timedelta())
-            )
+            offset = moment.utcoffset() or datetime.timedelta()
+            return spelling(moment.replace(tzinfo=None) - offset)
     return text
 
 
@@ -106,8 +105,7 @@ class Column:
     def key(self, cell: Any) -> str:
         """The text by which values of this column match."""
         text, known = cell if type(cell) is str else self.spelling(cell), self._keys
-        key = known.get(text)
-        if key is None:
+        if (key := known.get(text)) is None:
             key = self._reduce(text)
             if len(known) < _REMEMBERED_KEYS:
                 known[text] = key
@@ -119,11 +117,9 @@ class Column:
             return cell
         if isinstance(cell, _NESTED):
             items = cell.tolist() if isinstance(cell, np.ndarray) else cell
-            if not isinstance(items, list | tuple) or not all(
-                isinstance(item, Real) for item in items
-            ):
-                raise self._misfit(cell)
-            return str(list(items))  # As it stands in a CSV file.
+            if isinstance(items, list | tuple) and all(isinstance(item, Real) for item in items):
+                return str(list(items))  # As it stands in a CSV file.
+            raise self._misfit(cell)
         return self.padded.get(text := category_spelling(cell), text)
 
     def shown(self, key: str) -> str:

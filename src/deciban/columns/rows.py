@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import accumulate, chain
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -137,16 +139,14 @@ class Rows(ABC):
     def words(
         self, name: str, stop_words: Sequence[str] = (), stem: str | None = None
     ) -> Documents:
-        words: Documents | None = self.known.get(key := (name, stop_words, stem))
-        if words is None:
+        if (words := self.known.get(key := (name, stop_words, stem))) is None:
             self.known[key] = words = refined(self._tokens(name), stop_words, stem)
         return words
 
     def remembered(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         if key not in self.known:
             self.known[key] = compute()
-        result: _T = self.known[key]
-        return result
+        return self.known[key]
 
     def refusal(
         self, names: Sequence[str], is_bad: Callable[[Array], Any], remedy: str
@@ -162,6 +162,13 @@ class Rows(ABC):
         if self.first == SHUFFLED:
             return DecibanError(f"Column {fault}")
         return RowError.at(self.first + row, f" of column {fault}")
+
+
+def _documents_of(values: Iterable[tuple[str, ...] | str | None]) -> Documents:
+    """From ready-made tokens, and any texts among them."""
+    lists = [value if isinstance(value, tuple) else words_in(value or "") for value in values]
+    ids, words = _core.distinct_words(packed(chain.from_iterable(lists)))
+    return Documents(words, np.array([0, *accumulate(map(len, lists))]), ids)
 
 
 class BatchRows(Rows):
@@ -222,11 +229,8 @@ class BatchRows(Rows):
     def _with_absences(self, feature: Numeric) -> Array:
         if feature.column not in self.cells:
             return np.full(self.size, _core.ABSENT)
-        if feature.column in self.lacking:
-            return np.where(
-                self.lacking[feature.column], _core.ABSENT, feature.read(self).astype(float)
-            )
-        return feature.read(self)
+        values, lacking = feature.read(self), self.lacking.get(feature.column)
+        return values if lacking is None else np.where(lacking, _core.ABSENT, values.astype(float))
 
     def head(self, count: int) -> "BatchRows":
         return self if count >= self.size else SomeRows(self, np.arange(count))
@@ -240,22 +244,15 @@ class BatchRows(Rows):
         return Categories(codes, keys)
 
     def _tokens(self, name: str) -> Documents:
-        array, is_text = self._array(name), self.columns[name].type != "tokens"
-        if not is_text and arrow.is_string(array.type):
-            return self._tokens_of_each(name, array.to_pylist())
+        array, column = self._array(name), self.columns[name]
+        is_text = column.type != "tokens"
+        if not is_text and arrow.is_string(array.type):  # Lists that are written out, or else text.
+            values = list(map(column.reader[0], array.to_pylist()))
+            if any(isinstance(value, tuple) for value in values):
+                return _documents_of(values)
         if arrow.is_list(array.type) and not (is_text and arrow.is_number(array.type.value_type)):
             return arrays.token_lists(array)
-        return tokenise(arrays.strings(array), self.columns[name].type == "headers")[0]
-
-    def _tokens_of_each(self, name: str, cells: list[str | None]) -> Documents:
-        """Strings, for a column of lists: those lists written out, or else text."""
-        values = list(map(self.columns[name].reader[0], cells))
-        if not any(isinstance(value, tuple) for value in values):
-            return tokenise(arrays.strings(self._array(name)))[0]
-        lists = [value if isinstance(value, tuple) else words_in(value or "") for value in values]
-        starts = buffers.from_numpy(np.cumsum([0, *map(len, lists)]))
-        tokens = buffers.from_strings([token for tokens in lists for token in tokens])
-        return arrays.token_lists(pa.LargeListArray.from_arrays(starts, tokens))
+        return tokenise(arrays.strings(array), column.type == "headers")[0]
 
     def _array(self, name: str) -> pa.Array:
         if name not in self.cells:
@@ -293,23 +290,18 @@ class SomeRows(BatchRows):
 _FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class OneRow(Rows):
     """Building Arrow arrays would cost more than all the rest.
 
     `values` has what `Column.reader` makes of each cell, and None for an absent column.
     """
 
-    __slots__ = "absent", "cells", "columns", "known", "values"
-
-    def __init__(
-        self,
-        columns: Mapping[str, Column],
-        cells: Mapping[str, Any],
-        values: dict[str, Any],
-        absent: Sequence[str] = (),
-    ) -> None:
-        self.columns, self.cells, self.values, self.known = columns, cells, values, {}
-        self.absent = absent
+    columns: Mapping[str, Column]
+    cells: Mapping[str, Any]
+    values: dict[str, Any]
+    absent: Sequence[str] = ()
+    known: dict[Hashable, Any] = field(default_factory=dict)
 
     def has(self, name: str) -> bool:
         return self.values.get(name) is not None
@@ -342,6 +334,5 @@ class OneRow(Rows):
 
     def _tokens(self, name: str) -> Documents:
         if isinstance(value := self.values[name] or "", tuple):
-            ids, words = _core.distinct_words(packed(value))
-            return Documents(words, np.array([0, len(ids)]), ids)
+            return _documents_of([value])
         return tokenise(value.encode(errors="replace"), self.columns[name].type == "headers")[0]

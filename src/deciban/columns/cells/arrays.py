@@ -61,9 +61,10 @@ def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
     if is_string(kind):
         codes, words = _core.distinct(strings(array))
         return codes, unpacked(words)
-    if is_list(kind) and is_number(kind.value_type):  # Such as JSON's [1, 2], as it is written.
+    # Such as JSON's [1, 2], as it is written, and UUIDs, which Arrow cannot tell apart.
+    if (is_list(kind) and is_number(kind.value_type)) or isinstance(kind, pa.BaseExtensionType):
         cells = array.to_pylist()
-        return distinct(buffers.from_strings([None if c is None else str(c) for c in cells]))
+        return distinct(buffers.from_strings([None if c is None else spelling(c) for c in cells]))
     if pa.types.is_nested(kind):
         raise DecibanError(f"A column of type {quoted(kind)} cannot be read as single values.")
     if pa.types.is_dictionary(kind) and len(array.dictionary) > len(array):
@@ -71,9 +72,6 @@ def distinct(array: pa.Array) -> tuple[Integers, list[Any]]:
     if pa.types.is_dictionary(kind):
         inner, values = distinct(array.dictionary)
         return np.append(inner, np.int32(-1))[indices(array)], values
-    if isinstance(kind, pa.BaseExtensionType):  # Such as UUIDs, which Arrow cannot tell apart.
-        cells = array.to_pylist()
-        return distinct(buffers.from_strings([None if c is None else spelling(c) for c in cells]))
     encoded = array.dictionary_encode()
     if pa.types.is_float32(kind):  # As float32, 0.1 spells "0.1"; widened, it would not.
         return indices(encoded), list(buffers.values(encoded.dictionary))
@@ -93,11 +91,8 @@ def token_lists(array: pa.Array) -> Documents:
     present = buffers.present(array)
     starts = np.concatenate([[0], np.cumsum(sizes if present is None else sizes * present)])
     codes, values = distinct(array.flatten())
-    documents = Documents(
-        packed([*(spelling(one).replace("\0", "\1") for one in values), ""]),
-        starts,
-        codes % (len(values) + 1),
-    )
+    words = packed([*(spelling(value).replace("\0", "\1") for value in values), ""])
+    documents = Documents(words, starts, codes % (len(values) + 1))
     return kept(documents, np.arange(len(values) + 1) < len(values))
 
 

@@ -18,7 +18,7 @@ USUAL = ("", "?")
 def is_gap(cell: Any, marks: tuple[str, ...]) -> bool:
     if isinstance(cell, str):
         return cell.strip(" \t\r\n") in marks
-    return isinstance(cell, int | float | np.number) and any(cell == one for one in amounts(marks))
+    return isinstance(cell, int | float | np.number) and cell in amounts(marks)
 
 
 @lru_cache(maxsize=64)
@@ -42,9 +42,8 @@ def without_gaps(array: pa.Array, marks: Sequence[str]) -> pa.Array:
         _core.find_marks(arrays.strings(array), marks, is_mark := np.zeros(len(array), bool))
     elif arrow.is_number(array.type) and (numbers := amounts(tuple(marks))):
         cells = arrays.numbers(array)
-        is_mark = np.isin(
-            cells, np.array(numbers, cells.dtype if cells.dtype.kind == "f" else float)
-        )
+        precision = cells.dtype if cells.dtype.kind == "f" else float
+        is_mark = np.isin(cells, np.array(numbers, precision))
     else:
         return array
     return buffers.nulled(array, is_mark) if is_mark.any() else array

@@ -56,8 +56,7 @@ def readings(text: str) -> dict[str, float]:
         return dict.fromkeys(_DIGITS, float(text))
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
-    match = _DRESSED.fullmatch(text)
-    if not match:
+    if not (match := _DRESSED.fullmatch(text)):
         return {}
     sign, inner_sign, digits, exponent, percent = match.groups("")
     by_style = {}
@@ -65,9 +64,8 @@ def readings(text: str) -> dict[str, float]:
         if parts := pattern.fullmatch(digits):
             whole, group, fraction = parts.groups("")
             power = int(exponent[1:] or 0) - 2 * bool(percent)
-            by_style[mark] = float(
-                f"{sign or inner_sign}{whole.replace(group, '')}.{fraction}e{power}"
-            )
+            plain = f"{sign or inner_sign}{whole.replace(group, '')}.{fraction}e{power}"
+            by_style[mark] = float(plain)
     return by_style
 
 
@@ -86,8 +84,7 @@ def number(text: str, decimal: Decimal, usual: str | None = None) -> float:
     """The value of a cell, NaN if it is missing. The `usual` mark goes first, where it fits."""
     if is_missing(text):
         return math.nan
-    by_style = readings(text)
-    if not by_style:
+    if not (by_style := readings(text)):
         if (value := _TRUTHS.get(text.strip().lower(), seconds(text))) is None:
             raise UnreadableError("is not a number")
         return value

@@ -93,20 +93,16 @@ def to_number(column: str, cell: Any, style: str | None = None) -> float:
             return float(cell)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise DecibanError(
-        f"Column {quoted(column)} takes a number such as 1234.5, not {quoted(cell)}."
-    )
+    example = "a number such as 1234.5"
+    raise DecibanError(f"Column {quoted(column)} takes {example}, not {quoted(cell)}.")
 
 
 def to_seconds(column: str, cell: Any, style: str | None = None) -> float:
     """A date in seconds since 1970 UTC, or NaN."""
     try:
-        if (
-            dates.is_pattern(style)
-            and isinstance(cell, int | float | np.int64)
-            and dates.by_pattern(spelling(cell), str(style)) is not None
-        ):
-            cell = spelling(cell)  # Such as 20240131, which a frame takes for a number.
+        if dates.is_pattern(style) and isinstance(cell, int | float | np.int64):
+            fits = dates.by_pattern(digits := spelling(cell), str(style)) is not None
+            cell = digits if fits else cell  # Such as 20240131, which a frame takes for a number.
         if isinstance(cell, str):
             moment = dates.date_as_usual(cell, style)
             return math.nan if moment is None else moment / 1e6
@@ -116,13 +112,10 @@ def to_seconds(column: str, cell: Any, style: str | None = None) -> float:
             return float(cell.astype("M8[us]").astype(np.int64)) / 1e6
         if isinstance(cell, datetime.date):
             return dates.microseconds(cell) / 1e6
-        if (
-            isinstance(cell, int | float | np.int64 | np.int32)
-            and UNIX_TIMES[0] <= cell < UNIX_TIMES[1]
-        ):
+        is_number = isinstance(cell, int | float | np.int64 | np.int32)
+        if is_number and UNIX_TIMES[0] <= cell < UNIX_TIMES[1]:
             return float(cell)
     except numbers.UnreadableError:
         pass
-    raise DecibanError(
-        f"Column {quoted(column)} takes a date such as 2024-01-31, not {quoted(cell)}."
-    )
+    example = "a date such as 2024-01-31"
+    raise DecibanError(f"Column {quoted(column)} takes {example}, not {quoted(cell)}.")

@@ -70,17 +70,15 @@ def stemmer(language: str) -> Callable[[list[str]], list[str]]:
         if language not in Stemmer.algorithms():
             raise unknown("stemmer for", language, Stemmer.algorithms())
         setattr(_stemmers, language, Stemmer.Stemmer(language, _REMEMBERED_STEMS).stemWords)
-    stem: Callable[[list[str]], list[str]] = getattr(_stemmers, language)
-    return stem
+    return getattr(_stemmers, language)
 
 
 def refined(documents: Documents, stop_words: Collection[str], stem: str | None) -> Documents:
     """Documents without their stop words, and stemmed."""
     if stop_words:
         stop = set(stop_words)
-        documents = kept(
-            documents, np.array([w not in stop for w in unpacked(documents.words)], bool)
-        )
+        wanted = np.array([word not in stop for word in unpacked(documents.words)], bool)
+        documents = kept(documents, wanted)
     if stem:
         documents = documents.respelled(packed(stemmer(stem)(unpacked(documents.words))))
     return documents

@@ -27,19 +27,15 @@ def first_alike(rows: Rows, sources: Sequence[OfColumn]) -> Integers:
 def own_label(rows: Rows, feature: Feature, row: int) -> Label:
     """Each column's value, and the bin too where the user asked for bins."""
     if len(feature.columns) > 1:
-        values, phrases = zip(
-            *[value_label(rows, one, row) for one in feature.sources], strict=True
-        )
-        return Label(" & ".join(values), " & ".join(phrases))
+        labels = [value_label(rows, source, row) for source in feature.sources]
+        return Label(*map(" & ".join, zip(*labels, strict=True)))
     label = value_label(rows, feature.sources[0], row)
-    if (
-        isinstance(feature, Bins)
-        and feature.is_named
-        and not np.isnan(x := feature.number.read(rows)[row])
-    ):
-        shown = feature.label(bisect_left(feature.edges, x), rows.columns).value
-        return label if shown == label.value else Label(*(f"{part} ({shown})" for part in label))
-    return label
+    if not (isinstance(feature, Bins) and feature.is_named):
+        return label
+    if np.isnan(number := feature.number.read(rows)[row]):
+        return label
+    shown = feature.label(bisect_left(feature.edges, number), rows.columns).value
+    return label if shown == label.value else Label(*(f"{part} ({shown})" for part in label))
 
 
 def value_label(rows: Rows, source: OfColumn, row: int) -> Label:
@@ -70,9 +66,8 @@ def _label(source: OfColumn, cell: Any, columns: Columns) -> Label:
 def _cells(rows: Rows, source: OfColumn) -> np.ndarray:
     if isinstance(source, Number):
         return rows.number(source.column) if source.span else source.read(rows)
-    return (
-        rows.category(source.column).codes if isinstance(source, Category) else np.zeros(rows.size)
-    )
+    is_category = isinstance(source, Category)
+    return rows.category(source.column).codes if is_category else np.zeros(rows.size)
 
 
 def _firsts(cells: np.ndarray) -> Integers:
