@@ -1,6 +1,7 @@
 """Corrections: their kernels against NumPy, and what they must respect."""
 
 from math import inf
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import deciban
 from deciban import _core
 from deciban.cli.process import run
 from deciban.training.tuning import settings
-from deciban.training.tuning.residuals import Residuals, TableCells
+from deciban.training.tuning.tables import Residuals, Table
 
 
 def waves(rows=4000, seed=0):
@@ -43,7 +44,8 @@ def test_a_step_is_the_slow_sum_over_all_other_rows(classes, reach):
     residuals = Residuals(scores, labels, weights, np.array([0, rows]))
     shift = random.normal(size=(61, residuals.free)).astype(np.float32)
     residuals.shift(cells, shift)
-    _, step = residuals.best_step(TableCells(cells, shape, gaps), shift, 0, [reach])
+    with mock.patch.object(settings, "REACHES", [reach]):
+        step = residuals.best_step(Table(cells, shift, shape, gaps, reach=0), adapts=False)
 
     p = np.exp(scores + residuals.by_class(shift)[cells])
     p /= p.sum(1, keepdims=True)
@@ -55,9 +57,9 @@ def test_a_step_is_the_slow_sum_over_all_other_rows(classes, reach):
         apart = abs(np.subtract.outer(*[np.take(axis, codes)] * 2)) / (reach or 1e-9)
         near *= (1 + apart) * np.exp(-apart)
     firmness = near @ h + settings.CORRECTION_DAMPING
-    assert step.table[cells[cells < 60]] == pytest.approx(near @ g / firmness, abs=1e-4)
+    assert step.change[cells[cells < 60]] == pytest.approx(near @ g / firmness, abs=1e-4)
     assert step.slope == pytest.approx((g * (near @ g - g) / firmness).sum(), abs=1e-2)
-    assert not step.table[60].any()
+    assert not step.change[60].any()
 
 
 def test_slopes_take_adagrads_steps():

@@ -14,6 +14,7 @@ from deciban.io.dispatch import as_source
 from deciban.training.options import Options
 from deciban.training.roles import resolve
 from deciban.training.tuning import settings, weights
+from deciban.training.tuning.duplicates import DistinctRows
 from deciban.training.tuning.held_out import hold_out
 from deciban.training.tuning.sample import draw
 from deciban.training.tuning.weights import candidate
@@ -37,9 +38,8 @@ def prepared(group):
     plan, request = resolve(engine, options)
     sample = draw(engine, plan, 0)
     request = replace(request, sample=lambda: sample, tuning=settings.FAMILIES)
-    distinct = sample.distinct_rows()
-    counted = distinct.in_sample, sample.sizes, sample.class_rows
-    return request, hold_out(request, sample, distinct, *counted)
+    distinct = DistinctRows(plan, sample.rows, sample.labels, sample.keys)
+    return request, hold_out(request, sample, distinct, sample.sizes)
 
 
 def family_of(name, request, held_out):

@@ -4,12 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import permutations
 
 import numpy as np
 
 from deciban.buffers import Floats, Integers
-from deciban.columns.features.axes import Axis
 from deciban.columns.features.calendar import CYCLES, CalendarPart
 from deciban.columns.features.kinds import DAY, Feature, Number
 from deciban.errors import DecibanError, note, quoted
@@ -46,12 +44,6 @@ def _recurs(request: Request, sample: Sample, part: CalendarPart) -> bool:
 
 def earns(term: Term, held_out: HeldOutRows) -> bool:
     return term.gain > math.log(held_out.rows.size) * settings.CALENDAR_BAR
-
-
-def names_a_date(axes: Sequence[Axis]) -> bool:
-    """The day of the month with another part all but names a date, and would memorise it."""
-    parts = [source for axis in axes for source in axis.sources if isinstance(source, CalendarPart)]
-    return any(a.part == "day" and a.column == b.column for a, b in permutations(parts, 2))
 
 
 def in_periods(request: Request, sample: Sample) -> Sample:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from deciban import _core
-from deciban.buffers import Flags, Floats, Integers
+from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells.words import packed
 from deciban.columns.column import RICH_TYPES, TEXT_TYPES
 from deciban.columns.rows import Rows
@@ -24,6 +23,7 @@ from deciban.threads import in_order
 from deciban.training.tuning import settings
 
 Hashes = NDArray[np.uint64]
+_Counted = tuple[Counts, Floats]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FILTER = (1 << 20) - 1
@@ -51,10 +51,9 @@ def _stirred(hashes: Hashes, more: Hashes) -> Hashes:
     return hashes
 
 
-def _row_hashes(plan: Plan, rows: Rows) -> Hashes:
-    """Of the evidence alone, without the label."""
-    hashes = np.zeros(rows.size, np.uint64)
-    for name in sorted(plan.columns):
+def _row_hashes(rows: Rows, names: Iterable[str], start: Hashes | None = None) -> Hashes:
+    hashes = np.zeros(rows.size, np.uint64) if start is None else start
+    for name in sorted(names):
         _stirred(hashes, _cell_hashes(rows, name))
     return hashes
 
@@ -63,31 +62,36 @@ def content_hashes(rows: Rows, labels: Labels, keys: list[str]) -> Hashes:
     """Of all that a row holds. Its weight is a rounded share, so the scale does not matter."""
     codes, weights, _ = labels
     shares = (weights / weights.max()).astype(np.float32).astype(np.float64)
-    hashes = _stirred(_core.hash_words(packed(keys))[codes], shares.view(np.uint64))
-    for name in sorted(rows.cells):
-        _stirred(hashes, _cell_hashes(rows, name))
-    return hashes
-
-
-class Repeats(NamedTuple):
-    """How often each distinct row occurs, and its total weight."""
-
-    times: Floats
-    weights: Floats
+    labelled = _stirred(_core.hash_words(packed(keys))[codes], shares.view(np.uint64))
+    return _row_hashes(rows, rows.cells, labelled)
 
 
 class DistinctRows:
     """A sample's distinct rows, each with its label."""
 
     def __init__(self, plan: Plan, rows: Rows, labels: Labels, keys: list[str]) -> None:
-        self._plan, self._rows, self._codes = plan, rows, labels.codes
-        self._evidence = _row_hashes(plan, rows)
-        codes, weights, _ = labels
-        labelled = _stirred(self._evidence.copy(), _core.hash_words(packed(keys))[codes])
-        self.hashes, self.firsts, self.which = np.unique(labelled, True, True)
-        self.in_sample = Repeats(np.bincount(self.which) * 1.0, np.bincount(self.which, weights))  # type: ignore[arg-type]
+        self._plan, self._rows = plan, rows
+        self._codes, self._weights, _ = labels
+        self._evidence = _row_hashes(rows, plan.columns)
+        labelled = _stirred(self._evidence.copy(), _core.hash_words(packed(keys))[self._codes])
+        self.hashes, self._firsts, self._which = np.unique(labelled, True, True)
+        # How often each occurs in the counts, and its total weight there.
+        self._repeats = np.array([np.bincount(self._which, per) for per in (None, self._weights)])
+        self._class_rows: Array = np.bincount(self._codes)
 
-    def are_copies(self, times: Floats, classmates: Floats) -> Flags:
+    def recount(self, repeats: Floats, class_rows: Floats) -> None:
+        """For counts of all the data, in place of the sample's own."""
+        self._repeats, self._class_rows = np.maximum(repeats, self._repeats), class_rows
+
+    def without_copies(self) -> tuple[Integers, Floats]:
+        """The rows that copy no earlier one, and the weight that each row takes from the counts."""
+        times, totals = self._repeats
+        is_copy = self._are_copies(times)[self._which]
+        is_first = self._firsts[self._which] == np.arange(self._rows.size)
+        removed = np.where(is_copy, totals[self._which], self._weights)
+        return np.flatnonzero(~is_copy | is_first), removed
+
+    def _are_copies(self, times: Floats) -> Flags:
         """Per distinct row, whether chance does not explain its `times` among its classmates."""
         repeated, columns = times > 1, self._plan.columns.values()
         is_rich = any(column.type in RICH_TYPES for column in columns)
@@ -96,22 +100,22 @@ class DistinctRows:
         if is_rich or np.gcd.reduce(times.astype(np.int64)) > 1:
             return repeated
         # Rows that are alike by chance often differ in their labels; copies never do.
-        _, alike, labels = np.unique(self._evidence[self.firsts], False, True, True)
+        _, alike, labels = np.unique(self._evidence[self._firsts], False, True, True)
         disagrees = labels[alike] > 1
         if disagrees.sum() > settings.MOST_DISAGREEING * (repeated | disagrees).sum():
             return np.zeros(len(times), bool)
-        expected = self._chance * classmates
+        expected = self._chance * self._class_rows[self._codes[self._firsts]]
         return repeated & ~disagrees & (expected < settings.IMPROBABLE * (times - 1))
 
     @cached_property
     def _chance(self) -> Floats:
         """Each distinct row's probability in its class, were the columns independent."""
         codes = self._codes
-        chance, in_class = np.ones(len(self.firsts)), np.bincount(codes)[codes[self.firsts]]
+        chance, in_class = np.ones(len(self._firsts)), np.bincount(codes)[codes[self._firsts]]
         for name in self._plan.columns:
             cells = _cell_hashes(self._rows, name) + codes.astype(np.uint64) * _ODD
             values, times = np.unique(cells, return_counts=True)
-            chance *= times[values.searchsorted(cells[self.firsts])] / in_class
+            chance *= times[values.searchsorted(cells[self._firsts])] / in_class
         return chance
 
 
@@ -127,24 +131,20 @@ class CountingRepeats:
     def kinds(self) -> dict[str, Kind]:
         return self.reader.kinds
 
-    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> tuple[Counts, Floats]:
+    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> _Counted:
         counts, repeats = Counts(self.reader.plan), np.zeros((2, len(self.hashes)))
         for partial, at, weights in in_order(self._count, self.reader.chunks(batches)):
             counts.add(partial)
-            repeats += [
-                np.bincount(at, amounts, len(self.hashes)) for amounts in (weights > 0, weights)
-            ]
+            repeats += [np.bincount(at, per, len(self.hashes)) for per in (weights > 0, weights)]
         return counts, repeats
 
-    def combine(
-        self, first: tuple[Counts, Floats], second: tuple[Counts, Floats]
-    ) -> tuple[Counts, Floats]:
+    def combine(self, first: _Counted, second: _Counted) -> _Counted:
         first[0].add(second[0].partial())
         return first[0], first[1] + second[1]
 
     def _count(self, rows: Rows) -> tuple[PartialCounts, Integers, Floats]:
         plan = self.reader.plan
-        hashes = _stirred(_row_hashes(plan, rows), _cell_hashes(rows, plan.target.name))
+        hashes = _stirred(_row_hashes(rows, plan.columns), _cell_hashes(rows, plan.target.name))
         likely = np.flatnonzero(self._filter.take(hashes.view(np.int64) & _FILTER))
         at = self.hashes[:-1].searchsorted(hashes[likely])
         is_repeat = self.hashes[at] == hashes[likely]

@@ -14,7 +14,7 @@ from deciban.families.leave_one_out import Float32s, HeldOutRows, bounded
 from deciban.model.counts import Counts
 from deciban.threads import in_order
 from deciban.training.tuning import settings
-from deciban.training.tuning.duplicates import DistinctRows, Repeats
+from deciban.training.tuning.duplicates import DistinctRows
 from deciban.training.tuning.sample import Sample, within_budget
 
 
@@ -84,21 +84,13 @@ def scores_by_folds(counts: Counts, sample: Sample, held_out: HeldOutRows) -> Fl
 
 
 def hold_out(
-    request: Request,
-    sample: Sample,
-    distinct: DistinctRows,
-    repeats: Repeats,
-    sizes: Floats,
-    class_rows: Floats,
-    whole: bool = False,
+    request: Request, sample: Sample, distinct: DistinctRows, sizes: Floats, whole: bool = False
 ) -> HeldOutRows:
-    """Some of a sample's rows, against counts that hold these repeats, sizes and rows."""
+    """Some of a sample's rows, against counts in which the classes have these sizes."""
     if sample.units is not None:
         return hold_out_units(request, sample, whole=whole)
     codes, weights, classes = sample.labels
-    is_copy = distinct.are_copies(repeats.times, class_rows[codes[distinct.firsts]])[distinct.which]
-    removed = np.where(is_copy, repeats.weights[distinct.which], weights)
-    rows = np.flatnonzero(~is_copy | (distinct.firsts[distinct.which] == np.arange(sample.size)))
+    rows, removed = distinct.without_copies()
     # A row with many copies was likelier to be drawn, so it says less about the usual row.
     row_weight = float(np.average(removed, weights=weights / removed))
     most = _most_scored(sample) if whole else _most_rows(sample, 1)

@@ -1,14 +1,15 @@
 """Finding the pairs and triples of columns that say what the single columns miss."""
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import combinations, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations, islice, permutations
 
 import numpy as np
 
 from deciban import _core
 from deciban.columns.features import cuts
 from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid, grid_kernel
+from deciban.columns.features.calendar import CalendarPart
 from deciban.columns.features.kinds import Number, OfColumn
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, listed, note
@@ -17,12 +18,54 @@ from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOutRows
 from deciban.threads import in_order
 from deciban.training.tuning import settings
-from deciban.training.tuning.dates import names_a_date
 from deciban.training.tuning.sample import Sample
 from deciban.training.tuning.weights import Candidate, Mix, candidate
 
 Members = tuple[int, ...]
-NamedBins = Mapping[Number, Bins]
+
+
+def join(request: Request, sample: Sample, sources: Sequence[OfColumn], mix: Mix) -> None:
+    """Add the counted terms over several columns: the user's own, or else those that earn it."""
+    held_out = mix.held_out
+    every_bins = (feature for feature in mix.features if isinstance(feature, Bins))
+    named: dict[OfColumn, Axis] = {bins.number: bins for bins in every_bins if bins.is_named}
+
+    def axis(source: OfColumn) -> Axis | None:
+        return named.get(source) or coarse_axis(sample, source, held_out)
+
+    def tried(crosses: list[Cross]) -> Candidate:
+        family = registry.interactions(crosses, held_out)
+        return candidate(request, family, sample.statistics(family), held_out)
+
+    if request.pairs is not None or held_out.classes < 2:
+        if crosses := list(_named_crosses(request, axis, held_out.classes)):
+            mix.add(tried(crosses))  # They take no test.
+        return
+    # Only a fixed table can be kept in order, so a monotone column joins nothing that is counted.
+    sources = [source for source in sources if source.column not in request.monotone]
+    numbers = [name for name in _measures(sources, sample) if name in request.open_columns]
+    if len(numbers) > 1:
+        family = registry.together(numbers, request)
+        family, terms = candidate(request, family, sample.statistics(family), held_out)
+        unasked = Candidate(family, [term._replace(expected=0.0) for term in terms])
+        # By more than luck, and by enough to pay for it.
+        mix.add(unasked, mix.fitted.loss - max(1, settings.COVARIANCE_WORTH * mix.fitted.loss))
+    if held_out.independent_rows < settings.JOINT_ROWS or sample.units is not None:
+        residuals = mix.fitted.residuals
+        most = min(settings.MOST_TRIED, settings.MOST_EVIDENCE // 2 // residuals.size)
+        screen = PairScreen(map(axis, sources), held_out, held_out.rows)
+        if crosses := screen.ranked(residuals.T)[:most]:
+            mix.add(_passing(tried(crosses), residuals, held_out))
+
+
+def _measures(sources: Sequence[OfColumn], sample: Sample) -> list[str]:
+    """The columns of numbers that have more than two values."""
+    return [
+        source.column
+        for source in sources
+        if type(source) is Number and not source.is_date
+        if np.count_nonzero(np.diff(sample.sorted_values(source).values)) > 1
+    ]
 
 
 def axis_of(sample: Sample, source: OfColumn, bins: int, most_keys: int) -> Axis | None:
@@ -38,12 +81,8 @@ def axis_of(sample: Sample, source: OfColumn, bins: int, most_keys: int) -> Axis
     return Bins(source, tuple(edges), seen.is_whole) if has_cells else None
 
 
-def _coarse_axis(
-    sample: Sample, source: OfColumn, held_out: HeldOutRows, named_bins: NamedBins
-) -> Axis | None:
-    """On cells that have rows enough to count in, or else on the user's own."""
-    if isinstance(source, Number) and source in named_bins:
-        return named_bins[source]
+def coarse_axis(sample: Sample, source: OfColumn, held_out: HeldOutRows) -> Axis | None:
+    """On cells that have rows enough to count in."""
     bins = int(np.clip(round((held_out.independent_rows / 2) ** (1 / 3)), *settings.AXIS_BINS))
     return axis_of(sample, source, bins, settings.MOST_KEYS)
 
@@ -51,22 +90,14 @@ def _coarse_axis(
 class PairScreen:
     """A quick look at every pair and many triples of columns, for those worth a closer one."""
 
-    def __init__(
-        self,
-        sample: Sample,
-        sources: Sequence[OfColumn],
-        held_out: HeldOutRows,
-        rows: Rows,
-        named_bins: NamedBins,
-    ) -> None:
-        axes = (_coarse_axis(sample, source, held_out, named_bins) for source in sources)
+    def __init__(self, axes: Iterable[Axis | None], held_out: HeldOutRows, rows: Rows) -> None:
         self.axes = list(islice(filter(None, axes), settings.MOST_AXES))
         self._held_out = held_out
         if len(self.axes) > 1:
             grid = Grid(self.axes)
             self._codes = _core.Matrix(grid.codes(grid.cells(rows)).T)
 
-    def ranked(self, residuals: Float32s) -> list[tuple[Axis, ...]]:
+    def ranked(self, residuals: Float32s) -> list[Cross]:
         """Pairs and triples, by how far the residuals (rows × scores) agree within their cells."""
         every, (rows, free) = range(len(self.axes)), residuals.shape
         padded = np.zeros((rows, free // 4 * 4 + 4), np.float32)
@@ -83,8 +114,8 @@ class PairScreen:
             if score > max(pairs.get(pair, 0) for pair in combinations(triple, 2))
         }
         best = sorted(scores, key=scores.__getitem__, reverse=True)[: 2 * settings.MOST_TRIED]
-        joined = (tuple(self.axes[at] for at in members) for members in best)
-        return [axes for axes in joined if not names_a_date(axes)]
+        crosses = (Cross(tuple(self.axes[at] for at in members)) for members in best)
+        return [cross for cross in crosses if not _names_a_date(cross)]
 
     def _agreement(self, members: list[Members], residuals: Float32s) -> dict[Members, float]:
         sizes, held_out = [axis.size for axis in self.axes], self._held_out
@@ -106,20 +137,18 @@ class PairScreen:
         return {term: score for scores in results for term, score in scores.items()}
 
 
-def search(
-    request: Request, sample: Sample, sources: Sequence[OfColumn], mix: Mix, named_bins: NamedBins
-) -> Candidate | None:
-    """Joint terms over some columns, strongest first, that agree with what a fit has missed."""
-    held_out, residuals = mix.held_out, mix.fitted.residuals
-    most = min(settings.MOST_TRIED, settings.MOST_EVIDENCE // 2 // residuals.size)
-    screen = PairScreen(sample, sources, held_out, held_out.rows, named_bins)
-    if not (members := screen.ranked(residuals.T)[:most]):
-        return None
-    family = registry.interactions(list(map(Cross, members)), held_out)
-    family, terms = candidate(request, family, sample.statistics(family), held_out)
+def _names_a_date(cross: Cross) -> bool:
+    """The day of the month with another part all but names a date, and would memorise it."""
+    parts = [source for source in cross.sources if isinstance(source, CalendarPart)]
+    return any(a.part == "day" and a.column == b.column for a, b in permutations(parts, 2))
+
+
+def _passing(tried: Candidate, residuals: Float32s, held_out: HeldOutRows) -> Candidate | None:
+    """Its terms that agree with what a fit has missed, strongest first."""
+    family, terms = tried
     slopes, errors = np.array([_slope(term.evidence, residuals, held_out) for term in terms]).T
     scores = slopes / errors
-    bars = np.array([settings.LEAST_SCORES[len(member)] for member in members])
+    bars = np.array([settings.LEAST_SCORES[len(cross.axes)] for cross in family.features])
     best = [at for at in np.argsort(bars - scores, kind="stable") if scores[at] > bars[at]]
     best = best[: settings.MOST_JOINT_TERMS]
     # The penalty cancels a score at the bar, and less of one the further it stands above.
@@ -128,30 +157,21 @@ def search(
     return Candidate(family.select(best), terms) if best else None
 
 
-def named(
-    request: Request, sample: Sample, held_out: HeldOutRows, named_bins: NamedBins
-) -> Candidate | None:
-    """The user's own joint terms, which take no test."""
-    crosses = []
+def _named_crosses(
+    request: Request, axis: Callable[[OfColumn], Axis | None], classes: int
+) -> Iterator[Cross]:
+    categories = {name for name, column in request.columns.items() if column.type == "category"}
     for names in request.pairs or ():
-        axes = []
-        for name in names:
-            is_category = request.columns[name].type == "category"
-            source = Category(name) if is_category else request.number(name)
-            if axis := _coarse_axis(sample, source, held_out, named_bins):
-                axes.append(axis)
+        sources = [Category(name) if name in categories else request.number(name) for name in names]
+        axes = tuple(filter(None, map(axis, sources)))
         if len(axes) < len(names):
             note(f"There is no joint term of {listed(names)}: one of them has a single value.")
-        elif math.prod(axis.size for axis in axes) * held_out.classes > settings.MOST_NAMED_COUNTS:
+        elif math.prod(axis.size for axis in axes) * classes > settings.MOST_NAMED_COUNTS:
             raise DecibanError(
                 f"A joint term of {listed(names)} would be too large. Use fewer bins."
             )
         else:
-            crosses.append(Cross(tuple(axes)))
-    if not crosses:
-        return None
-    family = registry.interactions(crosses, held_out)
-    return candidate(request, family, sample.statistics(family), held_out)
+            yield Cross(axes)
 
 
 def _slope(evidence: Float32s, residuals: Float32s, held_out: HeldOutRows) -> tuple[float, float]:

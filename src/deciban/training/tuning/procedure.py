@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from deciban.columns.column import RICH_TYPES
+from deciban.columns.column import NUMBER_TYPES, RICH_TYPES
 from deciban.columns.features.axes import Cross
 from deciban.columns.features.kinds import OfColumn
 from deciban.engines.base import Engine
@@ -18,15 +18,13 @@ from deciban.model.counts import Counting, Counts
 from deciban.model.plan import Plan
 from deciban.model.row_reader import RowReader
 from deciban.training.roles import TIME
-from deciban.training.tuning import settings
-from deciban.training.tuning.dates import in_periods, leaning_corrections
-from deciban.training.tuning.duplicates import CountingRepeats, Repeats
+from deciban.training.tuning import dates, interactions, settings
+from deciban.training.tuning.duplicates import CountingRepeats, DistinctRows
 from deciban.training.tuning.held_out import HeldOut, hold_out, scores_by_folds
 from deciban.training.tuning.sample import Sample
-from deciban.training.tuning.selection import choose
 from deciban.training.tuning.slopes import correct_by_slopes, open_to_slopes
 from deciban.training.tuning.tables import correct_by_tables
-from deciban.training.tuning.weights import Mix, candidate
+from deciban.training.tuning.weights import Candidate, Mix, Term, candidate, terms_of
 
 _NO_EVIDENCE = (
     "No column helped to predict rows that were left out, so every row gets the same answer, "
@@ -37,27 +35,28 @@ _NO_EVIDENCE = (
 def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, HeldOut | None]:
     """The counts of every row under a tuned plan and, given two classes, its held-out scores."""
     _refuse_extremes(sample, request.alpha)
-    sample = in_periods(request, sample) if sample.plan.time else sample
-    distinct = sample.distinct_rows()
+    sample = dates.in_periods(request, sample) if sample.plan.time else sample
+    distinct = DistinctRows(sample.plan, sample.rows, sample.labels, sample.keys)
     request = replace(request, sample=lambda: sample, tuning=settings.FAMILIES)
     views = registry.planned(request, *RICH_TYPES)
     # The rest of a unit would stay in the full counts, so units are tuned on the sample alone.
     is_final = sample.units is not None or (sample.is_whole and not views)
     plan, sources = sample.plan, list[OfColumn]()
     if is_final or any(column.type not in RICH_TYPES for column in plan.columns.values()):
-        plan, sources = choose(request, sample, distinct, views if is_final else [])
+        plan, sources = _choose(request, sample, distinct, views if is_final else [])
     if not is_final:
         plan = replace(plan, families=plan.families + views)
 
     reader = RowReader(_settled_time(plan, sample.untimed), engine.names(), counting=True)
     if is_final or sample.is_whole:
-        counts, repeats = engine.run(Counting(reader)).tidy(), distinct.in_sample
+        counts = engine.run(Counting(reader)).tidy()
     else:
-        counts, seen = engine.run(CountingRepeats(reader, distinct.hashes))
-        counts, repeats = counts.tidy(), Repeats(*np.maximum(seen, distinct.in_sample))
+        counts, repeats = engine.run(CountingRepeats(reader, distinct.hashes))
+        counts.tidy()
+        distinct.recount(repeats, sample.class_rows)
 
     sample = sample.numbered(list(counts.places))
-    pick = partial(hold_out, request, sample, distinct, repeats, counts.sizes, sample.class_rows)
+    pick = partial(hold_out, request, sample, distinct, counts.sizes)
     if not is_final:
         counts = counts.under(_weighed(request, counts, pick()))
     counts = _without_idle_families(counts)
@@ -70,6 +69,59 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
     if not any(any(family.weights) for family in counts.plan.families):
         counts = counts.under(replace(counts.plan, warnings=[*counts.plan.warnings, _NO_EVIDENCE]))
     return counts, held_out
+
+
+def _choose(
+    request: Request, sample: Sample, distinct: DistinctRows, views: Sequence[AnyFamily]
+) -> tuple[Plan, list[OfColumn]]:
+    """A plan, and what corrections may build on: the columns that are open, strongest first."""
+    held_out = hold_out(request, sample, distinct, sample.sizes)
+
+    def tried(family: AnyFamily) -> Candidate:
+        return candidate(request, family, sample.statistics(family), held_out)
+
+    families = registry.planned(request, "category") + registry.planned(request, *NUMBER_TYPES)
+    families += views
+    candidates = list(map(tried, families))
+    features = [(feature, each.is_by_column) for each in candidates for feature in each.features]
+    both = zip(features, terms_of(candidates, held_out), strict=True)
+    singles = {feature.sources[0]: term for (feature, is_column), term in both if is_column}
+    warnings = _giveaways(singles, held_out)
+    if parts := list(dates.calendar_parts(request, sample)):
+        family, terms = tried(registry.calendar(parts, request))
+        singles |= zip(parts, terms, strict=True)
+        if earning := [at for at, term in enumerate(terms) if dates.earns(term, held_out)]:
+            candidates.append(Candidate(family.select(earning), [terms[at] for at in earning]))
+    if not candidates:
+        raise DecibanError("There is no column to learn from besides the target and the time.")
+    mix = Mix(candidates, held_out)
+    # A column whose weight is fixed, by the user or at 0, must not speak through others.
+    sources = [source for source, term in singles.items() if term.fixed is None]
+    sources.sort(key=lambda source: -singles[source].gain)
+    interactions.join(request, sample, sources, mix)
+    if not sample.plan.time:
+        warnings += dates.leaning(mix)
+    plan = mix.fitted_plan(sample.plan, request, sample.keys)
+    chosen = plan.families[: len(families)]
+    for family in plan.families[len(families) :]:
+        if request.pairs and isinstance(family.features[0], Cross):
+            chosen.append(family)  # The pairs that the user named stay, also without weight.
+        elif kept := np.flatnonzero(family.weights).tolist():
+            chosen.append(family.select(kept))
+    plan = replace(plan, families=chosen or plan.families, warnings=plan.warnings + warnings)
+    return plan, [source for source in sources if source.column in request.open_columns]
+
+
+def _giveaways(columns: dict[OfColumn, Term], held_out: HeldOutRows) -> list[str]:
+    if held_out.sample_weight.sum() < settings.FEWEST_FOR_GIVEAWAY or held_out.classes < 2:
+        return []
+    bar = settings.GIVEAWAY * held_out.prior_loss - settings.GIVEAWAY_SLACK
+    return [
+        f"Column {quoted(source.column)} all but gives the label away. If it will not be known "
+        "when you predict, leave it out with --ignore or ignore=."
+        for source, term in columns.items()
+        if term.gain > bar > held_out.prior_loss / 2
+    ]
 
 
 def _settled_time(plan: Plan, untimed: int) -> Plan:
@@ -101,7 +153,7 @@ def _refuse_extremes(sample: Sample, alpha: float | None) -> None:
 def _weighed(request: Request, counts: Counts, held_out: HeldOutRows) -> Plan:
     both = zip(counts.plan.families, counts.statistics, strict=True)
     mix = Mix([candidate(request, *counted, held_out) for counted in both], held_out)
-    return replace(counts.plan, families=mix.families(request), offsets=mix.offsets(counts.places))
+    return mix.fitted_plan(counts.plan, request, counts.places)
 
 
 def _without_idle_families(counts: Counts) -> Counts:
@@ -142,8 +194,9 @@ def _corrected(
     if sources and (tables := correct_by_tables(request, sample, sources, picked, scores)):
         added.append(registry.corrections(tables, sample.keys))
         gains = [(table.feature, table.gain) for table in tables]
-        warnings = [*dict.fromkeys(plan.warnings + leaning_corrections(gains, scores, picked))]
-        plan = _leaving_room(replace(plan, warnings=warnings), monotone & {*added[-1].columns})
+        warnings = plan.warnings + dates.leaning_corrections(gains, scores, picked)
+        plan = replace(plan, warnings=list(dict.fromkeys(warnings)))
+        plan = _leaving_room(plan, monotone & {*added[-1].columns})
     statistics = counts.statistics + [family.statistics() for family in added]
     return counts.under(replace(plan, families=plan.families + added), statistics)
 

@@ -29,7 +29,7 @@ from deciban.model.labels import check_classes, read_labels
 from deciban.model.plan import Plan
 from deciban.model.row_reader import Chunk, RowReader, text_sizes
 from deciban.training.tuning import settings
-from deciban.training.tuning.duplicates import DistinctRows, content_hashes
+from deciban.training.tuning.duplicates import content_hashes
 
 _STREAM = 0xDEC1BA
 
@@ -44,15 +44,6 @@ def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) 
     in_class[order] = spent - spent[labels[order].searchsorted(labels[order])]
     fair_part = budget * settings.RARE_CLASS_SHARE // classes
     return (costs.cumsum() - costs < budget) | (in_class < fair_part)
-
-
-def _finite_in_order(values: Floats) -> Integers:
-    order = np.argsort(values)
-    return order[np.isfinite(values[order])]
-
-
-def _is_even(weights: Floats) -> bool:
-    return bool(weights.min() == weights.max())
 
 
 @dataclass(frozen=True)
@@ -89,9 +80,6 @@ class Sample:
         """Each class's weight in the sample."""
         return self.labels.sizes()
 
-    def distinct_rows(self) -> DistinctRows:
-        return DistinctRows(self.plan, self.rows, self.labels, self.keys)
-
     def statistics(self, family: AnyFamily) -> Statistics:
         statistics: Statistics = family.statistics()
         statistics.grow(self.labels.classes)
@@ -121,12 +109,14 @@ class Sample:
         """With `as_in_data`, weights undo the extra share of the rare classes."""
 
         def in_order() -> tuple[Integers, Floats, Integers]:
-            order = _finite_in_order(values := number.read(self.rows))
+            order = np.argsort(values := number.read(self.rows))
+            order = order[np.isfinite(values[order])]
             return order, values[order], self.labels.codes[order]
 
         order, values, codes = self.rows.remembered(("order", number), in_order)
         weights = self._restored_weights if as_in_data else self.labels.weights
-        return Sorted(values, weights[: len(order)] if _is_even(weights) else weights[order], codes)
+        is_even = weights.min() == weights.max()
+        return Sorted(values, weights[: len(order)] if is_even else weights[order], codes)
 
     @cached_property
     def _restored_weights(self) -> Floats:
@@ -150,23 +140,20 @@ class Reservoir:
         self.spans: dict[str, tuple[float, float]] = {}
         self.untimed = 0
         self.drawn: list[Drawn] = []
-        self._bars = np.zeros(0)  # Per class, the priority from which a row has no chance.
+        self.bars = np.zeros(0)  # Per class, the priority from which a row has no chance.
         self._waiting = 0.0
 
     def number(self, keys: list[str]) -> Integers:
         places = np.array([self.places.setdefault(key, len(self.places)) for key in keys], np.int32)
-        new = len(self.places) - len(self._bars)
+        new = len(self.places) - len(self.bars)
         self.class_rows = np.append(self.class_rows, np.zeros(new))
-        self._bars = np.append(self._bars, np.ones(new))
+        self.bars = np.append(self.bars, np.ones(new))
         return places
 
     def widen(self, name: str, dates: Array) -> None:
         if len(dates := dates[np.isfinite(dates)]):
             low, high = self.spans.get(name, (np.inf, -np.inf))
             self.spans[name] = min(low, float(dates.min())), max(high, float(dates.max()))
-
-    def admits(self, labels: Integers, priorities: Floats) -> Flags:
-        return priorities < self._bars[labels]
 
     def add(self, drawn: Drawn) -> None:
         self.drawn.append(drawn)
@@ -179,7 +166,7 @@ class Reservoir:
         labels, weights, costs, priorities = map(np.concatenate, parts)
         order = np.argsort(priorities, kind="stable")
         kept = within_budget(labels[order], costs[order], self.budget, len(self.places))
-        np.minimum.at(self._bars, labels[order[~kept]], priorities[order[~kept]])
+        np.minimum.at(self.bars, labels[order[~kept]], priorities[order[~kept]])
         order = order[kept]
         table = pa.concat_tables(tables, promote_options="permissive")
         table = table.take(buffers.from_numpy(order))
@@ -230,7 +217,7 @@ class Sampling:
                 reservoir.widen(column.name, rows.number(column.name)[counted])
         if plan.time:
             reservoir.untimed += int((counted & ~np.isfinite(rows.number(plan.time.name))).sum())
-        picked = np.flatnonzero(reservoir.admits(labels, priorities) & counted)
+        picked = np.flatnonzero((priorities < reservoir.bars[labels]) & counted)
         if not len(picked):
             return
         kept_apart = plan.target.name, plan.row_weight
@@ -262,11 +249,10 @@ def draw(engine: Engine, plan: Plan, seed: int) -> Sample:
         )
     table, labels, weights, _, _ = reservoir.trim()
     keys = sorted(key for key, at in reservoir.places.items() if reservoir.class_rows[at])
-    old = np.array([reservoir.places[key] for key in keys])
-    places = np.zeros(len(reservoir.places), np.int32)
-    places[old] = np.arange(len(keys))
+    class_rows = reservoir.class_rows[places_of(keys, reservoir.places)]
+    places = places_of(reservoir.places, {key: at for at, key in enumerate(keys)})
     cells = {name: table[name].combine_chunks() for name in table.column_names}
-    labelled, class_rows = Labels(places[labels], weights, len(keys)), reservoir.class_rows[old]
+    labelled = Labels(places[labels], weights, len(keys))
     sample = Sample(plan, cells, labelled, keys, class_rows, reservoir.spans, reservoir.untimed)
     if sample.is_whole:  # The rows and the seed alone decide their order, so the file's does not.
         shuffle = np.random.default_rng([seed, _STREAM]).permutation(sample.size)

@@ -1,14 +1,18 @@
-"""Finding and fitting the tables, over one to three columns, that mend what the counts miss."""
+"""Finding and fitting the tables, over one to three columns, that mend what the counts miss.
+
+What held-out scores miss is counted in the cells of a table, which gives the step that mends it.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from deciban import _core
 from deciban.buffers import Array, Floats, Integers
 from deciban.columns.features.axes import Axis, Bins, Cross, Grid
 from deciban.columns.features.kinds import OfColumn
@@ -16,21 +20,151 @@ from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOutRows
 from deciban.threads import in_order
 from deciban.training.tuning import settings
-from deciban.training.tuning.interactions import PairScreen, axis_of
-from deciban.training.tuning.residuals import NewtonStep, Residuals, TableCells
+from deciban.training.tuning.interactions import PairScreen, axis_of, coarse_axis
 from deciban.training.tuning.sample import Sample
 
+Cells = NDArray[np.uint16]
 Sources = tuple[OfColumn, ...]
 
 
 @dataclass
-class _Table:
-    feature: Axis | Cross
-    layout: TableCells
+class Table:
+    """A table that is being fitted. After its cells comes one for the rows that have none."""
+
+    cells: Cells
+    """Each row's."""
     values: Float32s
-    reach: int = 0
+    """Cells × free scores."""
+    shape: Sequence[int]
+    gaps: Sequence[Float32s]
+    """For each axis, from each place to the one before, as shares of it; none if unordered."""
+    signs: Sequence[int] = ()
+    """For each axis: 1 where a table may only rise along it, and -1 where it may only fall."""
+    axes: tuple[Axis, ...] = ()
+    reach: int = 1
     """The place in `settings.REACHES` of its last step."""
     gain: float = 0.0
+
+    def in_order(self, table: Float32s, weights: Array | None = None) -> Float32s:
+        """In place, a table that keeps to the signs: with weights, about the nearest one."""
+        from scipy.optimize import isotonic_regression
+
+        for axis in np.flatnonzero(self.signs).tolist() if weights is not None else ():
+            runs = self._runs(table, axis)
+            apart = np.arange(runs[..., 0].size).reshape(runs[..., :1].shape) * (np.ptp(runs) + 1.0)
+            along = self._runs(weights, axis).ravel()
+            fit = isotonic_regression((runs + apart).ravel(), weights=along)
+            runs[:] = fit.x.reshape(runs.shape) - apart
+        for axis in np.flatnonzero(self.signs).tolist():  # Rounding or a later axis may undo it.
+            self._runs(table, axis)[:] = np.maximum.accumulate(self._runs(table, axis), -1)
+        return table
+
+    def _runs(self, table: Any, axis: int) -> Array:
+        """A view whose last axis must rise. The cell of a gap is not in it."""
+        runs = np.moveaxis(table[:-1].reshape(self.shape), axis, -1)[..., :-1]
+        return runs[..., :: self.signs[axis]]
+
+
+class NewtonStep(NamedTuple):
+    change: Float32s
+    """Cells × free scores."""
+    slope: float
+    """How fast the loss of rows falls as they take the step that other rows ask for."""
+    curvature: float
+    noise: float
+
+    @property
+    def size(self) -> float:
+        """The share of it that is worth taking."""
+        return min(1.0, self.slope / self.curvature) if self.slope > 0 else 0.0
+
+    @property
+    def gain(self) -> float:
+        return self.size * (self.slope - self.size * self.curvature / 2)
+
+    @property
+    def score(self) -> float:
+        return self.slope / self.noise
+
+
+class Residuals:
+    """Rows from `folds[f]` to `folds[f + 1]` cannot vouch for each other. In a single fold, each
+    row stands alone."""
+
+    def __init__(self, scores: Floats, labels: Integers, weights: Floats, folds: Integers) -> None:
+        """`scores` are rows × classes."""
+        self.classes, self._folds = scores.shape[1], folds
+        self._labels, self._weights = labels.astype(np.int32), weights.astype(np.float32)
+        self.free = 1 if self.classes == 2 else self.classes
+        logs = scores[:, 1:] - scores[:, :1] if self.free == 1 else scores - scores.max(1)[:, None]
+        self._odds = np.exp(logs.clip(-60, 60), dtype=np.float32, order="C")
+        self._parts = np.zeros((len(labels), _core.residual_width(self.free)), np.float32)
+        self.shift(np.zeros(len(labels), np.uint16), np.zeros((1, self.free), np.float32))
+
+    @property
+    def values(self) -> Float32s:
+        """Rows × free scores: the weight times (truth less probability)."""
+        return self._parts[:, : self.free]
+
+    def by_class(self, table: Array) -> Array:
+        return table * [-0.5, 0.5] if self.free == 1 else table - table.mean(1, keepdims=True)
+
+    def shift(self, cells: Cells, table: Float32s) -> None:
+        factors = np.exp(table)
+        _core.shift_residuals(self._odds, self._labels, self._weights, cells, factors, self._parts)
+
+    def best_step(self, table: Table, adapts: bool) -> NewtonStep:
+        """With `adapts`, the table's reach moves for as long as that gains."""
+        shape = len(self._folds) - 1, len(table.values), self._parts.shape[1]
+        sums, start = np.empty(shape, np.float32), table.reach
+        _core.count_residuals(self._parts, table.cells, self._folds, sums)
+        best = self._step(sums, table, settings.REACHES[start])
+        for way in (1, -1) if adapts and any(map(len, table.gaps)) else ():
+            places = range(start + way, len(settings.REACHES) if way == 1 else -1, way)
+            for at in places if table.reach == start else ():
+                step = self._step(sums, table, settings.REACHES[at])
+                if (step.gain, step.score) <= (best.gain, best.score):
+                    break
+                table.reach, best = at, step
+        return best
+
+    def advance(self, table: Table, bar: float, adapts: bool = False) -> bool:
+        """Take a step if it passes the bar."""
+        step = self.best_step(table, adapts)
+        if not (step.score > bar and step.gain > settings.LEAST_GAIN / 10):
+            return False
+        change = step.change * np.float32(step.size * settings.CORRECTION_RATE)
+        table.values += change.clip(-settings.LONGEST_STEP, settings.LONGEST_STEP, out=change)
+        table.gain += step.gain
+        self.shift(table.cells, change)
+        return True
+
+    def _step(self, sums: Float32s, table: Table, reach: float) -> NewtonStep:
+        def solved(of_cells: Float32s) -> tuple[Float32s, list[float]]:
+            change = np.empty_like(table.values)
+            how = table.shape, table.gaps, reach, settings.CORRECTION_DAMPING
+            return change, _core.residual_step(of_cells, *how, change)
+
+        whole = sums[0] if len(sums) == 1 else np.add.reduce(sums)
+        change, (agreement, with_itself, curvature, noise) = solved(whole)
+        slope = agreement - with_itself
+        if len(sums) > 1:
+            slopes = [
+                float(np.einsum("kc,kc->", solved(whole - fold)[0], fold[:, : self.free]))
+                for fold in sums
+            ]
+            # What agrees within folds and not across them makes luck go that much further.
+            noise *= max(1.0, (agreement - (slope := sum(slopes))) / (with_itself + 1e-30))
+        if any(table.signs):  # Only what keeps the table in order is taken, and so judged.
+            g, h, q = whole[:, :3].T
+            wished = table.values + change.clip(-settings.LONGEST_STEP, settings.LONGEST_STEP)
+            allowed = table.in_order(wished, h + h.mean() / 10 + 1e-20) - table.values
+            # Half of all luck points the allowed way, even where what is real does not.
+            kept = float((g * allowed[:, 0]).sum())
+            slope = min(slope * kept / max(agreement, 1e-30), kept - (agreement - slope) / 2)
+            change, squares = allowed, allowed[:, 0] ** 2
+            curvature, noise = float((h * squares).sum()), float((q * squares).sum())
+        return NewtonStep(change, slope, curvature + 1e-30, math.sqrt(2 * noise) + 1e-30)
 
 
 class FittedTable(NamedTuple):
@@ -46,33 +180,28 @@ class FittedTable(NamedTuple):
 class _Axes:
     """Each column on cells as fine as a table of one, two or three columns can afford."""
 
-    def __init__(
-        self, sample: Sample, held_out: HeldOutRows, free: int, monotone: Mapping[str, str]
-    ) -> None:
-        self._signs = {name: 1 if key == sample.keys[-1] else -1 for name, key in monotone.items()}
+    def __init__(self, request: Request, sample: Sample, held_out: HeldOutRows, free: int) -> None:
+        last = sample.keys[-1]
+        self._signs = {name: 1 if key == last else -1 for name, key in request.monotone.items()}
         self._sample, self._rows, self._free = sample, held_out.rows, free
-        cells = settings.CELLS_PER_ROW * held_out.sample_weight.sum() / free
-        self._sizes = {
-            order: int(np.clip(cells ** (1 / order), 2, most))
-            for order, most in settings.FINEST.items()
-        }
+        self._cells = settings.CELLS_PER_ROW * held_out.sample_weight.sum() / free
         self._known: dict[tuple[OfColumn, int], tuple[Axis, Integers] | None] = {}
 
-    def table(self, sources: Sources) -> _Table | None:
+    def table(self, sources: Sources) -> Table | None:
         """An empty one, unless a column has a single cell."""
-        coded = [self._coded(source, self._sizes[len(sources)]) for source in sources]
-        axes = tuple(axis for axis, _ in filter(None, coded))
-        if len(axes) < len(sources):
+        size = int(np.clip(self._cells ** (1 / len(sources)), 2, settings.FINEST[len(sources)]))
+        coded = list(filter(None, (self._coded(source, size) for source in sources)))
+        if len(coded) < len(sources):
             return None
-        shape, cells = [axis.size for axis in axes], np.zeros(self._rows.size, np.int32)
-        for axis, codes in filter(None, coded):
+        axes, cells = tuple(axis for axis, _ in coded), np.zeros(self._rows.size, np.int32)
+        for axis, codes in coded:
             cells *= axis.size
             cells += codes
+        shape = [axis.size for axis in axes]
         cells[cells < 0] = math.prod(shape)
         signs = [self._signs.get(source.column, 0) for source in sources]
-        layout = TableCells(cells.astype(np.uint16), shape, list(map(_gaps, axes)), signs)
-        values = np.zeros((layout.size + 1, self._free), np.float32)
-        return _Table(Cross(axes) if axes[1:] else axes[0], layout, values)
+        values = np.zeros((math.prod(shape) + 1, self._free), np.float32)
+        return Table(cells.astype(np.uint16), values, shape, list(map(_gaps, axes)), signs, axes)
 
     def _coded(self, source: OfColumn, size: int) -> tuple[Axis, Integers] | None:
         if (source, size) not in self._known:
@@ -104,58 +233,44 @@ def correct_by_tables(
     """From the held-out scores, rows × classes, and the columns to use, strongest first."""
     folds = held_out.runs(settings.CORRECTION_FOLDS if held_out.has_groups else 1)
     residuals = Residuals(scores, held_out.labels, held_out.sample_weight, folds)
-    axes = _Axes(sample, held_out, residuals.free, request.monotone)
-    tables: dict[Sources, _Table] = {}
+    axes = _Axes(request, sample, held_out, residuals.free)
+    tables: dict[Sources, Table] = {}
     most = min(settings.SCREENED_ROWS, settings.SCREENED_SCORES // residuals.free)
-    screened = held_out.rows.head(first_rows := min(held_out.rows.size, most))
-    screen = PairScreen(sample, sources if request.pairs is None else [], held_out, screened, {})
+    coarse = (coarse_axis(sample, source, held_out) for source in sources if request.pairs is None)
+    screen = PairScreen(coarse, held_out, held_out.rows.head(first_rows := min(len(scores), most)))
     always: list[Sources] = [(source,) for source in sources[: settings.MOST_CORRECTED]]
     by_name = {source.name: source for source in sources}
     pairs = (pair for pair in request.pairs or () if by_name.keys() >= {*pair})
     always += [tuple(by_name[name] for name in pair) for pair in pairs]
 
-    def judged(sources: Sources) -> tuple[Sources, _Table, NewtonStep] | None:
+    def judged(sources: Sources) -> tuple[Sources, Table, NewtonStep] | None:
         if (table := axes.table(sources)) is None:
             return None
-        table.reach, step = residuals.best_step(table.layout, table.values, 1, settings.REACHES)
+        step = residuals.best_step(table, adapts=True)
         passes = step.score > settings.CORRECTION_BAR and step.gain > settings.LEAST_GAIN
         return (sources, table, step) if passes else None
 
     for _ in range(settings.STAGES):
-        joined = (Cross(joint).sources for joint in screen.ranked(residuals.values[:first_rows]))
+        joined = (cross.sources for cross in screen.ranked(residuals.values[:first_rows]))
         tried: list[Sources] = [new for new in always if new not in tables]
         tried += islice((new for new in joined if new not in tables), settings.TRIED_A_STAGE)
         passed = list(filter(None, in_order(judged, tried, settings.threads_for(scores.size))))
         passed.sort(key=lambda trial: -trial[2].gain)
         # Each is judged again in its turn, since those before it may have said the same.
-        taken = (trial[:2] for trial in passed if _advance(trial[1], residuals, settings.STILL_BAR))
+        taken = (trial[:2] for trial in passed if residuals.advance(trial[1], settings.STILL_BAR))
         if not (admitted := dict(islice(taken, settings.ADMITTED_A_STAGE))):
             break
         tables |= admitted
         moving = list(tables.values())
         for sweep in range(settings.SWEEPS):
-            moving = [table for table in moving if _advance(table, residuals, 0, adapts=not sweep)]
+            moving = [table for table in moving if residuals.advance(table, 0, adapts=not sweep)]
     moving = list(tables.values())
     for _ in range(settings.LAST_SWEEPS):
-        moving = [table for table in moving if _advance(table, residuals, settings.CORRECTION_BAR)]
+        moving = [table for table in moving if residuals.advance(table, settings.CORRECTION_BAR)]
     fitted, weight = [], float(held_out.sample_weight.sum())
     for table in tables.values():
-        values = residuals.by_class(table.layout.in_order(table.values)[:-1])
-        fitted.append(FittedTable(table.feature, values, table.layout.rows(), table.gain / weight))
+        feature = Cross(table.axes) if table.axes[1:] else table.axes[0]
+        values = residuals.by_class(table.in_order(table.values)[:-1])
+        rows = np.bincount(table.cells, minlength=len(table.values))[:-1]
+        fitted.append(FittedTable(feature, values, rows, table.gain / weight))
     return fitted
-
-
-def _advance(table: _Table, residuals: Residuals, bar: float, adapts: bool = False) -> bool:
-    """Take a step if it passes the bar."""
-    step_from = partial(residuals.best_step, table.layout, table.values)
-    if adapts:
-        table.reach, step = step_from(table.reach, settings.REACHES)
-    else:
-        _, step = step_from(0, [settings.REACHES[table.reach]])
-    if not (step.score > bar and step.gain > settings.LEAST_GAIN / 10):
-        return False
-    change = step.table * np.float32(step.size * settings.CORRECTION_RATE)
-    table.values += change.clip(-settings.LONGEST_STEP, settings.LONGEST_STEP, out=change)
-    table.gain += step.gain
-    residuals.shift(table.layout.cells, change)
-    return True

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from deciban.columns.features.tokens import Tokens
 from deciban.families.base import AnyFamily, Request, has_one_feature
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.statistics import Statistics
+from deciban.model.plan import Plan
 from deciban.training.tuning import settings
 
 
@@ -55,10 +57,11 @@ def fit(terms: Sequence[Term], held_out: HeldOutRows, start: Fit | None = None) 
     count, classes = len(terms), held_out.classes
     evidence, residuals = _kernel(terms, held_out)
     is_free = np.array([term.fixed is None for term in terms])
-    fixed, l2, expected, l1 = np.array(
-        [(term.fixed or 0.0, term.l2, term.expected, term.l1) for term in terms]
-    ).T
-    trusted = _trusted_rows(held_out)
+    priors = [(term.fixed or 0.0, term.l2, term.expected, term.l1) for term in terms]
+    fixed, l2, expected, l1 = np.array(priors).T
+    # All rows are trusted, unless nearly all are of one class: those cannot tell terms apart.
+    others = held_out.rows.size - np.bincount(held_out.labels).max()
+    trusted = float(min(held_out.rows.size, settings.ROWS_PER_RARE_PAIR * (others**2 + 1)))
     l2 = l2 * is_free * (held_out.rows.size / trusted)
     toward, base = l2 * expected, np.append(np.zeros(count), held_out.log_prior)
     firmness = (toward * expected).sum() + settings.LEVEL_L2
@@ -76,10 +79,8 @@ def fit(terms: Sequence[Term], held_out: HeldOutRows, start: Fit | None = None) 
         level = ((toward * weights).sum() + settings.LEVEL_L2 * settings.LEVEL) / firmness
         excess = weights - level * expected
         loss += (l2 * excess * excess + l1 * weights).sum()
-        loss += (
-            settings.LEVEL_L2 * (level - settings.LEVEL) ** 2
-            + settings.OFFSET_L2 * (offsets * offsets).sum()
-        )
+        of_level = settings.LEVEL_L2 * (level - settings.LEVEL) ** 2
+        loss += of_level + settings.OFFSET_L2 * (offsets * offsets).sum()
         gradient[:count] += 2 * l2 * excess + l1
         gradient[count:] += 2 * settings.OFFSET_L2 * offsets
         return loss, gradient * scale
@@ -92,23 +93,12 @@ def fit(terms: Sequence[Term], held_out: HeldOutRows, start: Fit | None = None) 
     least = expected * max(1 / trusted - 1 / settings.FLOOR_ROWS, 0)
     lower = np.append(np.where(is_free, least, fixed), [-np.inf] * classes)
     upper = np.append(np.where(is_free, np.inf, fixed), [np.inf] * classes)
+    first, bounds = first.clip(lower, upper) / scale, Bounds(lower / scale, upper / scale)
     optimum = minimize(
-        objective,
-        first.clip(lower, upper) / scale,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(lower / scale, upper / scale),
-        options=settings.OPTIMISER,
+        objective, first, method="L-BFGS-B", jac=True, bounds=bounds, options=settings.OPTIMISER
     )
     point = optimum.x * scale
     return Fit(np.where(is_free, point[:count], fixed), point[count:], residuals, optimum.fun)
-
-
-def _trusted_rows(held_out: HeldOutRows) -> float:
-    """All, unless nearly all are of one class: those cannot tell one term from another."""
-    rows = np.bincount(held_out.labels)
-    others = held_out.rows.size - rows.max()
-    return float(min(held_out.rows.size, settings.ROWS_PER_RARE_PAIR * (others**2 + 1)))
 
 
 class Candidate(NamedTuple):
@@ -127,9 +117,6 @@ class Candidate(NamedTuple):
         """Each term's. One that several columns share stands for them by the first's."""
         features, count = list(self.family.features), len(self.terms)
         return features if len(features) == count else features[:1] * count
-
-    def select(self, kept: Sequence[int]) -> "Candidate":
-        return Candidate(self.family.select(kept), [self.terms[at] for at in kept])
 
 
 def candidate(
@@ -203,8 +190,8 @@ class Mix:
             self.candidates.append(more)
             self.terms, self.fitted = self.terms + more.terms, wider
 
-    def families(self, request: Request) -> list[AnyFamily]:
-        """With their fitted weights, and without the idle terms of a shared feature."""
+    def fitted_plan(self, plan: Plan, request: Request, classes: Iterable[str]) -> Plan:
+        """With the fitted weights and offsets, and without the idle terms of a shared feature."""
         families, rest = [], iter(self.fitted.weights.tolist())
         for family, terms in self.candidates:
             weights = [next(rest) for _ in terms]
@@ -214,10 +201,8 @@ class Mix:
             if has_one_feature(family):
                 family = family.select([at for at, weight in enumerate(weights) if weight] or [0])
             families.append(family)
-        return families
-
-    def offsets(self, classes: Iterable[str]) -> dict[str, float]:
-        return dict(zip(classes, self.fitted.offsets.tolist(), strict=True))
+        offsets = dict(zip(classes, self.fitted.offsets.tolist(), strict=True))
+        return replace(plan, families=families, offsets=offsets)
 
     def loss_at(self, weights: Floats) -> float:
         """The summed log loss of the held-out rows, at other weights."""
