@@ -45,8 +45,9 @@ def _predictions(partition: Any, model: Model, options: dict[str, Any]) -> Any:
 
     table = model.predict_batches(partition, **options).read_all()
     by_name = {str(name): cells for name, cells in partition.items()}
-    passed = {name: by_name[name] for name in table.column_names[: _kept(table)]}
-    if "given" in table.column_names[_kept(table) :]:
+    kept = table.column_names.index("prediction")
+    passed = {name: by_name[name] for name in table.column_names[:kept]}
+    if "given" in table.column_names[kept:]:
         passed["given"] = by_name[named(counts_of(model).plan.target.name, by_name)]
     # Types that can hold a null, so that every partition has the same ones.
     types = {
@@ -55,11 +56,5 @@ def _predictions(partition: Any, model: Model, options: dict[str, Any]) -> Any:
         pa.large_string(): pd.StringDtype("pyarrow"),
     }
     scored = table.drop_columns(list(passed)).to_pandas(types_mapper=types.get)
-    output_columns = dict(scored.items()) | passed
-    return pd.DataFrame(
-        {name: output_columns[name].array for name in table.column_names}, partition.index
-    )
-
-
-def _kept(table: pa.Table) -> int:
-    return int(table.column_names.index("prediction"))
+    columns = dict(scored.items()) | passed
+    return pd.DataFrame({name: columns[name].array for name in table.column_names}, partition.index)

@@ -32,9 +32,11 @@ def predict(model: Model, frame: Any, **options: Any) -> Any:
 
     shipped, options = shipped_model(model, options)
     session = checked_frame(frame).sparkSession
-    schema_out = model.predict_batches(_no_rows(session, frame.schema), **options).schema
+    schema = model.predict_batches(_no_rows(session, frame.schema), **options).schema
     # Spark's workers cannot hand back a column of the type void.
-    fields = [one.with_type(pa.string()) if one.type == pa.null() else one for one in schema_out]
+    fields = [
+        field.with_type(pa.string()) if field.type == pa.null() else field for field in schema
+    ]
     schema = from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
     score = partial(_on_worker, shipped, options, frame.columns, _no_rows(session, schema).schema)
     return numbered(frame).mapInArrow(score, schema)

@@ -7,7 +7,7 @@ import pytest
 
 import deciban
 from deciban.cli.training_flags import TrainingFlags
-from deciban.evaluation import runs
+from deciban.evaluation import procedure
 from deciban.naive_bayes import NaiveBayes
 from deciban.training.options import Options
 
@@ -68,7 +68,7 @@ def test_every_way_in_hands_an_option_on(name, value, monkeypatch):
         raise ArrivedError(getattr(options, name))
 
     monkeypatch.setattr("deciban.training.train.first_plan", arrive)
-    monkeypatch.setattr(runs, "first_plan", arrive)
+    monkeypatch.setattr(procedure, "first_plan", arrive)
     rows, option = {"a": [1, 2], "b": [3, 4], "y": ["no", "yes"]}, {name: value}
     ways = [
         lambda: deciban.train(rows, **option),

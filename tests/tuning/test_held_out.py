@@ -7,7 +7,7 @@ import pytest
 
 from deciban.columns.features.axes import Bins, Category, Cross
 from deciban.columns.features.kinds import Number
-from deciban.engines.local import Local
+from deciban.engines.base import Local
 from deciban.families import registry
 from deciban.families.statistics import Labels
 from deciban.io.dispatch import as_source

@@ -1,15 +1,18 @@
-"""What training asks of whatever holds the rows: this process, Dask or Spark."""
+"""What training asks of whatever holds the rows, and how this process does it for a source."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
+from deciban.io.schema.conversion import conformed
 from deciban.io.source import Kind, Source
+from deciban.io.memory.frames import replayable
 
 Result = TypeVar("Result")
+_Batches = Iterator[pa.RecordBatch]
 
 HEAD_ROWS = 100_000
 HEAD_BYTES = 16 << 20
@@ -54,7 +57,7 @@ class Engine(ABC):
         return nullcontext(self)
 
 
-def first_rows(batches: Iterator[pa.RecordBatch]) -> tuple[Head, list[pa.RecordBatch]]:
+def first_rows(batches: _Batches) -> tuple[Head, list[pa.RecordBatch]]:
     """The head of some batches, of which there is at least one, and the batches used up."""
     used, rows, size = [], 0, 0
     for batch in batches:
@@ -63,3 +66,42 @@ def first_rows(batches: Iterator[pa.RecordBatch]) -> tuple[Head, list[pa.RecordB
         if rows > HEAD_ROWS or (size := size + batch.get_total_buffer_size()) > HEAD_BYTES:
             return Head(pa.Table.from_batches(used).slice(0, HEAD_ROWS), False), used
     return Head(pa.Table.from_batches(used), True), used
+
+
+class Local(Engine):
+    """The first job goes on from where `head` stopped, so that a pipe is read only once."""
+
+    source: Source
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._begun: tuple[list[pa.RecordBatch], _Batches] | None = None
+
+    def names(self) -> list[str]:
+        return self.source.names()
+
+    def head(self, kinds: Mapping[str, Kind]) -> Head:
+        rest = self.source.batches(kinds)
+        head, used = first_rows(rest)
+        self._begun = used, rest
+        return head
+
+    def run(self, job: Job[Result]) -> Result:
+        return job.run(self.batches(job.kinds), 0)
+
+    def batches(self, kinds: Mapping[str, Kind]) -> _Batches:
+        begun, self._begun = self._begun, None
+        if begun is None or (self.source.is_sparse and not self.source.once):  # The head is dense.
+            return self.source.batches(kinds)
+        return conformed(_resumed(*begun), kinds)
+
+    @contextmanager
+    def replayable(self) -> Iterator["Local"]:
+        with replayable(self.source) as source:
+            yield Local(source)
+
+
+def _resumed(used: list[pa.RecordBatch], rest: _Batches) -> _Batches:
+    while used:
+        yield used.pop(0)  # Frees the head as it goes.
+    yield from rest

@@ -5,7 +5,7 @@ Jobs, results and models travel as pickles. Every task then works on copies of i
 """
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -14,7 +14,8 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
 from deciban.errors import RowError
-from deciban.io.schema import alignment, conversion
+from deciban.io.schema import alignment
+from deciban.io.schema.conversion import conformed
 from deciban.io.source import Kind
 from deciban.threads import using_threads
 
@@ -22,20 +23,15 @@ TASK_THREADS = 1
 """Unless the user says otherwise: a cluster already runs a task on each core."""
 
 
-def _conformed(
-    batches: Iterable[pa.RecordBatch], kinds: Mapping[str, Kind]
-) -> Iterator[pa.RecordBatch]:
-    return conversion.conformed((batch for batch in batches if batch.num_rows), kinds)
-
-
 def run_part(
     job: bytes, batches: Iterable[pa.RecordBatch], part: int, place: str, threads: int | None
 ) -> bytes:
     """A job's result for one part. Rows are numbered within it, so errors name its place."""
     loaded: Job[Any] = pickle.loads(job)
+    filled = (batch for batch in batches if batch.num_rows)
     try:
         with using_threads(threads or TASK_THREADS):
-            return pickle.dumps(loaded.run(_conformed(batches, loaded.kinds), part))
+            return pickle.dumps(loaded.run(conformed(filled, loaded.kinds), part))
     except RowError as error:
         raise RowError.at(error.row, error.fault, f"{place}, row") from None
 
@@ -54,9 +50,9 @@ def rows_for_head(rows: int, size: int) -> int:
 def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_whole: bool) -> Head:
     """The head from the starts of some partitions, whose types may differ."""
     schema = pa.schema(_shared_field(batches, at) for at in range(batches[0].num_columns))
-    fitted = (alignment.aligned(batch, schema, "A partition") for batch in batches)
-    conformed = list(_conformed(fitted, kinds)) or [arrow.empty_batch(schema)]
-    return Head(pa.Table.from_batches(conformed).slice(0, HEAD_ROWS), is_whole)
+    fitted = (alignment.aligned(batch, schema, "A partition") for batch in batches if len(batch))
+    table = pa.Table.from_batches(list(conformed(fitted, kinds)) or [arrow.empty_batch(schema)])
+    return Head(table.slice(0, HEAD_ROWS), is_whole)
 
 
 def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:

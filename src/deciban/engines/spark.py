@@ -1,9 +1,9 @@
 """Running jobs on Spark. Rows cross to Python only as Arrow batches."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -87,8 +87,11 @@ def _merged(outcomes: Any, job: bytes) -> Any:
     return outcomes.sortWithinPartitions("part").mapInArrow(partial(_combine, job), _OUTCOME)
 
 
-def _outcome(part: int, result: bytes | None = None, error: str | None = None) -> pa.RecordBatch:
-    return pa.record_batch([[part], [result], [error]], schema=_OUTCOME_ARROW)
+def _outcome(part: int, work: Callable[[], bytes]) -> pa.RecordBatch:
+    try:
+        return pa.record_batch([[part], [work()], [None]], schema=_OUTCOME_ARROW)
+    except DecibanError as error:
+        return pa.record_batch([[part], [None], [str(error)]], schema=_OUTCOME_ARROW)
 
 
 def _run_partition(
@@ -98,26 +101,17 @@ def _run_partition(
 
     task = TaskContext.get()
     assert task is not None
-    part = task.partitionId()
-    try:
-        rows = renamed(batches, names)
-        yield _outcome(part, partitions.run_part(job, rows, part, f"Partition {part}", threads))
-    except DecibanError as error:
-        yield _outcome(part, error=str(error))
+    part, rows = task.partitionId(), renamed(batches, names)
+    yield _outcome(part, lambda: partitions.run_part(job, rows, part, f"Partition {part}", threads))
 
 
 def _combine(job: bytes, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     outcomes = (batch.slice(at, 1) for batch in batches for at in range(batch.num_rows))
-    first, second = next(outcomes, None), next(outcomes, None)
-    if first is None or second is None:
-        yield from [] if first is None else [first]
-        return
-    part = first["part"][0].as_py()
-    try:
-        results = map(_result, chain([first, second], outcomes))
-        yield _outcome(part, partitions.combine_parts(job, results))
-    except DecibanError as error:
-        yield _outcome(part, error=str(error))
+    if len(firsts := list(islice(outcomes, 2))) < 2:
+        yield from firsts
+    else:
+        results = map(_result, chain(firsts, outcomes))
+        yield _outcome(firsts[0]["part"][0].as_py(), lambda: partitions.combine_parts(job, results))
 
 
 def _result(outcome: pa.RecordBatch) -> bytes:

@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from deciban.model.plan import Plan
 
 MOST_UNITS = 4096
 """More share these at random, which leaves a standard error right to about 1%."""
+_ALONE = -1  # A row that is to be a unit of its own.
 
 
 class Figures(NamedTuple):
@@ -37,16 +37,12 @@ class Intervals:
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._units, self._by_unit = _Units(plan), _Spread()
-        self._rows, self._by_row = _Units(replace(plan, group=None, time=None)), _Spread()
-
-    @property
-    def kind(self) -> str:
-        return self._units.kind
+        self.kind, self._plan = "row", plan
+        self._by_row, self._by_unit = _Spread(), _Spread()
 
     def add(self, figures: Figures, chunk: Rows, rows: Integers, period: int | None) -> None:
-        self._by_row.add(figures, self._rows.of(chunk, rows, None))
-        units = self._units.of(chunk, rows, period)
+        self._by_row.add(figures, np.full(len(rows), _ALONE))
+        units = self._units(chunk, rows, period)
         if self.kind != "row":
             self._by_unit.add(figures, units)
 
@@ -59,16 +55,8 @@ class Intervals:
             for key, ends in self._by_unit.result(contests, are_rows=False).items()
         }
 
-
-class _Units:
-    """Numbers the rows so that those which may be alike share a number."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.kind = "row"
-        self._plan, self._places, self._count = plan, dict[str, int](), 0
-        self._random = np.random.default_rng(0)
-
-    def of(self, chunk: Rows, rows: Integers, period: int | None) -> Integers:
+    def _units(self, chunk: Rows, rows: Integers, period: int | None) -> Integers:
+        """Numbers the rows so that those which may be alike share a number."""
         plan = self._plan
         if period is not None:
             self.kind = "period"
@@ -83,19 +71,7 @@ class _Units:
             moments, codes = np.unique(times, return_inverse=True)
             keys = [MISSING if moment == np.inf else str(moment) for moment in moments.tolist()]
         used, which = np.unique(codes[rows], return_inverse=True)
-        units = np.array([self._of_key(keys[at]) for at in used.tolist()], np.int64)[which]
-        fresh = self._count + np.arange(np.count_nonzero(is_alone := units < 0))
-        shared = self._random.integers(MOST_UNITS, size=len(fresh))
-        units[is_alone] = np.where(fresh < MOST_UNITS, fresh, shared)
-        self._count += len(fresh)
-        return units
-
-    def _of_key(self, key: str) -> int:
-        if key == MISSING:
-            return -1
-        if key not in self._places and self._count < MOST_UNITS:
-            self._places[key], self._count = self._count, self._count + 1
-        return self._places.get(key, zlib.crc32(key.encode(errors="replace")) % MOST_UNITS)
+        return np.array([self._by_unit.unit_of(keys[at]) for at in used.tolist()], np.int64)[which]
 
 
 class _Spread:
@@ -105,8 +81,21 @@ class _Spread:
         self._sums = np.zeros((3, MOST_UNITS))  # Of the weights, of the right, and of the loss.
         self._kept: list[tuple[Array, ...]] = []
         self._rows, self._step = 0, 1
+        self._places, self._count = dict[str, int](), 0
+        self._random = np.random.default_rng(0)
+
+    def unit_of(self, key: str) -> int:
+        if key == MISSING:
+            return _ALONE
+        if key not in self._places and self._count < MOST_UNITS:
+            self._places[key], self._count = self._count, self._count + 1
+        return self._places.get(key, zlib.crc32(key.encode(errors="replace")) % MOST_UNITS)
 
     def add(self, figures: Figures, units: Integers) -> None:
+        fresh = self._count + np.arange(np.count_nonzero(is_alone := units == _ALONE))
+        shared = self._random.integers(MOST_UNITS, size=len(fresh))
+        units[is_alone] = np.where(fresh < MOST_UNITS, fresh, shared)
+        self._count += len(fresh)
         probabilities, truth, weights, right, losses = figures
         self._sums += [np.bincount(units, weights * per, MOST_UNITS) for per in (1, right, losses)]
         some = slice(-self._rows % self._step, None, self._step)

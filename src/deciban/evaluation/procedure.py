@@ -6,31 +6,47 @@ import tempfile
 import warnings
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
-import deciban
 from deciban import limits
 from deciban.atomic import replacing
-from deciban.errors import DecibanError, DecibanWarning, checked_amount, checked_whole, note
-from deciban.evaluation.curves import curves_of
-from deciban.evaluation.prediction_file import PredictionFile
+from deciban.errors import (
+    DecibanError,
+    DecibanWarning,
+    checked_amount,
+    checked_whole,
+    listed,
+    note,
+    quoted,
+)
+from deciban.evaluation.folds import Folds, Periods, Split
+from deciban.evaluation.outputs import PredictionFile, Report
 from deciban.evaluation.results import Evaluation, Method
-from deciban.evaluation.runs import Run
-from deciban.inspection.summary import summary
+from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
+from deciban.evaluation.validation import Peeking, Validation
 from deciban.io.dispatch import as_source, opened_for
 from deciban.io.files.destination import check_destination
 from deciban.io.memory.frames import replayable
-from deciban.io.source import Source
+from deciban.io.source import Source, advising
 from deciban.io.writers import check_output
+from deciban.model.counts import Counts
 from deciban.model.files import as_model
-from deciban.model.model import counts_of
-from deciban.predict.decisions import Costs, Decider
+from deciban.model.model import counts_of, predictor_of
+from deciban.model.plan import Plan
+from deciban.model.row_reader import RowReader
+from deciban.names import folded, matched, named
+from deciban.predict.decisions import Costs
+from deciban.predict.predictor import Predictor
 from deciban.threads import using_threads
 from deciban.training.options import Options
+from deciban.training.train import first_plan, review, train
 
 FOLDS = 5
+_OF_A_PERIOD = ("rows", "accuracy", "majority_accuracy", "log_loss", "majority_log_loss", "roc_auc")
+_SCORING = ("target", "row_weight", "prior", "seed", "threads")
 
 
 def evaluate(
@@ -80,7 +96,10 @@ def evaluate(
         model = as_model(model)
     if len(keep) and predictions is None:
         raise DecibanError("keep copies columns into the predictions; name a file for those.")
-    _check_outputs(report, predictions)
+    check_output(predictions)
+    is_shared = predictions and report and Path(report).resolve() == Path(predictions).resolve()
+    if predictions == "-" or is_shared:
+        raise DecibanError("Name a file of its own for the predictions.")
     with using_threads(options.threads), _DeferredNotes() as notes, ExitStack() as stack:
         # A report that cannot be written is refused before the work.
         page = None if report is None else stack.enter_context(replacing(report))
@@ -96,13 +115,13 @@ def evaluate(
                 check_destination(output, rows.files)
             return stack.enter_context(replayable(rows)) if is_read_again else rows
 
-        def measure(run: Run, options: Options) -> Evaluation:
+        def measure(run: _Run) -> Evaluation:
             if model is not None:
-                run.with_model(model, source, options)
+                run.with_model(model, source)
             elif test is not None:
-                run.with_test(source, test, options)
+                run.with_test(source, test)
             else:
-                run.with_folds(source, split or folds, options)
+                run.with_folds(source, split or folds)
             how: Method = "time" if run.periods and not split else method
             result = run.board.result(how, folds if method == "folds" else None, notes.messages())
             return replace(result, periods=run.periods)
@@ -113,18 +132,18 @@ def evaluate(
         rereads = method in ("folds", "split") or has_baseline or (writes and test is None)
         if rereads or test is None or isinstance(source, Source | str | os.PathLike):
             source = opened(source, rereads)  # Else it may be a cluster's frame, for `train`.
-        answers = None
+        run = _Run(options, positive, costs, report=Report() if page else None)
         if predictions is not None:
             spool = stack.enter_context(tempfile.TemporaryFile(prefix="deciban-"))
-            answers = PredictionFile(spool, source if test is None else test, predictions, keep)
-        result = measure(run := Run(positive, costs, answers, explains=page is not None), options)
-        if page is not None:
-            plain, textbook = None, replace(options, plain=True, pairs=True, monotone={})
-            if has_baseline:
-                with warnings.catch_warnings(action="ignore", category=DecibanWarning):
-                    plain = measure(Run(positive, costs, None, explains=False), textbook)
+            run.answers = PredictionFile(spool, source if test is None else test, predictions, keep)
+        result, plain = measure(run), None
+        if has_baseline:
+            textbook = replace(options, plain=True, pairs=True, monotone={})
+            with warnings.catch_warnings(action="ignore", category=DecibanWarning):
+                plain = measure(_Run(textbook, positive, costs))
+        if page and run.report:
             files = {"source": getattr(source, "files", ()), "test": test.files if test else ()}
-            page.write_text(_report(run, result, plain, files), encoding="utf-8")
+            page.write_text(run.report.html(run.board, result, plain, files), encoding="utf-8")
         return result
 
 
@@ -142,27 +161,115 @@ def _method(folds: int, split: float | None, test: Any, model: Any, like: Any) -
     return "split"
 
 
-def _report(run: Run, result: Evaluation, plain: Evaluation | None, files: dict[str, Any]) -> str:
-    from deciban.report.pages import report_html
+@dataclass
+class _Run:
+    """One way of training, measured."""
 
-    names = {role: [Path(path).name or path for path in paths] for role, paths in files.items()}
-    return report_html(
-        result.to_dict(),
-        summary(run.whole),
-        plain=plain and plain.to_dict(),
-        costs=Decider.of(run.whole.classes, run.costs).costs,
-        mistakes=run.mistakes.worst,
-        origin=names | {"dates": run.dates(), "version": deciban.__version__},
-        **curves_of(run.board),
-    )
+    options: Options
+    positive: Any
+    costs: Costs | None
+    answers: PredictionFile | None = None
+    report: Report | None = None
+    periods: list[dict[str, Any]] = field(default_factory=list)
 
+    def with_folds(self, source: Any, how: float) -> None:
+        """`how` is a number of folds, or the share of a split."""
+        engine, options = Peeking(source), self.options
+        plan, request = first_plan(engine, options)
+        if options.like is not None and options.group is not None:
+            plan = replace(plan, group=named(options.group, engine.names()))
+        reader = RowReader(plan, engine.names(), counting=True)
+        if options.like is not None:
+            engine.head(reader.kinds)
+        if plan.time and not reader.places.get(plan.time.name):
+            raise DecibanError(f"The data lacks the time: column {quoted(plan.time.name)}.")
+        count, share = (int(how), None) if how > 1 else (1, how)
+        folds: Folds | Periods
+        if plan.time:
+            folds = Periods(reader, source, count, share)
+        elif share:
+            folds = Split(reader, engine.peeked, share, options.seed)
+        else:
+            folds = Folds(reader, engine.peeked, count, options.seed)
+        validation = Validation(engine, request, folds)
+        review(whole := validation.whole, options.prior)
+        self._begin(whole)
+        self.board.unlabelled = whole.unlabelled
+        # What a fold's training has to say, the whole model's has said.
+        with warnings.catch_warnings(action="ignore", category=DecibanWarning):
+            if isinstance(folds, Periods):
+                self._by_period(validation, folds, are_units=not share)
+            else:
+                for _, outcome in validation.run():
+                    self._record(outcome)
+            if self.answers:
+                self.answers.write(Predictor(whole), source, reader, self.board.decider)
 
-def _check_outputs(report: Any, predictions: Any) -> None:
-    check_output(predictions)
-    if predictions == "-" or (
-        predictions and report and Path(report).resolve() == Path(predictions).resolve()
-    ):
-        raise DecibanError("Name a file of its own for the predictions.")
+    def _by_period(self, validation: Validation, periods: Periods, are_units: bool) -> None:
+        for period, outcomes in groupby(validation.run(), lambda part: part[0] // periods.halves):
+            board = Scoreboard(validation.whole, self.positive, self.costs)
+            for _, outcome in outcomes:
+                self._record(outcome, period if are_units else None)
+                board.add(outcome)
+            figures = board.result("time", None, []).to_dict()
+            self.periods.append(periods.span(period) | {key: figures[key] for key in _OF_A_PERIOD})
+
+    def with_test(self, source: Any, test: Any) -> None:
+        test.names()  # A missing file is better told before training.
+        predictor = predictor_of(train(source, **vars(self.options)))
+        self._score(predictor, predictor.counts.plan, test)
+
+    def with_model(self, model: Any, source: Any) -> None:
+        options, changed = self.options, self.options.changed()
+        is_estimator, model = hasattr(model, "model_"), as_model(model)
+        if settled := [name for name in changed if name not in _SCORING]:
+            raise DecibanError(f"A saved model is not trained anew; leave out {listed(settled)}.")
+        predictor = predictor_of(model, prior=options.prior if "prior" in changed else None)
+        plan = predictor.counts.plan
+        if is_estimator and (options.target or not matched([plan.target.name], source.names())):
+            # Its labels came without a name, so any column may hold them.
+            name = named(options.target or source.names()[-1], source.names())
+            if name in plan.columns:
+                raise DecibanError(f"{quoted(name)} is evidence. Name the labels with target=.")
+            plan = replace(plan, target=replace(plan.target, name=name))
+        if options.target is not None and folded(options.target) != folded(plan.target.name):
+            raise DecibanError(
+                f"The model predicts {quoted(plan.target.name)}, not {quoted(options.target)}."
+            )
+        if options.row_weight is not None:
+            plan = replace(plan, row_weight=named(options.row_weight, source.names()))
+        for warning in plan.warnings + plan.spelling_warnings:
+            note(warning)
+        self._score(predictor, plan, source)
+
+    def _score(self, predictor: Predictor, plan: Plan, source: Any) -> None:
+        source = opened_for(plan.expected(predictor.counts.names), source)
+        with advising(source):
+            reader = RowReader(plan, source.names(), counting=True)
+        reader.note_absent()
+        self._begin(predictor.counts)
+        chunks = reader.chunks(source.batches(reader.kinds), len(predictor.counts.names))
+        for outcome in predictor.over(chunks, lambda answers: scored(predictor, answers, plan)):
+            self._record(outcome)
+        self.board.check_strangers()
+        if self.answers:
+            self.answers.write(predictor, source, reader, self.board.decider)
+
+    def _begin(self, whole: Counts) -> None:
+        if len(whole.names) == 1:
+            note(
+                f"The target {quoted(whole.plan.target.name)} has only one class, "
+                f"{quoted(whole.names[0])}, so the figures say nothing. "
+                "If it is the wrong column, name another with -t or target=."
+            )
+        self.board = Scoreboard(whole, self.positive, self.costs)
+
+    def _record(self, outcome: Scored, period: int | None = None) -> None:
+        probabilities = self.board.add(outcome, period)
+        if self.answers:
+            self.answers.add(outcome.numbers, probabilities)
+        if self.report:
+            self.report.add(outcome)
 
 
 class _DeferredNotes:

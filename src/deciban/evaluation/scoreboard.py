@@ -30,6 +30,8 @@ class Scored(NamedTuple):
     chunk: Chunk
     rows: Integers
     """Their places in the chunk."""
+    numbers: Integers
+    """Their places in the source."""
     names: dict[str, str]
     """The labels' spellings by key, in the order that `codes` numbers them."""
     codes: Integers
@@ -47,8 +49,9 @@ def scored(predictor: Predictor, answers: Answers, plan: Plan) -> Scored:
     spellings = commonest_spellings(chunk, plan.target.name)[0]
     names = {keys[at]: spellings[keys[at]] for at in used}
     probabilities, chosen = answers.probabilities[rows], answers.decisions[rows].clip(0)
+    numbers, weights = chunk.first + rows, weights[rows]
     return Scored(
-        predictor, chunk, rows, names, codes, weights[rows], probabilities, chosen, unlabelled
+        predictor, chunk, rows, numbers, names, codes, weights, probabilities, chosen, unlabelled
     )
 
 
@@ -62,16 +65,16 @@ def calibration(confidences: Floats, right: Floats, weights: Floats) -> Floats:
 class Scoreboard:
     """Classes are numbered as in the whole model. Those that it lacks follow, as they come."""
 
-    def __init__(self, whole: Counts, positive: Any, costs: Costs | None = None) -> None:
-        self._plan, self._known = whole.plan, len(whole.names)
-        self._places, self._names = dict(whole.places), list(whole.names)
-        self._check_size()
+    def __init__(self, whole: Counts, positive: Any, costs: Costs | None) -> None:
+        self.whole, self._target, self._known = whole, whole.plan.target, len(whole.names)
+        self._places, self._names = dict[str, int](), list[str]()
+        self._confusion = np.zeros((0, self._known))
+        self._admit(dict(zip(whole.places, whole.names, strict=True)))
         self._sought = positive
         if positive is not None and self._known != 1:
             self.positive()  # A slip is better told before the work than after.
-        self._confusion = np.zeros((self._known, self._known))
         self._ranking = Ranking(self._known)
-        self._decider = Decider.of(whole.classes, costs)
+        self.decider = Decider.of(whole.classes, costs)
         self._intervals = Intervals(whole.plan)
         self._loss = 0.0
         self.rows = self.unlabelled = 0
@@ -95,21 +98,18 @@ class Scoreboard:
         self._loss += float((weights * losses).sum())
         self.rows += len(truth)
         self.calibration += calibration(probabilities.max(1), weights * (truth == chosen), weights)
-        if self._decider.costs is not None:
-            chosen = self._decider.decide(probabilities)
+        if self.decider.costs is not None:
+            chosen = self.decider.decide(probabilities)
         np.add.at(self._confusion, (truth, chosen), weights)
         self._ranking.add(probabilities, truth, weights)
         figures = Figures(probabilities, truth, weights, truth == chosen, losses)
         self._intervals.add(figures, outcome.chunk, outcome.rows, period)
         return probabilities
 
-    def labels(self) -> list[Any]:
-        return typed_labels(self._plan.label_type, list(self._places), self._names)
-
     def positive(self) -> int | None:
         """Of two classes: the one asked for, or else the usual one."""
         if self._sought is not None:
-            if (key := self._plan.target.key(self._sought)) not in self._places:
+            if (key := self._target.key(self._sought)) not in self._places:
                 raise unknown("class", self._sought, self._names)
             if len(self._places) != 2:
                 raise DecibanError(f"positive needs two classes; there are {len(self._places):,}.")
@@ -136,7 +136,7 @@ class Scoreboard:
             if not self._confusion[: self._known].any():
                 raise DecibanError(
                     "No row has a class that the model knows: column "
-                    f"{quoted(self._plan.target.name)} holds {listed(strangers, 4)}, "
+                    f"{quoted(self._target.name)} holds {listed(strangers, 4)}, "
                     f"and the model has {listed(self._names[: self._known], 4)}. "
                     "Write the labels as in training."
                 )
@@ -146,13 +146,16 @@ class Scoreboard:
         if not self.rows:
             raise DecibanError(
                 f"There are no rows to evaluate: none has a label in "
-                f"{quoted(self._plan.target.name)} and a weight above 0."
+                f"{quoted(self._target.name)} and a weight above 0."
             )
-        labels, positive = self.labels(), self.positive()
+        positive = self.positive()
+        labels = typed_labels(self.whole.plan.label_type, list(self._places), self._names)
         order = sorted(range(len(labels)), key=labels.__getitem__)
         confusion = np.pad(self._confusion, ((0, 0), (0, len(labels) - self._known)))
-        costs, cost, majority_cost, table, best = self._costs(), None, None, list[Any](), None
-        if costs is not None:
+        costs, cost, majority_cost, table, best = None, None, None, list[Any](), None
+        if self.decider.costs is not None:
+            costs = 1 - np.eye(len(labels))  # A mistake with a class that the model lacks costs 1.
+            costs[: self._known, : self._known] = self.decider.costs
             shares = confusion / confusion.sum()
             cost = float((shares * costs).sum())
             majority_cost = float(np.einsum("tp,tq->q", shares, costs).min())
@@ -169,7 +172,7 @@ class Scoreboard:
         if total < 2**53 and not (confusion % 1).any():
             confusion = confusion.astype(np.int64)
         return Evaluation(
-            target=self._plan.target.name,
+            target=self._target.name,
             method=method,
             folds=folds,
             rows=self.rows,
@@ -197,24 +200,14 @@ class Scoreboard:
             best_threshold=best,
         )
 
-    def _costs(self) -> Floats | None:
-        """True × predicted. A mistake with a class that the model lacks costs 1."""
-        if self._decider.costs is None:
-            return None
-        costs = 1 - np.eye(len(self._places))
-        costs[: self._known, : self._known] = self._decider.costs
-        return costs
-
     def _admit(self, names: dict[str, str]) -> None:
         if new := [key for key in names if key not in self._places]:
             self._places |= {key: at for at, key in enumerate(new, len(self._places))}
             self._names += [names[key] for key in new]
-            self._check_size()
+            if len(self._places) > limits.EVALUATED_CLASSES:
+                raise DecibanError(
+                    f"Column {quoted(self._target.name)} has more classes than the "
+                    f"{limits.EVALUATED_CLASSES:,} that a confusion matrix may have. "
+                    "Is it the target?"
+                )
             self._confusion = np.pad(self._confusion, ((0, len(new)), (0, 0)))
-
-    def _check_size(self) -> None:
-        if len(self._places) > limits.EVALUATED_CLASSES:
-            raise DecibanError(
-                f"Column {quoted(self._plan.target.name)} has more classes than the "
-                f"{limits.EVALUATED_CLASSES:,} that a confusion matrix may have. Is it the target?"
-            )

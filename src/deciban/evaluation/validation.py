@@ -1,7 +1,6 @@
 """Cross-validation: a model for each fold that has not seen it, and its scores on that fold."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +8,9 @@ import pyarrow as pa
 from deciban import buffers
 from deciban.arrow import without_views
 from deciban.buffers import Integers
-from deciban.engines.base import Head
-from deciban.engines.local import Local
+from deciban.engines.base import Head, Local
 from deciban.errors import DecibanError
-from deciban.evaluation.folds import NO_FOLD, Folds, Split
-from deciban.evaluation.periods import Periods
+from deciban.evaluation.folds import NO_FOLD, Folds, Periods, Split
 from deciban.evaluation.scoreboard import Scored, scored
 from deciban.families.base import Request
 from deciban.io.source import Kind, Source
@@ -23,13 +20,6 @@ from deciban.model.row_reader import Chunk, RowReader
 from deciban.predict.predictor import Predictor
 from deciban.threads import in_order
 from deciban.training.train import complete
-
-
-class ScoredPart(NamedTuple):
-    fold: int
-    scored: Scored
-    numbers: Integers
-    """The number in the source of each row of its chunk."""
 
 
 class Peeking(Local):
@@ -72,25 +62,26 @@ class Validation:
     def __init__(self, engine: Local, request: Request | None, folds: Folds | Periods) -> None:
         self._source, self._folds = engine.source, folds
         self._plan, self._request = folds.reader.plan, request
-        self._rounds = self._one_by_one()
+        self._partials: list[PartialCounts] = []
         if isinstance(folds, Periods):
             self.whole = self._trained_without(folds.scored.stop)
             self.whole.unlabelled = folds.unlabelled
         elif request or isinstance(folds, Split):
             self.whole, _ = complete(engine, self._plan, request)
         else:
-            partials, unlabelled = self._count_each_fold(engine)
-            self.whole = Counts.of(self._plan, partials)
-            self.whole.unlabelled = unlabelled
-            self.whole.tidy()
-            self._rounds = self._summed(partials)
+            self.whole = self._count_each_fold(engine)
 
-    def run(self) -> Iterator[ScoredPart]:
-        for predictors in self._rounds:
-            yield from self._score(predictors)
-            predictors.clear()  # Frees this model before the next is trained.
+    def run(self) -> Iterator[tuple[int, Scored]]:
+        """The scored parts of chunks, each with its fold."""
+        if self._partials:
+            predictors = list(map(Predictor, _without_each(self._plan, self._partials, [])))
+            self._partials.clear()
+            yield from self._score(dict(enumerate(predictors)))
+        else:
+            for fold in self._folds.scored:  # Each model is freed before the next is trained.
+                yield from self._score({fold: Predictor(self._trained_without(fold))})
 
-    def _count_each_fold(self, engine: Local) -> tuple[list[PartialCounts], int]:
+    def _count_each_fold(self, engine: Local) -> Counts:
         plan, reader = self._plan, self._folds.reader
         reader.note_absent()
 
@@ -108,34 +99,26 @@ class Validation:
             for fold, partial in partials:
                 counts[fold].add(partial)
         unlabelled = counts.pop(NO_FOLD).unlabelled
-        return [counts.pop(fold).partial() for fold in list(counts)], unlabelled
-
-    def _summed(self, partials: list[PartialCounts]) -> Iterator[dict[int, Predictor]]:
-        predictors = dict(enumerate(map(Predictor, _without_each(self._plan, partials, []))))
-        partials.clear()
-        yield predictors
-
-    def _one_by_one(self) -> Iterator[dict[int, Predictor]]:
-        for fold in self._folds.scored:
-            yield {fold: Predictor(self._trained_without(fold))}
+        self._partials = [counts.pop(fold).partial() for fold in list(counts)]
+        whole = Counts.of(plan, self._partials)
+        whole.unlabelled = unlabelled
+        return whole.tidy()
 
     def _trained_without(self, fold: int) -> Counts:
         engine = Local(_TrainingRows(self._source, self._folds, fold))
         return complete(engine, self._plan, self._request)[0]
 
-    def _score(self, predictors: Mapping[int, Predictor]) -> Iterator[ScoredPart]:
+    def _score(self, predictors: Mapping[int, Predictor]) -> Iterator[tuple[int, Scored]]:
         plan = self.whole.plan
         reader = RowReader(plan, self._source.names(), counting=True)
 
-        def score(dealt: tuple[Chunk, Integers]) -> list[ScoredPart]:
-            return [
-                ScoredPart(
-                    fold,
-                    scored(predictors[fold], predictors[fold].answer(part), plan),
-                    dealt[0].first + rows,
-                )
-                for fold, rows, part in _split(reader, *dealt, list(predictors))
-            ]
+        def score(dealt: tuple[Chunk, Integers]) -> list[tuple[int, Scored]]:
+            outcomes = []
+            for fold, rows, part in _split(reader, *dealt, list(predictors)):
+                outcome = scored(predictors[fold], predictors[fold].answer(part), plan)
+                numbers = dealt[0].first + rows[outcome.rows]
+                outcomes.append((fold, outcome._replace(numbers=numbers)))
+            return outcomes
 
         chunks = reader.chunks(self._source.batches(reader.kinds), len(self.whole.names))
         for outcomes in in_order(score, self._folds.deal(chunks)):

@@ -8,8 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from deciban.columns.column import NUMBER_TYPES, RICH_TYPES
-from deciban.engines.base import Engine
-from deciban.engines.local import Local
+from deciban.engines.base import Engine, Local
 from deciban.errors import DecibanError, listed, note, quoted, unknown
 from deciban.families import registry
 from deciban.families.base import AnyFamily, Request

@@ -1,0 +1,213 @@
+"""The files that an evaluation writes: the answers, and a report with plots and mistakes."""
+
+import os
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+import deciban
+from deciban.buffers import Floats, Integers
+from deciban.columns.features.kinds import Number
+from deciban.evaluation.ranking import Levels
+from deciban.evaluation.results import Evaluation
+from deciban.evaluation.scoreboard import Scoreboard, Scored, calibration
+from deciban.families.statistics import places_of
+from deciban.inspection.summary import summary
+from deciban.io.source import Source
+from deciban.io.writers import write_batches
+from deciban.model.labels import read_labels, typed_labels
+from deciban.model.row_reader import RowReader
+from deciban.names import every_named
+from deciban.predict.decisions import Decider
+from deciban.predict.highlights import highlighted_texts
+from deciban.predict.predictor import Predictor
+from deciban.predict.views import prediction_batch, probability_columns
+from deciban.program.program import PRIOR
+
+_MISTAKES = 12
+_REASONS = 6
+_TEXTS = 3
+_CHARACTERS = 700
+_MOST_DATES = 3
+_STEPS = np.linspace(0, 1, 401)
+_MOST_FAINT_LINES = 30
+
+
+class PredictionFile:
+    """Every row's held-out answer, gathered fold by fold and written in the order of the source.
+
+    They wait in a file, by the number of their row. A row of zeros has no answer.
+    """
+
+    def __init__(
+        self, file: IO[bytes], source: Source, path: str | os.PathLike[str], keep: Collection[str]
+    ) -> None:
+        self._file, self._path, self._keep = file, path, keep
+        every_named(keep, source.names())  # A slip is better told before the work.
+
+    def add(self, numbers: Integers, probabilities: Floats) -> None:
+        if len(numbers):
+            first = int(numbers.min())
+            window = self._read(first, int(numbers.max()) + 1 - first, probabilities.shape[1])
+            window[numbers - first] = probabilities
+            self._file.seek(first * window[0].nbytes)
+            self._file.write(window.data)
+
+    def write(self, whole: Predictor, source: Source, reader: RowReader, decider: Decider) -> None:
+        """`whole` answers for the rows that have no label or no weight, which no model counted."""
+        known, classes = whole.counts.classes, len(whole.counts.names)
+        reader.keep(self._keep)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for chunk in reader.chunks(source.batches(reader.kinds), classes):
+                probabilities = self._read(chunk.first, chunk.size, classes)
+                if (is_uncounted := read_labels(reader.plan, chunk).labels.weights == 0).any():
+                    probabilities[is_uncounted] = whole.answer(chunk).probabilities[is_uncounted]
+                has_answer = probabilities.sum(1) > 0
+                decisions = np.where(has_answer, decider.decide(probabilities), -1)
+                columns = probability_columns(known, probabilities, has_answer)
+                yield prediction_batch(chunk, known, decisions, columns)
+
+        write_batches(batches(), self._path)
+
+    def _read(self, first: int, rows: int, classes: int) -> Floats:
+        window: Any = np.zeros((rows, classes))
+        self._file.seek(first * classes * window.itemsize)
+        self._file.readinto(window.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        return window
+
+
+class Mistake(NamedTuple):
+    """One of the most confident, explained by the model that made it.
+
+    Decibans speak for `predicted` against `rival`, and add up to the log of their odds.
+    """
+
+    row: int
+    """Counted from 1."""
+    given: Any
+    predicted: Any
+    probability: float
+    rival: Any
+    """The given class, or the runner-up where the model does not know that."""
+    reasons: list[tuple[str, float]]
+    texts: dict[str, list[tuple[str, float]]]
+
+
+class Report:
+    """Gathers what the page shows beside the metrics, as the rows are scored."""
+
+    def __init__(self) -> None:
+        self._ranked: list[tuple[tuple[float, float, int], Mistake]] = []
+        self._spans: dict[str, list[float]] = {}
+
+    def add(self, outcome: Scored) -> None:
+        self._rank_mistakes(outcome)
+        # The first and last of the scored rows: of the time, or else of the columns of dates.
+        plan = outcome.predictor.counts.plan
+        dated = [name for name, column in plan.columns.items() if column.type == "date"]
+        for name in [plan.time.name] if plan.time else dated[:_MOST_DATES]:
+            times = outcome.chunk.number(name)[outcome.rows]
+            ends = np.append(times[np.isfinite(times)], self._spans.get(name, []))
+            self._spans[name] = [ends.min(), ends.max()] if len(ends) else []
+
+    def html(
+        self, board: Scoreboard, result: Evaluation, plain: Evaluation | None, files: dict[str, Any]
+    ) -> str:
+        from deciban.report.pages import report_html
+
+        origin: dict[str, Any] = {"dates": {}, "version": deciban.__version__}
+        for role, paths in files.items():
+            origin[role] = [Path(path).name or path for path in paths]
+        for name in filter(self._spans.get, self._spans):
+            number = Number(name, board.whole.plan.readable[name].type == "date")
+            origin["dates"][name] = [number.shown(end, 12) for end in self._spans[name]]
+        contests = [levels for _, levels in board.contests()]
+        return report_html(
+            result.to_dict(),
+            summary(board.whole),
+            plain=plain and plain.to_dict(),
+            costs=board.decider.costs,
+            mistakes=[mistake for _, mistake in self._ranked],
+            origin=origin,
+            roc=_lines(list(map(_roc, contests)), [(0.0, 0.0)]),
+            precision=_lines(list(map(_precisions, contests)), []),
+            reliability=_reliability(board),
+        )
+
+    def _rank_mistakes(self, outcome: Scored) -> None:
+        truth = places_of(outcome.names, outcome.predictor.counts.classes.places)[outcome.codes]
+        wrong = np.flatnonzero(truth != outcome.chosen)
+        # Where the predicted class has reached 1, the given one still tells rows apart.
+        keys = (
+            -outcome.probabilities[wrong, outcome.chosen[wrong]],
+            outcome.probabilities[wrong, truth[wrong]] * (truth[wrong] >= 0),
+            outcome.numbers[wrong],
+        )
+        for at in np.lexsort(keys[::-1])[:_MISTAKES]:
+            key = float(keys[0][at]), float(keys[1][at]), int(keys[2][at])
+            if len(self._ranked) == _MISTAKES and key > self._ranked[-1][0]:
+                break
+            self._ranked.append((key, _explained(outcome, wrong[at], truth[wrong[at]])))
+            self._ranked = sorted(self._ranked, key=lambda entry: entry[0])[:_MISTAKES]
+
+
+def _explained(outcome: Scored, at: int, truth: int) -> Mistake:
+    predictor, chosen = outcome.predictor, outcome.chosen[at]
+    plan, classes = predictor.counts.plan, predictor.counts.classes.labels
+    probabilities = outcome.probabilities[at]
+    row = outcome.chunk.reader.chunk(outcome.chunk.batch.slice(outcome.rows[at], 1))
+    if truth >= 0:
+        given, rival = classes[truth], truth
+    else:
+        key, name = list(outcome.names.items())[outcome.codes[at]]
+        (given,) = typed_labels(plan.label_type, [key], [name])
+        rival = int(np.where(np.arange(len(classes)) == chosen, -1, probabilities).argmax())
+
+    prior, every = (answers := predictor.answer(row)).evidence_between(chosen, rival)
+    reasons = [(label.phrase, decibans) for _, label, decibans in every if decibans]
+    if rest := [decibans for _, decibans in reasons[_REASONS:]]:
+        reasons[_REASONS:] = [(f"{len(rest):,} more", sum(rest))]
+    reasons.append((PRIOR, prior))
+    texts = highlighted_texts(answers, every, ("text", "headers"), _CHARACTERS)
+    texts = dict(islice(texts.items(), _TEXTS))
+    number, probability = int(outcome.numbers[at]) + 1, float(probabilities[chosen])
+    return Mistake(number, given, classes[chosen], probability, classes[rival], reasons, texts)
+
+
+def _roc(levels: Levels) -> Floats:
+    """The recall at each step of the false-positive rate."""
+    alarms, caught = (np.append(0, part.cumsum()) for part in (levels.negatives, levels.positives))
+    return np.interp(_STEPS, alarms / alarms[-1], caught / caught[-1])
+
+
+def _precisions(levels: Levels) -> Floats:
+    """The precision at the highest threshold that reaches each step of recall."""
+    caught = levels.positives.cumsum()
+    return levels.precisions()[(caught / caught[-1]).searchsorted(_STEPS.clip(1e-300))]
+
+
+def _lines(curves: list[Floats], start: list[tuple[float, float]]) -> list[Any]:
+    """Each class's curve, where there are only a few, and last of all their mean."""
+    if not curves:
+        return []
+    faint = curves if 1 < len(curves) <= _MOST_FAINT_LINES else []
+    return [[*start, *zip(_STEPS, curve, strict=True)] for curve in (*faint, np.mean(curves, 0))]
+
+
+def _reliability(board: Scoreboard) -> list[dict[str, float]]:
+    """Of the positive class's probability, or beyond two classes of the predicted one's."""
+    bands = board.calibration
+    if (positive := board.positive()) is not None:
+        scores, positives, negatives = board.levels(positive)
+        bands = calibration(scores, positives, positives + negatives)
+    most = bands[0].max()
+    return [
+        {"rows": rows, "said": said / rows, "right": right / rows, "size": (rows / most) ** 0.5}
+        for rows, said, right in bands.T.tolist()
+        if rows
+    ]
