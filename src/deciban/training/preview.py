@@ -11,11 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import arrow, limits
-from deciban.buffers import Integers
 from deciban.columns.cells import arrays, dates, gaps, numbers, vectors
 from deciban.columns.cells.values import spelling, typed_spellings
 from deciban.columns.column import MOMENT, NUMBER_TYPES, Column, ColumnType
-from deciban.errors import DecibanError, listed, quoted
+from deciban.errors import DecibanError, quoted
 from deciban.io.schema import conversion
 from deciban.io.source import (
     CONTENT,
@@ -58,6 +57,8 @@ class Preview:
         self.name: str = field.name
         self.metadata: dict[bytes, bytes] = field.metadata or {}
         self.kind, self._cells = field.type, cells
+        self.is_numeric = arrow.is_number(self.kind) or pa.types.is_temporal(self.kind)
+        self.may_be_tokens = arrow.is_list(self.kind) and pa.types.is_integer(self.kind.value_type)
         self.declared: list[str] = json.loads(self.metadata.get(DECLARED, "[]"))
         self._seen: dict[int, tuple[int, list[Any]]] = {}
         self._marked: tuple[str, ...] = tuple(json.loads(self.metadata.get(GAPS, "[]")))
@@ -78,11 +79,14 @@ class Preview:
         return self
 
     @property
-    def is_blank(self) -> bool:
+    def is_untold(self) -> bool:
+        """Whether it is blank so far, and so may yet turn out to hold any kind of strings."""
+        if self.kind not in (pa.null(), pa.string(), pa.large_string(), pa.string_view()):
+            return False
         if self._cells.null_count == len(self._cells):
             return not self.declared
         looks = 20, _FIRST_ROWS, len(self._cells)
-        return arrow.is_string(self.kind) and not any(self.seen(rows)[0] for rows in looks)
+        return not any(self.seen(rows)[0] for rows in looks)
 
     def seen(self, rows: int = _FIRST_ROWS) -> tuple[int, list[Any]]:
         """How many of the first cells have a value, and the distinct ones."""
@@ -135,26 +139,16 @@ class Preview:
         return sum(bool(_FRACTION.fullmatch(token or "")) for token in tokens) > 0.8 * len(tokens)
 
     @cached_property
-    def _lengths(self) -> Integers:
-        """Of the cells that may be vectors."""
-        if self._bracketed:
-            return np.array([vectors.written_length(text) for text in self._bracketed], np.int64)
-        chunks = self._cells.chunks if vectors.is_vector(self.kind) else []
-        lengths = np.concatenate([np.zeros(0, np.int64), *map(vectors.lengths, chunks)])
-        return lengths[lengths >= 0]
-
-    @cached_property
     def vector_length(self) -> int:
         """The usual one, if the cells are vectors. Ragged lists of whole numbers are tokens."""
-        if not self._lengths.any():
+        chunks = self._cells.chunks if vectors.is_vector(self.kind) else []
+        written = np.array([vectors.written_length(text) for text in self._bracketed], np.int64)
+        every = np.concatenate([written, *map(vectors.lengths, chunks)])
+        if not (every > 0).any():
             return 0
-        lengths, times = np.unique(self._lengths[self._lengths > 0], return_counts=True)
+        lengths, times = np.unique(every[every > 0], return_counts=True)
         share = _USUAL_LENGTH if self.may_be_tokens else 0.5
-        return int(lengths[times.argmax()]) * bool(times.max() >= share * len(self._lengths))
-
-    @property
-    def may_be_tokens(self) -> bool:
-        return arrow.is_list(self.kind) and bool(pa.types.is_integer(self.kind.value_type))
+        return int(lengths[times.argmax()]) * bool(times.max() >= share * (every >= 0).sum())
 
     @cached_property
     def _may_be_codes(self) -> bool:
@@ -163,10 +157,6 @@ class Preview:
             return False
         first = arrow.whole(self._cells.slice(0, _FIRST_ROWS)).flatten()
         return not (arrays.numbers(first) < -1).any()
-
-    @property
-    def is_numeric(self) -> bool:
-        return arrow.is_number(self.kind) or bool(pa.types.is_temporal(self.kind))
 
     def column(self, column_type: ColumnType, *, is_target: bool = False) -> Column:
         if column_type == "vector" and self.vector_length > limits.VECTOR_LENGTH:
@@ -184,12 +174,9 @@ class Preview:
         kind = getattr(self.kind, "value_type", self.kind)
         if not arrow.is_string(kind):
             markers = _NOT_A_NUMBER if arrow.is_number(kind) else ()
-            column = replace(
-                column, gaps=(*self._gaps, *markers), holds_moments=arrow.is_date(kind)
-            )
-            return (
-                replace(column, padded=self._typed_spellings()) if kind == pa.float64() else column
-            )
+            padded = self._typed_spellings() if kind == pa.float64() else {}
+            column = replace(column, gaps=(*self._gaps, *markers), padded=padded)
+            return replace(column, holds_moments=arrow.is_date(kind))
         values = self.declared or self.seen()[1]
         # Versions 1.0 and 1 must stay apart, where the data has types and tells them apart.
         dotted = [] if column.ignore_case else [value for value in values if "." in value]
@@ -248,12 +235,12 @@ class Preview:
             return list(max(dictionaries, key=len).to_pylist())
         return self.declared
 
-    def time_type(self) -> ColumnType:
-        """That of the time. Strings are converted when they are read, or refused by their cell."""
+    def time_column(self) -> Column:
+        """As the time. Strings are converted when they are read, or refused by their cell."""
         if (natural := self.natural_type()) in NUMBER_TYPES:
-            return natural
+            return self.column(natural)
         values = self.seen()[1][:1] if natural in ("category", "text") else []
-        return "number" if values and numbers.readings(spelling(values[0])) else "date"
+        return self.column("number" if values and numbers.readings(spelling(values[0])) else "date")
 
     def zone(self) -> str | None:
         """The time zone of its dates, if they have one."""
@@ -293,36 +280,33 @@ class Preview:
                 return False
         return column_type == "category" or not np.any(np.array(values, float) % 1)
 
-    def doubts(self) -> list[str]:
-        """Warnings for a column whose family is not named."""
+    def doubt(self) -> str | None:
+        """The end of a warning for a column whose family is not named."""
         if (self._bracketed and not self.vector_length) or self._has_spelt_fractions():
-            return [
-                f"Column {quoted(self.name)} looks like vectors that were turned into text. Give "
-                "each as one flat list of numbers, or as JSON such as [0.5, 1.5]."
-            ]
+            return (
+                "looks like vectors that were turned into text. Give each as one flat list of "
+                "numbers, or as JSON such as [0.5, 1.5]"
+            )
         if MIXED in self.metadata:
-            return [
-                f"Column {quoted(self.name)} mixes numbers and words, so all are read as words."
-            ]
+            return "mixes numbers and words, so all are read as words"
         if self.vector_length and self._may_be_codes:
-            return [
-                f"Column {quoted(self.name)} holds lists of whole numbers, which are read as "
-                "tokens. If they are vectors, give it the family multivariate."
-            ]
-        return [
-            f"Column {quoted(self.name)} holds numbers or dates as strings, so their order "
-            "is lost. Convert it, or name its family."
-        ] * self._is_unconverted()
-
-    def _is_unconverted(self) -> bool:
-        """Whether a frame's strings are really amounts or dates, as one blank cell can cause."""
+            return (
+                "holds lists of whole numbers, which are read as tokens. If they are vectors, "
+                "give it the family multivariate"
+            )
         if UNTYPED in self.metadata or not arrow.is_string(self.kind) or self.declared:
-            return False
+            return None
+        # A frame's strings may really be amounts or dates, as one blank cell can cause.
         enough = 2 * _MOST_USUAL_VALUES
         if len(values := self.seen(enough)[1]) <= _MOST_USUAL_VALUES:
             values = self.seen()[1][:enough]
         measures = sum(_MEASURE.match(value) is not None for value in values)
-        return len(values) > _MOST_USUAL_VALUES and measures > len(values) / 2
+        if len(values) > _MOST_USUAL_VALUES and measures > len(values) / 2:
+            return (
+                "holds numbers or dates as strings, so their order is lost. Convert it, or name "
+                "its family"
+            )
+        return None
 
     def label_type(self) -> LabelType:
         kind = self.kind.value_type if pa.types.is_dictionary(self.kind) else self.kind
@@ -342,36 +326,25 @@ class Preview:
             amounts = np.array([spelling(value).replace(",", ".") for value in values], float)
         except ValueError:
             return
-        is_sparse = len(values) > max(filled / 2, 2)
-        if np.any(amounts[np.isfinite(amounts)] % 1):
-            is_continuous = is_sparse or len(values) > 50
-        else:
-            is_continuous = is_sparse and len(values) > 50
-        if is_continuous:
+        is_sparse, are_many = len(values) > max(filled / 2, 2), len(values) > 50
+        has_fractions = np.any(amounts[np.isfinite(amounts)] % 1)
+        if (is_sparse and are_many) or (has_fractions and (is_sparse or are_many)):
             raise DecibanError(
                 f"The target {quoted(self.name)} is continuous: {len(values):,} different numbers "
                 f"in {filled:,} rows. Name another with -t or target=, cut it into classes, or "
                 "give it the family categorical."
             )
 
-    def refuse_if_spilled(self, names: list[str]) -> None:
-        """Cells that spill over a header make a last column that nobody meant."""
-        is_mostly_empty = 2 * self._cells.null_count > len(self._cells)
-        if is_mostly_empty and re.fullmatch("column_[0-9]+", self.name):
-            raise DecibanError(
-                f"The last column, {quoted(self.name)}, is taken for the target, but it is mostly "
-                f"empty. Name the target with -t or target=: one of {listed(names)}."
-            )
-
-    def refuse_if_prose(self, names: list[str]) -> None:
-        """Files of documents often have their labels first, so the last column is the text."""
-        if self.natural_type() == "text":
+    def why_no_target(self) -> str | None:
+        """What shows that nobody meant it as the target, though it is the last column."""
+        if self.natural_type() == "text":  # Files of documents often have their labels first.
             filled, values = self.seen()
             if len(values) > max(filled / 2, _FEWEST_FOR_PROSE):
-                raise DecibanError(
-                    f"The last column, {quoted(self.name)}, holds free text rather than labels. "
-                    f"Name the target with -t or target=: one of {listed(names)}."
-                )
+                return "holds free text rather than labels"
+        is_spill = re.fullmatch("column_[0-9]+", self.name)  # Cells beyond the header make these.
+        if is_spill and 2 * self._cells.null_count > len(self._cells):
+            return "is taken for the target, but it is mostly empty"
+        return None
 
     def _is_free_text(self) -> bool:
         first = self._first(20)

@@ -42,156 +42,181 @@ _ENOUGH_VALUES = 2000
 
 def resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
     """A plan that has no terms yet, and what the user and the file ask of them."""
-    source = engine.source
-    with advising(source):
-        if options.target is None and source and source.names() and source.target:
-            options = replace(options, target=source.target)
-        return _resolve(engine, options)
+    with advising(engine.source):
+        roles = _Roles(engine, options)
+        roles.read_head(engine)
+        roles.check_target()
+        plan = roles.plan()
+        return plan, roles.request(plan)
 
 
-def _resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
-    names = engine.names()
-    if not names:
-        raise DecibanError("The data has no columns.")
-    target = names[-1] if options.target is None else named(options.target, names)
-    row_weight, group, time = (
-        None if name is None else named(name, names)
-        for name in (options.row_weight, options.group, options.time)
-    )
-    reserved = [name for name in (target, row_weight, group, time) if name is not None]
-    if len(set(reserved)) < len(reserved):
-        raise DecibanError(
-            "The target, the row weight, the group and the time must be different columns."
-            + f" The target is the last one, {quoted(target)}, unless you name another."
-            * (options.target is None)
+class _Roles:
+    """Each column's part, first as the options give it and then as its first rows show it."""
+
+    def __init__(self, engine: Engine, options: Options) -> None:
+        self._names = names = engine.names()
+        if not names:
+            raise DecibanError("The data has no columns.")
+        if options.target is None and engine.source and engine.source.target:
+            options = replace(options, target=engine.source.target)
+        self._options, self._warnings = options, list[str]()
+        target = names[-1] if options.target is None else named(options.target, names)
+        asked = options.row_weight, options.group, options.time
+        others = [None if name is None else named(name, names) for name in asked]
+        self._target, (self._row_weight, self._group, self._time) = target, others
+        self._reserved = [name for name in (target, *others) if name is not None]
+        if len(set(self._reserved)) < len(self._reserved):
+            raise DecibanError(
+                "The target, the row weight, the group and the time must be different columns."
+                + f" The target is the last one, {quoted(target)}, unless you name another."
+                * (options.target is None)
+            )
+        self._left_out = options.ignored(names, self._reserved)
+        for name, role in ((self._row_weight, "the row weight"), (self._group, "the group")):
+            if name is not None:
+                self._left_out[name] = role
+        if target in self._left_out:
+            raise DecibanError(f"{quoted(target)} is the target, so it cannot be ignored.")
+        self._families = by_column(options.families, names, self._reserved)
+        self._weights = by_column(options.column_weights, names, self._reserved)
+        if self._time in self._families or self._time in self._weights:
+            raise DecibanError(
+                f"{quoted(self._time)} is the time, whose value is no evidence; "
+                "give it no family or weight."
+            )
+
+    def read_head(self, engine: Engine) -> None:
+        kinds = {name: RAW for name in (self._target, *self._left_out) if name != self._time}
+        for name, family in self._families.items():
+            if "number" not in registry.types_read(family):
+                kinds[name] = RAW
+        if self._row_weight is not None:
+            kinds[self._row_weight] = NUMBER
+        table, self._is_whole = engine.head(kinds)
+        if not table.num_rows:
+            raise DecibanError("There are no rows to learn from.")
+        self._previews: dict[str, Preview] = {}
+        for field, cells in zip(table.schema, table.columns, strict=True):
+            preview = Preview(field, cells)
+            self._previews[field.name] = preview if field.name in kinds else preview.as_numbers()
+        # Strings that come only after the head are judged by their own first values.
+        others = [] if self._is_whole else [name for name in self._previews if name not in kinds]
+        late = [name for name in others if self._previews[name].is_untold]
+        if late and engine.source and engine.source.once:
+            self._warnings.append(
+                f"{listed(late)}: empty in the first rows, and so taken for categories. "
+                "For text, name the family."
+            )
+        elif late:
+            for name, cells in engine.run(_FirstValues(kinds, late)).items():
+                field = table.field(name).with_type(cells.type)
+                self._previews[name] = Preview(field, pa.chunked_array([cells]))
+
+    def check_target(self) -> None:
+        target = self._previews[self._target]
+        if pa.types.is_nested(target.kind):
+            raise DecibanError(
+                f"The target {quoted(target.name)} holds lists or records, not one label a row. "
+                "Name another with -t or target=."
+            )
+        if self._families.pop(target.name, None) != registry.LABELS:
+            target.refuse_if_continuous()
+            if self._options.target is None and (fault := target.why_no_target()):
+                raise DecibanError(
+                    f"The last column, {quoted(target.name)}, {fault}. "
+                    f"Name the target with -t or target=: one of {listed(self._names)}."
+                )
+        if target.is_identifier("category", self._is_whole):
+            self._warnings.append(
+                f"The target {quoted(target.name)} has nearly as many classes as rows. "
+                "If it is the wrong column, name another with -t or target=."
+            )
+
+    def _evidence(self, clock: Column | None) -> dict[str, Column]:
+        """The columns that give some. Each of the rest gets its reason."""
+        previews, left_out, columns = self._previews, self._left_out, {}
+        left_out |= _records(self._names, previews, left_out)
+        for name in self._names:
+            if clock and name == clock.name:
+                if self._options.plain or clock.type != "date" or name in left_out:
+                    left_out[name] = TIME
+                else:
+                    columns[name] = clock
+            elif name != self._target and name not in left_out:
+                column = _column(previews[name], self._families.get(name), self._is_whole)
+                if name not in self._families and (doubt := previews[name].doubt()):
+                    self._warnings.append(f"Column {quoted(name)} {doubt}.")
+                if isinstance(column, Column):
+                    columns[name] = replace(column, omits_gaps=absence(name) in previews)
+                else:
+                    self._leave_out(name, column)
+        unnamed = (name for name in columns if name not in self._families and name != self._time)
+        counters = [name for name in unnamed if previews[name].is_counter()]
+        for name in counters if len(counters) < len(columns) else ():
+            del columns[name]
+            self._leave_out(name, "a counter of the rows (name a family to keep it)")
+        return columns
+
+    def _leave_out(self, name: str, reason: str) -> None:
+        self._left_out[name] = reason
+        self._warnings.append(f"Column {quoted(name)} is left out: {reason}.")
+
+    def plan(self) -> Plan:
+        previews, target = self._previews, self._previews[self._target]
+        clock = None if self._time is None else previews[self._time].time_column()
+        if not (columns := self._evidence(clock)):
+            reasons = f" Left out: {listed(self._left_out)}; name a family to keep one."
+            raise DecibanError(
+                f"There is no column to learn from besides the target, {quoted(target.name)}."
+                + (reasons if self._left_out else "")
+            )
+        categories = [previews[name] for name in columns if columns[name].type == "category"]
+        marks = previews[self._names[0]].metadata
+        order = tuple(name for name in self._names if HEADER in previews[name].metadata)
+        return Plan(
+            label := target.column("category", is_target=True),
+            target.label_type(),
+            columns,
+            self._left_out,
+            self._row_weight,
+            self._group,
+            self._options.plain,
+            stored_prior(self._options.prior, label),
+            time=clock,
+            warnings=self._warnings + _gap_words([target, *categories]),
+            conventions=Conventions(order, marks.get(HEADER) != b"0", WHOLE_FILES in marks),
+            weight_style=previews[self._row_weight].style("number") if self._row_weight else None,
         )
-    left_out = options.ignored(names, reserved)
-    for name, role in ((row_weight, "the row weight"), (group, "the group")):
-        if name is not None:
-            left_out[name] = role
-    if target in left_out:
-        raise DecibanError(f"{quoted(target)} is the target, so it cannot be ignored.")
-    families = by_column(options.families, names, reserved)
-    weights = by_column(options.column_weights, names, reserved)
-    if time in families or time in weights:
-        raise DecibanError(
-            f"{quoted(time)} is the time, whose value is no evidence; give it no family or weight."
-        )
 
-    kinds: dict[str, Kind] = {name: RAW for name in (target, *left_out) if name != time}
-    for name, family in families.items():
-        if "number" not in registry.types_read(family):
-            kinds[name] = RAW
-    if row_weight is not None:
-        kinds[row_weight] = NUMBER
-    table, is_whole = engine.head(kinds)
-    if not table.num_rows:
-        raise DecibanError("There are no rows to learn from.")
-    previews = {}
-    for field, cells in zip(table.schema, table.columns, strict=True):
-        preview = Preview(field, cells)
-        previews[field.name] = preview if field.name in kinds else preview.as_numbers()
-    warnings = [] if is_whole else _look_further(engine, kinds, previews, table.schema)
-    if pa.types.is_nested(previews[target].kind):
-        raise DecibanError(
-            f"The target {quoted(target)} holds lists or records, not one label a row. "
-            "Name another with -t or target=."
+    def request(self, plan: Plan) -> Request:
+        options, previews, families = self._options, self._previews, self._families
+        weights, declared, zones = {}, {}, {}
+        for name, column in plan.columns.items():
+            if (weight := float(previews[name].metadata.get(COLUMN_WEIGHT, 1))) != 1:
+                weights[name] = checked_weight(name, weight)
+            declared[name] = list(dict.fromkeys(map(column.key, previews[name].declared)))
+            if column.type == "date":
+                zones[name] = previews[name].zone()
+        weights |= {name: float(weight) for name, weight in self._weights.items()}
+        rising = by_column(options.monotone, previews, [*self._reserved, *plan.left_out])
+        _require_evidence(plan, rising, "monotone")
+        for name in rising:
+            declared[name] = _ordered_keys(plan.columns[name], previews[name], families.get(name))
+        names = sorted(plan.columns, key=lambda name: (name.strip().casefold(), name))
+        open_columns = {name for name in names if registry.leaves_form_open(families.get(name))}
+        ordered_categories = {name for name in rising if declared[name]}
+        return Request(
+            columns={name: plan.columns[name] for name in names if name != self._time},
+            families=families,
+            weights=weights,
+            declared=declared,
+            zones=zones,
+            monotone={name: plan.target.key(favoured) for name, favoured in rising.items()},
+            pairs=_named_pairs(plan, options, previews, rising),
+            open_columns=open_columns - weights.keys() - ordered_categories,
+            alpha=options.alpha,
+            seed=int(options.seed),
         )
-    if families.pop(target, None) != registry.LABELS:
-        previews[target].refuse_if_continuous()
-        if options.target is None:
-            previews[target].refuse_if_prose(names)
-            previews[target].refuse_if_spilled(names)
-
-    columns = {}
-    if previews[target].is_identifier("category", is_whole):
-        warnings.append(
-            f"The target {quoted(target)} has nearly as many classes as rows. "
-            "If it is the wrong column, name another with -t or target=."
-        )
-    left_out |= _records(names, previews, left_out)
-    clock = None if time is None else previews[time].column(previews[time].time_type())
-    for name in names:
-        if clock and name == time:
-            if options.plain or clock.type != "date" or name in left_out:
-                left_out[name] = TIME
-            else:
-                columns[name] = clock
-        elif name != target and name not in left_out:
-            column = _column(previews[name], families.get(name), is_whole)
-            warnings += [] if name in families else previews[name].doubts()
-            if isinstance(column, Column):
-                columns[name] = replace(column, omits_gaps=absence(name) in previews)
-            else:
-                left_out[name] = column
-                warnings.append(f"Column {quoted(name)} is left out: {column}.")
-    counters = [
-        name for name in columns if name not in (*families, time) and previews[name].is_counter()
-    ]
-    for name in counters if len(counters) < len(columns) else ():
-        del columns[name]
-        left_out[name] = "a counter of the rows (name a family to keep it)"
-        warnings.append(f"Column {quoted(name)} is left out: {left_out[name]}.")
-    categories = [name for name, column in columns.items() if column.type == "category"]
-    warnings += _gap_words([previews[name] for name in (target, *categories)])
-    if not columns:
-        reasons = f" Left out: {listed(left_out)}; name a family to keep one." if left_out else ""
-        raise DecibanError(
-            f"There is no column to learn from besides the target, {quoted(target)}.{reasons}"
-        )
-    label = previews[target].column("category", is_target=True)
-    plan = Plan(
-        label,
-        previews[target].label_type(),
-        columns,
-        left_out,
-        row_weight,
-        group,
-        options.plain,
-        stored_prior(options.prior, label),
-        time=clock,
-        warnings=warnings,
-        conventions=_conventions(names, previews),
-        weight_style=previews[row_weight].style("number") if row_weight else None,
-    )
-    return plan, _request(plan, options, previews, families, weights, reserved)
-
-
-def _request(
-    plan: Plan,
-    options: Options,
-    previews: Mapping[str, Preview],
-    families: Mapping[str, FamilyOption],
-    given_weights: Mapping[str, float],
-    reserved: Collection[str],
-) -> Request:
-    weights, declared, zones = {}, {}, {}
-    for name, column in plan.columns.items():
-        if (weight := float(previews[name].metadata.get(COLUMN_WEIGHT, 1))) != 1:
-            weights[name] = checked_weight(name, weight)
-        declared[name] = list(dict.fromkeys(map(column.key, previews[name].declared)))
-        if column.type == "date":
-            zones[name] = previews[name].zone()
-    weights |= {name: float(weight) for name, weight in given_weights.items()}
-    rising = by_column(options.monotone, previews, [*reserved, *plan.left_out])
-    _require_evidence(plan, rising, "monotone")
-    for name in rising:
-        declared[name] = _ordered_keys(plan.columns[name], previews[name], families.get(name))
-    names = sorted(plan.columns, key=lambda name: (name.strip().casefold(), name))
-    open_columns = {name for name in names if registry.leaves_form_open(families.get(name))}
-    ordered_categories = {name for name in rising if declared[name]}
-    return Request(
-        columns={name: plan.columns[name] for name in names if plan.columns[name] != plan.time},
-        families=families,
-        weights=weights,
-        declared=declared,
-        zones=zones,
-        monotone={name: plan.target.key(favoured) for name, favoured in rising.items()},
-        pairs=_named_pairs(plan, options, previews, rising),
-        open_columns=open_columns - weights.keys() - ordered_categories,
-        alpha=options.alpha,
-        seed=int(options.seed),
-    )
 
 
 def _records(
@@ -208,27 +233,6 @@ def _records(
     return reasons
 
 
-def _look_further(
-    engine: Engine, kinds: Mapping[str, Kind], previews: dict[str, Preview], schema: pa.Schema
-) -> list[str]:
-    """Strings that come only after the head are judged by their own first values."""
-    untold = (pa.null(), pa.string(), pa.large_string(), pa.string_view())
-    late = [
-        name
-        for name, preview in previews.items()
-        if name not in kinds and preview.kind in untold and preview.is_blank
-    ]
-    if late and engine.source and engine.source.once:
-        return [
-            f"{listed(late)}: empty in the first rows, and so taken for categories. "
-            "For text, name the family."
-        ]
-    for name, cells in engine.run(_FirstValues(kinds, late)).items() if late else ():
-        field = schema.field(name).with_type(cells.type)
-        previews[name] = Preview(field, pa.chunked_array([cells]))
-    return []
-
-
 def _gap_words(previews: list[Preview]) -> list[str]:
     words = {preview.name: word for preview in previews if (word := preview.gap_word())}
     if not words:
@@ -239,12 +243,6 @@ def _gap_words(previews: list[Preview]) -> list[str]:
         f"{quoted(word)} is read as a value in {listed(names, 4)}. "
         f"If it marks gaps, use --missing {quoted(word)}."
     ]
-
-
-def _conventions(names: list[str], previews: Mapping[str, Preview]) -> Conventions:
-    metadata = previews[names[0]].metadata
-    order = tuple(name for name in names if HEADER in previews[name].metadata)
-    return Conventions(order, metadata.get(HEADER) != b"0", WHOLE_FILES in metadata)
 
 
 def _column(preview: Preview, family: FamilyOption | None, is_whole: bool) -> Column | str:
