@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
+from deciban.io.memory.frames import replayable
 from deciban.io.schema.conversion import conformed
 from deciban.io.source import Kind, Source
-from deciban.io.memory.frames import replayable
 
 Result = TypeVar("Result")
 _Batches = Iterator[pa.RecordBatch]
