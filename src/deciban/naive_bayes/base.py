@@ -183,7 +183,7 @@ def shares(sizes: Floats) -> Floats:
 
 def _add(block: Curves | Lookup, cells: AnyMatrix, scores: Floats) -> int:
     """Add the rows' evidence to `scores`, and return the kernel's flags."""
-    if not isinstance(cells, Csr):
+    if isinstance(cells, np.ndarray):
         return block.add_matrix(_core.Matrix(cells), scores)
     assert isinstance(block, Curves)
     return block.add_sparse(cells, scores)

@@ -27,12 +27,13 @@ def read(estimator: Any, X: Any, *, reset: bool, sparse: bool) -> AnyMatrix:
         validate_data(estimator, X, reset=reset, skip_check_array=True, ensure_2d=False)
     if not (is_ready and X.dtype in _READABLE and all(X.shape)):
         X = _converted(estimator, X, sparse)
-    check_width(estimator, X.shape[1], reset=reset)
+    rows, columns = X.shape
+    check_width(estimator, columns, reset=reset)
     if isinstance(X, np.ndarray):
         return _readable(X)
-    if len(X.indptr) != X.shape[0] + 1:
+    if len(X.indptr) != rows + 1:
         raise DecibanError("The sparse matrix is malformed: its indptr does not fit its rows.")
-    return Csr(_readable(X.indptr), _readable(X.indices), _readable(X.data), X.shape[1])
+    return Csr(_readable(X.indptr), _readable(X.indices), _readable(X.data), columns)
 
 
 def summed(cells: Csr) -> Csr:
@@ -69,7 +70,9 @@ def refuse(cells: AnyMatrix, flaws: int, name: str) -> None:
 
 def width(cells: AnyMatrix) -> float:
     """The cells stored in an average row."""
-    return len(cells.data) / cells.shape[0] + 1 if isinstance(cells, Csr) else cells.shape[1]
+    if isinstance(cells, np.ndarray):
+        return cells.shape[1]
+    return len(cells.data) / (len(cells.indptr) - 1) + 1
 
 
 def _converted(estimator: Any, X: Any, sparse: bool) -> Any:
