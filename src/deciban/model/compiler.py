@@ -1,13 +1,15 @@
 """From counts to a program: all of it where that pays, and else what the rows at hand touch."""
 
+import pickle
 from collections.abc import Sequence
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Floats
-from deciban.columns.rows import FEW_ROWS, Rows
+from deciban.columns.rows import FEW_ROWS, OneRow, Rows
 from deciban.families.statistics import Statistics
 from deciban.model.plan import Plan
 from deciban.model.prior import log_prior
@@ -22,7 +24,10 @@ _MOST_PADDING = 1 << 21
 
 
 class Compiler:
-    """It serves one state of the counts, and is dropped when they change."""
+    """It serves one state of the counts, and is dropped when they change.
+
+    Every program that it gives has the same probabilities.
+    """
 
     def __init__(
         self, plan: Plan, classes: Classes, statistics: Sequence[Statistics], sizes: Floats
@@ -33,48 +38,55 @@ class Compiler:
         self.whole: Program | None = None
         """The frozen program, once there is one."""
         self._small_calls = 0
+        self._latest: tuple[bytes, Program] | None = None
 
     def frozen(self) -> Program:
         """The program for any rows."""
         if self.whole is None:
-            blocks = flattened(list(map(self._block, range(len(self._statistics)))))
-            self.whole = self._program(blocks)
+            self.whole = self._program(flattened([*map(self._block, range(len(self._statistics)))]))
         return self.whole
 
     def program(self, rows: Rows) -> Program:
-        """A program that serves at least these rows. Every kind gives the same probabilities.
+        """A program that serves at least these rows.
 
         A few rows get the frozen one once they have cost as much as it will. So a loop that learns
         every row never pays for it, and nor does a process that scores one message.
         """
-        are_few = rows.size <= FEW_ROWS
-        if are_few and self.whole:
+        if rows.size > FEW_ROWS:
+            return self._partial(rows, has_whole_tables=True)
+        if self.whole:
             return self.whole
-        self._small_calls += are_few
+        self._small_calls += 1
         has_paid = self._small_calls > _FEWEST_CALLS and self._small_calls > self._calls_to_pay
-        if are_few and has_paid and self._is_compact:
+        if has_paid and sum(counts.padding for counts in self._statistics) <= _MOST_PADDING:
             return self.frozen()
-        wants_whole, blocks = has_paid or not are_few, []
-        for at, statistics in enumerate(self._statistics):
-            if not statistics.is_sparse and (wants_whole or at in self._blocks):
-                blocks.append(self._block(at))
-            else:
-                blocks.append(self._plan.families[at].compile(statistics, self._sizes, rows))
-        blocks.sort(key=lambda block: not isinstance(block, Lookup))  # As in the frozen one.
-        return self._program(blocks)
+        if not isinstance(rows, OneRow):
+            return self._partial(rows, has_paid)
+        # A row is often learned right after it is scored. Its program holds only numbers.
+        values = pickle.dumps([*map(rows.values.get, self._plan.columns)])
+        digest, latest = blake2b(values, digest_size=16).digest(), self._latest
+        if latest is None or latest[0] != digest:
+            self._latest = latest = digest, self._partial(rows, has_paid)
+        return latest[1]
 
     def with_prior(self, program: Program, prior: str | dict[str, float]) -> Program:
         logarithms, intercept = self._under(prior)
         return structs.replace(program, log_prior=logarithms, intercept=intercept)
 
+    def _partial(self, rows: Rows, has_whole_tables: bool) -> Program:
+        blocks = [
+            self._block(at)
+            if not statistics.is_sparse and (has_whole_tables or at in self._blocks)
+            else self._plan.families[at].compile(statistics, self._sizes, rows)
+            for at, statistics in enumerate(self._statistics)
+        ]
+        blocks.sort(key=lambda block: not isinstance(block, Lookup))  # As in the frozen one.
+        return self._program(blocks)
+
     @cached_property
     def _calls_to_pay(self) -> float:
         counts = sum(statistics.size + statistics.padding for statistics in self._statistics)
         return counts / _COUNTS_PER_CALL / max(len(self._statistics), 1)
-
-    @cached_property
-    def _is_compact(self) -> bool:
-        return sum(statistics.padding for statistics in self._statistics) <= _MOST_PADDING
 
     def _block(self, at: int) -> Block:
         whole = self._blocks

@@ -45,14 +45,14 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def as_model(model: Any) -> Model:
     """Of a model, its file, or a fitted `NaiveBayes`."""
-    if isinstance(held := getattr(model, "model_", model), Model):
-        return held
-    if not isinstance(held, str | os.PathLike):
+    if isinstance(fitted := getattr(model, "model_", model), Model):
+        return fitted
+    if not isinstance(fitted, str | os.PathLike):
         raise DecibanError(
             f"A {type(model).__name__} is no trained model. "
             "Give a Model, its file, or a fitted NaiveBayes."
         )
-    return load(held)
+    return load(fitted)
 
 
 @contextmanager

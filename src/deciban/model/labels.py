@@ -75,9 +75,9 @@ def refuse_twins(known: Sequence[str], new: Sequence[str]) -> None:
     truths = {
         word: name
         for text, name in meanings.items()
-        for one in _TRUTHS
-        if text in one
-        for word in one
+        for synonyms in _TRUTHS
+        if text in synonyms
+        for word in synonyms
     }
     is_binary = len(set(truths.values())) == len(known) == 2
     for name in new:

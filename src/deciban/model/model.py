@@ -415,7 +415,8 @@ class Model:
     def _repr_html_(self) -> str:
         from deciban.report.pages import model_html
 
-        return model_html(summary(predictor_of(self).counts))
+        predictor = predictor_of(self)
+        return model_html(summary(predictor.counts))
 
     def _answer_row(self, row: Any, options: Mapping[str, Any]) -> Answers:
         """Under the lock, so that a `learn` meanwhile need not copy the counts."""
@@ -426,9 +427,10 @@ class Model:
         return answers
 
     def _counting_row(self, row: Mapping[str, Any]) -> OneRow:
-        rows = self._counts.readers.read(row, counting=True)
+        readers = self._counts.readers
+        rows = readers.read(row, counting=True)
         if rows.absent or self._counts.plan.row_weight:
-            self._counts.readers.of(flattened(row), counting=True).note_absent()
+            readers.of(flattened(row), counting=True).note_absent()
         return rows
 
     def _change(

@@ -76,10 +76,11 @@ class RowReader:
         if counting and plan.target.name not in self.places:
             raise DecibanError(f"The data lacks the labels: column {quoted(plan.target.name)}.")
         self.absent = [name for name in lacking if name not in plan.omitting_gaps]
-        self._for_lacking = {
+        self.lacking = {
             name: plan.columns[name].reader[0](None) if name in plan.omitting_gaps else None
             for name in lacking
         }
+        """The value of each column that it lacks: None, or that of a gap."""
         self.kinds: dict[str, Kind] = dict.fromkeys(names, _UNUSED)
         self.kinds |= {place: _kind(plan, name) for name, place in self.places.items()}
         self.lacks_weights = counting and plan.row_weight not in (None, *self.places)
@@ -105,8 +106,8 @@ class RowReader:
 
     def one_row(self, row: Mapping[str, Any]) -> OneRow:
         values = _core.read_row(row, self._readers)
-        if self._for_lacking:
-            values |= self._for_lacking
+        if self.lacking:
+            values |= self.lacking
         cells = {name: row[place] for name, place in self._spelt} if self.counting else values
         return OneRow(self.plan.readable, cells, values, self.absent)
 
@@ -135,13 +136,13 @@ class RowReader:
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
         chunk.batch, chunk.reader, chunk.places, chunk.absent = batch, self, places, self.absent
         if arrays.keys() != self.kinds.keys() and not sparse:
-            chunk.lacking = lacking = self._lacking(arrays, places)
+            chunk.lacking = lacking = self._partly_lacking(arrays, places)
             chunk.absent = [
                 name for name in self.plan.columns if name in lacking or name not in dense
             ]
         return chunk
 
-    def _lacking(
+    def _partly_lacking(
         self, arrays: Mapping[str, pa.Array], places: Mapping[str, str]
     ) -> dict[str, Flags]:
         """For the columns that only some rows have: which rows do not."""
@@ -211,10 +212,9 @@ class RowReaders:
         self._known: list[dict[tuple[Any, ...], RowReader]] = [{}, {}]  # To score, and to count.
 
     def of(self, row: Mapping[str, Any], counting: bool = False) -> RowReader:
+        """For a row without inner dicts."""
         known = self._known[counting]
         if (reader := known.get(names := tuple(row))) is None:
-            if not all(isinstance(name, str) for name in names):
-                raise DecibanError("A row's keys must be strings.")  # `read` makes them so.
             reader = RowReader(self._plan, names, counting=counting)
             # A server's clients choose the keys, so their number and their size are bounded.
             if len(known) >= _REMEMBERED_READERS:
@@ -226,14 +226,14 @@ class RowReaders:
 
     def read(self, row: Any, counting: bool = False) -> OneRow:
         """A dict of cells, or a mail message."""
-        if type(row) is not dict:
-            row = as_row(row)
-        try:
-            if not self._is_nested:  # The usual row is spared a look for inner dicts.
-                return self.of(row, counting).one_row(row)
-        except DecibanError:
-            pass
-        return self.of(row := flattened(row), counting).one_row(row)
+        # The keys of a row before spare it the flattening, unless a dict may hide a column.
+        reader = self._known[counting].get(tuple(row)) if type(row) is dict else None
+        if reader and not (self._is_nested and reader.lacking):
+            try:
+                return reader.one_row(row)
+            except DecibanError:
+                pass
+        return self.of(row := flattened(as_row(row)), counting).one_row(row)
 
 
 def absence_note(absent: Collection[str]) -> str:
