@@ -96,11 +96,6 @@ def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def renamed(batch: pa.RecordBatch, new_names: Mapping[str, str]) -> pa.RecordBatch:
-    """Some columns under other names, with their metadata."""
-    return batch.rename_columns([new_names.get(name, name) for name in batch.schema.names])
-
-
 def with_metadata(batch: pa.RecordBatch, more: Mapping[bytes, bytes]) -> pa.RecordBatch:
     """With more metadata on every column."""
     fields = [field.with_metadata({**(field.metadata or {}), **more}) for field in batch.schema]

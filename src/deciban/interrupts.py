@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from types import FrameType
 
-from deciban.threads import on_one_thread
+from deciban.threads import asked_threads
 
 
 def finish(work: Callable[[], None]) -> None:
@@ -40,7 +40,8 @@ def finish(work: Callable[[], None]) -> None:
 def finish_here(work: Callable[[], None]) -> None:
     """On this thread, starting no other. It holds back only Ctrl-C and SIGTERM."""
     deferred: list[tuple[int, FrameType | None]] = []
-    usual = {}
+    usual, context = {}, copy_context()
+    context.run(asked_threads.set, 1)  # `using_threads` is too slow to enter for every single row.
     try:
         try:
             for number in (_signal.SIGINT, _signal.SIGTERM):
@@ -48,7 +49,7 @@ def finish_here(work: Callable[[], None]) -> None:
                     usual[number] = _signal.signal(number, lambda *signal: deferred.append(signal))
         except ValueError:  # This is not the main thread.
             pass
-        on_one_thread(work)
+        context.run(work)
     finally:
         for number, handler in usual.items():
             _signal.signal(number, handler)

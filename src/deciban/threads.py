@@ -16,26 +16,18 @@ _Result = TypeVar("_Result")
 MOST_FILE_THREADS = 8
 """For reading and writing, where each holds a block of the file in memory."""
 
-_asked: ContextVar[int | None] = ContextVar("threads", default=None)
+asked_threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
     """Every map inside the block, a reader's too, uses this many. None changes nothing."""
-    before = _asked.set(_asked.get() if threads is None else checked_whole("threads", threads, 1))
+    count = asked_threads.get() if threads is None else checked_whole("threads", threads, 1)
+    before = asked_threads.set(count)
     try:
         yield
     finally:
-        _asked.reset(before)
-
-
-def on_one_thread(work: Callable[[], None]) -> None:
-    """As under `using_threads(1)`, which is too slow to enter for every single row."""
-    before = _asked.set(1)
-    try:
-        work()
-    finally:
-        _asked.reset(before)
+        asked_threads.reset(before)
 
 
 def thread_count() -> int:
@@ -43,7 +35,7 @@ def thread_count() -> int:
 
     joblib and Dask set that variable in their workers, to share the cores out among them.
     """
-    if threads := _asked.get():
+    if threads := asked_threads.get():
         return threads
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1

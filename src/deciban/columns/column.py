@@ -17,16 +17,8 @@ from msgspec import Meta
 
 from deciban import limits
 from deciban.buffers import Floats
-from deciban.columns.cells import vectors
-from deciban.columns.cells.gaps import is_gap
-from deciban.columns.cells.values import (
-    MISSING,
-    category_spelling,
-    is_missing,
-    spelling,
-    to_number,
-    to_seconds,
-)
+from deciban.columns.cells import values, vectors
+from deciban.columns.cells.values import MISSING, is_gap, is_missing, spelling
 from deciban.errors import RowError, quoted
 
 ColumnType = Literal["number", "date", "category", "text", "headers", "tokens", "vector"]
@@ -120,7 +112,7 @@ class Column:
             if isinstance(items, list | tuple) and all(isinstance(item, Real) for item in items):
                 return str(list(items))  # As it stands in a CSV file.
             raise self._misfit(cell)
-        return self.padded.get(text := category_spelling(cell), text)
+        return self.padded.get(text := values.category_spelling(cell), text)
 
     def shown(self, key: str) -> str:
         """A key in the user's own spelling."""
@@ -130,8 +122,8 @@ class Column:
         if self.gaps and is_gap(cell, self.gaps):
             return math.nan
         if self.type == "date":
-            return to_seconds(self.name, cell, self.style)
-        number = to_number(self.name, cell, self.style)
+            return values.to_seconds(self.name, cell, self.style)
+        number = values.to_number(self.name, cell, self.style)
         return math.nan if self.gaps and is_gap(number, self.gaps) else number
 
     def _text(self, cell: Any) -> str | tuple[str, ...] | None:

@@ -16,7 +16,6 @@ from deciban import _core, arrow, buffers
 from deciban._core import Documents
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells import arrays, vectors
-from deciban.columns.cells.gaps import without_gaps
 from deciban.columns.cells.values import MISSING
 from deciban.columns.cells.words import packed, refined, tokenise, words_in
 from deciban.columns.column import TEXT_TYPES, Column
@@ -258,7 +257,7 @@ class BatchRows(Rows):
         if name not in self.cells:
             return pa.nulls(self.size)
         if (column := self.columns.get(name)) and column.gaps and column.type in TEXT_TYPES:
-            read = partial(without_gaps, self.cells[name], column.gaps)
+            read = partial(arrays.without_gaps, self.cells[name], column.gaps)
             return self.remembered(("text", name), read)
         return self.cells[name]
 

@@ -14,8 +14,7 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
 from deciban.errors import RowError
-from deciban.io.schema import alignment
-from deciban.io.schema.conversion import conformed
+from deciban.io.schema.conversion import aligned, common_field, conformed
 from deciban.io.source import Kind
 from deciban.threads import using_threads
 
@@ -50,7 +49,7 @@ def rows_for_head(rows: int, size: int) -> int:
 def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_whole: bool) -> Head:
     """The head from the starts of some partitions, whose types may differ."""
     schema = pa.schema(_shared_field(batches, at) for at in range(batches[0].num_columns))
-    fitted = (alignment.aligned(batch, schema, "A partition") for batch in batches if len(batch))
+    fitted = (aligned(batch, schema, "A partition") for batch in batches if len(batch))
     table = pa.Table.from_batches(list(conformed(fitted, kinds)) or [arrow.empty_batch(schema)])
     return Head(table.slice(0, HEAD_ROWS), is_whole)
 
@@ -58,7 +57,7 @@ def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_who
 def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:
     """A partition in which a column is blank has no say in its type."""
     telling = [batch for batch in batches if not arrow.is_blank(batch.column(at))]
-    return alignment.common_field([batch.field(at) for batch in telling or batches[:1]])
+    return common_field([batch.field(at) for batch in telling or batches[:1]])
 
 
 def shipped_model(model: object, options: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:

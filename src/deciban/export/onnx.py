@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from deciban.columns.cells.gaps import amounts
-from deciban.columns.cells.values import MISSING
+from deciban.columns.cells.values import MISSING, gap_amounts
 from deciban.columns.features.axes import Axis, Bins
 from deciban.columns.features.calendar import CalendarPart
 from deciban.columns.features.kinds import DATES, Number
@@ -50,7 +49,7 @@ class _GraphWriter:
         for name, column in program.columns.items():
             dtype = object if column.type == "category" else np.float64
             x = self.graph.input(name, dtype, *[column.length] * bool(column.length))
-            for marker in amounts(column.gaps) if column.type == "number" else ():
+            for marker in gap_amounts(column.gaps) if column.type == "number" else ():
                 x = x.op("Equal", marker).choose(math.nan, x)
             self._inputs[name] = x
         self._refusals: list[Tensor] = []

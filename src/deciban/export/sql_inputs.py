@@ -4,8 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
-from deciban.columns.cells.gaps import amounts
-from deciban.columns.cells.values import MISSING
+from deciban.columns.cells.values import MISSING, gap_amounts
 from deciban.columns.column import Column
 from deciban.columns.features.axes import Axis, Bins, Category
 from deciban.columns.features.calendar import CalendarPart
@@ -63,7 +62,7 @@ class SqlInputs:
         value = self.cell(number.column, self._dialect.seconds if is_date else self._dialect.number)
         if self._dialect.misread and not is_date:
             self.misread[number.column] = self.cell(number.column, self._dialect.misread)
-        for mark in () if is_date else amounts(self._columns[number.column].gaps):
+        for mark in () if is_date else gap_amounts(self._columns[number.column].gaps):
             value = self._steps.named(sql("NULLIF({}, {})", value, self._dialect.threshold(mark)))
         if not isinstance(number, CalendarPart):
             return value

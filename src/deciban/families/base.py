@@ -12,8 +12,7 @@ from msgspec import Meta, Struct, structs
 from deciban.buffers import Array, Floats
 from deciban.columns.column import NUMBER_TYPES, Column, ColumnType
 from deciban.columns.features.cuts import Sorted
-from deciban.columns.features.kinds import Columns, Feature, Number, Numbers, Vector
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Columns, Feature, Number, Numbers, Tokens, Vector
 from deciban.columns.rows import BatchRows, Inputs, Rows
 from deciban.families.baselines import Baseline, Profiler
 from deciban.families.descriptions import Remarks, TermSummary, View

@@ -14,8 +14,7 @@ from deciban.buffers import Array, Floats
 from deciban.columns.cells.words import packed
 from deciban.columns.column import Column
 from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid
-from deciban.columns.features.kinds import Finite, Vector
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Finite, Tokens, Vector
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.families.base import Amount, AnyFamily, Family, FeatureT, Settings, SettingsT, require

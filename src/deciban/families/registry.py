@@ -7,8 +7,7 @@ from typing import Any
 from deciban.buffers import Array
 from deciban.columns.column import TEXT_TYPES, ColumnType
 from deciban.columns.features.axes import Cross
-from deciban.columns.features.kinds import Number, Vector
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Number, Tokens, Vector
 from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical

@@ -14,7 +14,7 @@ from deciban._core import Documents
 from deciban.buffers import Array, Floats, Integers, run_of_each
 from deciban.columns.cells.words import normal_form, packed, unpacked
 from deciban.columns.column import TEXT_TYPES, Column
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Tokens
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.families.base import Amount, Family, Request, Settings, require

@@ -13,9 +13,7 @@ from deciban.columns.cells import numbers
 from deciban.columns.cells.arrays import distinct
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.files.streams import NoRowsError
-from deciban.io.memory.frames import widened
 from deciban.io.schema import conversion
-from deciban.io.schema.alignment import aligned, common_field
 from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kinds, Source, absence, written
 
 Reader = Callable[[], Iterator[pa.RecordBatch]]
@@ -117,7 +115,7 @@ class Renamed(Wrapper):
         return map(self.renamed, super().batches(asked))
 
     def renamed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return arrow.renamed(batch, self._changes)
+        return batch.rename_columns([self._changes.get(name, name) for name in batch.schema.names])
 
 
 def _key(name: str) -> str:
@@ -134,7 +132,7 @@ class _Part(Renamed):
         super().__init__(source, new_names)
 
     def fitted(self, kinds: Kinds, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        return (aligned(batch, schema, self.place) for batch in self.batches(kinds))
+        return (conversion.aligned(batch, schema, self.place) for batch in self.batches(kinds))
 
 
 class Concatenated(Source):
@@ -195,7 +193,9 @@ class Concatenated(Source):
                     for field, array in zip(batch.schema, batch.columns, strict=True):
                         blank.setdefault(field.name, field)
                         if field.name in wanted and _tells_type(array, field.name in kinds):
-                            by_name[field.name].append(widened(field, kinds.get(field.name)))
+                            by_name[field.name].append(
+                                conversion.widened(field, kinds.get(field.name))
+                            )
                             wanted.remove(field.name)
                     if not wanted:
                         break
@@ -204,7 +204,7 @@ class Concatenated(Source):
             by_name |= {name: [] for name in kept if name not in by_name}
         by_name |= {name: [pa.field(name, pa.bool_())] for name in map(absence, self.omitted())}
         return pa.schema(
-            common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
+            conversion.common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
             for name, fields in by_name.items()
         )
 

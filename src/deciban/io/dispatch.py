@@ -17,7 +17,7 @@ from deciban.io.concat import Renamed, WithConstants
 from deciban.io.files.options import Expected, FileOptions, ScanOptions
 from deciban.io.memory import objects
 from deciban.io.memory.frames import ModelColumns, in_memory
-from deciban.io.source import FILE, ROW_WEIGHT, Source, is_hidden, is_message
+from deciban.io.source import FILE, ROW_WEIGHT, Source, is_hidden
 from deciban.names import matched
 
 DOCUMENT, LABEL = "text", "label"  # What the readers call the columns that a file does not name.
@@ -178,7 +178,7 @@ def with_label(source: Source, name: str, label: Any) -> Source:
 
 def _messages(data: Any) -> Source | None:
     given = data if isinstance(data, list | tuple) else [data]
-    if not given or not all(map(is_message, given)):
+    if not given or not all(map(objects.is_message, given)):
         return None
     from deciban.io.documents import Messages
 

@@ -25,7 +25,6 @@ from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, NoRowsError, Stream, check_text, decode, read_all
 from deciban.io.memory import objects
 from deciban.io.schema import conversion
-from deciban.io.schema.alignment import aligned, common_field
 from deciban.io.source import BATCH_CELLS, BATCH_ROWS, NUMBER, Kinds, absence, written
 from deciban.names import matched
 from deciban.threads import MOST_FILE_THREADS, in_order
@@ -68,7 +67,7 @@ class JsonParser:
         conversion.check_width(len(fields.keys() | values.keys()), self._name)
         for key, cells in values.items():
             field = pa.field(key, _column_of(cells).type)
-            fields[key] = common_field([fields.get(key, field), field])
+            fields[key] = conversion.common_field([fields.get(key, field), field])
         return pa.schema(fields.values())
 
     def by_arrow(self, block: LineBlock, schema: pa.Schema) -> dict[str, pa.Array] | None:
@@ -115,7 +114,9 @@ class JsonParser:
                 spelt = objects.without_mark if kind.type == "number" else as_word
                 cells = [spelt(cell) if type(cell) is float else cell for cell in cells]
             arrays.append(_column_of(cells, field.type))
-        batch = aligned(pa.RecordBatch.from_arrays(arrays, schema.names), schema, self._name)
+        batch = conversion.aligned(
+            pa.RecordBatch.from_arrays(arrays, schema.names), schema, self._name
+        )
         return dict(zip(schema.names, batch.columns, strict=True)) | kept
 
 

@@ -144,16 +144,6 @@ def advising(source: object) -> Iterator[None]:
         raise
 
 
-def libraries_of(data: object) -> set[str]:
-    """Whose frame this is, also for a subclass, without importing anything."""
-    return {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
-
-
-def is_message(data: object) -> bool:
-    """Whether it is one mail message: bytes, or an `email` object."""
-    return isinstance(data, bytes | bytearray) or "email" in libraries_of(data)
-
-
 def time_zone_of(kind: pa.DataType, marks: Mapping[bytes, bytes] | None) -> str | None:
     """That of a column's type, or else the offset that its file wrote."""
     return getattr(kind, "tz", None) or (marks or {}).get(ZONE, b"").decode() or None

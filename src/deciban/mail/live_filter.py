@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import ExitStack
 
-from deciban.columns.features.tokens import text_features
+from deciban.columns.features.kinds import text_features
 from deciban.errors import DecibanError
 from deciban.io.mail.identity import Identity
 from deciban.predict.answers import Answers

@@ -12,8 +12,7 @@ from deciban import _core
 from deciban.buffers import Floats
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Number, OfColumn
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Number, OfColumn, Tokens
 from deciban.columns.rows import Inputs, Rows
 from deciban.csr import Csr
 from deciban.errors import quoted

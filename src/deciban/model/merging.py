@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from deciban.columns.cells import gaps
+from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed, quoted
 from deciban.inspection.summary import outline
@@ -71,7 +71,7 @@ def _with_gaps_of(plan: Plan, other: Plan) -> Plan:
 
     def joined(ours: Column) -> Column:
         theirs = others[folded(ours.name)]
-        more = [marker for marker in theirs.gaps if marker not in (*ours.gaps, *gaps.USUAL)]
+        more = [marker for marker in theirs.gaps if marker not in (*ours.gaps, *USUAL_GAPS)]
         return replace(
             ours, gaps=(*ours.gaps, *more), omits_gaps=ours.omits_gaps | theirs.omits_gaps
         )

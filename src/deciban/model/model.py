@@ -18,8 +18,8 @@ from deciban.columns.rows import OneRow
 from deciban.errors import DecibanError, note, quoted
 from deciban.inspection.summary import summary
 from deciban.io.dispatch import opened_for, with_label
-from deciban.io.memory.objects import as_row, flattened, is_row
-from deciban.io.source import Source, advising, is_message
+from deciban.io.memory.objects import as_row, flattened, is_message, is_row
+from deciban.io.source import Source, advising
 from deciban.model import learning
 from deciban.model.counts import Counting, Counts, PartialCounts, count_rows
 from deciban.model.formats import container

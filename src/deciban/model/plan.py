@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from deciban.columns.cells import gaps
+from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
 from deciban.columns.features.calendar import CalendarPart
 from deciban.columns.features.kinds import Feature
@@ -63,7 +63,7 @@ class Plan:
             readable.setdefault(self.time.name, self.time)
         if self.group is not None:
             readable[self.group] = Column(
-                self.group, "category", self.target.ignore_case, gaps=gaps.USUAL
+                self.group, "category", self.target.ignore_case, gaps=USUAL_GAPS
             )
         if self.row_weight is not None:
             readable[self.row_weight] = Column(self.row_weight, "number", style=self.weight_style)

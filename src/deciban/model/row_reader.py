@@ -14,7 +14,7 @@ from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.cells import arrays
 from deciban.columns.cells.arrays import to_csr
 from deciban.columns.column import TEXT_TYPES, Column
-from deciban.columns.features.tokens import text_features
+from deciban.columns.features.kinds import text_features
 from deciban.columns.rows import BatchRows, OneRow, Rows, SparseCells
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.memory.objects import as_row, flattened

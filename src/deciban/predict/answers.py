@@ -7,8 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from deciban.buffers import Floats, Integers
-from deciban.columns.features.kinds import Feature, Label
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Feature, Label, Tokens
 from deciban.columns.rows import Rows
 from deciban.model.row_reader import absence_note
 from deciban.predict.entries import FAINTEST, Entries, entries_of, strongest_of_one

@@ -7,9 +7,8 @@ import numpy as np
 
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.columns.features.axes import Category
-from deciban.columns.features.kinds import Feature, Label, Number, OfColumn
+from deciban.columns.features.kinds import Feature, Label, Number, OfColumn, Tokens
 from deciban.columns.features.own_values import first_alike, own_label, value_label
-from deciban.columns.features.tokens import Tokens
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
 from deciban.names import by_column

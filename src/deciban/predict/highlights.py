@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from deciban.columns.cells.words import refined, tokenise, unpacked
-from deciban.columns.features.tokens import text_features
+from deciban.columns.features.kinds import text_features
 from deciban.predict.answers import Answers, Reason
 from deciban.program.program import Program
 from deciban.units import DECISIVE

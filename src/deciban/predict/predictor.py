@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from deciban.buffers import Floats
-from deciban.columns.features.tokens import text_features
+from deciban.columns.features.kinds import text_features
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError
 from deciban.io.dispatch import opened_for

@@ -13,8 +13,7 @@ from deciban.buffers import Floats, Integers
 from deciban.columns.cells.values import spelling
 from deciban.columns.column import Column
 from deciban.columns.features.axes import Cross, Grid
-from deciban.columns.features.kinds import Feature
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Feature, Tokens
 from deciban.columns.rows import Rows
 from deciban.errors import unknown
 from deciban.program.blocks import Block, Lookup

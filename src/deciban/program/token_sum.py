@@ -9,8 +9,7 @@ from deciban import _core
 from deciban._core import Documents
 from deciban.buffers import Floats, run_of_each
 from deciban.columns.cells.words import unpacked
-from deciban.columns.features.kinds import Feature, Label
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Feature, Label, Tokens
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.program.blocks import Block, Contributions, is_ruled_out, rule_out

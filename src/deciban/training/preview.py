@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import arrow, limits
-from deciban.columns.cells import arrays, dates, gaps, numbers, vectors
-from deciban.columns.cells.values import spelling, typed_spellings
+from deciban.columns.cells import arrays, dates, numbers, vectors
+from deciban.columns.cells.values import USUAL_GAPS, spelling, typed_spellings
 from deciban.columns.column import MOMENT, NUMBER_TYPES, Column, ColumnType
 from deciban.errors import DecibanError, quoted
 from deciban.io.schema import conversion
@@ -64,7 +64,7 @@ class Preview:
         self._marked: tuple[str, ...] = tuple(json.loads(self.metadata.get(GAPS, "[]")))
         self._gaps = tuple(
             mark
-            for mark in dict.fromkeys((*gaps.USUAL, *self._marked))
+            for mark in dict.fromkeys((*USUAL_GAPS, *self._marked))
             if mark not in self.declared or mark in self._marked
         )
 
@@ -91,7 +91,7 @@ class Preview:
     def seen(self, rows: int = _FIRST_ROWS) -> tuple[int, list[Any]]:
         """How many of the first cells have a value, and the distinct ones."""
         if rows not in self._seen:
-            array = gaps.without_gaps(self._first(rows), self._gaps)
+            array = arrays.without_gaps(self._first(rows), self._gaps)
             values = arrays.distinct(array)[1]
             self._seen[rows] = len(array) - array.null_count, [v for v in values if v == v]
         return self._seen[rows]

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
-from deciban.columns.cells import arrays, gaps, vectors
+from deciban.columns.cells import arrays, vectors
+from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError, listed, quoted
@@ -330,7 +331,7 @@ class _FirstValues:
         values: _ByColumn = {}
         for batch in batches:
             for name in set(self.names).difference(values):
-                cells = gaps.without_gaps(batch.column(name), gaps.USUAL)
+                cells = arrays.without_gaps(batch.column(name), USUAL_GAPS)
                 if cells.null_count < len(cells):
                     present = buffers.present(cells)
                     rows = np.arange(len(cells)) if present is None else np.flatnonzero(present)

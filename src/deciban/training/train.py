@@ -15,7 +15,8 @@ from deciban.families.base import AnyFamily, Request
 from deciban.families.options import FamilyOption
 from deciban.families.statistics import Statistics
 from deciban.io.dispatch import as_source, opened_for
-from deciban.io.source import Source, libraries_of
+from deciban.io.memory.objects import libraries_of
+from deciban.io.source import Source
 from deciban.model.counts import Counting, Counts
 from deciban.model.files import as_model
 from deciban.model.model import Model, counts_of

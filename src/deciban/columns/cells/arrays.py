@@ -1,5 +1,6 @@
 """Reading one Arrow array as numbers, distinct values or text."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from deciban import _core, buffers
 from deciban._core import Documents
 from deciban.arrow import is_list, is_number, is_string, without_views
 from deciban.buffers import Floats, Integers
-from deciban.columns.cells.values import spelling
+from deciban.columns.cells.values import gap_amounts, spelling
 from deciban.columns.cells.words import kept, packed, unpacked
 from deciban.csr import Csr
 from deciban.errors import DecibanError, quoted
@@ -124,6 +125,24 @@ def taken(array: pa.Array, rows: Integers) -> pa.Array:
         parts = [valid.buffers()[1], pa.py_buffer(moved), *data]
         return pa.Array.from_buffers(array.type, len(rows), parts).cast(pa.large_string())
     return array.cast(without_views(array.type)).take(buffers.from_numpy(rows, rows >= 0))
+
+
+def without_gaps(array: pa.Array, marks: Sequence[str]) -> pa.Array:
+    """Null for each mark. It is the same array where there is none."""
+    if not marks or array.null_count == len(array):
+        return array
+    if pa.types.is_dictionary(array.type):
+        values = without_gaps(array.dictionary, marks)
+        return array if values is array.dictionary else taken(values, indices(array))
+    if is_string(array.type):
+        _core.find_marks(strings(array), marks, is_mark := np.zeros(len(array), bool))
+    elif is_number(array.type) and (amounts := gap_amounts(tuple(marks))):
+        cells = numbers(array)
+        precision = cells.dtype if cells.dtype.kind == "f" else float
+        is_mark = np.isin(cells, np.array(amounts, precision))
+    else:
+        return array
+    return buffers.nulled(array, is_mark) if is_mark.any() else array
 
 
 def from_csr(starts: Integers, places: Integers, values: Floats) -> pa.Array:

@@ -8,7 +8,9 @@ import datetime
 import math
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from deciban.errors import DecibanError, quoted
 
 MISSING = "\x02"
 """The spelling, and the key, of a missing cell."""
+
+USUAL_GAPS = ("", "?")
+"""The marks for a missing cell. In a column of words, "NA" and "None" are words."""
 
 UNIX_TIMES = 1e8, 1e11
 """The numbers that are taken for dates. 20240131, or a count of milliseconds, is none of them."""
@@ -35,6 +40,22 @@ def is_missing(cell: Any) -> bool:
         or (cell != cell) is True
         or (isinstance(cell, np.generic) and bool(cell != cell))
     )
+
+
+def is_gap(cell: Any, marks: tuple[str, ...]) -> bool:
+    if isinstance(cell, str):
+        return cell.strip(" \t\r\n") in marks
+    return isinstance(cell, int | float | np.number) and cell in gap_amounts(marks)
+
+
+@lru_cache(maxsize=64)
+def gap_amounts(marks: tuple[str, ...]) -> tuple[float, ...]:
+    """The marks that are numbers, such as -999, which also stand for -999.0."""
+    amounts = []
+    for mark in marks:
+        with suppress(ValueError):
+            amounts += [float(mark)] * bool(np.isfinite(float(mark)))
+    return tuple(amounts)
 
 
 def spelling(cell: Any) -> str:

@@ -13,7 +13,7 @@ from deciban.errors import DecibanError, quoted
 from deciban.io.csv.layout import Layout, Note, Row, is_remark
 from deciban.io.source import Kind
 
-MISSING = ("", " ", "  ", "?", " ?", "? ", " ? ")  # `gaps.USUAL`, as a parser can match them.
+MISSING = ("", " ", "  ", "?", " ?", "? ", " ? ")  # `USUAL_GAPS`, as a parser can match them.
 
 _TOTAL = re.compile(
     r"(?i)(?:(?:grand |overall )?(?:total(?:s|e|es|t)?|totaal|sum|summe|somme|suma|soma|gesamt"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from deciban import limits
-from deciban.columns.cells import gaps
+from deciban.columns.cells.values import USUAL_GAPS
 from deciban.errors import DecibanError, quoted
 from deciban.io.csv.layout import HEAD_ROWS, Row, has_known_label, usual_width
 from deciban.io.files.blocks import Dialect, LineBlock, dialect_of
@@ -127,7 +127,7 @@ def _is_one_column(rows: list[Row], options: FileOptions) -> bool:
         return False
     place = options.conventions.order.index(expected.target)
     return not any(
-        has_known_label(options, row) or (len(row.cells) == 2 and row.cell(place) in gaps.USUAL)
+        has_known_label(options, row) or (len(row.cells) == 2 and row.cell(place) in USUAL_GAPS)
         for row in rows
     )
 

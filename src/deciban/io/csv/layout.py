@@ -8,7 +8,8 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from deciban.columns.cells import dates, gaps, numbers
+from deciban.columns.cells import dates, numbers
+from deciban.columns.cells.values import USUAL_GAPS
 from deciban.errors import DecibanError, listed, quoted
 from deciban.io.csv.type_rows import NOTHING, Declared, declared
 from deciban.io.files.options import FileOptions
@@ -210,7 +211,7 @@ def _lined_up(
     if len(columns) == len(unlabelled) < width and not is_last:  # The last cells may be empty.
         place = order.index(expected.target)
         are_labels = (
-            row.cell(place) in gaps.USUAL or has_known_label(options, row) for row in rows
+            row.cell(place) in USUAL_GAPS or has_known_label(options, row) for row in rows
         )
         names = list(order) if all(are_labels) else unlabelled
     elif len(columns) in by_count or width in by_count:

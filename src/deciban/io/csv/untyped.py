@@ -7,9 +7,9 @@ from typing import Generic, NamedTuple, TypeVar, cast
 import pyarrow as pa
 
 from deciban import arrow
-from deciban.columns.cells import gaps
-from deciban.columns.cells.gaps import without_gaps
+from deciban.columns.cells.arrays import without_gaps
 from deciban.columns.cells.numbers import Decimal
+from deciban.columns.cells.values import USUAL_GAPS
 from deciban.errors import DecibanError, quoted
 from deciban.io.csv.layout import Layout
 from deciban.io.files.options import FileOptions
@@ -183,7 +183,7 @@ class UntypedFile(FileSource, Generic[Portion]):
             for name, kind in kinds.items()
             if kind.is_kept
         }
-        usual_gaps = gaps.USUAL if kept and UNTYPED in self._metadata else ()
+        usual_gaps = USUAL_GAPS if kept and UNTYPED in self._metadata else ()
         arrays = []
         for name, array in cells.items():
             try:

@@ -13,19 +13,9 @@ from deciban.arrow import empty_batch
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed
 from deciban.io.memory import objects
-from deciban.io.schema.alignment import aligned, common_field, common_schema
-from deciban.io.schema.conversion import checked_names, conform, unnested
-from deciban.io.source import (
-    ASIDE,
-    BATCH_ROWS,
-    RAW,
-    Kind,
-    Kinds,
-    Source,
-    absence,
-    is_hidden,
-    libraries_of,
-)
+from deciban.io.schema import conversion
+from deciban.io.schema.conversion import aligned, common_schema, conform, unnested
+from deciban.io.source import ASIDE, BATCH_ROWS, RAW, Kinds, Source, absence, is_hidden
 
 ModelColumns = Mapping[str, Column] | None
 """Those of the model that is to read the rows, if there is one."""
@@ -44,7 +34,7 @@ class Typed(Source):
         """The batches before `kinds` is applied."""
 
     def names(self) -> list[str]:
-        return checked_names(self._flat_names, self.place)
+        return conversion.checked_names(self._flat_names, self.place)
 
     def omitted(self) -> list[str]:
         fields = set(self._flat_names)
@@ -61,12 +51,11 @@ class Typed(Source):
         def refusal(row: int, fault: str) -> DecibanError:
             return DecibanError(f"{self.place}, row {done + row + 1:,}{fault}")
 
-        for batch in self.stored(kinds or {}):
-            if batch.num_rows:
-                if self.rows:
-                    self.fraction_read = (done + batch.num_rows) / self.rows
-                yield conform(batch, kinds, refusal)
-                done += batch.num_rows
+        for batch in filter(len, self.stored(kinds or {})):
+            if self.rows:
+                self.fraction_read = (done + batch.num_rows) / self.rows
+            yield conform(batch, kinds, refusal)
+            done += batch.num_rows
         if not done:
             yield conform(empty_batch(self.schema), kinds)
 
@@ -118,18 +107,10 @@ class Pieces(Typed):
             yield from table.to_batches()
 
     def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
-        schema = pa.schema(widened(field, kinds.get(field.name)) for field in self.schema)
+        schema = pa.schema(
+            conversion.widened(field, kinds.get(field.name)) for field in self.schema
+        )
         return (aligned(batch, schema, "A later table") for batch in self.unaligned())
-
-
-def widened(field: pa.Field, kind: Kind | None) -> pa.Field:
-    """Later pieces may hold fractions where the first has whole numbers, or values where none."""
-    if pa.types.is_null(field.type):
-        return field.with_type(pa.large_string())
-    if pa.types.is_dictionary(field.type):
-        return common_field([field])
-    whole = pa.types.is_integer(field.type) and (kind is None or kind.type != "raw")
-    return field.with_type(pa.float64()) if whole else field
 
 
 def without_index(schema: pa.Schema) -> pa.Schema:
@@ -191,7 +172,7 @@ def _table(data: Any, columns: ModelColumns = None) -> pa.Table | None:
         if (schema := without_index(stored := data.schema)) is stored:
             return data
         return pa.Table.from_arrays(data.select(schema.names).columns, schema=schema)
-    libraries = libraries_of(data) & {"pandas", "polars"}
+    libraries = objects.libraries_of(data) & {"pandas", "polars"}
     if isinstance(data, Mapping) or ("pandas" in libraries and hasattr(data, "columns")):
         return objects.table_of_columns(data.items(), columns)
     if libraries and hasattr(data, "to_frame"):
@@ -217,7 +198,7 @@ def _not_a_table(data: Any) -> DecibanError:
 
 def in_memory(data: Any, columns: ModelColumns = None) -> Source:
     """The source for anything that is not a path."""
-    if "polars" in libraries_of(data) and hasattr(data, "collect"):
+    if "polars" in objects.libraries_of(data) and hasattr(data, "collect"):
         return _LazyPolars(data)
     if (table := _table(data, columns)) is not None:
         return Frame(table)

@@ -23,7 +23,7 @@ from deciban.columns.cells.words import words_in
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.errors import DecibanError, RowError, quoted
 from deciban.io.schema import conversion
-from deciban.io.source import MIXED, absence, is_message, written
+from deciban.io.source import MIXED, absence, written
 from deciban.names import folded, matched
 
 _SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and `to_period`.
@@ -223,6 +223,16 @@ def _types_in(cells: Any, array: pa.Array) -> set[type]:
         return set()
     types = set(map(type, cells)) - {type(None)}
     return types if len(types) < 2 else {type(cell) for cell in cells if not is_missing(cell)}
+
+
+def libraries_of(data: object) -> set[str]:
+    """Whose frame this is, also for a subclass, without importing anything."""
+    return {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+
+
+def is_message(data: object) -> bool:
+    """Whether it is one mail message: bytes, or an `email` object."""
+    return isinstance(data, bytes | bytearray) or "email" in libraries_of(data)
 
 
 def is_row(data: Any) -> bool:

@@ -7,8 +7,7 @@ from msgspec import Meta, Struct
 
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.columns.features.axes import Bins, Category, Cross
-from deciban.columns.features.kinds import Columns, Number, Numbers, Vector
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Columns, Number, Numbers, Tokens, Vector
 from deciban.families.base import Amount, AnyFamily, require
 from deciban.families.registry import FAMILIES
 from deciban.io.files.options import Conventions

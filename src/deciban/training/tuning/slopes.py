@@ -10,8 +10,7 @@ import numpy as np
 from deciban import _core
 from deciban.buffers import Array, Floats, Integers, run_of_each
 from deciban.columns.cells.words import kept, unpacked
-from deciban.columns.features.kinds import Feature, Vector
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Feature, Tokens, Vector
 from deciban.columns.rows import Rows
 from deciban.families import registry
 from deciban.families.base import AnyFamily

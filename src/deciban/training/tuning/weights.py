@@ -10,8 +10,7 @@ import numpy as np
 from deciban import _core
 from deciban.buffers import Floats
 from deciban.columns.features.axes import Cross
-from deciban.columns.features.kinds import Feature, Numbers, Vector
-from deciban.columns.features.tokens import Tokens
+from deciban.columns.features.kinds import Feature, Numbers, Tokens, Vector
 from deciban.families.base import AnyFamily, Request, has_one_feature
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.statistics import Statistics
