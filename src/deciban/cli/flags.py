@@ -5,9 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from deciban.model.model import Model, counts_of
-from deciban.predict import option_texts
-
 
 def option(names: str, help: str) -> Any:
     """An option written as help shows it, such as "-o --output FILE"."""
@@ -20,60 +17,44 @@ def argument(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help, show_default=False)
 
 
-def at_least(flag: str, number: int | None, least: int) -> None:
-    if number is not None and number < least:
-        raise option_texts.malformed(flag, f"a whole number of at least {least}", str(number))
-
-
 Repeated = list[str] | None
 
 ModelPath = Annotated[str, argument("MODEL", "A model file, or the folder of a taught filter.")]
 Data = Annotated[Repeated, argument("DATA...", "Files, folders or globs; - is standard input.")]
+FilterFolder = Annotated[str, argument("FOLDER", "The filter's folder, which is made if need be.")]
 ModelOutput = Annotated[str, option("-o --output MODEL", "Where to save the model.")]
-Json = Annotated[bool, option("--json", "Print JSON.")]
+AsJson = Annotated[bool, option("--json", "Print JSON.")]
 Threads = Annotated[int | None, option("--threads N", "How many threads; one a core by default.")]
-Classes = Annotated[
+ClassPaths = Annotated[
     Repeated,
     option("--class LABEL=PATH", "In place of DATA: the rows of one class. Repeat for each."),
 ]
-Prior = Annotated[
+Priors = Annotated[
     Repeated, option("--prior PRIOR", "empirical, laplace, uniform, or CLASS=P for each class.")
 ]
-Costs = Annotated[
+MistakeCosts = Annotated[
     Repeated,
     option("--cost TRUE:PREDICTED=COST", "What a mistake costs, in place of 1. Repeatable."),
 ]
 Keep = Annotated[Repeated, option("--keep COLUMN", "A column to copy into the output. Repeatable.")]
-Settings = Annotated[
+TypedCells = Annotated[
     Repeated, option("--set COLUMN=VALUE", "In place of DATA: one cell of a row. Repeatable.")
 ]
-
-
-@dataclass(frozen=True)
-class ReasonFlags:
-    """The options of `Model.explain` that gather terms."""
-
-    by_column: Annotated[
-        bool, option("--by-column", "Share each joint term out among its columns.")
-    ] = False
-    gather: Annotated[
-        Repeated,
-        option(
-            "--gather NAME=A,B",
-            "Add these columns up as one reason. Implies --by-column. Repeatable.",
-        ),
-    ] = None
-
-    def keywords(self) -> dict[str, Any]:
-        return {"by_column": self.by_column, "gather": option_texts.gather(self.gather)}
+ByColumn = Annotated[bool, option("--by-column", "Share each joint term out among its columns.")]
+Gathered = Annotated[
+    Repeated,
+    option(
+        "--gather NAME=A,B", "Add these columns up as one reason. Implies --by-column. Repeatable."
+    ),
+]
 
 
 @dataclass(frozen=True)
 class DecisionFlags:
     """The options of `Model.predict`."""
 
-    prior: Prior = None
-    cost: Costs = None
+    prior: Priors = None
+    cost: MistakeCosts = None
     min_confidence: Annotated[
         Repeated,
         option(
@@ -81,12 +62,3 @@ class DecisionFlags:
             "Name no class under this probability: any class, or the one given. Repeatable.",
         ),
     ] = None
-
-    def keywords(self, model: Model) -> dict[str, Any]:
-        return {
-            "prior": option_texts.prior(self.prior),
-            "costs": option_texts.costs(self.cost, counts_of(model).classes),
-            "min_confidence": option_texts.confidence(
-                self.min_confidence, counts_of(model).classes
-            ),
-        }

@@ -7,7 +7,7 @@ from deciban.cli.printing import LISTED, Cell, Screen, Table
 from deciban.errors import shortened
 from deciban.evaluation.results import Evaluation
 from deciban.inspection.figures import amount, moment
-from deciban.report.confusions import commonest_confusions, largest_classes
+from deciban.report.metrics import commonest_confusions, largest_classes
 
 _MOST_IN_A_MATRIX = 40
 _MISTAKES = 15

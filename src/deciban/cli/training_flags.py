@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
-from deciban.cli.flags import Prior, Repeated, Threads, option
+from deciban.cli.flags import Priors, Repeated, Threads, option
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.families import registry
 from deciban.families.options import FamilyOption
@@ -53,7 +53,7 @@ class TrainingFlags:
     alpha: Annotated[
         float | None, option("--alpha NUMBER", "The pseudo-count; tuned, or 1 with --plain.")
     ] = None
-    prior: Prior = None
+    prior: Priors = None
     no_pairs: Annotated[bool, option("--no-pairs", "No terms that join columns.")] = False
     pairs: Annotated[
         Repeated,
@@ -80,10 +80,7 @@ class TrainingFlags:
         flags = dict(vars(self))
         if flags.pop("no_pairs") and self.pairs:
             raise DecibanError("Give --pair or --no-pairs, not both.")
-        rising = (
-            halves(text, "--monotone", "COLUMN=CLASS", lambda *_: True)
-            for text in self.monotone or ()
-        )
+        rising = (halves(text, "--monotone", "COLUMN=CLASS") for text in self.monotone or ())
         parsed = {
             "families": once_each(map(parsed_family, self.families or ()), "--family"),
             "prior": prior(self.prior) or Options.prior,
@@ -109,7 +106,7 @@ def parsed_family(text: str) -> tuple[str, FamilyOption]:
         raise DecibanError(f"The family {quoted(name)} has no options.")
     known = [field.name for field in fields(kind)]
     for setting in re.split(r",(?=[^,]*=)", listed_options):
-        key, value = halves(setting, f"After '{name}:', --family", "OPTION=VALUE", lambda *_: True)
+        key, value = halves(setting, f"After '{name}:', --family", "OPTION=VALUE")
         if (key := key.strip().replace("-", "_")) not in known:
             raise unknown(f"{name} option", key, known)
         options[key] = _family_option(key, value.strip())

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from deciban.errors import DecibanError, quoted
@@ -10,6 +10,7 @@ from deciban.model.prior import Prior
 from deciban.program.program import Classes
 
 _Value = TypeVar("_Value")
+Texts = Mapping[str, Sequence[str] | None]
 
 _NUMBER = r" *[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? *"
 _AMOUNT = re.compile(rf"(.+?)=({_NUMBER})(?:,|\Z)", re.DOTALL)
@@ -20,7 +21,7 @@ def malformed(flag: str, form: str, text: str) -> DecibanError:
 
 
 def halves(
-    text: str, flag: str, form: str, fits: Callable[[str, str], bool], mark: str = "="
+    text: str, flag: str, form: str, fits: Callable[..., bool] = lambda *_: True, mark: str = "="
 ) -> tuple[str, str]:
     """Split at the first mark where both sides fit, since a label such as "<=50K" holds one."""
     splits = [(text[:at], text[at + 1 :]) for at in range(1, len(text)) if text[at] == mark]
@@ -73,7 +74,7 @@ def costs(
     return costs or None
 
 
-def confidence(texts: Sequence[str] | None, classes: Classes) -> dict[Any, float] | None:
+def _confidence(texts: Sequence[str] | None, classes: Classes) -> dict[Any, float] | None:
     """A bare probability holds for the classes that have none of their own."""
     if not texts:
         return None
@@ -84,6 +85,13 @@ def confidence(texts: Sequence[str] | None, classes: Classes) -> dict[Any, float
     return usual | amounts(named, "--min-confidence", "a probability, or CLASS=PROBABILITY")
 
 
-def gather(texts: Sequence[str] | None) -> dict[str, list[str]] | None:
-    named = (halves(text, "--gather", "NAME=A,B", lambda *_: True) for text in texts or ())
-    return {name: columns(text) for name, text in once_each(named, "--gather").items()} or None
+def keywords(texts: Texts, classes: Classes) -> dict[str, Any]:
+    """For a predictor, from the texts of gather, prior, cost and min_confidence."""
+    groups = (halves(text, "--gather", "NAME=A,B") for text in texts.get("gather") or ())
+    gather = {name: columns(text) for name, text in once_each(groups, "--gather").items()}
+    return {
+        "gather": gather or None,
+        "prior": prior(texts.get("prior")),
+        "costs": costs(texts.get("cost"), classes),
+        "min_confidence": _confidence(texts.get("min_confidence"), classes),
+    }

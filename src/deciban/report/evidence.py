@@ -18,7 +18,7 @@ from deciban.families.descriptions import (
     WordsTerm,
 )
 from deciban.inspection.summary import Summary, evidence_of, grouped, is_single_words
-from deciban.report.confusions import largest_classes
+from deciban.report.metrics import largest_classes
 
 _COLUMNS = 200
 _JOINT_TERMS = 6
@@ -53,11 +53,8 @@ def evidence_view(summary: Summary, sides: tuple[Any, Any] | None) -> dict[str, 
             case WordsTerm():
                 views = (view.view for view in terms if isinstance(view, WordsTerm) and view.weight)
                 lists = [(classes[at], term.speaking_for(at)[:_WORDS]) for at in listed]
-                return whole | {
-                    "kind": "words",
-                    "family": ", ".join(dict.fromkeys(views)),
-                    "lists": lists,
-                }
+                family = ", ".join(dict.fromkeys(views))
+                return whole | {"kind": "words", "family": family, "lists": lists}
             case CovarianceTerm():
                 return whole | {"kind": "correlations", "pairs": term.correlations[:_WORDS]}
             case VectorTerm():

@@ -5,7 +5,7 @@ A `result` is an evaluation as a dict.
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
@@ -14,13 +14,33 @@ from markupsafe import Markup
 from deciban.columns.cells.values import spelling
 from deciban.inspection.summary import Summary
 from deciban.predict.decisions import positive_of
-from deciban.report.colours import Colours
-from deciban.report.confusions import confusion_view
 from deciban.report.evidence import evidence_view
-from deciban.report.headline import headline
+from deciban.report.metrics import confusion_view, headline
 from deciban.report.templating import render
 
 _FORM_COLOURS = 100
+_FIRST_COLOURS = "#1f63b5", "#c8551b", "#0a7d5a", "#9440a8", "#9a7b00", "#d6338a", "#0b7f96"
+
+
+class Colours:
+    """One colour for each class, the same all over a page.
+
+    Of two classes, the positive one is orange and the other blue. Evidence speaks for it.
+    """
+
+    def __init__(self, classes: Sequence[Any], positive: Any = None) -> None:
+        self.sides: tuple[Any, Any] | None = None
+        if len(classes) == 2:
+            at = classes.index(positive) if positive in classes else 1
+            self.sides, classes = (classes[at], classes[1 - at]), [classes[1 - at], classes[at]]
+        self._places = {label: at for at, label in enumerate(classes)}
+
+    def __call__(self, label: Any) -> str:
+        at = self._places.setdefault(label, len(self._places))
+        if at < len(_FIRST_COLOURS):
+            return _FIRST_COLOURS[at]
+        # Steps of the golden angle keep any few hues apart.
+        return f"hsl({at * 137.508 % 360:.0f} 55% {26 + at % 3 * 7}%)"
 
 
 def report_html(result: Mapping[str, Any], summary: Summary, **parts: Any) -> str:

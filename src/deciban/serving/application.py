@@ -6,7 +6,6 @@ import os
 import traceback
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
@@ -19,12 +18,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deciban.errors import DecibanError
-from deciban.model.files import as_model, load
+from deciban.model.files import as_model
 from deciban.model.model import counts_of
+from deciban.predict.option_texts import Texts
 from deciban.report.pages import form_html
-from deciban.serving import bodies, openapi, query
+from deciban.serving import bodies, openapi
+from deciban.serving.bodies import Refusal
 from deciban.serving.file_watcher import FileWatcher, log
-from deciban.serving.refusals import Refusal
 from deciban.serving.responder import Responder
 
 _SMALL = 8 << 10, 8  # Bytes and rows. For these, a thread would cost more than the answer.
@@ -32,8 +32,8 @@ _MIDDLING = 256 << 10, 200  # These have threads of their own, so they never que
 _MIDDLING_AT_ONCE, _LARGE_AT_ONCE = 16, 2
 _JSON_HEADERS = (b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")
 
-Headers = dict[bytes, bytes]
-Handler = Callable[[Scope, Headers, Receive], Awaitable[bytes]]
+_Answering = Callable[[Responder, Any, bytes], Any]
+_Handler = Callable[[Scope, dict[bytes, bytes], Receive], Awaitable[bytes]]
 
 
 def app(model_or_path: Any, *, token: str | None = None) -> ASGIApp:
@@ -53,7 +53,7 @@ def app(model_or_path: Any, *, token: str | None = None) -> ASGIApp:
     return application(model_or_path, token, {})
 
 
-def application(model_or_path: Any, token: str | None, usual: query.Texts) -> ASGIApp:
+def application(model_or_path: Any, token: str | None, usual: Texts) -> ASGIApp:
     """`usual` holds for the options that a request does not name."""
     if token is not None and not (
         token and token.isascii() and token.isprintable() and token == token.strip()
@@ -65,22 +65,16 @@ def application(model_or_path: Any, token: str | None, usual: query.Texts) -> AS
     async def form(request: Request) -> Response:
         return Response(page, 200, {"Content-Security-Policy": policy}, "text/html")
 
-    async def document(scope: Scope, headers: Headers, receive: Receive) -> bytes:
+    async def document(scope: Scope, *_: Any) -> bytes:
         described, root = await service.description(), scope.get("root_path", "")
         return msgspec.json.encode(openapi.document(described, root, token is not None))
 
+    predict = partial(service.score, Responder.predict)
+    explain = partial(service.score, Responder.explain)
     routes = [
-        Route(
-            "/predict",
-            _Endpoint(partial(service.score, Responder.predict), token),
-            methods=["POST"],
-        ),
+        Route("/predict", _Endpoint(predict, token), methods=["POST"]),
         Route("/health", _Endpoint(service.health, None), methods=["GET"]),
-        Route(
-            "/explain",
-            _Endpoint(partial(service.score, Responder.explain), token),
-            methods=["POST"],
-        ),
+        Route("/explain", _Endpoint(explain, token), methods=["POST"]),
         Route("/model", _Endpoint(service.model, token), methods=["GET"]),
         Route("/openapi.json", _Endpoint(document, token), methods=["GET"]),
         Route("/", form),
@@ -89,30 +83,19 @@ def application(model_or_path: Any, token: str | None, usual: query.Texts) -> AS
 
 
 class _Service:
-    def __init__(self, model_or_path: Any, usual: query.Texts) -> None:
-        def responder(model: Any) -> Responder:
-            try:
-                return Responder(load(model) if isinstance(model, Path) else as_model(model), usual)
-            except Refusal as refusal:
-                raise DecibanError(refusal.message) from None
-
+    def __init__(self, model_or_path: Any, usual: Texts) -> None:
         self._middling, self._describing = map(anyio.CapacityLimiter, (_MIDDLING_AT_ONCE, 1))
         self._large = anyio.CapacityLimiter(_LARGE_AT_ONCE)
-        is_path = isinstance(model_or_path, str | os.PathLike)
-        self._served = (
-            FileWatcher(model_or_path, responder) if is_path else _Fixed(responder(model_or_path))
-        )
+        if isinstance(model_or_path, str | os.PathLike):
+            self._served: FileWatcher | _Fixed = FileWatcher(model_or_path, usual)
+        else:
+            self._served = _Fixed(Responder(as_model(model_or_path), usual))
 
     async def score(
-        self,
-        answer: Callable[[Responder, Any, bytes], Any],
-        scope: Scope,
-        headers: Headers,
-        receive: Receive,
+        self, answer: _Answering, scope: Scope, headers: dict[bytes, bytes], receive: Receive
     ) -> bytes:
         body = await bodies.received(headers, receive)
         responder, kind = self._served.current, headers.get(b"content-type", b"").decode("latin-1")
-
         is_text = kind.startswith(("text/", "message/"))
 
         def work() -> bytes:
@@ -126,23 +109,20 @@ class _Service:
             await asyncio.sleep(0)
             return content
         is_large = len(body) > _MIDDLING[0] or rows > _MIDDLING[1]
-        return await anyio.to_thread.run_sync(
-            work, limiter=self._large if is_large else self._middling
-        )
+        limiter = self._large if is_large else self._middling
+        return await anyio.to_thread.run_sync(work, limiter=limiter)
 
     async def health(self, *_: Any) -> bytes:
         fault = self._served.fault
-        return msgspec.json.encode(
-            {"status": "stale", "error": fault} if fault else {"status": "ok"}
-        )
+        health = {"status": "stale", "error": fault} if fault else {"status": "ok"}
+        return msgspec.json.encode(health)
 
     async def model(self, *_: Any) -> bytes:
         return msgspec.json.encode(await self.description())
 
     async def description(self) -> dict[str, Any]:
-        return await anyio.to_thread.run_sync(
-            self._served.current.description, limiter=self._describing
-        )
+        describe = self._served.current.description
+        return await anyio.to_thread.run_sync(describe, limiter=self._describing)
 
 
 class _Fixed(msgspec.Struct):
@@ -153,7 +133,7 @@ class _Fixed(msgspec.Struct):
 class _Endpoint:
     """It speaks ASGI itself: Starlette's request and response would cost more than a prediction."""
 
-    def __init__(self, handler: Handler, token: str | None) -> None:
+    def __init__(self, handler: _Handler, token: str | None) -> None:
         self._handler, self._token = handler, token and token.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -161,10 +141,8 @@ class _Endpoint:
             headers = dict(scope["headers"])
             if self._token:
                 scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-                if (
-                    not hmac.compare_digest(given.strip(), self._token)
-                    or scheme.lower() != b"bearer"
-                ):
+                is_right = hmac.compare_digest(given.strip(), self._token)
+                if not is_right or scheme.lower() != b"bearer":
                     wanted = {"WWW-Authenticate": "Bearer"}
                     raise Refusal(401, "Send the token, as Authorization: Bearer TOKEN.", wanted)
             content = await self._handler(scope, headers, receive)

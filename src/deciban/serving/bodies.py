@@ -1,4 +1,4 @@
-"""From a request's body to rows of cells."""
+"""From a request's body to rows of cells, or to the reason why it gets no answer."""
 
 import codecs
 import re
@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 import webencodings
+from starlette.responses import Response
 from starlette.types import Receive
 
 from deciban import limits
 from deciban.errors import DecibanError, listed, quoted
 from deciban.io.memory.objects import flattened
 from deciban.model.plan import Plan
-from deciban.serving.refusals import Refusal, too_large
 
 JSON, TEXT, MAIL = "application/json", "text/plain", "message/rfc822"
 
@@ -21,6 +21,22 @@ _AS_CURL_SENDS_IT = "application/x-www-form-urlencoded"  # With -d, whatever the
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _NESTED = {dict, list}
+
+
+class Refusal(DecibanError):
+    """Why a request gets no answer."""
+
+    def __init__(self, status: int, reason: object, headers: dict[str, str] | None = None) -> None:
+        super().__init__(reason)
+        self.status, self.headers = status, headers
+
+    def response(self) -> Response:
+        content = msgspec.json.encode({"error": str(self).encode(errors="replace").decode()})
+        return Response(content, self.status, self.headers, "application/json")
+
+
+def too_large(what: str, limit: int, remedy: str = "Send it in parts.") -> Refusal:
+    return Refusal(413, f"The request has more {what} than the limit of {limit:,}. {remedy}")
 
 
 async def received(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
@@ -93,9 +109,8 @@ def _json(decode: Any, content: Any) -> Any:
     except RecursionError:
         raise _too_deep() from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Refusal(
-            400, f"The body is not JSON in UTF-8: {error}. Send an object, or an array of them."
-        ) from None
+        remedy = "Send an object, or an array of them."
+        raise Refusal(400, f"The body is not JSON in UTF-8: {error}. {remedy}") from None
 
 
 def _document(body: bytes, content_type: str, plan: Plan) -> dict[str, str]:
@@ -105,9 +120,8 @@ def _document(body: bytes, content_type: str, plan: Plan) -> dict[str, str]:
     try:
         return {plan.document_columns[0]: webencodings.decode(body, encoding, "strict")[0]}
     except UnicodeError:
-        raise Refusal(
-            400, f"The text is not {charset}. Name its charset in Content-Type."
-        ) from None
+        remedy = "Name its charset in Content-Type."
+        raise Refusal(400, f"The text is not {charset}. {remedy}") from None
 
 
 def _message(body: bytes) -> dict[str, str]:

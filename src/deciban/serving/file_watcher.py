@@ -1,37 +1,36 @@
-"""What was loaded from a file, kept up to date while a server runs."""
+"""The model that is served, kept up to date while a server runs."""
 
 import logging
 import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from deciban.errors import DecibanError
+from deciban.model.files import load
+from deciban.predict.option_texts import Texts
+from deciban.serving.responder import Responder
 from deciban.workspace.store import ExampleStore
-
-_Loaded = TypeVar("_Loaded")
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 log = logging.getLogger("deciban")
 
 
-class FileWatcher(Generic[_Loaded]):
+class FileWatcher:
     """A thread loads each new version of the file. One that fails leaves the last in place."""
 
-    def __init__(self, path: str | os.PathLike[str], load: Callable[[Path], _Loaded]) -> None:
-        self._path, self._load = Path(path).absolute(), load  # A link may come to lead elsewhere.
+    def __init__(self, path: str | os.PathLike[str], usual: Texts) -> None:
+        self._path, self._usual = Path(path).absolute(), usual  # A link may come to lead elsewhere.
         self._stamp = self._stamped()
-        self._loaded = load(Path(path))
+        self._loaded = Responder(load(Path(path)), usual)
         self.fault: str | None = None
         """Why the file's present version is not the one in use."""
         self._start()
 
     @property
-    def current(self) -> _Loaded:
+    def current(self) -> Responder:
         if not self._thread.is_alive():  # A fork leaves it behind.
             self._start()
         return self._loaded
@@ -55,7 +54,7 @@ class FileWatcher(Generic[_Loaded]):
             return
         self._stamp = stamp
         try:
-            self._loaded, self.fault = self._load(self._path), None
+            self._loaded, self.fault = Responder(load(self._path), self._usual), None
         except Exception as error:
             reason = str(error) if isinstance(error, DecibanError) else repr(error)
             log.warning("The old model goes on. %s", reason)
@@ -64,10 +63,10 @@ class FileWatcher(Generic[_Loaded]):
             log.info("Loaded the new model in %s.", self._path)
 
 
-def _watch(reference: "weakref.ref[FileWatcher[object]]") -> None:
-    while watched := reference():
+def _watch(reference: weakref.ref[FileWatcher]) -> None:
+    while watcher := reference():
         start = time.monotonic()
-        watched.look()
-        del watched
+        watcher.look()
+        del watcher
         # A filter that is taught all the time must not keep the server loading.
         time.sleep(min(max(_SECONDS_BETWEEN_LOOKS, 2 * (time.monotonic() - start)), 1))

@@ -6,7 +6,7 @@ from typing import Any
 import deciban
 from deciban import limits
 from deciban.predict.options import MOST_REASONS
-from deciban.serving import bodies, query
+from deciban.serving import bodies
 
 Schema = dict[str, Any]
 
@@ -32,6 +32,8 @@ _OPTIONS: dict[str, tuple[Schema, str]] = {
     "min_confidence": (_STRINGS, "P or CLASS=P. Under it, the prediction is null."),
     "strict": ({"type": "boolean"}, "Refuse a row with an absent or unknown column."),
 }
+OF_PREDICT = tuple(_OPTIONS)
+OF_EXPLAIN = "positive", "by_column", "gather", "top", "prior", "strict"
 
 
 def document(model: Mapping[str, Any], root: str, has_token: bool) -> Schema:
@@ -40,40 +42,18 @@ def document(model: Mapping[str, Any], root: str, has_token: bool) -> Schema:
     answers = {"oneOf": [answer, {"type": "array", "items": answer}]}
     others = {kind: {"schema": _STRING} for kind in model["content_types"] if kind != bodies.JSON}
 
-    def scoring(
-        name: str, title: str, known: Iterable[str], body: Schema, result: Schema
-    ) -> Schema:
-        parameters = [
-            {
-                "name": one,
-                "in": "query",
-                "schema": _OPTIONS[one][0],
-                "description": _OPTIONS[one][1],
-            }
-            for one in known
-        ]
+    def posted(known: Iterable[str], body: Schema) -> Schema:
         request = {"required": True, "content": _json(body) | others}
-        return {
-            "post": _operation(name, title, result)
-            | {"parameters": parameters, "requestBody": request}
-        }
+        return {"parameters": list(map(_parameter, known)), "requestBody": request}
 
+    predict = _operation("predict", "The class of a row, or of each", answers)
+    explain = _operation("explain", "All the evidence of one row", _named("Explanation"))
+    health = _operation("health", "Whether the model is up to date", _named("Health"))
     paths = {
-        "/predict": scoring(
-            "predict",
-            "The class of a row, or of each",
-            query.OF_PREDICT,
-            {"oneOf": [row, rows]},
-            answers,
-        ),
-        "/explain": scoring(
-            "explain", "All the evidence of one row", query.OF_EXPLAIN, row, _named("Explanation")
-        ),
+        "/predict": {"post": predict | posted(OF_PREDICT, {"oneOf": [row, rows]})},
+        "/explain": {"post": explain | posted(OF_EXPLAIN, row)},
         "/model": {"get": _operation("model", "The classes and columns", {"type": "object"})},
-        "/health": {
-            "get": _operation("health", "Whether the model is up to date", _named("Health"))
-            | {"security": []}
-        },
+        "/health": {"get": health | {"security": []}},
     }
     return {
         "openapi": "3.1.0",
@@ -93,23 +73,20 @@ def _schemas(model: Mapping[str, Any]) -> Schema:
     reason = {"term": _STRING, "value": _STRING, "decibans": _NUMBER}
     reasons, unknown = {"type": "array", "items": _object(reason)}, {"unknown_columns": _STRINGS}
     shares = {"type": "object", "additionalProperties": _NUMBER}
+    answer = {"prediction": maybe, "probabilities": shares}
+    explanation = {
+        "prediction": maybe,
+        "classes": {"type": "array", "items": label},
+        "probabilities": {"type": "array", "items": _NUMBER},
+        "class": label,
+        "against": maybe,
+        "reasons": {"type": "array", "items": _object(reason | {"reason": _STRING})},
+        **dict.fromkeys(("decibans", "prior", "rest"), _NUMBER),
+    }
     return {
         "Row": _object({}, {column["name"]: _cell(column) for column in model["columns"]}),
-        "Answer": _object(
-            {"prediction": maybe, "probabilities": shares}, {"reasons": reasons} | unknown
-        ),
-        "Explanation": _object(
-            {
-                "prediction": maybe,
-                "classes": {"type": "array", "items": label},
-                "probabilities": {"type": "array", "items": _NUMBER},
-                "class": label,
-                "against": maybe,
-                "reasons": {"type": "array", "items": _object(reason | {"reason": _STRING})},
-                **dict.fromkeys(("decibans", "prior", "rest"), _NUMBER),
-            },
-            unknown,
-        ),
+        "Answer": _object(answer, {"reasons": reasons} | unknown),
+        "Explanation": _object(explanation, unknown),
         "Health": _object({"status": {"enum": ["ok", "stale"]}}, {"error": _STRING}),
         "Error": _object({"error": _STRING}),
     }
@@ -120,6 +97,11 @@ def _cell(column: Mapping[str, Any]) -> Schema:
     if "length" in column:
         schema |= dict.fromkeys(("minItems", "maxItems"), column["length"])
     return schema | ({"examples": column["values"]} if column.get("values") else {})
+
+
+def _parameter(name: str) -> Schema:
+    schema, description = _OPTIONS[name]
+    return {"name": name, "in": "query", "schema": schema, "description": description}
 
 
 def _operation(name: str, title: str, result: Schema) -> Schema:

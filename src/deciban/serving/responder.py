@@ -1,37 +1,47 @@
 """One model's answers to requests, as plain data."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
+from urllib.parse import parse_qsl
 
 from deciban import limits
-from deciban.errors import DecibanError, RowError, listed
+from deciban.columns.cells.values import MISSING
+from deciban.columns.features.axes import Category
+from deciban.errors import DecibanError, RowError, listed, quoted, unknown
+from deciban.families.descriptions import TableTerm
+from deciban.inspection.summary import summary
+from deciban.model.counts import Counts
 from deciban.model.model import Model, counts_of, predictor_of
 from deciban.predict.answers import Answers
 from deciban.predict.contrast import contrast
+from deciban.predict.decisions import positive_of
+from deciban.predict.option_texts import Texts, keywords
 from deciban.predict.predictor import Predictor
 from deciban.predict.views import as_dict
 from deciban.program.program import Classes
-from deciban.serving import bodies, query
-from deciban.serving.description import description
-from deciban.serving.refusals import Refusal, too_large
+from deciban.serving import bodies
+from deciban.serving.bodies import Refusal, too_large
+from deciban.serving.openapi import OF_EXPLAIN, OF_PREDICT
 from deciban.units import DECISIVE
 
 _REMEMBERED_QUERIES = 64
 _REPORTED_COLUMNS = 100
+_TRUTHS = {"": True, "1": True, "true": True, "0": False, "false": False}
 
 
 class Responder:
     """It only reads the model, and follows what others teach it."""
 
-    def __init__(self, model: Model, usual: query.Texts) -> None:
+    def __init__(self, model: Model, usual: Texts) -> None:
         self.model, self._usual = model, usual
-        self._options: dict[tuple[bytes, Collection[str]], tuple[Classes, dict[str, Any]]] = {}
+        self._queries: dict[tuple[bytes, Sequence[str]], tuple[Classes, dict[str, Any]]] = {}
         self._described: tuple[object, dict[str, Any]] | None = None
-        self._predictor(b"", query.OF_PREDICT)
+        self._predictor(b"", OF_PREDICT)
 
-    def predict(self, content: Any, query_string: bytes) -> Any:
+    def predict(self, content: Any, query: bytes) -> Any:
         """`content` is from `bodies.decoded`."""
-        predictor = self._predictor(query_string, query.OF_PREDICT)
+        predictor = self._predictor(query, OF_PREDICT)
         if type(content) is not list:
             return _answered(predictor, content, 0, as_dict)
         width = min(predictor.options.top or limits.CLASSES, len(predictor.counts.names))
@@ -40,24 +50,24 @@ class Responder:
             raise too_large("values to answer with", limits.ANSWER_VALUES, remedy)
         return [_answered(predictor, item, at, as_dict) for at, item in enumerate(content)]
 
-    def explain(self, content: Any, query_string: bytes) -> dict[str, Any]:
-        return _answered(self._predictor(query_string, query.OF_EXPLAIN), content, 0, _explanation)
+    def explain(self, content: Any, query: bytes) -> dict[str, Any]:
+        return _answered(self._predictor(query, OF_EXPLAIN), content, 0, _explanation)
 
     def description(self) -> dict[str, Any]:
         predictor = predictor_of(self.model)
         if self._described is None or self._described[0] is not predictor.counts.compiler:
-            self._described = predictor.counts.compiler, description(predictor.counts)
+            self._described = predictor.counts.compiler, _description(predictor.counts)
         return self._described[1]
 
-    def _predictor(self, query_string: bytes, known: Collection[str]) -> Predictor:
-        classes, key = counts_of(self.model).classes, (query_string, known)
+    def _predictor(self, query: bytes, known: Sequence[str]) -> Predictor:
+        classes, key = counts_of(self.model).classes, (query, known)
         try:
-            read_for, options = self._options.get(key, (None, {}))
+            read_for, options = self._queries.get(key, (None, {}))
             if read_for is not classes:
-                if len(self._options) >= _REMEMBERED_QUERIES:
-                    self._options = {}
-                options = query.options(classes, query_string, known, self._usual)
-                self._options[key] = classes, options
+                if len(self._queries) >= _REMEMBERED_QUERIES:
+                    self._queries = {}
+                options = _options(classes, query, known, self._usual)
+                self._queries[key] = classes, options
             return predictor_of(self.model, **options)
         except DecibanError as error:
             raise Refusal(400, str(error).removeprefix("--")) from None
@@ -85,3 +95,68 @@ def _answered(
     if reader.unknown:
         answer["unknown_columns"] = reader.unknown[:_REPORTED_COLUMNS]
     return answer
+
+
+def _options(classes: Classes, query: bytes, known: Sequence[str], usual: Texts) -> dict[str, Any]:
+    """A query's options, which are named and written as the flags of `predict` are.
+
+    `usual` holds for those that the query does not name.
+    """
+    texts: dict[str, list[str]] = {}
+    for name, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+        if (name := name.replace("-", "_")) not in known:
+            raise unknown("option", name, known)
+        texts.setdefault(name, []).append(text)
+
+    def only(name: str) -> Any:
+        if len(given := texts.get(name, [])) > 1:
+            raise DecibanError(f"{name} takes one value, and was given {len(given)}.")
+        return given[0] if given else None
+
+    def whole(name: str) -> Any:
+        text = only(name)
+        return int(text) if text and re.fullmatch("-?[0-9]{1,9}", text) else text
+
+    def truth(name: str) -> bool:
+        if (text := only(name)) is not None and text.lower() not in _TRUTHS:
+            raise DecibanError(f"{name} takes true or false, not {quoted(text)}.")
+        return text is not None and _TRUTHS[text.lower()]
+
+    reasons = whole("reasons") if "reasons" in texts else 0 if "reasons" in known else None
+    if "positive" in texts and reasons == 0:
+        raise DecibanError("positive chooses the class that reasons speak for; add reasons=K.")
+    return {
+        "top": whole("top"),
+        "reasons": reasons,
+        "positive": only("positive"),
+        "by_column": truth("by_column"),
+        **keywords({**usual, **texts}, classes),
+        "strict": truth("strict"),
+    }
+
+
+def _description(counts: Counts) -> dict[str, Any]:
+    """What a client needs to know of a model."""
+    plan, classes = counts.plan, counts.classes
+    columns: dict[str, dict[str, Any]] = {
+        name: {"name": name, "type": column.type}
+        | ({"length": column.length} if column.length else {})
+        for name, column in plan.columns.items()
+    }
+    for term in summary(counts).terms:
+        match term:
+            case TableTerm(feature=Category(column=name)):
+                gap = plan.columns[name].shown(MISSING)
+                values = [value for value in term.table.value if value != gap]
+                columns[name].setdefault("values", values)
+    is_binary = len(classes.labels) == 2
+    positive = classes.labels[positive_of(classes.spellings, counts.sizes)] if is_binary else None
+    return {
+        "target": plan.target.name,
+        "classes": classes.labels,
+        "positive": positive,
+        "rows": counts.rows,
+        "plain": plan.plain,
+        "columns": list(columns.values()),
+        "content_types": bodies.kinds_for(plan),
+    }

@@ -24,7 +24,7 @@ def command(
     *,
     path: flags.ModelPath,
     data: flags.Data = None,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
     threads: flags.Threads = None,
     files: ScanOptions,
 ) -> None:

@@ -29,7 +29,7 @@ deciban evaluate --model spam.model --class ham=new-ham.mbox --class spam=new-sp
 def command(
     *,
     data: flags.Data = None,
-    classes: flags.Classes = None,
+    classes: flags.ClassPaths = None,
     folds: Annotated[int | None, option("--folds N", "How many folds; 5 by default.")] = None,
     split: Annotated[
         float | None,
@@ -44,7 +44,7 @@ def command(
     positive: Annotated[
         str | None, option("--positive CLASS", "Of two classes, the one sought.")
     ] = None,
-    cost: flags.Costs = None,
+    cost: flags.MistakeCosts = None,
     predictions: Annotated[
         str | None, option("--predictions FILE", "Also write each row's held-out answer.")
     ] = None,
@@ -52,7 +52,7 @@ def command(
     report: Annotated[
         str | None, option("--report FILE.html", "Also write a page with plots and mistakes.")
     ] = None,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
     training: TrainingFlags,
     files: ScanOptions,
 ) -> None:

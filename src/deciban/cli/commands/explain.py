@@ -1,12 +1,12 @@
 from typing import Annotated, Any
 
 from deciban.cli import flags, inputs
-from deciban.cli.flags import ReasonFlags, option
+from deciban.cli.flags import option
 from deciban.cli.messages import counted, print_json
 from deciban.cli.printing import Screen
 from deciban.cli.progress import progress
 from deciban.cli.reasons import print_reasons, print_steps, print_texts
-from deciban.errors import DecibanError, note
+from deciban.errors import DecibanError, checked_whole, note
 from deciban.inspection.steps import worked_steps
 from deciban.io.files.options import ScanOptions
 from deciban.io.source import Source
@@ -34,7 +34,7 @@ def command(
     row: Annotated[
         int | None, option("--row N", "Which row of DATA, counted from 1; the first by default.")
     ] = None,
-    settings: flags.Settings = None,
+    settings: flags.TypedCells = None,
     text: Annotated[str | None, option("--text TEXT", "In place of DATA: a text.")] = None,
     positive: Annotated[
         str | None, option("--positive CLASS", "Argue for this class, whatever is predicted.")
@@ -45,9 +45,10 @@ def command(
     steps: Annotated[
         bool, option("--steps", "For a plain model, show the fractions and their product.")
     ] = False,
-    gathering: ReasonFlags,
-    prior: flags.Prior = None,
-    as_json: flags.Json = False,
+    by_column: flags.ByColumn = False,
+    gather: flags.Gathered = None,
+    prior: flags.Priors = None,
+    as_json: flags.AsJson = False,
     files: ScanOptions,
 ) -> None:
     """Show why one row gets its class.
@@ -55,13 +56,13 @@ def command(
     Each reason speaks for the predicted class or for the runner-up, in decibans. They add up to
     exactly 10·log10 of the odds between the two.
     """
-    flags.at_least("--row", row, 1)
-    flags.at_least("--top", top, 1)
+    if row is not None:
+        checked_whole("--row", row, 1)
     model = load(path)
     if steps and not counts_of(model).plan.plain:
         raise DecibanError("--steps needs a plain model. Train one with --plain.")
-    options = gathering.keywords() | {"prior": option_texts.prior(prior)}
-    predictor = predictor_of(model, top=top, positive=positive, **options)
+    options = option_texts.keywords({"gather": gather, "prior": prior}, counts_of(model).classes)
+    predictor = predictor_of(model, top=top, positive=positive, by_column=by_column, **options)
     texts = None if text is None else [text]
     with progress("Reading") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))

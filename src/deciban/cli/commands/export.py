@@ -31,7 +31,7 @@ def command(
     decibans: Annotated[
         bool, option("--decibans", "Add each term's evidence to the query.")
     ] = False,
-    prior: flags.Prior = None,
+    prior: flags.Priors = None,
 ) -> None:
     """Write a model as SQL, as ONNX, or as a scorecard in CSV."""
     check_destination(output, [path])

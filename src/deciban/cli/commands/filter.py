@@ -7,7 +7,8 @@ from deciban.errors import DecibanError, note
 from deciban.io.mail.message import message_row
 from deciban.io.mail.verdict import with_verdict
 from deciban.model.files import load
-from deciban.model.model import Model, predictor_of
+from deciban.model.model import Model, counts_of, predictor_of
+from deciban.predict import option_texts
 
 EXAMPLES = """
 deciban filter spam.model < message.eml
@@ -33,7 +34,8 @@ def command(path: flags.ModelPath, decisions: DecisionFlags) -> None:
 
 
 def _verdict(model: Model, message: bytes, decisions: DecisionFlags) -> tuple[str | None, float]:
-    answers = predictor_of(model, **decisions.keywords(model)).answer_row(message_row(message))
+    options = option_texts.keywords(vars(decisions), counts_of(model).classes)
+    answers = predictor_of(model, **options).answer_row(message_row(message))
     for remark in answers.notes:
         note(remark)
     names, probabilities = answers.program.classes.names, answers.probabilities[0]

@@ -18,7 +18,7 @@ def command(
     *,
     path: flags.ModelPath,
     data: flags.Data = None,
-    classes: flags.Classes = None,
+    classes: flags.ClassPaths = None,
     threads: flags.Threads = None,
     files: ScanOptions,
 ) -> None:

@@ -23,8 +23,8 @@ def command(
     *,
     path: flags.ModelPath,
     data: flags.Data = None,
-    classes: flags.Classes = None,
-    as_json: flags.Json = False,
+    classes: flags.ClassPaths = None,
+    as_json: flags.AsJson = False,
     threads: flags.Threads = None,
     files: ScanOptions,
 ) -> None:

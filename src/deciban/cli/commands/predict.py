@@ -5,13 +5,14 @@ import sys
 from typing import Annotated
 
 from deciban.cli import flags, inputs
-from deciban.cli.flags import DecisionFlags, ReasonFlags, Repeated, option
+from deciban.cli.flags import DecisionFlags, Repeated, option
 from deciban.cli.progress import progress
 from deciban.errors import DecibanError
 from deciban.io.files.options import ScanOptions
 from deciban.io.writers import check_output, write_batches
 from deciban.model.files import load
-from deciban.model.model import predictor_of
+from deciban.model.model import counts_of, predictor_of
+from deciban.predict import option_texts
 from deciban.predict.views import as_batch
 from deciban.threads import using_threads
 
@@ -29,7 +30,7 @@ def command(
     *,
     path: flags.ModelPath,
     data: flags.Data = None,
-    settings: flags.Settings = None,
+    settings: flags.TypedCells = None,
     texts: Annotated[
         Repeated, option("--text TEXT", "In place of DATA: a text to classify. Repeatable.")
     ] = None,
@@ -43,7 +44,8 @@ def command(
         str | None,
         option("--positive CLASS", "Give reasons for this class, whatever is predicted."),
     ] = None,
-    gathering: ReasonFlags,
+    by_column: flags.ByColumn = False,
+    gather: flags.Gathered = None,
     decisions: DecisionFlags,
     strict: Annotated[
         bool,
@@ -69,16 +71,15 @@ def command(
     check_output(output, data or ())
     if positive is not None and not reasons:
         raise DecibanError("--positive chooses the class that reasons speak for; add --reasons K.")
-    if (gathering.by_column or gathering.gather) and not reasons:
+    if (by_column or gather) and not reasons:
         raise DecibanError("--by-column and --gather shape the reasons; add --reasons K.")
     model = load(path)
     is_for_reading = output is None and sys.stdout.isatty() and not as_json
     if is_for_reading and top is None and len(model.classes) > _CLASSES_ON_SCREEN:
         top = _TOP_ON_SCREEN
-    options = decisions.keywords(model) | gathering.keywords()
-    predictor = predictor_of(
-        model, top=top, reasons=reasons, positive=positive, strict=strict, **options
-    )
+    options = option_texts.keywords(vars(decisions) | {"gather": gather}, counts_of(model).classes)
+    options |= {"reasons": reasons, "positive": positive, "by_column": by_column}
+    predictor = predictor_of(model, top=top, strict=strict, **options)
     is_piped = list(data or ()) == ["-"] or not (data or sys.stdin.isatty())
     live = None
     if is_piped and not (settings or texts or output or strict or _is_from_file()):

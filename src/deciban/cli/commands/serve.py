@@ -1,5 +1,4 @@
 import os
-from dataclasses import asdict
 from functools import partial
 from typing import Annotated
 
@@ -58,8 +57,7 @@ def command(
         raise DecibanError(
             f"Others could reach {host}. Set {_TOKEN} to a secret, or add --no-token."
         )
-    usual = {name: texts for name, texts in asdict(decisions).items() if texts}
-    make = partial(server.guarded, path, token, host, names or ["*"] * no_token, usual)
+    make = partial(server.guarded, path, token, host, names or ["*"] * no_token, vars(decisions))
     run = server.prepared(make, workers, listening.LOG_CONFIG)
     with listening.listen(family, address) as listener:
         stop_as_a_server()

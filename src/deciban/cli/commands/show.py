@@ -1,13 +1,13 @@
 from typing import Annotated
 
 from deciban.cli import flags
-from deciban.cli.flags import Repeated, at_least, option
+from deciban.cli.flags import Repeated, option
 from deciban.cli.messages import print_json
 from deciban.cli.outline import print_outline
 from deciban.cli.printing import LISTED, Screen, Table, bars
 from deciban.cli.progress import progress
 from deciban.cli.terms import TermPrinter
-from deciban.errors import note, shortened
+from deciban.errors import checked_whole, note, shortened
 from deciban.families.descriptions import TableTerm, TermSummary, WordsTerm
 from deciban.inspection.summary import evidence_of, grouped, is_single_words, summary
 from deciban.model.files import load
@@ -34,14 +34,14 @@ def command(
     whole: Annotated[
         bool, option("--whole", "Give every value of every table; with --json, every cell.")
     ] = False,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Show what a model has learned.
 
     Terms are ranked by their evidence: how many decibans they tell of the class in a new row.
     Ten decibans make the odds ten times as great.
     """
-    at_least("--top", top, 0)
+    checked_whole("--top", top, 0)
     with progress("Reading"):
         learned = summary(counts_of(load(path)), whole)
     if columns:

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from deciban.cli.flags import argument, option
+from deciban.cli.flags import FilterFolder, option
 from deciban.cli.messages import tell
 from deciban.cli.process import stop_as_a_server
 from deciban.errors import DecibanError, listed
@@ -16,7 +16,7 @@ _HIGHEST_THRESHOLD = 999
 
 def command(
     *,
-    folder: Annotated[str, argument("FOLDER", "The filter's folder, which is made if need be.")],
+    folder: FilterFolder,
     host: Annotated[
         str | None, option("--host ADDRESS", "A loopback address; 127.0.0.1 by default.")
     ] = None,

@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from deciban.cli import flags
-from deciban.cli.flags import Repeated, argument, option
+from deciban.cli.flags import Repeated, option
 from deciban.cli.inputs import class_paths
 from deciban.cli.messages import counted, print_json, safe
 from deciban.cli.progress import progress
@@ -19,7 +19,7 @@ _OUTCOMES = "new", "moved", "known", "forgotten", "unknown"
 
 def command(
     *,
-    folder: Annotated[str, argument("FOLDER", "The filter's folder, which is made if need be.")],
+    folder: flags.FilterFolder,
     classes: Annotated[
         Repeated, option("--class LABEL=PATH", "A message or mailbox of one class. Repeatable.")
     ] = None,
@@ -29,7 +29,7 @@ def command(
     format: Annotated[
         str | None, option("--format NAME", "mbox or eml, where the files do not show it.")
     ] = None,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
     threads: flags.Threads = None,
 ) -> None:
     """Tell a mail filter which class some messages are of.

@@ -24,7 +24,7 @@ def command(
     *,
     data: flags.Data = None,
     output: flags.ModelOutput,
-    classes: flags.Classes = None,
+    classes: flags.ClassPaths = None,
     training: TrainingFlags,
     dask: Annotated[
         str | None, option("--dask ADDRESS", "A Dask scheduler whose workers read and count DATA.")

@@ -1,0 +1,79 @@
+"""An evaluation's figures, confusion matrix and classes, laid out for a page of bounded size."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_MOST_IN_MATRIX = 100
+_MOST_IN_TABLE = 1000
+_CONFUSIONS = 10
+_NAMED_CELLS = 1500  # The fullest cells of a large matrix have a tooltip.
+_IMBALANCED = 0.4
+"""Where a class has under this much of an equal share, a model that never names it looks good."""
+
+
+def largest_classes(sizes: Sequence[float], most: int) -> list[int]:
+    """Their places, in the classes' own order."""
+    return sorted(np.argsort(np.negative(sizes), kind="stable")[:most].tolist())
+
+
+def commonest_confusions(
+    confusion: Sequence[Sequence[float]], classes: Sequence[Any], most: int
+) -> list[tuple[Any, Any, float]]:
+    """The true class, the predicted one, and their rows."""
+    np.fill_diagonal(matrix := np.array(confusion, float), 0)
+    cells = np.argwhere(matrix)[np.argsort(-matrix[matrix != 0], kind="stable")[:most]]
+    return [(classes[true], classes[said], matrix[true, said]) for true, said in cells]
+
+
+def confusion_view(result: Mapping[str, Any]) -> dict[str, Any]:
+    """Where there are too many classes to show, the largest are."""
+    confusion, sizes = result["confusion"], result["class_counts"]
+    shown = largest_classes(sizes, _MOST_IN_MATRIX)
+    cells = np.array([confusion[at] for at in shown], float)[:, shown]
+    return {
+        "labels": [result["classes"][at] for at in shown],
+        "cells": cells.tolist(),
+        # The root keeps a few stray rows visible.
+        "shades": np.sqrt(cells / np.array(sizes)[shown, None].clip(1e-300)).round(2).tolist(),
+        "unnamed": np.sort(cells, None)[-_NAMED_CELLS] if cells.size > _NAMED_CELLS else 0,
+        "commonest": commonest_confusions(confusion, result["classes"], _CONFUSIONS),
+        "listed": largest_classes(sizes, _MOST_IN_TABLE),
+    }
+
+
+def headline(result: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures at the top of a page, with those that matter most first.
+
+    `figures` has each one's key, title, whether it is a share, and the majority baseline's.
+    """
+    sizes = [size for size in result["class_counts"] if size]
+    total = sum(sizes)
+    is_imbalanced = min(sizes) < _IMBALANCED * total / len(sizes) and max(sizes) > total / 2
+    ranks = result["roc_auc"] is not None
+    figures = {
+        "accuracy": ("Accuracy", True, result["majority_accuracy"]),
+        "log_loss": ("Log loss", False, result["majority_log_loss"]),
+        "roc_auc": ("ROC AUC", False, 0.5 if ranks else None),
+        "average_precision": ("Average precision", False, _chance(result) if ranks else None),
+        "kappa": ("Kappa", False, 0.0),
+    }
+    keys = list(figures)
+    if is_imbalanced:
+        keys = ["average_precision", "roc_auc", "log_loss", "kappa", "accuracy"]
+    if result["cost"] is not None:
+        keys, figures["cost"] = ["cost", *keys], ("Mean cost", False, result["majority_cost"])
+    return {
+        "figures": [(key, *figures[key]) for key in keys],
+        "is_imbalanced": is_imbalanced,
+        "chance": figures["average_precision"][2],
+    }
+
+
+def _chance(result: Mapping[str, Any]) -> float:
+    """The average precision of guessing: the positive class's share, or the mean share."""
+    sizes: list[float] = result["class_counts"]
+    if result["positive"] is None:
+        return 1 / sum(size > 0 for size in sizes)
+    return sizes[result["classes"].index(result["positive"])] / sum(sizes)
