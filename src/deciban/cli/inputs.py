@@ -53,9 +53,8 @@ def labelled_rows(
         raise DecibanError("Give the rows either as DATA or as --class LABEL=PATH for each class.")
     expected = None if model is None else counts_of(model).expected()
     if data:
-        return opened(
-            data, FileOptions(**asdict(files), expected=expected, skipping=skipping or {})
-        )
+        options = FileOptions(**asdict(files), expected=expected, skipping=skipping or {})
+        return opened(data, options)
     paths: dict[str, list[str]] = {}
     for label, path in class_paths(classes):
         paths.setdefault(label, []).append(path)
@@ -100,9 +99,8 @@ def rows_in(
 def live_rows(model: Model, files: ScanOptions) -> Source | None:
     """Standard input, if it holds a row a line, so that each can be answered as it comes."""
     stream = cast(Stream, sys.stdin.buffer)
-    options = FileOptions(
-        **asdict(files), expected=counts_of(model).expected(answers_every_row=True)
-    )
+    expected = counts_of(model).expected(answers_every_row=True)
+    options = FileOptions(**asdict(files), expected=expected)
     if (source := live_source(start := first_line(stream), stream, options)) is None:
         put_back(start)
     return source
@@ -115,9 +113,7 @@ def _typed_rows(
     known = [*plan.columns, plan.target.name, *plan.left_out]
     row: dict[str, str | None] = {}
     for setting in settings:
-        name, value = halves(
-            setting, "--set", "COLUMN=VALUE", lambda name, _: bool(matched([name], known))
-        )
+        name, value = halves(setting, "--set", "COLUMN=VALUE", lambda key, _: matched([key], known))
         if (name := named(name, known)) in row:
             raise DecibanError(f"--set gives column {quoted(name)} twice.")
         row[name] = value or None
@@ -139,9 +135,8 @@ def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:
     columns = counts.plan.columns
     if not (cells := {name: row[name] for name in row if name in columns}):
         return
-    keys = {
-        name: columns[name].key(cells[name]) for name in cells if columns[name].type == "category"
-    }
+    categories = [name for name in cells if columns[name].type == "category"]
+    keys = {name: columns[name].key(cells[name]) for name in categories}
     rows = OneRow(columns, cells, dict.fromkeys(columns) | keys)
     for feature, unseen in counts.input_checks.unseen(rows):
         if len(unseen) and row.get(name := feature.column) and name in keys:

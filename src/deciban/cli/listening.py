@@ -3,13 +3,15 @@
 import errno
 import ipaddress
 import logging
+import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from deciban.cli.messages import safe
+from deciban.cli.messages import safe, tell
 from deciban.errors import DecibanError, checked_whole, quoted
 
 _BACKLOG = 2048
@@ -30,7 +32,7 @@ LOG_CONFIG: dict[str, Any] = {
 }
 
 
-def address_of(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+def address_of(host: str, port: int) -> Any:
     checked_whole("--port", port, 0, 65_535)
     try:
         choices = socket.getaddrinfo(
@@ -38,15 +40,15 @@ def address_of(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
         )
     except (OSError, UnicodeError):
         raise DecibanError(f"There is no address {quoted(host)}.") from None
-    family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
-    return family, address
+    return min(choices, key=lambda choice: choice[0] != socket.AF_INET)[-1]
 
 
 def is_loopback(address: Any) -> bool:
     return ipaddress.ip_address(address[0]).is_loopback
 
 
-def listen(family: socket.AddressFamily, address: Any) -> socket.socket:
+def listen(address: Any) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
     try:
         return socket.create_server(address, family=family, backlog=_BACKLOG)
     except OSError as error:
@@ -72,6 +74,14 @@ def listen_at(path: str) -> Iterator[socket.socket]:
             yield listener
         finally:
             Path(path).unlink(missing_ok=True)
+
+
+def announce(kind: str, place: str) -> None:
+    """From here on, a signal is the usual end of the command, which may take its time to finish."""
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
+    tell(kind, place)
 
 
 def shown(address: Any) -> str:

@@ -1,13 +1,13 @@
 """The output of `predict` on a terminal."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pyarrow as pa
 from rich.text import Text
 
 from deciban.cli.messages import safe
-from deciban.cli.printing import LISTED, Cell, Screen, Table, chance, signed
+from deciban.cli.printing import LISTED, Screen, Table, TableColumn, chance, signed
 from deciban.columns.cells.values import spelling
 from deciban.errors import shortened
 from deciban.io.writers.cells import as_text, plain_values
@@ -19,11 +19,10 @@ def first_rows(batches: Iterable[pa.RecordBatch]) -> tuple[list[str], list[Plain
     """The columns, and one row more than is shown. All are read, as any may have a fault."""
     rows: list[PlainRow] = []
     for batch in batches:
-        columns = map(plain_values, batch.slice(0, LISTED + 1 - len(rows)).columns)
-        rows += [
-            dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True)
-        ]
-    return batch.schema.names, rows
+        names, wanted = batch.schema.names, batch.slice(0, LISTED + 1 - len(rows))
+        values = zip(*map(plain_values, wanted.columns), strict=True)
+        rows += [dict(zip(names, row, strict=True)) for row in values]
+    return names, rows
 
 
 def print_as_they_come(batches: Iterable[pa.RecordBatch]) -> None:
@@ -50,7 +49,7 @@ def print_predictions(names: list[str], rows: list[PlainRow], first: int = 1) ->
 def _table(names: list[str], rows: list[PlainRow], first: int) -> Table:
     """Ranked classes and reasons stand one under another, which saves width."""
     kept, predicted = names[: names.index("prediction")], names[names.index("prediction") :]
-    columns: list[tuple[str, str, Sequence[Cell]]] = [
+    columns: list[TableColumn] = [
         (">", "row", [str(number) for number in range(first, first + len(rows))]),
         *(("<", shortened(name), [_plain(row[name]) for row in rows]) for name in kept),
         ("<", "prediction", [_predicted(row["prediction"]) for row in rows]),
@@ -64,13 +63,10 @@ def _table(names: list[str], rows: list[PlainRow], first: int) -> Table:
         ("likeliest", "class_", "probability_", lambda share: chance(share).rjust(7)),
         ("reasons (decibans)", "reason_", "decibans_", signed),
     ):
-        pairs = [
-            (number + name.removeprefix(word), name) for name in predicted if name.startswith(word)
-        ]
-        if pairs:
+        if ranks := [name.removeprefix(word) for name in predicted if name.startswith(word)]:
+            pairs = [(number + rank, word + rank) for rank in ranks]
             columns.append(("<", title, [_ranked(row, pairs, shown) for row in rows]))
-    marks, header, cells = zip(*columns, strict=True)
-    return Table("".join(marks), header, list(zip(*cells, strict=True)))
+    return Table.of_columns(*columns)
 
 
 def _plain(value: Any) -> str:

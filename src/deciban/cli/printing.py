@@ -18,6 +18,8 @@ _GAP = 2
 _NARROWEST_WRAPPED = 14
 
 Cell = str | Text
+TableColumn = tuple[str, str, Sequence[Cell]]
+"""Its mark in a layout, its title and its cells."""
 
 
 class Table(NamedTuple):
@@ -27,12 +29,10 @@ class Table(NamedTuple):
     header: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
 
-    def widths(self) -> list[int]:
-        lines = [self.header, *self.rows] if self.header else self.rows
-        return [
-            max(line.cell_len for cell in column for line in _text(cell).split(allow_blank=True))
-            for column in zip(*lines, strict=True)
-        ]
+    @classmethod
+    def of_columns(cls, *columns: TableColumn) -> "Table":
+        marks, header, cells = zip(*columns, strict=True)
+        return cls("".join(marks), header, list(zip(*cells, strict=True)))
 
 
 class Screen(rich_console.Console):
@@ -58,11 +58,13 @@ class Screen(rich_console.Console):
 
     def fits(self, table: Table) -> bool:
         """Whether there is room for every number, if the text wraps."""
-        least = [
-            min(width, _NARROWEST_WRAPPED) if mark == "<" else width
-            for mark, width in zip(table.layout, table.widths(), strict=True)
-        ]
-        return sum(least) + _GAP * (len(least) - 1) <= self.width
+        lines = [table.header, *table.rows] if table.header else table.rows
+        needed = _GAP * (len(table.layout) - 1)
+        for mark, column in zip(table.layout, zip(*lines, strict=True), strict=True):
+            parts = (part for cell in column for part in _text(cell).split(allow_blank=True))
+            width = max(part.cell_len for part in parts)
+            needed += min(width, _NARROWEST_WRAPPED) if mark == "<" else width
+        return needed <= self.width
 
     def table(self, table: Table, *plainer: Table) -> None:
         """Print the first of some forms of a table that fits, or else the last."""

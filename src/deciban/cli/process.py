@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import FrameType
 
 from deciban.atomic import open_drafts
 from deciban.cli.messages import printing_notes, tell
@@ -137,13 +136,6 @@ def _pass_message_on() -> None:
         sys.stdout.buffer.flush()
 
 
-def stop_as_a_server() -> None:
-    """For a command that is meant to be ended by a signal, and may take its time to finish."""
-    signal.set_wakeup_fd(-1)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit(0))
-
-
 def _catch_signals() -> list[int]:
     """Make Ctrl-C and `kill` unwind the command. The list gains the signals that come.
 
@@ -153,7 +145,7 @@ def _catch_signals() -> list[int]:
     received: list[int] = []
     reading, writing = socket.socketpair()  # Windows takes no pipe for this.
 
-    def unwind(number: int, frame: FrameType | None) -> None:
+    def unwind(number: int, frame: object) -> None:
         received.append(number)
         if len(received) == 1:
             raise KeyboardInterrupt

@@ -1,31 +1,29 @@
-"""A progress bar on standard error, for long work on a terminal."""
+"""A command's long work: its threads, and a progress bar on standard error for a terminal."""
 
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from deciban.io.source import Source
+from deciban.threads import using_threads
 
 _QUIET_SECONDS = 0.7
 _FRAME_SECONDS = 0.1
 
 
 @contextmanager
-def progress(task: str, *, is_shown: bool = True) -> Iterator[list[Source]]:
+def working(task: str, threads: int | None = None, is_shown: bool = True) -> Iterator[list[Source]]:
     """Show a bar unless the block ends soon. It follows the sources put into the yielded list."""
     sources: list[Source] = []
-    if not (is_shown and sys.stderr.isatty()):
-        yield sources
-        return
     ended = threading.Event()
-    painter = threading.Thread(target=_paint, args=(task, sources, ended), daemon=True)
-    painter.start()
-    try:
+    with using_threads(threads), ExitStack() as stack:
+        if is_shown and sys.stderr.isatty():
+            painter = threading.Thread(target=_paint, args=(task, sources, ended), daemon=True)
+            painter.start()
+            stack.callback(painter.join)
+            stack.callback(ended.set)
         yield sources
-    finally:
-        ended.set()
-        painter.join()
 
 
 def _paint(task: str, sources: list[Source], ended: threading.Event) -> None:

@@ -8,6 +8,7 @@ from deciban.cli.flags import Priors, Repeated, Threads, option
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.families import registry
 from deciban.families.options import FamilyOption
+from deciban.io.dispatch import read
 from deciban.model.files import load
 from deciban.predict.option_texts import amounts, columns, halves, malformed, once_each, prior
 from deciban.training.options import Options
@@ -130,12 +131,6 @@ def _family_option(key: str, text: str) -> Any:
     if key == "edges":
         return text.split(",")
     if key == "stop_words":
-        return _stop_words(text)
+        lines = read(text, format="txt").column(0).to_pylist()
+        return [word for line in lines for word in line.split()]
     return int(text) if re.fullmatch("[0-9]{1,18}", text) else text
-
-
-def _stop_words(path: str) -> list[str]:
-    from deciban.io.dispatch import read
-
-    lines: list[str] = read(path, format="txt").column(0).to_pylist()
-    return [word for line in lines for word in line.split()]

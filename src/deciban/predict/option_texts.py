@@ -21,7 +21,7 @@ def malformed(flag: str, form: str, text: str) -> DecibanError:
 
 
 def halves(
-    text: str, flag: str, form: str, fits: Callable[..., bool] = lambda *_: True, mark: str = "="
+    text: str, flag: str, form: str, fits: Callable[..., Any] = lambda *_: True, mark: str = "="
 ) -> tuple[str, str]:
     """Split at the first mark where both sides fit, since a label such as "<=50K" holds one."""
     splits = [(text[:at], text[at + 1 :]) for at in range(1, len(text)) if text[at] == mark]

@@ -1,25 +1,35 @@
 """The report, which has no script and nothing to fetch, the views for notebooks, and a form.
 
-A `result` is an evaluation as a dict.
+Whatever came from a user stays text. A `result` is an evaluation as a dict.
 """
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from importlib import resources
 from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from deciban.columns.cells.values import spelling
+from deciban.errors import shortened
+from deciban.inspection.figures import amount, moment
 from deciban.inspection.summary import Summary
 from deciban.predict.decisions import positive_of
 from deciban.report.evidence import evidence_view
 from deciban.report.metrics import confusion_view, headline
-from deciban.report.templating import render
 
 _FORM_COLOURS = 100
 _FIRST_COLOURS = "#1f63b5", "#c8551b", "#0a7d5a", "#9440a8", "#9a7b00", "#d6338a", "#0b7f96"
+# Control codes, lone surrogates, and the marks that would turn the text after them around.
+_HIDDEN = re.compile("[\0-\b\v\f\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNDEFINED = "–"
+
+_amount = partial(amount, digits=3)
 
 
 class Colours:
@@ -45,19 +55,19 @@ class Colours:
 
 def report_html(result: Mapping[str, Any], summary: Summary, **parts: Any) -> str:
     colour = Colours(summary.classes, result["positive"])
-    return render("report.html", **_of_result(result), **_of_model(summary, colour), **parts)
+    return _render("report.html", **_of_result(result), **_of_model(summary, colour), **parts)
 
 
 def model_html(summary: Summary) -> str:
     classes, positive = summary.classes, None
     if len(classes) == 2:
         positive = classes[positive_of(list(map(spelling, classes)), summary.class_counts)]
-    return render("model.html", **_of_model(summary, Colours(classes, positive)))
+    return _render("model.html", **_of_model(summary, Colours(classes, positive)))
 
 
 def evaluation_html(result: Mapping[str, Any]) -> str:
     colour = Colours(result["classes"], result["positive"])
-    return render("evaluation.html", **_of_result(result), colour=colour)
+    return _render("evaluation.html", **_of_result(result), colour=colour)
 
 
 def _of_result(result: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,4 +90,63 @@ def form_html() -> tuple[str, str]:
         "connect-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'self'"
     )
     palette = list(map(Colours([]), range(_FORM_COLOURS)))
-    return render("form.html", script=Markup(script), palette=palette), policy
+    return _render("form.html", script=Markup(script), palette=palette), policy
+
+
+def _render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("deciban.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    filters = label, percent, figure, signed, points, times
+    environment.filters |= {shown.__name__: shown for shown in filters}
+    environment.filters |= {"amount": _amount, "time": moment}
+    environment.globals |= {"zip": zip}
+    return environment
+
+
+def _visible(value: Any) -> Any:
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return value
+    return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
+
+
+def label(value: Any, characters: int = 80) -> str:
+    return shortened(value, characters)
+
+
+def percent(share: float | None) -> str:
+    """Rounding never makes a share look like none or all."""
+    if share is None:
+        return _UNDEFINED
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def figure(value: float | None) -> str:
+    return _UNDEFINED if value is None else f"{value:.3f}"
+
+
+def signed(decibans: float) -> str:
+    if math.isnan(decibans):
+        return _UNDEFINED
+    size = abs(decibans)
+    text = "∞" if math.isinf(size) else f"{size:.1f}" if size < 100 else _amount(size)
+    return text if text == "0.0" else ("+" if decibans > 0 else "−") + text
+
+
+def times(reasons: Iterable[tuple[str, float]], sign: int) -> list[tuple[str, float]]:
+    return [(phrase, decibans * sign) for phrase, decibans in reasons]
+
+
+def points(line: Iterable[tuple[float, float]], width: int, height: int) -> str:
+    """A line in the unit square, as the points of an SVG polyline."""
+    return " ".join(f"{x * width:.1f},{(1 - y) * height:.1f}" for x, y in line)

@@ -5,11 +5,10 @@ import typer
 from deciban.cli import flags, inputs
 from deciban.cli.messages import counted, print_json
 from deciban.cli.printing import LISTED, Screen, Table
-from deciban.cli.progress import progress
+from deciban.cli.progress import working
 from deciban.errors import shortened
 from deciban.io.files.options import ScanOptions
 from deciban.model.files import load
-from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban drift churn.model this-month.csv
@@ -34,7 +33,7 @@ def command(
     drifted.
     """
     model = load(path)
-    with using_threads(threads), progress("Comparing") as watched:
+    with working("Comparing", threads) as watched:
         watched.append(source := inputs.rows_in(model, data, files))
         columns = model.drift(source).to_pylist()
     drifted = sum(column["drifted"] for column in columns)

@@ -1,15 +1,18 @@
 from dataclasses import asdict, replace
 from typing import Annotated
 
+from rich.text import Text
+
 from deciban.cli import flags, inputs
 from deciban.cli.flags import Repeated, option
-from deciban.cli.messages import print_json
-from deciban.cli.metrics import print_evaluation
-from deciban.cli.printing import Screen
-from deciban.cli.progress import progress
+from deciban.cli.messages import counted, print_json
+from deciban.cli.printing import LISTED, Cell, Screen, Table
+from deciban.cli.progress import working
 from deciban.cli.training_flags import TrainingFlags
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, shortened
 from deciban.evaluation.procedure import FOLDS, evaluate
+from deciban.evaluation.results import Evaluation
+from deciban.inspection.figures import amount, moment
 from deciban.io.dispatch import opened
 from deciban.io.files.destination import check_destination
 from deciban.io.files.options import FileOptions, ScanOptions
@@ -17,13 +20,22 @@ from deciban.io.paths import matches, skipping
 from deciban.model.files import load
 from deciban.model.model import counts_of
 from deciban.predict import option_texts
-from deciban.threads import using_threads
+from deciban.report.metrics import commonest_confusions, largest_classes
 
 EXAMPLES = """
 deciban evaluate customers.csv -t churned --report churn.html
 deciban evaluate train.csv --test test.csv --plain --json
 deciban evaluate --model spam.model --class ham=new-ham.mbox --class spam=new-spam.mbox
 """
+_MOST_IN_A_MATRIX = 40
+_MISTAKES = 15
+_OF_A_THRESHOLD = {
+    "flagged": "flagged",
+    "recall": "recall",
+    "false_positive_rate": "false-positive rate",
+    "precision": "precision",
+    "cost": "cost",
+}
 
 
 def command(
@@ -68,7 +80,7 @@ def command(
         check_destination(output, [*paths, path or ""])
     options = training.options()
     model = None if path is None else load(path)
-    with using_threads(training.threads), progress("Evaluating") as watched:
+    with working("Evaluating", training.threads) as watched:
         given = FileOptions(**asdict(files))
         every = [match for glob in (*(data or ()), *(test or ())) for match in matches(glob)]
         skipped = skipping(every, given)
@@ -93,8 +105,108 @@ def command(
         print_json(evaluation.to_dict())
         return
     screen = Screen()
-    print_evaluation(screen, evaluation)
+    _print_evaluation(screen, evaluation)
     for what, file in (("Predictions", predictions), ("Report", report)):
         if file is not None:
             screen.line()
             screen.say(f"{what} saved to {file}")
+
+
+def _print_evaluation(screen: Screen, result: Evaluation) -> None:
+    how = {
+        "folds": f"in {result.folds} folds",
+        "time": f"in {result.folds} later periods",
+        "split": "that were held out",
+        "test": "of the test data",
+        "model": "by the saved model",
+    }[result.method]
+    skipped = f", {counted(result.unlabelled, 'row')} without a label skipped"
+    screen.say(
+        f"Target {shortened(result.target)}: scored {counted(result.rows, 'row')} {how}"
+        + skipped * bool(result.unlabelled),
+        "bold",
+    )
+    screen.line()
+    _print_headline(screen, result)
+    screen.line()
+    if result.periods:
+        _print_periods(screen, result)
+        screen.line()
+    _print_classes(screen, result)
+    _print_confusion(screen, result)
+    if result.thresholds:
+        remark = f"naming {shortened(result.positive)} from this probability up"
+        screen.heading("Thresholds", remark)
+        keys = [key for key in _OF_A_THRESHOLD if key in result.thresholds[0]]
+        rows = []
+        for row in result.thresholds:
+            remark = " (best)" if row["threshold"] == result.best_threshold else ""
+            rows.append([f"{row['threshold']:.3g}{remark}", *(_figure(row[key]) for key in keys)])
+        header = ["threshold", *map(_OF_A_THRESHOLD.__getitem__, keys)]
+        screen.table(Table("<" + ">" * len(keys), header, rows))
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _print_headline(screen: Screen, result: Evaluation) -> None:
+    whose = "mean of the classes" if result.positive is None else f"of {shortened(result.positive)}"
+    figures = [
+        ("accuracy", "accuracy", result.majority_accuracy),
+        ("log loss", "log_loss", result.majority_log_loss),
+        (f"ROC AUC, {whose}", "roc_auc", None),
+        (f"average precision, {whose}", "average_precision", None),
+        ("kappa", "kappa", None),
+        *[("mean cost", "cost", result.majority_cost)] * (result.cost is not None),
+    ]
+    rows = []
+    for title, key, majority in figures:
+        baseline = "" if majority is None else _figure(majority)
+        interval = " to ".join(map(_figure, result.intervals.get(key) or ()))
+        rows.append((title, _figure(getattr(result, key)), baseline, interval))
+    header = "", "model", "majority baseline", f"95% interval, by {result.intervals_by}"
+    screen.table(Table("<>>>", header, rows))
+
+
+def _print_periods(screen: Screen, result: Evaluation) -> None:
+    keys = "accuracy", "log_loss", "majority_log_loss", "roc_auc"
+    rows = [
+        [moment(period["start"]), amount(period["rows"]), *(_figure(period[key]) for key in keys)]
+        for period in result.periods[:LISTED]
+    ]
+    header = "from", "rows", "accuracy", "log loss", "majority's", "ROC AUC"
+    screen.table(Table("<>>>>>", header, rows))
+    screen.more(len(result.periods) - len(rows), "periods; --json gives all")
+
+
+def _print_classes(screen: Screen, result: Evaluation) -> None:
+    scores = result.precision, result.recall, result.f1
+    rows = [
+        [shortened(result.classes[at]), amount(result.class_counts[at])]
+        + [_figure(by_class[at]) for by_class in scores]
+        for at in largest_classes(result.class_counts, LISTED)
+    ]
+    screen.table(Table("<>>>>", ("class", "rows", "precision", "recall", "F1"), rows))
+    screen.more(len(result.classes) - len(rows), "smaller classes; --json gives all")
+
+
+def _print_confusion(screen: Screen, result: Evaluation) -> None:
+    """The matrix if it fits, with the classes numbered if need be; else its largest mistakes."""
+    names = [shortened(label, 30) for label in result.classes]
+    if len(names) <= _MOST_IN_A_MATRIX:
+        cells = [[Text(amount(n), "" if n else "dim") for n in row] for row in result.confusion]
+        for at, row in enumerate(cells):
+            row[at].style = "bold"
+        numbers = [str(at) for at in range(1, len(names) + 1)]
+        numbered = [f"{at} {name}" for at, name in zip(numbers, names, strict=True)]
+        for across, down in ((names, names), (numbers, numbered)):
+            rows: list[list[Cell]] = [[name, *row] for name, row in zip(down, cells, strict=True)]
+            if screen.fits(matrix := Table("|" + ">" * len(names), ["", *across], rows)):
+                screen.heading("Confusion", "true class down, predicted across")
+                screen.table(matrix)
+                return
+    if worst := commonest_confusions(result.confusion, names, _MISTAKES):
+        screen.heading("Commonest confusions", "--json and --report have the whole matrix")
+        rows = [[true, predicted, amount(count)] for true, predicted, count in worst]
+        screen.table(Table("<<>", ("true", "predicted", "rows"), rows))

@@ -1,20 +1,24 @@
+import math
+from collections.abc import Sequence
 from typing import Annotated, Any
+
+from rich.text import Text
 
 from deciban.cli import flags, inputs
 from deciban.cli.flags import option
-from deciban.cli.messages import counted, print_json
-from deciban.cli.printing import Screen
-from deciban.cli.progress import progress
-from deciban.cli.reasons import print_reasons, print_steps, print_texts
-from deciban.errors import DecibanError, checked_whole, note
-from deciban.inspection.steps import worked_steps
+from deciban.cli.messages import counted, print_json, safe
+from deciban.cli.printing import AGAINST, FOR, Screen, Table, bars, chance, signed
+from deciban.cli.progress import working
+from deciban.errors import DecibanError, checked_whole, note, shortened
+from deciban.inspection.steps import Steps, from_logarithm, worked_steps
 from deciban.io.files.options import ScanOptions
 from deciban.io.source import Source
 from deciban.model.files import load
 from deciban.model.model import counts_of, predictor_of
 from deciban.model.row_reader import Chunk, absence_note
 from deciban.predict import option_texts
-from deciban.predict.contrast import contrast
+from deciban.predict.contrast import Contrast, contrast
+from deciban.predict.highlights import highlighted_texts
 from deciban.predict.predictor import Predictor
 
 EXAMPLES = """
@@ -25,6 +29,11 @@ deciban explain tennis.model --set outlook=sunny --set wind=strong --steps
 
 _REASONS_ON_SCREEN = 15
 _CLASSES_IN_STEPS = 4
+_SHORT_BAR, _LONG_BAR = 21, 31
+_NAMED_CLASSES = 3
+_UNDERLINED = f"{AGAINST} underline"
+_LONGEST_TEXT = 2000
+_FAINT, _STRONG = 0.1, 0.5  # As shares of the row's strongest word.
 
 
 def command(
@@ -64,7 +73,7 @@ def command(
     options = option_texts.keywords({"gather": gather, "prior": prior}, counts_of(model).classes)
     predictor = predictor_of(model, top=top, positive=positive, by_column=by_column, **options)
     texts = None if text is None else [text]
-    with progress("Reading") as watched:
+    with working("Reading") as watched:
         watched.append(source := inputs.rows_to_score(model, data, settings, texts, files))
         answers = predictor.answer(_find_row(predictor, source, row))
     evidence, classes, worked = contrast(answers), answers.program.classes.labels, None
@@ -76,10 +85,9 @@ def command(
         print_json(result | ({} if worked is None else {"steps": worked.to_dict(classes)}))
         return
     screen = Screen()
-    print_reasons(screen, evidence, top or _REASONS_ON_SCREEN)
-    print_texts(screen, evidence)
+    _print_reasons(screen, evidence, top or _REASONS_ON_SCREEN)
     if worked is not None:
-        print_steps(screen, worked, classes)
+        _print_steps(screen, worked, classes)
 
 
 def _find_row(predictor: Predictor, source: Source, number: int | None) -> Chunk:
@@ -95,3 +103,94 @@ def _find_row(predictor: Predictor, source: Source, number: int | None) -> Chunk
             return chunk
         before += batch.num_rows
     raise DecibanError(f"There is no row {wanted + 1:,}: the data has {counted(before, 'row')}.")
+
+
+def _print_reasons(screen: Screen, evidence: Contrast, top: int) -> None:
+    answers, classes = evidence.answers, evidence.answers.program.classes.labels
+    named = dict.fromkeys([*evidence.ranking[:_NAMED_CLASSES], evidence.favoured])
+    chances = ", ".join(
+        f"{shortened(classes[c])} {chance(answers.probabilities[0, c])}" for c in named
+    )
+    predicted = "unsure" if answers.decision < 0 else shortened(classes[evidence.ranking[0]])
+    screen.say(f"Prediction: {predicted}", "bold")
+    screen.say(f"Probabilities: {chances}")
+    if evidence.rival is None:
+        screen.say("The model knows only this class.")
+        return
+    favoured, rival = (shortened(classes[c], 30) for c in (evidence.favoured, evidence.rival))
+    lines = [("prior", evidence.prior)]
+    telling = [reason for reason in evidence.reasons if reason.decibans or not reason.is_word]
+    lines += [(shortened(reason.label.phrase, 100), reason.decibans) for reason in telling[:top]]
+    if rest := telling[top:]:
+        lines.append((counted(len(rest), "weaker reason"), sum(each.decibans for each in rest)))
+    room = screen.width - max(len(name) for name, _ in lines) - len("  decibans  ")
+    width = min(max(room, _SHORT_BAR), _LONG_BAR)
+    drawn = bars((decibans for _, decibans in lines), width, least=1)
+    rows: list[list[Any]] = [
+        [name, signed(decibans), bar] for (name, decibans), bar in zip(lines, drawn, strict=True)
+    ]
+    total = Text(signed(evidence.total), "bold")
+    rows.append([Text("total", "bold"), total, _odds(evidence.total)])
+    side = drawn[0].plain.index("│")
+    axis = f"{shortened(rival, side - 1).rjust(side - 1)} │ {shortened(favoured, side - 1)}"
+    screen.heading(f"For {favoured} against {rival}")
+    screen.table(Table("<>|", ("reason", "decibans", axis), rows))
+    _print_texts(screen, evidence, {evidence.favoured: FOR, evidence.rival: _UNDERLINED})
+
+
+def _odds(decibans: float) -> str:
+    if math.isinf(decibans):
+        return ""
+    odds = from_logarithm(abs(decibans) / 10 * math.log(10), 3)
+    return f"odds of {odds} to 1" if decibans >= 0 else f"odds of 1 to {odds}"
+
+
+def _print_texts(screen: Screen, evidence: Contrast, styles: dict[int, str]) -> None:
+    """Each text of the row, with its words in the colour of the class that they speak for."""
+    classes = evidence.answers.program.classes.labels
+    texts = highlighted_texts(evidence.answers, evidence.reasons, ("text",))
+    strongest = max((abs(r.decibans) for r in evidence.reasons if r.is_word), default=0.0)
+    for name, stretches in texts.items():
+        title = Text(safe(shortened(name)), "bold")
+        if screen.color_system:
+            for c, style in styles.items():
+                title.append("  ").append(f"for {safe(shortened(classes[c]))}", f"not bold {style}")
+        screen.line()
+        screen.say(title)
+        screen.say(_coloured(stretches, min(strongest, 10.0)))
+
+
+def _coloured(stretches: Sequence[tuple[str, float]], strongest: float) -> Text:
+    text = Text()
+    for stretch, decibans in stretches:
+        style = FOR if decibans > 0 else _UNDERLINED
+        style += " bold" * (abs(decibans) >= _STRONG * strongest)
+        lines = stretch[:_LONGEST_TEXT].replace("\r\n", "\n").replace("\t", " ").split("\n")
+        is_faint = abs(decibans) <= _FAINT * strongest
+        text.append("\n".join(map(safe, lines)), "" if is_faint else style)
+        if len(text) >= _LONGEST_TEXT:
+            return text.append(" …")
+    return text
+
+
+def _print_steps(screen: Screen, steps: Steps, classes: Sequence[Any]) -> None:
+    for c in steps.shown:
+        rows: list[list[Any]] = []
+        for factor in steps.factors:
+            value = from_logarithm(factor.logarithms[c])
+            rows.append([shortened(factor.label.phrase), factor.formula(c), value])
+        rows.append([Text("product", "bold"), "", Text(from_logarithm(steps.products[c]), "bold")])
+        screen.heading(f"Steps for {shortened(classes[c])}")
+        screen.table(Table("<<>", (), rows))
+    screen.line()
+    if not math.isfinite(steps.total):
+        screen.say("Without smoothing, these products have no sum to divide by; try --alpha 1.")
+        return
+    parts = [from_logarithm(steps.products[c]) for c in steps.shown]
+    if hidden := len(classes) - len(parts):
+        parts.append(f"those of {counted(hidden, 'other class')}")
+    total = from_logarithm(steps.total)
+    screen.say(f"Sum of the products: {' + '.join(parts)} = {total}")
+    for c, part in zip(steps.shown, parts, strict=False):
+        share = chance(math.exp(steps.products[c] - steps.total))
+        screen.say(f"P({shortened(classes[c])}) = {part} / {total} = {share}")

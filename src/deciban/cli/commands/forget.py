@@ -2,11 +2,10 @@ from deciban.cli import flags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, safe
 from deciban.cli.process import telling_of_save
-from deciban.cli.progress import progress
+from deciban.cli.progress import working
 from deciban.io.files.options import ScanOptions
 from deciban.model.files import updating
 from deciban.model.model import counts_of
-from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban forget tickets.model mislabelled.csv
@@ -27,7 +26,7 @@ def command(
     Rows that would take a count below zero are refused. That cannot catch every row that was
     never learned.
     """
-    with using_threads(threads), progress("Forgetting") as sources, updating(path) as model:
+    with working("Forgetting", threads) as sources, updating(path) as model:
         sources.append(source := labelled_rows(data, classes, files, model=model))
         before = counts_of(model).rows
         model.forget(source)

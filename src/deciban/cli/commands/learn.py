@@ -5,13 +5,12 @@ from deciban.cli import flags
 from deciban.cli.inputs import labelled_rows
 from deciban.cli.messages import counted, print_json, safe
 from deciban.cli.process import telling_of_save
-from deciban.cli.progress import progress
+from deciban.cli.progress import working
 from deciban.errors import listed
 from deciban.io.files.options import ScanOptions
 from deciban.model.files import updating
 from deciban.model.learning import Learned
 from deciban.model.model import counts_of
-from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban learn tickets.model new-tickets.csv
@@ -32,7 +31,7 @@ def command(
 
     It tells how the model scored them beforehand. When that falls off, train anew.
     """
-    with using_threads(threads), progress("Learning") as sources, updating(path) as model:
+    with working("Learning", threads) as sources, updating(path) as model:
         sources.append(source := labelled_rows(data, classes, files, model=model))
         learned = model.learn(source)
     with telling_of_save(path):

@@ -3,8 +3,8 @@ from typing import Annotated
 
 from deciban.atomic import locked
 from deciban.cli import flags
-from deciban.cli.outline import save_and_summarise
-from deciban.cli.progress import progress
+from deciban.cli.progress import working
+from deciban.cli.summaries import save_and_summarise
 from deciban.io.files.destination import check_destination
 from deciban.model.files import load
 from deciban.model.merging import merge
@@ -26,6 +26,6 @@ def command(
     check_destination(output)
     files = [Path(path).resolve() if Path(path).is_symlink() else path for path in models]
     with locked(output) as file:
-        with progress("Merging"):
+        with working("Merging"):
             model = merge(map(load, files))
         save_and_summarise(model, file)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.flags import DecisionFlags, Repeated, option
-from deciban.cli.progress import progress
+from deciban.cli.progress import working
 from deciban.errors import DecibanError
 from deciban.io.files.options import ScanOptions
 from deciban.io.writers import check_output, write_batches
@@ -14,7 +14,6 @@ from deciban.model.files import load
 from deciban.model.model import counts_of, predictor_of
 from deciban.predict import option_texts
 from deciban.predict.views import as_batch
-from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban predict churn.model customers.csv --keep id --reasons 3 --positive yes -o risks.xlsx
@@ -84,7 +83,7 @@ def command(
     live = None
     if is_piped and not (settings or texts or output or strict or _is_from_file()):
         live = inputs.live_rows(model, files)
-    with using_threads(threads), progress("Predicting", is_shown=not live) as sources:
+    with working("Predicting", threads, is_shown=not live) as sources:
         sources.append(live or inputs.rows_to_score(model, data, settings, texts, files))
         batches = predictor.stream(sources[0], as_batch, keep or ())
         if not is_for_reading:

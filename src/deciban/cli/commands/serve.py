@@ -2,10 +2,8 @@ import os
 from functools import partial
 from typing import Annotated
 
-from deciban.cli import flags
+from deciban.cli import flags, listening
 from deciban.cli.flags import DecisionFlags, Repeated, option
-from deciban.cli.messages import tell
-from deciban.cli.process import stop_as_a_server
 from deciban.errors import DecibanError, checked_whole
 
 EXAMPLES = """
@@ -39,8 +37,6 @@ def command(
     POST a row as JSON to /predict. A new version of MODEL is picked up as it appears. If the
     variable DECIBAN_TOKEN is set, requests need it as a bearer token.
     """
-    from deciban.cli import listening
-
     try:
         from deciban.serving import server
     except ModuleNotFoundError as error:
@@ -48,7 +44,7 @@ def command(
             f'serve needs {error.name}. Install the extra: pip install ".[serve]" in the clone.'
         ) from None
     checked_whole("--workers", workers, 1, _MOST_WORKERS)
-    token, (family, address) = os.environ.get(_TOKEN), listening.address_of(host, port)
+    token, address = os.environ.get(_TOKEN), listening.address_of(host, port)
     if token == "":
         raise DecibanError(f"{_TOKEN} is empty. Set it to a secret, or unset it.")
     if token and (no_token or names):
@@ -59,7 +55,6 @@ def command(
         )
     make = partial(server.guarded, path, token, host, names or ["*"] * no_token, vars(decisions))
     run = server.prepared(make, workers, listening.LOG_CONFIG)
-    with listening.listen(family, address) as listener:
-        stop_as_a_server()
-        tell("Serving", f"http://{listening.shown(listener.getsockname())}/")
+    with listening.listen(address) as listener:
+        listening.announce("Serving", f"http://{listening.shown(listener.getsockname())}/")
         run([listener])

@@ -3,10 +3,9 @@ from typing import Annotated
 from deciban.cli import flags
 from deciban.cli.flags import Repeated, option
 from deciban.cli.messages import print_json
-from deciban.cli.outline import print_outline
 from deciban.cli.printing import LISTED, Screen, Table, bars
-from deciban.cli.progress import progress
-from deciban.cli.terms import TermPrinter
+from deciban.cli.progress import working
+from deciban.cli.summaries import TermPrinter, print_outline
 from deciban.errors import checked_whole, note, shortened
 from deciban.families.descriptions import TableTerm, TermSummary, WordsTerm
 from deciban.inspection.summary import evidence_of, grouped, is_single_words, summary
@@ -42,7 +41,7 @@ def command(
     Ten decibans make the odds ten times as great.
     """
     checked_whole("--top", top, 0)
-    with progress("Reading"):
+    with working("Reading"):
         learned = summary(counts_of(load(path)), whole)
     if columns:
         wanted = set(every_named(columns, [column.name for column in learned.columns]))
@@ -55,9 +54,8 @@ def command(
     screen, importances = Screen(), learned.importances
     if not columns:
         print_outline(screen, learned)
-    alone = _by_column(
-        [term for term in learned.terms if len(term.feature.columns) == 1], importances
-    )
+    single = [term for term in learned.terms if len(term.feature.columns) == 1]
+    alone = _by_column(single, importances)
     together = _alike([term for term in learned.terms if len(term.feature.columns) > 1])
     groups = [[term] for term in alone] if columns else _alike(alone)
     with_others = importances if together else {}

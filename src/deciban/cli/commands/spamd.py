@@ -1,8 +1,6 @@
 from typing import Annotated
 
 from deciban.cli.flags import FilterFolder, option
-from deciban.cli.messages import tell
-from deciban.cli.process import stop_as_a_server
 from deciban.errors import DecibanError, listed
 
 EXAMPLES = """
@@ -51,15 +49,14 @@ def command(
         address = listening.address_of(
             "127.0.0.1" if host is None else host, _USUAL_PORT if port is None else port
         )
-        if not listening.is_loopback(address[1]):
+        if not listening.is_loopback(address):
             raise DecibanError("The protocol has no password, so spamd listens only on loopback.")
     dictConfig(listening.LOG_CONFIG)
     with (
-        listening.listen(*address) if path is None else listening.listen_at(path) as listener,
+        listening.listen(address) if path is None else listening.listen_at(path) as listener,
         LiveFilter(folder) as live,
     ):
         if SPAM not in map(str.casefold, live.classes):
             raise DecibanError(f"The filter has no class {SPAM!r}, only {listed(live.classes)}.")
-        stop_as_a_server()
-        tell("Listening", listening.shown(listener.getsockname()))
+        listening.announce("Listening", listening.shown(listener.getsockname()))
         asyncio.run(Server(live, threshold, allows_tell=allows_tell).run(listener))

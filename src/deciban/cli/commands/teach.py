@@ -4,9 +4,8 @@ from deciban.cli import flags
 from deciban.cli.flags import Repeated, option
 from deciban.cli.inputs import class_paths
 from deciban.cli.messages import counted, print_json, safe
-from deciban.cli.progress import progress
+from deciban.cli.progress import working
 from deciban.errors import DecibanError
-from deciban.threads import using_threads
 
 EXAMPLES = """
 deciban teach ~/.deciban --class ham=Maildir --class spam=Maildir/.Junk
@@ -43,7 +42,7 @@ def command(
     examples += [(None, path) for path in forget or ()]
     if [path for _, path in examples].count("-") > 1:
         raise DecibanError("Standard input can be read only once. Give - for one class.")
-    with using_threads(threads), progress("Teaching"):
+    with working("Teaching", threads):
         outcomes, sizes = teach(folder, examples, format)
     counts = {name: outcomes[name] for name in _OUTCOMES}  # type: ignore[index]
     if as_json:

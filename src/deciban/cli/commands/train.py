@@ -4,13 +4,12 @@ from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.flags import option
-from deciban.cli.outline import save_and_summarise
-from deciban.cli.progress import progress
+from deciban.cli.progress import working
+from deciban.cli.summaries import save_and_summarise
 from deciban.cli.training_flags import TrainingFlags
 from deciban.errors import DecibanError
 from deciban.io.files.destination import check_destination
 from deciban.io.files.options import ScanOptions
-from deciban.threads import using_threads
 from deciban.training.train import train
 
 EXAMPLES = """
@@ -38,7 +37,7 @@ def command(
     paths = [*(data or ()), *(path for _, path in inputs.class_paths(classes))]
     check_destination(output, paths)
     options = training.options()
-    with using_threads(training.threads), progress("Training") as watched, ExitStack() as stack:
+    with working("Training", training.threads) as watched, ExitStack() as stack:
         source: object
         if dask is None:
             source = inputs.labelled_rows(data, classes, files, options.target, options.like)

@@ -1,13 +1,15 @@
-"""One term of a summary as a table: its counts, its curve or its words."""
+"""A model's summary as tables: what it was trained on, and each term's counts, curve or words."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import os
+from collections.abc import Callable
 
 import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Floats, Integers
-from deciban.cli.printing import LISTED, Cell, Screen, Table, bars, signed
+from deciban.cli.messages import counted
+from deciban.cli.printing import LISTED, Screen, Table, TableColumn, bars, chance, signed
+from deciban.cli.process import telling_of_save
 from deciban.columns.features.axes import Bins, Cross
 from deciban.columns.features.kinds import DAY, Number
 from deciban.errors import shortened
@@ -23,8 +25,12 @@ from deciban.families.descriptions import (
 )
 from deciban.families.steps import fraction
 from deciban.inspection.figures import amount
-from deciban.inspection.summary import Summary
+from deciban.inspection.summary import Outline, Summary, grouped, outline
+from deciban.io.files.destination import is_standard_output
+from deciban.model.model import Model, counts_of
 
+_CLASSES_IN_A_TABLE = 12
+_COLUMNS_IN_A_TABLE = 30
 _BRIEF_VALUES = 16
 _BRIEF_BINS = 12
 _BRIEF_CELLS = 8
@@ -38,10 +44,57 @@ _FULL_BAR = 5  # Decibans at least, so that a weak term looks weak.
 _PARAMETERS = ("mean", "deviation", "rate", "total")
 
 
-class _TableColumn(NamedTuple):
-    layout: str
-    title: str
-    cells: Sequence[Cell]
+def save_and_summarise(model: Model, path: str | os.PathLike[str]) -> None:
+    is_piped = is_standard_output(path)
+    model.save(path)
+    if not is_piped:
+        with telling_of_save(str(path)):
+            screen = Screen()
+            print_outline(screen, outline(counts_of(model)))
+            screen.line()
+            screen.say(f"Saved to {path}")
+
+
+def print_outline(screen: Screen, trained: Outline) -> None:
+    kind, skipped = "Plain" if trained.plain else "Tuned", trained.unlabelled
+    screen.say(
+        f"{kind} model with target {shortened(trained.target)}: "
+        f"{counted(len(trained.classes), 'class')}, {counted(trained.rows, 'row')}"
+        + (f", {counted(skipped, 'row')} without a label skipped" if skipped else ""),
+        "bold",
+    )
+    screen.line()
+    _print_classes(screen, trained)
+    screen.line()
+    _print_columns(screen, trained)
+
+
+def _print_classes(screen: Screen, trained: Outline) -> None:
+    classes = list(zip(trained.classes, trained.class_counts, trained.prior, strict=True))
+    if len(classes) <= _CLASSES_IN_A_TABLE:
+        rows = [(shortened(label), amount(count), chance(prior)) for label, count, prior in classes]
+        screen.table(Table("<>>", ("class", "rows", "prior"), rows))
+    else:
+        classes.sort(key=lambda each: -each[1])
+        named = [f"{shortened(label)} ({amount(count)})" for label, count, _ in classes]
+        screen.table(Table("<", ("classes (rows)",), [(_first(named),)]))
+
+
+def _print_columns(screen: Screen, trained: Outline) -> None:
+    rows = []
+    for column in trained.columns:
+        remarks = filter(None, (column.family or "no term of its own", column.note))
+        rows.append((shortened(column.name), column.type, "; ".join(remarks)))
+    rows += [(shortened(name), "", f"left out: {why}") for name, why in trained.left_out.items()]
+    if len(rows) > _COLUMNS_IN_A_TABLE:
+        groups = grouped(rows, lambda row: row[1:])
+        rows = [(_first([row[0] for row in alike]), *alike[0][1:]) for alike in groups]
+    screen.table(Table("<|<", ("column", "type", "family"), rows))
+
+
+def _first(names: list[str]) -> str:
+    more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
+    return ", ".join(names[:LISTED]) + more
 
 
 class TermPrinter:
@@ -79,9 +132,8 @@ class TermPrinter:
         places = np.arange(len(term.curve.value))
         if self._whole or len(places) <= _BRIEF_CELLS:
             return term.curve
-        return term.curve.take(
-            _spread(places if term.deviation is None else places[2:-2], _BRIEF_POINTS)
-        )
+        inner = places if term.deviation is None else places[2:-2]
+        return term.curve.take(_spread(inner, _BRIEF_POINTS))
 
     def _telling(self, term: TableTerm) -> ValueTable:
         table = term.table
@@ -97,38 +149,36 @@ class TermPrinter:
 
     def _values(self, term: TermSummary, table: ValueTable) -> None:
         if table.value:
-            values = _TableColumn("<", "value", list(map(shortened, table.value)))
-            self._screen.table(*(_joined(values, *form) for form in self._forms(term, table)))
+            values = ("<", "value", list(map(shortened, table.value)))
+            self._screen.table(
+                *(Table.of_columns(values, *form) for form in self._forms(term, table))
+            )
 
-    def _forms(self, term: TermSummary, table: ValueTable) -> list[list[_TableColumn]]:
+    def _forms(self, term: TermSummary, table: ValueTable) -> list[list[TableColumn]]:
         """What stands beside the values, from the fullest form to the narrowest."""
         classes, lift = self._classes, table.lift(self._sizes)
-        totals = []
+        totals: list[TableColumn] = []
         if isinstance(term, TableTerm):
-            totals = [_TableColumn(">", "rows", list(map(amount, table.rows_behind)))]
-        favoured = _TableColumn("<", "speaks most for (decibans)", list(map(self._favoured, lift)))
+            totals = [(">", "rows", list(map(amount, table.rows_behind)))]
+        favoured = ("<", "speaks most for (decibans)", list(map(self._favoured, lift)))
         if len(classes) > _MOST_SIDE_BY_SIDE:
             return [[*totals, favoured]]
 
-        def per_class(title: str, cell: Callable[[int, int], str]) -> list[_TableColumn]:
+        def per_class(title: str, cell: Callable[[int, int], str]) -> list[TableColumn]:
             return [
-                _TableColumn(">", title.format(name), [cell(at, c) for at in range(len(lift))])
+                (">", title.format(name), [cell(at, c) for at in range(len(lift))])
                 for c, name in enumerate(classes)
             ]
 
+        drawn: list[TableColumn] = []
         if is_binary := len(classes) == 2:
             odds = table.odds(self._sizes)[:, 1].tolist()
-            said = [_TableColumn(">", f"for {classes[1]}", list(map(signed, odds)))]
-            drawn = [_TableColumn("|", "decibans", bars(odds, _BAR, least=_FULL_BAR))]
+            said: list[TableColumn] = [(">", f"for {classes[1]}", list(map(signed, odds)))]
+            drawn = [("|", "decibans", bars(odds, _BAR, least=_FULL_BAR))]
         else:
-            said, drawn = per_class("for {}", lambda at, c: signed(lift[at, c])), []
+            said = per_class("for {}", lambda at, c: signed(lift[at, c]))
         forms, counts, shares = [], table.counts, table.probabilities
-        if (
-            self._plain
-            and isinstance(term, TableTerm)
-            and counts is not None
-            and shares is not None
-        ):
+        if self._plain and totals and counts is not None and shares is not None:
             if "width" not in term.smoothing:
                 worked = per_class(
                     "P(value | {})",
@@ -165,13 +215,11 @@ class TermPrinter:
 
     def _correlations(self, term: CovarianceTerm) -> None:
         shown = self._classes if len(self._classes) <= _MOST_CORRELATIONS else []
-        rows = [
-            [
-                " & ".join(shortened(name, 30) for name in pair.columns),
-                *(f"{r:+.2f}" for r in [pair.pooled, *pair.by_class[: len(shown)]]),
-            ]
-            for pair in term.correlations[: None if self._whole else _BRIEF_CELLS]
-        ]
+        rows = []
+        for pair in term.correlations[: None if self._whole else _BRIEF_CELLS]:
+            names = " & ".join(shortened(name, 30) for name in pair.columns)
+            correlations = pair.pooled, *pair.by_class[: len(shown)]
+            rows.append([names, *(f"{r:+.2f}" for r in correlations)])
         if rows:
             self._screen.table(
                 Table("<>" + ">" * len(shown), ["columns", "within classes", *shown], rows),
@@ -199,11 +247,6 @@ def _remark(term: TableTerm, shown: int) -> str:
         case _ if shown < every:
             return f"{family}, the {shown} commonest and most telling of {every:,} values"
     return family
-
-
-def _joined(*columns: _TableColumn) -> Table:
-    layouts, titles, cells = zip(*columns, strict=True)
-    return Table("".join(layouts), titles, list(zip(*cells, strict=True)))
 
 
 def _spread(places: Integers, most: int) -> Integers:
@@ -234,6 +277,6 @@ def _coarser(table: ValueTable, bins: Bins) -> ValueTable:
     )
 
 
-def _fraction(term: TableTerm, count: float, c: int) -> str:
-    assert term.present is not None and term.values is not None
+def _fraction(term: TermSummary, count: float, c: int) -> str:
+    assert isinstance(term, TableTerm) and term.present is not None and term.values is not None
     return fraction(count, term.present[c], term.smoothing["alpha"], term.values)
