@@ -40,6 +40,9 @@ Keep = Annotated[Repeated, option("--keep COLUMN", "A column to copy into the ou
 TypedCells = Annotated[
     Repeated, option("--set COLUMN=VALUE", "In place of DATA: one cell of a row. Repeatable.")
 ]
+Positive = Annotated[
+    str | None, option("--positive CLASS", "Give reasons for this class, whatever is predicted.")
+]
 ByColumn = Annotated[bool, option("--by-column", "Share each joint term out among its columns.")]
 Gathered = Annotated[
     Repeated,

@@ -62,9 +62,8 @@ def labelled_rows(
     target = target if model is None else counts_of(model).plan.target.name
     if target is not None and not matched([target], [LABEL]):
         if matched([target], source.names()):
-            raise DecibanError(
-                f"The rows have labels in column {quoted(target)}; give them without --class."
-            )
+            fault = f"The rows have labels in column {quoted(target)}"
+            raise DecibanError(f"{fault}; give them without --class.")
         source = Renamed(source, {LABEL: target})
     return source
 
@@ -80,7 +79,8 @@ def rows_to_score(
     if settings or texts:
         if data:
             raise DecibanError("Give either DATA or a row typed with --set and --text, not both.")
-        return _typed_rows(model, settings or (), texts or (), FileOptions(**asdict(files)))
+        options = FileOptions(**asdict(files))
+        return _Typed(_typed_rows(model, settings or (), texts or ()), options)
     if not data and sys.stdin.isatty():
         raise DecibanError("Give the rows as DATA, with --set COLUMN=VALUE, or with --text TEXT.")
     return rows_in(model, data, files, answers_every_row=True)
@@ -106,9 +106,7 @@ def live_rows(model: Model, files: ScanOptions) -> Source | None:
     return source
 
 
-def _typed_rows(
-    model: Model, settings: Sequence[str], texts: Sequence[str], options: FileOptions
-) -> Source:
+def _typed_rows(model: Model, settings: Sequence[str], texts: Sequence[str]) -> Source:
     plan = counts_of(model).plan
     known = [*plan.columns, plan.target.name, *plan.left_out]
     row: dict[str, str | None] = {}
@@ -119,14 +117,12 @@ def _typed_rows(
         row[name] = value or None
     _note_unseen(model, row)
     if not texts:
-        return _Typed(as_source([row]), options)
+        return as_source([row])
     wanted = [name for name in plan.document_columns if name not in row]
     if len(wanted) != 1:
-        raise DecibanError(
-            "--text needs a model with one text column to fill. "
-            f"Use --set COLUMN=VALUE with {listed(wanted or plan.columns)}."
-        )
-    return _Typed(as_source([row | {wanted[0]: text} for text in texts]), options)
+        remedy = f"Use --set COLUMN=VALUE with {listed(wanted or plan.columns)}."
+        raise DecibanError(f"--text needs a model with one text column to fill. {remedy}")
+    return as_source([row | {wanted[0]: text} for text in texts])
 
 
 def _note_unseen(model: Model, row: Mapping[str, str | None]) -> None:

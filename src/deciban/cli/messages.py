@@ -1,5 +1,6 @@
 """Notes, errors and JSON: the output that needs no Rich."""
 
+import json
 import math
 import re
 import sys
@@ -45,8 +46,6 @@ def printing_notes() -> Iterator[None]:
 
 
 def print_json(data: Any) -> None:
-    import json
-
     lines = json.dumps(_finite(data), ensure_ascii=False, indent=2, allow_nan=False).split("\n")
     text = "".join(_OBEYED.sub(lambda c: f"\\u{ord(c[0]):04x}", line) + "\n" for line in lines)
     sys.stdout.buffer.write(text.encode())

@@ -8,7 +8,7 @@ from rich import console as rich_console
 from rich import table as rich_table
 from rich.text import Text
 
-from deciban.cli.messages import safe
+from deciban.cli.messages import counted, safe
 
 FOR, AGAINST = "green", "red"
 LISTED = 100
@@ -47,6 +47,11 @@ class Screen(rich_console.Console):
     def say(self, line: Cell, style: str = "") -> None:
         """A sentence. In a file or a pipe it stays on one line, for the sake of grep."""
         self.print(_text(line), style=style, soft_wrap=not self.is_terminal)
+
+    def title(self, line: str, unlabelled: float = 0) -> None:
+        skipped = f", {counted(unlabelled, 'row')} without a label skipped" if unlabelled else ""
+        self.say(line + skipped, "bold")
+        self.line()
 
     def heading(self, title: str, remark: str = "") -> None:
         self.line()

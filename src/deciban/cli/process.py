@@ -55,9 +55,8 @@ def _prepare_streams() -> None:
             os.set_blocking(stream.fileno(), True)  # Else a pause would pass for the end.
     if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
         # As under PYTHONUNBUFFERED. A raw stream may take only a part of a write, with no error.
-        sys.stdout = io.TextIOWrapper(
-            io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True
-        )
+        buffered = io.BufferedWriter(raw)
+        sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, line_buffering=True)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # A pipe on Windows would get the old code page, which lacks most letters.
@@ -93,16 +92,14 @@ def run(arguments: Sequence[str]) -> int:
             status = _invoke(name, list(arguments))
         sys.stdout.flush()
     except Exception as error:
-        if name == "filter":
+        if is_filter := name == "filter":
             _pass_message_on()
-            tell("Error", _described(error))
-            return TRY_AGAIN
-        if is_closed_pipe(error):
+        elif is_closed_pipe(error):
             return CLOSED_PIPE
-        if not isinstance(error, DecibanError | OSError | MemoryError):
+        elif not isinstance(error, DecibanError | OSError | MemoryError):
             raise
         tell("Error", _described(error))
-        return USER_ERROR
+        return TRY_AGAIN if is_filter else USER_ERROR
     return status
 
 

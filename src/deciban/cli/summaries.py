@@ -56,14 +56,9 @@ def save_and_summarise(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def print_outline(screen: Screen, trained: Outline) -> None:
-    kind, skipped = "Plain" if trained.plain else "Tuned", trained.unlabelled
-    screen.say(
-        f"{kind} model with target {shortened(trained.target)}: "
-        f"{counted(len(trained.classes), 'class')}, {counted(trained.rows, 'row')}"
-        + (f", {counted(skipped, 'row')} without a label skipped" if skipped else ""),
-        "bold",
-    )
-    screen.line()
+    name = f"{'Plain' if trained.plain else 'Tuned'} model with target {shortened(trained.target)}"
+    size = f"{counted(len(trained.classes), 'class')}, {counted(trained.rows, 'row')}"
+    screen.title(f"{name}: {size}", trained.unlabelled)
     _print_classes(screen, trained)
     screen.line()
     _print_columns(screen, trained)

@@ -8,7 +8,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from importlib import resources
 from typing import Any
 
@@ -93,27 +93,6 @@ def form_html() -> tuple[str, str]:
     return _render("form.html", script=Markup(script), palette=palette), policy
 
 
-def _render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("deciban.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_visible,
-    )
-    filters = label, percent, figure, signed, points, times
-    environment.filters |= {shown.__name__: shown for shown in filters}
-    environment.filters |= {"amount": _amount, "time": moment}
-    environment.globals |= {"zip": zip}
-    return environment
-
-
 def _visible(value: Any) -> Any:
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
@@ -150,3 +129,20 @@ def times(reasons: Iterable[tuple[str, float]], sign: int) -> list[tuple[str, fl
 def points(line: Iterable[tuple[float, float]], width: int, height: int) -> str:
     """A line in the unit square, as the points of an SVG polyline."""
     return " ".join(f"{x * width:.1f},{(1 - y) * height:.1f}" for x, y in line)
+
+
+def _render(template: str, **values: Any) -> str:
+    return _JINJA.get_template(template).render(values)
+
+
+_JINJA = Environment(
+    loader=PackageLoader("deciban.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=_visible,
+)
+_JINJA.filters |= {each.__name__: each for each in (label, percent, figure, signed, points, times)}
+_JINJA.filters |= {"amount": _amount, "time": moment}
+_JINJA.globals |= {"zip": zip}

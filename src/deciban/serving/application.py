@@ -1,11 +1,16 @@
-"""The routes."""
+"""The routes, and the model behind them, which is kept up to date."""
 
 import asyncio
 import hmac
+import logging
 import os
+import threading
+import time
 import traceback
+import weakref
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
@@ -18,14 +23,14 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deciban.errors import DecibanError
-from deciban.model.files import as_model
+from deciban.model.files import as_model, load
 from deciban.model.model import counts_of
 from deciban.predict.option_texts import Texts
 from deciban.report.pages import form_html
 from deciban.serving import bodies, openapi
 from deciban.serving.bodies import Refusal
-from deciban.serving.file_watcher import FileWatcher, log
 from deciban.serving.responder import Responder
+from deciban.workspace.store import ExampleStore
 
 _SMALL = 8 << 10, 8  # Bytes and rows. For these, a thread would cost more than the answer.
 _MIDDLING = 256 << 10, 200  # These have threads of their own, so they never queue behind the large.
@@ -34,6 +39,9 @@ _JSON_HEADERS = (b"content-type", b"application/json"), (b"x-content-type-option
 
 _Answering = Callable[[Responder, Any, bytes], Any]
 _Handler = Callable[[Scope, dict[bytes, bytes], Receive], Awaitable[bytes]]
+_SECONDS_BETWEEN_LOOKS = 0.2
+
+log = logging.getLogger("deciban")
 
 
 def app(model_or_path: Any, *, token: str | None = None) -> ASGIApp:
@@ -87,7 +95,7 @@ class _Service:
         self._middling, self._describing = map(anyio.CapacityLimiter, (_MIDDLING_AT_ONCE, 1))
         self._large = anyio.CapacityLimiter(_LARGE_AT_ONCE)
         if isinstance(model_or_path, str | os.PathLike):
-            self._served: FileWatcher | _Fixed = FileWatcher(model_or_path, usual)
+            self._served: _FileWatcher | _Fixed = _FileWatcher(model_or_path, usual)
         else:
             self._served = _Fixed(Responder(as_model(model_or_path), usual))
 
@@ -128,6 +136,60 @@ class _Service:
 class _Fixed(msgspec.Struct):
     current: Responder
     fault: None = None
+
+
+class _FileWatcher:
+    """A thread loads each new version of the file. One that fails leaves the last in place."""
+
+    def __init__(self, path: str | os.PathLike[str], usual: Texts) -> None:
+        self._path, self._usual = Path(path).absolute(), usual  # A link may come to lead elsewhere.
+        self._stamp = self._stamped()
+        self._loaded = Responder(load(Path(path)), usual)
+        self.fault: str | None = None
+        """Why the file's present version is not the one in use."""
+        self._start()
+
+    @property
+    def current(self) -> Responder:
+        if not self._thread.is_alive():  # A fork leaves it behind.
+            self._start()
+        return self._loaded
+
+    def _start(self) -> None:
+        self._thread = threading.Thread(target=_watch, args=[weakref.ref(self)], daemon=True)
+        self._thread.start()
+
+    def _stamped(self) -> tuple[int, ...] | None:
+        try:
+            if self._path.is_dir():
+                with ExampleStore(self._path) as store:
+                    return store.state()
+            status = self._path.stat()
+        except (OSError, DecibanError):
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def look(self) -> None:
+        if (stamp := self._stamped()) == self._stamp:
+            return
+        self._stamp = stamp
+        try:
+            self._loaded, self.fault = Responder(load(self._path), self._usual), None
+        except Exception as error:
+            reason = str(error) if isinstance(error, DecibanError) else repr(error)
+            log.warning("The old model goes on. %s", reason)
+            self.fault = reason.replace(str(self._path), self._path.name)
+        else:
+            log.info("Loaded the new model in %s.", self._path)
+
+
+def _watch(reference: weakref.ref[_FileWatcher]) -> None:
+    while watcher := reference():
+        start = time.monotonic()
+        watcher.look()
+        del watcher
+        # A filter that is taught all the time must not keep the server loading.
+        time.sleep(min(max(_SECONDS_BETWEEN_LOOKS, 2 * (time.monotonic() - start)), 1))
 
 
 class _Endpoint:

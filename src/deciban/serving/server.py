@@ -6,7 +6,7 @@ import re
 import socket
 import time
 from collections.abc import Callable, Collection
-from functools import lru_cache, partial
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -18,9 +18,8 @@ from uvicorn.supervisors import Multiprocess
 from deciban import limits
 from deciban.errors import DecibanError, quoted
 from deciban.predict.option_texts import Texts
-from deciban.serving.application import application
+from deciban.serving.application import application, log
 from deciban.serving.bodies import Refusal, too_large
-from deciban.serving.file_watcher import log
 
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 # Java's client and `curl --http2` offer HTTP/2 so. The parser would then drop the body.
@@ -98,8 +97,39 @@ class _Bounded(HttpToolsProtocol):
 def guarded(
     path: str, token: str | None, host: str, names: Collection[str], usual: Texts
 ) -> ASGIApp:
-    inner = application(path, token, usual)
-    return inner if token else _SameOrigin(inner, host, names)
+    """Without a token, other sites' pages are kept away.
+
+    No CORS header lets a page read an answer. But a site can point its own name at this machine,
+    and is then the same origin to the browser. So only addresses and known names are answered.
+    """
+    inner, allowed = application(path, token, usual), {name.lower() for name in names}
+    known = {"localhost", host.lower(), *allowed}
+
+    async def same_origin(scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = _judged(dict(scope["headers"]), known, allowed)
+        await (refusal.response() if refusal else inner)(scope, receive, send)
+
+    return inner if token else same_origin
+
+
+def _judged(headers: dict[bytes, bytes], known: set[str], allowed: set[str]) -> Refusal | None:
+    host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
+    if (name := _host_name(host)) not in known and "*" not in known:
+        try:
+            ipaddress.ip_address(name)
+        except ValueError:
+            remedy = "Give it a token, or start it with --allow-host and that name."
+            return Refusal(403, f"The server does not answer to the name {quoted(name)}. {remedy}")
+    home = host if origin is None else origin.partition(b"://")[2]
+    # A proxy may change the host, but the page then has one of the allowed names.
+    if home != host and _host_name(home) not in allowed:
+        return Refusal(403, "The server does not answer the pages of another origin.")
+    return None
+
+
+def _host_name(host: bytes) -> str:
+    text = host.decode("latin-1").lower()
+    return text[1:].partition("]")[0] if text.startswith("[") else text.partition(":")[0]
 
 
 def prepared(
@@ -137,40 +167,3 @@ def _once_sound(make: Callable[[], ASGIApp]) -> ASGIApp:
                 log.warning("A new worker waits for a sound model. %s", error)
             is_told = True
             time.sleep(1)
-
-
-class _SameOrigin:
-    """Keeps other sites' pages away from a server that has no token.
-
-    No CORS header lets a page read an answer. But a site can point its own name at this machine,
-    and is then the same origin to the browser. So only addresses and known names are answered.
-    """
-
-    def __init__(self, inner: ASGIApp, host: str, names: Collection[str]) -> None:
-        self._inner, self._allowed = inner, {name.lower() for name in names}
-        self._names = {"localhost", host.lower(), *self._allowed}
-        self._refusal = lru_cache(64)(self._judged)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = dict(scope["headers"])
-        refusal = self._refusal(headers.get(b"host", b"localhost"), headers.get(b"origin"))
-        await (refusal.response() if refusal else self._inner)(scope, receive, send)
-
-    def _judged(self, host: bytes, origin: bytes | None) -> Refusal | None:
-        if (name := _host_name(host)) not in self._names and "*" not in self._names:
-            try:
-                ipaddress.ip_address(name)
-            except ValueError:
-                fault = f"The server does not answer to the name {quoted(name)}."
-                remedy = "Give it a token, or start it with --allow-host and that name."
-                return Refusal(403, f"{fault} {remedy}")
-        home = host if origin is None else origin.partition(b"://")[2]
-        # A proxy may change the host, but the page then has one of the allowed names.
-        if home != host and _host_name(home) not in self._allowed:
-            return Refusal(403, "The server does not answer the pages of another origin.")
-        return None
-
-
-def _host_name(host: bytes) -> str:
-    text = host.decode("latin-1").lower()
-    return text[1:].partition("]")[0] if text.startswith("[") else text.partition(":")[0]

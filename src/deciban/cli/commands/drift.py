@@ -41,8 +41,7 @@ def command(
         print_json(columns)
     else:
         screen, rows = Screen(), list(map(_cells, columns[:LISTED]))
-        screen.say(f"{drifted or 'None'} of {counted(len(columns), 'column')} drifted.", "bold")
-        screen.line()
+        screen.title(f"{drifted or 'None'} of {counted(len(columns), 'column')} drifted.")
         screen.table(Table("<>>>>|", ["column", *_FORMATS, ""], rows))
         screen.more(len(columns) - len(rows), "columns; --json gives all")
     if drifted:
@@ -50,7 +49,5 @@ def command(
 
 
 def _cells(column: dict[str, Any]) -> list[str]:
-    figures = (
-        "-" if column[key] is None else format(column[key], _FORMATS[key]) for key in _FORMATS
-    )
+    figures = ("-" if column[key] is None else f"{column[key]:{_FORMATS[key]}}" for key in _FORMATS)
     return [shortened(column["column"]), *figures, "drifted" * column["drifted"]]

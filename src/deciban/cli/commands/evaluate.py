@@ -27,15 +27,11 @@ deciban evaluate customers.csv -t churned --report churn.html
 deciban evaluate train.csv --test test.csv --plain --json
 deciban evaluate --model spam.model --class ham=new-ham.mbox --class spam=new-spam.mbox
 """
+
 _MOST_IN_A_MATRIX = 40
 _MISTAKES = 15
-_OF_A_THRESHOLD = {
-    "flagged": "flagged",
-    "recall": "recall",
-    "false_positive_rate": "false-positive rate",
-    "precision": "precision",
-    "cost": "cost",
-}
+_OF_A_THRESHOLD = "flagged", "recall", "false_positive_rate", "precision", "cost"
+_TITLES = {"false_positive_rate": "false-positive rate"}
 
 
 def command(
@@ -120,13 +116,8 @@ def _print_evaluation(screen: Screen, result: Evaluation) -> None:
         "test": "of the test data",
         "model": "by the saved model",
     }[result.method]
-    skipped = f", {counted(result.unlabelled, 'row')} without a label skipped"
-    screen.say(
-        f"Target {shortened(result.target)}: scored {counted(result.rows, 'row')} {how}"
-        + skipped * bool(result.unlabelled),
-        "bold",
-    )
-    screen.line()
+    scored = f"scored {counted(result.rows, 'row')} {how}"
+    screen.title(f"Target {shortened(result.target)}: {scored}", result.unlabelled)
     _print_headline(screen, result)
     screen.line()
     if result.periods:
@@ -142,7 +133,7 @@ def _print_evaluation(screen: Screen, result: Evaluation) -> None:
         for row in result.thresholds:
             remark = " (best)" if row["threshold"] == result.best_threshold else ""
             rows.append([f"{row['threshold']:.3g}{remark}", *(_figure(row[key]) for key in keys)])
-        header = ["threshold", *map(_OF_A_THRESHOLD.__getitem__, keys)]
+        header = ["threshold", *(_TITLES.get(key, key) for key in keys)]
         screen.table(Table("<" + ">" * len(keys), header, rows))
 
 

@@ -45,9 +45,7 @@ def command(
     ] = None,
     settings: flags.TypedCells = None,
     text: Annotated[str | None, option("--text TEXT", "In place of DATA: a text.")] = None,
-    positive: Annotated[
-        str | None, option("--positive CLASS", "Argue for this class, whatever is predicted.")
-    ] = None,
+    positive: flags.Positive = None,
     top: Annotated[
         int | None, option("--top K", "Give the K strongest reasons and add up the rest.")
     ] = None,

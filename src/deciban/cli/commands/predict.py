@@ -39,10 +39,7 @@ def command(
     keep: flags.Keep = None,
     top: Annotated[int | None, option("--top K", "Give only the K likeliest classes.")] = None,
     reasons: Annotated[int, option("--reasons K", "Add each row's K strongest reasons.")] = 0,
-    positive: Annotated[
-        str | None,
-        option("--positive CLASS", "Give reasons for this class, whatever is predicted."),
-    ] = None,
+    positive: flags.Positive = None,
     by_column: flags.ByColumn = False,
     gather: flags.Gathered = None,
     decisions: DecisionFlags,

@@ -40,9 +40,8 @@ def command(
     try:
         from deciban.serving import server
     except ModuleNotFoundError as error:
-        raise DecibanError(
-            f'serve needs {error.name}. Install the extra: pip install ".[serve]" in the clone.'
-        ) from None
+        remedy = 'Install the extra: pip install ".[serve]" in the clone.'
+        raise DecibanError(f"serve needs {error.name}. {remedy}") from None
     checked_whole("--workers", workers, 1, _MOST_WORKERS)
     token, address = os.environ.get(_TOKEN), listening.address_of(host, port)
     if token == "":
@@ -50,9 +49,8 @@ def command(
     if token and (no_token or names):
         raise DecibanError(f"{_TOKEN} is set, so leave out --no-token and --allow-host.")
     if not (token or no_token or listening.is_loopback(address)):
-        raise DecibanError(
-            f"Others could reach {host}. Set {_TOKEN} to a secret, or add --no-token."
-        )
+        remedy = f"Set {_TOKEN} to a secret, or add --no-token."
+        raise DecibanError(f"Others could reach {host}. {remedy}")
     make = partial(server.guarded, path, token, host, names or ["*"] * no_token, vars(decisions))
     run = server.prepared(make, workers, listening.LOG_CONFIG)
     with listening.listen(address) as listener:

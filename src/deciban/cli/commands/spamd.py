@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from deciban.cli import listening
 from deciban.cli.flags import FilterFolder, option
 from deciban.errors import DecibanError, listed
 
@@ -34,7 +35,6 @@ def command(
     import asyncio
     from logging.config import dictConfig
 
-    from deciban.cli import listening
     from deciban.mail.live_filter import LiveFilter
     from deciban.mail.protocol import SPAM
     from deciban.mail.spamd import Server
@@ -46,9 +46,8 @@ def command(
     if path is not None and (host is not None or port is not None):
         raise DecibanError("Give either --socket, or --host and --port.")
     if path is None:
-        address = listening.address_of(
-            "127.0.0.1" if host is None else host, _USUAL_PORT if port is None else port
-        )
+        host = "127.0.0.1" if host is None else host
+        address = listening.address_of(host, _USUAL_PORT if port is None else port)
         if not listening.is_loopback(address):
             raise DecibanError("The protocol has no password, so spamd listens only on loopback.")
     dictConfig(listening.LOG_CONFIG)
