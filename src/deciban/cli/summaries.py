@@ -21,9 +21,9 @@ from deciban.families.descriptions import (
     ValueTable,
     VectorTerm,
     WordsTerm,
+    fraction,
     worth_showing,
 )
-from deciban.families.steps import fraction
 from deciban.inspection.figures import amount
 from deciban.inspection.summary import Outline, Summary, grouped, outline
 from deciban.io.files.destination import is_standard_output

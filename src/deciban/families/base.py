@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Generic, NoReturn, Protocol, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 from msgspec import Meta, Struct, structs
@@ -15,10 +15,9 @@ from deciban.columns.features.cuts import Sorted
 from deciban.columns.features.kinds import Columns, Feature, Number, Numbers, Tokens, Vector
 from deciban.columns.rows import BatchRows, Inputs, Rows
 from deciban.families.baselines import Baseline, Profiler
-from deciban.families.descriptions import Remarks, TermSummary, View
-from deciban.families.leave_one_out import Evidence, HeldOutRows, Hyperparameters, bounded
+from deciban.families.descriptions import Step, TermSummary
+from deciban.families.leave_one_out import Evidence, HeldOutRows, Hyperparameters, Tried, bounded
 from deciban.families.statistics import CannotForget, Labels, Part, Statistics
-from deciban.families.steps import Step
 from deciban.program.blocks import Block
 
 Amount = Annotated[float, Meta(ge=0, le=1e120)]
@@ -91,6 +90,31 @@ class Request:
         return Number(column, self.columns[column].type == "date", span)
 
 
+class View(NamedTuple):
+    """What a description needs besides the counts."""
+
+    columns: Columns
+    classes: Mapping[str, Any]
+    """Their labels, by key."""
+    row_weight: float
+    """The mean."""
+    values: int | None
+    """How many a table shows at most."""
+
+    def label(self, key: str | None) -> Any:
+        return None if key is None else self.classes.get(key, key)
+
+
+class Remarks(NamedTuple):
+    """What a family says of its columns."""
+
+    family: str | None
+    """None where it only adds to the columns' own terms."""
+    notes: Mapping[str, str] = {}
+    """By column."""
+    warning: str | None = None
+
+
 @dataclass(frozen=True)
 class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     """Some terms under one likelihood. The fields belong to the plan; the counts live apart."""
@@ -141,9 +165,7 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
     def describe(self, statistics: StatisticsT, sizes: Floats, view: View) -> Iterator[TermSummary]:
         """Each term, for `Model.summary`, `show` and the report."""
 
-    def leave_one_out(
-        self, statistics: StatisticsT, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: StatisticsT, held_out: HeldOutRows) -> Tried[Self]:
         """The smoothing that predicts best, and each row's evidence without its own counts.
 
         This default serves any family, by leaving out a fold of the rows at a time.

@@ -15,16 +15,15 @@ from deciban.columns.features.kinds import Finite, Number
 from deciban.columns.features.own_values import own_label
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
-from deciban.families.base import Amount, Family, Request
+from deciban.families.base import Amount, Family, Request, View
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
-from deciban.families.descriptions import TableTerm, TermSummary, View
+from deciban.families.descriptions import Step, TableTerm, TermSummary
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import binned_information
-from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows, Tried
 from deciban.families.options import Binned
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, rising, share
 from deciban.families.statistics import Part
-from deciban.families.steps import Step
 
 KERNEL_BINS = 64
 """Kernel widths are in these shares of a column's rows, so a crowded bin lies far from the next."""
@@ -60,21 +59,29 @@ class Histogram(Gridded[Bins, BinSettings]):
     def of_numbers(cls, name: str, numbers: Sequence[Number], request: Request) -> Self:
         features, columns = [], [number.column for number in numbers]
         ranges: list[tuple[float, float] | None] = []
+        is_kernel = issubclass(cls, Kernel)
         for number in numbers:
             how = request.families.get(number.column)
-            if isinstance(how, Binned) and how.edges:
+            how = how if isinstance(how, Binned) else Binned()
+            if how.edges:
                 features.append(Bins(number, _own_edges(number, how.edges), False, True))
                 ranges.append(None)
                 continue
             seen = request.sample().sorted_values(number)
             if number.limits:
                 edges = [value + 0.5 for value in range(*number.limits)]
+            elif is_kernel:
+                edges = cuts.quantile_cuts(seen.values, seen.weights, KERNEL_BINS, tails=True)
+            elif how.method == "quantile":
+                edges = cuts.quantile_cuts(seen.values, seen.weights, how.bins)
+            elif how.method == "width":
+                edges = cuts.width_cuts(seen.values, how.bins)
             else:
-                edges = cls._cuts(seen, how if isinstance(how, Binned) else Binned())
-            features.append(Bins(number, tuple(edges), seen.is_whole, not issubclass(cls, Kernel)))
+                edges = cuts.mdl_cuts(*seen)
+            features.append(Bins(number, tuple(edges), seen.is_whole, not is_kernel))
             values = seen.values
             ranges.append((float(values[0]), float(values[-1])) if len(values) else None)
-        widths = [_PLAIN_WIDTH * issubclass(cls, Kernel)] * len(columns)
+        widths = [_PLAIN_WIDTH * is_kernel] * len(columns)
         rises = request.monotone.get(columns[0])
         settings = BinSettings(*Smoothing.first(columns, request), widths, ranges, rises)
         return cls(name, tuple(features), request.weights_of(columns), settings)
@@ -99,9 +106,7 @@ class Histogram(Gridded[Bins, BinSettings]):
         whole[:, :-1] = rising(whole[:, :-1], counts[:, :-1], sizes, favoured)
         return lambda cells: whole.take(cells, 1)
 
-    def leave_one_out(
-        self, statistics: CellCounts, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: CellCounts, held_out: HeldOutRows) -> Tried[Self]:
         settings, widths, evidence = self.settings.tuned(held_out), [], []
         every = self.grid.codes(self.grid.cells(held_out.rows))
         for counts, codes in zip(self.by_term(statistics), every, strict=True):
@@ -181,14 +186,6 @@ class Histogram(Gridded[Bins, BinSettings]):
                 label = own_label(row, bins, 0)
                 yield share(bins.name, label, smooth, totals[:, at], alpha, bins.size - 1)
 
-    @staticmethod
-    def _cuts(seen: cuts.Sorted, how: Binned) -> list[float]:
-        if how.method == "quantile":
-            return cuts.quantile_cuts(seen.values, seen.weights, how.bins)
-        if how.method == "width":
-            return cuts.width_cuts(seen.values, how.bins)
-        return cuts.mdl_cuts(*seen)
-
     def _totals(self, counts: Floats) -> tuple[Floats, Flags]:
         """Each class's count in each column, and whether a gap is a value of its own there."""
         sums = np.add.reduceat(counts, self._runs, 1)
@@ -214,10 +211,6 @@ class Histogram(Gridded[Bins, BinSettings]):
 
 
 class Kernel(Histogram):
-    @staticmethod
-    def _cuts(seen: cuts.Sorted, how: Binned) -> list[float]:
-        return cuts.quantile_cuts(seen.values, seen.weights, KERNEL_BINS, tails=True)
-
     def _smoothed(self, counts: Floats) -> CellEvidence:
         bins, is_bin, widths, is_spread = self._neighbours
         ranks = _ranks(np.add.reduce(counts).take(bins) * is_bin, widths)

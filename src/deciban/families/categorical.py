@@ -16,15 +16,14 @@ from deciban.columns.column import Column
 from deciban.columns.features.axes import BUCKET, Category, Grid, bucket_of
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families.base import Family, Request, weighted
+from deciban.families.base import Family, Remarks, Request, View, weighted
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
-from deciban.families.descriptions import Remarks, TableTerm, TermSummary, View, worth_showing
+from deciban.families.descriptions import Step, TableTerm, TermSummary, worth_showing
 from deciban.families.gridded import count_cells
 from deciban.families.information import CountedCells, held_out_information
-from deciban.families.leave_one_out import Evidence, HeldOutRows
+from deciban.families.leave_one_out import Evidence, HeldOutRows, Tried
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, rising, share
 from deciban.families.statistics import Change, Labels, Part, WordCounts, places_of
-from deciban.families.steps import Step
 from deciban.program.blocks import Lookup
 
 MOST_VALUES = 250_000
@@ -50,10 +49,9 @@ def _term_and_key(word: str) -> tuple[int, str]:
 class CategoryCounts(WordCounts):
     def __init__(self, declared: list[list[str]], buckets: int) -> None:
         super().__init__(present=len(declared))
-        self.declared = set(_all_words(declared))
+        self.declared = dict.fromkeys(_all_words(declared))
         self.values = np.array([len(keys) for keys in declared], np.float64)
         """V per column: its declared values, and the others that have a count."""
-        self._declared_keys = declared
         self.buckets = buckets
         self.hashed: set[int] = set()
 
@@ -73,11 +71,9 @@ class CategoryCounts(WordCounts):
 
     def keys(self) -> list[list[str]]:
         """Per column: the declared values in their order, then the others sorted."""
-        keys = [
-            {key: None for key in values if f"{at}:{key}" in self.declared}
-            for at, values in enumerate(self._declared_keys)
-        ]
-        for term, key in map(_term_and_key, sorted(unpacked(self.contents()[0]))):
+        keys: list[dict[str, None]] = [{} for _ in self.values]
+        counted = sorted(unpacked(self.contents()[0]))
+        for term, key in map(_term_and_key, chain(self.declared, counted)):
             keys[term][key] = None
         return list(map(list, keys))
 
@@ -117,7 +113,7 @@ class CategoryCounts(WordCounts):
         words, counts = self.contents()
         self.hashed |= terms
         self.store = _core.TokenCounts()
-        self.declared = {word for word in self.declared if self._stored_word(word) == word}
+        self.declared = {word: None for word in self.declared if self._stored_word(word) == word}
         owners = np.array([_term_and_key(word)[0] for word in self.declared], np.int64)
         self.values = np.bincount(owners, minlength=len(self.values)).astype(np.float64)
         self._change(self.stored(words), counts)
@@ -178,9 +174,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         evidence = self._look_up(statistics, sizes, values.words, values.term_of)[1]
         return Lookup.of(values.grid, weighted(evidence, self._weights[values.term_of]).T)
 
-    def leave_one_out(
-        self, statistics: CategoryCounts, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: CategoryCounts, held_out: HeldOutRows) -> Tried[Self]:
         settings, evidence = self.settings.tuned(held_out), []
         for at, name in enumerate(self.columns):
             codes, keys = held_out.rows.category(name)

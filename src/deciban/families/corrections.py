@@ -5,7 +5,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec import structs
@@ -17,14 +17,13 @@ from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid
 from deciban.columns.features.kinds import Finite, Tokens, Vector
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families.base import Amount, AnyFamily, Family, FeatureT, Settings, SettingsT, require
+from deciban.families.base import Amount, Family, FeatureT, Settings, SettingsT, View, require
 from deciban.families.descriptions import (
     CorrectionTerm,
     TellingWord,
     TermSummary,
     ValueTable,
     VectorTerm,
-    View,
     WordsTerm,
     worth_showing,
 )
@@ -116,7 +115,7 @@ class Correction(Fixed[Axis | Cross, CorrectionSettings]):
     settings_type, feature_type = CorrectionSettings, (Category, Bins, Cross)
 
     @classmethod
-    def of(cls, terms: Sequence[tuple[Any, Array, Array, float]], keys: Sequence[str]) -> AnyFamily:
+    def of(cls, terms: Sequence[tuple[Any, Array, Array, float]], keys: Sequence[str]) -> Self:
         """From each term's feature, its cells × classes, the rows in each cell, and its gain."""
         features, tables, rows, gains = zip(*terms, strict=True)
         lists = list(map(stored, tables)), list(map(_compressed, rows)), list(gains)
@@ -216,14 +215,10 @@ class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
 
     def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (feature,), words = self.features, self.settings.words
-        telling = [
-            [
-                TellingWord(word=words[at], decibans=float(of_class[at]))
-                for at in np.argsort(-of_class, kind="stable")[:SHOWN_WORDS]
-                if of_class[at] > 0
-            ]
-            for of_class in self._table(statistics.classes).T * DECIBANS
-        ]
+        telling = []
+        for slope in self._table(statistics.classes).T * DECIBANS:
+            best = [at for at in np.argsort(-slope, kind="stable")[:SHOWN_WORDS] if slope[at] > 0]
+            telling.append([TellingWord(word=words[at], decibans=float(slope[at])) for at in best])
         name = f"corrections to {feature.view}"
         weight, gain = self.weights[0], self.settings.gain * DECIBANS
         yield WordsTerm(feature, NAME, {}, weight, weight * gain, name, 0, len(words), telling)

@@ -1,6 +1,6 @@
 """What families say of their terms, as typed data. A list or an array's row is by class."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,33 +8,8 @@ from msgspec import Struct, structs, to_builtins
 
 from deciban.buffers import Floats, Integers
 from deciban.columns.features.axes import Bins
-from deciban.columns.features.kinds import Columns, Feature
+from deciban.columns.features.kinds import Feature, Label
 from deciban.units import DECIBANS, DECISIVE, in_decibans
-
-
-class View(NamedTuple):
-    """What a description needs besides the counts."""
-
-    columns: Columns
-    classes: Mapping[str, Any]
-    """Their labels, by key."""
-    row_weight: float
-    """The mean."""
-    values: int | None
-    """How many a table shows at most."""
-
-    def label(self, key: str | None) -> Any:
-        return None if key is None else self.classes.get(key, key)
-
-
-class Remarks(NamedTuple):
-    """What a family says of its columns."""
-
-    family: str | None
-    """None where it only adds to the columns' own terms."""
-    notes: Mapping[str, str] = {}
-    """By column."""
-    warning: str | None = None
 
 
 class ValueTable(Struct):
@@ -203,3 +178,29 @@ def worth_showing(rows: Floats, evidence: Floats, most: int | None) -> Integers:
     orders = [np.argsort(key, kind="stable")[:most] for key in (-rows, -telling, telling)]
     turns = np.stack(orders if len(decibans) == 2 else orders[:2], 1).ravel()
     return np.sort(list(dict.fromkeys(turns.tolist()))[:most])
+
+
+class Step(NamedTuple):
+    """One factor of a plain model. `formula` takes a class's number."""
+
+    column: str
+    label: Label
+    formula: Callable[[int], str]
+    logarithms: Floats
+
+    def to_the(self, power: float) -> "Step":
+        if power == 1:
+            return self
+        column, label, formula, logarithms = self
+        return Step(column, label, lambda c: f"({formula(c)})^{figure(power)}", logarithms * power)
+
+
+def figure(value: float) -> str:
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
+def fraction(count: float, total: float, alpha: float, values: float) -> str:
+    """(count + α) / (total + α·values), with the numbers put in."""
+    if alpha:
+        return f"({figure(count)} + {figure(alpha)})/({figure(total)} + {figure(alpha * values)})"
+    return f"{figure(count)}/{figure(total)}" if total else f"1/{figure(values)}"

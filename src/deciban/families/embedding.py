@@ -14,11 +14,11 @@ from deciban.columns.features.cuts import fences
 from deciban.columns.features.kinds import Vector
 from deciban.columns.rows import Rows
 from deciban.errors import quoted
-from deciban.families.base import Family, Request, Settings
-from deciban.families.descriptions import Remarks, TermSummary, VectorTerm, View
+from deciban.families.base import Family, Remarks, Request, Settings, View
+from deciban.families.descriptions import TermSummary, VectorTerm
 from deciban.families.gaussian import LARGEST
 from deciban.families.information import drawn_information
-from deciban.families.leave_one_out import Evidence, HeldOutRows
+from deciban.families.leave_one_out import HeldOutRows, Tried
 from deciban.families.moments import TINY, Moments, count_moments, pooled
 from deciban.families.statistics import Change, Labels, Part
 from deciban.program.blocks import Projection, normal_draws
@@ -150,9 +150,7 @@ class Embedding(Family[Vector, EmbeddingSettings, PooledMoments]):
                 slope[run] += weight * product(whitening.T, product(whitening, apart[run]))
         return Projection(self.features[0], centre, slope, np.einsum("jc,jc->c", slope, apart) / -2)
 
-    def leave_one_out(
-        self, statistics: PooledMoments, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: PooledMoments, held_out: HeldOutRows) -> Tried[Self]:
         tuned = self._tuned(row_weight=held_out.row_weight)
         return tuned, tuned._each_by_folds(statistics, held_out)
 

@@ -10,16 +10,15 @@ from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Number
 from deciban.columns.rows import Inputs, Rows
 from deciban.errors import listed
-from deciban.families.base import Amount, AnyFamily, Family, Settings
+from deciban.families.base import Amount, AnyFamily, Family, Remarks, Settings, View
 from deciban.families.baselines import Baseline, Profile, Profiler
-from deciban.families.descriptions import CurveTerm, Remarks, TermSummary, ValueTable, View
+from deciban.families.descriptions import CurveTerm, Step, TermSummary, ValueTable, figure
 from deciban.families.information import information, less_luck
-from deciban.families.leave_one_out import Evidence, HeldOutRows, bounded
+from deciban.families.leave_one_out import Evidence, HeldOutRows, Tried, bounded
 from deciban.families.linear import numbers_in
 from deciban.families.moments import TINY, count_moments, count_sparse_moments, pooled
 from deciban.families.moments import Moments as Moments  # Stored pickles look for it here.
 from deciban.families.statistics import Labels, Part
-from deciban.families.steps import Step, figure
 from deciban.program.blocks import Quadratic
 
 FLOOR = 1e-9
@@ -97,9 +96,7 @@ class Gaussian(Family[Number, GaussianSettings, Moments]):
         mean, variance, varies = self.settings.normals(**statistics.tables)
         return log_density(self.inputs, mean, variance, self._weights * varies)
 
-    def leave_one_out(
-        self, statistics: Moments, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: Moments, held_out: HeldOutRows) -> Tried[Self]:
         # A class of one row has no spread to go by.
         floor = max(FLOOR, held_out.rows.size**-2.0)
         pooling = held_out.tuning.variance_pooling * held_out.row_weight

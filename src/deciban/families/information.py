@@ -1,10 +1,11 @@
 """What a term tells of the class of a row that was not counted, in decibans."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from deciban.buffers import Array, Floats, Integers, run_of_each
+from deciban.buffers import Array, Floats, Integers
 from deciban.csr import Csr
 from deciban.units import DECIBANS
 
@@ -53,13 +54,19 @@ def information(joint: Floats | CountedCells) -> float:
 def held_out_information(counts: Floats | CountedCells, row_weight: float) -> float:
     """The same with each row left out of its cell, under the smoothing that suits it best."""
     cells = CountedCells.of(counts)
+    rows = cells.counts.sum() / row_weight
+    return _at_least_a_trace(_held_out(cells, row_weight, _STRENGTHS), information(cells), rows)
+
+
+def _held_out(cells: CountedCells, row_weight: float, strengths: Sequence[float]) -> float:
+    """As counted, every rare value would seem to tell all, so each is judged without one row."""
     rows = cells.counts / row_weight
     if not (total := rows.sum()) > 0:
         return 0.0
     (by_class, by_value), left_out = cells._replace(counts=rows).margins(), rows.clip(max=1)
     ours, everyone = (rows - left_out) / (by_class / total), by_value - left_out
-    gain = max((rows * np.log((ours + m) / (everyone + m))).sum() for m in _STRENGTHS)
-    return _at_least_a_trace(float(gain / total * DECIBANS), information(cells), total)
+    gain = max((rows * np.log((ours + m) / (everyone + m))).sum() for m in strengths)
+    return float(gain / total * DECIBANS)
 
 
 def binned_information(counts: Floats, bins: int, evidence: Array, row_weight: float) -> float:
@@ -71,23 +78,11 @@ def binned_information(counts: Floats, bins: int, evidence: Array, row_weight: f
     return max(held_out_information(np.add.reduceat(counts, at, 1), row_weight) for at in starts)
 
 
-def token_information(counts: Csr, tokens: Floats, weight: float, row_weight: float) -> float:
-    """What a token tells of the class, in decibans.
-
-    As counted, every rare token would seem to tell all, so each is judged without one occurrence.
-    In a few rows hardly any token recurs, and a share of the counted figure has to serve.
-    """
-    total = max(tokens.sum(), 1e-300)
-    everywhere, shares = counts.totals()[run_of_each(counts.indptr)], tokens[counts.indices] / total
-
-    def gain(left_out: Any, strength: float) -> float:
-        ratios = ((counts.data - left_out) / shares + strength) / (everywhere - left_out + strength)
-        return float((counts.data * np.log(ratios)).sum() / total * DECIBANS)
-
-    held_out = max(
-        gain(counts.data.clip(max=row_weight), strength * row_weight) for strength in (2.0, 32.0)
-    )
-    return max(held_out, gain(0.0, 0.0) / (1 + weight / row_weight), 0.0)
+def token_information(counts: Csr, rows: float, row_weight: float) -> float:
+    """What one token tells, from the tokens × classes of so many rows."""
+    tokens, classes, numbers = counts.entries()
+    cells = CountedCells(classes, tokens, numbers)
+    return _at_least_a_trace(_held_out(cells, row_weight, (2.0, 32.0)), information(cells), rows)
 
 
 def less_luck(counted: float, parameters: float, sizes: Floats, row_weight: float) -> float:

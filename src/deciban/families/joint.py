@@ -9,17 +9,11 @@ from msgspec import Meta
 
 from deciban.buffers import Array, Floats, Integers
 from deciban.columns.features.axes import Axis, Cross, Grid
-from deciban.families.base import Amount, Settings
-from deciban.families.descriptions import (
-    TableTerm,
-    TermSummary,
-    ValueTable,
-    View,
-    worth_showing,
-)
+from deciban.families.base import Amount, Settings, View
+from deciban.families.descriptions import TableTerm, TermSummary, ValueTable, worth_showing
 from deciban.families.gridded import CellCounts, CellEvidence, Gridded
 from deciban.families.information import held_out_information
-from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows, Tried
 from deciban.families.statistics import Part
 
 
@@ -91,9 +85,7 @@ class Joint(Gridded[Cross, JointSettings]):
 
         return of
 
-    def leave_one_out(
-        self, statistics: CellCounts, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: CellCounts, held_out: HeldOutRows) -> Tried[Self]:
         sizes = held_out.sizes_left
         shares = (sizes + 1e-3 * held_out.row_weight) / sizes.sum(0).clip(1e-30)
 

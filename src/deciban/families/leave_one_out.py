@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +51,11 @@ class Evidence(NamedTuple):
     """How much it lowers the loss at weight 1; None if it is not meant to predict alone."""
     expected: float = 0.0
     """Without a gain: the weight to expect, as a share of the usual one."""
+
+
+_FamilyT = TypeVar("_FamilyT")
+Tried = tuple[_FamilyT, list[Evidence]]
+"""A family whose smoothing is chosen, and the held-out evidence for its weights."""
 
 
 def bounded(evidence: Array) -> Float32s:
@@ -158,9 +163,8 @@ class HeldOutRows:
             counts, codes = np.pad(counts, ((0, 0), (1, 0))), codes + np.int32(1)
             spread = None if spread is None else np.pad(spread, (1, 0))
         left = np.empty((len(counts), len(codes)), np.float32)
-        _core.held_out_cells(
-            np.ascontiguousarray(counts), codes, self.labels, self.removed, self.units, spread, left
-        )
+        table = np.ascontiguousarray(counts)
+        _core.held_out_cells(table, codes, self.labels, self.removed, self.units, spread, left)
         return left
 
     def own_sums(self, amounts: Floats) -> Floats:

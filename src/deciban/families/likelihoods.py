@@ -13,8 +13,8 @@ import numpy as np
 from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Label
 from deciban.csr import Csr
+from deciban.families.descriptions import Step, figure
 from deciban.families.smoothing import share
-from deciban.families.steps import Step, figure
 
 Log = Callable[[Any], Any]
 
@@ -23,14 +23,14 @@ def _log_of_positive(values: Any) -> Any:
     return np.log(np.where(values > 0, values, 1.0))
 
 
-def order_of_zero(values: Any) -> Any:
+def _order_of_zero(values: Any) -> Any:
     """−1 for each zero, and 0 for the rest."""
     return np.where(values > 0, 0.0, -1.0)
 
 
 def logs_for(alpha: float) -> list[Log]:
     """Without smoothing a formula runs twice: skipping the zero factors, and counting them."""
-    return [np.log] if alpha else [_log_of_positive, order_of_zero]
+    return [np.log] if alpha else [_log_of_positive, _order_of_zero]
 
 
 class Multinomial:
@@ -63,12 +63,16 @@ class Multinomial:
 
     def unseen(self, alpha: float, tokens: Array, distinct: int, sizes: Array, log: Log) -> Array:
         """The evidence of a known token in each class that lacks it. The class is the last axis."""
-        distinct = max(distinct, 1)
         everyone = tokens.sum(-1, keepdims=True) if self.needs_totals else None
-        below = self.denominator(tokens, everyone, alpha * distinct, log)
-        if not alpha:  # A class without tokens gives each 1 / V, as in a bag of count columns.
-            below -= self.denominator(tokens, everyone, 0.0, order_of_zero) * log(distinct)
+        below = self.per_token(tokens, everyone, alpha, max(distinct, 1), log)
         return self.present(0.0, 1.0, sizes, alpha, log) - below
+
+    def per_token(self, tokens: Any, everyone: Any, alpha: float, distinct: int, log: Log) -> Any:
+        """The denominator. A class without tokens has 0 / 0, which tends to 1 / V as α shrinks."""
+        below = self.denominator(tokens, everyone, alpha * distinct, log)
+        if not alpha:
+            below -= self.denominator(tokens, everyone, 0.0, _order_of_zero) * log(distinct)
+        return below
 
     def step(
         self,
@@ -87,10 +91,8 @@ class Multinomial:
             counts, totals, times = counts.sum() - counts, totals.sum() - totals, -times
         step = share(column, label, counts, totals, alpha, values)
         if not alpha:  # The model takes 0/0 for no evidence.
-            step = step._replace(
-                formula=lambda c: f"{figure(counts[c])}/{figure(totals[c])}",
-                logarithms=np.where(totals > 0, step.logarithms, 0),
-            )
+            logs = np.where(totals > 0, step.logarithms, 0)
+            step = Step(column, label, lambda c: f"{figure(counts[c])}/{figure(totals[c])}", logs)
         return step.to_the(times)
 
 

@@ -12,14 +12,13 @@ from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Label, Number
 from deciban.columns.rows import Rows
 from deciban.csr import Csr, counts_above
-from deciban.families.base import Amount, Family, Request, Settings
+from deciban.families.base import Amount, Family, Request, Settings, View
 from deciban.families.baselines import Baseline, Profile, Profiler
-from deciban.families.descriptions import CurveTerm, TermSummary, ValueTable, View
+from deciban.families.descriptions import CurveTerm, Step, TermSummary, ValueTable, figure
 from deciban.families.information import entropy_of, information, less_luck
-from deciban.families.leave_one_out import Evidence, HeldOutRows
-from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for, order_of_zero
+from deciban.families.leave_one_out import Evidence, HeldOutRows, Tried
+from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.statistics import Labels, Part, Statistics, count_present
-from deciban.families.steps import Step, figure
 from deciban.program.blocks import Linear, refuse_negative
 
 
@@ -68,7 +67,7 @@ class CountColumns(Family[Number, CountSettings, Statistics]):
 
     @property
     def threshold(self) -> float | None:
-        return None
+        return 0.0 if self.name == "bernoulli" else None
 
     def statistics(self) -> Statistics:
         return Statistics(present=len(self.features), sums=len(self.features))
@@ -120,25 +119,14 @@ class Bag(CountColumns):
     def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
         return [cls.over(name, columns, request)]
 
-    @property
-    def threshold(self) -> float | None:
-        return 0.0 if LIKELIHOODS[self.name].counts_absence else None
-
     def lines(self, present: Array, sums: Array, log: Log) -> tuple[Array, Array]:
         likelihood, alpha = LIKELIHOODS[self.name], self.settings.alpha
         tokens = sums.sum(-1, keepdims=True)
-        smoothing = alpha * sums.shape[-1]
         slope = likelihood.present(sums, sums.sum(0), present, alpha, log)
-        slope -= likelihood.denominator(tokens, tokens.sum(0), smoothing, log)
-        if not smoothing:
-            # A class without tokens has 0 / 0 for each. As α shrinks, that tends to 1 / V.
-            empty = likelihood.denominator(tokens, tokens.sum(0), 0.0, order_of_zero)
-            slope += empty * log(slope.shape[-1])
+        slope -= likelihood.per_token(tokens, tokens.sum(0), alpha, sums.shape[-1], log)
         return likelihood.absent(sums, present, alpha, log), slope
 
-    def leave_one_out(
-        self, statistics: Statistics, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: Statistics, held_out: HeldOutRows) -> Tried[Self]:
         """At weight 1 a bag is overconfident, so its gain there says little."""
         (evidence,) = super().leave_one_out(statistics, held_out)[1]
         return self, [Evidence(evidence.scores, expected=1.0)]

@@ -108,10 +108,8 @@ class Moments(Statistics):
         is_constant = (variance <= mean_noise**2) & (mean_noise > 0) & ~squares.any(0)
         # A constant column has no variance to lose, unless the noise could hide one.
         hidden = np.maximum(1e-13 * centre**2, _HIDDEN_VARIANCE)
-        bearable = np.maximum(
-            1e-6 * squares, present * np.where(is_constant, hidden, 1e-9 * variance)
-        )
-        if (noise > bearable).any():
+        bearable = present * np.where(is_constant, hidden, 1e-9 * variance)
+        if (noise > np.maximum(1e-6 * squares, bearable)).any():
             raise CannotForget("they would leave a variance as rounding noise; train anew instead")
         mean = np.where(is_constant, np.where(abs(centre) <= mean_noise, 0, centre), mean)
 
@@ -125,8 +123,7 @@ class Moments(Statistics):
         return False  # Means are no sums, and those of an emptied class go with it.
 
     def grow(self, classes: int) -> None:
-        self.noise = placed(self.noise, np.arange(len(self.tables["mean"])), classes)
-        super().grow(classes)
+        self.rearrange(np.arange(len(self.tables["mean"])), classes)
 
     def rearrange(self, places: Integers, classes: int) -> None:
         self.noise = placed(self.noise, places, classes)

@@ -15,15 +15,14 @@ from deciban.columns.column import Column
 from deciban.columns.features.cuts import fences
 from deciban.columns.features.kinds import Finite, Numbers
 from deciban.columns.rows import Inputs, Rows
-from deciban.families.base import Amount, Family, Request, Settings, require
+from deciban.families.base import Amount, Family, Remarks, Request, Settings, View, require
 from deciban.families.baselines import Baseline, Profiler
-from deciban.families.descriptions import Correlation, CovarianceTerm, Remarks, TermSummary, View
+from deciban.families.descriptions import Correlation, CovarianceTerm, Step, TermSummary
 from deciban.families.gaussian import Gaussian, GaussianSettings, normal_step, refuse_huge
 from deciban.families.information import drawn_information
-from deciban.families.leave_one_out import Evidence, HeldOutRows
+from deciban.families.leave_one_out import HeldOutRows, Tried
 from deciban.families.moments import Moments, pooled
 from deciban.families.statistics import Change, Labels, Part, reduced
-from deciban.families.steps import Step
 from deciban.program.blocks import Density, Elliptical
 
 MOST_COLUMNS = 64
@@ -173,9 +172,7 @@ class Multivariate(Family[Numbers, MultivariateSettings, Comoments]):
         ]
         return Elliptical(self.inputs, bounds, np.where(varies * present, mean, centre), densities)
 
-    def leave_one_out(
-        self, statistics: Comoments, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: Comoments, held_out: HeldOutRows) -> Tried[Self]:
         tuned = self._tuned(strength=held_out.row_weight) if self.settings.bounds else self
         return tuned, tuned._each_by_folds(statistics, held_out)
 

@@ -118,9 +118,8 @@ def calendar(parts: Sequence[Number], request: Request) -> AnyFamily:
 
 def interactions(features: Sequence[Cross], held_out: HeldOutRows) -> AnyFamily:
     """The family for joint terms."""
-    settings = JointSettings(
-        held_out.tuning.joint_strength * held_out.row_weight, held_out.tuning.joint_overlap
-    )
+    strength = held_out.tuning.joint_strength * held_out.row_weight
+    settings = JointSettings(strength, held_out.tuning.joint_overlap)
     return Joint("joint", tuple(features), (1.0,) * len(features), settings)
 
 

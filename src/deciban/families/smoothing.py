@@ -10,9 +10,8 @@ from msgspec import structs
 from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Label
 from deciban.families.base import Amount, Request, Settings
-from deciban.families.descriptions import ValueTable
+from deciban.families.descriptions import Step, ValueTable, fraction
 from deciban.families.leave_one_out import Float32s, HeldOutRows, bounded
-from deciban.families.steps import Step, fraction
 
 _SUREST = 30.0  # Nats. Without smoothing, evidence can be infinite.
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,16 +17,15 @@ from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.kinds import Tokens
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families.base import Amount, Family, Request, Settings, require
+from deciban.families.base import Amount, Family, Remarks, Request, Settings, View, require
 from deciban.families.baselines import Baseline, Profile, Profiler
-from deciban.families.descriptions import Remarks, TellingWord, TermSummary, View, WordsTerm
+from deciban.families.descriptions import Step, TellingWord, TermSummary, WordsTerm
 from deciban.families.information import token_information
-from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows, Tried
 from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
 from deciban.families.options import Text
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, WordCounts
-from deciban.families.steps import Step
 from deciban.program.token_sum import ABSENT_WORDS, TokenSum
 from deciban.threads import in_order
 from deciban.units import DECIBANS
@@ -79,13 +78,11 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             is_open = characters is None and column_type == "text"
             if is_open and _mean_length(first, column) < tuning.short_text:
                 characters = tuning.character_ngrams
-        stop_words = {
-            word if column_type == "tokens" else normal_form(word) for word in text.stop_words
-        }
-        rest = presence or text.family == "bernoulli", tuple(sorted(stop_words)), text.stem
-        features = [
-            Tokens(column, n + 1, (), *rest) for n in range(1 if longest is None else longest)
-        ]
+        as_token = str if column_type == "tokens" else normal_form
+        stop_words = tuple(sorted(set(map(as_token, text.stop_words))))
+        rest = presence or text.family == "bernoulli", stop_words, text.stem
+        lengths = [1] if longest is None else range(1, longest + 1)
+        features = [Tokens(column, length, (), *rest) for length in lengths]
         features += [Tokens(column, 0, tuple(map(int, characters)), *rest)] if characters else []
         for feature in features:
             settings = TextSettings([text.family or "multinomial"], [request.textbook_alpha])
@@ -133,18 +130,13 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         log, *of_zeros = logs_for(min(self.settings.alphas))
         return under(log, *map(under, of_zeros))
 
-    def leave_one_out(
-        self, statistics: WordCounts, held_out: HeldOutRows
-    ) -> tuple[Self, list[Evidence]]:
+    def leave_one_out(self, statistics: WordCounts, held_out: HeldOutRows) -> Tried[Self]:
         """A term for each likelihood and smoothing, whose weights shape what a count is worth."""
         if not self.settings.usual_length:
             return self.weighted([1.0]), self._each_by_folds(statistics, held_out)
         alphas = [alpha * held_out.row_weight for alpha in held_out.tuning.text_alphas]
-        terms = [
-            (likelihood, alpha)
-            for likelihood in dict.fromkeys(self.settings.likelihoods)
-            for alpha in (alphas if held_out.alpha is None else [held_out.alpha])
-        ]
+        alphas = alphas if held_out.alpha is None else [held_out.alpha]
+        terms = list(product(dict.fromkeys(self.settings.likelihoods), alphas))
         view = self._tuned(likelihoods=[name for name, _ in terms], alphas=[a for _, a in terms])
         view = view.weighted([1.0] * len(terms))
         pieces = in_order(partial(view._held_out, statistics), held_out.pieces)
@@ -169,10 +161,8 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             )
             counts, known = Csr(cells, classes, left), known[:, None]
             for table, (name, alpha, _) in zip(evidence, self._terms, strict=True):
-                likelihood, alpha = (
-                    LIKELIHOODS[name],
-                    max(alpha, _LEAST_ALPHA * held_out.row_weight),
-                )
+                likelihood = LIKELIHOODS[name]
+                alpha = max(alpha, _LEAST_ALPHA * held_out.row_weight)
                 sums = np.zeros((len(known), held_out.classes))
                 values = likelihood.seen(alpha, counts, sizes, np.log, totals)
                 _core.add_cells(cells, classes, values, sums)
@@ -219,7 +209,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         (feature,), (words, counts) = self.features, statistics.contents()
         tokens = statistics.tables["tokens"][:, 0]
         length = tokens.sum() / sizes.sum()
-        carried = token_information(counts, tokens, sizes.sum(), view.row_weight) * length
+        carried = token_information(counts, sizes.sum() / view.row_weight, view.row_weight) * length
         carried = float(carried * (1 + length) ** -self.settings.damping)
         telling = _telling_words(words, counts, tokens)
         details = feature.view, feature.length, statistics.store.distinct, telling

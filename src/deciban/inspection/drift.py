@@ -92,7 +92,7 @@ def drift(counts: Counts, chunks: Iterable[Rows]) -> pa.Table:
         raise DecibanError("There are no rows to compare with the model: none has any weight.")
     # Uneven weights make rows tell less (Kish 1965). Those of training are taken to be as uneven.
     rows = total**2 / squares
-    sizes = checks.trained_rows * rows / counted, rows
+    sizes = np.array([checks.trained_rows * rows / counted, rows])
     cycles = dict(zip(clocks, ends.reshape(-1, 2).sum(1) / list(clocks.values()), strict=True))
     old = [profile for _, stored, profiler in profiled for profile in profiler(stored.part())]
     seen, shifts, histograms = checks.by_column(sums), dict[str, Any](), dict[str, Any]()
@@ -123,11 +123,7 @@ def _worst_first(columns: list[Drift]) -> pa.Table:
 
 
 def _stability(
-    usual: Baseline,
-    seen: Seen,
-    before: Array | None,
-    after: Array | None,
-    rows: tuple[float, float],
+    usual: Baseline, seen: Seen, before: Array | None, after: Array | None, rows: Floats
 ) -> tuple[float, bool]:
     """The population stability index, and whether it is high beyond what chance explains."""
     trusted = None
@@ -143,7 +139,7 @@ def _stability(
         return values if math.isnan(usual.missing) else np.append(values * (1 - missing), missing)
 
     # The words of a text are no independent draws: n of them tell about as much as √n.
-    draws = np.array(rows) * max(usual.per_row, 1) ** 0.5
+    draws = rows * max(usual.per_row, 1) ** 0.5
     old = shares(before, usual.unseen, usual.missing)
     psi = judged = _psi(old, shares(after, seen.unseen_share, seen.missing_share), draws)
     if trusted is not None:

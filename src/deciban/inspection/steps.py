@@ -2,25 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from deciban.buffers import Floats
 from deciban.columns.features.kinds import Label
 from deciban.columns.rows import Rows
-from deciban.families.steps import Step, fraction
-from deciban.model.prior import Prior
+from deciban.families.descriptions import Step, fraction
 from deciban.predict.predictor import Predictor
 
 _LOG_RANGE = 700  # Past this, the number itself does not fit a float.
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(NamedTuple):
     """A class's probability is the product of its factors, over the sum of all classes' products.
 
     Products are kept as natural logarithms, since those of a long text underflow.
@@ -47,16 +43,24 @@ class Steps:
 def worked_steps(predictor: Predictor, row: Rows, shown: list[int]) -> Steps:
     """What gives no evidence has no factor."""
     counts, plan = predictor.counts, predictor.counts.plan
+    prior, sizes = predictor.options.prior or plan.prior, counts.sizes
+
+    def formula(c: int) -> str:
+        if prior == "uniform":
+            return f"1/{len(sizes)}"
+        if isinstance(prior, str):
+            return fraction(sizes[c], sizes.sum(), float(prior == "laplace"), len(sizes))
+        return "as given"
+
     steps = []
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         for family, statistics in zip(plan.families, counts.statistics, strict=True):
             weights = dict(zip(family.columns, cycle(family.weights)))
-            for step in family.steps(statistics, counts.sizes, row):
+            for step in family.steps(statistics, sizes, row):
                 if weights[step.column]:
                     steps.append(step.to_the(weights[step.column]))
         places = {name: at for at, name in enumerate(plan.columns)}
         steps.sort(key=lambda step: places[step.column])
-        formula = partial(_prior, predictor, predictor.options.prior or plan.prior)
         first = Step("", Label("", "prior"), formula, predictor.program(row).log_prior)
         factors = [first, *steps]
         products = np.sum([factor.logarithms for factor in factors], 0)
@@ -71,12 +75,3 @@ def from_logarithm(logarithm: float, digits: int = 4) -> str:
         return f"{math.exp(logarithm):.{digits}g}"
     exponent, rest = divmod(logarithm / math.log(10), 1)
     return f"{10**rest:.{digits}g}e{exponent:+.15g}"
-
-
-def _prior(predictor: Predictor, prior: Prior, c: int) -> str:
-    sizes = predictor.counts.sizes
-    if prior == "uniform":
-        return f"1/{len(sizes)}"
-    if isinstance(prior, str):
-        return fraction(sizes[c], sizes.sum(), float(prior == "laplace"), len(sizes))
-    return "as given"

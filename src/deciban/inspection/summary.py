@@ -11,12 +11,12 @@ from msgspec import Struct, structs
 from deciban.buffers import Floats
 from deciban.columns.features.axes import Bins
 from deciban.columns.features.calendar import CalendarPart
+from deciban.families.base import View
 from deciban.families.descriptions import (
     CorrectionTerm,
     CovarianceTerm,
     TableTerm,
     TermSummary,
-    View,
     WordsTerm,
 )
 from deciban.families.information import entropy_of
@@ -61,21 +61,18 @@ class Summary(Outline):
 
     def to_dict(self) -> dict[str, Any]:
         columns = list(map(structs.asdict, self.columns))
-        return structs.asdict(self) | {
-            "columns": columns,
-            "terms": [term.to_dict() for term in self.terms],
-        }
+        terms = [term.to_dict() for term in self.terms]
+        return structs.asdict(self) | {"columns": columns, "terms": terms}
 
 
 def summary(counts: Counts, whole: bool = False) -> Summary:
     plan, labels = counts.plan, dict(zip(counts.places, counts.classes.labels, strict=True))
     most = None if whole else min(_SHOWN_VALUES, max(_SHOWN_CELLS // len(labels), 10))
     view = View(plan.columns, labels, counts.sizes.sum() / max(counts.rows, 1), most)
-    terms = _with_corrections(
-        term
-        for family, statistics in zip(plan.families, counts.statistics, strict=True)
-        for term in family.describe(statistics, counts.sizes, view)
-    )
+    terms: list[TermSummary] = []
+    for family, statistics in zip(plan.families, counts.statistics, strict=True):
+        terms += family.describe(statistics, counts.sizes, view)
+    terms = _with_corrections(terms)
     _saturate_texts(terms, entropy_of(counts.sizes))
     terms.sort(key=lambda term: -term.evidence)
     importances = _importances(terms, plan.columns)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Collection, Iterator, Sequence
-from itertools import cycle
+from itertools import compress, cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -74,9 +74,13 @@ class InputChecks:
     ) -> None:
         self.trained_rows = rows
         self.baselines: dict[str, Baseline] = {}
+        self._heard: set[str] = set()
+        """The columns that have any weight."""
         self._checked = []
         """The families that are the first to know their columns, as a text's first view is."""
         for family, counted in zip(plan.families, statistics, strict=True):
+            for feature in compress(cycle(family.features), family.weights):
+                self._heard.update(feature.columns)
             baselines = family.baselines(counted, sizes, rows)
             firsts = [self.baselines.setdefault(usual.feature.column, usual) for usual in baselines]
             if all(map(operator.is_, firsts, baselines)):
@@ -88,14 +92,6 @@ class InputChecks:
         self._numbers = [self._places[usual.feature.column] for usual in numbers]
         self._inputs = Inputs([Number(usual.feature.column) for usual in numbers])
         self._bounds = np.array([(usual.low, usual.high, usual.mean) for usual in numbers]).T.copy()
-        self._heard = {
-            name
-            for family in plan.families
-            for feature, weight in zip(cycle(family.features), family.weights)
-            if weight
-            for name in feature.columns
-        }
-        """The columns that have any weight."""
 
     def observe(self, rows: Rows, weights: Floats) -> Floats:
         """Columns × the fields of `Seen`. Those of several chunks add up."""

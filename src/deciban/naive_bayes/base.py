@@ -20,7 +20,7 @@ from deciban.naive_bayes.chunks import CELLS, for_chunks
 from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
 from deciban.naive_bayes.matrices import AnyMatrix
 from deciban.naive_bayes.parameters import Rule, check_parameters
-from deciban.program.blocks import Curves, Lookup
+from deciban.program.blocks import Linear, Lookup, Quadratic
 
 # Kept outside the estimators, so that predicting changes none and a pickle holds no table twice.
 SCORERS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -54,7 +54,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Add some rows, with `sizes` of weight a class, and set the fitted attributes."""
 
     @abstractmethod
-    def _scoring(self, joint: bool) -> tuple[Floats, Curves | Lookup]:
+    def _scoring(self, joint: bool) -> tuple[Floats, Linear | Lookup | Quadratic]:
         """The log prior and the block. Unless `joint`, a row's scores may be off by a constant."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -181,11 +181,11 @@ def shares(sizes: Floats) -> Floats:
     return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
 
 
-def _add(block: Curves | Lookup, cells: AnyMatrix, scores: Floats) -> int:
+def _add(block: Linear | Lookup | Quadratic, cells: AnyMatrix, scores: Floats) -> int:
     """Add the rows' evidence to `scores`, and return the kernel's flags."""
     if isinstance(cells, np.ndarray):
         return block.add_matrix(_core.Matrix(cells), scores)
-    assert isinstance(block, Curves)
+    assert not isinstance(block, Lookup)
     return block.add_sparse(cells, scores)
 
 

@@ -117,14 +117,6 @@ class Curves(Block, frozen=True):
     def features(self) -> Sequence[Feature]:
         return self.inputs.features  # type: ignore[return-value]
 
-    def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
-        """Add the evidence, and return the kernel's flags."""
-        raise NotImplementedError
-
-    def add_sparse(self, cells: Csr, scores: Floats) -> int:
-        """The same, as the evidence of a row of zeros and how far each row's is from that."""
-        raise NotImplementedError
-
     def evidence(self, numbers: Array, terms: Any = slice(None)) -> Floats:
         """Terms × rows × classes, from terms × rows."""
         with np.errstate(over="ignore", invalid="ignore"):
@@ -157,9 +149,11 @@ class Quadratic(Curves, frozen=True):
             self.add_sparse(stored, scores)
 
     def add_matrix(self, numbers: _core.Matrix, scores: Floats) -> int:
+        """Add the evidence, and return the kernel's flags."""
         return _core.add_parabolas(numbers, self.peak, self.centre, self.scale, scores)
 
     def add_sparse(self, cells: Csr, scores: Floats) -> int:
+        """The same, as the evidence of a row of zeros and how far each row's is from that."""
         line, bend, far_columns, far_curves = self._around_zero
         flaws = cells.add_product(bend, scores, Transform.SQUARE)
         line.add_sparse(cells, scores)

@@ -54,10 +54,8 @@ class TokenSum(Block, frozen=True):
         owners = entry_of[positions]
 
         def credited(block: TokenSum) -> Floats:
-            table = block.of_each(tokens.words, tokens.distinct)
-            sums = [
-                np.bincount(owners, of_class[ids] * shares, len(entries)) for of_class in table.T
-            ]
+            by_class = block.of_each(tokens.words, tokens.distinct).T
+            sums = [np.bincount(owners, each[ids] * shares, len(entries)) for each in by_class]
             return np.stack(sums, 1, dtype=np.float64)
 
         row, code = np.divmod(entries, width)
