@@ -122,7 +122,6 @@ def _with_groups(function: Callable[..., None]) -> Callable[..., None]:
         function(**given)
 
     command.__doc__ = function.__doc__
-    command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
-    )
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    command.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     return command

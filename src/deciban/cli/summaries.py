@@ -145,9 +145,8 @@ class TermPrinter:
     def _values(self, term: TermSummary, table: ValueTable) -> None:
         if table.value:
             values = ("<", "value", list(map(shortened, table.value)))
-            self._screen.table(
-                *(Table.of_columns(values, *form) for form in self._forms(term, table))
-            )
+            forms = (Table.of_columns(values, *form) for form in self._forms(term, table))
+            self._screen.table(*forms)
 
     def _forms(self, term: TermSummary, table: ValueTable) -> list[list[TableColumn]]:
         """What stands beside the values, from the fullest form to the narrowest."""
@@ -216,10 +215,9 @@ class TermPrinter:
             correlations = pair.pooled, *pair.by_class[: len(shown)]
             rows.append([names, *(f"{r:+.2f}" for r in correlations)])
         if rows:
-            self._screen.table(
-                Table("<>" + ">" * len(shown), ["columns", "within classes", *shown], rows),
-                Table("<>", ["columns", "within classes"], [row[:2] for row in rows]),
-            )
+            pooled = Table("<>", ["columns", "within classes"], [row[:2] for row in rows])
+            by_class = Table("<>" + ">" * len(shown), [*pooled.header, *shown], rows)
+            self._screen.table(by_class, pooled)
 
     def _words(self, term: WordsTerm) -> None:
         most = None if self._whole else _BRIEF_WORDS

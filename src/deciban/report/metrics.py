@@ -51,12 +51,12 @@ def headline(result: Mapping[str, Any]) -> dict[str, Any]:
     sizes = [size for size in result["class_counts"] if size]
     total = sum(sizes)
     is_imbalanced = min(sizes) < _IMBALANCED * total / len(sizes) and max(sizes) > total / 2
-    ranks = result["roc_auc"] is not None
+    area, chance = (None, None) if result["roc_auc"] is None else (0.5, _chance(result))
     figures = {
         "accuracy": ("Accuracy", True, result["majority_accuracy"]),
         "log_loss": ("Log loss", False, result["majority_log_loss"]),
-        "roc_auc": ("ROC AUC", False, 0.5 if ranks else None),
-        "average_precision": ("Average precision", False, _chance(result) if ranks else None),
+        "roc_auc": ("ROC AUC", False, area),
+        "average_precision": ("Average precision", False, chance),
         "kappa": ("Kappa", False, 0.0),
     }
     keys = list(figures)
@@ -64,11 +64,8 @@ def headline(result: Mapping[str, Any]) -> dict[str, Any]:
         keys = ["average_precision", "roc_auc", "log_loss", "kappa", "accuracy"]
     if result["cost"] is not None:
         keys, figures["cost"] = ["cost", *keys], ("Mean cost", False, result["majority_cost"])
-    return {
-        "figures": [(key, *figures[key]) for key in keys],
-        "is_imbalanced": is_imbalanced,
-        "chance": figures["average_precision"][2],
-    }
+    ordered = [(key, *figures[key]) for key in keys]
+    return {"figures": ordered, "is_imbalanced": is_imbalanced, "chance": chance}
 
 
 def _chance(result: Mapping[str, Any]) -> float:

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import logging
 import os
+import re
 import threading
 import time
 import traceback
@@ -35,11 +36,11 @@ from deciban.workspace.store import ExampleStore
 _SMALL = 8 << 10, 8  # Bytes and rows. For these, a thread would cost more than the answer.
 _MIDDLING = 256 << 10, 200  # These have threads of their own, so they never queue behind the large.
 _MIDDLING_AT_ONCE, _LARGE_AT_ONCE = 16, 2
+_SECONDS_BETWEEN_LOOKS = 0.2
 _JSON_HEADERS = (b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")
 
 _Answering = Callable[[Responder, Any, bytes], Any]
 _Handler = Callable[[Scope, dict[bytes, bytes], Receive], Awaitable[bytes]]
-_SECONDS_BETWEEN_LOOKS = 0.2
 
 log = logging.getLogger("deciban")
 
@@ -63,9 +64,7 @@ def app(model_or_path: Any, *, token: str | None = None) -> ASGIApp:
 
 def application(model_or_path: Any, token: str | None, usual: Texts) -> ASGIApp:
     """`usual` holds for the options that a request does not name."""
-    if token is not None and not (
-        token and token.isascii() and token.isprintable() and token == token.strip()
-    ):
+    if token is not None and not re.fullmatch("[!-~]([ -~]*[!-~])?", token):
         raise DecibanError("A token is printable ASCII, not empty, with no space around it.")
     service = _Service(model_or_path, usual)
     page, policy = form_html()

@@ -138,11 +138,10 @@ def _options(classes: Classes, query: bytes, known: Sequence[str], usual: Texts)
 def _description(counts: Counts) -> dict[str, Any]:
     """What a client needs to know of a model."""
     plan, classes = counts.plan, counts.classes
-    columns: dict[str, dict[str, Any]] = {
-        name: {"name": name, "type": column.type}
-        | ({"length": column.length} if column.length else {})
-        for name, column in plan.columns.items()
-    }
+    columns: dict[str, dict[str, Any]] = {}
+    for name, column in plan.columns.items():
+        length = {"length": column.length} if column.length else {}
+        columns[name] = {"name": name, "type": column.type, **length}
     for term in summary(counts).terms:
         match term:
             case TableTerm(feature=Category(column=name)):

@@ -106,12 +106,10 @@ def _find_row(predictor: Predictor, source: Source, number: int | None) -> Chunk
 def _print_reasons(screen: Screen, evidence: Contrast, top: int) -> None:
     answers, classes = evidence.answers, evidence.answers.program.classes.labels
     named = dict.fromkeys([*evidence.ranking[:_NAMED_CLASSES], evidence.favoured])
-    chances = ", ".join(
-        f"{shortened(classes[c])} {chance(answers.probabilities[0, c])}" for c in named
-    )
+    chances = (f"{shortened(classes[c])} {chance(answers.probabilities[0, c])}" for c in named)
     predicted = "unsure" if answers.decision < 0 else shortened(classes[evidence.ranking[0]])
     screen.say(f"Prediction: {predicted}", "bold")
-    screen.say(f"Probabilities: {chances}")
+    screen.say(f"Probabilities: {', '.join(chances)}")
     if evidence.rival is None:
         screen.say("The model knows only this class.")
         return

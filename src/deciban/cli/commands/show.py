@@ -21,6 +21,8 @@ deciban show churn.model --column age
 _BAR = 10
 _JOINT_TABLES = 3
 
+_Alike = list[TermSummary]
+
 
 def command(
     path: flags.ModelPath,
@@ -84,7 +86,7 @@ def _by_column(terms: list[TermSummary], importances: dict[str, float]) -> list[
     return [term for group in ranked for term in sorted(group, key=is_single_words, reverse=True)]
 
 
-def _alike(terms: list[TermSummary]) -> list[list[TermSummary]]:
+def _alike(terms: list[TermSummary]) -> list[_Alike]:
     """A tuned view of a text is many terms over the same counts."""
     return grouped(
         terms, lambda t: (t.feature.name, t.view if isinstance(t, WordsTerm) else t.family)
@@ -92,11 +94,7 @@ def _alike(terms: list[TermSummary]) -> list[list[TermSummary]]:
 
 
 def _print_ranking(
-    screen: Screen,
-    title: str,
-    groups: list[list[TermSummary]],
-    most: int,
-    importances: dict[str, float],
+    screen: Screen, title: str, groups: list[_Alike], most: int, importances: dict[str, float]
 ) -> None:
     if not (shown := groups[:most]):
         return
@@ -120,7 +118,7 @@ def _print_ranking(
     screen.more(len(groups) - len(shown), "terms; see --top K")
 
 
-def _described(group: list[TermSummary]) -> list[str]:
+def _described(group: _Alike) -> list[str]:
     """The name, family, smoothing and summed weight of terms that are alike."""
     first, smoothing = group[0], []
     for name in first.smoothing:
@@ -131,7 +129,7 @@ def _described(group: list[TermSummary]) -> list[str]:
     return [shortened(first.feature.name, 100), _family(group), ", ".join(smoothing), weight]
 
 
-def _family(group: list[TermSummary]) -> str:
+def _family(group: _Alike) -> str:
     family = group[0].family if len({term.family for term in group}) == 1 else "text"
     match group[0]:
         case WordsTerm(view=view):
