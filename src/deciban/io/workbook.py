@@ -3,11 +3,12 @@
 import datetime
 import io
 import re
-import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 from typing import IO, Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import (
     CalamineError,
@@ -30,15 +31,7 @@ from deciban.io.source import NUMBER, RAW, Kinds
 
 _PIECE_CELLS = 1 << 18
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?r=["']([A-Za-z]{1,9})(\d{1,12})[^<>]*(?<!/)>""")
-_DAMAGE = (
-    CalamineError,
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    RuntimeError,
-    OSError,
-    ValueError,
-)
+_DAMAGE = (CalamineError, BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
 
 
 class _Piece(NamedTuple):
@@ -77,6 +70,7 @@ class Workbook(UntypedFile[_Piece]):
         return {index for _, cells in rows for index in places if _text(cells[index]).strip()}
 
     def _chosen(self, book: CalamineWorkbook) -> CalamineSheet:
+        load = partial(book.get_sheet_by_name, load_merged_cells=True)
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         names = [each.name for each in sheets]
         if (wanted := self.options.sheet) is not None:
@@ -84,9 +78,9 @@ class Workbook(UntypedFile[_Piece]):
             known = numbered | {name.strip().casefold(): name for name in names}
             if (name := known.get(str(wanted).strip().casefold())) is None:
                 raise unknown("sheet", wanted, names)
-            return book.get_sheet_by_name(name)
+            return load(name)
         shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
-        filled = (sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height)
+        filled = (sheet for sheet in map(load, shown) if sheet.height)
         if (sheet := next(filled, None)) is None:
             raise NoRowsError(f"{self.file.name} is empty.")
         if not _holds_table(sheet):
@@ -156,7 +150,7 @@ def _text(cell: Any) -> str:
 
 def _check_size(content: bytes, name: str) -> None:
     """Calamine takes memory for every cell up to the last, and aborts where there is none."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+    with ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
         if sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
             raise too_large(name, "the unpacked workbook", limits.UNPACKED_BYTES)
