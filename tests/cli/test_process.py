@@ -66,10 +66,10 @@ def test_ctrl_c_leaves_the_old_output_and_no_draft(work):
     Path("out.csv").write_text("old", encoding="utf-8")
     setup = (
         "import hashlib, signal, threading\n"
-        "from deciban.io.writers import delimited\n"
+        "from deciban.io import writers\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "announce = threading.Timer(0.1, print, kwargs={'flush': True})\n"
-        f"delimited.write = lambda *_, **__: (announce.start(), {work})"
+        f"writers._write_delimited = lambda *_, **__: (announce.start(), {work})"
     )
     process = start("predict tennis.model play-tennis.csv -o out.csv", setup)
     try:

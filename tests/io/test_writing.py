@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from deciban.errors import DecibanError
-from deciban.io.writers import check_output, workbook, write_batches
+from deciban.io.writers import check_output, write_batches
 
 ENDINGS = ["csv", "tsv", "jsonl", "parquet", "xlsx", "csv.gz", "TSV.GZ", "jsonl.gz"]
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\rx", "  =1", "＝1", "-1\n=2", "-A1"]
@@ -173,7 +173,7 @@ def test_what_a_sheet_cannot_hold_is_refused(written, tmp_path, monkeypatch):
         written({"a": ["x", "😀" * 16_384]}, "xlsx")
     with pytest.raises(DecibanError, match="16,384 columns"):
         written(dict.fromkeys(map(str, range(16_385)), pa.array([1])), "xlsx")
-    monkeypatch.setattr(workbook, "ROWS", 4)
+    monkeypatch.setattr("deciban.io.writers._SHEET_ROWS", 4)
     with pytest.raises(DecibanError, match=r"holds 3 rows.*\.parquet"):
         written({"a": [1, 2, 3, 4]}, "xlsx")
     assert not list(tmp_path.iterdir())

@@ -10,7 +10,7 @@ from deciban.cli.messages import safe
 from deciban.cli.printing import LISTED, Screen, Table, TableColumn, chance, signed
 from deciban.columns.cells.values import spelling
 from deciban.errors import shortened
-from deciban.io.writers.cells import as_text, plain_values
+from deciban.io.writers import as_text, plain_values
 
 PlainRow = dict[str, Any]
 
