@@ -1,7 +1,7 @@
 """Replacing a file all at once, so that a crash or a full disk leaves the old one."""
 
+import glob
 import os
-import re
 import secrets
 import shutil
 import sys
@@ -91,14 +91,12 @@ def _claim(file: IO[bytes], *, waits: bool) -> None:
 
 def _remove_dead_drafts(folder: Path, stem: str) -> None:
     """Those of writers that were killed."""
-    is_draft = re.compile(re.escape(stem) + r"[0-9a-f]{8}\.tmp").fullmatch
     with suppress(OSError):
-        for draft in (folder / name for name in os.listdir(folder) if is_draft(name)):  # noqa: PTH208
-            with suppress(OSError):
-                if draft.is_file() and not draft.is_symlink():
-                    with draft.open("rb") as file:
-                        _claim(file, waits=False)
-                        draft.unlink()
+        for draft in folder.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.tmp"):
+            if draft.is_file() and not draft.is_symlink():
+                with suppress(OSError), draft.open("rb") as file:
+                    _claim(file, waits=False)
+                    draft.unlink()
 
 
 def give_to_owner(new: Path, old: Path) -> None:
@@ -113,14 +111,12 @@ def give_to_owner(new: Path, old: Path) -> None:
 def _put_in_place(draft: Path, final: Path) -> None:
     """Windows replaces no file that is open, as it is while a server loads it."""
     deadline = time.monotonic() + _SECONDS_FOR_READERS * (sys.platform == "win32")
-    while True:
-        try:
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
             draft.replace(final)
             return
-        except PermissionError:
-            if time.monotonic() >= deadline:
-                raise
-            time.sleep(0.02)
+        time.sleep(0.02)
+    draft.replace(final)
 
 
 @dataclass(frozen=True)

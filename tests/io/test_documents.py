@@ -13,7 +13,7 @@ from deciban import limits
 from deciban.errors import DecibanError, DecibanWarning
 from deciban.io import documents
 from deciban.io.dispatch import labelled, read, scan
-from deciban.io.mail import mbox, parsing
+from deciban.io.mail import parsing, stores
 from deciban.io.memory.frames import replayable
 from deciban.io.source import CONTENT
 from deciban.threads import using_threads
@@ -137,14 +137,14 @@ def test_mailboxes_that_python_writes(save):
     [ENVELOPE, b"From - Thu Jan 01 00:00:00 2026\n", b"From MAILER-DAEMON\n", b"From \n"],
 )
 def test_an_mbox_is_cut_between_messages(monkeypatch, envelope, gap, chunk):
-    monkeypatch.setattr(mbox, "_CHUNK", chunk)
+    monkeypatch.setattr(stores, "_CHUNK", chunk)
     one = envelope + MESSAGE + gap
-    assert list(mbox.messages(io.BytesIO(one * 30), "a")) == [one] * 30
+    assert list(stores.in_mbox(io.BytesIO(one * 30), "a")) == [one] * 30
 
 
 def test_batches_are_bounded_and_progress_is_told(save, monkeypatch):
     monkeypatch.setattr(documents, "BLOCK_BYTES", 10 * len("".join(ROW.values())))
-    monkeypatch.setattr(mbox, "_CHUNK", 100)
+    monkeypatch.setattr(stores, "_CHUNK", 100)
     monkeypatch.setattr("deciban.io.files.streams._CHUNK", 100)
     for number in range(25):
         save(f"folder/{number}.eml", MESSAGE)
@@ -216,10 +216,10 @@ def test_limits_of_size(save, monkeypatch, name):
 
 def test_an_mbox_goes_on_after_a_message_past_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "MESSAGE_BYTES", 2000)
-    monkeypatch.setattr(mbox, "_CHUNK", 500)
+    monkeypatch.setattr(stores, "_CHUNK", 500)
     message = ENVELOPE + MESSAGE
     stream = io.BytesIO(message + b"x\n" * 10_000 + message)
-    start, following = mbox.messages(stream, "a")
+    start, following = stores.in_mbox(stream, "a")
     assert 2000 < len(start) < 4000 and following == message
 
 

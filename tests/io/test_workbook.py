@@ -4,6 +4,7 @@ from datetime import date, datetime
 import pytest
 import xlsxwriter
 
+import deciban
 from deciban.errors import DecibanError
 from deciban.io.dispatch import scan
 
@@ -83,6 +84,15 @@ def test_many_pieces(workbook, monkeypatch, tmp_path):
     assert max(batch.num_rows for batch in scan(tmp_path / "book.xlsx").batches()) < 30
     with pytest.raises(DecibanError, match="sheet 'Data', row 305, column 'n': 'lots'"):
         workbook({"Data": [*rows, ["lots", "b"]]}, (3, 1))
+
+
+def test_rows_of_types_alone_are_no_rows_to_score(workbook, tmp_path):
+    rows = [["fee", "town"], ["continuous", "discrete"], ["", "class"]]
+    with pytest.raises(DecibanError, match="no rows"):
+        workbook({"Data": rows})
+    model = deciban.train({"fee": [1.5, 2.5], "town": ["Oslo", "Riga"]}, plain=True)
+    with pytest.raises(DecibanError, match="has no rows"):
+        model.predict(tmp_path / "book.xlsx")
 
 
 def test_refusals(workbook, read, monkeypatch):

@@ -2,46 +2,34 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import pyarrow as pa
 
 from deciban import buffers, limits
 from deciban.errors import DecibanError, listed, note
+from deciban.io.files import streams
 from deciban.io.files.blocks import BLOCK_BYTES, blocks, has_same_tabs
 from deciban.io.files.options import FileOptions
-from deciban.io.files.streams import (
-    FileSource,
-    Input,
-    NoRowsError,
-    Stream,
-    decode,
-    not_text,
-    read_all,
-)
+from deciban.io.files.streams import FileSource, Input, NoRowsError, Stream
 from deciban.io.mail import stores
 from deciban.io.memory.frames import Typed
-from deciban.io.source import BATCH_ROWS, CONTENT, FILE, UNTYPED, WHOLE_FILES, Kind
+from deciban.io.source import BATCH_ROWS, CONTENT, FILE, UNTYPED, WHOLE_FILES, Kinds
 from deciban.threads import grouped
 
-Row = tuple[str, ...]
+_Cells = tuple[str, ...]
 """The cells of a document or a message, and last its place."""
 
 _STRAY_NULS = 0.02
 _LABEL = re.compile(r"(?<!\S)__label__([^\s,]*),?")
 
-
-def _schema(**contents: bytes) -> pa.Schema:
-    return pa.schema(
-        pa.field(name, pa.large_string(), metadata={CONTENT: content})
-        for name, content in contents.items()
-    )
-
-
-_TEXT = _schema(text=b"text")
-_FILE = pa.schema([_TEXT.field(0).with_metadata({CONTENT: b"text", WHOLE_FILES: b"1"})])
-MAIL = _schema(subject=b"text", headers=b"headers", body=b"text")
+_field = partial(pa.field, type=pa.large_string())
+_TEXT = pa.schema([_field("text", metadata={CONTENT: b"text"})])
+_FILE = pa.schema([_field("text", metadata={CONTENT: b"text", WHOLE_FILES: b"1"})])
+_MAIL_CONTENTS = {"subject": b"text", "headers": b"headers", "body": b"text"}
+MAIL = pa.schema(_field(name, metadata={CONTENT: kind}) for name, kind in _MAIL_CONTENTS.items())
 
 
 def _batch(columns: Iterable[Sequence[str | None]], schema: pa.Schema) -> pa.RecordBatch:
@@ -50,7 +38,7 @@ def _batch(columns: Iterable[Sequence[str | None]], schema: pa.Schema) -> pa.Rec
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _batches(rows: Iterable[Row], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _batches(rows: Iterable[_Cells], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Of a few megabytes each."""
     groups = grouped(rows, lambda row: sum(map(len, row[:-1])), BATCH_ROWS, BLOCK_BYTES)
     return (_batch(zip(*group, strict=True), schema) for group in groups)
@@ -65,22 +53,18 @@ def _start(stream: Stream, name: str, what: str) -> bytes:
 
 
 def text_of(data: bytes | memoryview, name: str, line: int, encoding: str | None = None) -> str:
-    text = decode(data, name, line)
+    text = streams.decode(data, name, line)
     if "\0" in text:
         # UTF-16 and many binary files would pass for UTF-8, but they have more than a stray one.
         inner = text.rstrip("\0 \r\n")
         if not encoding and inner.count("\0") > max(len(inner) * _STRAY_NULS, 1):
-            raise not_text(name)
+            raise streams.not_text(name)
         text = text.replace("\0", " ")
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 
 class _OneFile(FileSource, Typed):
-    def __init__(self, file: Input, options: FileOptions) -> None:
-        super().__init__(file, options)
-        self.place = file.name
-
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
         for batch in super().batches(kinds):
             self.fraction_read = self.file.fraction_read()
             yield batch
@@ -100,12 +84,12 @@ class Lines(_OneFile):
             self.note("each line is read as a document. For a table, try --delimiter tab.")
 
     def advice(self) -> str:
-        from deciban.io.csv.dialects import delimiter_advice
+        from deciban.io.csv.reader import delimiter_advice
 
         advice = delimiter_advice(self._sample[: self._sample.rfind(b"\n") + 1], None)
         return f"Each line of {self.place} was read as a document. {advice}".strip()
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         return (_batch([lines], self.schema) for lines in self._lines())
 
     def _lines(self) -> Iterator[list[str]]:
@@ -121,12 +105,12 @@ class Lines(_OneFile):
 class FastText(Lines):
     """Lines in which words such as __label__soup give the class."""
 
-    schema = _TEXT.append(pa.field("label", pa.large_string(), metadata={UNTYPED: b"1"}))
+    schema = _TEXT.append(_field("label", metadata={UNTYPED: b"1"}))
 
     def advice(self) -> str:
         return ""
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         several = 0
         for lines in self._lines():
             splits = list(map(_LABEL.split, lines))  # Text and labels in turn.
@@ -144,17 +128,17 @@ class Document(_OneFile):
         super().__init__(file, options)
         self.schema = _with_places(_FILE, options)
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         return _batches([_document(self.file, self.options.encoding)], self.schema)
 
 
-def _document(file: Input, encoding: str | None) -> Row:
+def _document(file: Input, encoding: str | None) -> _Cells:
     with file.text(encoding, last=True) as stream:
-        data = read_all(stream, file.name, "the document", limits.ROW_BYTES)
+        data = streams.read_all(stream, file.name, "the document", limits.ROW_BYTES)
     return text_of(data, file.name, 1, encoding).strip(), file.name
 
 
-def _mail_rows(messages: Iterable[stores.Placed]) -> Iterator[Row]:
+def _mail_rows(messages: Iterable[stores.Placed]) -> Iterator[_Cells]:
     from deciban.io.mail.parsing import parsed
 
     for place, row in parsed(messages):
@@ -164,7 +148,7 @@ def _mail_rows(messages: Iterable[stores.Placed]) -> Iterator[Row]:
 
 
 def _with_places(schema: pa.Schema, options: FileOptions) -> pa.Schema:
-    return schema.append(pa.field(FILE, pa.large_string())) if options.names_files else schema
+    return schema.append(_field(FILE)) if options.names_files else schema
 
 
 class Mbox(_OneFile):
@@ -178,7 +162,7 @@ class Mbox(_OneFile):
         with file.binary() as stream:
             _start(stream, file.name, "messages")
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         messages = stores.messages(self.file, self._format, is_named=bool(self.options.format))
         return _batches(_mail_rows(messages), self.schema)
 
@@ -197,7 +181,7 @@ class Messages(Typed):
     def __init__(self, messages: Sequence[object]) -> None:
         self._messages = messages
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         from deciban.io.mail.message import as_bytes
 
         numbered = enumerate(map(as_bytes, self._messages), 1)
@@ -224,7 +208,7 @@ class Files(Typed):
             self.fraction_read = done / len(self._files)
             yield Input(path), format
 
-    def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
         if not self._is_mail:
             documents = (_document(file, self._encoding) for file, _ in self._inputs())
             return _batches(documents, self.schema)

@@ -18,7 +18,7 @@ from deciban.names import matched
 _READERS = {
     "csv": "csv.reader.Delimited",
     "tsv": "csv.reader.Delimited",
-    "arff": "arff.reader.Arff",
+    "arff": "arff.Arff",
     "jsonl": "jsonl.JsonLines",
     "parquet": "parquet.Parquet",
     "xlsx": "workbook.Workbook",
@@ -158,8 +158,11 @@ def opened(files: Sequence[Input], kind: str, options: FileOptions) -> Source:
     reader = getattr(import_module(f"deciban.io.{module}"), name)
     if file.path in options.skipping:
         options = replace(options, skip_rows=options.skipping[file.path])
-    if not options.format:
-        _note_documents(file, kind, options)
+    guessed = None if options.format else kind
+    if guessed == "document" and b"\n" in _start_of(file).strip():
+        note(AS_ONE_DOCUMENT)
+    elif guessed == "txt" and options.keeps_empty_rows and file.suffix != ".txt":
+        note(as_documents(file.name))
     try:
         return with_gaps(reader(files if kind == "libsvm" else file, options), options)
     except NoRowsError as error:
@@ -168,13 +171,6 @@ def opened(files: Sequence[Input], kind: str, options: FileOptions) -> Source:
 
 def with_gaps(source: Source, options: FileOptions) -> Source:
     return WithGaps(source, options.missing) if options.missing else source
-
-
-def _note_documents(file: Input, kind: str, options: FileOptions) -> None:
-    if kind == "document" and b"\n" in _start_of(file).strip():
-        note(AS_ONE_DOCUMENT)
-    elif kind == "txt" and options.keeps_empty_rows and file.suffix != ".txt":
-        note(as_documents(file.name))
 
 
 def as_documents(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,17 +26,14 @@ class LibSvm(Typed):
 
     is_sparse = True
 
-    def __init__(self, files: Iterable[Input], options: FileOptions) -> None:
+    def __init__(self, files: Sequence[Input], options: FileOptions) -> None:
         """Several files are read as one, since an index that one of them lacks is 0 there."""
-        starts, indices, values, labels = [np.zeros(1, np.int64)], [], [], []
-        for file in files:
-            self.place = file.name
-            matrix, of_file = _parsed(file, options)
-            starts.append(matrix.indptr[1:] + starts[-1][-1:].sum())
-            indices.append(matrix.indices), values.append(matrix.data), labels.append(of_file)  # type: ignore[func-returns-value]
-        self._starts, index, self._values, label = map(
-            np.concatenate, (starts, indices, values, labels)
-        )
+        matrices, labels = zip(*(_parsed(file, options) for file in files), strict=True)
+        self.place, label = files[-1].name, np.concatenate(labels)
+        lengths = np.concatenate([np.diff(matrix.indptr) for matrix in matrices])
+        self._starts = np.append(0, lengths.cumsum())
+        self._values = np.concatenate([matrix.data for matrix in matrices])
+        index = np.concatenate([matrix.indices for matrix in matrices])
         if not len(label):
             raise NoRowsError(f"{self.place} has no rows.")
         expected = map(_NAME.fullmatch, options.expected.columns if options.expected else ())
@@ -59,10 +56,8 @@ class LibSvm(Typed):
             cells = slice(starts[0], starts[-1])
             packed = from_csr(starts - starts[0], self._columns[cells], self._values[cells])
             numbers = to_csr(packed, len(names)).among(np.array(dense, np.intp)).dense()
-            arrays = {
-                names[at]: buffers.from_numpy(column)
-                for at, column in zip(dense, numbers.T.copy(), strict=True)
-            }
+            columns = map(buffers.from_numpy, numbers.T.copy())
+            arrays = {names[at]: column for at, column in zip(dense, columns, strict=True)}
             arrays[label] = self._labels.slice(first, step)
             arrays |= {SPARSE: packed} if len(dense) < len(names) else {}
             yield pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))

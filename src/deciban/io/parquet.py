@@ -20,12 +20,10 @@ _BATCH_ROWS = 1 << 16
 
 class Parquet(Typed):
     def __init__(self, file: Input, options: FileOptions) -> None:
-        self.place = file.name
+        self.place, self._path, self._content = file.name, file.path, None
         # Parquet is read from its end, so a pipe or a packed file must be taken in whole.
-        self._path = file.path
-        self._content = (
-            None if file.is_plain_file else file.whole(limits.UNPACKED_BYTES, "the data", last=True)
-        )
+        if not file.is_plain_file:
+            self._content = file.whole(limits.UNPACKED_BYTES, "the data")
         with self._open() as parquet:
             schema, footer = parquet.schema_arrow, parquet.metadata
             size = sum(footer.row_group(n).total_byte_size for n in range(footer.num_row_groups))
@@ -45,14 +43,11 @@ class Parquet(Typed):
                     file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us"
                 )
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise DecibanError(
-                f"Cannot read {self.place} as Parquet: {quoted(error, 200)}."
-            ) from error
+            message = f"Cannot read {self.place} as Parquet: {quoted(error, 200)}."
+            raise DecibanError(message) from error
 
     def stored(self, kinds: Mapping[str, Kind]) -> Iterable[pa.RecordBatch]:
         schema = self.schema.remove_metadata()
         with self._open() as parquet:
             for batch in parquet.iter_batches(self._batch_rows, use_threads=thread_count() > 1):
-                yield pa.RecordBatch.from_arrays(
-                    batch.select(self.schema.names).columns, schema=schema
-                )
+                yield pa.RecordBatch.from_arrays(batch.select(schema.names).columns, schema=schema)

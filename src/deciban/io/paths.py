@@ -21,6 +21,7 @@ from deciban.io.source import Source
 
 Named = tuple[str, Source]
 
+_HIDDEN = re.compile(r"(?s)\..*|_SUCCESS|_temporary|__MACOSX|Thumbs\.db")
 _TRASHED = re.compile(r":2,[A-Z]*T")
 _MARKER = re.compile(r"_[^=]*|.*(\._COPYING_|_\$folder\$)")
 _PART = re.compile(r"part-|[0-9]{6}_[0-9]|[0-9]{8}_[0-9]{6}_")  # Of Spark, Hive and Trino.
@@ -67,17 +68,13 @@ def skipping(paths: Sequence[str], options: FileOptions) -> dict[str, int | None
     return dict(fewer)
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("_SUCCESS", "_temporary", "__MACOSX", "Thumbs.db")
-
-
 def _is_maildir(folder: Path) -> bool:
     return (folder / "cur").is_dir() and (folder / "new").is_dir()
 
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted(entry for entry in folder.iterdir() if not _is_hidden(entry.name))
+        return sorted(entry for entry in folder.iterdir() if not _HIDDEN.fullmatch(entry.name))
     except OSError as error:
         raise DecibanError(f"Cannot read {folder}: {error.strerror}.") from error
 
@@ -130,21 +127,18 @@ def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[
     """Tables under folders named key=value, which become columns."""
     from urllib.parse import unquote
 
-    keys = [
-        {
-            unquote(key): None if value == _NO_KEY else unquote(value)
-            for key, sign, value in (part.partition("=") for part in folders)
-            if sign
-        }
-        for folders in (Path(file).relative_to(root).parent.parts for file in files)
-    ]
+    def keys_of(file: str) -> dict[str, str | None]:
+        folders = Path(file).relative_to(root).parent.parts
+        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+        return {unquote(key): None if value == _NO_KEY else unquote(value) for key, value in pairs}
+
+    keys = list(map(keys_of, files))
     columns = {}
     for name in objects.names_in(keys, root):
         values = [row.get(name) for row in keys]
         whole = all(v is None or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) for v in values)
-        columns[name] = (
-            objects.from_list(v and int(v) for v in values) if whole else objects.strings(values)
-        )
+        integers = (value and int(value) for value in values)
+        columns[name] = objects.from_list(integers) if whole else objects.strings(values)
     if not columns:
         return _files(files, options)
     sources: list[Named] = []

@@ -42,7 +42,7 @@ class _Piece(NamedTuple):
 class Workbook(UntypedFile[_Piece]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
-        content = file.whole(limits.UNPACKED_BYTES, "the workbook", last=True)
+        content = file.whole(limits.UNPACKED_BYTES, "the workbook")
         if not content:
             raise NoRowsError(f"{file.name} is empty.")
         self.once = False
@@ -50,20 +50,19 @@ class Workbook(UntypedFile[_Piece]):
             if not content.startswith(b"\xd0\xcf"):  # The old format cannot hold a large sheet.
                 _check_size(content, file.name)
             self._sheet = self._chosen(CalamineWorkbook.from_filelike(io.BytesIO(content)))
-        except DecibanError:
-            raise
         except BaseException as error:
-            if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            is_damage = isinstance(error, _DAMAGE) or type(error).__name__ == "PanicException"
+            if isinstance(error, DecibanError) or not is_damage:
                 raise
             raise DecibanError(
                 f"Cannot read {file.name} as a workbook: {error}. "
                 "Save it as .xlsx, without a password. If it is really text, use --format csv."
             ) from error
-        self._place = f"{file.name}, sheet {quoted(self._sheet.name)}"
+        self.place = f"{file.name}, sheet {quoted(self._sheet.name)}"
         rows = (Row(number, [_text(cell) for cell in cells]) for number, cells in self._rows())
         filled = (row for row in rows if row.line > (options.skip_rows or 0) and row.filled())
         head = list(islice(filled, HEAD_ROWS))
-        self.lay_out(find_layout(head, options, self._place, "row", self.note, self._used))
+        self.lay_out(find_layout(head, options, self.place, "row", self.note, self._used))
 
     def _used(self, places: Collection[int]) -> set[int]:
         rows = islice(self._rows(), self.options.skip_rows or 0, None)
@@ -82,7 +81,7 @@ class Workbook(UntypedFile[_Piece]):
         shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         filled = (sheet for sheet in map(load, shown) if sheet.height)
         if (sheet := next(filled, None)) is None:
-            raise NoRowsError(f"{self.file.name} is empty.")
+            raise NoRowsError(f"{self.place} is empty.")
         if not _holds_table(sheet):
             sheet = next(filter(_holds_table, filled), sheet)
         if others := [name for name in shown if name != sheet.name]:
@@ -123,7 +122,7 @@ class Workbook(UntypedFile[_Piece]):
     def cells(self, portion: _Piece, kinds: Kinds) -> FileCells:
         stored = dict(portion.rows)
         spelled = (Row(number, [_text(cell) for cell in cells]) for number, cells in portion.rows)
-        layout, place = self._layout, self._place
+        layout, place = self._layout, self.place
         rows = body.data_rows(spelled, layout, place, "row", self.note, last=portion.last)
         places = {name: at for name, at in layout.columns.items() if kinds.get(name, RAW).is_kept}
         kept = body.as_arrays(rows, layout._replace(columns=places), kinds)
@@ -171,7 +170,5 @@ def _extent(part: IO[bytes]) -> tuple[int, int]:
         letters.update(column for column, _ in filled)
         rows = max([rows, *map(int, {row for _, row in filled})])
         overlap = chunk[-1000:]
-    return rows, max(
-        sum((letter & 31) * 26**power for power, letter in enumerate(column[::-1]))
-        for column in letters
-    )
+    last = max(letters, key=lambda column: (len(column), column.upper()))
+    return rows, sum((letter & 31) * 26**power for power, letter in enumerate(last[::-1]))

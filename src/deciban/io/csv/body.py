@@ -10,7 +10,7 @@ import pyarrow as pa
 from deciban import buffers
 from deciban.columns.cells import numbers
 from deciban.errors import DecibanError, quoted
-from deciban.io.csv.layout import Layout, Note, Row, is_remark
+from deciban.io.csv.layout import Layout, Note, Row
 from deciban.io.source import Kind
 
 MISSING = ("", " ", "  ", "?", " ?", "? ", " ? ")  # `USUAL_GAPS`, as a parser can match them.
@@ -31,12 +31,11 @@ def as_arrays(
     rows: Sequence[Row], layout: Layout, kinds: Mapping[str, Kind]
 ) -> dict[str, pa.Array]:
     missing = frozenset(null_cells(kinds))
-    return {
-        name: buffers.from_strings(
-            [None if (cell := row.cells[index]) in missing else cell for row in rows]
-        )
-        for name, index in layout.columns.items()
-    }
+    arrays = {}
+    for name, index in layout.columns.items():
+        cells = [None if (cell := row.cells[index]) in missing else cell for row in rows]
+        arrays[name] = buffers.from_strings(cells)
+    return arrays
 
 
 def _words_and_figures(row: Row) -> tuple[list[int], list[int]]:
@@ -99,12 +98,11 @@ def _without_footer(rows: list[Row], layout: Layout, unit: str, note: Note) -> l
         if len(rows) < 2:
             break
         *above, last = rows
-        if _is_total(last, above, layout):
-            note(f"left out {unit} {last.line:,}, {last.shown()}, which seems to hold totals.")
-        elif _is_footnote(last, above, layout):
-            note(f"left out {unit} {last.line:,}, {last.shown()}, which seems to be a footnote.")
-        else:
+        is_total = _is_total(last, above, layout)
+        if not (is_total or _is_footnote(last, above, layout)):
             break
+        what = "hold totals" if is_total else "be a footnote"
+        note(f"left out {unit} {last.line:,}, {last.shown()}, which seems to {what}.")
         rows = above
     return rows
 
@@ -115,6 +113,7 @@ def data_rows(
     """The rows that are data, each with a cell for every column. `last` says that the file ends."""
     places = list(layout.columns.values())
     needed, named = places[-1] + 1, set(places)
+    fewest = min(needed, layout.needed)
     kept, rows = [], list(rows)
     # Empty rows at the end are a spreadsheet's padding, unless they are all there is to a table.
     is_padded = layout.width > 1 and any(map(Row.filled, rows))
@@ -129,11 +128,9 @@ def data_rows(
                     note("rows in which every cell is empty get an answer too.")
             elif len(cells) > 1 or layout.width == 1:
                 note("left out rows in which every cell is empty.")
-        elif is_remark(row) and (layout.width > 1 or cells[0] == "```"):
+        elif row.is_remark() and (layout.width > 1 or cells[0] == "```"):
             note(f"left out comments, which start with {quoted(cells[0][0])}.")
-        elif len(cells) < min(needed, layout.needed) or (
-            len(cells) > len(places) and set(row.filled()) - named
-        ):
+        elif len(cells) < fewest or (len(cells) > len(places) and set(row.filled()) - named):
             raise _ragged(row, layout, f"{name}, {unit} {row.line:,}")
         elif _repeats_header(row, layout):
             note("left out rows that repeat the header.")

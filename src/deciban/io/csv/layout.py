@@ -4,14 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from deciban.columns.cells import dates, numbers
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.errors import DecibanError, listed, quoted
-from deciban.io.csv.type_rows import NOTHING, Declared, declared
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import NoRowsError
 from deciban.io.schema import conversion
@@ -22,6 +20,13 @@ _ROWS_FOR_TYPES = 30
 _CELLS_FOR_TYPES = 10_000
 _SENTENCE_WORDS = 5
 _REMARKS = ("#", "```")
+_TYPES = dict.fromkeys(("c", "continuous", "numeric", "real", "double", "float"), "number")
+_TYPES |= dict.fromkeys(("integer", "int", "number"), "number")
+_TYPES |= dict.fromkeys(("d", "discrete", "nominal", "categorical", "binominal"), "raw")
+_TYPES |= dict.fromkeys(("polynominal", "s", "string", "text", "boolean"), "raw")
+_TYPES |= dict.fromkeys(("t", "time", "date"), "")  # These are left to their cells.
+_ROLES = {"": "", "class": "target", "c": "target", "label": "target"}
+_ROLES |= dict.fromkeys(("meta", "m", "ignore", "i", "id", "weight", "w"), "aside")
 
 Note = Callable[[str], None]
 Used = Callable[[Collection[int]], set[int]]
@@ -38,8 +43,25 @@ class Row(NamedTuple):
     def cell(self, index: int) -> str:
         return self.cells[index].strip() if index < len(self.cells) else ""
 
+    def is_remark(self) -> bool:
+        """Whether it is a comment, or a fence around a table that was copied from Markdown."""
+        return len(self.cells) == 1 and self.cells[0].startswith(_REMARKS)
+
     def shown(self) -> str:
         return quoted(" ".join(self.cell(index) for index in self.filled()[:10]), 40)
+
+
+class Declared(NamedTuple):
+    """The rows below a header in which Orange and other tools give types and roles."""
+
+    rows: int
+    types: dict[int, str]
+    """By place: "number" or "raw"."""
+    roles: dict[int, str]
+    """By place: "target" or "aside"."""
+
+
+_NOTHING = Declared(0, {}, {})
 
 
 class Layout(NamedTuple):
@@ -49,18 +71,13 @@ class Layout(NamedTuple):
     start: int  # The first line of data.
     needed: int  # The cells that a row must have. Those that spill over a header may be absent.
     keeps_empty_rows: bool
-    declared: Declared = NOTHING
+    declared: Declared = _NOTHING
 
 
 def usual_width(rows: Sequence[Row]) -> int:
     """The commonest number of cells in a row that has more than a title or a comment does."""
-    widths = Counter(len(row.cells) for row in rows if row.filled() and not is_remark(row))
+    widths = Counter(len(row.cells) for row in rows if row.filled() and not row.is_remark())
     return max(widths, key=lambda width: (widths[width], width), default=1)
-
-
-def is_remark(row: Row) -> bool:
-    """Whether a row is a comment, or a fence around a table that was copied from Markdown."""
-    return len(row.cells) == 1 and row.cells[0].startswith(_REMARKS)
 
 
 def _is_value(text: str) -> bool:
@@ -116,13 +133,13 @@ def _is_header(
     row: Row, body: Sequence[Row], values: set[int], options: FileOptions
 ) -> bool | None:
     """Whether a row names the columns below it, or None if the signs disagree."""
+    if options.header is not None:
+        return options.header
     had_none = not options.conventions.has_header
     recurs_whole = any(other.cells == row.cells for other in body)
-    is_labelled = partial(has_known_label, options)
     body = [other for other in body if other.cells != row.cells]
-    if options.expected and 2 * len(matched(row.cells, options.expected.columns)) > min(
-        len(row.filled()), len(options.expected.columns)
-    ):
+    known = options.expected.columns if options.expected else {}
+    if known and 2 * len(matched(row.cells, known)) > min(len(row.filled()), len(known)):
         return True
     if not body:
         return not (had_none or any(map(_is_value, row.cells)))
@@ -135,14 +152,12 @@ def _is_header(
         prose = 2 * sum(text.count(" ") >= 2 for text in below) > len(below)
         recurs = cell in below
         recurring += recurs
-        sentences += (
-            prose
-            and len(cell.split(None, _SENTENCE_WORDS)) >= _SENTENCE_WORDS
-            and not cell.endswith("?")
-        )
+        is_long = len(cell.split(None, _SENTENCE_WORDS)) >= _SENTENCE_WORDS
+        sentences += prose and is_long and not cell.endswith("?")
         novel += not recurs and (" " not in cell if prose else 3 * len(set(below)) <= len(below))
     if had_none:  # Only a plain header goes against the training files.
-        if all(map(is_labelled, body)) and not (is_labelled(row) or figures or recurring):
+        are_labelled = all(has_known_label(options, other) for other in body)
+        if are_labelled and not (has_known_label(options, row) or figures or recurring):
             return True
         if words or figures:
             return words > figures
@@ -176,63 +191,74 @@ def _check_second_header(first: Row, second: Row, values: set[int], place: str) 
         )
 
 
-def _named(
-    header: Row | None, body: Sequence[Row], width: int, place: str, used_anywhere: Used
-) -> dict[str, int]:
+def _declared(below: Sequence[Sequence[str]]) -> Declared:
+    """From the cells of the rows below the header, of which there is at least one."""
+    first, *rest = [[cell.strip().lower() for cell in cells] for cells in below]
+    words = [cell.partition(" ")[0] for cell in (rest[0] if rest else ["?"])]
+    roles = ["" if "=" in word else word for word in words]
+    has_roles = all(role in _ROLES for role in roles) and ("" in roles or "class" in roles)
+    is_orange, data = has_roles and "class" in roles, rest[has_roles:]
+    # Orange may list a column's values in place of its type.
+    if len(first) < 2 or not all(cell in _TYPES or (is_orange and " " in cell) for cell in first):
+        return _NOTHING
+    types = {at: kind for at, cell in enumerate(first) if (kind := _TYPES.get(cell, "raw"))}
+    if not is_orange:
+        are_letters = max(map(len, first)) == 1 and not (has_roles and "c" in first)
+        if not data or are_letters:  # Letters may well be data.
+            return _NOTHING
+        for row in data:
+            for at, cell in enumerate(row[: len(first)]):
+                is_number = numbers.is_missing(cell) or numbers.readings(cell)
+                if cell == first[at] or (types.get(at) == "number" and not is_number):
+                    return _NOTHING
+    by_place = {at: _ROLES[role] for at, role in enumerate(roles) if has_roles and role}
+    return Declared(1 + has_roles, types, by_place)
+
+
+def _named(header: Row, body: Sequence[Row], width: int, place: str, used: Used) -> dict[str, int]:
     """The columns, without those that have neither a name nor a value."""
-    used = {index for row in (*body, header) if row for index in row.filled()}
-    if header is None:
-        used = set(range(max(used) + 1))
-    used = {index for index in used if index < width or (header and header.cell(index))}
-    if blank := set(range(width)) - used:
-        used |= used_anywhere(blank)
-    kept = sorted(used) if header else list(range(max(used) + 1))
-    names = [header.cell(index) if header else "" for index in kept]
-    names = [name or f"column_{index + 1}" for name, index in zip(names, kept, strict=True)]
+    blank = set(range(width)).difference(*map(Row.filled, (header, *body)))
+    unused = blank and blank - used(blank)
+    kept = sorted({*range(width), *header.filled()} - unused)
+    names = [header.cell(index) or f"column_{index + 1}" for index in kept]
     conversion.checked_names(names, place)
     return dict(zip(names, kept, strict=True))
 
 
 def _lined_up(
-    columns: dict[str, int],
-    rows: Sequence[Row],
-    width: int,
-    options: FileOptions,
-    name: str,
-    note: Note,
-) -> dict[str, int]:
+    rows: Sequence[Row], width: int, options: FileOptions, name: str, note: Note, used: Used
+) -> list[str]:
     """Columns without a header take the names that their places had in training."""
+    count = min(max(row.filled()[-1] for row in rows) + 1, width)
+    if count < width:
+        count = max({count - 1, *used(range(count, width))}) + 1
+    numbered = [f"column_{index + 1}" for index in range(count)]
     order, expected = options.conventions.order, options.expected
     if not (expected and expected.target in order):
-        return columns
+        return numbered
     unlabelled = [column for column in order if column != expected.target]
     by_count = {len(order): list(order), len(unlabelled): unlabelled}
     is_last = order[-1] == expected.target
-    if len(columns) == len(unlabelled) < width and not is_last:  # The last cells may be empty.
+    if count == len(unlabelled) < width and not is_last:  # The last cells may be empty.
         place = order.index(expected.target)
-        are_labels = (
-            row.cell(place) in USUAL_GAPS or has_known_label(options, row) for row in rows
-        )
-        names = list(order) if all(are_labels) else unlabelled
-    elif len(columns) in by_count or width in by_count:
-        names = by_count[len(columns) if len(columns) in by_count else width]
+        filled = (row for row in rows if row.cell(place) not in USUAL_GAPS)
+        names = list(order) if all(has_known_label(options, row) for row in filled) else unlabelled
+    elif count in by_count or width in by_count:
+        names = by_count[count if count in by_count else width]
     elif is_last and not options.conventions.has_header:
-        note(
-            f"it has {len(columns):,} columns, and training had {len(order):,}. "
-            "They are matched from the left."
-        )
-        return columns
+        counts = f"it has {count:,} columns, and training had {len(order):,}"
+        note(f"{counts}. They are matched from the left.")
+        return numbered
     else:
         raise DecibanError(
-            f"{name} has no header and {len(columns):,} columns, but training had {len(order):,}, "
+            f"{name} has no header and {count:,} columns, but training had {len(order):,}, "
             f"or {len(unlabelled):,} without the label. Give it those, or a header that names "
             f"the ones that it has: {listed(order)}."
         )
     if options.conventions.has_header:
-        note(
-            f"it has no header, so its columns are taken in the order of training: {listed(names)}."
-        )
-    return {column: index for index, column in enumerate(names)}
+        shown = listed(names)
+        note(f"it has no header, so its columns are taken in the order of training: {shown}.")
+    return names
 
 
 def find_layout(
@@ -253,21 +279,19 @@ def find_layout(
                 break
             titles.append(rows.pop(0))
     first, *body = rows
-    body = [row for row in body if width == 1 or not is_remark(row)]
-    above, told = first, NOTHING
+    body = [row for row in body if width == 1 or not row.is_remark()]
+    above, told = first, _NOTHING
     if options.header is not False and body:
         # A row of roles may be empty, and so not among these.
         gap = [[""] * width] * (len(body) > 1 and body[1].line > body[0].line + 1)
-        told = declared([body[0].cells, *gap, *(row.cells for row in body[1:_ROWS_FOR_TYPES])])
+        told = _declared([body[0].cells, *gap, *(row.cells for row in body[1:_ROWS_FOR_TYPES])])
     if told.rows:
         above = Row(body[0].line + told.rows - 1, [])
         body = [row for row in body if row.line > above.line]
         options = replace(options, header=True)
         note(f"took {unit} {above.line - told.rows + 1:,} for the columns' types.")
     values = _value_columns(body, width)
-    has_header = (
-        _is_header(first, body, values, options) if options.header is None else options.header
-    )
+    has_header = _is_header(first, body, values, options)
     are_comments = all(row.cells[0].startswith("#") for row in titles)
     if not has_header and options.conventions.has_header and not are_comments:
         raise DecibanError(
@@ -284,7 +308,8 @@ def find_layout(
     if not has_header:
         if options.header is None and not options.conventions.order:
             note("the first row looks like data, so the columns are column_1, column_2, …")
-        named = _lined_up(_named(None, rows, width, name, used), rows, width, options, name, note)
+        names = _lined_up(rows, width, options, name, note, used)
+        named = {column: index for index, column in enumerate(names)}
         start = (options.skip_rows or 0) + 1 if keeps_empty and not titles else first.line
         return Layout(named, width, None, start, len(named), keeps_empty)
     if options.header is None and not any(map(_is_word, first.cells)) and not options.expected:
@@ -313,7 +338,5 @@ def _stands_apart(rows: Sequence[Row], width: int) -> bool:
     if len(first.filled()) != 2 or width < 2:
         return False
     labelled = first.cell(0).endswith(":") or (width > 2 and _is_value(first.cell(1)))
-    return labelled and any(
-        len(row.filled()) > 2 - (width == 2) and all(_is_word(row.cell(i)) for i in row.filled())
-        for row in rows[1:10]
-    )
+    wide = (row for row in rows[1:10] if len(row.filled()) > 2 - (width == 2))
+    return labelled and any(all(_is_word(row.cell(at)) for at in row.filled()) for row in wide)

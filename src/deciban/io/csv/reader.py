@@ -1,27 +1,46 @@
-"""CSV and TSV. Arrow parses each block; one that holds anything odd is read again row by row."""
+"""CSV and TSV. The first lines show how the cells are set apart.
 
+Arrow parses each block; one that holds anything odd is read again row by row.
+"""
+
+import csv
+import io
+import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv as arrow_csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from deciban import arrow, buffers
-from deciban.errors import DecibanError
-from deciban.io.csv import body, dialects
-from deciban.io.csv.layout import HEAD_ROWS, Row, find_layout, is_remark, usual_width
+from deciban import arrow, buffers, limits
+from deciban.columns.cells.values import USUAL_GAPS
+from deciban.errors import DecibanError, quoted
+from deciban.io.csv import body
+from deciban.io.csv.layout import HEAD_ROWS, Row, find_layout, has_known_label, usual_width
 from deciban.io.csv.untyped import FileCells, UntypedFile
-from deciban.io.files.blocks import LineBlock, block_bytes, blocks
-from deciban.io.files.options import FileOptions
-from deciban.io.files.streams import Input, check_text, read_line, skip_lines
+from deciban.io.files.blocks import Dialect, LineBlock, block_bytes, blocks, quoting
+from deciban.io.files.options import DELIMITER_NAMES, FileOptions
+from deciban.io.files.streams import Input, check_text, read_line
 from deciban.io.schema import conversion
-from deciban.io.source import Kinds, advising
+from deciban.io.source import BATCH_ROWS, Kinds, advising
+from deciban.names import matched
 from deciban.threads import MOST_FILE_THREADS, in_order
 
+_DELIMITERS = "\t;,|"
+_RARE_DELIMITERS = ":^~\x01 "
+_ABSENT = "\x1f"
+_EVEN = 0.9  # The share of rows that a delimiter must split alike, to be suggested.
+_CONTROLS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"%": b"%"}
+_DELIMITERS_PER_CELL = 20
+_MOST_SAMPLE_BYTES = 1 << 21
+_SNIFFED_BYTES = 2000  # The sniffer's time grows with the square of this.
 _SAMPLE_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 20
+_DECLARED = re.compile(rb'(?i)"?sep=([\t !#-~])"?\1*\r?\n')  # As in "sep=;", meant for Excel.
 
 
 class Delimited(UntypedFile[LineBlock]):
@@ -29,27 +48,25 @@ class Delimited(UntypedFile[LineBlock]):
         super().__init__(file, options)
         self._sample, self._first, delimiter = _sample(file, options)
         usual = "\t" if options.format == "tsv" or file.suffix in (".tsv", ".tab") else ","
-        self._dialect = dialects.find_dialect(self._sample, options, delimiter, usual)
+        self._dialect = _find_dialect(self._sample, options, delimiter, usual)
         if self._dialect.delimiter == ";":
             self.usual_decimal = "either"
         with advising(self):
             layout = find_layout(self._head(), options, file.name, "line", self.note, self._used)
         self.lay_out(layout)
-        self._places = [str(index) for index in range(self._layout.width)]
-        self._strings = dict.fromkeys(self._places, pa.large_string())
+        self._strings = {str(index): pa.large_string() for index in range(layout.width)}
 
     def advice(self) -> str:
-        return dialects.delimiter_advice(self._sample, self._dialect)
+        return delimiter_advice(self._sample, self._dialect)
 
     def _blocks(self, first: int, step: int = 0, *, last: bool = False) -> Iterator[LineBlock]:
         """From the line `first` on."""
-        with self.file.text(self.options.encoding, last=last) as stream:
-            skip_lines(stream, self.file.name, first - 1)
-            yield from blocks(stream, self.file.name, first, self._dialect, step)
+        with self.file.text(self.options.encoding, last=last, skip=first - 1) as stream:
+            yield from blocks(stream, self.place, first, self._dialect, step)
 
     def _used(self, places: Collection[int]) -> set[int]:
         """It takes a pass of its own, which is quick where every line ends in empty cells."""
-        width = usual_width(dialects.sample_rows(self._sample, self._dialect))
+        width = usual_width(_sample_rows(self._sample, self._dialect))
         are_at_end = set(places) == set(range(width - len(places), width))
 
         def used_in(block: LineBlock) -> set[int]:
@@ -59,7 +76,7 @@ class Delimited(UntypedFile[LineBlock]):
             endings = (data.take(ends - back - 1, mode="clip") for back in range(len(places)))
             if are_at_end and all((byte == ord(self._dialect.delimiter)).all() for byte in endings):
                 return set()
-            rows = (row for row in dialects.rows_of(block, self.file.name) if not is_remark(row))
+            rows = (row for row in _rows_of(block, self.place) if not row.is_remark())
             return {index for row in rows for index in places if row.cell(index)}
 
         return set().union(*in_order(used_in, self._blocks(self._first), MOST_FILE_THREADS))
@@ -68,7 +85,7 @@ class Delimited(UntypedFile[LineBlock]):
         rows, empty, size = list[Row](), list[Row](), 0
         for block in self._blocks(self._first, _SAMPLE_BYTES):
             if not bytes(block.data).isspace():
-                every = list(dialects.rows_of(block, self.file.name))
+                every = list(_rows_of(block, self.place))
                 rows += (row for row in every if row.filled())
                 empty += [row for row in every[-1:] if not row.filled()]
             size += len(block.data)
@@ -81,24 +98,22 @@ class Delimited(UntypedFile[LineBlock]):
 
     def cells(self, portion: LineBlock, kinds: Kinds) -> FileCells:
         def place(row: int) -> str:
-            lines = [row_read.line for row_read in islice(self._rows(portion), row + 1)]
-            return f"{self.file.name}, line {lines[-1]:,}"
+            return f"{self.place}, line {self._rows(portion)[: row + 1][-1].line:,}"
 
-        check_text(portion.data, self.file.name, portion.line)
+        check_text(portion.data, self.place, portion.line)
         every = self._parsed(portion, kinds)
         if every is None or not self._is_plain(every, portion.last):
             return FileCells(body.as_arrays(self._rows(portion), self._layout, kinds), place)
         return FileCells({name: every[at] for name, at in self._layout.columns.items()}, place)
 
     def _rows(self, block: LineBlock) -> list[Row]:
-        name = self.file.name
-        rows = dialects.rows_of(block, name)
+        rows, layout = _rows_of(block, self.place), self._layout
         with advising(self):
-            return body.data_rows(rows, self._layout, name, "line", self.note, last=block.last)
+            return body.data_rows(rows, layout, self.place, "line", self.note, last=block.last)
 
     def _parsed(self, block: LineBlock, kinds: Kinds) -> list[pa.Array] | None:
         """A column of strings for each place in a row, unless the rows differ in length."""
-        data = dialects.parsable(block.data, block.dialect)
+        data = _parsable(block.data, block.dialect)
         delimiter, quote, spaced, escape, _ = block.dialect
         if spaced:
             data, mark = bytes(data), delimiter.encode()
@@ -106,26 +121,23 @@ class Delimited(UntypedFile[LineBlock]):
                 return None  # Arrow takes a quote after a space for an ordinary character.
             while mark + b" " in data:
                 data = data.replace(mark + b" " * 8, mark).replace(mark + b" ", mark)
+        places = list(self._strings)
+        reading = ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=places)
+        parsing = ParseOptions(
+            delimiter=delimiter,
+            quote_char=quote or False,
+            escape_char=escape or False,
+            newlines_in_values=bool(quote or escape),
+            ignore_empty_lines=len(places) > 1,
+        )
+        converting = ConvertOptions(
+            check_utf8=False,
+            column_types=self._strings,
+            null_values=body.null_cells(kinds),
+            strings_can_be_null=True,
+        )
         try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(pa.py_buffer(data)),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=self._places
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=delimiter,
-                    quote_char=quote or False,
-                    escape_char=escape or False,
-                    newlines_in_values=bool(quote or escape),
-                    ignore_empty_lines=self._layout.width > 1,
-                ),
-                arrow_csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=self._strings,
-                    null_values=body.null_cells(kinds),
-                    strings_can_be_null=True,
-                ),
-            )
+            table = read_csv(pa.BufferReader(pa.py_buffer(data)), reading, parsing, converting)
         except pa.ArrowInvalid:
             return None
         return [arrow.whole(column) for column in table.columns]
@@ -146,10 +158,9 @@ class Delimited(UntypedFile[LineBlock]):
 def _sample(file: Input, options: FileOptions) -> tuple[bytes, int, str | None]:
     """The first lines that count, the number of the first, and the delimiter if it is given."""
     name, first = file.name, (options.skip_rows or 0) + 1
-    with file.text(options.encoding) as stream:
-        skip_lines(stream, name, first - 1)
+    with file.text(options.encoding, skip=first - 1) as stream:
         line = read_line(stream, name, first)
-        declared = dialects.declared_delimiter(line)
+        declared = match[1].decode() if (match := _DECLARED.fullmatch(line)) else None
         first += bool(declared)
         sample = (b"" if declared else line) + stream.read(_SAMPLE_BYTES)
         sample += read_line(stream, name, first + sample.count(b"\n"))
@@ -161,7 +172,7 @@ def _sample(file: Input, options: FileOptions) -> tuple[bytes, int, str | None]:
 def lines_above_table(file: Input, options: FileOptions) -> int:
     """How many of the lines to be skipped come before one that is like the table's rows."""
     sample, first, delimiter = _sample(file, replace(options, skip_rows=None))
-    rows = dialects.sample_rows(sample, dialects.find_dialect(sample, options, delimiter, ","))
+    rows = _sample_rows(sample, _find_dialect(sample, options, delimiter, ","))
     width = usual_width(rows)
     alike = (row for row in rows if len(row.cells) == width and 2 * len(row.filled()) > width)
     lines = [row.line + first - 2 for row in alike if not row.cells[0].startswith("#")]
@@ -169,12 +180,8 @@ def lines_above_table(file: Input, options: FileOptions) -> int:
 
 
 def _has_empty_row(arrays: list[pa.Array]) -> bool:
-    if not all(array.null_count for array in arrays):
-        return False
-    filled = np.zeros(len(arrays[0]), bool)
-    for array in arrays:
-        filled |= np.asarray(buffers.present(array))
-    return not filled.all()
+    filled = (np.asarray(buffers.present(array)) for array in arrays)
+    return all(array.null_count for array in arrays) and not reduce(np.logical_or, filled).all()
 
 
 def _may_hold_row(arrays: list[pa.Array], cells: list[str]) -> bool:
@@ -184,3 +191,126 @@ def _may_hold_row(arrays: list[pa.Array], cells: list[str]) -> bool:
         offsets, _ = arrow.string_parts(array)
         rows = rows[offsets[rows + 1] - offsets[rows] == len(cell.encode())]
     return len(cells) > 1 and cells[-1] in conversion.cells_at(arrays[-1], rows)
+
+
+def _rows_of(block: LineBlock, name: str) -> Iterator[Row]:
+    """A block's rows with their lines. This is many times slower than Arrow."""
+    check_text(block.data, name, block.line)
+    return _split_rows(block.data, block.dialect, name, block.line)
+
+
+def _parsable(text: bytes | memoryview, dialect: Dialect) -> bytes | memoryview:
+    """Parsers drop every escape, also that of C:\\temp, and know nothing of Weka's \\n."""
+    if not dialect.escape:
+        return text
+    escape = dialect.escape.encode()
+    controls = _CONTROLS if dialect.quote == "'" else {}
+    special = f"{dialect.escape}{dialect.delimiter}{dialect.quote}\"'".encode()
+
+    def respelt(match: re.Match[bytes]) -> bytes:
+        return match[0] if match[1] in special else escape + controls.get(match[1], match[0])
+
+    return re.sub(b"(?s)" + re.escape(escape) + b"(.)", respelt, text)
+
+
+def _split_rows(text: bytes | memoryview, dialect: Dialect, name: str, first: int) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
+
+    def checked(line: bytes) -> str:
+        # Some may stand in quotes. The exact check needs a list of the cells, which costs memory.
+        conversion.check_width(line.count(ord(dialect.delimiter)) // _DELIMITERS_PER_CELL, name)
+        return line.decode(errors="replace")
+
+    reader = csv.reader(
+        map(checked, io.BytesIO(_parsable(text, dialect))),
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quote or None,
+        escapechar=dialect.escape or None,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        skipinitialspace=dialect.spaced,
+    )
+    line = first
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = first + reader.line_num
+    except csv.Error:
+        raise DecibanError(
+            f"{name}, line {line:,}: a carriage return stands inside the line. "
+            "Remove it, or put quotes around its cell."
+        ) from None
+
+
+def _sample_rows(text: bytes, dialect: Dialect) -> list[Row]:
+    rows, dialect = list[Row](), quoting(memoryview(text), dialect, BATCH_ROWS, False)[1]
+    with suppress(DecibanError):  # With the wrong delimiter, quotes may go unnoticed.
+        rows.extend(islice(_split_rows(text, dialect, "", 1), HEAD_ROWS))
+    return [row for row in rows if row.filled()]
+
+
+def _evenness(text: bytes, dialect: Dialect, delimiter: str) -> tuple[float, int]:
+    """The share of rows that a delimiter splits into the usual number of cells, and that number."""
+    is_there = ord(delimiter) in text and delimiter not in (dialect.quote, dialect.escape)
+    rows = (
+        _sample_rows(text, dialect._replace(delimiter=delimiter, spaced=True)) if is_there else []
+    )
+    width = usual_width(rows)
+    return (sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0), width
+
+
+def _delimiter(text: bytes, dialect: Dialect) -> str:
+    # Left to choose among all, the sniffer is misled by apostrophes and commas in sentences.
+    shares = {mark: _evenness(text, dialect, mark)[0] for mark in _DELIMITERS}
+    best = [mark for mark, share in shares.items() if share == max(shares.values()) > 0]
+    if len(best) > 1:
+        sniffer = csv.Sniffer()
+        sniffer.preferred = best
+        with suppress(csv.Error):
+            lines = text[:_SNIFFED_BYTES].rpartition(b"\n")[0].decode(errors="replace")
+            return sniffer.sniff(lines, "".join(best)).delimiter
+    return best[0] if best else dialect.delimiter
+
+
+def _is_one_column(rows: list[Row], options: FileOptions) -> bool:
+    """Whether they are the texts alone that a model is to score, whose commas mean nothing."""
+    expected = options.expected
+    if not (rows and expected and expected.document_column and options.keeps_empty_rows):
+        return False
+    is_named = bool(matched(rows[0].cells, [expected.document_column]))
+    if options.conventions.has_header:
+        recurs = any(expected.document_column in row.cells for row in rows[1:])
+        return len(rows[0].cells) == 1 and is_named and not recurs
+    if len(options.conventions.order) != 2 or is_named:
+        return False
+    place = options.conventions.order.index(expected.target)
+    has_label_gap = (len(row.cells) == 2 and row.cell(place) in USUAL_GAPS for row in rows)
+    return not (any(has_known_label(options, row) for row in rows) or any(has_label_gap))
+
+
+def _find_dialect(text: bytes, options: FileOptions, delimiter: str | None, usual: str) -> Dialect:
+    """The dialect of a file that starts with `text`. `usual` is for one with a single column."""
+    text = text[:_MOST_SAMPLE_BYTES]
+    known_quote = options.conventions.quote if options.quote is None else options.quote
+    quote = '"' if known_quote is None else known_quote
+    escape = "" if options.escape == quote else options.escape
+    dialect = Dialect(usual, quote, False, escape, may_be_single=known_quote is None)
+    dialect = dialect._replace(delimiter=delimiter or _delimiter(text, dialect))
+    if not delimiter and _is_one_column(_sample_rows(text, dialect), options):
+        dialect = dialect._replace(delimiter=_ABSENT)
+    if (mark := dialect.delimiter) in (quote, escape):
+        raise DecibanError(f"{quoted(mark)} separates the cells, so it cannot quote them.")
+    seconds = [row.cells[1] for row in _sample_rows(text, dialect) if row.cells[1:]]
+    spaced = 2 * sum(cell.startswith(" ") for cell in seconds) > len(seconds)
+    return dialect._replace(spaced=spaced or mark == " ")
+
+
+def delimiter_advice(text: bytes, used: Dialect | None) -> str:
+    """Names a delimiter that would split the lines better than the one `used`."""
+    dialect, text = used or Dialect(",", '"'), text[:_MOST_SAMPLE_BYTES]
+    share, width = _evenness(text, dialect, dialect.delimiter) if used else (0, 1)
+    for mark in _DELIMITERS + _RARE_DELIMITERS * (share < _EVEN):
+        other_share, other_width = _evenness(text, dialect, mark)
+        if other_share >= max(share, _EVEN) and (other_share > share or other_width > width):
+            name = {sign: name for name, sign in DELIMITER_NAMES.items()}.get(mark, quoted(mark))
+            return f"Its lines split into {other_width:,} cells with --delimiter {name}."
+    return ""

@@ -56,11 +56,18 @@ def blocks(
         reserve = 0 if ended else BLOCK_BYTES // 256
         while len(rest) > reserve:
             data = rest[: min(len(rest) - reserve, limits.ROW_BYTES)]
-            size, lines, of_block, dialect = _cut(data, dialect, rows, ended, name, line)
-            if not size:
+            scan, shown = quoting(data, dialect, rows, ended)
+            if _knows_no_quoting(data, scan, shown):
+                dialect = Dialect("\t", "", dialect.spaced)
+                scan, shown = quoting(data, dialect, rows, ended)
+            if scan.runaway >= 0:
+                raise _open_quote(name, line + scan.runaway)
+            if shown.quote == dialect.quote and scan.quoted_cells:
+                dialect = shown._replace(may_be_single=False)
+            if not (size := scan.size):
                 break
-            yield LineBlock(rest[:size], line, lines, of_block, ended and size == len(rest))
-            rest, line = rest[size:], line + lines
+            yield LineBlock(rest[:size], line, scan.lines, shown, ended and size == len(rest))
+            rest, line = rest[size:], line + scan.lines
         if len(rest) - reserve >= limits.ROW_BYTES:
             what = "the row (is a quote left open?)" if dialect.quote else "the line"
             raise too_large(f"{name}, line {line:,}", what, limits.ROW_BYTES)
@@ -104,12 +111,7 @@ def _scan(data: memoryview, dialect: Dialect, most: int, ended: bool) -> _Scan:
     return _Scan(size, rows, lines, runaway, quoted_cells, is_unclosed)
 
 
-def dialect_of(sample: bytes, dialect: Dialect) -> Dialect:
-    """With the quote and the escape that some first lines show."""
-    return _quoting(memoryview(sample), dialect, BATCH_ROWS, False)[1]
-
-
-def _quoting(data: memoryview, dialect: Dialect, most: int, ended: bool) -> tuple[_Scan, Dialect]:
+def quoting(data: memoryview, dialect: Dialect, most: int, ended: bool) -> tuple[_Scan, Dialect]:
     """Other quotes count only where the usual ones are absent or do not fit, and these all do."""
     scan = _scan(data, dialect, most, ended)
     escapes = ["\\", ""] if dialect.escape is None else [dialect.escape]
@@ -122,31 +124,17 @@ def _quoting(data: memoryview, dialect: Dialect, most: int, ended: bool) -> tupl
     opening = ord(dialect.delimiter), ord("'"), dialect.spaced
     for escape in escapes * _core.has_quoted_cell(np.frombuffer(data, np.uint8), *opening):
         single = _scan(data, other := dialect._replace(quote="'", escape=escape), most, ended)
-        if (
-            single.quoted_cells
-            and single.is_sound
-            and single.rows == single.lines
-            and _QUOTED_WORD.search(data)
-        ):
+        fits = single.is_sound and single.rows == single.lines
+        if single.quoted_cells and fits and _QUOTED_WORD.search(data):
             return single, other
     return scan, dialect
 
 
-def _cut(
-    data: memoryview, dialect: Dialect, most: int, ended: bool, name: str, line: int
-) -> tuple[int, int, Dialect, Dialect]:
-    """The bytes, lines and dialect of the first whole rows, and the dialect of the rest."""
-    scan, shown = _quoting(data, dialect, most, ended)
-    # Many tab-separated files know no quoting: in them a quote is a character like any other.
-    has_tabs = shown.quote == '"' and dialect.delimiter == "\t"
+def _knows_no_quoting(data: memoryview, scan: _Scan, dialect: Dialect) -> bool:
+    """As with many tab-separated files, in which a quote is a character like any other."""
+    has_tabs = dialect.quote == '"' and dialect.delimiter == "\t"
     is_odd = scan.is_unclosed or scan.rows < scan.lines
-    if has_tabs and (scan.runaway >= 0 or (is_odd and has_same_tabs(bytes(data)))):
-        return _cut(data, Dialect("\t", "", dialect.spaced), most, ended, name, line)
-    if scan.runaway >= 0:
-        raise _open_quote(name, line + scan.runaway)
-    if shown.quote == dialect.quote and scan.quoted_cells:
-        dialect = shown._replace(may_be_single=False)
-    return scan.size, scan.lines, shown, dialect
+    return has_tabs and (scan.runaway >= 0 or (is_odd and has_same_tabs(bytes(data))))
 
 
 def has_same_tabs(text: bytes) -> bool:

@@ -125,9 +125,8 @@ class FileOptions(ScanOptions):
         if self.skip_rows is not None and self.skip_rows < 0:
             raise DecibanError(f"--skip-rows takes a number of lines, not {self.skip_rows}.")
         if self.date_format is not None and "%" not in self.date_format:
-            raise DecibanError(
-                f"--date-format takes a pattern such as %d/%m/%Y, not {quoted(self.date_format)}."
-            )
+            given = quoted(self.date_format)
+            raise DecibanError(f"--date-format takes a pattern such as %d/%m/%Y, not {given}.")
         if self.encoding is not None:
             self.encoding = _codec(self.encoding)
 

@@ -9,6 +9,7 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -71,7 +72,7 @@ class Input:
     """A path, or "-" for standard input, to be read from the start again and again.
 
     What a look at a pipe has taken is kept in a temporary file. The last reading keeps nothing,
-    unless `retain` was called.
+    unless `once` has been turned off.
     """
 
     def __init__(self, path: str, member: str | None = None) -> None:
@@ -80,8 +81,6 @@ class Input:
         self.name = "standard input" if path == "-" else path
         self._is_pipe = path == "-" or (Path(path).exists() and not Path(path).is_file())
         self.once = self._is_pipe
-        self._pipe: IO[bytes] | None = None
-        self._kept: IO[bytes] | None = None
         self._spent = False
         self._file: Stream | None = None
 
@@ -110,12 +109,8 @@ class Input:
                 with zipfile.ZipFile(data) as archive:
                     yield archive
             except (zipfile.BadZipFile, RuntimeError) as error:
-                raise DecibanError(
-                    f"Cannot read {self.name} as a zip file or a workbook: {error}."
-                ) from error
-
-    def retain(self) -> None:
-        self.once = False
+                message = f"Cannot read {self.name} as a zip file or a workbook: {error}."
+                raise DecibanError(message) from error
 
     def fraction_read(self) -> float | None:
         if self._file is None:
@@ -145,8 +140,8 @@ class Input:
             raise DecibanError(f"Cannot read {self.name}: {reason}.") from error
 
     @contextmanager
-    def text(self, encoding: str | None, *, last: bool = False) -> Iterator[Stream]:
-        """The text as UTF-8 without a byte-order mark, in lines that end in a line feed."""
+    def text(self, encoding: str | None, *, last: bool = False, skip: int = 0) -> Iterator[Stream]:
+        """The lines after `skip`, as UTF-8 without a byte-order mark. Each ends in a line feed."""
         with self.binary(last=last) as stream:
             start = stream.peek(_CHUNK)
             if encoding is None and start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
@@ -157,13 +152,16 @@ class Input:
             try:
                 if stream.peek(3)[:3] == codecs.BOM_UTF8:
                     stream.read(3)
+                for number in range(1, skip + 1):
+                    if not read_line(stream, self.name, number):
+                        break
                 yield stream
             except UnicodeError as error:
                 raise not_text(self.name, encoding) from error
 
-    def whole(self, limit: int, what: str, *, last: bool = False) -> bytes:
-        """All the bytes, of which there may be at most `limit`."""
-        with self.binary(last=last) as stream:
+    def whole(self, limit: int, what: str) -> bytes:
+        """All the bytes, of which there may be at most `limit`. This is the last reading."""
+        with self.binary(last=True) as stream:
             return read_all(stream, self.name, what, limit)
 
     def _open(self, last: bool) -> Stream:
@@ -172,28 +170,27 @@ class Input:
         self._file = io.BufferedReader(io.FileIO(self.path), _CHUNK)
         return self._file
 
-    def _replay(self, keep: bool) -> Iterator[bytes]:
+    @cached_property
+    def _pipe_and_copy(self) -> tuple[IO[bytes], IO[bytes]]:
         import tempfile
 
+        stack = ExitStack()
+        weakref.finalize(self, stack.close)
+        pipe = sys.stdin.buffer if self.path == "-" else stack.enter_context(io.FileIO(self.path))
+        return pipe, stack.enter_context(tempfile.TemporaryFile())
+
+    def _replay(self, keep: bool) -> Iterator[bytes]:
         if self._spent:
             raise DecibanError(f"Cannot read {self.name} twice. Save it to a file first.")
         self._spent = not keep
-        if self._pipe is None or self._kept is None:
-            stack = ExitStack()
-            weakref.finalize(self, stack.close)
-            self._kept = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            named = self.path != "-"
-            self._pipe = stack.enter_context(io.FileIO(self.path)) if named else sys.stdin.buffer
-        position = 0
+        (pipe, copy), position = self._pipe_and_copy, 0
         while True:
-            self._kept.seek(position)
-            chunk = self._kept.read(_CHUNK)
-            if not chunk:
-                chunk = self._pipe.read(_CHUNK)
+            copy.seek(position)
+            if not (chunk := copy.read(_CHUNK)):
+                if not (chunk := pipe.read(_CHUNK)):
+                    return
                 if keep:
-                    self._kept.write(chunk)
-            if not chunk:
-                return
+                    copy.write(chunk)
             position += len(chunk)
             yield chunk
 
@@ -203,11 +200,11 @@ class FileSource(Source):
 
     def __init__(self, file: Input, options: FileOptions) -> None:
         self.file, self.options, self.once = file, options, file.once
+        self.place = file.name
         self._noted: set[str] = set()
 
     def retain(self) -> None:
-        self.file.retain()
-        self.once = False
+        self.once = self.file.once = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker opens the file anew."""
@@ -254,12 +251,6 @@ def read_line(stream: Stream, name: str, number: int) -> bytes:
     if len(line) > limits.ROW_BYTES:
         raise too_large(f"{name}, line {number:,}", "the line", limits.ROW_BYTES)
     return line
-
-
-def skip_lines(stream: Stream, name: str, count: int) -> None:
-    for number in range(1, count + 1):
-        if not read_line(stream, name, number):
-            break
 
 
 def check_text(data: memoryview, name: str, first_line: int) -> None:

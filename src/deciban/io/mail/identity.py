@@ -27,9 +27,8 @@ class Identity(NamedTuple):
 
     def agrees(self, marks: bytes) -> bool:
         places = (slice(at, at + _MARK_BYTES) for at in range(0, len(marks), _MARK_BYTES))
-        return all(
-            marks[at] == self.marks[at] or _NO_MARK in (marks[at], self.marks[at]) for at in places
-        )
+        pairs = ((marks[at], self.marks[at]) for at in places)
+        return all(theirs == ours or _NO_MARK in (theirs, ours) for theirs, ours in pairs)
 
 
 def _digest(text: str) -> bytes:

@@ -1,12 +1,25 @@
-"""A message as one row. `deciban filter` starts here, so nothing heavy is imported."""
+"""A message as one row. `deciban filter` starts here, so nothing heavy is imported.
+
+The standard library's parser makes something of any bytes. The compiled parser that was measured
+beside it is five times as fast, but fails on one real message in a hundred, or loses part of its
+text.
+"""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from email.errors import HeaderParseError
+from email.feedparser import BytesFeedParser
+from email.header import decode_header
+from email.message import Message
 from functools import lru_cache
-from typing import Any
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import webencodings
 
 from deciban import limits
 from deciban.errors import DecibanError
-from deciban.io.mail import mime
 
 # A model that learnt from an earlier filter's verdict would only repeat it, or a forgery of it.
 _VERDICT = (
@@ -25,15 +38,157 @@ _SUBJECT_TAG = re.compile(r"^(?:(?:\*{2,} ?spam ?\*{2,}|\[spam\]|\{spam\??\}) *)
 # A byte-order mark, an mbox's "From " line, and indented lines that continue no header.
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:\n*+>?From (?![ \t]*:).*\n)*+(?:[ \t].*\n)*+")
 _QUOTED_FROM = re.compile(rb"\n>+From ")
+_HEADER_BLOCK = re.compile(rb"(?:[!-9;-~]+[ \t]*:.*\n?(?:[ \t].*\n?)*+)*+")
+_SPACE_BEFORE_COLON = re.compile(rb"(?m)^([!-9;-~]+)[ \t]+:")
+_UPSETS_PARSER = re.compile(rb"[ \t]:|\r")
+_NO_HEADER = re.compile(rb"(?m)^(?![!-9;-~]+:|[ \t]|\Z)")
+_PARAMETER_CHARACTERS = 2000  # The parser takes quadratic time over a header's parameters.
+_COMMENT = re.compile(r"\([^()]*\)")
+_FOLD = re.compile(r"\n[ \t]*")
+_WORD = r"=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?="
+_ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD}){{0,100}}", re.ASCII | re.IGNORECASE)
+_CHARSET = r"""charset\s*=\s*["']?([\w.:-]{1,40})"""
+_IN_HEADER = re.compile(_CHARSET, re.ASCII | re.IGNORECASE)
+_IN_META = re.compile(rb"<meta\s[^<>]*?" + _CHARSET.encode(), re.IGNORECASE)
+_META_BYTES = 4096
+_FED_BYTES = 1 << 16  # The parser keeps what it is fed at four bytes a character.
+_LABELS = {"cp932": "shift_jis", "cp949": "euc-kr"}  # Usual in mail, though not on the web.
+
+# These are compiled when the first HTML comes.
+# Only these tags part words: "V<b>ia</b>gra" is one word to its reader.
+_BLOCK = (
+    r"(?ai)<(?=/?(?:t[dhr]|b(?:r|ody|lockquote|utton)|p(?:re)?|d(?:iv|[dlt])|h(?:[1-6r]|eader)|li"
+    r"|[ou]l|table|title|center|option|caption|section|article|aside|address|nav|footer|form)"
+    r"[\s/>])"
+)
+_START_TAG = r"(?ai)<(?!(?:script|style)[\s/>])[a-z][^\s/<>]*"
+_NAME, _VALUE = r"[^\s/>][^\s/>=]*+", r"""(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?+"""
+_TAG = rf"(?a)<(?=/?[a-zA-Z])((?:[\s/]*+{_NAME}{_VALUE})*+)"
+_NAMED = f"(?a)({_NAME}){_VALUE}"
+
+
+class _Content(NamedTuple):
+    kind: str  # Such as "text/html".
+    filename: str
+    text: str | None  # None for a part that is not for reading, such as a picture.
+
+
+def _parsed(raw: bytes) -> "_Node":
+    """A message whose lines end in a line feed."""
+    block = _HEADER_BLOCK.match(raw, 0, limits.HEADER_BYTES + 1000)
+    if (end := block.end() if block else 0) > limits.HEADER_BYTES:
+        raise _over("bytes of headers", limits.HEADER_BYTES)
+    # The parser would take all after a malformed line for the body. Mail servers do not.
+    end = max(end, raw.find(b"\n\n", end - 1, limits.HEADER_BYTES) + 1) if end else 0
+    if end and (end > block.end() or _UPSETS_PARSER.search(raw, 0, end)):  # type: ignore[union-attr]
+        head = _SPACE_BEFORE_COLON.sub(rb"\1:", raw[:end].replace(b"\r", b" "))
+        raw = _NO_HEADER.sub(b"Malformed: ", head) + raw[end:]
+    numbers = count()
+    parser = BytesFeedParser(lambda **how: _Node(next(numbers), **how))
+    for at in range(0, len(raw), _FED_BYTES):
+        parser.feed(raw[at : at + _FED_BYTES])
+    return parser.close()
+
+
+class _Node(Message):
+    """A part that checks the limits while the message is still being parsed."""
+
+    def __init__(self, number: int, **how: Any) -> None:
+        super().__init__(**how)
+        if number > limits.MIME_PARTS + 1:  # The parser makes one to try, and one for the root.
+            raise _over("parts", limits.MIME_PARTS)
+        self._depth, self._fields = 0, list[tuple[str, str]]()
+
+    def attach(self, payload: Any) -> None:
+        payload._depth = self._depth + 1
+        if payload._depth > limits.MIME_DEPTH:
+            raise _over("levels of nested parts", limits.MIME_DEPTH)
+        super().attach(payload)
+
+    def set_raw(self, name: str, value: str) -> None:
+        """The parser searches its headers again and again, so it gets only those that it needs."""
+        self._fields.append((name, value))
+        if (key := name.lower()) == "content-transfer-encoding":
+            super().set_raw(name, _COMMENT.sub("", value[:_PARAMETER_CHARACTERS]).strip(' \t\n;"'))
+        elif key in ("content-type", "content-disposition"):
+            super().set_raw(name, _unescaped(value[:_PARAMETER_CHARACTERS]))
+
+    def get_boundary(self, failobj: Any = None) -> Any:
+        with suppress(ValueError, TypeError):  # Garbled parameters.
+            return super().get_boundary(failobj)
+        return failobj
+
+    def decoded_headers(self) -> dict[str, list[str]]:
+        headers: dict[str, list[str]] = {}
+        for name, value in self._fields:
+            value = _unescaped(_FOLD.sub(" ", value) if "\n" in value else value)
+            value = _ENCODED_WORDS.sub(_decoded_words, value) if "=?" in value else value
+            headers.setdefault(name, []).append(value)
+        return headers
+
+    def parts(self) -> Iterator[_Content]:
+        """Those that hold content, in order."""
+        kind, children = self.get_content_type(), self._payload  # type: ignore[attr-defined]
+        for child in children if self.is_multipart() else ():
+            if kind.startswith("message/"):  # A reader is shown these above an attached message.
+                inner = child.decoded_headers().items()
+                shown = [values for name, values in inner if name.lower() in ("from", "subject")]
+                yield _Content("text/plain", "", "\n".join(chain.from_iterable(shown)))
+            yield from child.parts()
+        if not self.is_multipart():
+            yield _Content(kind, self._filename(), self._text(kind))
+
+    def _filename(self) -> str:
+        if any("name" in value.lower() for _, value in self.raw_items()):
+            with suppress(ValueError, TypeError):
+                name = self.get_filename("").encode(errors="replace").decode()
+                return _ENCODED_WORDS.sub(_decoded_words, name)
+        return ""
+
+    def _text(self, kind: str) -> str | None:
+        # A multipart without children is one whose boundary never came.
+        if not kind.startswith(("text/plain", "text/html", "text/enriched", "multipart/")):
+            return None
+        content: Any = self.get_payload(decode=True) or b""
+        label = named[1] if (named := _IN_HEADER.search(self.get("content-type", ""))) else None
+        if not label and kind == "text/html" and (meta := _IN_META.search(content, 0, _META_BYTES)):
+            label = meta[1].decode()
+        text = _decode(content, label)
+        return _text_and_links(text) if kind.startswith("text/html") else text
+
+
+def _decode(data: bytes, label: str | None) -> str:
+    """As a browser reads that charset. An unknown one is UTF-8."""
+    encoding = webencodings.lookup(_LABELS.get((label or "").lower(), label or ""))
+    if encoding is None or encoding.name == "replacement":  # That would hide every word.
+        encoding = webencodings.UTF8
+    return str(webencodings.decode(data, encoding, "replace")[0])
+
+
+def _unescaped(value: str) -> str:
+    """The parser leaves the bytes that are not ASCII as surrogates."""
+    if value.isascii():
+        return value
+    return value.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _decoded_words(run: re.Match[str]) -> str:
+    with suppress(HeaderParseError):
+        words = decode_header(run[0])
+        return "".join(_decode(data, label and label.partition("*")[0]) for data, label in words)
+    return run[0]
+
+
+def _over(what: str, limit: int) -> DecibanError:
+    return DecibanError(f"The message has more {what} than the limit of {limit:,}.")
 
 
 def _as_sent(raw: bytes) -> bytes:
     """The same bytes however the message was stored."""
     if b"\r" in raw:
         raw = raw.replace(b"\r\n" if b"\n" in raw else b"\r", b"\n")
-    preamble = _PREAMBLE.match(raw)
     # Kinds of mbox disagree on how many ">" they put before "From ", so none is kept.
-    return _QUOTED_FROM.sub(b"\nFrom ", raw[preamble.end() if preamble else 0 :]).rstrip() + b"\n"
+    return _QUOTED_FROM.sub(b"\nFrom ", _PREAMBLE.sub(b"", raw, count=1)).rstrip() + b"\n"
 
 
 @lru_cache(maxsize=1024)
@@ -43,13 +198,28 @@ def _line_start(spelling: str) -> str | None:
     return f"{name}: " if _EVIDENCE.fullmatch(name) else None
 
 
-def _text(part: mime.Part) -> str:
-    text = part.text or ""
-    if part.kind.startswith("text/html"):
-        from deciban.io.mail.markup import text_and_links
+def _text_and_links(html: str) -> str:
+    """The words of a page, then the addresses of its links and images, a line each."""
+    from selectolax.lexbor import LexborHTMLParser
 
-        text = text_and_links(text)
-    return (text.replace("\r\n", "\n") if "\r" in text else text).strip()
+    if html.count("<") > limits.HTML_TAGS:
+        raise _over("HTML tags", limits.HTML_TAGS)
+    if len(html) > 10 * limits.HTML_NAMES and _names(html) > limits.HTML_NAMES:
+        raise _over("different names in its HTML", limits.HTML_NAMES)
+    # HTML's rules for mending nested tags take quadratic time. Nesting says nothing here, so
+    # every element becomes one that cannot have children.
+    page = LexborHTMLParser(re.sub(_START_TAG, "<wbr", re.sub(_BLOCK, "\n<", html)))
+    page.strip_tags(["script", "style"])
+    tags = (node.attributes for node in page.css("[href], [src]"))
+    links = (tag.get("href") or tag.get("src") or "" for tag in tags)
+    # Inline data is a picture's bytes, not an address.
+    addresses = (link for link in links if link and link[:5].lower() != "data:")
+    return "\n".join([" ".join((page.text() or "").split()), *addresses])
+
+
+def _names(html: str) -> int:
+    """How many names tags and attributes have. The parser takes time by the square of it."""
+    return len({name for tag in set(re.findall(_TAG, html)) for name in re.findall(_NAMED, tag)})
 
 
 def _check_size(what: str, size: int, limit: int) -> None:
@@ -73,9 +243,9 @@ def message_row(raw: bytes) -> dict[str, str]:
     Each attachment adds a line "attachment: type filename" to the headers.
     """
     _check_size("The message", len(raw), limits.MESSAGE_BYTES)
-    headers, parts = mime.parse(_as_sent(raw))
-    subjects, lines = [], []
-    for spelling, values in headers.items():
+    root = _parsed(_as_sent(raw))
+    parts, subjects, lines = list(root.parts()), [], []
+    for spelling, values in root.decoded_headers().items():
         start = _line_start(spelling)
         if start == "subject: ":
             subjects += values
@@ -86,10 +256,11 @@ def message_row(raw: bytes) -> dict[str, str]:
     for part in parts:
         if part.filename or part.text is None:
             lines.append(" ".join(f"attachment: {part.kind} {part.filename}".split()))
+    body = "\n".join(filter(None, (part.text.strip() for part in parts if part.text)))
     row = {
         "subject": _SUBJECT_TAG.sub("", " ".join(" ".join(subjects).split())),
         "headers": "\n".join(lines),
-        "body": "\n".join(filter(None, map(_text, parts))),
+        "body": body.replace("\r\n", "\n") if "\r" in body else body,
     }
     for name, text in row.items():
         if len(text) > limits.ROW_BYTES // 4:

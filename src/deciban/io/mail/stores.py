@@ -8,12 +8,19 @@ from pathlib import Path
 
 from deciban import limits
 from deciban.errors import DecibanError, note
-from deciban.io.files.streams import Input
-from deciban.io.mail import mbox
+from deciban.io.files.streams import Input, Stream
 
 Placed = tuple[str, bytes]
 """Where a message stands, and its bytes."""
 
+_CHUNK = 1 << 20
+# Not every program quotes "From " in a body. So a line starts a message only if it goes on with
+# a date, or with a sender and then a header.
+_SEPARATOR = re.compile(
+    rb"\nFrom (?:.{0,300}? [A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? \d\d?:\d\d"
+    rb"|(?:[^\s@]{0,200}@.{0,300}|\S{0,200} ?\r?)\n[!-9;-~]{1,200}:)"
+)
+_LONGEST_SEPARATOR = 1000
 _HEAD = re.compile(rb"(?:[^\r\n][^\n]*\n)*+")
 # Thunderbird's bit 8, and the flag of the IMAP servers and mutt. Both wait for the file's rewrite.
 _DELETED = re.compile(rb"\n(?:X-Mozilla-Status: [0-9a-fA-F]{3}[89a-fA-F]|X-Status: [A-Z]*D)")
@@ -32,7 +39,7 @@ def messages(
     deleted = 0
     with file.binary(last=True) as stream:
         _check(stream.peek(4), file.name)
-        raws = mbox.messages(stream, file.name)
+        raws = in_mbox(stream, file.name)
         for number, raw in enumerate(raws if is_named or file.path != "-" else _piped(raws), 1):
             if not with_deleted and _DELETED.search(_head(raw)):
                 deleted += 1
@@ -40,6 +47,37 @@ def messages(
                 yield f"{file.name}, message {number:,}", raw
     if deleted:
         note(f"{file.name}: skipped the messages that are marked as deleted or moved: {deleted:,}.")
+
+
+def in_mbox(stream: Stream, name: str) -> Iterator[bytes]:
+    """Each message with its "From " line. Little more than one is in memory at a time."""
+    pending = bytearray(stream.read(_CHUNK).removeprefix(codecs.BOM_UTF8).lstrip())
+    if pending and not pending.startswith(b"From "):
+        raise DecibanError(
+            f"{name} is not an mbox, whose first line starts with 'From '. "
+            "For a single message, try --format eml."
+        )
+    # Old Mac programs end lines with a carriage return alone.
+    newline = b"\r" if b"\r" in pending[:-1] and b"\n" not in pending else b"\n"
+    pending, searched, is_skipping = pending.replace(newline, b"\n"), 0, False
+    while True:
+        start = 0
+        for end in [match.start() + 1 for match in _SEPARATOR.finditer(pending, searched)]:
+            if not is_skipping:
+                yield bytes(pending[start:end])
+            start, is_skipping = end, False
+        del pending[:start]
+        if len(pending) > limits.MESSAGE_BYTES + _LONGEST_SEPARATOR:
+            if not is_skipping:
+                yield bytes(pending)  # Its start is enough for the parser to refuse it.
+            del pending[:-_LONGEST_SEPARATOR]
+            is_skipping = True
+        searched = max(0, len(pending) - _LONGEST_SEPARATOR)
+        if not (chunk := stream.read(_CHUNK)):
+            break
+        pending += chunk.replace(newline, b"\n")
+    if pending and not is_skipping:
+        yield bytes(pending)
 
 
 def _piped(raws: Iterator[bytes]) -> Iterator[bytes]:
@@ -59,7 +97,7 @@ def _single(file: Input) -> Iterator[Placed]:
     path = Path(file.path)
     for is_last_try in (False, False, True):
         try:
-            raw = file.whole(limits.MESSAGE_BYTES, "the message", last=True)
+            raw = file.whole(limits.MESSAGE_BYTES, "the message")
             break
         except DecibanError as error:
             is_gone = isinstance(error.__cause__, FileNotFoundError)

@@ -36,6 +36,5 @@ def with_headers(raw: bytes, headers: Sequence[str], forged: str) -> bytes:
     blank = re.search(rb"(?m)^\r?\n" if newline == b"\r\n" else rb"(?m)^\n", message)
     end = blank.start() if blank else len(message)
     kept = re.sub(rb"(?im)^(?:%s)[ \t]*:.*(?:\n[ \t].*)*+\n?" % forged.encode(), b"", message[:end])
-    return b"".join(
-        (before, *(header.encode() + newline for header in headers), kept, message[end:])
-    )
+    added = (header.encode() + newline for header in headers)
+    return b"".join((before, *added, kept, message[end:]))
