@@ -19,7 +19,7 @@ import deciban
 from deciban import DecibanError
 from deciban.cli.process import run
 from deciban.columns.features.axes import Cross
-from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import CalendarPart
 from deciban.export.calendar import part_of
 from deciban.model.model import counts_of
 

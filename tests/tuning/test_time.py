@@ -11,7 +11,7 @@ from made_up import orders, with_column
 
 import deciban
 from deciban.columns.column import Column
-from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import CalendarPart
 from deciban.columns.rows import BatchRows
 from deciban.naive_bayes import NaiveBayes
 

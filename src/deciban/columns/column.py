@@ -143,8 +143,8 @@ class Column:
     def _vector(self, cell: Any) -> Floats:
         try:
             return vectors.of_cell(cell, self.length)
-        except vectors.NotAVector as error:
-            raise RowError.at(0, f" of column {quoted(self.name)} {error.args[1]}") from None
+        except RowError as error:
+            raise RowError.at(0, f" of column {quoted(self.name)}{error.fault}") from None
 
     def _misfit(self, cell: Any) -> RowError:
         fault = f" of column {quoted(self.name)} holds {quoted(cell)}, which is no {self.type}."

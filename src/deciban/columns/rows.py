@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, chain
-from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ from deciban._core import Documents
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells import arrays, vectors
 from deciban.columns.cells.values import MISSING
-from deciban.columns.cells.words import packed, refined, tokenise, words_in
+from deciban.columns.cells.words import packed, tokenise, words_in
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.csr import Csr
 from deciban.errors import DecibanError, RowError, quoted
@@ -126,21 +125,17 @@ class Rows(ABC):
     def matrix(self, inputs: Inputs) -> _core.Matrix: ...
 
     @abstractmethod
-    def _tokens(self, name: str) -> Documents: ...
+    def tokens(self, name: str) -> Documents: ...
 
     def stored(self, inputs: Inputs) -> Csr | None:
         """The inputs' cells that are not 0, if the rows hold them all so."""
-        return None
+        if type(cells := self.cells) is not SparseCells:
+            return None
+        places = inputs.places_in(cells.places)
+        return None if places is None else cells.stored.among(places)
 
     def keys(self, names: Sequence[str]) -> list[list[str]]:
         return [self.category(name).keys for name in names]
-
-    def words(
-        self, name: str, stop_words: Sequence[str] = (), stem: str | None = None
-    ) -> Documents:
-        if (words := self.known.get(key := (name, stop_words, stem))) is None:
-            self.known[key] = words = refined(self._tokens(name), stop_words, stem)
-        return words
 
     def remembered(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         if key not in self.known:
@@ -173,14 +168,14 @@ def _documents_of(values: Iterable[tuple[str, ...] | str | None]) -> Documents:
 class BatchRows(Rows):
     """Cells are Arrow arrays."""
 
-    lacking: Mapping[str, Flags] = MappingProxyType({})
+    lacking: Mapping[str, Flags]
     """For the columns that only some of the rows have: which rows do not."""
 
     def __init__(
         self, columns: Mapping[str, Column], cells: Mapping[str, Any], size: int, first: int = 0
     ) -> None:
         self.columns, self.cells, self.known = columns, cells, {}
-        self.size, self.first = size, first
+        self.size, self.first, self.lacking = size, first, {}
 
     def has(self, name: str) -> bool:
         return name in self.cells
@@ -194,8 +189,8 @@ class BatchRows(Rows):
         read = partial(vectors.of_array, self._array(name), self.columns[name].length)
         try:
             return self.remembered(("vectors", name), read)
-        except vectors.NotAVector as error:
-            raise self.fault(error.args[0], f"{quoted(name)} {error.args[1]}") from None
+        except RowError as error:
+            raise self.fault(error.row, quoted(name) + error.fault) from None
 
     def category(self, name: str) -> Categories:
         return self.remembered(("category", name), lambda: self._category(name))
@@ -210,12 +205,6 @@ class BatchRows(Rows):
         if array.null_count in (0, self.size):
             return np.full(self.size, not array.null_count)
         return np.asarray(buffers.present(array))
-
-    def stored(self, inputs: Inputs) -> Csr | None:
-        if not isinstance(cells := self.cells, SparseCells):
-            return None
-        places = inputs.places_in(cells.places)
-        return None if places is None else cells.stored.among(places)
 
     def matrix(self, inputs: Inputs) -> _core.Matrix:
         if (stored := self.stored(inputs)) is not None:
@@ -242,7 +231,7 @@ class BatchRows(Rows):
             return Categories(np.where(is_gap, np.int32(len(keys)), codes), [*keys, MISSING])
         return Categories(codes, keys)
 
-    def _tokens(self, name: str) -> Documents:
+    def tokens(self, name: str) -> Documents:
         array, column = self._array(name), self.columns[name]
         is_text = column.type != "tokens"
         if not is_text and arrow.is_string(array.type):  # Lists that are written out, or else text.
@@ -331,7 +320,7 @@ class OneRow(Rows):
             self.known[inputs] = matrix = _core.row_matrix(self.values, inputs.conversions)
         return matrix
 
-    def _tokens(self, name: str) -> Documents:
+    def tokens(self, name: str) -> Documents:
         if isinstance(value := self.values[name] or "", tuple):
             return _documents_of([value])
         return tokenise(value.encode(errors="replace"), self.columns[name].type == "headers")[0]

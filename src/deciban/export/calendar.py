@@ -5,8 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import DAY
+from deciban.columns.features.kinds import DAY, CalendarPart
 
 _YEARS = -2_208_988_800, 4_133_980_800  # From 1900 to the end of 2100.
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from deciban.columns.cells.values import MISSING, gap_amounts
 from deciban.columns.features.axes import Axis, Bins
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import DATES, Number
+from deciban.columns.features.kinds import DATES, CalendarPart, Number
 from deciban.errors import DecibanError, listed
 from deciban.export.calendar import clock_changes, part_of
 from deciban.export.exportable import LookupTable, keys_by_column, spellings, telling_tables

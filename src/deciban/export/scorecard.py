@@ -14,8 +14,7 @@ from deciban import buffers
 from deciban.buffers import Array, Floats
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.axes import Axis, Category
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Columns, Number, Numbers
+from deciban.columns.features.kinds import CalendarPart, Columns, Number, Numbers
 from deciban.export.exportable import tables_of
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import PRIOR, Program

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from deciban.columns.cells.values import MISSING, gap_amounts
 from deciban.columns.column import Column
 from deciban.columns.features.axes import Axis, Bins, Category
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import DATES, Number
+from deciban.columns.features.kinds import DATES, CalendarPart, Number
 from deciban.export.calendar import clock_changes, part_of
 from deciban.export.dialects import SqlDialect, literal
 from deciban.export.exportable import keys_by_column, lower_cases, spellings

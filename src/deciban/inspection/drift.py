@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Array, Floats
-from deciban.columns.features.calendar import CYCLES, CalendarPart
-from deciban.columns.features.kinds import DAY, Number
+from deciban.columns.features.kinds import CYCLES, DAY, CalendarPart, Number
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError
 from deciban.families.baselines import Baseline, Profile

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from deciban.buffers import Floats
 from deciban.columns.features.axes import Bins
-from deciban.columns.features.calendar import CalendarPart
+from deciban.columns.features.kinds import CalendarPart
 from deciban.families.base import View
 from deciban.families.descriptions import (
     CorrectionTerm,

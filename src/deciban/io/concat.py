@@ -14,7 +14,7 @@ from deciban.columns.cells.arrays import distinct
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.files.streams import NoRowsError
 from deciban.io.schema import conversion
-from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kinds, Source, absence, written
+from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kind, Kinds, Source, absence, written
 
 Reader = Callable[[], Iterator[pa.RecordBatch]]
 
@@ -118,18 +118,15 @@ class Renamed(Wrapper):
         return batch.rename_columns([self._changes.get(name, name) for name in batch.schema.names])
 
 
-def _key(name: str) -> str:
-    return name.strip().casefold()
-
-
 class _Part(Renamed):
     """One of several sources, under the names that the whole has for its columns."""
 
     def __init__(self, place: str, source: Source, spellings: dict[str, str]) -> None:
-        self.place, names = place, source.names()
-        loose = len(set(map(_key, names))) == len(names)
-        new_names = {n: spellings.setdefault(_key(n), n) if loose else n for n in names}
+        keys = {name: name.strip().casefold() for name in source.names()}
+        loose = len(set(keys.values())) == len(keys)
+        new_names = {n: spellings.setdefault(key, n) if loose else n for n, key in keys.items()}
         super().__init__(source, new_names)
+        self.place = place
 
     def fitted(self, kinds: Kinds, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         return (conversion.aligned(batch, schema, self.place) for batch in self.batches(kinds))
@@ -187,9 +184,11 @@ class Concatenated(Source):
                 for field in conversion.conform(empty, kinds).schema:
                     by_name.setdefault(field.name, []).append(field)
         for part in self._parts:
-            wanted = {name for name in part.new_names.values() if not by_name[name]}
+            if not (wanted := {name for name in part.new_names.values() if not by_name[name]}):
+                continue
+            known = {name: _kind_of(fields[0]) for name, fields in by_name.items() if fields}
             with suppress(NoRowsError):
-                for batch in part.batches({**_kinds_of(by_name), **kinds}) if wanted else ():
+                for batch in part.batches({**known, **kinds}):
                     for field, array in zip(batch.schema, batch.columns, strict=True):
                         blank.setdefault(field.name, field)
                         if field.name in wanted and _tells_type(array, field.name in kinds):
@@ -212,7 +211,7 @@ class Concatenated(Source):
         """Each source's place, and a call that reads its rows as `batches` does, in any process."""
         kinds = {name: kind._replace(may_stay_sparse=False) for name, kind in kinds.items()}
         schema = self._schema(kinds)
-        settled = {**_kinds_of({field.name: [field] for field in schema}), **kinds}
+        settled = {field.name: _kind_of(field) for field in schema} | kinds
         return [(part.place, partial(part.fitted, settled, schema)) for part in self._parts]
 
     def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
@@ -229,13 +228,10 @@ def _tells_type(array: pa.Array, named: bool) -> bool:
     return not all(map(numbers.is_missing, distinct(array)[1]))
 
 
-def _kinds_of(by_name: Mapping[str, Sequence[pa.Field]]) -> Kinds:
+def _kind_of(first: pa.Field) -> Kind:
     """A later file whose cells show no style has that of the first."""
-    kinds = {}
-    for name, first in ((name, fields[0]) for name, fields in by_name.items() if fields):
-        kind = NUMBER if arrow.is_number(first.type) else DATE if arrow.is_date(first.type) else RAW
-        kinds[name] = kind._replace(style=(first.metadata or {}).get(STYLE, b"").decode() or None)
-    return kinds
+    kind = NUMBER if arrow.is_number(first.type) else DATE if arrow.is_date(first.type) else RAW
+    return kind._replace(style=(first.metadata or {}).get(STYLE, b"").decode() or None)
 
 
 def _compare(parts: Sequence[_Part]) -> None:

@@ -114,9 +114,8 @@ class JsonParser:
                 spelt = objects.without_mark if kind.type == "number" else as_word
                 cells = [spelt(cell) if type(cell) is float else cell for cell in cells]
             arrays.append(_column_of(cells, field.type))
-        batch = conversion.aligned(
-            pa.RecordBatch.from_arrays(arrays, schema.names), schema, self._name
-        )
+        batch = pa.RecordBatch.from_arrays(arrays, schema.names)
+        batch = conversion.aligned(batch, schema, self._name)
         return dict(zip(schema.names, batch.columns, strict=True)) | kept
 
 

@@ -7,7 +7,6 @@ import re
 import threading
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 from itertools import chain
 
 import pyarrow as pa
@@ -61,16 +60,13 @@ def _single_lines(block: LineBlock) -> Iterator[LineBlock]:
 def _arrivals(start: bytes, stream: Stream, encoding: str | None) -> Iterator[tuple[bytes, bool]]:
     """A thread reads on during the work, so a fast writer gets large blocks. The last is empty."""
     arrived: queue.Queue[bytes | Exception] = queue.Queue(BLOCK_BYTES // _READ)
-
-    def chunks() -> Iterator[bytes]:
-        yield start
-        # Python cannot end while a thread waits inside the buffered stream.
-        yield from iter(partial(os.read, stream.fileno(), _READ), b"")
+    # Python cannot end while a thread waits inside the buffered stream.
+    chunks = chain([start], iter(lambda: os.read(stream.fileno(), _READ), b""))
 
     def read_on() -> None:
         try:
-            texts = (text.encode() for text in codecs.iterdecode(chunks(), encoding or "utf-8"))
-            for chunk in filter(None, texts if encoding else chunks()):
+            texts = (text.encode() for text in codecs.iterdecode(chunks, encoding or "utf-8"))
+            for chunk in filter(None, texts if encoding else chunks):
                 arrived.put(chunk)
             arrived.put(b"")
         except (OSError, UnicodeError) as error:

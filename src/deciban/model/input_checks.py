@@ -11,8 +11,7 @@ import numpy as np
 from deciban import _core
 from deciban.buffers import Floats
 from deciban.columns.cells.values import MISSING
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Number, OfColumn, Tokens
+from deciban.columns.features.kinds import CalendarPart, Number, OfColumn, Tokens
 from deciban.columns.rows import Inputs, Rows
 from deciban.csr import Csr
 from deciban.errors import quoted

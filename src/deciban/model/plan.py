@@ -7,8 +7,7 @@ from typing import Literal
 
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Feature
+from deciban.columns.features.kinds import CalendarPart, Feature
 from deciban.families.base import AnyFamily
 from deciban.io.files.options import Conventions, Expected
 

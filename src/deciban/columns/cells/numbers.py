@@ -2,13 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
 from typing import Literal
 
 # The decimal mark. Where none is known, a cell is read if it allows one reading only; "point
 # first" also reads 1.234 with a point, which a file with semicolons gives no reason to assume.
 Decimal = Literal[".", ",", "point first", "either"]
-Readings = Callable[[str], Mapping[str, float]]  # A cell's value in each style that fits it.
 
 _MARKERS = {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none"}
 _MARKERS |= {"<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
@@ -88,10 +86,9 @@ def number(text: str, decimal: Decimal, usual: str | None = None) -> float:
         if (value := _TRUTHS.get(text.strip().lower(), seconds(text))) is None:
             raise UnreadableError("is not a number")
         return value
-    if usual in by_style:
-        return by_style[usual]
-    if decimal in by_style:
-        return by_style[decimal]
+    for mark in (usual, decimal):
+        if mark in by_style:
+            return by_style[mark]
     if decimal in _DIGITS:
         raise AmbiguousError(
             f"is not a number with the decimal mark {decimal!r}. Mend it, or use --decimal"

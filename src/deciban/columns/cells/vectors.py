@@ -10,13 +10,9 @@ from deciban import arrow, buffers
 from deciban.buffers import Floats, Integers, run_of_each
 from deciban.columns.cells import arrays, numbers
 from deciban.columns.cells.values import is_missing
-from deciban.errors import quoted
+from deciban.errors import RowError, quoted
 
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
-
-
-class NotAVector(Exception):
-    """Raised with a row, and what its cell holds."""
 
 
 def is_vector(kind: pa.DataType) -> bool:
@@ -45,7 +41,7 @@ def written_length(text: str) -> int:
     """Of a flat list of numbers in JSON, and otherwise 0."""
     try:
         return len(of_cell(text, text.count(",") + 1))
-    except NotAVector:
+    except RowError:
         return 0
 
 
@@ -80,18 +76,16 @@ def of_cell(cell: Any, length: int, row: int = 0) -> Floats:
         if vector.ndim != 1:
             raise ValueError
     except (TypeError, ValueError, OverflowError, RecursionError):
-        raise NotAVector(row, f"holds {quoted(cell)}, not a list of {length:,} numbers.") from None
+        fault = f" holds {quoted(cell)}, not a list of {length:,} numbers."
+        raise RowError.at(row, fault) from None
     if len(vector) != length:
         raise _wrong_length(row, len(vector), length)
     return vector if np.isfinite(vector).all() else np.full(length, np.nan)
 
 
-def _wrong_length(row: int, size: int, length: int) -> NotAVector:
-    return NotAVector(
-        row,
-        f"holds a vector of length {size:,}, but the model's have length {length:,}. "
-        "Make every vector in the same way, or leave the cell empty.",
-    )
+def _wrong_length(row: int, size: int, length: int) -> RowError:
+    fault = f" holds a vector of length {size:,}, but the model's have length {length:,}."
+    return RowError.at(row, f"{fault} Make every vector in the same way, or leave the cell empty.")
 
 
 def _fill_from_spark(vectors: Floats, array: pa.Array) -> None:
@@ -106,6 +100,6 @@ def _fill_from_spark(vectors: Floats, array: pa.Array) -> None:
         places[listed[rows] >= 0] = np.nan_to_num(arrays.numbers(indices.flatten()), nan=-1)
         is_bad[rows[(places < 0) | (places >= vectors.shape[1])]] = True
     for row in np.flatnonzero(is_bad)[:1].tolist():
-        raise NotAVector(row, "holds a sparse vector whose indices do not fit it.")
+        raise RowError.at(row, " holds a sparse vector whose indices do not fit it.")
     vectors[counts >= 0] = 0
     vectors[rows, places] = arrays.numbers(values.flatten())

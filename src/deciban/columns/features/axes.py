@@ -13,8 +13,16 @@ from msgspec import Meta, structs
 from deciban import _core
 from deciban.buffers import Array, Integers
 from deciban.columns.cells.values import MISSING
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import DAY, Columns, Feature, Finite, Label, Number, OfColumn
+from deciban.columns.features.kinds import (
+    DAY,
+    CalendarPart,
+    Columns,
+    Feature,
+    Finite,
+    Label,
+    Number,
+    OfColumn,
+)
 from deciban.columns.rows import Inputs, Rows
 
 BUCKET = "\x03"

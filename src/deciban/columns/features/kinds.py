@@ -4,8 +4,8 @@ import datetime
 import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
-from typing import Annotated, Any, ClassVar, NamedTuple
+from functools import cache, cached_property
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -13,19 +13,21 @@ from msgspec import Meta, Struct
 from deciban import _core
 from deciban._core import Documents
 from deciban.buffers import Array, Floats, Integers, run_of_each
-from deciban.columns.cells.words import kept, packed
+from deciban.columns.cells.dates import EPOCH, MONTHS
+from deciban.columns.cells.words import kept, packed, refined
 from deciban.columns.column import TEXT_TYPES, Column, ColumnType
 from deciban.columns.rows import Rows
+from deciban.errors import DecibanError, quoted
 
 Columns = Mapping[str, Column]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
-_EPOCH = datetime.datetime(1970, 1, 1)
 _GROUPED = 10_000  # Smaller numbers, such as years, read better without a comma.
 _MOST_WORDS = 1 << 18
 DAY = 86_400
 DATES = -6e10, 2.5e11
 """The seconds within which Python has dates."""
+CalendarUnit = Literal["hour", "weekday", "day", "month"]
 
 
 class Label(NamedTuple):
@@ -110,7 +112,7 @@ class Number(OfColumn, frozen=True, tag="number"):
         if not math.isfinite(value):
             return "missing" if math.isnan(value) else str(value)
         if self.is_date and DATES[0] < value < DATES[1]:
-            moment = _EPOCH + datetime.timedelta(seconds=round(value))
+            moment = EPOCH.replace(tzinfo=None) + datetime.timedelta(seconds=round(value))
             return moment.isoformat(" ").removesuffix(" 00:00:00")
         if 10**digits <= abs(value) + 0.5 < 1e15:
             return f"{value:,.0f}" if abs(value) >= _GROUPED else f"{value:.0f}"
@@ -124,6 +126,107 @@ class Number(OfColumn, frozen=True, tag="number"):
         if value % 1 and abs(value) < 1e7 and float(np.float32(value)) == value:
             value = float(str(np.float32(value)))  # Widened, 0.1 would read 0.100000001.
         return self._is(self.shown(value, 12))
+
+
+class Cycle(NamedTuple):
+    first: int
+    last: int
+    days: int
+    """How long it takes to come round."""
+    names: tuple[str, ...] = ()
+
+
+_WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+CYCLES: dict[CalendarUnit, Cycle] = {
+    "hour": Cycle(0, 23, 1),
+    "weekday": Cycle(1, 7, 7, tuple(_WEEKDAYS.split())),
+    "day": Cycle(1, 31, 30),
+    "month": Cycle(1, 12, 365, MONTHS),
+}
+
+
+@cache
+def time_zone(name: str) -> datetime.tzinfo:
+    """From a name as Arrow has them: "Europe/Oslo" or "+05:30"."""
+    from zoneinfo import ZoneInfo
+
+    try:
+        return (name[0] in "+-" and datetime.datetime.strptime(name, "%z").tzinfo) or ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise DecibanError(f"There is no time zone {quoted(name)}.") from None
+
+
+class CalendarPart(Number, frozen=True, tag="calendar"):
+    """The hour, weekday, day or month of a date, on the clock of its column's time zone."""
+
+    part: CalendarUnit = "hour"
+    zone: str | None = None
+    """None for UTC, and for dates that have no zone."""
+
+    def fits(self, columns: Columns) -> bool:
+        return columns[self.column].type == "date" and bool(not self.zone or time_zone(self.zone))
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.column}: {self.part}"
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        return CYCLES[self.part][:2]
+
+    def convert(self, seconds: float) -> float:
+        if not DATES[0] < seconds < DATES[1]:
+            return math.nan
+        return float(self._of_clock(np.int64(seconds // 1 + self.offset(seconds))))
+
+    def read(self, rows: Rows) -> Array:
+        if self not in rows.known:
+            key = "clock", self.column, self.zone
+            is_date, clock = rows.remembered(key, lambda: self._clock(rows))
+            rows.known[self] = np.where(is_date, self._of_clock(clock), np.nan)
+        return rows.known[self]
+
+    def shown(self, value: float, digits: int = 6) -> str:
+        names = CYCLES[self.part].names
+        return names[int(value) - 1] if 1 <= value <= len(names) else Number.shown(self, value)
+
+    def days(self, rows: Rows) -> Array:
+        """Since 1970, on this clock."""
+        is_date, clock = self._clock(rows)
+        return np.where(is_date, clock // DAY, np.nan)
+
+    def _of_clock(self, clock: Any) -> Any:
+        """From whole seconds since 1970 on the local clock: one number or an array."""
+        days = clock // DAY
+        if self.part in ("hour", "weekday"):
+            return clock // 3600 - 24 * days if self.part == "hour" else (days + 3) % 7 + 1
+        months = days.astype("M8[D]").astype("M8[M]")
+        if self.part == "month":
+            return months.astype(np.int64) % 12 + 1
+        return days - months.astype("M8[D]").astype(np.int64) + 1
+
+    def _clock(self, rows: Rows) -> tuple[Array, Array]:
+        seconds = rows.number(self.column)
+        is_date = (DATES[0] < seconds) & (seconds < DATES[1])
+        clock = np.floor(np.where(is_date, seconds, 0)).astype(np.int64)
+        if self.zone:  # Only on the days when the clocks change does each row need asking about.
+            days, which = np.unique(clock // DAY * DAY, return_inverse=True)
+            early, late = (
+                np.array([self.offset(day + end) for day in days.tolist()], np.int64)
+                for end in (0, DAY)
+            )
+            offsets, changing = early[which], np.flatnonzero((early != late)[which])
+            offsets[changing] = list(map(self.offset, clock[changing].tolist()))
+            clock += offsets
+        return is_date, clock
+
+    def offset(self, seconds: float) -> int:
+        if not self.zone:
+            return 0
+        # Windows counts no seconds before 1970.
+        moment = EPOCH + datetime.timedelta(seconds=float(seconds // 1))
+        offset = moment.astimezone(time_zone(self.zone)).utcoffset()
+        return int(offset.total_seconds()) if offset else 0
 
 
 class Numbers(Feature, frozen=True, tag="numbers"):
@@ -195,7 +298,9 @@ class Tokens(OfColumn, frozen=True, tag="tokens"):
         return "character {}- to {}-grams".format(*self.characters)
 
     def words(self, rows: Rows) -> Documents:
-        return rows.words(self.column, self.stop_words, self.stem)
+        if (words := rows.known.get(key := (self.column, self.stop_words, self.stem))) is None:
+            rows.known[key] = words = refined(rows.tokens(self.column), self.stop_words, self.stem)
+        return words
 
     def is_vast(self, rows: Rows) -> bool:
         """Whether its n-grams of some text are too many to list, where they need not be."""
@@ -203,8 +308,7 @@ class Tokens(OfColumn, frozen=True, tag="tokens"):
 
     def read(self, rows: Rows, among: _core.Vocabulary | None = None) -> Documents:
         """The tokens. Those that are not `among` some may be left out."""
-        tokens: Documents | None = rows.known.get(self)
-        if tokens is None:
+        if (tokens := rows.known.get(self)) is None:
             tokens, among = self.words(rows), among if among and self.is_vast(rows) else None
             if not self.length:
                 tokens = tokens.once_each() if self.presence else tokens

@@ -123,11 +123,8 @@ def without_index(schema: pa.Schema) -> pa.Schema:
     unnamed = [name for name in schema.names if name.startswith(_UNNAMED)]
     if not (index or unnamed):
         return schema
-    named = [
-        schema.field(name).with_metadata({ASIDE: b"the index of a pandas frame"})
-        for name in index
-        if name not in unnamed
-    ]
+    aside = {ASIDE: b"the index of a pandas frame"}
+    named = [schema.field(name).with_metadata(aside) for name in index if name not in unnamed]
     return pa.schema([*named, *(field for field in schema if field.name not in (*index, *unnamed))])
 
 

@@ -237,10 +237,8 @@ def is_message(data: object) -> bool:
 
 def is_row(data: Any) -> bool:
     """Whether it is a dict of cells, and not one of columns."""
-    for cell in data.values() if isinstance(data, Mapping) else ():
-        if isinstance(cell, str | dict) or not hasattr(cell, "__iter__"):
-            return True
-    return False
+    cells = data.values() if isinstance(data, Mapping) else ()
+    return any(isinstance(cell, str | dict) or not hasattr(cell, "__iter__") for cell in cells)
 
 
 def as_row(row: Any) -> Mapping[str, Any]:

@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from deciban import _core, arrow, buffers, limits
 from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
@@ -27,7 +26,8 @@ _MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
 # Arrow's cast is faster than Python, but loading it takes as long as this many cells do.
 _WORTH_A_CAST = 5000
 _FIRST_CELLS = 20
-READINGS: dict[str, numbers.Readings] = {"number": numbers.readings, "date": dates.readings}
+_Readings = Callable[[str], Mapping[str, float]]  # A cell's value in each style that fits it.
+READINGS: dict[str, _Readings] = {"number": numbers.readings, "date": dates.readings}
 
 
 class CellError(Exception):
@@ -50,7 +50,7 @@ def cells_at(array: pa.Array, rows: Array) -> list[str]:
     return [str(view[start:end], "utf-8") for start, end in spans]
 
 
-def filled_rows(array: pa.Array, among: buffers.Flags | None = None) -> NDArray[np.intp]:
+def filled_rows(array: pa.Array, among: buffers.Flags | None = None) -> buffers.Integers:
     """The rows whose cells are not null."""
     rows = np.ones(len(array), bool) if among is None else among
     present = buffers.present(array)
@@ -144,6 +144,11 @@ def refuse_other_readings(array: pa.Array, kind: Kind, shown: str | None) -> Non
     """
     if shown == kind.style:
         return
+    flag = "--date-format" if kind.type == "date" else "--decimal"
+    reason = AmbiguousError(
+        "can be read in two ways, and other cells are not written as those of training were. "
+        f"Mend those, or use {flag}"
+    )
     for text, by_style in telling_cells(array, kind.type):
         if len(set(by_style.values())) > 1:
             with suppress(AmbiguousError):
@@ -152,15 +157,8 @@ def refuse_other_readings(array: pa.Array, kind: Kind, shown: str | None) -> Non
                 else:
                     alone = numbers.number(text, "point first", kind.style)
                 if alone != by_style.get(shown or "", alone):
-                    break
-    else:
-        return
-    rows, flag = filled_rows(array), "--date-format" if kind.type == "date" else "--decimal"
-    reason = AmbiguousError(
-        "can be read in two ways, and other cells are not written as those of training were. "
-        f"Mend those, or use {flag}"
-    )
-    raise CellError(int(rows[cells_at(array, rows).index(text)]), text, reason)
+                    rows = filled_rows(array)
+                    raise CellError(int(rows[cells_at(array, rows).index(text)]), text, reason)
 
 
 def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:

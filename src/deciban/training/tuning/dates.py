@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from deciban.buffers import Floats, Integers
-from deciban.columns.features.calendar import CYCLES, CalendarPart
-from deciban.columns.features.kinds import DAY, Feature, Number
+from deciban.columns.features.kinds import CYCLES, DAY, CalendarPart, Feature, Number
 from deciban.errors import DecibanError, note, quoted
 from deciban.families import registry
 from deciban.families.base import Request

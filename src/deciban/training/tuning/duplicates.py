@@ -12,6 +12,7 @@ from deciban import _core
 from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells.words import packed
 from deciban.columns.column import RICH_TYPES, TEXT_TYPES
+from deciban.columns.features.kinds import Tokens
 from deciban.columns.rows import Rows
 from deciban.families.statistics import Labels
 from deciban.io.source import Kind
@@ -36,7 +37,7 @@ def _cell_hashes(rows: Rows, name: str) -> Hashes:
         return _core.hash_words(packed([*keys, ""])).take(codes)
     if column_type in TEXT_TYPES:
         # The same words in another order make other word pairs, so they are no copy.
-        return rows.words(name).hashes()
+        return Tokens(name).words(rows).hashes()
     if column_type == "vector":
         bits = rows.vectors(name).view(np.uint64).copy()
         places = np.arange(bits.shape[1], dtype=np.uint64) * _ODD

@@ -9,8 +9,7 @@ import numpy as np
 from deciban import _core
 from deciban.columns.features import cuts
 from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid, grid_kernel
-from deciban.columns.features.calendar import CalendarPart
-from deciban.columns.features.kinds import Number, OfColumn
+from deciban.columns.features.kinds import CalendarPart, Number, OfColumn
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, listed, note
 from deciban.families import registry
