@@ -2,6 +2,8 @@
 
 import datetime as dt
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,25 @@ def test_inner_dicts_are_columns_in_training_too(tmp_path):
     for source in (rows, pd.DataFrame(rows)):
         kept = deciban.train(rows).predict_batches(source, keep=["address"]).read_all()
         assert kept["address"].to_pylist() == [each["address"] for each in rows]
+
+
+@pytest.mark.parametrize("omits", [False, True])
+def test_a_dict_in_place_of_a_value_is_refused_by_every_way_in(omits, tmp_path):
+    model = deciban.train(loans(omits), "loan")
+    good, bad = {"city": "a", "income": 31, "income.1": 5}, {"city": "a", "income": {"net": 31}}
+    assert model.predict([good, good]).tolist() == ["good", "good"]
+    with pytest.raises(DecibanError, match="'income' takes a single value"):
+        model.predict_one(bad)
+    for rows in ([bad, bad], [good, bad]):
+        for source in (rows, as_lines(rows, tmp_path / "new.jsonl"), pd.DataFrame(rows)):
+            with pytest.raises(DecibanError, match="'income'"):
+                model.predict(source)
+    model.save(tmp_path / "m")
+    line = [sys.executable, "-m", "deciban", "predict", tmp_path / "m", "--json"]
+    lines = as_lines([good, bad], tmp_path / "new.jsonl").read_text()
+    piped = subprocess.run(line, input=lines, capture_output=True, text=True, check=False)
+    assert (piped.returncode, len(piped.stdout.splitlines())) == (2, 1)
+    assert "'income' takes a single value" in piped.stderr
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deciban import _core, buffers
+from deciban import _core, buffers, limits
 from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.cells import arrays
 from deciban.columns.cells.arrays import to_csr
@@ -85,6 +85,9 @@ class RowReader:
         self.kinds |= {place: _kind(plan, name) for name, place in self.places.items()}
         self.lacks_weights = counting and plan.row_weight not in (None, *self.places)
         self.kept: list[str] = []
+        for inner, outer in self._opened(names if lacking else ()):
+            if outer in self.lacking:
+                raise DecibanError(f"Column {_opened_fault(inner, outer)}")
 
     @cached_property
     def unknown(self) -> list[str]:
@@ -136,23 +139,33 @@ class RowReader:
         chunk = Chunk(self.plan.readable, cells, batch.num_rows, first)
         chunk.batch, chunk.reader, chunk.places, chunk.absent = batch, self, places, self.absent
         if arrays.keys() != self.kinds.keys() and not sparse:
-            chunk.lacking = lacking = self._partly_lacking(arrays, places)
-            chunk.absent = [
-                name for name in self.plan.columns if name in lacking or name not in dense
-            ]
+            self._note_lacking(chunk, arrays)
         return chunk
 
-    def _partly_lacking(
-        self, arrays: Mapping[str, pa.Array], places: Mapping[str, str]
-    ) -> dict[str, Flags]:
-        """For the columns that only some rows have: which rows do not."""
-        lacking = {
-            name: buffers.values(arrays[absence(place)])
-            for name, place in places.items()
-            if absence(place) in arrays and name in self.plan.columns
-            if name not in self.plan.omitting_gaps
+    def _opened(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Unknown names that a dict in one of the model's columns may have given, each with it."""
+        for name in names:
+            if "." in name and name not in self.plan.readable and name not in self.plan.left_out:
+                outers = accumulate(name.split(".", limits.REQUEST_NESTING)[:-1], "{}.{}".format)
+                yield from ((name, outer) for outer in outers if outer in self.plan.columns)
+
+    def _note_lacking(self, chunk: Chunk, arrays: Mapping[str, pa.Array]) -> None:
+        """Which of its rows lack which columns, where they do not all have the source's."""
+        places, none = chunk.places, np.zeros(chunk.size, bool)
+
+        def lacks(name: str) -> Flags:
+            return buffers.values(arrays[absence(name)]) if absence(name) in arrays else none
+
+        for inner, outer in self._opened(arrays):
+            lacks_outer = lacks(places[outer]) if outer in places else True
+            for row in np.flatnonzero(lacks_outer & ~lacks(inner))[:1].tolist():
+                raise chunk.fault(row, _opened_fault(inner, outer))
+        names = [name for name in self.plan.columns if name not in self.plan.omitting_gaps]
+        some = {name: lacks(places[name]) for name in names if name in places}
+        chunk.lacking = {
+            name: flags for name, flags in some.items() if flags is not none and flags.any()
         }
-        return {name: flags for name, flags in lacking.items() if flags.any()}
+        chunk.absent = [name for name in names if name in chunk.lacking or name not in places]
 
     def _divided(self, dense: tuple[str, ...]) -> tuple[dict[str, str], dict[str, int]]:
         """The places of the columns that have an array of their own, and the others' indices."""
@@ -234,6 +247,10 @@ class RowReaders:
             except DecibanError:
                 pass
         return self.of(row := flattened(as_row(row)), counting).one_row(row)
+
+
+def _opened_fault(inner: str, outer: str) -> str:
+    return f"{quoted(outer)} takes a single value, and has inner ones such as {quoted(inner)}."
 
 
 def absence_note(absent: Collection[str]) -> str:
