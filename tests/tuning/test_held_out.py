@@ -39,7 +39,9 @@ def prepared(group):
     sample = draw(engine, plan, 0)
     request = replace(request, sample=lambda: sample, tuning=settings.FAMILIES)
     distinct = DistinctRows(plan, sample.rows, sample.labels, sample.keys)
-    return request, hold_out(request, sample, distinct, sample.sizes)
+    return request, hold_out(
+        request, sample, None if group else distinct, sample.labels.sizes(), False
+    )
 
 
 def family_of(name, request, held_out):

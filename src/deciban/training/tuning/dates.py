@@ -14,7 +14,7 @@ from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.leave_one_out import HeldOutRows
 from deciban.training.tuning import settings
-from deciban.training.tuning.held_out import hold_out_units
+from deciban.training.tuning.held_out import hold_out
 from deciban.training.tuning.sample import Sample
 from deciban.training.tuning.weights import Mix, Term, candidate
 
@@ -37,7 +37,8 @@ def calendar_parts(request: Request, sample: Sample) -> Iterator[CalendarPart]:
 
 def _recurs(request: Request, sample: Sample, part: CalendarPart) -> bool:
     """Whether it predicts a whole cycle, which is the sample's unit, from the others."""
-    family, held_out = registry.calendar([part], request), hold_out_units(request, sample)
+    family = registry.calendar([part], request)
+    held_out = hold_out(request, sample, None, sample.labels.sizes(), whole=False)
     return earns(candidate(request, family, sample.statistics(family), held_out).terms[0], held_out)
 
 
@@ -92,7 +93,7 @@ def _apart(sample: Sample, periods: Integers, count: int) -> Sample:
 
 def leaning(mix: Mix) -> list[str]:
     """A warning for each column whose raw dates the model would clearly miss in later rows."""
-    dates, weights = list(map(_raw_dates, mix.features)), mix.fitted.weights
+    dates, weights = [_raw_dates(term.feature) for term in mix.terms], mix.fitted.weights
     usual = mix.loss_at(weights) if any(dates) else 0.0
     missed = {
         name: mix.loss_at(np.where([name in columns for columns in dates], 0, weights)) - usual

@@ -84,64 +84,47 @@ def scores_by_folds(counts: Counts, sample: Sample, held_out: HeldOutRows) -> Fl
 
 
 def hold_out(
-    request: Request, sample: Sample, distinct: DistinctRows, sizes: Floats, whole: bool = False
+    request: Request, sample: Sample, distinct: DistinctRows | None, sizes: Floats, whole: bool
 ) -> HeldOutRows:
-    """Some of a sample's rows, against counts in which the classes have these sizes."""
-    if sample.units is not None:
-        return hold_out_units(request, sample, whole=whole)
+    """Some distinct rows, or else whole units, against counts whose classes have these sizes."""
     codes, weights, classes = sample.labels
-    rows, removed = distinct.without_copies()
-    # A row with many copies was likelier to be drawn, so it says less about the usual row.
-    row_weight = float(np.average(removed, weights=weights / removed))
-    most = _most_scored(sample) if whole else _most_rows(sample, 1)
-    rows = rows[within_budget(codes[rows], np.ones(len(rows)), most, classes)]
-    return _held_out(request, sample, rows, np.arange(len(rows) + 1), removed, sizes, row_weight)
-
-
-def hold_out_units(request: Request, sample: Sample, *, whole: bool = False) -> HeldOutRows:
-    """Whole groups or periods, against the sample's own counts."""
-    _, firsts, which = np.unique(np.asarray(sample.units), True, True)
-    if whole and sample.plan.time and sample.size <= _most_scored(sample):
-        firsts = np.arange(len(firsts))  # In order, so that runs of periods are stretches of time.
-    rows, weights = np.argsort(firsts[which], kind="stable"), sample.labels.weights
-    starts = np.append(np.flatnonzero(np.diff(firsts[which][rows], prepend=-1)), len(rows))
-    most = _most_scored(sample) if whole else _most_rows(sample, settings.MORE_FOR_UNITS)
-    units = starts[: max(int(starts.searchsorted(most)), settings.FEWEST_GROUPS) + 1]
-    most_alike = settings.MOST_ALIKE if sample.plan.group else settings.MOST_ALIKE_IN_A_PERIOD
-    alike = min(float(units[-1] / (len(units) - 1)), most_alike)
-    row_weight, rows = float(weights.mean()) * alike, rows[: units[-1]]
-    return _held_out(request, sample, rows, units, weights, sample.sizes, row_weight, alike)
-
-
-def _most_scored(sample: Sample) -> int:
-    return settings.MOST_SCORES // sample.labels.classes
-
-
-def _most_rows(sample: Sample, times: int) -> int:
-    """Enough to fit the weights, and few enough that their evidence is quick to go through."""
-    classes = sample.labels.classes
-    enough = int(np.clip(settings.HELD_OUT_SCORES // classes, *settings.HELD_OUT_ROWS)) * times
-    terms = len(sample.plan.columns) + settings.USUAL_JOINT_TERMS
-    return max(min(enough, settings.MOST_EVIDENCE // (classes * terms)), settings.FEWEST_HELD_OUT)
-
-
-def _held_out(
-    request: Request,
-    sample: Sample,
-    rows: Integers,
-    units: Integers,
-    removed: Floats,
-    sizes: Floats,
-    row_weight: float,
-    alike: float = 1.0,
-) -> HeldOutRows:
+    most = settings.MOST_SCORES // classes if whole else _most_rows(sample)
+    if distinct is None:
+        rows, units = _whole_units(sample, most, whole)
+        most_alike = settings.MOST_ALIKE if sample.plan.group else settings.MOST_ALIKE_IN_A_PERIOD
+        alike = min(float(units[-1] / (len(units) - 1)), most_alike)
+        removed, row_weight = weights, float(weights.mean()) * alike
+    else:
+        rows, removed = distinct.without_copies()
+        # A row with many copies was likelier to be drawn, so it says less about the usual row.
+        row_weight = float(np.average(removed, weights=weights / removed))
+        rows = rows[within_budget(codes[rows], np.ones(len(rows)), most, classes)]
+        units, alike = np.arange(len(rows) + 1), 1.0
     picked = sample if np.array_equal(rows, np.arange(sample.size)) else sample.take(rows)
-    labels, weights, _ = picked.labels
-    sample_weight = weights / weights.mean() / alike
+    sample_weight = weights[rows] / weights[rows].mean() / alike
     tuning = settings.FAMILIES, request.alpha
     held_out = HeldOutRows(
-        picked.rows, labels, removed[rows], units, sample_weight, sizes, row_weight, *tuning
+        picked.rows, codes[rows], removed[rows], units, sample_weight, sizes, row_weight, *tuning
     )
     # Nothing can predict a row that takes its whole class with it.
     sample_weight *= held_out.of_own_class(held_out.sizes_left) > 0
     return held_out
+
+
+def _whole_units(sample: Sample, most: int, whole: bool) -> tuple[Integers, Integers]:
+    """About so many rows, unit by unit, and where among them each starts and the last ends."""
+    _, firsts, which = np.unique(np.asarray(sample.units), True, True)
+    if whole and sample.plan.time and sample.size <= most:
+        firsts = np.arange(len(firsts))  # In order, so that runs of periods are stretches of time.
+    rows = np.argsort(firsts[which], kind="stable")
+    starts = np.append(np.flatnonzero(np.diff(firsts[which][rows], prepend=-1)), len(rows))
+    units = starts[: max(int(starts.searchsorted(most)), settings.FEWEST_GROUPS) + 1]
+    return rows[: units[-1]], units
+
+
+def _most_rows(sample: Sample) -> int:
+    """Enough to fit the weights, and few enough that their evidence is quick to go through."""
+    classes, times = sample.labels.classes, 1 if sample.units is None else settings.MORE_FOR_UNITS
+    enough = int(np.clip(settings.HELD_OUT_SCORES // classes, *settings.HELD_OUT_ROWS)) * times
+    terms = len(sample.plan.columns) + settings.USUAL_JOINT_TERMS
+    return max(min(enough, settings.MOST_EVIDENCE // (classes * terms)), settings.FEWEST_HELD_OUT)

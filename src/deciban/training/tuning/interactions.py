@@ -26,7 +26,7 @@ Members = tuple[int, ...]
 def join(request: Request, sample: Sample, sources: Sequence[OfColumn], mix: Mix) -> None:
     """Add the counted terms over several columns: the user's own, or else those that earn it."""
     held_out = mix.held_out
-    every_bins = (feature for feature in mix.features if isinstance(feature, Bins))
+    every_bins = (term.feature for term in mix.terms if isinstance(term.feature, Bins))
     named: dict[OfColumn, Axis] = {bins.number: bins for bins in every_bins if bins.is_named}
 
     def axis(source: OfColumn) -> Axis | None:

@@ -36,11 +36,13 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
     """The counts of every row under a tuned plan and, given two classes, its held-out scores."""
     _refuse_extremes(sample, request.alpha)
     sample = dates.in_periods(request, sample) if sample.plan.time else sample
-    distinct = DistinctRows(sample.plan, sample.rows, sample.labels, sample.keys)
+    distinct = None
+    if sample.units is None:
+        distinct = DistinctRows(sample.plan, sample.rows, sample.labels, sample.keys)
     request = replace(request, sample=lambda: sample, tuning=settings.FAMILIES)
     views = registry.planned(request, *RICH_TYPES)
     # The rest of a unit would stay in the full counts, so units are tuned on the sample alone.
-    is_final = sample.units is not None or (sample.is_whole and not views)
+    is_final = distinct is None or (sample.is_whole and not views)
     plan, sources = sample.plan, list[OfColumn]()
     if is_final or any(column.type not in RICH_TYPES for column in plan.columns.values()):
         plan, sources = _choose(request, sample, distinct, views if is_final else [])
@@ -48,7 +50,7 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
         plan = replace(plan, families=plan.families + views)
 
     reader = RowReader(_settled_time(plan, sample.untimed), engine.names(), counting=True)
-    if is_final or sample.is_whole:
+    if distinct is None or sample.is_whole:
         counts = engine.run(Counting(reader)).tidy()
     else:
         counts, repeats = engine.run(CountingRepeats(reader, distinct.hashes))
@@ -56,9 +58,10 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
         distinct.recount(repeats, sample.class_rows)
 
     sample = sample.numbered(list(counts.places))
-    pick = partial(hold_out, request, sample, distinct, counts.sizes)
+    sizes = counts.sizes if distinct else sample.labels.sizes()
+    pick = partial(hold_out, request, sample, distinct, sizes)
     if not is_final:
-        counts = counts.under(_weighed(request, counts, pick()))
+        counts = counts.under(_weighed(request, counts, pick(whole=False)))
     counts = _without_idle_families(counts)
     if len(sample.keys) < 2:
         return counts, None
@@ -72,10 +75,10 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
 
 
 def _choose(
-    request: Request, sample: Sample, distinct: DistinctRows, views: Sequence[AnyFamily]
+    request: Request, sample: Sample, distinct: DistinctRows | None, views: Sequence[AnyFamily]
 ) -> tuple[Plan, list[OfColumn]]:
     """A plan, and what corrections may build on: the columns that are open, strongest first."""
-    held_out = hold_out(request, sample, distinct, sample.sizes)
+    held_out = hold_out(request, sample, distinct, sample.labels.sizes(), whole=False)
 
     def tried(family: AnyFamily) -> Candidate:
         return candidate(request, family, sample.statistics(family), held_out)
@@ -83,9 +86,8 @@ def _choose(
     families = registry.planned(request, "category") + registry.planned(request, *NUMBER_TYPES)
     families += views
     candidates = list(map(tried, families))
-    features = [(feature, each.is_by_column) for each in candidates for feature in each.features]
-    both = zip(features, terms_of(candidates, held_out), strict=True)
-    singles = {feature.sources[0]: term for (feature, is_column), term in both if is_column}
+    terms = terms_of(candidates, held_out)
+    singles = {term.feature.sources[0]: term for term in terms if term.is_column}
     warnings = _giveaways(singles, held_out)
     if parts := list(dates.calendar_parts(request, sample)):
         family, terms = tried(registry.calendar(parts, request))

@@ -75,11 +75,6 @@ class Sample:
     def is_whole(self) -> bool:
         return bool(self.size == self.class_rows.sum())
 
-    @cached_property
-    def sizes(self) -> Floats:
-        """Each class's weight in the sample."""
-        return self.labels.sizes()
-
     def statistics(self, family: AnyFamily) -> Statistics:
         statistics: Statistics = family.statistics()
         statistics.grow(self.labels.classes)

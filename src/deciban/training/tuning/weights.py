@@ -22,6 +22,8 @@ class Term(NamedTuple):
     """One weight's evidence, classes × rows, and what to expect of that weight."""
 
     evidence: Float32s
+    feature: Feature
+    """Where several columns share the weight, the first's."""
     l2: float
     """How strongly the weight is drawn to its expected value."""
     expected: float
@@ -31,6 +33,8 @@ class Term(NamedTuple):
     l1: float = 0.0
     """The loss that each unit of weight is charged, since luck may have had a part in the gain."""
     fixed: float | None = None
+    is_column: bool = False
+    """Whether it is all that one number or category says alone."""
 
 
 class Fit(NamedTuple):
@@ -106,17 +110,6 @@ class Candidate(NamedTuple):
     family: AnyFamily
     terms: list[Term]
 
-    @property
-    def is_by_column(self) -> bool:
-        is_wide = isinstance(self.family.features[0], Cross | Numbers | Tokens | Vector)
-        return not (self.family.shares_weight or is_wide)
-
-    @property
-    def features(self) -> list[Feature]:
-        """Each term's. One that several columns share stands for them by the first's."""
-        features, count = list(self.family.features), len(self.terms)
-        return features if len(features) == count else features[:1] * count
-
 
 def candidate(
     request: Request, family: AnyFamily, statistics: Statistics, held_out: HeldOutRows
@@ -127,47 +120,48 @@ def candidate(
         terms = []
         for feature, of_term in zip(features, evidence, strict=True):
             weight = None if isinstance(feature, Cross) else request.weights.get(feature.columns[0])
-            terms.append(_term(of_term, held_out)._replace(fixed=weight))
+            is_column = not isinstance(feature, Cross | Numbers | Tokens | Vector)
+            term = _term(of_term, feature, held_out)
+            terms.append(term._replace(fixed=weight, is_column=is_column))
         return Candidate(family, terms)
     # One term for the columns whose weight is to be tuned, and one for any whose weight is fixed.
     free = [float(name not in request.weights) for name in family.columns]
-    terms = [_term(family.weighted(free).leave_one_out(statistics, held_out)[1][0], held_out)]
+    _, evidence = family.weighted(free).leave_one_out(statistics, held_out)
+    terms = [_term(evidence[0], family.features[0], held_out)]
     if not all(free):
         fixed = family.weighted([request.weights.get(name, 0.0) for name in family.columns])
         scores = fixed.leave_one_out(statistics, held_out)[1][0].scores
-        terms.append(Term(scores, 0.0, 0.0, fixed=1.0))
+        terms.append(Term(scores, family.features[0], 0.0, 0.0, fixed=1.0))
     return Candidate(family, terms)
 
 
-def _term(evidence: Evidence, held_out: HeldOutRows) -> Term:
+def _term(evidence: Evidence, feature: Feature, held_out: HeldOutRows) -> Term:
     scores, gain, expected = evidence
     scores -= np.add.reduce(scores) / len(scores)  # Only the differences between classes matter.
     if gain is None:
         classes = held_out.classes
         margin = held_out.of_own_class(scores).mean() * classes / max(classes - 1, 1)
         l1 = max(float(margin), 0.0) * settings.WRONG_ROWS if expected else 0.0
-        return Term(scores, settings.OTHER_L2, expected, l1=l1)
+        return Term(scores, feature, settings.OTHER_L2, expected, l1=l1)
     bar = math.log((held_out.sample_weight.sum() + 1) / settings.LUCK_ROWS)
     trust = round((1 + math.tanh((gain - bar) / 2)) / 2, settings.TRUST_DIGITS)
     if trust == 1:
-        return Term(scores, settings.COLUMN_L2, trust, gain)
+        return Term(scores, feature, settings.COLUMN_L2, trust, gain)
     usual = np.einsum("ci,c->i", scores, np.exp(held_out.log_prior).astype(np.float32))
     slopes = (held_out.of_own_class(scores) - usual) * held_out.sample_weight
-    return Term(scores, settings.COLUMN_L2, trust, gain, (1 - trust) * math.sqrt((slopes**2).sum()))
+    l1 = (1 - trust) * math.sqrt((slopes**2).sum())
+    return Term(scores, feature, settings.COLUMN_L2, trust, gain, l1)
 
 
 def terms_of(candidates: Sequence[Candidate], held_out: HeldOutRows) -> list[Term]:
     """Every weight's term. Among very many columns, some gain by luck; those get no weight."""
-    terms = [(term, tried.is_by_column) for tried in candidates for term in tried.terms]
-    width = sum(is_column for _, is_column in terms)
-    rows = held_out.sample_weight.sum()
-    is_wide = width >= max(settings.WIDE_COLUMNS, rows / settings.WIDE_ROWS_PER_COLUMN)
-    return [
-        term._replace(fixed=0.0)
-        if is_wide and is_column and term.fixed is None and term.gain < math.log(width)
-        else term
-        for term, is_column in terms
-    ]
+    terms = [term for tried in candidates for term in tried.terms]
+    width, rows = sum(term.is_column for term in terms), held_out.sample_weight.sum()
+    if width >= max(settings.WIDE_COLUMNS, rows / settings.WIDE_ROWS_PER_COLUMN):
+        for at, term in enumerate(terms):
+            if term.is_column and term.fixed is None and term.gain < math.log(width):
+                terms[at] = term._replace(fixed=0.0)
+    return terms
 
 
 class Mix:
@@ -177,11 +171,6 @@ class Mix:
         self.candidates, self.held_out = candidates, held_out
         self.terms = terms_of(candidates, held_out)
         self.fitted = fit(self.terms, held_out)
-
-    @property
-    def features(self) -> list[Feature]:
-        """Each term's."""
-        return [feature for tried in self.candidates for feature in tried.features]
 
     def add(self, more: Candidate | None, bar: float = math.inf) -> None:
         """Unless the loss stays over the bar."""
