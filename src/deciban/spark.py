@@ -1,7 +1,6 @@
 """Scoring Spark data frames. To train on one, give it to `deciban.train`."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -38,24 +37,18 @@ def predict(model: Model, frame: Any, **options: Any) -> Any:
         field.with_type(pa.string()) if field.type == pa.null() else field for field in schema
     ]
     schema = from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
-    score = partial(_on_worker, shipped, options, frame.columns, _no_rows(session, schema).schema)
-    return numbered(frame).mapInArrow(score, schema)
+    names, wanted = frame.columns, _no_rows(session, schema).schema
+
+    def on_worker(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        batches = renamed(batches, names)
+        if (first := next(batches, None)) is not None:
+            rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
+            for batch in arrived_model(shipped).predict_batches(rows, **options):
+                yield batch.cast(wanted)
+
+    return numbered(frame).mapInArrow(on_worker, schema)
 
 
 def _no_rows(session: Any, schema: Any) -> pa.Table:
     """An empty table with the Arrow types that this session uses for a schema."""
     return session.createDataFrame([], schema).limit(0).toArrow()
-
-
-def _on_worker(
-    shipped: bytes,
-    options: dict[str, Any],
-    names: list[str],
-    schema: pa.Schema,
-    batches: Iterator[pa.RecordBatch],
-) -> Iterator[pa.RecordBatch]:
-    batches = renamed(batches, names)
-    if (first := next(batches, None)) is not None:
-        rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
-        for batch in arrived_model(shipped).predict_batches(rows, **options):
-            yield batch.cast(schema)

@@ -5,7 +5,7 @@ import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from deciban.engines import partitions
 from deciban.engines.base import HEAD_ROWS, Engine, Head, Job, Result, first_rows
 from deciban.errors import DecibanError, note, quoted
 from deciban.io import paths
-from deciban.io.concat import Concatenated, Reader
+from deciban.io.concat import Concatenated
 from deciban.io.dispatch import scan
 from deciban.io.memory import objects
 from deciban.io.schema import conversion
@@ -93,7 +93,12 @@ def cluster_source(
         raise DecibanError("Training on Dask needs: pip install 'deciban[dask]'") from None
     files = _absolute([path] if isinstance(path, str | os.PathLike) else path)
     source = scan(files, **file_options)
-    with _quiet_client(), _connected(address) as client:
+    with ExitStack() as stack:
+        # A client that loses its scheduler logs tracebacks, where one line of ours says it all.
+        logger = logging.getLogger("distributed.client")
+        stack.callback(setattr, logger, "disabled", logger.disabled)
+        logger.disabled = True
+        client = stack.enter_context(_connected(address))
         if not client.nthreads():
             note(f"The Dask scheduler at {quoted(address)} has no workers yet; waiting for one.")
         try:
@@ -119,17 +124,6 @@ def _absolute(patterns: Sequence[Any]) -> list[str]:
         if str(path) == "-" or not (path.is_file() or path.is_dir()):
             raise DecibanError(f"Dask's workers cannot read the pipe {quoted(path)}. Give files.")
     return [str(path.absolute()) for path in files]
-
-
-@contextmanager
-def _quiet_client() -> Iterator[None]:
-    """A client that loses its scheduler logs tracebacks, where one line of ours says it all."""
-    logger = logging.getLogger("distributed.client")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled
 
 
 def _connected(address: str) -> Any:
@@ -166,8 +160,7 @@ def _run(
     shipped = _task(bytes, pickle.dumps(job))  # Once in the graph, not once a task.
     leaves = [_task(work, shipped, part, at, threads) for at, part in enumerate(parts)]
     root = _reduced(leaves, partitions.combine_parts, shipped)
-    result: Result = pickle.loads(root.compute(scheduler=client))
-    return result
+    return pickle.loads(root.compute(scheduler=client))
 
 
 def _run_partition(job: bytes, partition: Any, part: int, threads: int | None) -> bytes:
@@ -182,7 +175,6 @@ def _untyped_if_blank(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _run_file(job: bytes, share: bytes, part: int, threads: int | None) -> bytes:
-    read: Reader
     place, read = pickle.loads(share)
     return partitions.run_part(job, read(), part, place, threads)
 

@@ -37,8 +37,7 @@ def run_part(
 
 def combine_parts(job: bytes, results: Iterable[bytes]) -> bytes:
     """One result for several, of which only two are unpacked at a time."""
-    loaded: Job[Any] = pickle.loads(job)
-    return pickle.dumps(reduce(loaded.combine, map(pickle.loads, results)))
+    return pickle.dumps(reduce(pickle.loads(job).combine, map(pickle.loads, results)))
 
 
 def rows_for_head(rows: int, size: int) -> int:

@@ -45,18 +45,18 @@ class Spark(Engine):
         return partitions.head_of(batches, kinds, table.num_rows < wanted)
 
     def run(self, job: Job[Result]) -> Result:
-        shipped, width = pickle.dumps(job), self._partitions
+        shipped, width = pickle.dumps(job), max(self._partitions, 2)
         count = partial(_run_partition, shipped, self.frame.columns, self.threads)
         outcomes = numbered(self.frame).mapInArrow(count, _OUTCOME)
-        while (width := -(-width // FAN_IN)) > 1:
-            outcomes = _merged(outcomes.repartition(width, "part"), shipped)
-        roots = _merged(outcomes.repartition(1), shipped).collect()
-        if not roots:  # Spark starts no worker for an empty partition.
+        while width > 1:
+            width = -(-width // FAN_IN)
+            gathered = outcomes.repartition(width, "part").sortWithinPartitions("part")
+            outcomes = gathered.mapInArrow(partial(_combine, shipped), _OUTCOME)
+        if not (roots := outcomes.collect()):  # Spark starts no worker for an empty partition.
             return job.run([], 0)
         if roots[0].error is not None:
             raise DecibanError(roots[0].error)
-        result: Result = pickle.loads(roots[0].result)
-        return result
+        return pickle.loads(roots[0].result)
 
     @cached_property
     def _partitions(self) -> int:
@@ -81,10 +81,6 @@ def numbered(frame: Any) -> Any:
 
 def renamed(batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.RecordBatch]:
     return (batch.rename_columns(names) for batch in batches)
-
-
-def _merged(outcomes: Any, job: bytes) -> Any:
-    return outcomes.sortWithinPartitions("part").mapInArrow(partial(_combine, job), _OUTCOME)
 
 
 def _outcome(part: int, work: Callable[[], bytes]) -> pa.RecordBatch:

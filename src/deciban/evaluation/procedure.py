@@ -121,7 +121,7 @@ def evaluate(
             elif test is not None:
                 run.with_test(source, test)
             else:
-                run.with_folds(source, split or folds)
+                run.with_folds(source, folds, split)
             how: Method = "time" if run.periods and not split else method
             result = run.board.result(how, folds if method == "folds" else None, notes.messages())
             return replace(result, periods=run.periods)
@@ -172,8 +172,8 @@ class _Run:
     report: Report | None = None
     periods: list[dict[str, Any]] = field(default_factory=list)
 
-    def with_folds(self, source: Any, how: float) -> None:
-        """`how` is a number of folds, or the share of a split."""
+    def with_folds(self, source: Any, count: int, share: float | None) -> None:
+        """`share` is that of a split, which takes the place of so many folds."""
         engine, options = Peeking(source), self.options
         plan, request = first_plan(engine, options)
         if options.like is not None and options.group is not None:
@@ -183,10 +183,9 @@ class _Run:
             engine.head(reader.kinds)
         if plan.time and not reader.places.get(plan.time.name):
             raise DecibanError(f"The data lacks the time: column {quoted(plan.time.name)}.")
-        count, share = (int(how), None) if how > 1 else (1, how)
         folds: Folds | Periods
         if plan.time:
-            folds = Periods(reader, source, count, share)
+            folds = Periods(reader, source, 1 if share else count, share)
         elif share:
             folds = Split(reader, engine.peeked, share, options.seed)
         else:

@@ -32,20 +32,17 @@ class Peeking(Local):
         return self.peeked
 
 
-class _TrainingRows(Source):
+class _TrainingRows(Local):
     """The rows of a source that the model for one fold learns from."""
 
     def __init__(self, source: Source, folds: Folds | Periods, held_out: int) -> None:
-        self._source, self._folds, self._held_out = source, folds, held_out
-        self.is_sparse = source.is_sparse
+        super().__init__(source)
+        self._folds, self._held_out = folds, held_out
 
-    def names(self) -> list[str]:
-        return self._source.names()
-
-    def batches(self, kinds: Mapping[str, Kind] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
         reader = self._folds.reader
         dense = {name: kind._replace(may_stay_sparse=False) for name, kind in reader.kinds.items()}
-        batches = self._source.batches({**dense, **(kinds or {})})
+        batches = self.source.batches({**dense, **kinds})
         for chunk, folds in self._folds.deal(map(reader.chunk, batches)):
             is_learned = self._folds.trains(chunk, folds, self._held_out)
             yield _taken(chunk.batch, np.flatnonzero(is_learned))
@@ -98,14 +95,13 @@ class Validation:
         for partials in in_order(count, dealt):
             for fold, partial in partials:
                 counts[fold].add(partial)
-        unlabelled = counts.pop(NO_FOLD).unlabelled
-        self._partials = [counts.pop(fold).partial() for fold in list(counts)]
+        self._partials = [counts.pop(fold).partial() for fold in self._folds.scored]
         whole = Counts.of(plan, self._partials)
-        whole.unlabelled = unlabelled
+        whole.unlabelled = counts[NO_FOLD].unlabelled
         return whole.tidy()
 
     def _trained_without(self, fold: int) -> Counts:
-        engine = Local(_TrainingRows(self._source, self._folds, fold))
+        engine = _TrainingRows(self._source, self._folds, fold)
         return complete(engine, self._plan, self._request)[0]
 
     def _score(self, predictors: Mapping[int, Predictor]) -> Iterator[tuple[int, Scored]]:

@@ -2,21 +2,23 @@
 
 import json
 import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deciban import arrow, limits
+from deciban import arrow, buffers, limits
 from deciban.columns.cells import arrays, dates, numbers, vectors
 from deciban.columns.cells.values import USUAL_GAPS, spelling, typed_spellings
 from deciban.columns.column import MOMENT, NUMBER_TYPES, Column, ColumnType
 from deciban.errors import DecibanError, quoted
 from deciban.io.schema import conversion
 from deciban.io.source import (
+    ASIDE,
     CONTENT,
     DECLARED,
     GAPS,
@@ -25,9 +27,12 @@ from deciban.io.source import (
     NUMBER,
     STYLE,
     UNTYPED,
+    Kind,
     time_zone_of,
 )
 from deciban.model.plan import LabelType
+
+_ByColumn = dict[str, pa.Array]
 
 _FIRST_ROWS = 2000
 _FEWEST_FOR_IDENTIFIER = 100
@@ -59,6 +64,7 @@ class Preview:
         self.kind, self._cells = field.type, cells
         self.is_numeric = arrow.is_number(self.kind) or pa.types.is_temporal(self.kind)
         self.may_be_tokens = arrow.is_list(self.kind) and pa.types.is_integer(self.kind.value_type)
+        self.why_aside = self.metadata.get(ASIDE, b"").decode()
         self.declared: list[str] = json.loads(self.metadata.get(DECLARED, "[]"))
         self._seen: dict[int, tuple[int, list[Any]]] = {}
         self._marked: tuple[str, ...] = tuple(json.loads(self.metadata.get(GAPS, "[]")))
@@ -357,3 +363,27 @@ class Preview:
         words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 3 for text in starts])
         is_varied = len(values) > filled / 2 or _TEXT_NAME.search(self.name) is not None
         return bool(words >= (1.5 if is_varied else 3 if len(values) > 200 else 5))
+
+
+@dataclass(frozen=True)
+class FirstValues:
+    """The job of finding values for columns that are empty in the head. It stops once each has."""
+
+    kinds: Mapping[str, Kind]
+    names: list[str]
+
+    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> _ByColumn:
+        values: _ByColumn = {}
+        for batch in batches:
+            for name in set(self.names).difference(values):
+                cells = arrays.without_gaps(batch.column(name), USUAL_GAPS)
+                if cells.null_count < len(cells):
+                    present = buffers.present(cells)
+                    rows = np.arange(len(cells)) if present is None else np.flatnonzero(present)
+                    values[name] = arrays.taken(cells, rows[:_FIRST_ROWS])
+            if len(values) == len(self.names):
+                break
+        return values
+
+    def combine(self, first: _ByColumn, second: _ByColumn) -> _ByColumn:
+        return second | first

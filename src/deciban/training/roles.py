@@ -1,14 +1,11 @@
 """Giving each column its role and type, from the user's options and the first rows."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
-from deciban import buffers
-from deciban.columns.cells import arrays, vectors
-from deciban.columns.cells.values import USUAL_GAPS
+from deciban.columns.cells import vectors
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.engines.base import Engine
 from deciban.errors import DecibanError, listed, quoted
@@ -16,29 +13,15 @@ from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.options import FamilyOption
 from deciban.io.files.options import Conventions
-from deciban.io.source import (
-    ASIDE,
-    COLUMN_WEIGHT,
-    HEADER,
-    NUMBER,
-    RAW,
-    WHOLE_FILES,
-    Kind,
-    absence,
-    advising,
-)
+from deciban.io.source import COLUMN_WEIGHT, HEADER, NUMBER, RAW, WHOLE_FILES, absence, advising
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
 from deciban.names import by_column, every_named, named
 from deciban.training.options import Options, checked_weight
-from deciban.training.preview import Preview
-
-_ByColumn = dict[str, pa.Array]
+from deciban.training.preview import FirstValues, Preview
 
 TIME = "the time"
 """Why that column is left out, where it is."""
-
-_ENOUGH_VALUES = 2000
 
 
 def resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
@@ -109,7 +92,7 @@ class _Roles:
                 "For text, name the family."
             )
         elif late:
-            for name, cells in engine.run(_FirstValues(kinds, late)).items():
+            for name, cells in engine.run(FirstValues(kinds, late)).items():
                 field = table.field(name).with_type(cells.type)
                 self._previews[name] = Preview(field, pa.chunked_array([cells]))
 
@@ -254,8 +237,8 @@ def _column(preview: Preview, family: FamilyOption | None, is_whole: bool) -> Co
     if natural is None:
         return f"cells of type {quoted(preview.kind)} cannot be evidence"
     if family is None:
-        if ASIDE in preview.metadata:
-            return f"{preview.metadata[ASIDE].decode()} (name a family to keep it)"
+        if preview.why_aside:
+            return f"{preview.why_aside} (name a family to keep it)"
         if preview.is_identifier(natural, is_whole):
             return "an identifier, with nearly as many values as rows (name a family to keep it)"
         return preview.column(natural)
@@ -318,27 +301,3 @@ def _named_pairs(
                 )
         pairs.setdefault(frozenset(columns), tuple(columns))
     return list(pairs.values())
-
-
-@dataclass(frozen=True)
-class _FirstValues:
-    """The job of finding values for columns that are empty in the head. It stops once each has."""
-
-    kinds: Mapping[str, Kind]
-    names: list[str]
-
-    def run(self, batches: Iterable[pa.RecordBatch], part: int) -> _ByColumn:
-        values: _ByColumn = {}
-        for batch in batches:
-            for name in set(self.names).difference(values):
-                cells = arrays.without_gaps(batch.column(name), USUAL_GAPS)
-                if cells.null_count < len(cells):
-                    present = buffers.present(cells)
-                    rows = np.arange(len(cells)) if present is None else np.flatnonzero(present)
-                    values[name] = arrays.taken(cells, rows[:_ENOUGH_VALUES])
-            if len(values) == len(self.names):
-                break
-        return values
-
-    def combine(self, first: _ByColumn, second: _ByColumn) -> _ByColumn:
-        return second | first

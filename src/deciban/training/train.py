@@ -131,23 +131,19 @@ def complete(engine: Engine, plan: Plan, request: Request | None) -> tuple[Count
 
         request = replace(request, sample=sample, count=count)
         for key in request.monotone.values():
-            _check_favoured(key, sample().keys, plan)
+            # A fold or a first batch may have only the other class.
+            if key not in (keys := sample().keys) and len(keys) > 1:
+                raise unknown("class", key, keys)
+            if len(keys) > 2:
+                raise DecibanError(
+                    f"monotone needs two classes, and {quoted(plan.target.name)} has {len(keys):,}."
+                )
         if not plan.plain:
             return tune(engine, request, sample())
         plan = _plain_plan(plan, request)
     reader = RowReader(plan, engine.names(), counting=True)
     reader.note_absent()
     return engine.run(Counting(reader)).tidy(), None
-
-
-def _check_favoured(key: str, classes: Collection[str], plan: Plan) -> None:
-    """A monotone column's class. A fold or a first batch may have only the other one."""
-    if key not in classes and len(classes) > 1:
-        raise unknown("class", key, classes)
-    if len(classes) > 2:
-        raise DecibanError(
-            f"monotone needs two classes, and {quoted(plan.target.name)} has {len(classes):,}."
-        )
 
 
 def _plain_plan(plan: Plan, request: Request) -> Plan:

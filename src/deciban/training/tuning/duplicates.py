@@ -1,7 +1,6 @@
 """Telling copies of a row, which must be left out with it, from rows that are alike by chance."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +14,6 @@ from deciban.columns.column import RICH_TYPES, TEXT_TYPES
 from deciban.columns.features.kinds import Tokens
 from deciban.columns.rows import Rows
 from deciban.families.statistics import Labels
-from deciban.io.source import Kind
 from deciban.model.counts import Counts, PartialCounts, count_rows
 from deciban.model.labels import read_labels
 from deciban.model.plan import Plan
@@ -120,17 +118,12 @@ class DistinctRows:
         return chance
 
 
-@dataclass(frozen=True)
 class CountingRepeats:
     """The job of counting every row, and also the repeats of some distinct rows."""
 
-    reader: RowReader
-    hashes: Hashes
-    """Ascending."""
-
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        return self.reader.kinds
+    def __init__(self, reader: RowReader, hashes: Hashes) -> None:
+        """The hashes ascend."""
+        self.reader, self.kinds, self.hashes = reader, reader.kinds, hashes
 
     def run(self, batches: Iterable[pa.RecordBatch], part: int) -> _Counted:
         counts, repeats = Counts(self.reader.plan), np.zeros((2, len(self.hashes)))

@@ -66,9 +66,7 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
     if len(sample.keys) < 2:
         return counts, None
 
-    held_out = HeldOut.of(counts, sample, picked := pick(whole=True))
-    if sample.size >= settings.FEWEST_CORRECTED:
-        counts = _corrected(request, counts, sample, sources, picked, held_out)
+    counts, held_out = _corrected(request, counts, sample, sources, pick(whole=True))
     if not any(any(family.weights) for family in counts.plan.families):
         counts = counts.under(replace(counts.plan, warnings=[*counts.plan.warnings, _NO_EVIDENCE]))
     return counts, held_out
@@ -171,20 +169,15 @@ def _without_idle_families(counts: Counts) -> Counts:
 
 
 def _corrected(
-    request: Request,
-    counts: Counts,
-    sample: Sample,
-    sources: Sequence[OfColumn],
-    picked: HeldOutRows,
-    held_out: HeldOut,
-) -> Counts:
-    """With the slopes, and then the tables over `sources`, that mend what the scores miss."""
-    plan = counts.plan
+    request: Request, counts: Counts, sample: Sample, sources: list[OfColumn], picked: HeldOutRows
+) -> tuple[Counts, HeldOut]:
+    """With the slopes, and then the tables over `sources`, that mend what held-out scores miss."""
+    plan, held_out = counts.plan, HeldOut.of(counts, sample, picked)
     sources = [source for source in sources if source.column in plan.columns]
     free = [feature for feature in plan.features if feature.columns[0] in request.open_columns]
     wide = open_to_slopes(free, sample.rows, len(sample.keys)) if request.alpha is None else []
-    if not (sources or wide):
-        return counts
+    if sample.size < settings.FEWEST_CORRECTED or not (sources or wide):
+        return counts, held_out
     if monotone := {source.column for source in sources} & request.monotone.keys():
         scores = scores_by_folds(counts.under(_leaving_room(plan, monotone)), sample, picked)
     else:
@@ -200,7 +193,7 @@ def _corrected(
         plan = replace(plan, warnings=list(dict.fromkeys(warnings)))
         plan = _leaving_room(plan, monotone & {*added[-1].columns})
     statistics = counts.statistics + [family.statistics() for family in added]
-    return counts.under(replace(plan, families=plan.families + added), statistics)
+    return counts.under(replace(plan, families=plan.families + added), statistics), held_out
 
 
 def _leaving_room(plan: Plan, columns: Collection[str]) -> Plan:

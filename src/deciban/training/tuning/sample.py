@@ -24,7 +24,6 @@ from deciban.engines.base import Engine
 from deciban.errors import DecibanError
 from deciban.families.base import AnyFamily
 from deciban.families.statistics import Labels, Statistics, places_of
-from deciban.io.source import Kind
 from deciban.model.labels import check_classes, read_labels
 from deciban.model.plan import Plan
 from deciban.model.row_reader import Chunk, RowReader, text_sizes
@@ -36,8 +35,6 @@ _STREAM = 0xDEC1BA
 
 def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) -> Flags:
     """The first rows up to a budget, and as many more as give each class a fair part of it."""
-    if costs.sum() <= budget:
-        return np.ones(len(labels), bool)
     order = np.argsort(labels.astype(np.uint16), kind="stable")  # Narrow keys sort by radix.
     spent = costs[order].cumsum() - costs[order]
     in_class = np.empty(len(labels))
@@ -170,14 +167,9 @@ class Reservoir:
         return self.drawn[0]
 
 
-@dataclass(frozen=True)
 class Sampling:
-    reader: RowReader
-    seed: int
-
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        return self.reader.kinds
+    def __init__(self, reader: RowReader, seed: int) -> None:
+        self.reader, self.kinds, self.seed = reader, reader.kinds, seed
 
     def run(self, batches: Iterable[pa.RecordBatch], part: int) -> Reservoir:
         plan = self.reader.plan

@@ -99,12 +99,9 @@ class Residuals:
         logs = scores[:, 1:] - scores[:, :1] if self.free == 1 else scores - scores.max(1)[:, None]
         self._odds = np.exp(logs.clip(-60, 60), dtype=np.float32, order="C")
         self._parts = np.zeros((len(labels), _core.residual_width(self.free)), np.float32)
-        self.shift(np.zeros(len(labels), np.uint16), np.zeros((1, self.free), np.float32))
-
-    @property
-    def values(self) -> Float32s:
+        self.values = self._parts[:, : self.free]
         """Rows × free scores: the weight times (truth less probability)."""
-        return self._parts[:, : self.free]
+        self.shift(np.zeros(len(labels), np.uint16), np.zeros((1, self.free), np.float32))
 
     def by_class(self, table: Array) -> Array:
         return table * [-0.5, 0.5] if self.free == 1 else table - table.mean(1, keepdims=True)
