@@ -80,5 +80,5 @@ def test_fitted_weights_find_the_scale_of_the_evidence():
     truth = np.eye(3)[held_out.labels].T
     noise = np.random.default_rng(1).normal(size=truth.shape)
     # With a signal of 1 and noise of 1, the log likelihood ratio is the signal itself.
-    terms = [weights.Term((4 * (truth + noise)).astype(np.float32), 0.0, 0.0)]
+    terms = [weights.Term((4 * (truth + noise)).astype(np.float32), Number("x"), 0.0, 0.0)]
     assert weights.fit(terms, held_out).weights[0] == pytest.approx(0.25, abs=0.08)
