@@ -11,7 +11,7 @@ import deciban
 from deciban import _core
 from deciban.cli.process import run
 from deciban.training.tuning import settings
-from deciban.training.tuning.tables import Residuals, Table
+from deciban.training.tuning.tables import CellTable, Residuals
 
 
 def waves(rows=4000, seed=0):
@@ -45,7 +45,7 @@ def test_a_step_is_the_slow_sum_over_all_other_rows(classes, reach):
     shift = random.normal(size=(61, residuals.free)).astype(np.float32)
     residuals.shift(cells, shift)
     with mock.patch.object(settings, "REACHES", [reach]):
-        step = residuals.best_step(Table(cells, shift, shape, gaps, reach=0), adapts=False)
+        step = residuals.best_step(CellTable(cells, shift, shape, gaps, reach=0), adapts=False)
 
     p = np.exp(scores + residuals.by_class(shift)[cells])
     p /= p.sum(1, keepdims=True)

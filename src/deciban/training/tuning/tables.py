@@ -28,7 +28,7 @@ Sources = tuple[OfColumn, ...]
 
 
 @dataclass
-class Table:
+class CellTable:
     """A table that is being fitted. After its cells comes one for the rows that have none."""
 
     cells: Cells
@@ -110,7 +110,7 @@ class Residuals:
         factors = np.exp(table)
         _core.shift_residuals(self._odds, self._labels, self._weights, cells, factors, self._parts)
 
-    def best_step(self, table: Table, adapts: bool) -> NewtonStep:
+    def best_step(self, table: CellTable, adapts: bool) -> NewtonStep:
         """With `adapts`, the table's reach moves for as long as that gains."""
         shape = len(self._folds) - 1, len(table.values), self._parts.shape[1]
         sums, start = np.empty(shape, np.float32), table.reach
@@ -125,7 +125,7 @@ class Residuals:
                 table.reach, best = at, step
         return best
 
-    def advance(self, table: Table, bar: float, adapts: bool = False) -> bool:
+    def advance(self, table: CellTable, bar: float, adapts: bool = False) -> bool:
         """Take a step if it passes the bar."""
         step = self.best_step(table, adapts)
         if not (step.score > bar and step.gain > settings.LEAST_GAIN / 10):
@@ -136,7 +136,7 @@ class Residuals:
         self.shift(table.cells, change)
         return True
 
-    def _step(self, sums: Float32s, table: Table, reach: float) -> NewtonStep:
+    def _step(self, sums: Float32s, table: CellTable, reach: float) -> NewtonStep:
         def solved(of_cells: Float32s) -> tuple[Float32s, list[float]]:
             change = np.empty_like(table.values)
             how = table.shape, table.gaps, reach, settings.CORRECTION_DAMPING
@@ -184,7 +184,7 @@ class _Axes:
         self._cells = settings.CELLS_PER_ROW * held_out.sample_weight.sum() / free
         self._known: dict[tuple[OfColumn, int], tuple[Axis, Integers] | None] = {}
 
-    def table(self, sources: Sources) -> Table | None:
+    def table(self, sources: Sources) -> CellTable | None:
         """An empty one, unless a column has a single cell."""
         size = int(np.clip(self._cells ** (1 / len(sources)), 2, settings.FINEST[len(sources)]))
         coded = list(filter(None, (self._coded(source, size) for source in sources)))
@@ -198,7 +198,8 @@ class _Axes:
         cells[cells < 0] = math.prod(shape)
         signs = [self._signs.get(source.column, 0) for source in sources]
         values = np.zeros((math.prod(shape) + 1, self._free), np.float32)
-        return Table(cells.astype(np.uint16), values, shape, list(map(_gaps, axes)), signs, axes)
+        gaps = list(map(_gaps, axes))
+        return CellTable(cells.astype(np.uint16), values, shape, gaps, signs, axes)
 
     def _coded(self, source: OfColumn, size: int) -> tuple[Axis, Integers] | None:
         if (source, size) not in self._known:
@@ -231,7 +232,7 @@ def correct_by_tables(
     folds = held_out.runs(settings.CORRECTION_FOLDS if held_out.has_groups else 1)
     residuals = Residuals(scores, held_out.labels, held_out.sample_weight, folds)
     axes = _Axes(request, sample, held_out, residuals.free)
-    tables: dict[Sources, Table] = {}
+    tables: dict[Sources, CellTable] = {}
     most = min(settings.SCREENED_ROWS, settings.SCREENED_SCORES // residuals.free)
     coarse = (coarse_axis(sample, source, held_out) for source in sources if request.pairs is None)
     screen = PairScreen(coarse, held_out, held_out.rows.head(first_rows := min(len(scores), most)))
@@ -240,7 +241,7 @@ def correct_by_tables(
     pairs = (pair for pair in request.pairs or () if by_name.keys() >= {*pair})
     always += [tuple(by_name[name] for name in pair) for pair in pairs]
 
-    def judged(sources: Sources) -> tuple[Sources, Table, NewtonStep] | None:
+    def judged(sources: Sources) -> tuple[Sources, CellTable, NewtonStep] | None:
         if (table := axes.table(sources)) is None:
             return None
         step = residuals.best_step(table, adapts=True)
