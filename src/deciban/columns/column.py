@@ -132,7 +132,7 @@ class Column:
             if is_gap(cell, self.gaps):
                 return None
             if self.type != "tokens" or (tokens := listed_tokens(cell)) is None:
-                return cell
+                return str.__str__(cell)  # Of a subclass, only its text.
             cell = tokens
         if isinstance(cell, _NESTED):
             if isinstance(cell, dict) or any(isinstance(token, _NESTED) for token in cell):

@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Sequence
 from functools import cached_property
-from hashlib import blake2b
 
 import numpy as np
 from msgspec import structs
@@ -38,7 +37,7 @@ class Compiler:
         self.whole: Program | None = None
         """The frozen program, once there is one."""
         self._small_calls = 0
-        self._latest: tuple[bytes, Program] | None = None
+        self._latest: tuple[int, Program] | None = None
 
     def frozen(self) -> Program:
         """The program for any rows."""
@@ -63,8 +62,8 @@ class Compiler:
         if not isinstance(rows, OneRow):
             return self._partial(rows, has_paid)
         # A row is often learned right after it is scored. Its program holds only numbers.
-        values = pickle.dumps([*map(rows.values.get, self._plan.columns)])
-        digest, latest = blake2b(values, digest_size=16).digest(), self._latest
+        values = [*map(rows.values.get, self._plan.columns)]
+        digest, latest = hash(pickle.dumps(values)), self._latest
         if latest is None or latest[0] != digest:
             self._latest = latest = digest, self._partial(rows, has_paid)
         return latest[1]
