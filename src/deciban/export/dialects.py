@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deciban.errors import DecibanError, quoted, unknown
+from deciban.errors import DecibanError, note, quoted, unknown
 from deciban.export.exportable import library
+
+_LARGEST = 1.7976931348623e308  # It stands for infinity, which not every engine has.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class SqlDialect:
 
     def threshold(self, value: float) -> str:
         """SQLite may read a decimal one bit off, and a row may lie exactly on an edge."""
+        value = max(min(value, _LARGEST), -_LARGEST)
         if self.name != "sqlite" or (abs(value) < 1e9 and (value * 64).is_integer()):
             return literal(value)
         fraction, exponent = math.frexp(value)
@@ -69,9 +72,12 @@ class SqlDialect:
         sqlglot = library("sqlglot")
         level = sqlglot.ErrorLevel.RAISE
         try:
-            return str(sqlglot.transpile(query, "duckdb", target, unsupported_level=level)[0])
+            query = sqlglot.transpile(query, "duckdb", target, unsupported_level=level)[0]
         except sqlglot.errors.SqlglotError as error:
             raise DecibanError(f"SQLGlot cannot write this model for {target}: {error}") from None
+        caution = f"SQL for {target} is not run by deciban's tests, unlike {', '.join(RUN)}."
+        note(f"{caution} Compare its answers with predict.")
+        return f"/* {caution} */\n{query}"
 
 
 RUN = {
@@ -118,9 +124,8 @@ def dialect_named(name: str) -> SqlDialect:
     others = [dialect.value for dialect in library("sqlglot").Dialects if dialect.value]
     if name not in others:
         raise unknown("dialect", name, [*RUN, *others])
-    return RUN.get(name) or SqlDialect(
-        "duckdb", number="CAST({0} AS DOUBLE)", element=None, translated_to=name
-    )
+    portable = SqlDialect("duckdb", number="CAST({0} AS DOUBLE)", element=None, translated_to=name)
+    return RUN.get(name, portable)
 
 
 def literal(value: float) -> str:

@@ -1,8 +1,7 @@
-"""What the exports share: the tables of a program, and the ways that its keys are spelt."""
+"""What the exports share: the program that they can carry, its tables and its keys' spellings."""
 
 import math
 import re
-import string
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from itertools import pairwise
@@ -10,34 +9,25 @@ from typing import Any, NamedTuple
 
 from deciban.buffers import Floats
 from deciban.columns.cells.values import MISSING
-from deciban.columns.column import Column
+from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.axes import Axis, Category, Cross
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, listed
+from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Lookup
 from deciban.program.program import Program
 
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(
-    ("false", "f", "no", "n"), False
-)
+_TRUE, _FALSE = {"true", "t", "yes", "y"}, {"false", "f", "no", "n"}
 _TIMESTAMP, _MINUTE = re.compile(r"\d{4}-\d\d-\d\d[Tt]"), re.compile(r"\d\d:\d\d")
 _NUMBER = re.compile(r"-?[\d.]+")
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 class LookupTable(NamedTuple):
     feature: Axis | Cross
     evidence: Floats
     """Cells × classes."""
-
-    @property
-    def axes(self) -> Sequence[Axis]:
-        return self.feature.axes if isinstance(self.feature, Cross) else [self.feature]
-
-    @property
-    def strides(self) -> list[int]:
-        """A cell is the sum of its axes' codes times these."""
-        sizes = [axis.size for axis in self.axes]
-        return [math.prod(sizes[at + 1 :]) for at in range(len(sizes))]
+    axes: Sequence[Axis]
+    strides: list[int]
+    """A cell is the sum of its axes' codes times these."""
 
 
 def library(name: str) -> Any:
@@ -49,9 +39,36 @@ def library(name: str) -> Any:
         ) from None
 
 
+def exportable_program(predictor: Predictor, *, takes_vectors: bool = True) -> Program:
+    """The whole program, if an export can carry it."""
+    columns = predictor.counts.plan.columns.values()
+    if texts := [column.name for column in columns if column.type in TEXT_TYPES]:
+        raise DecibanError(
+            f"Text cannot be exported, since only deciban splits it into the same words: "
+            f"{listed(texts)}. Use deciban serve, or train without it, with --ignore."
+        )
+    vectors = [column.name for column in columns if column.type == "vector"]
+    if vectors and not takes_vectors:
+        raise DecibanError(
+            f"Vectors cannot be scored in SQL: {listed(vectors)}. Export to .onnx, use deciban "
+            "serve, or train without them, with --ignore."
+        )
+    program = predictor.program()
+    features = (feature for block in program.blocks for feature in block.features)
+    axes = (axis for feature in features for axis in feature.sources if isinstance(axis, Category))
+    if hashed := [axis.column for axis in axes if axis.buckets]:
+        raise DecibanError(
+            f"Hashed categories cannot be exported: {listed(dict.fromkeys(hashed))}. Group the "
+            "values into fewer, leave the column out with --ignore, or use deciban serve."
+        )
+    return program
+
+
 def tables_of(block: Lookup) -> Iterator[LookupTable]:
     for feature, (first, end) in zip(block.grid.features, pairwise(block.grid.starts), strict=True):
-        yield LookupTable(feature, block.table[first:end])
+        axes = feature.axes if isinstance(feature, Cross) else (feature,)
+        strides = [math.prod(axis.size for axis in axes[at + 1 :]) for at in range(len(axes))]
+        yield LookupTable(feature, block.table[first:end], axes, strides)
 
 
 def telling_tables(program: Program) -> list[LookupTable]:
@@ -75,7 +92,7 @@ def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
     if column.ignore_case:
         guessed["?"] = MISSING
     values = [key for key in keys if key != MISSING]
-    is_boolean = all(key.lower() in _TRUTHS for key in values)
+    is_boolean = {key.lower() for key in values} <= _TRUE | _FALSE
     for key in values:
         shown = column.spellings.get(key, key)
         padded = (f"{key}{'.' * ('.' not in key)}{'0' * zeros}" for zeros in range(1, 5))
@@ -84,8 +101,7 @@ def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
                 known[text] = key
         # What an engine prints, once it has taken the column for one of its own types.
         if is_boolean:
-            truth = _TRUTHS[key.lower()]
-            guessed |= dict.fromkeys((str(truth).lower(), str(int(truth))), key)
+            guessed |= dict.fromkeys(("true", "1") if key.lower() in _TRUE else ("false", "0"), key)
         elif column.holds_moments:
             moment = f"{key[:10]} {key[11:] or '00:00:00'}"
             for text in moment, moment.replace(" ", "T"):
@@ -97,9 +113,3 @@ def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
         elif _NUMBER.fullmatch(key):
             guessed |= dict.fromkeys(("nan", "NaN"), MISSING)
     return guessed | column.padded | known
-
-
-def lower_cases(text: str) -> set[str]:
-    """What LOWER(TRIM(…)) makes of it, in engines that fold all letters or only those of ASCII."""
-    text = text.strip(" ")
-    return {text.lower(), text.replace("İ", "i").lower(), text.translate(_ASCII_LOWER)}

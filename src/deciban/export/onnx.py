@@ -3,29 +3,39 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partialmethod, reduce
 from itertools import chain
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from deciban.columns.cells.values import MISSING, gap_amounts
-from deciban.columns.features.axes import Axis, Bins
-from deciban.columns.features.kinds import DATES, CalendarPart, Number
+from deciban.columns.features.axes import Axis, Bins, Category
+from deciban.columns.features.kinds import DATES, CalendarPart, Columns, Number
 from deciban.errors import DecibanError, listed
 from deciban.export.calendar import clock_changes, part_of
-from deciban.export.exportable import LookupTable, keys_by_column, spellings, telling_tables
-from deciban.export.graph import Graph, Tensor
-from deciban.export.searches import NO_CODE, Search, of_bins, of_keys, searched
+from deciban.export.exportable import (
+    LookupTable,
+    keys_by_column,
+    library,
+    spellings,
+    telling_tables,
+)
 from deciban.predict.decisions import TIE
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import Program
 
+_EdgesAndCodes = tuple[list[float], list[float]]
 _OUTPUTS = "prediction", "probabilities"
+_NO_CODE = -(2.0**26)  # Any cell with it is below 0.
 _MOST_CELLS = 1 << 24  # Their numbers are worked out in single precision.
 _MOST_NUMBERS = 200_000_000  # A file holds 2 GiB.
+_OPSETS = {"": 17, "ai.onnx.ml": 3}
+_IR_VERSION = 8
+_OF_ML = "LabelEncoder", "TreeEnsembleRegressor"
 
 
 def to_onnx(program: Program) -> bytes:
@@ -40,6 +50,146 @@ def to_onnx(program: Program) -> bytes:
     graph.op("Gather", array, chosen, name="prediction")
     outputs = [("prediction", array.dtype.type), ("probabilities", np.float64, len(labels))]
     return graph.model(outputs, {"classes": json.dumps(labels)})
+
+
+@dataclass(frozen=True)
+class Tensor:
+    graph: "Graph"
+    name: str
+
+    def op(self, kind: str, *operands: Any, **attributes: Any) -> "Tensor":
+        return self.graph.op(kind, self, *operands, **attributes)
+
+    __add__ = partialmethod(op, "Add")
+    __sub__ = partialmethod(op, "Sub")
+    __mul__ = partialmethod(op, "Mul")
+    __truediv__ = partialmethod(op, "Div")
+    __matmul__ = partialmethod(op, "MatMul")
+    __lt__ = partialmethod(op, "Less")
+    __gt__ = partialmethod(op, "Greater")
+    __and__ = partialmethod(op, "And")
+    __or__ = partialmethod(op, "Or")
+    choose = partialmethod(op, "Where")
+    """The first operand where this is true, and else the second."""
+
+    def is_finite(self) -> "Tensor":
+        return self.op("Abs") < math.inf
+
+    def cast(self, dtype: type) -> "Tensor":
+        return self.op("Cast", to=self.graph.element_type(dtype))
+
+    def sum(self, axis: int, *, keep: bool = False) -> "Tensor":
+        return self.op("ReduceSum", np.array([axis]), keepdims=int(keep))
+
+    def with_axis(self, axis: int) -> "Tensor":
+        return self.op("Unsqueeze", np.array([axis]))
+
+
+class Graph:
+    def __init__(self, taken: Collection[str]) -> None:
+        """No name of its own is among those `taken`."""
+        self.helper, self.tensor = library("onnx").helper, library("onnx").numpy_helper.from_array
+        self._prefix = "_"
+        while any(name.startswith(self._prefix) for name in taken):
+            self._prefix += "_"
+        self._inputs: list[Any] = []
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def element_type(self, dtype: type) -> int:
+        return int(self.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def input(self, name: str, dtype: type, *shape: int) -> Tensor:
+        self._inputs.append(self._described(name, dtype, *shape))
+        return Tensor(self, name)
+
+    def op(self, kind: str, *operands: Any, name: str | None = None, **attributes: Any) -> Tensor:
+        """An operand that is a Python number is a double, and an array keeps its type."""
+        names = [x.name if isinstance(x, Tensor) else self._constant(x) for x in operands]
+        name = name or f"{self._prefix}{len(self._nodes)}"
+        domain = "ai.onnx.ml" if kind in _OF_ML else None
+        self._nodes.append(self.helper.make_node(kind, names, [name], domain=domain, **attributes))
+        return Tensor(self, name)
+
+    def model(self, outputs: list[tuple[Any, ...]], metadata: dict[str, str]) -> bytes:
+        helper, described = self.helper, [self._described(*output) for output in outputs]
+        model = helper.make_model(
+            helper.make_graph(self._nodes, "deciban", self._inputs, described, self._constants),
+            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            ir_version=_IR_VERSION,
+            producer_name="deciban",
+        )
+        helper.set_model_props(model, metadata)
+        return bytes(model.SerializeToString())
+
+    def _constant(self, value: Any) -> str:
+        name = f"{self._prefix}c{len(self._constants)}"
+        number = np.float64(value) if type(value) in (int, float) else value
+        self._constants.append(self.tensor(np.asarray(number), name))
+        return name
+
+    def _described(self, name: str, dtype: type, *shape: int) -> Any:
+        return self.helper.make_tensor_value_info(name, self.element_type(dtype), ["rows", *shape])
+
+
+class _Search(NamedTuple):
+    """Among the edges of one column. Its result is added to some outputs, times their factors."""
+
+    column: int
+    edges: Sequence[float]
+    results: Sequence[float]
+    of_gap: float
+    factors: Mapping[int, float]
+
+
+def _searched(numbers: Tensor, searches: Sequence[_Search], starts: Sequence[float]) -> Tensor:
+    """Rows × outputs. The one standard operator for a binary search is that of trees."""
+    # A constant is a tree too, since ONNX Runtime drops base values in double precision.
+    searches = [*searches, _Search(0, [], [1.0], 1.0, dict(enumerate(starts)))]
+    nodes = [(at, *node) for at, search in enumerate(searches) for node in _tree(search)]
+    trees, ids, modes, columns, thresholds, yes, no, _ = map(list, zip(*nodes, strict=True))
+    leaves = (
+        (tree, node, output, result * factor)
+        for tree, node, mode, *_, result in nodes
+        if mode == "LEAF"
+        for output, factor in searches[tree].factors.items()
+    )
+    owners, places, outputs, weights = map(list, zip(*leaves, strict=True))
+    return numbers.op(
+        "TreeEnsembleRegressor",
+        n_targets=len(starts),
+        nodes_treeids=trees,
+        nodes_nodeids=ids,
+        nodes_modes=modes,
+        nodes_featureids=columns,
+        nodes_values_as_tensor=numbers.graph.tensor(np.array(thresholds, np.float64)),
+        nodes_truenodeids=yes,
+        nodes_falsenodeids=no,
+        target_treeids=owners,
+        target_nodeids=places,
+        target_ids=outputs,
+        target_weights_as_tensor=numbers.graph.tensor(np.array(weights, np.float64)),
+    )
+
+
+def _tree(search: _Search) -> list[list[Any]]:
+    """Each node's number, mode, column, threshold, two branches and result."""
+    column, edges, results, of_gap, _ = search
+    # Only NaN fails the first test.
+    nodes: list[list[Any]] = [
+        [0, "BRANCH_LEQ", column, math.inf, 2, 1, None],
+        [1, "LEAF", 0, 0.0, 0, 0, of_gap],
+    ]
+
+    def grown(low: int, high: int) -> int:
+        nodes.append(node := [at := len(nodes), "LEAF", 0, 0.0, 0, 0, results[low]])
+        if (middle := (low + high) // 2) > low:
+            branches = grown(low, middle), grown(middle, high)
+            node[1:6] = "BRANCH_LEQ", column, edges[middle - 1], *branches
+        return at
+
+    grown(0, len(results))
+    return nodes
 
 
 class _GraphWriter:
@@ -81,8 +231,8 @@ class _GraphWriter:
         if isinstance(number, CalendarPart):
             clock = ((x > DATES[0]) & (x < DATES[1])).choose(x, math.nan).op("Floor")
             if number.zone:
-                search = Search(0, *clock_changes(number), 0.0, {0: 1.0})
-                offsets = searched(clock.with_axis(1), [search], [0.0])
+                search = _Search(0, *clock_changes(number), 0.0, {0: 1.0})
+                offsets = _searched(clock.with_axis(1), [search], [0.0])
                 clock += offsets.sum(1).cast(np.float64)
             return part_of(clock, number.part, lambda fraction: fraction.op("Floor"))
         if number.span:
@@ -103,39 +253,28 @@ class _GraphWriter:
             for axis, stride in zip(table.axes, table.strides, strict=True):
                 strides[axis][at] = stride
         numbers = list(dict.fromkeys(axis.unbounded for axis in strides if isinstance(axis, Bins)))
-        spelt = self._spellings(keys_by_column(strides))
+        spelt = _spellings(self._program.columns, keys_by_column(strides))
         places = {source: at for at, source in enumerate([*numbers, *spelt])}
         ids = {text: at for at, text in enumerate(dict.fromkeys(chain(*spelt.values())))}
         searches = []
         for axis, factors in strides.items():
             if isinstance(axis, Bins):
-                search = Search(places[axis.unbounded], *of_bins(axis), axis.size - 1.0, factors)
+                search = _Search(places[axis.unbounded], *_of_bins(axis), axis.size - 1.0, factors)
             else:
-                edges, codes = of_keys(axis, spelt[axis.column], ids)
-                search = Search(places[axis.column], edges, codes, NO_CODE, factors)
+                edges, codes = _of_keys(axis, spelt[axis.column], ids)
+                search = _Search(places[axis.column], edges, codes, _NO_CODE, factors)
             searches.append(search)
         columns = list(map(self._number, numbers))
         if spelt:
-            numbered = self.graph.op("Concat", *(self._inputs[name] for name in spelt), axis=0).op(
-                "LabelEncoder",
-                default_int64=-1,
-                keys_strings=[text.encode(errors="replace") for text in ids],
-                values_int64s=[*ids.values()],
+            texts = self.graph.op("Concat", *(self._inputs[name] for name in spelt), axis=0)
+            known = [text.encode(errors="replace") for text in ids]
+            numbered = texts.op(
+                "LabelEncoder", default_int64=-1, keys_strings=known, values_int64s=[*ids.values()]
             )
             columns.append(numbered.cast(np.float64))
         starts = np.cumsum([1, 1, *map(len, evidence[:-1])]).tolist()
-        cells = searched(self._stacked(columns, len(places)), searches, starts)
+        cells = _searched(self._stacked(columns, len(places)), searches, starts)
         return self.graph.op("Gather", whole, cells.op("Relu").cast(np.int64)).sum(1)
-
-    def _spellings(self, keys: dict[str, list[str]]) -> dict[str, dict[str, str]]:
-        """By column, the key of each text."""
-        if emptied := [name for name in keys if "" in keys[name]]:
-            raise DecibanError(
-                f"In ONNX an empty string is a gap, but it is a value of {listed(emptied)}. "
-                "Make those cells missing, or give them a name, and train again."
-            )
-        columns = self._program.columns
-        return {name: spellings(columns[name], keys[name]) | {"": MISSING} for name in keys}
 
     def _curves(self, block: Block) -> Tensor:
         if isinstance(block, Projection):
@@ -184,6 +323,34 @@ class _GraphWriter:
                 fall = (fall / freedom + 1.0).op("Log") * (present.sum(1) + freedom)
             parts.append(((logs - fall * 0.5) * weight).op("Transpose"))
         return reduce(add, parts or [self._zeros()])
+
+
+def _spellings(columns: Columns, keys: dict[str, list[str]]) -> dict[str, dict[str, str]]:
+    """By column, the key of each text."""
+    if emptied := [name for name in keys if "" in keys[name]]:
+        raise DecibanError(
+            f"In ONNX an empty string is a gap, but it is a value of {listed(emptied)}. "
+            "Make those cells missing, or give them a name, and train again."
+        )
+    return {name: spellings(columns[name], keys[name]) | {"": MISSING} for name in keys}
+
+
+def _of_bins(axis: Bins) -> _EdgesAndCodes:
+    """The edges to search among, and the codes around them."""
+    edges, codes = list(axis.edges), list(map(float, range(axis.size - 1)))
+    if span := axis.number.span:
+        below = math.nextafter(span[0], -math.inf)
+        edges = [below, *(min(max(edge, below), span[1]) for edge in edges), span[1]]
+        codes = [_NO_CODE, *codes, _NO_CODE]
+    return edges, codes
+
+
+def _of_keys(axis: Category, spelt: Mapping[str, str], ids: Mapping[str, int]) -> _EdgesAndCodes:
+    """The same for a category, among the numbers that all columns' texts share."""
+    places = {key: float(at) for at, key in enumerate(axis.keys or ())}
+    codes = {ids[text]: places[key] for text, key in spelt.items() if key in places}
+    firsts = sorted({*codes, *(at + 1 for at in codes)})
+    return [at - 0.5 for at in firsts], [_NO_CODE, *(codes.get(at, _NO_CODE) for at in firsts)]
 
 
 def _projection(block: Projection, x: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A program's every number as a table, from which a row can be worked out by hand."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import reduce
 from itertools import product
 from operator import or_
@@ -15,9 +15,10 @@ from deciban.buffers import Array, Floats
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.axes import Axis, Category
 from deciban.columns.features.kinds import CalendarPart, Columns, Number, Numbers
-from deciban.export.exportable import tables_of
+from deciban.export.exportable import exportable_program, tables_of
+from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
-from deciban.program.program import PRIOR, Program
+from deciban.program.program import PRIOR
 from deciban.units import DECIBANS, in_decibans
 
 _OF_AN_AXIS = "column", "is", "value", "above", "up_to"
@@ -27,11 +28,13 @@ CardLine = tuple[dict[str, Any], Array]
 """Its cells, and its number for each class."""
 
 
-def scorecard(program: Program, sizes: Floats, counts: Sequence[Floats | None]) -> pa.RecordBatch:
-    """`counts` has, for each block, the rows in each cell or with each number."""
+def scorecard(predictor: Predictor) -> pa.RecordBatch:
+    """Its blocks are not joined, so that each has its family's rows in each cell or number."""
+    program, counts, sizes = exportable_program(predictor), predictor.counts, predictor.counts.sizes
     prior = {"term": PRIOR, "kind": "add", "count": sizes.sum()}
     parts = [[(prior, in_decibans(program.intercept[0], 0))]]
-    for block, of_block in zip(program.blocks, counts, strict=True):
+    for family, statistics in zip(counts.plan.families, counts.statistics, strict=True):
+        block, of_block = family.compile(statistics, sizes), statistics.rows_behind()
         if isinstance(block, Lookup):
             parts += _lookups(block, of_block, program.columns)
         elif isinstance(block, Projection):

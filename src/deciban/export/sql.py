@@ -2,6 +2,8 @@
 
 import math
 import re
+import string
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
@@ -10,13 +12,22 @@ from typing import Any
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.columns.features.kinds import Number, Numbers
-from deciban.errors import DecibanError, note, quoted
-from deciban.export.dialects import RUN, SqlDialect, dialect_named
-from deciban.export.exportable import LookupTable, telling_tables
-from deciban.export.sql_inputs import SqlInputs
+from deciban.columns.cells.values import MISSING, gap_amounts
+from deciban.columns.features.axes import Axis, Bins, Category
+from deciban.columns.features.kinds import DATES, CalendarPart, Columns, Number, Numbers
+from deciban.errors import DecibanError, quoted
+from deciban.export.calendar import clock_changes, part_of
+from deciban.export.dialects import dialect_named, literal
+from deciban.export.exportable import (
+    LookupTable,
+    exportable_program,
+    keys_by_column,
+    spellings,
+    telling_tables,
+)
 from deciban.export.steps import QuerySteps, Sql, joined, sql, total
 from deciban.predict.decisions import TIE
+from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Density, Elliptical, Linear, Lookup, Quadratic
 from deciban.program.program import PRIOR, Program
 from deciban.units import DECIBANS
@@ -26,41 +37,38 @@ _RULED_OUT, _STILL_POSSIBLE = -1e300, -1e299
 _FARTHEST, _NEAREST, _LEAST_EXPONENT = 1e149, 1e-100, -690.0
 _SHORT_ARRAY, _MOST_LONG_ARRAYS = 2000, 50  # Each long one adds a join to the plan.
 
+_NULL_OUTSIDE = "CASE WHEN {0} < {1} OR {0} > {2} THEN NULL"
+_IF_NULL = "CASE WHEN {} IS NULL THEN {} ELSE {} END"
+_SMALLEST = 1e-200  # PostgreSQL fails where a product would round to 0.
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
 SqlTerm = tuple[str, list[Sql | None]]
 """A name, and each class's evidence unless that is always 0."""
 
 
 def to_sql(
-    program: Program, table: Any, dialect_name: str, keep: Collection[str], decibans: bool
+    predictor: Predictor,
+    table: Any = "data",
+    dialect: str = "duckdb",
+    keep: Collection[str] = (),
+    decibans: bool = False,
 ) -> str:
-    dialect, parts = dialect_named(dialect_name), _table_parts(table)
-    writer, classes = _QueryWriter(program, dialect), program.classes
-    outputs = [
-        (name, writer.inputs.cell(name))
-        for name in dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ()))
-    ]
-    terms: list[SqlTerm] = [
-        (PRIOR, [sql("{}", score) for score in _bounded(program.intercept[0])]),
-        *writer.terms(),
-    ]
-    shares = writer.probabilities(terms := writer.merged(terms) if decibans else terms)
+    program = exportable_program(predictor, takes_vectors=False)
+    steps, parts = QuerySteps(dialect_named(dialect)), _table_parts(table)
+    writer, classes = _QueryWriter(program, steps), program.classes
+    kept = dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ()))
+    outputs = [(name, writer.inputs.cell(name)) for name in kept]
+    terms = list(writer.merged_terms() if decibans else writer.terms())
+    shares = writer.probabilities(terms)
     outputs += [("prediction", writer.prediction(shares))]
     outputs += zip((f"p_{name}" for name in classes.names), shares, strict=True)
     for name, evidence in terms if decibans else ():
         headings = (f"{name}: {of_class}" for of_class in classes.names)
         outputs += zip(headings, writer.decibans(evidence), strict=True)
-    if (twice := Counter(name for name, _ in outputs).most_common(1)[0])[1] > 1:
-        raise DecibanError(
-            f"The query would have two columns named {quoted(twice[0])}. Keep fewer."
-        )
-    query = writer.steps.query(parts, outputs)
-    if dialect.translated_to is None:
-        return query
-    caution = (
-        f"SQL for {dialect.translated_to} is not run by deciban's tests, unlike {', '.join(RUN)}."
-    )
-    note(f"{caution} Compare its answers with predict.")
-    return f"/* {caution} */\n{query}"
+    name, times = Counter(name for name, _ in outputs).most_common(1)[0]
+    if times > 1:
+        raise DecibanError(f"The query would have two columns named {quoted(name)}. Keep fewer.")
+    return steps.query(parts, outputs)
 
 
 def _table_parts(table: Any) -> list[str]:
@@ -75,56 +83,157 @@ def _bounded(evidence: Any) -> list[float]:
     return list(np.clip(evidence, _RULED_OUT, None).tolist())
 
 
+class _Inputs:
+    """From a table's cells to the numbers and codes that blocks take. NULL is no evidence."""
+
+    def __init__(self, steps: QuerySteps, columns: Columns, axes: Sequence[Axis]) -> None:
+        self._named, self._dialect, self._columns = steps.named, steps.dialect, columns
+        # All the axes of a column share one search.
+        self._edges: dict[Number, set[float]] = {}
+        for axis in axes:
+            if isinstance(axis, Bins):
+                self._edges.setdefault(axis.unbounded, set()).update(axis.edges)
+        self._keys = keys_by_column(axes)
+        self.misread: dict[str, Sql] = {}
+        self._places: dict[Number | str, Sql] = {}
+
+    def cell(self, name: str, pattern: str = "{0}") -> Sql:
+        # Without the table's name, SQLite would take an unknown column for a string.
+        return self._named(Sql(pattern.format(f"t.{self._dialect.identifier(name)}")))
+
+    def finite(self, number: Number) -> Sql:
+        ends = map(self._dialect.threshold, number.span or (-math.inf, math.inf))
+        pattern = _NULL_OUTSIDE + " WHEN ABS({0}) < {3} THEN 0 ELSE {0} END"
+        return self._named(sql(pattern, self._number(number), *ends, _SMALLEST))
+
+    def code(self, axis: Axis) -> Sql:
+        return self._named(self._bin(axis) if isinstance(axis, Bins) else self._category(axis))
+
+    def _number(self, number: Number) -> Sql:
+        is_date = self._columns[number.column].type == "date"
+        value = self.cell(number.column, self._dialect.seconds if is_date else self._dialect.number)
+        if self._dialect.misread and not is_date:
+            self.misread[number.column] = self.cell(number.column, self._dialect.misread)
+        for mark in () if is_date else gap_amounts(self._columns[number.column].gaps):
+            value = self._named(sql("NULLIF({}, {})", value, self._dialect.threshold(mark)))
+        if not isinstance(number, CalendarPart):
+            return value
+
+        def floor(fraction: Sql) -> Sql:
+            return self._named(sql("CAST(FLOOR({}) AS {})", fraction, self._dialect.double))
+
+        seconds = floor(sql("CASE WHEN {0} > {1} AND {0} < {2} THEN {0} END", value, *DATES))
+        lasts, offsets = clock_changes(number)
+        clock = self._named(seconds + self._search(seconds, lasts, [*map(literal, offsets)]))
+        return self._named(part_of(clock, number.part, floor))
+
+    def _bin(self, axis: Bins) -> Sql:
+        edges, value = sorted(self._edges[axis.unbounded]), self._number(axis.unbounded)
+        if axis.unbounded not in self._places:
+            search = self._search(value, edges, list(map(str, range(len(edges) + 1))))
+            place = sql(_IF_NULL, value, str(len(edges) + 1), search)
+            self._places[axis.unbounded] = self._named(place)
+        codes = [*(bisect_left(axis.edges, edge) for edge in edges), axis.size - 2, axis.size - 1]
+        code = self._recoded(self._places[axis.unbounded], codes)
+        if span := axis.number.span:
+            ends = map(self._dialect.threshold, span)
+            return sql(_NULL_OUTSIDE + " ELSE {3} END", value, *ends, code)
+        return code
+
+    def _category(self, axis: Category) -> Sql:
+        name, column, dialect = axis.column, self._columns[axis.column], self._dialect
+        every = list(dict.fromkeys([MISSING, *self._keys[name]]))
+        if name not in self._places:
+            places = {key: at for at, key in enumerate(every)}
+            texts = {
+                text: places[key]
+                for spelt, key in spellings(column, every).items()
+                for text in (sorted(_lower_cases(spelt)) if column.ignore_case else [spelt])
+                if key in places
+            }
+            cases = " ".join(f"WHEN {dialect.string(text)} THEN {at}" for text, at in texts.items())
+            pattern = f"LOWER(TRIM({dialect.text}))" if column.ignore_case else dialect.text
+            text = self.cell(name, pattern)
+            known = sql("CASE {} {} END", text, cases) if cases else Sql("NULL")
+            self._places[name] = self._named(sql(_IF_NULL, text, "0", known))
+        codes = {key: at for at, key in enumerate(axis.keys or ())}
+        return self._recoded(self._places[name], [codes.get(key, -1) for key in every])
+
+    def _recoded(self, place: Sql, codes: list[int]) -> Sql:
+        if codes == list(range(len(codes))):
+            return place
+        code = self._dialect.picked(codes, place.text, whole=True)
+        return Sql(f"NULLIF({code}, -1)" if -1 in codes else code, place.uses)
+
+    def _search(self, value: Sql, edges: Sequence[float], results: Sequence[str]) -> Sql:
+        """The result before the first edge that the value does not pass."""
+
+        def halved(first: int, end: int) -> str:
+            if end - first == 1:
+                return results[first]
+            middle = (first + end) // 2
+            edge = self._dialect.threshold(edges[middle - 1])
+            lower, upper = halved(first, middle), halved(middle, end)
+            return f"CASE WHEN {value.text} <= {edge} THEN {lower} ELSE {upper} END"
+
+        return Sql(halved(0, len(results)), value.uses)
+
+
+def _lower_cases(text: str) -> set[str]:
+    """What LOWER(TRIM(…)) makes of it, in engines that fold all letters or only those of ASCII."""
+    text = text.strip(" ")
+    return {text.lower(), text.replace("İ", "i").lower(), text.translate(_ASCII_LOWER)}
+
+
 class _QueryWriter:
-    def __init__(self, program: Program, dialect: SqlDialect) -> None:
-        self._program, self._dialect, self.steps = program, dialect, QuerySteps(dialect)
+    def __init__(self, program: Program, steps: QuerySteps) -> None:
+        self._program, self._dialect, self._named = program, steps.dialect, steps.named
         self._tables = telling_tables(program)
         axes = [axis for table in self._tables for axis in table.axes]
-        self.inputs = SqlInputs(self.steps, dialect, program.columns, axes)
+        self.inputs = _Inputs(steps, program.columns, axes)
         self._classes = range(len(program.log_prior))
         self._refusals: list[Sql] = []
         lengths = sorted(len(table.evidence) for table in self._tables for _ in self._classes[1:])
         self._long = max([_SHORT_ARRAY, *lengths[:-_MOST_LONG_ARRAYS]])
 
     def terms(self) -> Iterator[SqlTerm]:
+        yield PRIOR, [sql("{}", score) for score in _bounded(self._program.intercept[0])]
         yield from map(self._lookup, self._tables)
         for block in self._program.blocks:
             if not isinstance(block, Lookup):
                 yield from self._curves(block)
 
-    def merged(self, terms: Sequence[SqlTerm]) -> list[SqlTerm]:
+    def merged_terms(self) -> Iterator[SqlTerm]:
         """Those over the same columns as one, as in an explanation, with each value named."""
         names: dict[frozenset[str], str] = {}
         groups = defaultdict[str, list[list[Sql | None]]](list)
-        for name, evidence in terms:
+        for name, evidence in self.terms():
             groups[names.setdefault(frozenset(name.split(" & ")), name)].append(evidence)
-        return [
-            (name, [self._sum(of_class) for of_class in zip(*group, strict=True)])
-            for name, group in groups.items()
-        ]
+        for name, group in groups.items():
+            yield name, [self._sum(of_class) for of_class in zip(*group, strict=True)]
 
     def probabilities(self, terms: Sequence[SqlTerm]) -> list[Sql]:
-        named = self.steps.named
         scores = [self._sum([evidence[c] for _, evidence in terms]) for c in self._classes]
-        best, prior = named(self._greatest(scores)), _bounded(self._program.log_prior)
+        best, prior = self._named(self._greatest(scores)), _bounded(self._program.log_prior)
         pattern = "CASE WHEN {0} < {1} THEN {2} WHEN {3} - {0} < {4} THEN 0 ELSE EXP({3} - {0}) END"
-        odds = [
-            named(sql(pattern, best, _STILL_POSSIBLE, math.exp(fallback), score, _LEAST_EXPONENT))
-            for score, fallback in zip(scores, prior, strict=True)
-        ]
+        odds = []
+        for score, fallback in zip(scores, map(math.exp, prior), strict=True):
+            relative = sql(pattern, best, _STILL_POSSIBLE, fallback, score, _LEAST_EXPONENT)
+            odds.append(self._named(relative))
         whole = total(odds)
         # Where the library raises an error, or the engine cannot read a number.
         if refusals := [*self._refusals, *self.inputs.misread.values()]:
             is_refused = joined("({})", " OR ", refusals)
             whole = sql("CASE WHEN {} THEN NULL ELSE {} END", is_refused, whole)
-        return [named(of_class / named(whole)) for of_class in odds]
+        return [self._named(of_class / self._named(whole)) for of_class in odds]
 
     def prediction(self, shares: list[Sql]) -> Sql:
-        bar = self.steps.named(self._greatest(shares) - TIE)
-        cases = [
-            sql("WHEN {} >= {} THEN {}", share, bar, self._label(label))
-            for share, label in zip(shares, self._program.classes.labels, strict=True)
-        ]
+        bar = self._named(self._greatest(shares) - TIE)
+        cases = []
+        for share, label in zip(shares, self._program.classes.labels, strict=True):
+            value = str(label).upper() if isinstance(label, int) else label
+            written = self._dialect.string(label) if isinstance(label, str) else value
+            cases.append(sql("WHEN {} >= {} THEN {}", share, bar, written))
         return sql("CASE {} END", joined("{}", " ", cases))
 
     def decibans(self, evidence: list[Sql | None]) -> list[Sql]:
@@ -133,26 +242,20 @@ class _QueryWriter:
         known = [sql(pattern, score or 0.0, _STILL_POSSIBLE) for score in evidence]
         count = total([sql("CASE WHEN {} IS NULL THEN 0 ELSE 1 END", score) for score in known])
         whole = total([sql("COALESCE({}, 0)", score) for score in known])
-        mean = self.steps.named(whole / sql("NULLIF({}, 0)", count))
+        mean = self._named(whole / sql("NULLIF({}, 0)", count))
         return [(score - mean) * DECIBANS for score in known]
 
     def _sum(self, parts: Sequence[Sql | None]) -> Sql:
         whole = total([part for part in parts if part is not None])
-        return self.steps.named(sql("CAST({} AS {})", whole, self._dialect.double))
+        return self._named(sql("CAST({} AS {})", whole, self._dialect.double))
 
     def _greatest(self, values: Sequence[Sql]) -> Sql:
         return joined(self._dialect.greatest + "({})", ", ", values)
 
-    def _label(self, label: Any) -> Sql | float | str:
-        if isinstance(label, str):
-            return self._dialect.string(label)
-        return str(label).upper() if isinstance(label, int) else label
-
     def _lookup(self, table: LookupTable) -> SqlTerm:
         both = zip(map(self.inputs.code, table.axes), table.strides, strict=True)
-        cell = self.steps.named(
-            total([sql("{} * {}", code, str(by)) if by > 1 else code for code, by in both])
-        )
+        offsets = [sql("{} * {}", code, str(by)) if by > 1 else code for code, by in both]
+        cell = self._named(total(offsets))
         # Only differences count, so the first class needs no table, unless it is ever ruled out.
         first = table.evidence[:, :1]
         evidence = table.evidence - np.where(np.isfinite(first), first, 0)
@@ -166,41 +269,31 @@ class _QueryWriter:
 
     def _curves(self, block: Block) -> Iterator[SqlTerm]:
         features: Any = block.features
-        numbers = list(map(self.inputs.finite, features))
-        if isinstance(block, Quadratic):
-            for at, (feature, x) in enumerate(zip(features, numbers, strict=True)):
-                yield feature.name, [_parabola(block, c, at, x) for c in self._classes]
-        elif isinstance(block, Linear):
-            yield from self._lines(block, features, numbers)
-        else:
-            assert isinstance(block, Elliptical)
-            yield from self._ellipses(block, Numbers(tuple(features)).name, numbers)
+        numbers, name = list(map(self.inputs.finite, features)), Numbers(tuple(features)).name
+        if isinstance(block, Elliptical):
+            yield from self._ellipses(block, name, numbers)
+            return
+        curve: Any = _parabola if isinstance(block, Quadratic) else _line
+        for at, (feature, x) in enumerate(zip(features, numbers, strict=True)):
+            yield feature.name, [curve(block, c, at, x) for c in self._classes]
+        if isinstance(block, Linear):
+            self._refusals += [sql("{} < 0", x) for x in numbers]
+            if block.zeros:
+                yield f"zero counts in {name}", self._ruled_out(block.zeros, numbers)
 
-    def _lines(
-        self, block: Linear, features: list[Number], numbers: list[Sql]
-    ) -> Iterator[SqlTerm]:
-        self._refusals += [sql("{} < 0", x) for x in numbers]
-        lines = [[_line(block, c, at, x) for c in self._classes] for at, x in enumerate(numbers)]
-        yield from zip((feature.name for feature in features), lines, strict=True)
-        if zeros := block.zeros:
-            orders = [
-                self._sum([_line(zeros, c, at, x) for at, x in enumerate(numbers)])
-                for c in self._classes
-            ]
-            bar = self.steps.named(self._greatest([*orders, sql("{}", 0.0)]) - 1e-9)
-            pattern = "CASE WHEN {} < {} THEN {} ELSE 0 END"
-            name = f"zero counts in {Numbers(tuple(features)).name}"
-            yield name, [sql(pattern, order, bar, _RULED_OUT) for order in orders]
+    def _ruled_out(self, zeros: Linear, numbers: list[Sql]) -> list[Sql | None]:
+        lines = ([_line(zeros, c, at, x) for at, x in enumerate(numbers)] for c in self._classes)
+        orders = list(map(self._sum, lines))
+        bar = self._named(self._greatest([*orders, sql("{}", 0.0)]) - 1e-9)
+        pattern = "CASE WHEN {} < {} THEN {} ELSE 0 END"
+        return [sql(pattern, order, bar, _RULED_OUT) for order in orders]
 
     def _ellipses(self, block: Elliptical, name: str, numbers: list[Sql]) -> Iterator[SqlTerm]:
-        named = self.steps.named
         pattern = "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END"
-        clipped = [
-            named(sql(pattern, x, *ends))
-            for x, ends in zip(numbers, block.bounds.T.tolist(), strict=True)
-        ]
-        gaps = [named(sql("CASE WHEN {} IS NULL THEN 1 ELSE 0 END", x)) for x in numbers]
-        count = named(sql("{} - {}", len(gaps), total(gaps)))
+        bounded = zip(numbers, *block.bounds.tolist(), strict=True)
+        clipped = [self._named(sql(pattern, x, low, high)) for x, low, high in bounded]
+        gaps = [self._named(sql("CASE WHEN {} IS NULL THEN 1 ELSE 0 END", x)) for x in numbers]
+        count = self._named(sql("{} - {}", len(gaps), total(gaps)))
         for density in (density for density in block.densities if density.weight):
             score = partial(self._density, density, clipped, gaps, count)
             yield name, [score(c, block.mean[c]) for c in self._classes]
@@ -216,18 +309,16 @@ class _QueryWriter:
             miss = total([distances[k] * w for k, w in weights])
             doubts = [gaps[k] * (w * density.deviation[c, k]) ** 2 for k, w in weights if k < j]
             with_gaps = total([sql("{}", 1.0), *doubts])
-            variance = self.steps.named(
-                sql("CASE WHEN {} < {} THEN {} ELSE 1 END", count, len(gaps), with_gaps)
-            )
-            squares.append(
-                sql("CASE WHEN {} = 0 THEN POWER({}, 2) / {} ELSE 0 END", gaps[j], miss, variance)
-            )
+            variance = sql("CASE WHEN {} < {} THEN {} ELSE 1 END", count, len(gaps), with_gaps)
+            variance = self._named(variance)
+            pattern = "CASE WHEN {} = 0 THEN POWER({}, 2) / {} ELSE 0 END"
+            squares.append(sql(pattern, gaps[j], miss, variance))
             logs.append(sql("(1 - {}) * ({} - LN({}) / 2)", gaps[j], math.log(row[j]), variance))
         distance = total(squares)
         fall = distance / 2
         if density.freedom > 0:
             fall = sql("({0} + {1}) / 2 * LN(1 + {2} / {0})", density.freedom, count, distance)
-        return self.steps.named((total(logs) - fall) * density.weight)
+        return self._named((total(logs) - fall) * density.weight)
 
 
 def _parabola(block: Quadratic, c: int, at: int, x: Sql) -> Sql | None:

@@ -55,7 +55,7 @@ def _uses(parts: Iterable[Sql]) -> frozenset[int]:
 
 class QuerySteps:
     def __init__(self, dialect: SqlDialect) -> None:
-        self._dialect = dialect
+        self.dialect = dialect
         self._values: list[tuple[Sql, int]] = []  # Each with its step.
         self._names: dict[str, Sql] = {}
 
@@ -70,7 +70,7 @@ class QuerySteps:
 
     def query(self, table: Sequence[str], outputs: Sequence[tuple[str, Sql]]) -> str:
         """The first step reads the table, as `t`."""
-        dialect = self._dialect
+        dialect = self.dialect
         prefix = "stage" if table[-1].lower().startswith("step") else "step"
         for name, _ in outputs:
             if len(name.encode(errors="replace")) > dialect.longest_name:
@@ -92,10 +92,8 @@ class QuerySteps:
             lines = ",\n  ".join(items or ["1 AS nothing_needed"])
             selects.append(f"{prefix}{step} AS (SELECT\n  {lines}\nFROM {source}{dialect.fence})")
             needed = needed - made.keys() | _uses(made.values())
-        final = ",\n  ".join(
-            f"{value.text} AS {dialect.identifier(name)}" for name, value in outputs
-        )
-        steps = ",\n".join(reversed(selects))
+        items = [f"{value.text} AS {dialect.identifier(name)}" for name, value in outputs]
+        steps, final = ",\n".join(reversed(selects)), ",\n  ".join(items)
         query = f"WITH {steps}\nSELECT\n  {final}\nFROM {prefix}{last}"
         if len(query) > _MOST_BYTES:
             raise _too_large(dialect, f"more than {_MOST_BYTES >> 20} MiB of SQL")

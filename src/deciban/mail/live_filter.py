@@ -79,7 +79,7 @@ class LiveFilter(ExitStack):
                 )
                 self._not_before = time.monotonic() + _SECONDS_AFTER_FAILURE
             self._child = None
-            if time.monotonic() >= self._not_before and upkeep.is_due(self._writer):
+            if time.monotonic() >= self._not_before and upkeep.due(self._writer):
                 command = [sys.executable, "-P", "-c", _UPKEEP, str(self._folder), *sys.path]
                 self._child = subprocess.Popen(
                     command,

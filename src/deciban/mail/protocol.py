@@ -23,7 +23,6 @@ _FIRST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\s*")
 _WITH_MESSAGE = {"CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL"}
 _END_OF_HEADERS = re.compile(rb"\r\n\r\n|\n\n")  # Where spamc cuts, to put the body back.
 _OK = b"SPAMD/1.1 0 EX_OK\r\n"
-_READ = 1 << 18
 _HIGHEST_SCORE = 999.9
 _MOST_STARS = 50
 _WORDS_A_SIDE = 8
@@ -135,7 +134,7 @@ async def _body(
     left = int(length or limits.SPAMD_BYTES + 1)
     parts, clock = [], asyncio.get_running_loop().time
     latest = clock() + limits.SPAMD_SECONDS
-    while left and (part := await reader.read(min(left, _READ))):
+    while left and (part := await reader.read(left)):
         parts.append(part)
         if left := left - len(part):
             patience.reschedule(min(clock() + limits.SPAMD_IDLE_SECONDS, latest))

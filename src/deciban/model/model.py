@@ -381,9 +381,9 @@ class Model:
         >>> database.execute(model.to_sql("days", dialect="sqlite")).fetchone()[0]
         'no'
         """
-        from deciban.export.files import sql
+        from deciban.export.sql import to_sql
 
-        return sql(predictor_of(self, prior=prior), table, dialect, keep, decibans)
+        return to_sql(predictor_of(self, prior=prior), table, dialect, keep, decibans)
 
     def export(
         self, path: str | os.PathLike[str], *, prior: Prior | None = None, **options: Any

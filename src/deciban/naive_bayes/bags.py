@@ -1,6 +1,7 @@
 """The three families over a bag of tokens, with a column for each token."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,10 +14,9 @@ from deciban.families.likelihoods import LIKELIHOODS
 from deciban.families.linear import count_sparse_sums, count_sums
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics
-from deciban.naive_bayes.chunks import count_by_chunks, for_chunks, most_threads
-from deciban.naive_bayes.discrete import Discrete, freeze
-from deciban.naive_bayes.matrices import AnyMatrix
-from deciban.naive_bayes.parameters import BOOLEAN, NONE, NOT_NEGATIVE
+from deciban.naive_bayes.base import BOOLEAN, NONE, NOT_NEGATIVE, Discrete, freeze
+from deciban.naive_bayes.chunks import count_by_chunks, most_threads, over_chunks
+from deciban.naive_bayes.inputs import AnyMatrix
 from deciban.program.blocks import POSITIONAL, Linear, empty_table
 
 _CACHED_CELLS = 1 << 15
@@ -31,13 +31,10 @@ class _Bag(Discrete):
         self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool
     ) -> None:
         columns, threshold = cells.shape[1], self._threshold()
-
-        def count(rows: _core.Matrix, some_labels: Labels) -> tuple[Part, int]:
-            return count_sums(rows, columns, some_labels, threshold)
-
         if isinstance(cells, Csr):
             part, flaws = count_sparse_sums(cells, labels, sizes, threshold, most_threads())
         else:
+            count = partial(count_sums, threshold=threshold)
             empty = Statistics(present=columns, sums=columns)
             part, flaws = count_by_chunks(count, cells, labels, empty)
         self._refuse(cells, flaws)
@@ -206,18 +203,15 @@ class BernoulliNB(_Bag):
             raise DecibanError("With binarize=None, X must hold 0 and 1. Set binarize=0.0.")
 
         def block(part: slice) -> Any:
-            return log_likelihood(
-                counts[:, part], _part(self._present, part), _part(alpha, part), 2
-            )
+            present = _part(self._present, part)
+            return log_likelihood(counts[:, part], present, _part(alpha, part), 2)
 
         return _by_blocks(counts.shape, block)
 
     def _block(self) -> Linear:
         freeze(self.feature_log_prob_)
         there = np.asfortranarray(self.feature_log_prob_, np.float64)
-        absent = _by_blocks(
-            there.shape, lambda part: np.log(1 - np.exp(there[:, part]).clip(max=1))
-        )
+        absent = _by_blocks(there.shape, lambda at: np.log(1 - np.exp(there[:, at]).clip(max=1)))
         zeros = None
         if not np.isfinite(there.min() + absent.min()):
             (there, if_there), (absent, if_absent) = map(_finite_and_order, (there, absent))
@@ -250,5 +244,5 @@ def _by_blocks(shape: tuple[int, ...], formula: Callable[[slice], Any]) -> Float
                 part = slice(first, min(first + step, columns.stop))
                 table[:, part] = formula(part)
 
-    for_chunks(fill, shape[1], 4 * shape[0])
+    list(over_chunks(fill, shape[1], 4 * shape[0]))
     return table

@@ -1,8 +1,11 @@
 """What the five drop-in estimators share: the methods, around hooks to count and to score."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from numbers import Integral, Real
+from operator import is_
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
@@ -12,18 +15,39 @@ from sklearn.utils.validation import check_is_fitted
 
 from deciban import _core
 from deciban.buffers import Array, Floats
-from deciban.csr import Csr, RepeatedCells
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, note, shortened
 from deciban.families.statistics import Labels
-from deciban.naive_bayes import matrices
-from deciban.naive_bayes.chunks import CELLS, for_chunks
-from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
-from deciban.naive_bayes.matrices import AnyMatrix
-from deciban.naive_bayes.parameters import Rule, check_parameters
+from deciban.naive_bayes import inputs
+from deciban.naive_bayes.chunks import CELLS, over_chunks
+from deciban.naive_bayes.inputs import AnyMatrix
 from deciban.program.blocks import Linear, Lookup, Quadratic
 
+_LEAST_ALPHA = 1e-10
 # Kept outside the estimators, so that predicting changes none and a pickle holds no table twice.
 SCORERS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+Rule = tuple[str, Callable[[Any], Any]]
+
+NONE: Rule = "None", lambda value: value is None
+BOOLEAN: Rule = "a boolean", lambda value: isinstance(value, bool | np.bool_)
+NOT_NEGATIVE: Rule = (
+    "a float in the range [0, inf)",
+    lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
+)
+POSITIVE_WHOLE: Rule = (
+    "an int in the range [1, inf)",
+    lambda value: isinstance(value, Integral) and int(value) >= 1,
+)
+ARRAY: Rule = (
+    "an array-like",
+    lambda value: (
+        not np.isscalar(value) and (hasattr(value, "__len__") or hasattr(value, "__array__"))
+    ),
+)
+
+
+class ParameterError(DecibanError, TypeError):
+    """Of both kinds, as scikit-learn's own is."""
 
 
 @contextmanager
@@ -45,7 +69,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     n_features_in_: int
 
     _rules: ClassVar[dict[str, list[Rule]]]
-    _takes_sparse = True
+    _takes_codes = False
     _refused_in_fit = _core.INFINITE
     _refused_in_predict = _core.INFINITE
 
@@ -64,7 +88,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         >>> GaussianNB().fit([[0], [2], [4], [6]], list("aabb")).theta_.ravel()
         array([1., 5.])
         """
-        return self._learn(X, y, sample_weight, known=None, is_first=True)
+        return self._learn(X, y, sample_weight, known=None)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more batch of `X`, `y` and `sample_weight`, as if it had been part of `fit`.
@@ -73,8 +97,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         >>> MultinomialNB().partial_fit([[2, 0]], ["a"], ["a", "b"]).class_count_
         array([1., 0.])
         """
-        known = classes_of_batch(self, classes)
-        return self._learn(X, y, sample_weight, known, is_first=not hasattr(self, "classes_"))
+        return self._learn(X, y, sample_weight, inputs.classes_of_batch(self, classes))
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest class of each row of `X`. A tie goes to the first in `classes_`.
@@ -112,60 +135,165 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.categorical = self._takes_codes
+        tags.input_tags.sparse = not self._takes_codes
         tags.input_tags.positive_only = bool(self._refused_in_fit & _core.NEGATIVE)
         return tags
 
-    def _learn(
-        self, X: Any, y: Any, sample_weight: Any, known: Array | None, is_first: bool
-    ) -> Self:
-        check_parameters(self, self._rules)
+    def _learn(self, X: Any, y: Any, sample_weight: Any, known: Array | None) -> Self:
+        name, is_first = type(self).__name__, known is None or not hasattr(self, "classes_")
+        for parameter, choices in self._rules.items():
+            value = getattr(self, parameter)
+            if not any(fits(value) for _, fits in choices):
+                allowed = " or ".join(words for words, _ in choices)
+                raise ParameterError(
+                    f"The {parameter!r} parameter of {name} must be {allowed}. "
+                    f"Got {shortened(repr(value))} instead."
+                )
         with all_or_nothing(self):
-            cells = matrices.read(self, X, reset=is_first, sparse=self._takes_sparse)
-            self.classes_, codes, rows = number_labels(
-                y, cells.shape[0], known, type(self).__name__
-            )
-            weights = read_weights(sample_weight, codes, is_batch=known is not None)
+            cells = inputs.read_matrix(self, X, reset=is_first, sparse=not self._takes_codes)
+            self.classes_, codes, rows = inputs.number_labels(y, cells.shape[0], known, name)
+            weights = inputs.read_weights(sample_weight, codes, is_batch=known is not None)
             labels = Labels(codes, weights, len(self.classes_))
             sizes: Any = rows if sample_weight is None else labels.sizes()
             self.class_count_ = sizes.copy() if is_first else self.class_count_ + sizes
-            _once_each(cells, lambda cells: self._count(cells, labels, sizes, is_first))
+            inputs.once_each(cells, lambda cells: self._count(cells, labels, sizes, is_first))
         return self
 
     def _refuse(self, cells: AnyMatrix, flaws: int) -> None:
-        matrices.refuse(cells, flaws & self._refused_in_fit, type(self).__name__)
+        inputs.refuse(cells, flaws & self._refused_in_fit, type(self).__name__)
 
     def _scores(self, X: Any, logarithms: bool | None) -> Floats:
         """Probabilities, or their logarithms, or for None the scores before normalising."""
         if "classes_" not in self.__dict__:
             check_is_fitted(self, "classes_")
-        cells = matrices.read(self, X, reset=False, sparse=self._takes_sparse)
+        cells = inputs.read_matrix(self, X, reset=False, sparse=not self._takes_codes)
         prior, block = self._scoring(logarithms is None)
         scores = np.empty((cells.shape[0], len(prior)))
 
         def score(some_cells: AnyMatrix, out: Floats) -> None:
             out[:] = prior
-            if flaws := _add(block, some_cells, out) & self._refused_in_predict:
-                matrices.refuse(cells, flaws, type(self).__name__)
+            if isinstance(some_cells, np.ndarray):
+                flaws = block.add_matrix(_core.Matrix(some_cells), out)
+            else:
+                assert not isinstance(block, Lookup)
+                flaws = block.add_sparse(some_cells, out)
+            if flaws := flaws & self._refused_in_predict:
+                inputs.refuse(cells, flaws, type(self).__name__)
             if logarithms is not None:
                 _core.normalise(out, prior, logarithms)
 
         def score_all(cells: AnyMatrix) -> None:
-            cost = matrices.width(cells) * (1 + len(prior) / 16) + 2 * len(prior)
+            is_dense = isinstance(cells, np.ndarray)
+            stored = cells.shape[1] if is_dense else len(cells.data) / len(scores) + 1
+            cost = stored * (1 + len(prior) / 16) + 2 * len(prior)
             if cost * len(scores) <= CELLS:
-                return score(cells, scores)
+                score(cells, scores)
+                return
             # Every chunk reads the whole model, so it needs enough rows to pay for that.
             unit = 64 if len(scores) > 128 else max(-(-len(scores) // 2), 16)
-            return for_chunks(
-                lambda rows: score(cells[rows], scores[rows]), len(scores), cost, unit
-            )
+            list(over_chunks(lambda at: score(cells[at], scores[at]), len(scores), cost, unit))
 
-        _once_each(cells, score_all)
+        inputs.once_each(cells, score_all)
         return scores
 
 
-def read_prior(prior: Any, classes: int) -> Floats:
-    """A prior that the user gave."""
+class Discrete(DropIn):
+    """Those over counts, which share smoothing, the prior, and keeping their block."""
+
+    _rules: ClassVar[dict[str, Any]] = {
+        "alpha": [NOT_NEGATIVE, ARRAY],
+        "force_alpha": [BOOLEAN],
+        "fit_prior": [BOOLEAN],
+        "class_prior": [ARRAY, NONE],
+    }
+    feature_log_prob_: Any
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    @abstractmethod
+    def _count_features(
+        self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool
+    ) -> None:
+        """Add some rows to the counts."""
+
+    @abstractmethod
+    def _log_likelihoods(self, alpha: Any) -> Any:
+        """`feature_log_prob_`, from the counts."""
+
+    @abstractmethod
+    def _block(self) -> Linear | Lookup:
+        """The block for `feature_log_prob_`."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def _count(self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool) -> None:
+        alpha = self._alpha()
+        prior = prior_of(self.class_prior, self.class_count_ * self.fit_prior)
+        with np.errstate(divide="ignore"):
+            self.class_log_prior_ = np.log(prior)
+        self._count_features(cells, labels, sizes, is_first)
+        self.feature_log_prob_ = self._log_likelihoods(alpha)
+
+    def _alpha(self) -> Floats:
+        """One pseudo-count a column, or one for them all."""
+        alpha = np.array(self.alpha, np.float64)
+        if alpha.shape not in [(), (self.n_features_in_,)]:
+            raise DecibanError(
+                f"alpha has the shape {alpha.shape}, but X has {self.n_features_in_} features. "
+                "Give one number, or one for each feature."
+            )
+        if not (np.isfinite(alpha).all() and alpha.min() >= 0):
+            raise DecibanError("All values in alpha must be finite and at least 0.")
+        if alpha.min() < _LEAST_ALPHA and not self.force_alpha:
+            note(f"alpha too small: it was raised to {_LEAST_ALPHA}. force_alpha=True keeps it.")
+            alpha = np.maximum(alpha, _LEAST_ALPHA)
+        return alpha.reshape(-1)
+
+    def _scoring(self, joint: bool) -> tuple[Floats, Linear | Lookup]:
+        # These tables are too large to compare at every call, so a new one is known by identity.
+        tables = self.feature_log_prob_
+        sources = [*tables] if isinstance(tables, list) else [tables]
+        sources.append(self._threshold())
+        known, block = SCORERS.get(self, ([], None))
+        if len(known) != len(sources) or not all(map(is_, known, sources)):
+            block = self._block()
+            SCORERS[self] = sources, block
+        return self._log_prior(), block
+
+    def _threshold(self) -> float | None:
+        """Above this a cell counts as 1, and otherwise as 0. With None it counts as it is."""
+        return None
+
+    def _log_prior(self) -> Floats:
+        return np.asarray(self.class_log_prior_, np.float64)
+
+
+def freeze(table: Any) -> None:
+    """Make a change in place fail, where a block holds a copy and would not notice it."""
+    if isinstance(table, np.ndarray):
+        table.flags.writeable = False
+
+
+def prior_of(prior: Any, sizes: Floats) -> Floats:
+    """The user's, or each class's share of the weight, or equal shares before there is any."""
+    classes = len(sizes)
+    if prior is None:
+        return sizes / sizes.sum() if sizes.any() else np.full(classes, 1 / classes)
     given = np.array(prior, np.float64)
     if given.shape != (classes,):
         raise DecibanError(
@@ -174,24 +302,3 @@ def read_prior(prior: Any, classes: int) -> Floats:
     if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
         raise DecibanError("Priors must be non-negative and finite, and not all zero.")
     return given
-
-
-def shares(sizes: Floats) -> Floats:
-    """Each class's share of the weight; equal shares before there is any."""
-    return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
-
-
-def _add(block: Linear | Lookup | Quadratic, cells: AnyMatrix, scores: Floats) -> int:
-    """Add the rows' evidence to `scores`, and return the kernel's flags."""
-    if isinstance(cells, np.ndarray):
-        return block.add_matrix(_core.Matrix(cells), scores)
-    assert not isinstance(block, Lookup)
-    return block.add_sparse(cells, scores)
-
-
-def _once_each(cells: AnyMatrix, work: Callable[[AnyMatrix], None]) -> None:
-    try:
-        work(cells)
-    except RepeatedCells:
-        assert isinstance(cells, Csr)
-        work(matrices.summed(cells))

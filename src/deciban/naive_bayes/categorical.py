@@ -10,10 +10,9 @@ from deciban.columns.features.axes import Category, Grid, grid_kernel
 from deciban.errors import DecibanError
 from deciban.families.smoothing import log_likelihood
 from deciban.families.statistics import Labels, Part, Statistics
+from deciban.naive_bayes.base import ARRAY, NONE, NOT_NEGATIVE, POSITIVE_WHOLE, Discrete, freeze
 from deciban.naive_bayes.chunks import count_by_chunks, over_chunks
-from deciban.naive_bayes.discrete import Discrete, freeze
-from deciban.naive_bayes.matrices import AnyMatrix
-from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE, POSITIVE_WHOLE
+from deciban.naive_bayes.inputs import AnyMatrix
 from deciban.program.blocks import Lookup
 
 _SAMPLED_ROWS = 2000
@@ -44,7 +43,7 @@ class CategoricalNB(Discrete):
     array([[0.67, 0.33]])
     """
 
-    _takes_sparse = False
+    _takes_codes = True
     _refused_in_fit = _refused_in_predict = _core.INFINITE | _core.NEGATIVE
     _rules: ClassVar[dict[str, Any]] = Discrete._rules | {
         "alpha": [NOT_NEGATIVE],
@@ -66,11 +65,6 @@ class CategoricalNB(Discrete):
             alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior
         )
         self.min_categories = min_categories
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = True
-        return tags
 
     def _count_features(
         self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool
@@ -104,18 +98,17 @@ class CategoricalNB(Discrete):
         """Each column's table of counts with `wanted` categories, and the kernel's flags."""
         if np.isinf(wanted).any():
             self._refuse(codes, _core.INFINITE)
-        if wanted.max() > limits.CATEGORY_COUNTS or (
-            wanted.sum() * labels.classes > limits.CATEGORY_COUNTS
-        ):
+        most = limits.CATEGORY_COUNTS
+        if wanted.max() > most or wanted.sum() * labels.classes > most:
             raise DecibanError(
                 f"Column {wanted.argmax()} has codes up to {wanted.max() - 1:.6g}, which needs "
-                f"more than {limits.CATEGORY_COUNTS:,} counts. Number its values from 0 with "
-                "OrdinalEncoder, or use NaiveBayes."
+                f"more than {most:,} counts. Number its values from 0 with OrdinalEncoder, "
+                "or use NaiveBayes."
             )
         sizes = wanted.astype(np.int64)
         grid, total = grid_kernel(sizes.tolist()), int(sizes.sum()) + 1
 
-        def count(rows: _core.Matrix, some_labels: Labels) -> tuple[Part, int]:
+        def count(rows: _core.Matrix, _: int, some_labels: Labels) -> tuple[Part, int]:
             counts = np.zeros((some_labels.classes, total))
             flaws = grid.count(rows, some_labels.codes, some_labels.weights, counts)
             return {"counts": counts}, flaws

@@ -40,14 +40,8 @@ def over_chunks(
     return in_order(work, chunks, _cores())
 
 
-def for_chunks(work: Callable[[slice], None], items: int, cost: float, unit: int = 1) -> None:
-    """`over_chunks`, for work that fills its own part of a shared result."""
-    for _ in over_chunks(work, items, cost, unit):
-        pass
-
-
 def count_by_chunks(
-    count: Callable[[_core.Matrix, Labels], tuple[Part, int]],
+    count: Callable[[_core.Matrix, int, Labels], tuple[Part, int]],
     cells: Array,
     labels: Labels,
     statistics: Statistics,
@@ -56,7 +50,7 @@ def count_by_chunks(
 
     def count_rows(rows: slice) -> tuple[Part, int]:
         some_labels = Labels(labels.codes[rows], labels.weights[rows], labels.classes)
-        return count(_core.Matrix(cells[rows]), some_labels)
+        return count(_core.Matrix(cells[rows]), cells.shape[1], some_labels)
 
     # A chunk's table must stay small beside the cells that it counts.
     table = labels.classes * sum(table.shape[1] for table in statistics.tables.values())

@@ -5,17 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from deciban import _core
 from deciban.buffers import Floats
 from deciban.csr import Csr
 from deciban.errors import DecibanError
 from deciban.families.gaussian import FLOOR, log_density
 from deciban.families.moments import Moments, count_moments, count_sparse_moments, pooled
 from deciban.families.statistics import Labels, Part
-from deciban.naive_bayes.base import SCORERS, DropIn, read_prior, shares
+from deciban.naive_bayes.base import ARRAY, NONE, NOT_NEGATIVE, SCORERS, DropIn, prior_of
 from deciban.naive_bayes.chunks import count_by_chunks, most_threads
-from deciban.naive_bayes.matrices import AnyMatrix
-from deciban.naive_bayes.parameters import ARRAY, NONE, NOT_NEGATIVE
+from deciban.naive_bayes.inputs import AnyMatrix
 from deciban.program.blocks import POSITIONAL, Quadratic
 
 _LEAST_VARIANCE = np.finfo(np.float64).tiny
@@ -46,10 +44,7 @@ class GaussianNB(DropIn):
     ['b']
     """
 
-    _rules: ClassVar[dict[str, Any]] = {
-        "priors": [ARRAY, NONE],
-        "var_smoothing": [NOT_NEGATIVE],
-    }
+    _rules: ClassVar[dict[str, Any]] = {"priors": [ARRAY, NONE], "var_smoothing": [NOT_NEGATIVE]}
     _moments: Moments
     _unweighted: Moments
     """scikit-learn takes `epsilon_` from the rows without their weights."""
@@ -59,7 +54,9 @@ class GaussianNB(DropIn):
         self.var_smoothing = var_smoothing
 
     def _count(self, cells: AnyMatrix, labels: Labels, sizes: Floats, is_first: bool) -> None:
-        self.class_prior_ = self._prior()
+        self.class_prior_ = prior = prior_of(self.priors, self.class_count_)
+        if self.priors is not None and not np.isclose(prior.sum(), 1):
+            raise DecibanError(f"The sum of the priors should be 1, not {prior.sum():g}.")
         part = unweighted = self._moments_in(cells, labels, sizes)
         if not (labels.weights == 1).all():
             ones = labels._replace(weights=np.ones_like(labels.weights))
@@ -72,24 +69,11 @@ class GaussianNB(DropIn):
         if not np.isfinite(self.var_).all():
             raise DecibanError("The numbers in X are too large to have a variance; rescale them.")
 
-    def _prior(self) -> Floats:
-        if self.priors is None:
-            return shares(self.class_count_)
-        prior = read_prior(self.priors, len(self.classes_))
-        if not np.isclose(prior.sum(), 1):
-            raise DecibanError(f"The sum of the priors should be 1, not {prior.sum():g}.")
-        return prior
-
     def _moments_in(self, cells: AnyMatrix, labels: Labels, sizes: Floats) -> Part:
-        columns = cells.shape[1]
-
-        def count(rows: _core.Matrix, some_labels: Labels) -> tuple[Part, int]:
-            return count_moments(rows, columns, some_labels)
-
         if isinstance(cells, Csr):
             part, flaws = count_sparse_moments(cells, labels, sizes, most_threads())
         else:
-            part, flaws = count_by_chunks(count, cells, labels, Moments(columns))
+            part, flaws = count_by_chunks(count_moments, cells, labels, Moments(cells.shape[1]))
         self._refuse(cells, flaws)
         return part
 

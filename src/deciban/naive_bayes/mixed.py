@@ -23,8 +23,7 @@ from deciban.model.formats.container import from_bytes
 from deciban.model.model import Model, learn_named_classes
 from deciban.model.prior import Prior
 from deciban.naive_bayes.base import all_or_nothing
-from deciban.naive_bayes.labels import classes_of_batch, number_labels, read_weights
-from deciban.naive_bayes.matrices import check_width
+from deciban.naive_bayes.inputs import check_width, classes_of_batch, number_labels, read_weights
 from deciban.names import folded
 from deciban.training.options import Options
 from deciban.training.train import trained

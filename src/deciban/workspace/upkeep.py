@@ -1,33 +1,29 @@
 """Tuning a taught filter anew as its mail grows, and saving its model."""
 
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
+from typing import Literal
 
 from deciban.errors import DecibanError, DecibanWarning
-from deciban.workspace.store import ExampleStore, State
+from deciban.workspace.store import ExampleStore
 
 _MOST_UNSAVED = 200  # Changes, which each start of `filter` has to count anew.
 
 
-def is_due(store: ExampleStore) -> bool:
+def due(store: ExampleStore) -> Literal["tuning", "saving"] | None:
+    """Tuning whenever the mail or its smallest class has doubled, so it costs little a message."""
     with store.transaction():
         state, sizes = store.state(), store.sizes()
+    has_doubled = state.changes - state.tuned >= state.tuned_rows
+    if len(sizes) > 1 and (has_doubled or min(sizes.values()) >= 2 * state.tuned_fewest):
+        return "tuning"
     is_behind = state.changes - state.purged >= _MOST_UNSAVED or state.must_purge > state.purged
-    return is_behind or _has_outgrown(state, sizes)
-
-
-def _has_outgrown(state: State, sizes: Mapping[str, int]) -> bool:
-    """Whenever the mail or its smallest class has doubled, so tuning costs little a message."""
-    return len(sizes) > 1 and (
-        state.changes - state.tuned >= state.tuned_rows
-        or min(sizes.values()) >= 2 * state.tuned_fewest
-    )
+    return "saving" if is_behind else None
 
 
 def keep_up(store: ExampleStore, *, checks: bool = False) -> None:
     """Do what is due, and with `checks` also mend a damaged model. Others go on meanwhile."""
-    if not (checks or is_due(store)):
+    if not (checks or due(store)):
         return
     from deciban.io.dispatch import as_source
     from deciban.model.formats import container
@@ -36,13 +32,11 @@ def keep_up(store: ExampleStore, *, checks: bool = False) -> None:
     from deciban.workspace.store_counts import StoreCounts, batches
 
     with store.alone():
-        with store.transaction():
-            has_outgrown = _has_outgrown(store.state(), store.sizes())
-        if not (has_outgrown or checks or is_due(store)):  # Another process has done it.
+        if not ((work := due(store)) or checks):  # Another process has done it.
             return
         current = None
         with suppress(DecibanError):
-            current = None if has_outgrown else StoreCounts.read(store)
+            current = None if work == "tuning" else StoreCounts.read(store)
         if current is None:
             with store.transaction():
                 state, sizes = store.state(), store.sizes()
@@ -54,7 +48,7 @@ def keep_up(store: ExampleStore, *, checks: bool = False) -> None:
                 counts = counts_of(train(as_source(mail), "label"))
             fewest = min(sizes.values())
             state = state._replace(tuned=state.changes, tuned_rows=counts.rows, tuned_fewest=fewest)
-        elif is_due(store):
+        elif due(store):
             counts, state = current.counts, current.state
         else:
             return
