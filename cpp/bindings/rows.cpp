@@ -15,6 +15,7 @@ std::array<nb::handle, Size> parts_of(nb::handle tuple) {
 
 // {name: read(row[place])} for each (name, place, read, usual, known). A cell of the `usual` type
 // needs no call: it is its own value or, where there is a dict of `known` ones, may be in that.
+// Nor does an int where a float is usual.
 nb::dict read_row(nb::handle row, const nb::list& readers) {
   nb::dict values;
   for (nb::handle item : readers) {
@@ -22,7 +23,12 @@ nb::dict read_row(nb::handle row, const nb::list& readers) {
     const nb::object cell = row[place];
     nb::handle value = cell.type().is(usual) ? nb::handle(cell) : nb::handle();
     if (value && !known.is_none()) value = PyDict_GetItem(known.ptr(), cell.ptr());
-    values[name] = value ? nb::borrow(value) : read(cell);
+    const bool widens = usual.is(reinterpret_cast<PyObject*>(&PyFloat_Type));
+    if (int64_t whole; widens && PyLong_CheckExact(cell.ptr()) && nb::try_cast(cell, whole)) {
+      values[name] = static_cast<double>(whole);
+    } else {
+      values[name] = value ? nb::borrow(value) : read(cell);
+    }
   }
   return values;
 }
