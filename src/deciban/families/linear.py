@@ -1,4 +1,4 @@
-"""The families over count columns, whose evidence is a straight line in each count."""
+"""What the families over count columns share: their evidence is a straight line in each count."""
 
 import math
 from abc import abstractmethod
@@ -12,12 +12,9 @@ from deciban.buffers import Array, Floats
 from deciban.columns.features.kinds import Label, Number
 from deciban.columns.rows import Rows
 from deciban.csr import Csr, counts_above
-from deciban.families.base import Amount, Family, Request, Settings, View
+from deciban.families.base import Amount, Family, Request, Settings
 from deciban.families.baselines import Baseline, Profile, Profiler
-from deciban.families.descriptions import CurveTerm, Step, TermSummary, ValueTable, figure
-from deciban.families.information import entropy_of, information, less_luck
-from deciban.families.leave_one_out import Evidence, HeldOutRows, Tried
-from deciban.families.likelihoods import LIKELIHOODS, Log, logs_for
+from deciban.families.likelihoods import Log, logs_for
 from deciban.families.statistics import Labels, Part, Statistics, count_present
 from deciban.program.blocks import Linear, refuse_negative
 
@@ -110,84 +107,3 @@ class CountColumns(Family[Number, CountSettings, Statistics]):
             return list(map(Profile, evidence.T))
 
         return profiles
-
-
-class Bag(CountColumns):
-    """The columns form one bag: each is a token, and V is the number of columns."""
-
-    @classmethod
-    def plan(cls, name: str, columns: Sequence[str], request: Request) -> list[Self]:
-        return [cls.over(name, columns, request)]
-
-    def lines(self, present: Array, sums: Array, log: Log) -> tuple[Array, Array]:
-        likelihood, alpha = LIKELIHOODS[self.name], self.settings.alpha
-        tokens = sums.sum(-1, keepdims=True)
-        slope = likelihood.present(sums, sums.sum(0), present, alpha, log)
-        slope -= likelihood.per_token(tokens, tokens.sum(0), alpha, sums.shape[-1], log)
-        return likelihood.absent(sums, present, alpha, log), slope
-
-    def leave_one_out(self, statistics: Statistics, held_out: HeldOutRows) -> Tried[Self]:
-        """At weight 1 a bag is overconfident, so its gain there says little."""
-        (evidence,) = super().leave_one_out(statistics, held_out)[1]
-        return self, [Evidence(evidence.scores, expected=1.0)]
-
-    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[TermSummary]:
-        (present, sums), block = statistics.tables.values(), self.compile(statistics, sizes)
-        whole = present if self.threshold is not None else sums.sum(1, keepdims=True)
-        rest, per_row = (whole - sums).clip(0), whole.sum(0).max() / sizes.sum()
-        entropy, smoothing = entropy_of(sizes), {"alpha": self.settings.alpha}
-        for at in range(len(self.features)):
-            evidence = block.evidence(np.array([[0.0, 1.0]]), slice(at, at + 1))[0].T
-            carried = information(np.stack([sums[:, at], rest[:, at]], 1)) * per_row
-            carried = less_luck(min(carried, entropy), len(sizes) - 1, sizes, view.row_weight)
-            curve = ValueTable.of(["0", "1"], evidence, 1.0)
-            yield CurveTerm(*self._basics(at, smoothing, carried), total=sums[:, at], curve=curve)
-
-    def steps(self, statistics: Statistics, sizes: Floats, row: Rows) -> Iterator[Step]:
-        likelihood, (present, sums) = LIKELIHOODS[self.name], statistics.tables.values()
-        tokens, alpha, values = sums.sum(1), self.settings.alpha, len(self.features)
-        for at, x, label in numbers_in(self.features, row):
-            if x or likelihood.counts_absence:
-                totals = present[:, at] if likelihood.counts_absence else tokens
-                column, counts = self.columns[at], sums[:, at]
-                yield likelihood.step(column, label, counts, totals, alpha, values, x)
-
-
-class Poisson(CountColumns):
-    """Each class's rate is drawn toward the pooled rate by `alpha` events."""
-
-    def rates(self, present: Array, sums: Array) -> Array:
-        rows, alpha = present.sum(0), self.settings.alpha
-        pooled = np.where(rows > 0, (sums.sum(0) + alpha) / rows.clip(1e-300), 1.0)
-        exposure = present + alpha / pooled.clip(1e-300)
-        # Where the count never occurs, smoothing alone would favour the smaller classes.
-        is_own = (present > 0) & (sums.sum(0) > 0)
-        return np.where(is_own, (sums + alpha) / exposure.clip(1e-300), pooled)
-
-    def lines(self, present: Array, sums: Array, log: Log) -> tuple[Array, Array]:
-        rates = self.rates(present, sums)
-        return -rates * log(np.exp(1.0)), log(rates)
-
-    def describe(self, statistics: Statistics, sizes: Floats, view: View) -> Iterator[TermSummary]:
-        rates = self.rates(**statistics.tables)
-        entropy, smoothing = entropy_of(sizes), {"alpha": self.settings.alpha}
-        unweighted = self.weighted([1.0] * len(self.weights)).compile(statistics, sizes)
-        for at, weight in enumerate(self.weights):
-            rate = rates[:, at]
-            grid = np.unique(np.linspace(0, rate.max() + 3 * np.sqrt(rate.max()) + 1, 13).round())
-            # A count's variance is its rate, which gives the information of a Gaussian channel.
-            shares = sizes / sizes.sum()
-            between = (shares * (rate - (shares * rate).sum()) ** 2).sum()
-            carried = 5 * np.log10(1 + between / max((shares * rate).sum(), 1e-300))
-            evidence = unweighted.evidence(grid[None], slice(at, at + 1))[0].T
-            carried = less_luck(min(carried, entropy), len(sizes) - 1, sizes, view.row_weight)
-            curve = ValueTable.of([f"{x:.0f}" for x in grid], evidence, weight)
-            yield CurveTerm(*self._basics(at, smoothing, carried), rate=rate, curve=curve)
-
-    def steps(self, statistics: Statistics, sizes: Floats, row: Rows) -> Iterator[Step]:
-        rates = self.rates(**statistics.tables).T
-        for at, x, label in numbers_in(self.features, row):
-            rate = rates[at]
-            formulas = [f"poisson({label.value}; rate {figure(of_class)})" for of_class in rate]
-            logarithms = (x * np.log(rate) if x else 0) - rate - math.lgamma(min(x, 1e300) + 1)
-            yield Step(self.columns[at], label, formulas.__getitem__, logarithms)

@@ -8,6 +8,7 @@ from deciban.buffers import Array
 from deciban.columns.column import TEXT_TYPES, ColumnType
 from deciban.columns.features.axes import Cross
 from deciban.columns.features.kinds import Number, Tokens, Vector
+from deciban.families.bag import Bag
 from deciban.families.base import AnyFamily, Request
 from deciban.families.binned import Histogram, Kernel
 from deciban.families.categorical import Categorical
@@ -17,9 +18,9 @@ from deciban.families.gaussian import Gaussian
 from deciban.families.joint import Joint, JointSettings
 from deciban.families.leave_one_out import HeldOutRows
 from deciban.families.likelihoods import LIKELIHOODS
-from deciban.families.linear import Bag, Poisson
 from deciban.families.multivariate import Multivariate, widest
 from deciban.families.options import Binned, Text
+from deciban.families.poisson import Poisson
 from deciban.families.text import TextView, limits_vocabulary
 
 FAMILIES: dict[str, type[AnyFamily]] = {
