@@ -2,10 +2,12 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from itertools import accumulate
 from typing import Any, TypeVar
 
+from deciban import limits
 from deciban.errors import unknown
 
 _Value = TypeVar("_Value")
@@ -40,6 +42,11 @@ def every_named(wanted: str | Iterable[object], names: Collection[str]) -> list[
         if name not in places:
             raise unknown("column", name, names)
     return [places[name] for name in asked]
+
+
+def outer_names(name: str) -> Iterator[str]:
+    """Those of the dicts that it may lie in: "a" and "a.b" for "a.b.c"."""
+    return accumulate(name.split(".", limits.REQUEST_NESTING)[:-1], "{}.{}".format)
 
 
 def _like(glob: str, names: Collection[str], reserved: Collection[str]) -> list[str]:

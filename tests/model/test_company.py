@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import deciban
 from deciban import DecibanError, DecibanWarning
+from deciban.naive_bayes import NaiveBayes
 
 
 def loans(omits):
@@ -60,6 +62,7 @@ def test_merged_models_know_of_omitted_gaps_from_either():
         (["7.500,50", "7,25"], "7.500", "8.5"),
         (["7,500.50", "7.25"], "7,500", "8,5"),
         (["31/12/2024", "31/01/2024"], "01/12/2024", "12/31/2024"),
+        (["31.12.2024", "31.01.2024"], "01.12.2024", "12.31.2024"),
     ],
 )
 def test_a_stray_cell_changes_no_other(training, cell, stray, tmp_path):
@@ -89,6 +92,99 @@ def test_inner_dicts_are_columns_in_training_too(tmp_path):
     for source in (rows, pd.DataFrame(rows)):
         kept = deciban.train(rows).predict_batches(source, keep=["address"]).read_all()
         assert kept["address"].to_pylist() == [each["address"] for each in rows]
+
+
+FORMS = {
+    "list": lambda rows, _: rows,
+    "iterator": lambda rows, _: iter(rows),
+    "frame": lambda rows, _: pd.DataFrame(rows),
+    "lines": as_lines,
+}
+
+
+def homes():
+    """A bad loan has no address, or one without an income."""
+    rows = []
+    for n, row in enumerate(loans(False)):
+        loan = row.pop("loan")
+        address = None if loan == "bad" and n % 6 == 0 else row
+        rows.append({"address": address, "age": n % 5, "loan": loan})
+    return rows
+
+
+@pytest.mark.parametrize("form", [*FORMS, "arrow"])
+def test_none_in_place_of_an_inner_dict_is_no_column(form, tmp_path):
+    source = FORMS.get(form, lambda rows, _: pa.Table.from_pylist(rows))
+    rows, path = homes(), tmp_path / "homes.jsonl"
+    model, usual = deciban.train(source(rows, path), "loan"), deciban.train(rows)
+    columns = {column["name"] for column in model.summary()["columns"]}
+    assert columns == {"address.city", "address.income", "age"}
+    alone = [usual.predict_one(row)["bad"] for row in rows]
+    assert model.predict_proba(pa.Table.from_pylist(rows))[:, 0] == pytest.approx(alone)
+    assert usual.predict_proba(source(rows, path))[:, 0] == pytest.approx(alone)
+    named = deciban.train(source(rows, path), "loan", families={"address": "categorical"})
+    families = {column["name"]: column["family"] for column in named.summary()["columns"]}
+    assert families["address.income"] == "categorical"
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_inner_dict_lends_no_key_to_its_neighbours(form, tmp_path):
+    model = deciban.train([row for row in homes() if row["address"]])
+    inner = {"city": "a"}, {}, {"income": None}, {"income": "33"}, {"income": 33.0}
+    rows = [{"age": 1, "address": address} for address in inner]
+    together = model.predict_proba(FORMS[form](rows, tmp_path / "new.jsonl"))[:, 0]
+    assert together == pytest.approx([model.predict_one(row)["bad"] for row in rows])
+    assert together[0] < 0.5 < together[2]
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_inner_dicts_are_kept_whole(form, tmp_path):
+    rows, path = [row | {"tags": {"n": 1}} for row in homes()], tmp_path / "answers.jsonl"
+    model, addresses = deciban.train(homes()), [row["address"] for row in rows]
+    kept = model.predict_batches(form(rows), keep=["address", "tags"]).read_all().to_pydict()
+    assert (kept["address"], kept["tags"]) == (addresses, [{"n": 1}] * len(rows))
+    deciban.evaluate(form(rows), "loan", plain=True, predictions=path, keep=["address"])
+    assert [json.loads(line)["address"] for line in path.read_text().splitlines()] == addresses
+
+
+def test_the_estimator_reads_inner_dicts_as_the_model_does():
+    frame = pd.DataFrame([row for row in homes() if row["address"]])
+    estimator = NaiveBayes().fit(frame[["address", "age"]], frame["loan"])
+    rows = [{"address": {"city": "a"}, "age": 1}, {"address": {"income": None}, "age": 1}]
+    alone = [estimator.model_.predict_one(row)["bad"] for row in rows]
+    assert estimator.predict_proba(pd.DataFrame(rows))[:, 0] == pytest.approx(alone)
+    assert alone[0] < 0.5 < alone[1]
+
+
+def test_a_column_that_had_both_values_and_dicts_takes_new_keys():
+    rows = [row | {"city": {"name": "c"}} if n % 3 else row for n, row in enumerate(loans(False))]
+    new = {"city": {"name": "c", "zip": 1}, "income": 33}
+    assert deciban.train(rows, "loan").predict([new, new]).tolist() == ["good", "good"]
+
+
+def test_dicts_that_were_empty_in_training_may_fill_later():
+    model = deciban.train([{"tags": {}} | row for row in loans(False)])
+    rows = [{"tags": {"new": 1}, "city": "a", "income": 33}] * 2
+    assert model.predict_batches(rows, keep=["tags.new"]).read_all()["tags.new"].to_pylist() == [
+        1,
+        1,
+    ]
+
+
+def test_training_like_another_model_remembers_omitted_gaps():
+    first = deciban.train(loans(False))
+    second, rows = deciban.train(loans(True), like=first), loans(False)
+    assert second.predict_proba(rows) == pytest.approx(first.predict_proba(rows))
+
+
+@pytest.mark.parametrize("column", ["city", "income"])
+def test_a_row_is_not_forgotten_without_a_cell_that_it_was_learned_with(column):
+    model, row = deciban.train(loans(False)), loans(False)[0]
+    before = model.predict_one(row)
+    with pytest.raises(DecibanError, match="learned with cells that they lack"):
+        model.forget(lacking := {name: cell for name, cell in row.items() if name != column})
+    model.learn(lacking), model.forget(lacking)
+    assert model.predict_one(row) == pytest.approx(before)
 
 
 @pytest.mark.parametrize("omits", [False, True])

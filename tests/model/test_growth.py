@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import deciban
-from deciban.columns.features import tokens
+from deciban.columns.features import kinds
 from deciban.columns.rows import BatchRows
 from deciban.model.model import counts_of
 
@@ -94,27 +94,27 @@ def test_a_sliding_window_takes_no_more_room_as_it_goes():
 
 def test_a_vast_text_scores_as_if_all_its_pieces_were_listed(monkeypatch):
     model = deciban.train(EXAMPLES / "tickets.csv", "queue")
-    assert any(one.length != 1 for one in tokens.text_features(counts_of(model).plan.features))
+    assert any(one.length != 1 for one in kinds.text_features(counts_of(model).plan.features))
     rows = deciban.read(EXAMPLES / "new-tickets.csv")
     listed = model.predict_proba(rows)
-    monkeypatch.setattr(tokens, "_MOST_WORDS", 1)
+    monkeypatch.setattr(kinds, "_MOST_WORDS", 1)
     again = deciban.train(EXAMPLES / "tickets.csv", "queue")
     assert_allclose(again.predict_proba(rows), listed, rtol=1e-12)
 
 
 def test_the_pieces_of_a_vast_text_are_listed_only_if_the_model_has_them(monkeypatch):
     model = deciban.train(EXAMPLES / "tickets.csv", "queue")
-    features = tokens.text_features(counts_of(model).plan.features)
+    features = kinds.text_features(counts_of(model).plan.features)
     texts = {feature.column: " ".join(f"w{at}" for at in range(2000)) for feature in features}
     rows = deciban.read(EXAMPLES / "new-tickets.csv").slice(0, 1).to_pylist()
-    read, listed = tokens.Tokens.read, []
+    read, listed = kinds.Tokens.read, []
 
     def counted(feature, *arguments):
         documents = read(feature, *arguments)
         listed.extend([documents.distinct] * (feature.length != 1))
         return documents
 
-    monkeypatch.setattr(tokens, "_MOST_WORDS", 1000)
-    monkeypatch.setattr(tokens.Tokens, "read", counted)
+    monkeypatch.setattr(kinds, "_MOST_WORDS", 1000)
+    monkeypatch.setattr(kinds.Tokens, "read", counted)
     model.predict([rows[0] | texts] * 2)
     assert max(listed) < 1000

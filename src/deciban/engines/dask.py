@@ -164,7 +164,7 @@ def _run(
 
 
 def _run_partition(job: bytes, partition: Any, part: int, threads: int | None) -> bytes:
-    batches = map(_untyped_if_blank, objects.table_of_columns(partition.items()).to_batches())
+    batches = map(_untyped_if_blank, objects.table_of_columns(partition.items(), {}).to_batches())
     return partitions.run_part(job, batches, part, f"Partition {part}", threads)
 
 
@@ -180,7 +180,7 @@ def _run_file(job: bytes, share: bytes, part: int, threads: int | None) -> bytes
 
 
 def _start_of(partition: Any) -> list[pa.RecordBatch]:
-    table = objects.table_of_columns(partition.iloc[: HEAD_ROWS + 1].items())
+    table = objects.table_of_columns(partition.iloc[: HEAD_ROWS + 1].items(), {})
     table = table.slice(0, partitions.rows_for_head(table.num_rows, table.nbytes))
     # A pickled slice would carry the whole partition with it.
     batches = [pa.concat_batches([batch]) for batch in table.to_batches()]

@@ -28,6 +28,14 @@ def count_cells(grid: Grid, rows: Rows, labels: Labels) -> Floats:
 class CellCounts(Statistics):
     """The part of a single row holds only the cells that it `touched`."""
 
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(cells=grid.total)
+        self._starts = grid.starts[:-1]
+
+    def rows_left(self, part: Part) -> Floats:
+        left = self.tables["cells"] - self._whole(part)["cells"]
+        return np.add.reduceat(left, self._starts, 1).max(1)
+
     def add(self, part: Part) -> None:
         self.tables["cells"][:, part.get("touched", slice(None))] += part["cells"]
 
@@ -51,7 +59,7 @@ class Gridded(Family[FeatureT, SettingsT, CellCounts]):
         """The formula, before the weights. `for_all` says that it will be asked for every cell."""
 
     def statistics(self) -> CellCounts:
-        return CellCounts(cells=self.grid.total)
+        return CellCounts(self.grid)
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         if rows.size != 1:

@@ -41,7 +41,7 @@ class JointCounts(CellCounts):
     """Keeps each term's sums along its axes up to date, which would cost a row far more anew."""
 
     def __init__(self, family: "Joint") -> None:
-        super().__init__(cells=family.grid.total)
+        super().__init__(family.grid)
         self._margin_of, self.margins = family.margin_of, np.empty(0)
         self.summed: Floats | None = None
         """The margins hold for as long as this is the table of cells."""

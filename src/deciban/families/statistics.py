@@ -129,6 +129,10 @@ class Statistics:
             for name, table in self.tables.items()
         )
 
+    def rows_left(self, part: Part) -> Floats | float:
+        """Each class's weight in its fullest column, once a part is taken away."""
+        return (self.tables["present"] - part["present"]).max(1) if "present" in self.tables else 0
+
     def part(self) -> Part:
         return {name: table.copy() for name, table in self.tables.items()}
 

@@ -150,6 +150,11 @@ class Counts:
                 raise CannotForget(
                     "a class would have counts but no rows, so they were never learned"
                 )
+            most = sizes + 1e-6 * self.sizes + 1e-8
+            if any((statistics.rows_left(part) > most).any() for statistics, part in both):
+                raise CannotForget(
+                    "they were learned with cells that they lack. Write gaps as null"
+                )
         except CannotForget as reason:
             raise DecibanError(f"Cannot forget these rows: {reason}. Nothing changed.") from None
         self._compiler = self._input_checks = None
@@ -181,16 +186,10 @@ class Counts:
         """These counts with their classes sorted, and without those that have no rows."""
         kept = np.flatnonzero(self.sizes > 0)
         if not len(kept):
-            reason = (
-                f"no row has a label in {quoted(self.plan.target.name)}"
-                if self.unlabelled
-                else "none has a weight above 0"
-            )
-            raise DecibanError(
-                f"There are no rows to learn from: {reason}."
-                if self.unlabelled or len(self.sizes)
-                else "There are no rows to learn from."
-            )
+            reason = ": none has a weight above 0" if len(self.sizes) else ""
+            if self.unlabelled:
+                reason = f": no row has a label in {quoted(self.plan.target.name)}"
+            raise DecibanError(f"There are no rows to learn from{reason}.")
         keys = list(self.places)
         names = [self.names[at] for at in kept]
         labels = typed_labels(self.plan.label_type, [keys[at] for at in kept], names)

@@ -62,12 +62,8 @@ def refuse_twins(known: Sequence[str], new: Sequence[str]) -> None:
     """A class that is an old one in another spelling would split its rows in two."""
 
     def meaning(name: str) -> str:
-        text = name.strip().casefold()
-        return (
-            str(int(whole))
-            if (whole := text.removesuffix(".0")).isdecimal() and len(text) < 20
-            else text
-        )
+        whole = (text := name.strip().casefold()).removesuffix(".0")
+        return str(int(whole)) if whole.isdecimal() and len(text) < 20 else text
 
     meanings = {meaning(name): name for name in known}
     if len(meanings) < len(known):  # Then case tells classes apart, as with letters.

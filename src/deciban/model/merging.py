@@ -45,18 +45,12 @@ def merge(models: Iterable[Model]) -> Model:
             raise DecibanError(
                 f"Cannot merge model {number} with the first: {difference}. {_REMEDY}"
             )
-        refuse_twins(
-            total.names,
-            [
-                name
-                for key, name in zip(counts.places, counts.names, strict=True)
-                if key not in total.places
-            ],
-        )
+        spelt = dict(zip(counts.places, counts.names, strict=True))
+        refuse_twins(total.names, [spelt[key] for key in spelt if key not in total.places])
         partial, names = counts.partial(), {folded(name): name for name in total.plan.columns}
         spellings = {
-            name if name in total.plan.columns else names[folded(name)]: spelt
-            for name, spelt in partial.spellings.items()
+            name if name in total.plan.columns else names[folded(name)]: of_column
+            for name, of_column in partial.spellings.items()
         }
         total.add(partial._replace(spellings=spellings))
         total = total.under(_with_gaps_of(total.plan, counts.plan))

@@ -10,6 +10,7 @@ from deciban.columns.column import Column
 from deciban.columns.features.kinds import CalendarPart, Feature
 from deciban.families.base import AnyFamily
 from deciban.io.files.options import Conventions, Expected
+from deciban.names import outer_names
 
 LabelType = Literal["string", "integer", "float", "boolean", "untyped"]
 
@@ -71,6 +72,12 @@ class Plan:
     @cached_property
     def omitting_gaps(self) -> frozenset[str]:
         return frozenset(name for name, column in self.columns.items() if column.omits_gaps)
+
+    @cached_property
+    def single_valued(self) -> set[str]:
+        """The columns in which training met no dict."""
+        names = (*self.readable, *self.left_out)
+        return self.columns.keys() - {outer for name in names for outer in outer_names(name)}
 
     @cached_property
     def folding(self) -> list[Column]:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deciban import _core, buffers, limits
+from deciban import _core, buffers
 from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.cells import arrays
 from deciban.columns.cells.arrays import to_csr
@@ -20,7 +20,7 @@ from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.memory.objects import as_row, flattened
 from deciban.io.source import RAW, ROW_WEIGHT, SPARSE, Kind, absence, written
 from deciban.model.plan import Plan
-from deciban.names import every_named, matched
+from deciban.names import every_named, matched, outer_names
 
 # Chunks are cut by the data alone, so that the number of threads changes no sum.
 _CHUNK_ROWS = 1 << 16
@@ -143,11 +143,9 @@ class RowReader:
         return chunk
 
     def _opened(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """Unknown names that a dict in one of the model's columns may have given, each with it."""
-        for name in names:
-            if "." in name and name not in self.plan.readable and name not in self.plan.left_out:
-                outers = accumulate(name.split(".", limits.REQUEST_NESTING)[:-1], "{}.{}".format)
-                yield from ((name, outer) for outer in outers if outer in self.plan.columns)
+        """The names that a dict in a column of single values may have given, each with it."""
+        pairs = ((name, outer) for name in names if "." in name for outer in outer_names(name))
+        return (pair for pair in pairs if pair[1] in self.plan.single_valued)
 
     def _note_lacking(self, chunk: Chunk, arrays: Mapping[str, pa.Array]) -> None:
         """Which of its rows lack which columns, where they do not all have the source's."""
@@ -161,10 +159,8 @@ class RowReader:
             for row in np.flatnonzero(lacks_outer & ~lacks(inner))[:1].tolist():
                 raise chunk.fault(row, _opened_fault(inner, outer))
         names = [name for name in self.plan.columns if name not in self.plan.omitting_gaps]
-        some = {name: lacks(places[name]) for name in names if name in places}
-        chunk.lacking = {
-            name: flags for name, flags in some.items() if flags is not none and flags.any()
-        }
+        some = {name: lacks(place) for name, place in places.items() if absence(place) in arrays}
+        chunk.lacking = {name: some[name] for name in names if name in some and some[name].any()}
         chunk.absent = [name for name in names if name in chunk.lacking or name not in places]
 
     def _divided(self, dense: tuple[str, ...]) -> tuple[dict[str, str], dict[str, int]]:
@@ -279,10 +275,7 @@ def _advice(plan: Plan, names: Collection[str]) -> str:
         )
     if len(plan.document_columns) == 1:
         return " If each line is a document, use --format txt."
-    if len(names) in (
-        len(plan.conventions.order),
-        len(plan.conventions.order) - 1,
-    ):
+    if len(plan.conventions.order) - len(names) in (0, 1):
         return " If its first row is data, use --no-header."
     return ""
 

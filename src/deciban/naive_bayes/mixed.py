@@ -186,12 +186,15 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not reset:
             check_is_fitted(self, "model_")
         validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
-        table = _as_table(X, self)
-        check_width(self, table.num_columns, reset=reset)
+        given = _columns_of(X, self)
+        width = given.num_columns if isinstance(given, pa.Table) else len(given)
+        check_width(self, width, reset=reset)
         if reset:
-            unnamed = ["text"] if _is_texts(X) else [f"x{at}" for at in range(table.num_columns)]
+            unnamed = ["text"] if _is_texts(X) else [f"x{at}" for at in range(width)]
             self._names = list(getattr(self, "feature_names_in_", unnamed))
-        return table.rename_columns(self._names)
+        if isinstance(given, pa.Table):
+            return given.rename_columns(self._names)
+        return objects.table_of_columns(zip(self._names, given, strict=True))
 
     def _labelled(
         self, table: pa.Table, y: Any, sample_weight: Any, known: Array | None
@@ -227,9 +230,11 @@ def _is_texts(X: Any) -> bool:
     return any(isinstance(cell, str) for cell in X)
 
 
-def _as_table(X: Any, estimator: NaiveBayes) -> pa.Table:
+def _columns_of(X: Any, estimator: NaiveBayes) -> pa.Table | list[Any]:
     if _is_texts(X):
-        return objects.table_of_columns([("text", objects.strings(X))])
+        return [objects.strings(X)]
+    if hasattr(X, "columns") and "pandas" in objects.libraries_of(X):
+        return [cells for _, cells in X.items()]
     if hasattr(X, "columns"):
         source = as_source(X)
         table = pa.Table.from_batches(list(source.batches()))
@@ -237,4 +242,4 @@ def _as_table(X: Any, estimator: NaiveBayes) -> pa.Table:
     # As objects, the numbers in a list of rows stay numbers beside its strings.
     kind = object if isinstance(X, list | tuple) else None
     cells = check_array(X, dtype=kind, ensure_all_finite=False, estimator=estimator, input_name="X")
-    return objects.table_of_columns((f"x{at}", column) for at, column in enumerate(cells.T))
+    return list(cells.T)

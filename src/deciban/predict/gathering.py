@@ -37,12 +37,8 @@ class Gathering:
             raise DecibanError('gather takes a dict such as {"grade": ["grade", "sub_grade"]}.')
         self._columns, self._homes = columns, dict[str, Feature]()
         for title, wanted in gather.items():
-            keys = (
-                [wanted]
-                if isinstance(wanted, str) or not isinstance(wanted, Collection)
-                else wanted
-            )
-            names = by_column(dict.fromkeys(keys), columns, ())
+            is_single = isinstance(wanted, str) or not isinstance(wanted, Collection)
+            names = by_column(dict.fromkeys([wanted] if is_single else wanted), columns, ())
             for name in names.keys() & self._homes.keys():
                 raise DecibanError(f"Column {quoted(name)} is gathered under two names. Keep one.")
             members = tuple(_source(columns[name]) for name in columns if name in names)
@@ -61,20 +57,15 @@ class Gathering:
                 for slot, name in enumerate(feature.columns):
                     home = self._homes.get(name) or _source(self._columns[name])
                     slots[slot, term] = homes.setdefault(home, len(homes))
-        sums, parts = (
-            np.zeros((len(homes) * rows.size, entries.decibans.shape[1])),
-            (slots >= 0).sum(0),
-        )
+        sums = np.zeros((len(homes) * rows.size, entries.decibans.shape[1]))
+        parts = (slots >= 0).sum(0)
         for of_terms in slots:
             at = np.flatnonzero(of_terms[entries.term] >= 0)
             shares = entries.decibans[at] / parts[entries.term[at], None]
             np.add.at(sums, of_terms[entries.term[at]] * rows.size + entries.row[at], shares)
 
-        first, features, kept = (
-            len(parts),
-            list(homes),
-            entries.take(np.flatnonzero(parts[entries.term] == 0)),
-        )
+        first, features = len(parts), list(homes)
+        kept = entries.take(np.flatnonzero(parts[entries.term] == 0))
         terms = terms_of([*filter(None, entries.terms.features), *features], self._columns)
         place, row = np.divmod(np.arange(len(sums)), max(rows.size, 1))
         row, numbers = np.append(kept.row, row), np.append(kept.term, place + first)
@@ -89,9 +80,8 @@ class Gathering:
             value = ", ".join(value_label(rows, source, code).phrase for source in home.sources)
             return Label(value, f"{home.name} ({value})")
 
-        return Entries(row, numbers, code, np.vstack([kept.decibans, sums]), label, terms).take(
-            order
-        )
+        decibans = np.vstack([kept.decibans, sums])
+        return Entries(row, numbers, code, decibans, label, terms).take(order)
 
 
 def _source(column: Column) -> OfColumn:

@@ -1,7 +1,8 @@
 """Giving each column its role and type, from the user's options and the first rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,10 +14,19 @@ from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.options import FamilyOption
 from deciban.io.files.options import Conventions
-from deciban.io.source import COLUMN_WEIGHT, HEADER, NUMBER, RAW, WHOLE_FILES, absence, advising
+from deciban.io.source import (
+    COLUMN_WEIGHT,
+    HEADER,
+    NUMBER,
+    RAW,
+    WHOLE_FILES,
+    absence,
+    advising,
+    written,
+)
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
-from deciban.names import by_column, every_named, named
+from deciban.names import by_column, every_named, named, outer_names
 from deciban.training.options import Options, checked_weight
 from deciban.training.preview import FirstValues, Preview
 
@@ -119,7 +129,7 @@ class _Roles:
     def _evidence(self, clock: Column | None) -> dict[str, Column]:
         """The columns that give some. Each of the rest gets its reason."""
         previews, left_out, columns = self._previews, self._left_out, {}
-        left_out |= _records(self._names, previews, left_out)
+        left_out |= dict.fromkeys(self._records(), "its fields are columns of their own") | left_out
         for name in self._names:
             if clock and name == clock.name:
                 if self._options.plain or clock.type != "date" or name in left_out:
@@ -140,6 +150,20 @@ class _Roles:
             del columns[name]
             self._leave_out(name, "a counter of the rows (name a family to keep it)")
         return columns
+
+    def _records(self) -> Iterator[str]:
+        """The columns of inner dicts. What the options say of one holds for its fields."""
+        options: list[dict[str, Any]] = [self._left_out, self._families, self._weights]
+        for name in self._names:
+            inner = (
+                f"{name}." if written(name) in self._previews else name
+            )  # Its dicts may be empty.
+            for outer in filter(None, map(self._previews.get, outer_names(inner))):
+                is_opened = outer.is_untold and absence(outer.name) in self._previews
+                if is_opened or pa.types.is_struct(outer.kind):
+                    yield outer.name
+                    for option in (option for option in options if outer.name in option):
+                        option.setdefault(name, option[outer.name])
 
     def _leave_out(self, name: str, reason: str) -> None:
         self._left_out[name] = reason
@@ -201,20 +225,6 @@ class _Roles:
             alpha=options.alpha,
             seed=int(options.seed),
         )
-
-
-def _records(
-    names: list[str], previews: Mapping[str, Preview], left_out: Mapping[str, str]
-) -> dict[str, str]:
-    """A column of records is read by its fields, unless it is ignored."""
-    reasons: dict[str, str] = {}
-    for record in (name for name in names if pa.types.is_struct(previews[name].kind)):
-        fields = [name for name in names if name.startswith(f"{record}.")]
-        if record in left_out:
-            reasons |= dict.fromkeys(fields, left_out[record])
-        elif fields:
-            reasons.setdefault(record, "its fields are columns of their own")
-    return reasons
 
 
 def _gap_words(previews: list[Preview]) -> list[str]:

@@ -115,7 +115,10 @@ def engine_for(data: Any, threads: int | None) -> Engine:
 def first_plan(engine: Engine, options: Options) -> tuple[Plan, Request | None]:
     """What the first rows settle. It comes with a request if its terms depend on all the rows."""
     if options.like is not None:
-        return _borrowed_plan(options, engine.names()), None
+        plan = _borrowed_plan(options, engine.names())
+        omitted = matched(plan.columns, engine.source.omitted() if engine.source else ())
+        omitting = {name: replace(plan.columns[name], omits_gaps=True) for name in omitted}
+        return replace(plan, columns=plan.columns | omitting), None
     plan, request = resolve(engine, options)
     return (plan, request) if options.needs_planning else (_plain_plan(plan, request), None)
 

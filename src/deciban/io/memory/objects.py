@@ -19,6 +19,7 @@ import pyarrow as pa
 from deciban import arrow, buffers
 from deciban.columns.cells import dates
 from deciban.columns.cells.values import is_missing
+from deciban.columns.cells.vectors import is_vector
 from deciban.columns.cells.words import words_in
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.errors import DecibanError, RowError, quoted
@@ -193,7 +194,10 @@ def _each(read: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
 def table_of_columns(
     named: Iterable[tuple[Any, Any]], columns: Mapping[str, Column] | None = None
 ) -> pa.Table:
-    """From (name, values) pairs. `columns` are those of the model that is to read it, if any."""
+    """From (name, values) pairs. `columns` are those of the model that is to read it, if any.
+
+    Dicts become several columns, unless the model has no use for them.
+    """
     given, fields, as_given = [(str(name), cells) for name, cells in named], [], {}
     arrays: list[pa.Array] = []
     places = matched(columns or (), [name for name, _ in given])
@@ -206,6 +210,14 @@ def table_of_columns(
                 f"but {quoted(given[0][0])} has {len(arrays[0]):,}."
             )
         types = _types_in(cells, array)
+        holds_dicts = any(issubclass(kind, dict) for kind in types) and not is_vector(array.type)
+        if holds_dicts and _is_used(name, columns):  # Arrow would give each the others' keys.
+            opened = table_of_rows([{name: cell} for cell in cells], columns)
+            taken = dict(given).keys() - {name}
+            kept = [new for new in opened.schema if new.name.removeprefix(absence("")) not in taken]
+            fields += kept
+            arrays += [opened[field.name] for field in kept]
+            continue
         if name in by_place and (read := _for_column(cells, types, by_place[name])) is not None:
             as_given[written(name)], array = array, read
         elif array.type == pa.large_string() and any(issubclass(t, _NUMBERS) for t in types):
@@ -288,23 +300,34 @@ def table_of_rows(rows: Sequence[Any], columns: Mapping[str, Column] | None = No
         if not isinstance(row, Mapping):
             raise DecibanError(f"Row {number:,} is {quoted(row)}, but every row must be a dict.")
     types = set(map(type, chain.from_iterable(row.values() for row in rows)))
-    whole = {}
+    names, whole, unused = names_in(rows), {}, {}
     if any(issubclass(kind, dict) for kind in types):
-        if columns:  # Beside their answers, rows may keep an inner dict as it is.
-            nested = {key for row in rows for key in row if isinstance(row[key], dict)}
-            whole = {key: [row.get(key) for row in rows] for key in nested - columns.keys()}
-        rows = list(map(flattened, rows))
-    names = names_in(rows, "The list of rows")
+        nested = names_in([key for key in row if isinstance(row[key], dict)] for row in rows)
+        # Beside their answers, rows may keep an inner dict as it is.
+        whole = {str(key): from_list(row.get(key) for row in rows) for key in nested}
+        unused = dict.fromkeys(key for key in nested if not _is_used(key, columns))
+        rows = [flattened({**row, **unused}) for row in rows]
+        order = {_outermost(name): at for at, name in enumerate(names)}
+        names = sorted(names_in([whole, *rows]), key=lambda name: order.get(_outermost(name), 0))
     if columns and len(set(map(folded, names))) < len(names):
         rows = list(map(Respelling(columns).applied, rows))
-        names = names_in(rows, "The list of rows")
-    cells = {name: [row.get(name) for row in rows] for name in (*names, *whole)}
+        names = names_in([whole, *rows])
+    cells: dict[Any, Any] = {name: [row.get(name) for row in rows] for name in names}
+    cells |= {str(key): whole[str(key)] for key in unused}
     cells |= {written(name): records for name, records in whole.items()}
     absences = absences_in(rows, names) if min(map(len, rows)) < len(names) else {}
     return table_of_columns([*cells.items(), *absences.items()], columns)
 
 
-def names_in(rows: Iterable[Mapping[Any, Any]], place: str) -> list[Any]:
+def _outermost(name: object) -> str:
+    return folded(name).partition(".")[0]
+
+
+def _is_used(key: object, columns: Mapping[str, Column] | None) -> bool:
+    return columns is None or _outermost(key) in map(_outermost, columns)
+
+
+def names_in(rows: Iterable[Collection[Any]], place: str = "The list of rows") -> list[Any]:
     """Every key of some rows, in order of appearance."""
     names = list(dict.fromkeys(chain.from_iterable(rows)))
     conversion.check_width(len(names), place)

@@ -153,10 +153,11 @@ def refuse_other_readings(array: pa.Array, kind: Kind, shown: str | None) -> Non
         if len(set(by_style.values())) > 1:
             with suppress(AmbiguousError):
                 if kind.type == "date":
-                    alone: float | None = dates.date_as_usual(text, kind.style)
+                    differs = dates.date_as_usual(text, kind.style) != dates.date(text, shown)
                 else:
                     alone = numbers.number(text, "point first", kind.style)
-                if alone != by_style.get(shown or "", alone):
+                    differs = alone != by_style.get(shown or "", alone)
+                if differs:
                     rows = filled_rows(array)
                     raise CellError(int(rows[cells_at(array, rows).index(text)]), text, reason)
 

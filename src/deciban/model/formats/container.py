@@ -90,18 +90,11 @@ def _counts(record: ModelRecord, arrays: dict[str, Array]) -> Counts:
         at, name = key.split(".")
         stored[int(at)][name] = array
     counts, parts = Counts(plan), [_unpacked(term_arrays, len(keys)) for term_arrays in stored]
-    require(
-        all(
-            statistics.fits(part, len(keys))
-            for statistics, part in zip(counts.statistics, parts, strict=True)
-        )
-    )
+    for statistics, part in zip(counts.statistics, parts, strict=True):
+        require(statistics.fits(part, len(keys)))
     spellings = {column.name: column.spellings for column in plan.folding}
-    counts.add(
-        PartialCounts(
-            keys, record.names, sizes, record.rows, record.unlabelled, parts, spellings, {}
-        )
-    )
+    rows = record.rows, record.unlabelled
+    counts.add(PartialCounts(keys, record.names, sizes, *rows, parts, spellings, {}))
     empty = OneRow(plan.readable, {}, dict.fromkeys(plan.columns))
     counts.compiler.program(empty).probabilities(empty)  # Do the parts fit together?
     return counts
