@@ -1,15 +1,15 @@
 """Some rows, read by the plan's columns: an Arrow batch, or one row of Python values."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from deciban import _core, arrow, buffers
 from deciban._core import Documents
@@ -88,7 +88,7 @@ class SparseCells(Mapping[str, pa.Array]):
         return len(self.dense) + len(self.places)
 
 
-class Rows(ABC):
+class Rows:
     """A cell that a row lacks reads as NaN, as code -1 and as empty text."""
 
     __slots__ = ()
@@ -278,8 +278,7 @@ class SomeRows(BatchRows):
 _FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class OneRow(Rows):
+class OneRow(Struct, Rows, eq=False, gc=False):
     """Building Arrow arrays would cost more than all the rest.
 
     `values` has what `Column.reader` makes of each cell, and None for an absent column.
@@ -289,7 +288,7 @@ class OneRow(Rows):
     cells: Mapping[str, Any]
     values: dict[str, Any]
     absent: Sequence[str] = ()
-    known: dict[Hashable, Any] = field(default_factory=dict)
+    known: dict[Hashable, Any] = {}
 
     def has(self, name: str) -> bool:
         return self.values.get(name) is not None

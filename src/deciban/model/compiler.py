@@ -13,7 +13,7 @@ from deciban.families.statistics import Statistics
 from deciban.model.plan import Plan
 from deciban.model.prior import log_prior
 from deciban.program.blocks import Block, Lookup
-from deciban.program.program import Classes, Program, flattened
+from deciban.program.program import Classes, Program, RowProgram, flattened
 
 _COUNTS_PER_CALL = 400
 """Compiling a family for a few rows takes about as long as compiling this many counts whole."""
@@ -42,7 +42,8 @@ class Compiler:
     def frozen(self) -> Program:
         """The program for any rows."""
         if self.whole is None:
-            self.whole = self._program(flattened([*map(self._block, range(len(self._statistics)))]))
+            blocks = flattened([*map(self._block, range(len(self._statistics)))])
+            self.whole = Program(self._classes, self._plan.columns, *self._prior, blocks)
         return self.whole
 
     def program(self, rows: Rows) -> Program:
@@ -80,7 +81,8 @@ class Compiler:
             for at, statistics in enumerate(self._statistics)
         ]
         blocks.sort(key=lambda block: not isinstance(block, Lookup))  # As in the frozen one.
-        return self._program(blocks)
+        kind = RowProgram if type(rows) is OneRow else Program
+        return kind(self._classes, self._plan.columns, *self._prior, blocks)
 
     @cached_property
     def _calls_to_pay(self) -> float:
@@ -93,13 +95,9 @@ class Compiler:
             whole[at] = self._plan.families[at].compile(self._statistics[at], self._sizes)
         return whole[at]
 
-    def _program(self, blocks: list[Block]) -> Program:
-        return Program(self._classes, self._plan.columns, *self._prior, blocks)
-
     def _under(self, prior: str | dict[str, float]) -> tuple[Floats, Floats]:
         logarithms, offsets = log_prior(prior, self._classes, self._sizes), self._plan.offsets
         if not offsets:
             return logarithms, logarithms[None]
-        return logarithms, logarithms + np.array(
-            [[offsets.get(key, 0.0) for key in self._classes.places]]
-        )
+        shifts = [offsets.get(key, 0.0) for key in self._classes.places]
+        return logarithms, logarithms + np.array([shifts])

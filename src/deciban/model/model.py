@@ -160,7 +160,7 @@ class Model:
         >>> round(model.predict_one(day)["no"], 4)
         0.7201
         """
-        answers = self._answer_row(row, {} if prior is None else {"prior": prior})
+        answers = self._answer_row(row, None if prior is None else {"prior": prior})
         return dict(zip(answers.program.classes.labels, answers.probabilities.tolist()[0]))  # noqa: B905
 
     def predict_batches(
@@ -418,11 +418,12 @@ class Model:
         predictor = predictor_of(self)
         return model_html(summary(predictor.counts))
 
-    def _answer_row(self, row: Any, options: Mapping[str, Any]) -> Answers:
+    def _answer_row(self, row: Any, options: Mapping[str, Any] | None) -> Answers:
         """Under the lock, so that a `learn` meanwhile need not copy the counts."""
         with self._lock:
-            answers = Predictor.of(self._counts, options).answer_row(row)
-        for remark in answers.notes:
+            predictor = Predictor.of(self._counts, options) if options else Predictor(self._counts)
+            answers = predictor.answer(self._counts.readers.read(row))
+        for remark in answers.notes if answers.rows.absent else ():
             note(remark)
         return answers
 

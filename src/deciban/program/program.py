@@ -108,6 +108,15 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return scores
 
 
+class RowProgram(Program, frozen=True):
+    """One that serves only one row, and so works out its probabilities only once."""
+
+    def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:
+        if (answer := self.__dict__.get(name := "logarithms" if logarithms else "shares")) is None:
+            self.__dict__[name] = answer = Program.probabilities(self, rows, logarithms)
+        return answer
+
+
 def flattened(blocks: Sequence[Block]) -> list[Block]:
     """All lookups as one, which adds their numbers in one call."""
     lookups = [block for block in blocks if isinstance(block, Lookup)]

@@ -249,8 +249,10 @@ def is_message(data: object) -> bool:
 
 def is_row(data: Any) -> bool:
     """Whether it is a dict of cells, and not one of columns."""
-    cells = data.values() if isinstance(data, Mapping) else ()
-    return any(isinstance(cell, str | dict) or not hasattr(cell, "__iter__") for cell in cells)
+    for cell in data.values() if isinstance(data, (dict, Mapping)) else ():
+        if isinstance(cell, (str, dict)) or not hasattr(cell, "__iter__"):
+            return True
+    return False
 
 
 def as_row(row: Any) -> Mapping[str, Any]:
