@@ -1,6 +1,6 @@
 """From counts to a program: all of it where that pays, and else what the rows at hand touch."""
 
-import pickle
+import marshal
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -62,9 +62,9 @@ class Compiler:
             return self.frozen()
         if not isinstance(rows, OneRow):
             return self._partial(rows, has_paid)
-        # A row is often learned right after it is scored. Its program holds only numbers.
+        # A row is often learned right after it is scored. Only its hash is kept, and numbers.
         values = [*map(rows.values.get, self._plan.columns)]
-        digest, latest = hash(pickle.dumps(values)), self._latest
+        digest, latest = hash(marshal.dumps(values, 2)), self._latest
         if latest is None or latest[0] != digest:
             self._latest = latest = digest, self._partial(rows, has_paid)
         return latest[1]

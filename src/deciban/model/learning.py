@@ -65,7 +65,7 @@ def count_and_judge_row(
 ) -> tuple[PartialCounts, Learned]:
     plan, classes = counts.plan, counts.classes
     place = classes.places.get(row.values[plan.target.name])
-    if place is None or row.has(ROW_WEIGHT) or plan.row_weight:
+    if place is None or ROW_WEIGHT in row.values or plan.row_weight:
         partial = count_rows(plan, row)
         return partial, _learned(counts, partial, *_judged(counts, row, probabilities))
     # The usual row needs no arrays for its label, and is counted in the order of the classes.

@@ -311,7 +311,7 @@ class Model:
         if (row := _only_row(source)) is not None:
             rows = self._counting_row(row)
             with self._lock:
-                probabilities = Predictor(self._counts).answer(rows).probabilities
+                probabilities = Predictor(self._counts).program(rows).probabilities(rows)
                 partial, report = learning.count_and_judge_row(self._counts, rows, probabilities)
         else:
             partial, report = self._counted(source, threads)
