@@ -278,7 +278,7 @@ class SomeRows(BatchRows):
 _FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
 
 
-class OneRow(Struct, Rows, eq=False, gc=False):
+class OneRow(Struct, Rows, eq=False):
     """Building Arrow arrays would cost more than all the rest.
 
     `values` has what `Column.reader` makes of each cell, and None for an absent column.

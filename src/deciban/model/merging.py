@@ -66,9 +66,8 @@ def _with_gaps_of(plan: Plan, other: Plan) -> Plan:
     def joined(ours: Column) -> Column:
         theirs = others[folded(ours.name)]
         more = [marker for marker in theirs.gaps if marker not in (*ours.gaps, *USUAL_GAPS)]
-        return replace(
-            ours, gaps=(*ours.gaps, *more), omits_gaps=ours.omits_gaps | theirs.omits_gaps
-        )
+        omits_gaps = ours.omits_gaps or theirs.omits_gaps
+        return replace(ours, gaps=(*ours.gaps, *more), omits_gaps=omits_gaps)
 
     columns = {name: joined(column) for name, column in plan.columns.items()}
     return replace(plan, target=joined(plan.target), columns=columns)

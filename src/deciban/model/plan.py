@@ -100,14 +100,8 @@ class Plan:
     def expected(self, classes: Sequence[str] = (), answers_every_row: bool = False) -> Expected:
         """What readers need to know, to read files as training did."""
         documents = self.document_columns[0] if len(self.document_columns) == 1 else None
-        return Expected(
-            self.readable,
-            self.target.name,
-            classes,
-            documents,
-            self.conventions,
-            answers_every_row,
-        )
+        target, conventions = self.target.name, self.conventions
+        return Expected(self.readable, target, classes, documents, conventions, answers_every_row)
 
     def unshared(self) -> "Plan":
         """A copy for other counts, which keep their own spellings."""

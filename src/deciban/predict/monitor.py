@@ -30,11 +30,8 @@ class Monitor:
 
     def finish(self) -> None:
         """Tell of the columns that look broken: as a note, or if strict as an error."""
-        if self._rows and (
-            complaint := self._counts.input_checks.complaint(
-                self._sums, self._rows, self._never_there
-            )
-        ):
+        checks = self._counts.input_checks if self._rows else None
+        if checks and (complaint := checks.complaint(self._sums, self._rows, self._never_there)):
             if self._strict:
                 raise DecibanError(complaint)
             note(complaint)
