@@ -63,10 +63,8 @@ def count_rows(plan: Plan, rows: Rows, sorts: bool = False) -> PartialCounts:
                 variants[column.name] = twins
     names = list(map(spellings.pop(plan.target.name).__getitem__, keys))
     parts = [family.count(rows, labels) for family in plan.families]
-    counted = int(np.count_nonzero(labels.weights))
-    return PartialCounts(
-        keys, names, labels.sizes(), counted, unlabelled, parts, spellings, variants
-    )
+    size = int(np.count_nonzero(labels.weights))
+    return PartialCounts(keys, names, labels.sizes(), size, unlabelled, parts, spellings, variants)
 
 
 class Counts:
@@ -110,9 +108,8 @@ class Counts:
     @property
     def input_checks(self) -> InputChecks:
         if self._input_checks is None:
-            self._input_checks = InputChecks(
-                self.plan, self.statistics, self.sizes, max(self.rows, 1)
-            )
+            rows = max(self.rows, 1)
+            self._input_checks = InputChecks(self.plan, self.statistics, self.sizes, rows)
         return self._input_checks
 
     def expected(self, *, answers_every_row: bool = False) -> Expected:

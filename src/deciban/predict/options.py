@@ -46,15 +46,13 @@ class AnswerOptions(Struct, frozen=True):
         if prior is not None:
             stored = stored_prior(prior, classes.target)
             check_prior(prior, classes)
-        is_gathered = by_column or gather is not None
+        is_gathered, gather = by_column or gather is not None, {} if gather is None else gather
         return cls(
             stored,
             Decider.of(classes, costs, min_confidence),
             None if top is None else checked_whole("top", top, 1),
             0 if reasons is None else checked_whole("reasons", reasons, 0, MOST_REASONS),
             None if positive is None else classes.number(positive),
-            Gathering(counts.plan.columns, {} if gather is None else gather)
-            if is_gathered
-            else None,
+            Gathering(counts.plan.columns, gather) if is_gathered else None,
             strict,
         )

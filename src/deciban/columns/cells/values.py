@@ -72,10 +72,15 @@ def spelling(cell: Any) -> str:
     if isinstance(cell, np.datetime64 | np.timedelta64):
         cell = cell.astype(f"{cell.dtype.kind}8[us]").item()
     if isinstance(cell, datetime.timedelta):
-        return datetime.timedelta.__str__(cell)  # pandas has a spelling of its own.
+        return str(plain_duration(cell))
     if isinstance(cell, datetime.date):
         return cell.isoformat().removesuffix("T00:00:00")
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def plain_duration(cell: datetime.timedelta) -> datetime.timedelta:
+    """pandas' own are spelt otherwise and, in some versions and units, pass for 0 in C."""
+    return datetime.timedelta(cell.days, cell.seconds, cell.microseconds)
 
 
 def category_spelling(cell: Any) -> str:
@@ -90,8 +95,10 @@ def typed_spellings(texts: Collection[str]) -> dict[str, str]:
     """For the texts that a float or a duration was written as: those by its own spelling."""
     spellings = {}
     for text in sorted(texts):
-        if _FLOAT.fullmatch(text) and text in (repr(x := float(text)), str(np.float32(x))):
-            spellings[category_spelling(x if text == repr(x) else np.float32(x))] = text
+        if _FLOAT.fullmatch(text):
+            narrow = np.float32(x := float(text))  # NumPy's versions differ in their exponents.
+            if text in (repr(x), str(narrow), np.format_float_scientific(narrow, trim="-")):
+                spellings[category_spelling(x if text == repr(x) else narrow)] = text
         elif _DAYS.match(text) and (seconds := numbers.seconds(text)) is not None:
             spellings[spelling(datetime.timedelta(seconds=seconds))] = text
     return {typed: text for typed, text in spellings.items() if typed not in texts}

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from itertools import chain
 from typing import Any, cast
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from deciban import arrow, buffers
 from deciban.columns.cells import dates
-from deciban.columns.cells.values import is_missing
+from deciban.columns.cells.values import is_missing, plain_duration
 from deciban.columns.cells.vectors import is_vector
 from deciban.columns.cells.words import words_in
 from deciban.columns.column import NUMBER_TYPES, Column
@@ -115,6 +115,8 @@ def from_list(cells: Iterable[Any]) -> pa.Array:
     if every(date) and not all(getattr(value, "tzinfo", value is None) for value in values):
         micros = [value and dates.microseconds(value) for value in values]
         return _filled(micros, np.int64).view(conversion.TIMESTAMP)
+    if every(timedelta):
+        values = [value and plain_duration(value) for value in values]
     if all(hasattr(kind, "toArray") for kind in types):  # Spark's vectors.
         return from_list(None if value is None else value.toArray() for value in values)
     if every(*_LISTS) and (lists := _lists(values)) is not None:
