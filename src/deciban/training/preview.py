@@ -34,8 +34,7 @@ from deciban.model.plan import LabelType
 
 _ByColumn = dict[str, pa.Array]
 
-_FIRST_ROWS = 2000
-_FEWEST_FOR_IDENTIFIER = 100
+FIRST_ROWS = 2000
 _FEWEST_FOR_PROSE = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
@@ -44,12 +43,6 @@ _FRACTIONS = re.compile(r"\[+ *-?\d+\.[-+\d.e]*[,\s][-+\d.e,\s]+\]+$")
 _MOST_USUAL_VALUES = 50
 _USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
 _TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|key|index|idx|no|nr|number|num|row|serial)\.?|row.?n.*|unnamed.*|column_1|#|^)$"
-    r"|[a-z](I[dD]|No|Number)$"
-)
-_FEWEST_FOR_COUNTER = 10  # Under such a name.
-_IN_STEP = 0.9  # The share of a counter's steps that are 1. Rows may have been deleted.
 _DECIMALS = re.compile(r"-?[0-9]+\.[0-9]+")
 _NOT_A_NUMBER = ("NaN", "nan", "NA")
 _GAP_WORDS = ("NA", "NaN", "nan", "NULL", "null", "N/A", "#N/A", "\\N", "<NA>")
@@ -61,7 +54,7 @@ class Preview:
     def __init__(self, field: pa.Field, cells: pa.ChunkedArray) -> None:
         self.name: str = field.name
         self.metadata: dict[bytes, bytes] = field.metadata or {}
-        self.kind, self._cells = field.type, cells
+        self.kind, self.cells = field.type, cells
         self.is_numeric = arrow.is_number(self.kind) or pa.types.is_temporal(self.kind)
         self.may_be_tokens = arrow.is_list(self.kind) and pa.types.is_integer(self.kind.value_type)
         self.why_aside = self.metadata.get(ASIDE, b"").decode()
@@ -80,7 +73,7 @@ class Preview:
             len(v) > 1 and v[0] == "0" and v.isdigit() for v in self.seen()[1]
         ):
             with suppress(conversion.CellError):
-                cells = conversion.as_kind(arrow.whole(self._cells), NUMBER, alone=True)
+                cells = conversion.as_kind(arrow.whole(self.cells), NUMBER, alone=True)
                 return Preview(pa.field(self.name, cells.type), pa.chunked_array([cells]))
         return self
 
@@ -89,21 +82,21 @@ class Preview:
         """Whether it is blank so far, and so may yet turn out to hold any kind of strings."""
         if self.kind not in (pa.null(), pa.string(), pa.large_string(), pa.string_view()):
             return False
-        if self._cells.null_count == len(self._cells):
+        if self.cells.null_count == len(self.cells):
             return not self.declared
-        looks = 20, _FIRST_ROWS, len(self._cells)
+        looks = 20, FIRST_ROWS, len(self.cells)
         return not any(self.seen(rows)[0] for rows in looks)
 
-    def seen(self, rows: int = _FIRST_ROWS) -> tuple[int, list[Any]]:
+    def seen(self, rows: int = FIRST_ROWS) -> tuple[int, list[Any]]:
         """How many of the first cells have a value, and the distinct ones."""
         if rows not in self._seen:
-            array = arrays.without_gaps(self._first(rows), self._gaps)
+            array = arrays.without_gaps(self.first(rows), self._gaps)
             values = arrays.distinct(array)[1]
             self._seen[rows] = len(array) - array.null_count, [v for v in values if v == v]
         return self._seen[rows]
 
-    def _first(self, rows: int) -> pa.Array:
-        cells = self._cells.slice(0, rows)
+    def first(self, rows: int) -> pa.Array:
+        cells = self.cells.slice(0, rows)
         if pa.types.is_dictionary(self.kind) and cells.num_chunks > 1:  # Each may have its own.
             return pa.concat_arrays(list(map(arrow.decoded, cells.chunks)))
         return arrow.whole(cells)
@@ -141,13 +134,13 @@ class Preview:
     def _has_spelt_fractions(self) -> bool:
         if not (arrow.is_list(self.kind) and arrow.is_string(self.kind.value_type)):
             return False
-        tokens = arrow.whole(self._cells.slice(0, 20)).flatten()[:200].to_pylist()
+        tokens = arrow.whole(self.cells.slice(0, 20)).flatten()[:200].to_pylist()
         return sum(bool(_FRACTION.fullmatch(token or "")) for token in tokens) > 0.8 * len(tokens)
 
     @cached_property
     def vector_length(self) -> int:
         """The usual one, if the cells are vectors. Ragged lists of whole numbers are tokens."""
-        chunks = self._cells.chunks if vectors.is_vector(self.kind) else []
+        chunks = self.cells.chunks if vectors.is_vector(self.kind) else []
         written = np.array([vectors.written_length(text) for text in self._bracketed], np.int64)
         every = np.concatenate([written, *map(vectors.lengths, chunks)])
         if not (every > 0).any():
@@ -161,7 +154,7 @@ class Preview:
         """Whether its lists may name things, such as products, or pad those with -1."""
         if not self.may_be_tokens:
             return False
-        first = arrow.whole(self._cells.slice(0, _FIRST_ROWS)).flatten()
+        first = arrow.whole(self.cells.slice(0, FIRST_ROWS)).flatten()
         return not (arrays.numbers(first) < -1).any()
 
     def column(self, column_type: ColumnType, *, is_target: bool = False) -> Column:
@@ -202,7 +195,7 @@ class Preview:
     def _typed_spellings(self) -> dict[str, str]:
         if not typed_spellings(set(map(spelling, self.declared or self.seen()[1]))):
             return {}
-        return typed_spellings(set(map(spelling, self.declared or self.seen(len(self._cells))[1])))
+        return typed_spellings(set(map(spelling, self.declared or self.seen(len(self.cells))[1])))
 
     def _is_fixed_point(self) -> bool:
         """Whether its strings are numbers with equally many decimals, as 1.50 and 2.25 are."""
@@ -213,7 +206,7 @@ class Preview:
             widths = {len(value.partition(".")[2]) for value in values}
             return len(widths) == 1 and any(value.endswith("0") for value in values)
 
-        looks = _FIRST_ROWS, len(self._cells)
+        looks = FIRST_ROWS, len(self.cells)
         return all(are_padded(self.declared or self.seen(rows)[1]) for rows in looks)
 
     def style(self, column_type: ColumnType) -> str | None:
@@ -224,7 +217,7 @@ class Preview:
             return style if fits and style != "point first" else None
         if not arrow.is_string(self.kind) or MIXED in self.metadata:
             return None
-        return conversion.style_shown(arrow.decoded(self._first(_FIRST_ROWS)), column_type)
+        return conversion.style_shown(arrow.decoded(self.first(FIRST_ROWS)), column_type)
 
     def gap_word(self) -> str | None:
         """A value that R, pandas or a database may have written for a gap."""
@@ -237,7 +230,7 @@ class Preview:
         if pa.types.is_boolean(self.kind):
             return [False, True]
         if pa.types.is_dictionary(self.kind) and self.kind.ordered and not self.declared:
-            dictionaries = (chunk.dictionary for chunk in self._cells.chunks)
+            dictionaries = (chunk.dictionary for chunk in self.cells.chunks)
             return list(max(dictionaries, key=len).to_pylist())
         return self.declared
 
@@ -253,38 +246,6 @@ class Preview:
         if arrow.is_string(self.kind):
             return next(filter(None, map(dates.zone_of, self.seen()[1][:20])), None)
         return time_zone_of(self.kind, self.metadata)
-
-    def is_counter(self) -> bool:
-        """Whether it goes 1, 2, 3 and so on."""
-        if not arrow.is_number(self.kind) or len(self._cells) < _FEWEST_FOR_COUNTER:
-            return False
-        # Without such a name, a short run may be one of years, say.
-        first = self._cells[0].as_py()
-        fewest = 30 if first == 1 else _FEWEST_FOR_IDENTIFIER if first == 0 else 1000
-        if len(self._cells) < fewest and not _IDENTIFIER_NAME.search(self.name.strip()):
-            return False
-
-        def counts(rows: int) -> bool:
-            steps = np.diff(numbers := arrays.numbers(self._first(rows)).astype(np.float64))
-            is_in_step = (steps >= 1).all() and (steps == 1).mean() >= _IN_STEP
-            return bool(is_in_step and not numbers[0] % 1)
-
-        looks = _FEWEST_FOR_IDENTIFIER, len(self._cells)
-        return bool(self._cells[0] != self._cells[1]) and all(map(counts, looks))
-
-    def is_identifier(self, column_type: ColumnType, is_whole: bool) -> bool:
-        """Whether nearly every row has a value of its own."""
-        if len(self._cells) < _FEWEST_FOR_IDENTIFIER:
-            return False
-        is_named = column_type == "number" and _IDENTIFIER_NAME.search(self.name.strip())
-        if column_type != "category" and not is_named:
-            return False
-        # In the head of a long file, even a column with a million values seldom repeats one.
-        for rows, share in ((_FIRST_ROWS, 0.99), (len(self._cells), 0.99 if is_whole else 0.9999)):
-            filled, values = self.seen(rows)
-            if filled < _FEWEST_FOR_IDENTIFIER or len(values) < share * filled:
-                return False
-        return column_type == "category" or not np.any(np.array(values, float) % 1)
 
     def doubt(self) -> str | None:
         """The end of a warning for a column whose family is not named."""
@@ -327,7 +288,7 @@ class Preview:
     def refuse_if_continuous(self) -> None:
         if self.label_type() not in ("untyped", "integer", "float") or self.declared:
             return
-        filled, values = self.seen(len(self._cells))
+        filled, values = self.seen(len(self.cells))
         try:
             amounts = np.array([spelling(value).replace(",", ".") for value in values], float)
         except ValueError:
@@ -348,15 +309,15 @@ class Preview:
             if len(values) > max(filled / 2, _FEWEST_FOR_PROSE):
                 return "holds free text rather than labels"
         is_spill = re.fullmatch("column_[0-9]+", self.name)  # Cells beyond the header make these.
-        if is_spill and 2 * self._cells.null_count > len(self._cells):
+        if is_spill and 2 * self.cells.null_count > len(self.cells):
             return "is taken for the target, but it is mostly empty"
         return None
 
     def _is_free_text(self) -> bool:
-        first = self._first(20)
-        filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else _FIRST_ROWS)
-        if filled < _FEWEST_FOR_PROSE and len(self._cells) > _FIRST_ROWS:
-            filled, values = self.seen(len(self._cells))
+        first = self.first(20)
+        filled, values = self.seen(100 if arrays.text_sizes(first).mean() > 500 else FIRST_ROWS)
+        if filled < _FEWEST_FOR_PROSE and len(self.cells) > FIRST_ROWS:
+            filled, values = self.seen(len(self.cells))
         if not values:
             return False
         starts = [value[:200] for value in values[:: 1 + len(values) // 200]]
@@ -380,7 +341,7 @@ class FirstValues:
                 if cells.null_count < len(cells):
                     present = buffers.present(cells)
                     rows = np.arange(len(cells)) if present is None else np.flatnonzero(present)
-                    values[name] = arrays.taken(cells, rows[:_FIRST_ROWS])
+                    values[name] = arrays.taken(cells, rows[:FIRST_ROWS])
             if len(values) == len(self.names):
                 break
         return values

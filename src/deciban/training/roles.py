@@ -27,6 +27,7 @@ from deciban.io.source import (
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
 from deciban.names import by_column, every_named, named, outer_names
+from deciban.training.identifiers import is_counter, is_identifier
 from deciban.training.options import Options, checked_weight
 from deciban.training.preview import FirstValues, Preview
 
@@ -120,7 +121,7 @@ class _Roles:
                     f"The last column, {quoted(target.name)}, {fault}. "
                     f"Name the target with -t or target=: one of {listed(self._names)}."
                 )
-        if target.is_identifier("category", self._is_whole):
+        if is_identifier(target, "category", self._is_whole):
             self._warnings.append(
                 f"The target {quoted(target.name)} has nearly as many classes as rows. "
                 "If it is the wrong column, name another with -t or target=."
@@ -145,7 +146,7 @@ class _Roles:
                 else:
                     self._leave_out(name, column)
         unnamed = (name for name in columns if name not in self._families and name != self._time)
-        counters = [name for name in unnamed if previews[name].is_counter()]
+        counters = [name for name in unnamed if is_counter(previews[name])]
         for name in counters if len(counters) < len(columns) else ():
             del columns[name]
             self._leave_out(name, "a counter of the rows (name a family to keep it)")
@@ -249,7 +250,7 @@ def _column(preview: Preview, family: FamilyOption | None, is_whole: bool) -> Co
     if family is None:
         if preview.why_aside:
             return f"{preview.why_aside} (name a family to keep it)"
-        if preview.is_identifier(natural, is_whole):
+        if is_identifier(preview, natural, is_whole):
             return "an identifier, with nearly as many values as rows (name a family to keep it)"
         return preview.column(natural)
     types = registry.types_read(family, preview.is_numeric or preview.kind == "bool")
