@@ -30,6 +30,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     if Path(path).exists() and not Path(path).is_file() and not Path(path).is_dir():
         yield Path(path)  # A device or a pipe must be written to, never replaced.
         return
+    refuse_read_only(path)
     final = Path(path).resolve()
     stem = f".{final.name[:50]}."
     draft = final.with_name(f"{stem}{secrets.token_hex(4)}.tmp")
@@ -56,6 +57,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         with suppress(OSError):
             draft.unlink()
         open_drafts.discard(draft)
+
+
+def refuse_read_only(path: str | os.PathLike[str]) -> None:
+    """Replacing a file takes only the right to its folder, and root needs no right at all."""
+    with suppress(OSError):
+        if Path(path).is_file() and not (Path(path).stat().st_mode & 0o222 and _may_write(path)):
+            raise DecibanError(f"Cannot write {path}: it is read-only. Make it writable first.")
+
+
+def _may_write(path: str | os.PathLike[str]) -> bool:
+    return os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
 
 
 def sync_folder(folder: Path) -> None:

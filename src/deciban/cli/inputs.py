@@ -40,6 +40,13 @@ def class_paths(classes: Sequence[str] | None) -> list[tuple[str, str]]:
     return [halves(text, "--class", "LABEL=PATH", fits) for text in classes or ()]
 
 
+def named_paths(
+    data: Sequence[str] | None, classes: Sequence[str] | None, *models: str | None
+) -> list[str]:
+    """All that a command reads, for `check_destination`."""
+    return [*(data or ()), *(path for _, path in class_paths(classes)), *filter(None, models)]
+
+
 def labelled_rows(
     data: Sequence[str] | None,
     classes: Sequence[str] | None,

@@ -27,7 +27,7 @@ from deciban.evaluation.outputs import PredictionFile, Report
 from deciban.evaluation.results import Evaluation, Method
 from deciban.evaluation.scoreboard import Scoreboard, Scored, scored
 from deciban.evaluation.validation import Peeking, Validation
-from deciban.io.dispatch import as_source, opened_for
+from deciban.io.dispatch import as_source, opened_for, paths_of
 from deciban.io.files.destination import check_destination
 from deciban.io.memory.frames import replayable
 from deciban.io.source import Source, advising
@@ -45,6 +45,7 @@ from deciban.training.options import Options
 from deciban.training.train import first_plan, review, train
 
 FOLDS = 5
+_File = str | os.PathLike[str]
 _OF_A_PERIOD = ("rows", "accuracy", "majority_accuracy", "log_loss", "majority_log_loss", "roc_auc")
 _SCORING = ("target", "row_weight", "prior", "seed", "threads")
 
@@ -92,14 +93,11 @@ def evaluate(
     like = options.like
     folds = checked_whole("folds", folds, 2, limits.FOLDS)
     method = _method(folds, split, test, model, like)
-    if isinstance(model, str | os.PathLike):
-        model = as_model(model)
     if len(keep) and predictions is None:
         raise DecibanError("keep copies columns into the predictions; name a file for those.")
-    check_output(predictions)
-    is_shared = predictions and report and Path(report).resolve() == Path(predictions).resolve()
-    if predictions == "-" or is_shared:
-        raise DecibanError("Name a file of its own for the predictions.")
+    _check_outputs(predictions, report, [source, test, model, like])
+    if isinstance(model, str | os.PathLike):
+        model = as_model(model)
     with using_threads(options.threads), _DeferredNotes() as notes, ExitStack() as stack:
         # A report that cannot be written is refused before the work.
         page = None if report is None else stack.enter_context(replacing(report))
@@ -111,8 +109,6 @@ def evaluate(
                 rows = as_source(data)
             else:
                 rows = opened_for(counts_of(as_model(known)).expected(), data)
-            for output in filter(None, (report, predictions)):
-                check_destination(output, rows.files)
             return stack.enter_context(replayable(rows)) if is_read_again else rows
 
         def measure(run: _Run) -> Evaluation:
@@ -145,6 +141,18 @@ def evaluate(
             files = {"source": getattr(source, "files", ()), "test": test.files if test else ()}
             page.write_text(run.report.html(run.board, result, plain, files), encoding="utf-8")
         return result
+
+
+def _check_outputs(predictions: _File | None, report: _File | None, inputs: list[Any]) -> None:
+    files = [Path(path) for path in (predictions, report) if path is not None]
+    are_linked = len(files) > 1 and all(map(Path.exists, files)) and files[0].samefile(files[1])
+    if predictions == "-" or are_linked or len({file.resolve() for file in files}) < len(files):
+        raise DecibanError("Name a file of its own for the predictions.")
+    paths = [path for data in inputs for path in paths_of(data)]
+    if predictions is not None:
+        check_output(predictions, paths)
+    if report is not None:
+        check_destination(report, paths)
 
 
 def _method(folds: int, split: float | None, test: Any, model: Any, like: Any) -> Method:

@@ -14,6 +14,7 @@ from deciban import buffers
 from deciban.errors import DecibanError, quoted
 from deciban.io import paths
 from deciban.io.concat import Renamed, WithConstants
+from deciban.io.files.listing import matches
 from deciban.io.files.options import Expected, FileOptions, ScanOptions
 from deciban.io.memory import objects
 from deciban.io.memory.frames import ModelColumns, in_memory
@@ -190,8 +191,17 @@ def _are_paths(data: Any) -> bool:
     return bool(given) and all(isinstance(path, str | os.PathLike) for path in given)
 
 
+def paths_of(data: Any) -> list[str]:
+    """The files, folders and globs behind anything that holds rows, whatever the working folder."""
+    if isinstance(data, Source):
+        data = list(data.files)
+    given = (data if isinstance(data, list | tuple) else [data]) if _are_paths(data) else ()
+    whole = (Path(os.path.expanduser(path)).absolute() for path in given if path != "-")  # noqa: PTH111
+    return [*map(str, whole), *(path for path in given if path == "-")]
+
+
 def _expanded(path: Paths) -> list[str]:
     given = [path] if isinstance(path, str | os.PathLike) else path
     if not isinstance(given, Sequence) or not _are_paths(list(given)):
         raise DecibanError("Give a path, a glob or a list of them.")
-    return [named for each in given for named in paths.matches(os.fspath(each))]
+    return [named for each in given for named in matches(os.fspath(each))]

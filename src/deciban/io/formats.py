@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from deciban.errors import DecibanError, listed, note
 from deciban.io.concat import WithGaps
-from deciban.io.files.options import FORMATS, TABLES, FileOptions
-from deciban.io.files.streams import Input, NoRowsError, suffix_of
+from deciban.io.files.listing import extension
+from deciban.io.files.options import TABLES, FileOptions
+from deciban.io.files.streams import Input, NoRowsError
 from deciban.io.source import Source
 from deciban.names import matched
 
@@ -30,9 +31,6 @@ _READERS = {
     "mbox": "documents.Mbox",
     "eml": "documents.Message",
 }
-_EXTENSIONS = {name: name for name in (*FORMATS, "zip") if name != "document"}
-_EXTENSIONS |= {"tab": "tsv", "pq": "parquet", "xlsm": "xlsx", "ndjson": "jsonl", "json": "jsonl"}
-_EXTENSIONS |= {"mbx": "mbox", "emlx": "eml", "svm": "libsvm", "svmlight": "libsvm"}
 _LIBSVM = (
     rb"(?:\s*+#[^\n]*+)*+\s*+(?:NUMBER\s*\n)*+"  # Comments, and rows that are only a label.
     rb"NUMBER(?:[,:]NUMBER)*+(?:[ \t]+(?:[0-9]+|qid):NUMBER)++"  # Labels, and index:value pairs.
@@ -59,10 +57,6 @@ _LINES_TO_A_HEADER = 20
 _NAMES = re.compile(r'[\w."-]*(?:[,;\t|][\w."-]+)+')
 _HIDDEN = re.compile(r"(.*/)?(\.[^/]|__MACOSX)|.*/$")
 _PAPERS = re.compile(r"(?i)(.*/)?(read_?me|licen[cs]e|index)\b|.*\.(names|md|pdf)$")
-
-
-def extension(path: str) -> str | None:
-    return _EXTENSIONS.get(suffix_of(path)[1:])
 
 
 def _start_of(file: Input) -> bytes:

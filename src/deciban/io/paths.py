@@ -1,7 +1,5 @@
 """From paths, globs and folders to sources."""
 
-import glob
-import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -10,9 +8,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from deciban.errors import DecibanError, listed, note, quoted
+from deciban.errors import DecibanError, listed, note
 from deciban.io import formats
 from deciban.io.concat import Concatenated, WithConstants
+from deciban.io.files.listing import entries_of, extension, files_under, is_maildir
+from deciban.io.files.listing import matches as matches
 from deciban.io.files.options import TABLES, FileOptions
 from deciban.io.files.streams import Input, NoRowsError
 from deciban.io.formats import Empty, format_of
@@ -21,25 +21,10 @@ from deciban.io.source import Source
 
 Named = tuple[str, Source]
 
-_HIDDEN = re.compile(r"(?s)\..*|_SUCCESS|_temporary|__MACOSX|Thumbs\.db")
-_TRASHED = re.compile(r":2,[A-Z]*T")
 _MARKER = re.compile(r"_[^=]*|.*(\._COPYING_|_\$folder\$)")
 _PART = re.compile(r"part-|[0-9]{6}_[0-9]|[0-9]{8}_[0-9]{6}_")  # Of Spark, Hive and Trino.
 _LOGS = {"_delta_log/": "a Delta", ".hoodie/": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
-
-
-def matches(pattern: str) -> list[str]:
-    """The path itself if it exists, and otherwise what it matches as a glob."""
-    try:
-        if pattern == "-" or (pattern and Path(pattern).exists()):
-            return [pattern]
-        expanded = os.path.expanduser(pattern)  # noqa: PTH111
-        if matched_paths := sorted(glob.glob(expanded, recursive=True)):  # noqa: PTH207
-            return matched_paths
-    except (OSError, ValueError):
-        pass
-    raise DecibanError(f"There is no file or folder {quoted(pattern, 200)}.")
 
 
 def _is_folder(path: str) -> bool:
@@ -68,35 +53,6 @@ def skipping(paths: Sequence[str], options: FileOptions) -> dict[str, int | None
     return dict(fewer)
 
 
-def _is_maildir(folder: Path) -> bool:
-    return (folder / "cur").is_dir() and (folder / "new").is_dir()
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return sorted(entry for entry in folder.iterdir() if not _HIDDEN.fullmatch(entry.name))
-    except OSError as error:
-        raise DecibanError(f"Cannot read {folder}: {error.strerror}.") from error
-
-
-def _files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[str]:
-    if (real := folder.resolve()) in above:  # A link back up would never end.
-        return []
-    if _is_maildir(folder):
-        # Messages move from new to cur at any time, so in this order none is missed.
-        names = [*_entries(folder / "new"), *_entries(folder / "cur")]
-        latest = {entry.name.partition(":")[0]: entry for entry in names}.values()
-        kept = (entry for entry in latest if not (_TRASHED.search(entry.name) or entry.is_dir()))
-        return sorted(map(str, kept))
-    files = []
-    for entry in _entries(folder):
-        if entry.is_dir():
-            files += _files_under(entry, above | {real})
-        elif entry.is_file():
-            files.append(str(entry))
-    return files
-
-
 def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list[str]:
     """The files that Spark and Hive would read, if those are tables. Else they are documents."""
     parts = {file: Path(file).relative_to(root).parts for file in files}
@@ -109,7 +65,7 @@ def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list
     data = [file for file in files if not any(map(_MARKER.fullmatch, parts[file]))]
 
     def kind_of(file: str) -> str | None:
-        if (named := options.format or formats.extension(file)) or not _PART.match(Path(file).name):
+        if (named := options.format or extension(file)) or not _PART.match(Path(file).name):
             return named
         return format_of(Input(file), options, "txt") if Path(file).stat().st_size else "parquet"
 
@@ -154,7 +110,7 @@ def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[
 
 def _folder(path: str, options: FileOptions) -> list[Named]:
     """The tables under a folder, or else its files as a document each."""
-    files = _files_under(Path(path))
+    files = files_under(Path(path))
     if not files:
         return [(path, Empty(NoRowsError(f"There are no files in {path}.")))]
     if tables := _tables_among(files, path, options):
@@ -165,12 +121,12 @@ def _folder(path: str, options: FileOptions) -> list[Named]:
 
 
 def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str, str]]:
-    is_maildir = cache(_is_maildir)
+    is_known_maildir = cache(is_maildir)
 
     def kind_of(file: str) -> str:
-        if Path(file).parent.name in ("cur", "new") and is_maildir(Path(file).parents[1]):
+        if Path(file).parent.name in ("cur", "new") and is_known_maildir(Path(file).parents[1]):
             return "eml"
-        return options.format or formats.extension(file) or format_of(Input(file), options, "txt")
+        return options.format or extension(file) or format_of(Input(file), options, "txt")
 
     return [(file, kind_of(file)) for file in files]
 
@@ -179,18 +135,18 @@ def mail_files(path: str, options: FileOptions) -> list[tuple[Input, str]]:
     """The files at a path or under it, each with its format, where only mail is expected."""
     if not _is_folder(path):
         return [(file := Input(path), format_of(file, options, "txt"))]
-    return [(Input(file), kind) for file, kind in _with_formats(_files_under(Path(path)), options)]
+    return [(Input(file), kind) for file, kind in _with_formats(files_under(Path(path)), options)]
 
 
 def _class_folders(path: str, options: FileOptions) -> list[Path]:
     """The folders that stand for classes, if `path` is laid out so."""
-    if _is_maildir(Path(path)):
+    if is_maildir(Path(path)):
         return []
-    folders = [entry for entry in _entries(Path(path)) if entry.is_dir()]
+    folders = [entry for entry in entries_of(Path(path)) if entry.is_dir()]
     if any("=" in folder.name for folder in folders):
         return []
     with warnings.catch_warnings(action="ignore"):  # They are told when the folder is opened.
-        return [] if folders and _tables_among(_files_under(Path(path)), path, options) else folders
+        return [] if folders and _tables_among(files_under(Path(path)), path, options) else folders
 
 
 def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
@@ -202,7 +158,7 @@ def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
         if not _is_folder(path):
             sources += _files([path], options)
         elif folders := _class_folders(path, options):
-            if loose := [entry.name for entry in _entries(Path(path)) if not entry.is_dir()]:
+            if loose := [entry.name for entry in entries_of(Path(path)) if not entry.is_dir()]:
                 note(f"{path}: left out {listed(loose)}, as only folders stand for classes.")
             for folder in folders:
                 sources += of_class([str(folder)], objects.strings([folder.name]), options)

@@ -24,7 +24,7 @@ from deciban import buffers
 from deciban.arrow import decoded, empty_batch, is_date, is_string, string_parts
 from deciban.atomic import replacing
 from deciban.errors import DecibanError, quoted
-from deciban.io.files.destination import check_destination
+from deciban.io.files.destination import check_destination, check_standard_output
 from deciban.io.schema.conversion import checked_names
 from deciban.threads import MOST_FILE_THREADS, in_order
 
@@ -64,7 +64,9 @@ def _ending(path: str | os.PathLike[str]) -> str:
 
 def check_output(path: str | os.PathLike[str] | None, inputs: Iterable[str] = ()) -> None:
     """As `check_destination`, for `write_batches`, which also takes standard output."""
-    if path is not None and path != "-":
+    if path is None or path == "-":
+        check_standard_output(inputs)
+    else:
         _ending(path)
         check_destination(path, inputs)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from deciban.atomic import locked
+from deciban.atomic import locked, refuse_read_only
 from deciban.errors import DecibanError, note, quoted
 from deciban.model.formats import container
 from deciban.model.model import Model
@@ -73,6 +73,7 @@ def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
         raise DecibanError(f"{path} is a folder. Change a taught filter with deciban teach.")
     if not Path(path).is_file():
         raise DecibanError(f"There is no model file {quoted(path, 200)}.")
+    refuse_read_only(path)
     with locked(path) as file:
         model = load(file)
         yield model

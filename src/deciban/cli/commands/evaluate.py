@@ -15,8 +15,9 @@ from deciban.evaluation.results import Evaluation
 from deciban.inspection.figures import amount, moment
 from deciban.io.dispatch import opened
 from deciban.io.files.destination import check_destination
+from deciban.io.files.listing import matches
 from deciban.io.files.options import FileOptions, ScanOptions
-from deciban.io.paths import matches, skipping
+from deciban.io.paths import skipping
 from deciban.model.files import load
 from deciban.model.model import counts_of
 from deciban.predict import option_texts
@@ -72,8 +73,8 @@ def command(
     if sum(way is not None for way in (folds, split, test or None, path)) > 1:
         raise DecibanError("Give only one of --folds, --split, --test and --model.")
     for output in filter(None, (report, predictions)):
-        paths = [*(data or ()), *(test or ()), *(each for _, each in inputs.class_paths(classes))]
-        check_destination(output, [*paths, path or ""])
+        paths = inputs.named_paths(data, classes, path, training.like)
+        check_destination(output, [*paths, *(test or ())])
     options = training.options()
     model = None if path is None else load(path)
     with working("Evaluating", training.threads) as watched:

@@ -23,7 +23,7 @@ def command(
 
     They must be plain models over the same columns, or trained --like one another.
     """
-    check_destination(output)
+    check_destination(output, is_model=True)  # It may be one of the models, whose counts it keeps.
     files = [Path(path).resolve() if Path(path).is_symlink() else path for path in models]
     with locked(output) as file:
         with working("Merging"):

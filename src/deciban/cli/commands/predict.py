@@ -64,7 +64,7 @@ def command(
     output = None if output == "-" else output
     if output is not None and as_json:
         raise DecibanError("--json is for standard output. End the file's name in .jsonl.")
-    check_output(output, data or ())
+    check_output(output, [path, *(data or ([] if settings or texts else ["-"]))])
     if positive is not None and not reasons:
         raise DecibanError("--positive chooses the class that reasons speak for; add --reasons K.")
     if (by_column or gather) and not reasons:

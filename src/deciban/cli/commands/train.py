@@ -34,8 +34,7 @@ def command(
 
     What you name is kept as given, and the rest is tuned.
     """
-    paths = [*(data or ()), *(path for _, path in inputs.class_paths(classes))]
-    check_destination(output, paths)
+    check_destination(output, inputs.named_paths(data, classes, training.like), is_model=True)
     options = training.options()
     with working("Training", training.threads) as watched, ExitStack() as stack:
         source: object

@@ -1,39 +1,108 @@
-"""Where a result may be written."""
+"""Where a result may be written: never over an input, nor where it would become one."""
 
 import os
+import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
+from deciban.atomic import refuse_read_only
 from deciban.errors import DecibanError
+from deciban.io.files import listing
 
 
-def check_destination(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
-    """Refuse, before any work, a path that cannot be written or that would replace an input."""
+def check_destination(
+    path: str | os.PathLike[str], inputs: Iterable[str] = (), *, is_model: bool = False
+) -> None:
+    """Refuse, before any work, a path that cannot be written or that would spoil an input.
+
+    `inputs` are files, folders, globs or "-", as the user gave them.
+    """
     if path == "-":
         raise DecibanError("Cannot write to '-'. Name a file.")
     try:
-        obstacle = _obstacle(Path(path), map(Path, inputs))
+        obstacle = _obstacle(Path(path), list(inputs), is_model)
     except OSError as error:
         obstacle = error.strerror
     if obstacle:
         raise DecibanError(f"Cannot write {path}: {obstacle}.")
+    refuse_read_only(path)
 
 
-def _obstacle(file: Path, inputs: Iterable[Path]) -> str | None:
+def check_standard_output(inputs: Iterable[str]) -> None:
+    """A shell may have sent it to the end of an input."""
+    try:
+        status = os.fstat(sys.stdout.fileno())
+    except (OSError, ValueError, AttributeError):  # A program may have closed or replaced it.
+        return
+    if _is_among(status, inputs):
+        raise DecibanError("Standard output goes to a file that is also an input. Name another.")
+
+
+def _obstacle(file: Path, inputs: list[str], is_model: bool) -> str | None:
     if file.is_dir():
         return "it is a folder. Name a file"
     if not file.parent.is_dir():
         return f"there is no folder {file.parent}"
     if file.exists() and not file.is_file():  # A device or a pipe.
         return None
-    if not os.access(file.resolve().parent, os.W_OK):
+    if not os.access((real := file.resolve()).parent, os.W_OK):
         return "its folder is not writable"
-    if file.is_file() and any(other.is_file() and file.samefile(other) for other in inputs):
+    if file.exists() and _is_among(file.stat(), inputs):
         return "it is also an input. Name another file"
+    is_data = listing.extension(real.name) and file.exists() and file.stat().st_size
+    if is_model and is_data and not listing.holds_model(file):
+        return "it holds data, which the model would replace. Name another file"
+    for name in (file.parent.resolve() / file.name, real):
+        if is_model and name.suffix == listing.MODEL_SUFFIX:  # Folders and globs pass it over.
+            continue
+        for given in (given for given in inputs if _would_list(given, name)):
+            remedy = "Name a file elsewhere" + f", or end it in {listing.MODEL_SUFFIX}" * is_model
+            return f"next time it would be read as part of the input {given}. {remedy}"
     if is_standard_output(file) and file.stat().st_size:
         return "that would replace what standard output holds"
     return None
+
+
+def _matches(given: str) -> list[str]:
+    try:
+        return listing.matches(given)
+    except DecibanError:  # Its reader will say so.
+        return []
+
+
+def _statuses(given: str) -> Iterator[os.stat_result]:
+    """Those of the files that an input stands for."""
+    with suppress(OSError, ValueError, AttributeError):
+        if given == "-":
+            yield os.fstat(sys.stdin.fileno())
+    for path in map(Path, _matches(given) if given != "-" else ()):
+        for file in map(Path, listing.files_under(path)) if path.is_dir() else [path]:
+            with suppress(OSError):  # A message may have moved.
+                yield file.stat()
+
+
+def _is_among(status: os.stat_result, inputs: Iterable[str]) -> bool:
+    """Whether it is one of their files, under any name."""
+    others = (other for given in inputs for other in _statuses(given))
+    return stat.S_ISREG(status.st_mode) and any(os.path.samestat(status, one) for one in others)
+
+
+def _would_list(given: str, file: Path) -> bool:
+    """Whether a folder or a glob would stand for a file, once that is there."""
+    if given == "-":
+        return False
+    for folder in (Path(path).resolve() for path in _matches(given) if Path(path).is_dir()):
+        if file.is_relative_to(folder):
+            return not any(map(listing.HIDDEN.fullmatch, file.relative_to(folder).parts))
+    if Path(given).exists() or file.name.startswith("."):
+        return False
+    pattern = Path(os.path.expanduser(given)).resolve()  # noqa: PTH111
+    if "**" in pattern.parts:
+        return fnmatch(str(file), str(pattern).replace(f"**{os.sep}", "*"))
+    return pattern != file and file.match(str(pattern))
 
 
 def is_standard_output(path: str | os.PathLike[str]) -> bool:
