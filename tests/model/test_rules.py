@@ -182,7 +182,7 @@ def test_dates_and_times_are_numbers(cells):
     assert [first_share(model, cell) for cell in cells] == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize(("rows", "left_out"), [(99, []), (100, ["code", "id"])])
+@pytest.mark.parametrize(("rows", "left_out"), [(9, []), (99, ["code"]), (100, ["code", "id"])])
 def test_only_identifiers_are_left_out(rows, left_out):
     table = {
         "id": np.arange(rows)[::-1],
