@@ -18,6 +18,9 @@ void bind_strings(nb::module_& module) {
     auto codes = without_gil([&, text = view(words)] { return number_words(text, seen); });
     return nb::make_tuple(to_numpy(std::move(codes)), to_bytes(seen.words));
   });
+  module.def("withhold_rare", [](const nb::bytes& words, const In<double>& rows) {
+    return to_bytes(withhold_rare(view(words), rows));
+  });
   module.def("hash_words", [](const nb::bytes& bytes) {
     return to_numpy(std::move(WordList(view(bytes)).hashes));
   });

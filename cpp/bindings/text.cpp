@@ -44,6 +44,10 @@ void bind_text(nb::module_& module) {
       .def("character_grams", character_grams, nb::arg(), nb::arg(), nb::arg("among") = nb::none(),
            WithoutGil())
       .def("count", &Documents::count, WithoutGil())
+      .def("rows_with",
+           [](const Documents& self, const In<double>& weights) {
+             return to_numpy(without_gil([&] { return self.rows_with(weights); }));
+           })
       .def("hashes",
            [](const Documents& self) {
              return to_numpy(without_gil([&] { return self.hashes(); }));

@@ -17,14 +17,29 @@ void bind_tokens(nb::module_& module) {
       .def_prop_ro("distinct", &TokenCounts::distinct)
       .def_prop_ro("room", &TokenCounts::room)
       .def_prop_ro("pairs", &TokenCounts::pairs)
-      .def("add",
-           [](TokenCounts& self, const nb::bytes& words, const Starts& indptr, const Ids& indices,
-              const Counts& data) {
-             return to_numpy(without_gil([&, text = view(words)] {
-               Addition addition(self, text, indptr, indices, data);
-               addition.add(0, kShards);
-               return addition.finish();
-             }));
+      .def(
+          "add",
+          [](TokenCounts& self, const nb::bytes& words, const Starts& indptr, const Ids& indices,
+             const Counts& data, const std::optional<Counts>& rows) {
+            return to_numpy(without_gil([&, text = view(words)] {
+              Addition addition(self, text, indptr, indices, data, rows);
+              addition.add(0, kShards);
+              return addition.finish();
+            }));
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("rows") = nb::none())
+      .def(
+          "shown_rows",
+          [](const TokenCounts& self, const nb::bytes& words) {
+            return to_numpy(without_gil([&, text = view(words)] { return self.shown_rows(text); }));
+          })
+      .def("by_hash",
+           [](const TokenCounts& self, bool withholds) {
+             std::string words;
+             std::vector<double> rows;
+             nb::tuple counts =
+                 to_python(without_gil([&] { return self.by_hash(withholds, words, rows); }));
+             return nb::make_tuple(to_bytes(words), counts, to_numpy(std::move(rows)));
            })
       .def("rearrange", &TokenCounts::rearrange, WithoutGil())
       .def("gather",
@@ -44,10 +59,11 @@ void bind_tokens(nb::module_& module) {
       .def(
           "__init__",
           [](Addition* self, TokenCounts& store, const nb::bytes& words, Starts indptr, Ids indices,
-             Counts data) {
+             Counts data, std::optional<Counts> rows) {
             const std::string_view text = view(words);
-            without_gil([&] { new (self) Addition(store, text, indptr, indices, data); });
+            without_gil([&] { new (self) Addition(store, text, indptr, indices, data, rows); });
           },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("rows") = nb::none(),
           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("add", &Addition::add, WithoutGil())
       .def("finish",

@@ -3,7 +3,9 @@
 
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <span>
+#include <unordered_map>
 
 #include "vocabulary.hpp"
 
@@ -41,6 +43,16 @@ struct PACKED Cell {
   double count;
 };
 
+// How many rows have a word, in a store that withholds spellings.
+struct Sightings {
+  static constexpr double kMost = (1 << 30) - 1;
+  uint32_t rows : 30 = 0;
+  uint32_t is_spelt : 1 = 0;      // Whether its spelling may be given, once it has two rows.
+  uint32_t has_spelling : 1 = 0;  // Whether the shard holds one.
+
+  bool is_shown() const { return is_spelt && rows >= 2; }
+};
+
 // The counts of some of the words. A cache line holds no part of two shards.
 struct alignas(64) Shard {
   struct Row {
@@ -50,6 +62,8 @@ struct alignas(64) Shard {
   Vocabulary vocabulary{2048};
   std::vector<Row> rows;
   std::vector<Cell> cells;
+  std::vector<Sightings> sightings;
+  std::unordered_map<int32_t, std::string> spelt_later;  // The words that first came withheld.
   int64_t distinct = 0, pairs = 0;
 
   std::span<const Cell> cells_of(const Row& row) const {
@@ -63,6 +77,20 @@ struct alignas(64) Shard {
     const int change = (row.size > 0) - (before > 0);
     distinct += change, pairs += row.size - before;
     return change;
+  }
+
+  // Notes that so many more rows have a word, or fewer.
+  void sight(int32_t id, std::string_view word, double more, bool is_new) {
+    Sightings& seen = sightings[id];
+    if (more > 0) {
+      const bool is_spelt = !is_withheld(word);
+      if (is_spelt && !is_new && !seen.has_spelling) spelt_later[id] = word;
+      seen.has_spelling |= is_spelt;
+      seen.is_spelt = is_spelt || seen.is_shown();
+    }
+    const double total = seen.rows + more;
+    const bool is_gone = more < 0 && !rows[id].size;
+    seen.rows = total > 0 && !is_gone ? std::min(total, Sightings::kMost) : 0;
   }
 
   void rearrange(const Ids& places) {
@@ -176,6 +204,43 @@ class TokenCounts {
     return copied(found);
   }
 
+  // The same with each word's `seen` rows, and in the order of the hashes, since that of arrival
+  // would retell the first rows. With `withholds`, a word that is not shown is withheld.
+  Csr by_hash(bool withholds, std::string& words, std::vector<double>& seen) const {
+    std::vector<std::span<const Cell>> found;
+    found.reserve(distinct()), seen.reserve(distinct());
+    for (const Shard& shard : shards_) {
+      const WordList list(shard.vocabulary.words);
+      require(int64_t(shard.sightings.size()) == list.size(), "words came without their rows");
+      for (const auto& [hash, id] : sorted(list.hashes)) {
+        if (!shard.rows[id].size) continue;
+        const Sightings own = shard.sightings[id];
+        if (own.has_spelling && !(withholds ? own.is_shown() : own.is_spelt))
+          append_withheld(hash, words);
+        else if (own.has_spelling && is_withheld(list[id]) && shard.spelt_later.contains(id))
+          words.append(shard.spelt_later.at(id));
+        else
+          words.append(list[id]);
+        words.push_back('\0');
+        found.push_back(shard.cells_of(shard.rows[id])), seen.push_back(own.rows);
+      }
+    }
+    return copied(found);
+  }
+
+  // How many rows have each of the given words; 0 for one that is not shown.
+  std::vector<double> shown_rows(std::string_view words) const {
+    const WordList list(words);
+    std::vector<double> rows(list.size());
+    for (int64_t i = 0; i < list.size(); ++i) {
+      const Shard& shard = shards_[shard_of(list.hashes[i])];
+      const size_t id = shard.vocabulary.find(list.hashes[i]);
+      if (id < shard.sightings.size() && shard.sightings[id].is_shown())
+        rows[i] = shard.sightings[id].rows;
+    }
+    return rows;
+  }
+
   // Gives class c the number places[c], in some shards; -1 drops its counts.
   void rearrange(const Ids& places, int first, int end) {
     require_shards(first, end);
@@ -204,6 +269,22 @@ class TokenCounts {
     shards_[shard_of(hash)].vocabulary.prefetch(hash);
   }
 
+  // A shard's hashes with their places. They are spread evenly, so one pass all but sorts them.
+  static std::vector<std::pair<uint64_t, int32_t>> sorted(const std::vector<uint64_t>& hashes) {
+    const int bits = std::bit_width(hashes.size()) | 1;
+    const auto bucket = [=](uint64_t hash) { return hash * kShards >> (64 - bits); };
+    std::vector<int32_t> ends((size_t(1) << bits) + 1);
+    for (uint64_t hash : hashes) ++ends[bucket(hash) + 1];
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    std::vector<std::pair<uint64_t, int32_t>> pairs(hashes.size());
+    for (size_t i = 0; i < hashes.size(); ++i) pairs[ends[bucket(hashes[i])]++] = {hashes[i], i};
+    for (int32_t first = 0; int32_t end : ends) {
+      if (end - first > 1) std::sort(pairs.begin() + first, pairs.begin() + end);
+      first = end;
+    }
+    return pairs;
+  }
+
   static Csr copied(const std::vector<std::span<const Cell>>& rows) {
     Csr csr{std::vector<int64_t>(rows.size() + 1)};
     for (size_t i = 0; i < rows.size(); ++i) csr.indptr[i + 1] = csr.indptr[i] + rows[i].size();
@@ -221,8 +302,14 @@ class TokenCounts {
 class Addition {
  public:
   Addition(TokenCounts& store, std::string_view words, Starts starts, Ids classes,
-           In<double> counts)
-      : store_(store), list_(words), starts_(starts), classes_(classes), counts_(counts) {
+           In<double> counts, std::optional<In<double>> rows)
+      : store_(store),
+        list_(words),
+        starts_(starts),
+        classes_(classes),
+        counts_(counts),
+        rows_(rows) {
+    require(!rows || int64_t(rows->size()) == list_.size(), "each word needs its rows");
     require(require_runs(starts, classes.size()) == list_.size() && counts.size() == classes.size(),
             "counts do not fit their words");
   }
@@ -256,6 +343,7 @@ class Addition {
       own[k].change = shards[own[k].shard].add(row(k), &classes_(at), &counts_(at),
                                                starts_(own[k].at + 1) - at);
     }
+    if (rows_) sight(own, first, end);
     added_[first] = std::move(own);
   }
 
@@ -284,7 +372,15 @@ class Addition {
   Starts starts_;
   Ids classes_;
   In<double> counts_;
+  std::optional<In<double>> rows_;
   std::vector<Word> added_[kShards];
+
+  void sight(const std::vector<Word>& own, int first, int end) const {
+    Shard* shards = store_.shards_;
+    for (int s = first; s < end; ++s) shards[s].sightings.resize(shards[s].vocabulary.size);
+    for (const Word& word : own)
+      shards[word.shard].sight(word.id, list_[word.at], (*rows_)(word.at), word.is_new);
+  }
 
   // Spares it growing a step at a time.
   void make_room(Shard& shard) const {

@@ -56,6 +56,28 @@ ALWAYS_INLINE inline uint64_t hash_short_word(std::string_view word) {
   return mix(mix_bytes(word.data(), word.size()) + word.size(), mix(0, 0));
 }
 
+// A withheld word ends in this mark and its hash, six bits to a byte. It has the hash of the word
+// itself, and so stands for it everywhere. Model files hold these, so `hash_word` cannot change.
+constexpr char kWithheld = 4;
+constexpr int64_t kWithheldSize = 12;
+
+ALWAYS_INLINE inline bool is_withheld(std::string_view word) {
+  const int64_t at = int64_t(word.size()) - kWithheldSize;
+  return (word.data()[std::max<int64_t>(at, 0)] == kWithheld) & (at >= 0);  // NUL follows a word.
+}
+
+inline void append_withheld(uint64_t hash, std::string& to) {
+  char bytes[kWithheldSize] = {kWithheld};
+  for (int k = 1; k < kWithheldSize; ++k, hash >>= 6) bytes[k] = '@' | (hash & 63);
+  to.append(bytes, kWithheldSize);
+}
+
+inline uint64_t withheld_hash(std::string_view word) {
+  uint64_t hash = 0;
+  for (int k = 1; k < kWithheldSize; ++k) hash = hash << 6 | (word[word.size() - k] & 63);
+  return hash;
+}
+
 // Words count as equal when their 64-bit hashes are, which makes a look-up one memory access.
 class Vocabulary {
  public:
@@ -155,7 +177,10 @@ struct WordList {
       if (!*at++) starts.push_back(at);
     require(starts.size() < INT32_MAX, "too many words");
     hashes.resize(starts.size() - 1);
-    for (int64_t i = 0; i < size(); ++i) hashes[i] = hash_word((*this)[i], end);
+    for (int64_t i = 0; i < size(); ++i) {
+      const std::string_view word = (*this)[i];
+      hashes[i] = is_withheld(word) ? withheld_hash(word) : hash_word(word, end);
+    }
   }
 
   int64_t size() const { return hashes.size(); }
@@ -197,6 +222,25 @@ struct Documents {
     return total;
   }
 
+  // For each word, how many documents of a weight above 0 have it.
+  std::vector<double> rows_with(const In<double>& weights) const {
+    require(int64_t(weights.size()) == size(), "each document needs a weight");
+    require(size() < INT32_MAX, "too many documents");
+    struct Tally {
+      int32_t last = -1, rows = 0;
+    };
+    std::vector<Tally> tallies(distinct);
+    for (int32_t row = 0; row < size(); ++row) {
+      for (int64_t k = starts[row], end = weights(row) > 0 ? starts[row + 1] : 0; k < end; ++k) {
+        Tally& tally = tallies[ids[k]];
+        tally = {row, tally.rows + (tally.last != row)};
+      }
+    }
+    std::vector<double> rows(distinct);
+    std::ranges::transform(tallies, rows.begin(), &Tally::rows);
+    return rows;
+  }
+
   // A hash of each document's words, in their order.
   std::vector<uint64_t> hashes() const {
     const WordList list(*words);
@@ -225,6 +269,22 @@ inline std::vector<int32_t> number_words(std::string_view words, Vocabulary& see
   seen.reserve(list.size());
   for (int64_t i = 0; i < list.size(); ++i) ids[i] = seen.add(list.hashes[i], list[i]);
   return ids;
+}
+
+// The words, with each that fewer than two rows have withheld.
+inline std::string withhold_rare(std::string_view words, const In<double>& rows) {
+  const WordList list(words);
+  require(int64_t(rows.size()) == list.size(), "each word needs its rows");
+  std::string result;
+  result.reserve(list.size() * (kWithheldSize + 1));
+  for (int64_t i = 0; i < list.size(); ++i) {
+    if (rows(i) >= 2)
+      result.append(list[i]);
+    else
+      append_withheld(list.hashes[i], result);
+    result.push_back('\0');
+  }
+  return result;
 }
 
 // Each word's number in a vocabulary, or -1.

@@ -134,7 +134,7 @@ def test_it_keeps_only_recent_mail_and_does_not_learn_the_old_anew(teach, monkey
 def test_the_folder_is_private_and_a_forgotten_word_is_gone(teach, mail):
     Path("filter").mkdir(0o755)
     secret = b"Subject: x\n\nzxqsecretword"
-    teach(ham=[*mail["ham"], secret], spam=mail["spam"])
+    teach(ham=[*mail["ham"], secret, secret + b" again"], spam=mail["spam"])
     with ExampleStore("filter"):  # As a server has it open.
         assert b"zxqsecretword" in Path("filter/filter.sqlite").read_bytes()
         teach(forget=[b"X-Status: D\n" + secret])

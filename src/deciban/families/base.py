@@ -9,7 +9,9 @@ from typing import Annotated, Any, ClassVar, Generic, NamedTuple, NoReturn, Prot
 import numpy as np
 from msgspec import Meta, Struct, structs
 
+from deciban import _core
 from deciban.buffers import Array, Floats
+from deciban.columns.cells.words import packed, unpacked
 from deciban.columns.column import NUMBER_TYPES, Column, ColumnType
 from deciban.columns.features.cuts import Sorted
 from deciban.columns.features.kinds import Columns, Feature, Number, Numbers, Tokens, Vector
@@ -43,6 +45,7 @@ class SampleRows(Protocol):
     @property
     def rows(self) -> BatchRows: ...
     def sorted_values(self, number: Number) -> Sorted: ...
+    def has_many_singles(self, column: str) -> bool: ...
     @property
     def spans(self) -> Mapping[str, tuple[float, float]]: ...
 
@@ -218,6 +221,22 @@ class Family(ABC, Generic[FeatureT, SettingsT, StatisticsT]):
 
     def weighted(self, weights: Sequence[float]) -> Self:
         return replace(self, weights=tuple(weights))
+
+    def withholding(self, store: _core.TokenCounts) -> Self:
+        """With only those spellings in its vocabulary and its setting `words` that a store shows.
+
+        It gives the same evidence, since a withheld word matches as the word itself does.
+        """
+
+        def public(words: tuple[str, ...]) -> list[str]:
+            return unpacked(_core.withhold_rare(spelt := packed(words), store.shown_rows(spelt)))
+
+        words = getattr(self.settings, "words", ())
+        family = self._tuned(words=tuple(public(words))) if words else self
+        if isinstance(view := self.features[0], Tokens) and view.vocabulary:
+            view = structs.replace(view, vocabulary=tuple(sorted(public(view.vocabulary))))
+            family = replace(family, features=(view,))
+        return family
 
     def select(self, terms: Sequence[int]) -> Self:
         """Only some of its terms."""

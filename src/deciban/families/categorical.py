@@ -1,29 +1,30 @@
 """Nominal columns. One sparse store holds them all, under words of the form "term:key"."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta, structs
 
 from deciban import _core
-from deciban.buffers import Floats, Integers, run_of_each
+from deciban.buffers import Flags, Floats, Integers, run_of_each
 from deciban.columns.cells.values import MISSING
-from deciban.columns.cells.words import packed, unpacked
+from deciban.columns.cells.words import WITHHELD, packed, unpacked, withheld
 from deciban.columns.column import Column
 from deciban.columns.features.axes import BUCKET, Category, Grid, bucket_of
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families.base import Family, Remarks, Request, View, weighted
+from deciban.families.base import AnyFamily, Family, Remarks, Request, View, weighted
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
 from deciban.families.descriptions import Step, TableTerm, TermSummary, worth_showing
 from deciban.families.gridded import count_cells
 from deciban.families.information import CountedCells, held_out_information
-from deciban.families.leave_one_out import Evidence, HeldOutRows, Tried
+from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows, Tried
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, rising, share
-from deciban.families.statistics import Change, Labels, Part, WordCounts, places_of
+from deciban.families.statistics import Change, Labels, Part, Spellings, WordCounts, places_of
 from deciban.program.blocks import Lookup
 
 MOST_VALUES = 250_000
@@ -31,6 +32,8 @@ MOST_VALUES = 250_000
 
 _MOST_CELLS = 1 << 21  # Of classes × values, in a table that is made only to be looked through.
 _COMMONEST = 50  # The values whose shares drift follows one by one.
+_WITHHELD_KEY = re.compile(f"([0-9]+){WITHHELD}[@-\x7f]{{11}}")
+"""Its bucket comes before its hash, for the day when its column has too many values."""
 
 
 def _words(term: int, keys: Iterable[str]) -> list[str]:
@@ -47,8 +50,10 @@ def _term_and_key(word: str) -> tuple[int, str]:
 
 
 class CategoryCounts(WordCounts):
-    def __init__(self, declared: list[list[str]], buckets: int) -> None:
-        super().__init__(present=len(declared))
+    """A value that it withholds gives no evidence, since no export could match it."""
+
+    def __init__(self, declared: list[list[str]], buckets: int, withholds: bool) -> None:
+        super().__init__(withholds, present=len(declared))
         self.declared = dict.fromkeys(_all_words(declared))
         self.values = np.array([len(keys) for keys in declared], np.float64)
         """V per column: its declared values, and the others that have a count."""
@@ -69,10 +74,18 @@ class CategoryCounts(WordCounts):
         counts, uncounted = self.table(packed(words), len(words))
         return counts, [at for at in uncounted if words[at] not in self.declared]
 
+    def withheld_among(self, words: list[str]) -> list[int]:
+        """The places of those that it would not spell out."""
+        if not self.withholds:
+            return []
+        rows = self.store.shown_rows(self.stored(packed(words)))
+        return [at for at in np.flatnonzero(rows == 0).tolist() if self._is_spelling(words[at])]
+
     def keys(self) -> list[list[str]]:
         """Per column: the declared values in their order, then the others sorted."""
         keys: list[dict[str, None]] = [{} for _ in self.values]
-        counted = sorted(unpacked(self.contents()[0]))
+        words = unpacked(self.part()["words"])
+        counted = sorted({*words}.difference(map(words.__getitem__, self.withheld_among(words))))
         for term, key in map(_term_and_key, chain(self.declared, counted)):
             keys[term][key] = None
         return list(map(list, keys))
@@ -80,11 +93,32 @@ class CategoryCounts(WordCounts):
     def rows_behind(self) -> Floats:
         return self.gather(packed(_all_words(self.keys()))).totals()
 
-    def drop_spellings(self, columns: Sequence[Column]) -> None:
+    def drop_spellings(self, columns: Sequence[Column], among: Spellings | None = None) -> None:
         for at, column in enumerate(columns):
-            keys = list(column.spellings)
-            for place in np.flatnonzero(~self.gather(packed(_words(at, keys))).is_known()):
-                del column.spellings[keys[place]]
+            if keys := list(column.spellings if among is None else among.get(column.name, ())):
+                words = packed(_words(at, keys))
+                is_kept = (
+                    self.store.shown_rows(words)
+                    if self.withholds
+                    else self.gather(words).is_known()
+                )
+                for key in compress(keys, is_kept == 0):
+                    column.spellings.pop(key, None)
+
+    def public_part(self) -> Part:
+        part = self.part()
+        if not self.withholds:
+            return part
+        words = unpacked(part["words"])
+        places = self.withheld_among(words)
+        for at, hashed in zip(places, withheld([words[at] for at in places]), strict=True):
+            term, key = _term_and_key(words[at])
+            words[at] = f"{term}:{self._bucket(key).removeprefix(BUCKET)}{hashed}"
+        return part | {"words": packed(words)}
+
+    def learned(self, part: Part) -> Part:
+        """A second row counts whenever it comes, or learning row by row would miss new values."""
+        return part
 
     def add(self, part: Part) -> None:
         if BUCKET.encode() in part["words"]:
@@ -95,7 +129,7 @@ class CategoryCounts(WordCounts):
             self._hash(set(np.flatnonzero(self.values > self.buckets).tolist()))
 
     def removal(self, part: Part) -> Change:
-        merged = WordCounts()  # Values that share a bucket must be checked together.
+        merged = WordCounts(self.withholds)  # Values that share a bucket must be checked together.
         merged.add(part | {"words": self.stored(part["words"])})
         return super().removal(part | merged.part())
 
@@ -104,22 +138,30 @@ class CategoryCounts(WordCounts):
 
     def _stored_word(self, word: str) -> str:
         term, key = _term_and_key(word)
-        return f"{term}:{bucket_of(key, self.buckets)}" if term in self.hashed else word
+        return f"{term}:{self._bucket(key)}" if term in self.hashed else word
+
+    def _bucket(self, key: str) -> str:
+        match = self.withholds and _WITHHELD_KEY.fullmatch(key)
+        return BUCKET + match[1] if match else bucket_of(key, self.buckets)
+
+    def _is_spelling(self, word: str) -> bool:
+        is_hashed = self.hashed and _term_and_key(word)[0] in self.hashed
+        return not (is_hashed or word.partition(":")[2] == MISSING)
 
     def _hash(self, terms: set[int]) -> None:
         """Move whole columns into buckets, so that the order of the rows does not matter."""
         if terms <= self.hashed:
             return
-        words, counts = self.contents()
+        part = self.part()
         self.hashed |= terms
         self.store = _core.TokenCounts()
         self.declared = {word: None for word in self.declared if self._stored_word(word) == word}
         owners = np.array([_term_and_key(word)[0] for word in self.declared], np.int64)
         self.values = np.bincount(owners, minlength=len(self.values)).astype(np.float64)
-        self._change(self.stored(words), counts)
+        self._change(self.stored(part["words"]), part["counts"], part.get("rows"))
 
-    def _change(self, words: bytes, counts: Csr) -> Integers:
-        changes = super()._change(words, counts)
+    def _change(self, words: bytes, counts: Csr, rows: Floats | None) -> Integers:
+        changes = super()._change(words, counts, rows)
         if np.count_nonzero(changes):
             for word, change in zip(unpacked(words), changes.tolist(), strict=True):
                 if change and word not in self.declared:
@@ -127,11 +169,32 @@ class CategoryCounts(WordCounts):
         return changes
 
 
+def _keeps_two_rows(
+    statistics: CategoryCounts,
+    term: int,
+    keys: Sequence[str],
+    counts: Floats,
+    codes: Integers,
+    left: Float32s,
+) -> Flags:
+    """For each held-out row, whether its value would be spelt out without it.
+
+    Its copies and its group leave with it, and are taken to be of the value's mean weight.
+    """
+    rows = statistics.store.shown_rows(packed(_words(term, keys)))
+    rows_left = left.sum(0) * (rows / counts.sum(0).clip(1e-300))[codes]
+    is_gap = np.array([key == MISSING for key in keys])
+    keeps: Flags = is_gap[codes] | (rows[codes] > 2) & (rows_left > 1.5)
+    return keeps
+
+
 class CategorySettings(Smoothing, frozen=True):
     declared: list[list[str]]
     buckets: Annotated[int, Meta(gt=0)]
     rises: str | None = None
     """The order is that of the declared values."""
+    withholds: bool = False
+    """Whether a value is spelt out, and gives evidence, only once two rows have it."""
 
 
 class _Values(NamedTuple):
@@ -148,6 +211,17 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     reads, shares_weight = ("category",), False
 
     @classmethod
+    def plan(cls, name: str, columns: Sequence[str], request: Request) -> Sequence[AnyFamily]:
+        """In a tuned model, the columns that may name people stand apart."""
+        unordered = [name for name in columns if request.tuning and name not in request.monotone]
+        naming = [column for column in unordered if request.sample().has_many_singles(column)]
+        others = super().plan(name, [column for column in columns if column not in naming], request)
+        if not naming:
+            return others
+        family = cls.over(name, naming, request)
+        return [*others, family._tuned(declared=[[] for _ in naming], withholds=True)]
+
+    @classmethod
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
         declared = [list(request.declared[column]) for column in columns]
         smoothing, rises = Smoothing.first(columns, request), request.monotone.get(columns[0])
@@ -155,7 +229,9 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         return cls(name, tuple(map(Category, columns)), request.weights_of(columns), settings)
 
     def statistics(self) -> CategoryCounts:
-        return CategoryCounts(self.settings.declared, self.settings.buckets)
+        return CategoryCounts(
+            self.settings.declared, self.settings.buckets, self.settings.withholds
+        )
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         grid, keys, words, term_of = self._at_hand(rows)
@@ -165,7 +241,11 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         present = counts
         if grid is not self._single[0]:
             np.add.at((present := np.zeros((labels.classes, len(keys)))).T, term_of, counts.T)
-        return {"words": packed(words), "counts": Csr(*_core.sparse_of(counts)), "present": present}
+        part = {"words": packed(words), "counts": Csr(*_core.sparse_of(counts)), "present": present}
+        if self.settings.withholds:
+            once_each = Labels(np.zeros_like(labels.codes), np.sign(labels.weights), 1)
+            part["rows"] = count_cells(grid, rows, once_each)[0]
+        return part
 
     def compile(
         self, statistics: CategoryCounts, sizes: Floats, rows: Rows | None = None
@@ -183,6 +263,8 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
                 codes = np.array([places[key] for key in keys], np.int32)[codes]
             counts = statistics.table(packed(_words(at, keys)), len(keys))[0]
             left = held_out.without_own(counts, codes)
+            if statistics.withholds and at not in statistics.hashed:
+                left *= _keeps_two_rows(statistics, at, keys, counts, codes, left)
             scores = settings.held_out(left, left.any(0), statistics.values[at], held_out)
             evidence.append(Evidence(scores, gain_of_cells(left, held_out)))
         tuned = self._tuned(**structs.asdict(settings))
@@ -312,7 +394,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         totals, values = statistics.tables["present"].take(terms, 1), statistics.values[terms]
         pseudo = self.settings.pseudo_counts(sizes, terms)
         evidence = backed_off(counts, totals, pseudo, values, self.settings.backoff)
-        if unknown:
+        if unknown := unknown + statistics.withheld_among(words):
             evidence[:, unknown] = 0
         return counts, evidence
 

@@ -17,9 +17,14 @@ from deciban.csr import Csr
 from deciban.threads import in_order, thread_count
 
 Part = dict[str, Any]
-"""Counts in transit or on disk: classes × cells tables, or `words` with their `counts` as a Csr."""
+"""Counts in transit or on disk: classes × cells tables, or `words` with their `counts` as a Csr.
+
+Where spellings are withheld, `rows` says how many rows have each word.
+"""
 
 Change = Callable[[], None]
+Spellings = dict[str, dict[str, str]]
+"""By column and key."""
 
 _MOST_ROOM = 3
 _WORDS_A_THREAD = 5000  # Fewer are added before it has started.
@@ -83,6 +88,8 @@ class Statistics:
 
     is_sparse = False
     """Whether it can be far larger than what some rows touch."""
+    withholds = False
+    """Whether it hands on only the hash of a word that fewer than two rows have."""
     classes: Sequence[str] = ()
     """The keys of its classes, where a model keeps it."""
 
@@ -136,13 +143,21 @@ class Statistics:
     def part(self) -> Part:
         return {name: table.copy() for name, table in self.tables.items()}
 
+    def public_part(self) -> Part:
+        """As `part`, for whatever leaves the model."""
+        return self.part()
+
+    def learned(self, part: Part) -> Part:
+        """What a model takes of all that one call has counted."""
+        return part
+
     def rows_behind(self) -> Floats | None:
         """The weight of the rows in each cell of the family's block, or with each number."""
         present = self.tables.get("present", self.tables.get("cells"))
         return None if present is None else present.sum(0)
 
-    def drop_spellings(self, columns: Sequence[Column]) -> None:
-        """Keep no spelling of a forgotten value in the family's columns."""
+    def drop_spellings(self, columns: Sequence[Column], among: Spellings | None = None) -> None:
+        """Keep no spelling of a forgotten or withheld value in the family's columns."""
 
 
 class WordCounts(Statistics):
@@ -150,9 +165,9 @@ class WordCounts(Statistics):
 
     is_sparse = True
 
-    def __init__(self, **widths: int) -> None:
+    def __init__(self, withholds: bool, **widths: int) -> None:
         super().__init__(**widths)
-        self.store = _core.TokenCounts()
+        self.store, self.withholds = _core.TokenCounts(), withholds
         self.derived: dict[Any, Any] = {}
         """What takes a pass over all the words to work out. Any change empties it."""
 
@@ -169,6 +184,7 @@ class WordCounts(Statistics):
         return table, self.store.gather_dense(self.stored(words), table)
 
     def contents(self) -> tuple[bytes, Csr]:
+        """In the order of their arrival, and not to be shown: see `public_part`."""
         words, counts = self.store.contents()
         return words, Csr(*counts)
 
@@ -179,7 +195,7 @@ class WordCounts(Statistics):
 
     def add(self, part: Part) -> None:
         super().add(part)
-        self._change(self.stored(part["words"]), part["counts"])
+        self._change(self.stored(part["words"]), part["counts"], part.get("rows"))
 
     def removal(self, part: Part) -> Change:
         taken, held_out = part["counts"], self.gather(part["words"])
@@ -192,28 +208,44 @@ class WordCounts(Statistics):
 
         def change() -> None:
             change_tables()
-            self._change(part["words"], replace(taken, data=steps))
+            rows = -part["rows"] if self.withholds else None
+            self._change(part["words"], replace(taken, data=steps), rows)
             # Words that have left still take room, so a sliding window would grow without end.
             if self.store.room > _MOST_ROOM * (self.store.distinct + self.store.pairs):
-                (words, counts), store = self.contents(), _core.TokenCounts()
-                store.add(words, *counts.arrays)
+                left, store = self._listed(), _core.TokenCounts()
+                indptr, indices, data = left["counts"].arrays
+                store.add(left["words"], indptr, indices, data, left.get("rows"))
                 self.store = store
 
         return change
 
     def part(self) -> Part:
-        return super().part() | dict(zip(("words", "counts"), self.contents(), strict=True))
+        return super().part() | self._listed()
+
+    def public_part(self) -> Part:
+        return super().part() | self._listed(is_public=True)
+
+    def learned(self, part: Part) -> Part:
+        if not self.withholds:
+            return part
+        return part | {"words": _core.withhold_rare(part["words"], part["rows"])}
 
     def stored(self, words: bytes) -> bytes:
         """The words under which these are counted."""
         return words
 
-    def _change(self, words: bytes, counts: Csr) -> Integers:
+    def _listed(self, is_public: bool = False) -> Part:
+        if not self.withholds:
+            return dict(zip(("words", "counts"), self.contents(), strict=True))
+        words, counts, rows = self.store.by_hash(is_public)
+        return {"words": words, "counts": Csr(*counts), "rows": rows}
+
+    def _change(self, words: bytes, counts: Csr, rows: Floats | None) -> Integers:
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""
         self.derived = {}
         if _threads_for(len(counts.indptr)) == 1:
-            return self.store.add(words, *counts.arrays)
-        addition = _core.Addition(self.store, words, *counts.arrays)
+            return self.store.add(words, *counts.arrays, rows)
+        addition = _core.Addition(self.store, words, *counts.arrays, rows)
         try:
             _over_shards(addition.add, len(counts.indptr))
         finally:

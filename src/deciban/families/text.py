@@ -12,7 +12,7 @@ from msgspec import structs
 from deciban import _core
 from deciban._core import Documents
 from deciban.buffers import Array, Floats, Integers, run_of_each
-from deciban.columns.cells.words import normal_form, packed, unpacked
+from deciban.columns.cells.words import WITHHELD, normal_form, packed, unpacked
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.kinds import Tokens
 from deciban.columns.rows import Rows
@@ -45,6 +45,8 @@ class TextSettings(Settings, frozen=True):
     usual_length: Amount = 0.0
     length_power: Amount = 0.0
     """A document's tokens count (usual_length / (1 + its length)) to this power."""
+    withholds: bool = False
+    """Whether a token is spelt out only once one call has seen it in two rows."""
 
 
 class TextView(Family[Tokens, TextSettings, WordCounts]):
@@ -93,10 +95,11 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
                 usual = 1 + float(np.diff(feature.read(first).starts).mean())
                 shape = tuning.text_damping, usual, tuning.length_power
                 settings = TextSettings(settings.likelihoods, settings.alphas, *shape)
+            settings = structs.replace(settings, withholds=request.tuning is not None)
             yield cls(name, (feature,), request.weights_of([column]), settings)
 
     def statistics(self) -> WordCounts:
-        return WordCounts(tokens=1)
+        return WordCounts(self.settings.withholds, tokens=1)
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         documents, weights = self.features[0].read(rows), labels.weights
@@ -104,7 +107,10 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
             weights = weights * self._votes(documents)
         counts = Csr(*_core.count_tokens(documents, labels.codes, weights))
         tokens = np.bincount(counts.indices, counts.data, labels.classes)
-        return {"words": documents.words, "counts": counts, "tokens": tokens[:, None]}
+        part = {"words": documents.words, "counts": counts, "tokens": tokens[:, None]}
+        if self.settings.withholds:
+            part["rows"] = documents.rows_with(weights)
+        return part
 
     def compile(self, statistics: WordCounts, sizes: Floats, rows: Rows | None = None) -> TokenSum:
         (feature,), words = self.features, None
@@ -185,7 +191,7 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
 
         Every text is taken to be of the mean length.
         """
-        words, counts = statistics.contents()
+        words, counts = _public(statistics)
         totals = counts.totals()
         bar = _COMMON * float(np.quantile(totals, 0.25)) if len(totals) else 0.0
         most = max(np.count_nonzero(totals >= bar), SHOWN_WORDS)
@@ -206,12 +212,12 @@ class TextView(Family[Tokens, TextSettings, WordCounts]):
         return profiles
 
     def describe(self, statistics: WordCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
-        (feature,), (words, counts) = self.features, statistics.contents()
+        (feature,), (words, counts) = self.features, _public(statistics)
         tokens = statistics.tables["tokens"][:, 0]
         length = tokens.sum() / sizes.sum()
         carried = token_information(counts, sizes.sum() / view.row_weight, view.row_weight) * length
         carried = float(carried * (1 + length) ** -self.settings.damping)
-        telling = _telling_words(words, counts, tokens)
+        telling = _telling_words(words, counts, tokens, statistics.withholds)
         details = feature.view, feature.length, statistics.store.distinct, telling
         for name, alpha, weight in self._terms:
             yield WordsTerm(feature, name, {"alpha": alpha}, weight, weight * carried, *details)
@@ -272,6 +278,12 @@ def _mean_length(rows: Rows, column: str) -> float:
     return float(np.mean([len(str(cells[code])) for code in codes[codes >= 0]] or [0]))
 
 
+def _public(statistics: WordCounts) -> tuple[bytes, Csr]:
+    """The words as a model file has them, so that no result depends on its being saved."""
+    part = statistics.public_part()
+    return part["words"], part["counts"]
+
+
 def _commonest(statistics: WordCounts, text: Any) -> tuple[str, ...]:
     words, counts = statistics.contents()
     counted = zip((-counts.totals()).tolist(), unpacked(words), strict=True)
@@ -282,7 +294,7 @@ def _commonest(statistics: WordCounts, text: Any) -> tuple[str, ...]:
 def _absent(alpha: float, statistics: WordCounts, sizes: Floats, log: Log) -> Array:
     """The Bernoulli evidence of a text in which every token is absent."""
     likelihood = LIKELIHOODS["bernoulli"]
-    _, classes, counts = statistics.contents()[1].arrays
+    _, classes, counts = _public(statistics)[1].arrays
     never = likelihood.absent(0.0, sizes, alpha, log)
     sometimes = likelihood.absent(counts, sizes[classes], alpha, log) - never[classes]
     return never * statistics.store.distinct + np.bincount(classes, sometimes, len(sizes))
@@ -311,15 +323,19 @@ def _batches_of_units(
         yield held_out.units[first : end + 1]
 
 
-def _telling_words(words: bytes, counts: Csr, tokens: Floats) -> list[list[TellingWord]]:
+def _telling_words(
+    words: bytes, counts: Csr, tokens: Floats, withholds: bool
+) -> list[list[TellingWord]]:
     """Per class, the words that most set it apart."""
     token_of, class_tokens = run_of_each(counts.indptr), tokens[counts.indices]
     everywhere, total = counts.totals()[token_of], max(tokens.sum(), 1e-300)
     elsewhere = (everywhere - counts.data + 0.5) / (total - class_tokens + 1)
     decibans = np.log((counts.data + 0.5) / (class_tokens + 1) / elsewhere) * DECIBANS
     merit = decibans * np.sqrt(counts.data)  # Neither the rarest words nor the commonest.
-    order = np.lexsort((-merit, counts.indices))
-    ends = np.flatnonzero(np.frombuffer(b"\0" + words, np.uint8) == 0)
+    letters = np.frombuffer(b"\0" + words, np.uint8)
+    ends = np.flatnonzero(letters == 0)
+    order = np.flatnonzero((letters[ends[:-1] + 1] != ord(WITHHELD))[token_of] | (not withholds))
+    order = order[np.lexsort((-merit[order], counts.indices[order]))]
     firsts = counts.indices[order].searchsorted(np.arange(len(tokens) + 1))
 
     def telling(pair: int) -> TellingWord:

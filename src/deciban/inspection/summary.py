@@ -66,7 +66,10 @@ class Summary(Outline):
 
 
 def summary(counts: Counts, whole: bool = False) -> Summary:
-    plan, labels = counts.plan, dict(zip(counts.places, counts.classes.labels, strict=True))
+    plan, labels = (
+        counts.public_plan(),
+        dict(zip(counts.places, counts.classes.labels, strict=True)),
+    )
     most = None if whole else min(_SHOWN_VALUES, max(_SHOWN_CELLS // len(labels), 10))
     view = View(plan.columns, labels, counts.sizes.sum() / max(counts.rows, 1), most)
     terms: list[TermSummary] = []

@@ -15,7 +15,9 @@ from deciban.families.statistics import (
     CannotForget,
     Labels,
     Part,
+    Spellings,
     Statistics,
+    WordCounts,
     placed,
     places_of,
     reduced,
@@ -42,7 +44,7 @@ class PartialCounts(NamedTuple):
     rows: int
     unlabelled: int
     parts: list[Part]
-    spellings: dict[str, dict[str, str]]
+    spellings: Spellings
     variants: dict[str, list[str]]
     """Per column, two spellings that were taken for one value."""
 
@@ -129,6 +131,15 @@ class Counts:
             if len(known) < _MOST_SPELLINGS:
                 known.update({key: spellings[key] for key in spellings.keys() - known.keys()})
 
+    def learn(self, partial: PartialCounts) -> None:
+        """Add all that one call has counted. Unlike `add`, this withholds spellings."""
+        if self._withholding:
+            both = zip(self.statistics, partial.parts, strict=False)
+            partial = partial._replace(parts=[counted.learned(part) for counted, part in both])
+        self.add(partial)
+        if partial.spellings:
+            self._drop_spellings(self._withholding, partial.spellings)
+
     def remove(self, partial: PartialCounts) -> None:
         """Take a partial away whole, or not at all."""
         keyed = zip(partial.keys, partial.names, partial.sizes, strict=True)
@@ -159,28 +170,42 @@ class Counts:
             change()
         self.sizes, self.rows = sizes, max(self.rows - partial.rows, 1)
         self.unlabelled = max(self.unlabelled - partial.unlabelled, 0)
-        for family, statistics in zip(self.plan.families, self.statistics, strict=True):
-            statistics.drop_spellings([self.plan.columns[name] for name in family.columns])
+        self._drop_spellings(range(len(self.statistics)))
         if self.plan.spelling_warnings:
             self.plan = replace(self.plan, spelling_warnings=[])
 
-    def partial(self) -> PartialCounts:
+    def partial(self, *, is_public: bool = False) -> PartialCounts:
+        """With `is_public`, as a model file holds them."""
         return PartialCounts(
             list(self.places),
             list(self.names),
             self.sizes.copy(),
             self.rows,
             self.unlabelled,
-            [statistics.part() for statistics in self.statistics],
+            [each.public_part() if is_public else each.part() for each in self.statistics],
             {column.name: dict(column.spellings) for column in self.plan.folding},
             self.variants,
         )
+
+    def public_plan(self) -> Plan:
+        """The plan, without the words that the counts withhold."""
+        stores = {
+            family.features[0]: counted.store
+            for family, counted in zip(self.plan.families, self.statistics, strict=True)
+            if isinstance(counted, WordCounts) and counted.withholds
+        }
+        families = [
+            family.withholding(stores[view]) if (view := family.features[0]) in stores else family
+            for family in self.plan.families
+        ]
+        return replace(self.plan, families=families)
 
     def copy(self) -> "Counts":
         return Counts.of(self.plan, [self.partial()])
 
     def tidy(self) -> "Counts":
         """These counts with their classes sorted, and without those that have no rows."""
+        self._drop_spellings(() if self.plan.plain else range(len(self.statistics)))
         kept = np.flatnonzero(self.sizes > 0)
         if not len(kept):
             reason = ": none has a weight above 0" if len(self.sizes) else ""
@@ -223,7 +248,17 @@ class Counts:
             statistics.grow(total)
         self._forget_derived()
 
+    @cached_property
+    def _withholding(self) -> list[int]:
+        return [at for at, statistics in enumerate(self.statistics) if statistics.withholds]
+
+    def _drop_spellings(self, families: Iterable[int], among: Spellings | None = None) -> None:
+        for at in families:
+            columns = [self.plan.columns[name] for name in self.plan.families[at].columns]
+            self.statistics[at].drop_spellings(columns, among)
+
     def _forget_derived(self) -> None:
+        self.__dict__.pop("_withholding", None)
         self.__dict__.pop("classes", None)
         self.__dict__.pop("readers", None)
         for statistics in self.statistics:

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from deciban._core import TokenCounts
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed, quoted
@@ -47,7 +48,8 @@ def merge(models: Iterable[Model]) -> Model:
             )
         spelt = dict(zip(counts.places, counts.names, strict=True))
         refuse_twins(total.names, [spelt[key] for key in spelt if key not in total.places])
-        partial, names = counts.partial(), {folded(name): name for name in total.plan.columns}
+        partial = counts.partial(is_public=True)
+        names = {folded(name): name for name in total.plan.columns}
         spellings = {
             name if name in total.plan.columns else names[folded(name)]: of_column
             for name, of_column in partial.spellings.items()
@@ -113,7 +115,9 @@ def _columns(counts: Counts) -> dict[str, str]:
 
 def _terms(plan: Plan) -> list[dict[str, Any]]:
     """Each family's record, with its settings and its features' fields at one level."""
-    records = [_folded(to_builtins(family_record(family))) for family in plan.families]
+    # By their words' hashes, since each model may withhold others.
+    families = [family.withholding(TokenCounts()) for family in plan.families]
+    records = [_folded(to_builtins(family_record(family))) for family in families]
     for record in records:
         features = record.pop("features")
         keys = dict.fromkeys(chain(*features))

@@ -317,7 +317,7 @@ class Model:
             partial, report = self._counted(source, threads)
         if report.new_classes:
             refuse_twins(self._counts.names, report.new_classes)
-        self._change(Counts.add, partial, threads)
+        self._change(Counts.learn, partial, threads)
         return report
 
     def forget(self, source: Any, *, label: Any = None, threads: int | None = None) -> None:
@@ -528,4 +528,4 @@ def predictor_of(model: Model, **options: Any) -> Predictor:
 
 def learn_named_classes(model: Model, source: Any, threads: int | None) -> None:
     """As `learn`, for a caller who has named the classes, which may then look alike."""
-    model._change(Counts.add, model._counted(source, threads)[0], threads)
+    model._change(Counts.learn, model._counted(source, threads)[0], threads)

@@ -64,7 +64,7 @@ class StoreCounts:
         counts, reader = self.counts, RowReader(self.counts.plan, SCHEMA.names, counting=True)
         classes, are_few = len(counts.names), store.state().changes - since <= _FEW_CHANGES
         added, removed = store.added_since(since), store.removed_since(since)
-        for change, rows in (counts.add, added), (counts.remove, removed):
+        for change, rows in (counts.learn, added), (counts.remove, removed):
             if are_few:
                 for row in rows:
                     change(count_rows(counts.plan, reader.one_row(row)))

@@ -14,6 +14,8 @@ from deciban.buffers import Flags
 from deciban.errors import unknown
 
 TOKENISER_VERSION = 1
+WITHHELD = "\x04"
+"""The mark before a hash that stands for a word."""
 
 # Soft hyphens, direction marks, joiners within words and variation selectors do not show.
 _INVISIBLE = re.compile("[\xad\u200c\u200e\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
@@ -29,6 +31,11 @@ def packed(words: Iterable[str]) -> bytes:
 def unpacked(words: bytes) -> list[str]:
     """The inverse of `packed`."""
     return words.decode(errors="replace").split("\0")[:-1]
+
+
+def withheld(words: Collection[str]) -> list[str]:
+    """For each, a mark and its hash. The kernels take whatever ends so for the word itself."""
+    return unpacked(_core.withhold_rare(packed(words), np.zeros(len(words))))
 
 
 def kept(documents: Documents, wanted: Flags) -> Documents:

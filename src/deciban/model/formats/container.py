@@ -29,9 +29,9 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueErro
 
 
 def to_bytes(counts: Counts) -> bytes:
-    keys, names, sizes, rows, unlabelled, parts, *_ = counts.partial()
+    keys, names, sizes, rows, unlabelled, parts, *_ = counts.partial(is_public=True)
     record = ModelRecord(
-        TOKENISER_VERSION, plan_record(counts.plan), keys, list(names), rows, unlabelled
+        TOKENISER_VERSION, plan_record(counts.public_plan()), keys, list(names), rows, unlabelled
     )
     # The standard library's JSON can hold a lone surrogate, as a name from a frame may.
     text = json.dumps(msgspec.to_builtins(record), separators=(",", ":"), allow_nan=False)

@@ -22,6 +22,8 @@ from deciban.training.tuning.weights import Candidate, Mix, candidate
 
 Members = tuple[int, ...]
 
+_FEWEST_TO_NAME = 10  # Rows of what may be a person's name. A plan keeps it, also after `forget`.
+
 
 def join(request: Request, sample: Sample, sources: Sequence[OfColumn], mix: Mix) -> None:
     """Add the counted terms over several columns: the user's own, or else those that earn it."""
@@ -73,6 +75,9 @@ def axis_of(sample: Sample, source: OfColumn, bins: int, most_keys: int) -> Axis
         codes, keys = sample.rows.category(source.column)
         commonest = np.argsort(-np.bincount(codes, minlength=len(keys)), kind="stable")
         kept = sorted({keys[at] for at in commonest[:most_keys]})
+        if sample.has_many_singles(source.column):
+            rows = sample.rows_by_key(source.column)
+            kept = [key for key in kept if rows[key] >= _FEWEST_TO_NAME]
         return Category(source.column, tuple(kept)) if len(kept) > 1 else None
     seen = sample.sorted_values(source, as_in_data=False)
     edges = cuts.quantile_cuts(seen.values, seen.weights, bins)

@@ -31,6 +31,7 @@ from deciban.training.tuning import settings
 from deciban.training.tuning.duplicates import content_hashes
 
 _STREAM = 0xDEC1BA
+_MANY_SINGLES = 10  # Half as many will do, if they are half of the values.
 
 
 def within_budget(labels: Integers, costs: Floats, budget: float, classes: int) -> Flags:
@@ -96,6 +97,24 @@ class Sample:
         order = np.searchsorted(np.array(self.keys, object), np.array(keys, object))
         labels = self.labels._replace(codes=order.argsort().astype(np.int32)[self.labels.codes])
         return replace(self, labels=labels, keys=keys, class_rows=self.class_rows[order])
+
+    def rows_by_key(self, column: str) -> dict[str, int]:
+        """How many of its rows have each key of a category."""
+
+        def counted() -> dict[str, int]:
+            codes, keys = self.rows.category(column)
+            rows = dict.fromkeys(keys, 0)
+            for key, more in zip(keys, np.bincount(codes + 1)[1:].tolist(), strict=False):
+                rows[key] += more
+            return rows
+
+        return self.rows.remembered(("rows by key", column), counted)
+
+    def has_many_singles(self, column: str) -> bool:
+        """Whether many values of a category occur once, so that they may be people's names."""
+        rows = [rows for key, rows in self.rows_by_key(column).items() if rows and key != MISSING]
+        singles = rows.count(1) * self.class_rows.sum() / self.size
+        return bool(singles >= _MANY_SINGLES or singles >= max(_MANY_SINGLES, len(rows)) / 2)
 
     def sorted_values(self, number: Number, *, as_in_data: bool = True) -> Sorted:
         """With `as_in_data`, weights undo the extra share of the rare classes."""
@@ -244,7 +263,21 @@ def draw(engine: Engine, plan: Plan, seed: int) -> Sample:
     if sample.is_whole:  # The rows and the seed alone decide their order, so the file's does not.
         shuffle = np.random.default_rng([seed, _STREAM]).permutation(sample.size)
         sample = sample.take(content_hashes(sample.rows, sample.labels, keys).argsort()[shuffle])
+    sample = sample if plan.plain else _without_single_spellings(sample)
     return sample if plan.group is None else replace(sample, units=_groups(sample))
+
+
+def _without_single_spellings(sample: Sample) -> Sample:
+    """The plan's own spellings of the values that will be withheld."""
+    pruned = {}
+    for name, column in sample.plan.columns.items():
+        if column.padded and sample.has_many_singles(name):
+            rows, padded = sample.rows_by_key(name), column.padded.items()
+            shared = {typed: text for typed, text in padded if rows.get(column.key(text), 0) > 1}
+            pruned[name] = replace(column, padded=shared)
+    if not pruned:
+        return sample
+    return replace(sample, plan=replace(sample.plan, columns=sample.plan.columns | pruned))
 
 
 def _groups(sample: Sample) -> Integers:
