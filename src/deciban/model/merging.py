@@ -16,7 +16,7 @@ from deciban.model.counts import Counts
 from deciban.model.files import as_model
 from deciban.model.formats.version3 import family_record
 from deciban.model.labels import refuse_twins
-from deciban.model.model import Model, predictor_of
+from deciban.model.model import Model, inputs_of, predictor_of
 from deciban.model.plan import Plan
 from deciban.names import folded
 
@@ -37,8 +37,9 @@ def merge(models: Iterable[Model]) -> Model:
     28
     """
     total: Counts | None = None
-    for number, model in enumerate(models, 1):
-        predictor = predictor_of(as_model(model))
+    inputs: set[str] = set()
+    for number, model in enumerate(map(as_model, models), 1):
+        predictor, inputs = predictor_of(model), inputs | inputs_of(model)
         counts = predictor.counts
         if total is None:
             total = Counts(counts.plan)
@@ -58,7 +59,7 @@ def merge(models: Iterable[Model]) -> Model:
         total = total.under(_with_gaps_of(total.plan, counts.plan))
     if total is None:
         raise DecibanError("Give at least one model to merge.")
-    return Model(total.tidy())
+    return Model(total.tidy(), inputs)
 
 
 def _with_gaps_of(plan: Plan, other: Plan) -> Plan:

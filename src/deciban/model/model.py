@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,8 @@ from deciban.buffers import Array, Floats
 from deciban.columns.rows import OneRow
 from deciban.errors import DecibanError, note, quoted
 from deciban.inspection.summary import summary
-from deciban.io.dispatch import opened_for, with_label
+from deciban.io.dispatch import opened_for, paths_of, with_label
+from deciban.io.files.destination import check_destination
 from deciban.io.memory.objects import as_row, flattened, is_message, is_row
 from deciban.io.source import Source, advising
 from deciban.model import learning
@@ -48,8 +49,10 @@ class Model:
     >>> model = deciban.train("examples/play-tennis.csv", plain=True)
     """
 
-    def __init__(self, counts: Counts) -> None:
+    def __init__(self, counts: Counts, inputs: Iterable[str] = ()) -> None:
         self._counts = counts
+        self._inputs = frozenset(inputs)
+        """The paths that its rows came from, which nothing that it writes may spoil."""
         self._lock = threading.Lock()
         self._predictors: weakref.WeakSet[Predictor] = weakref.WeakSet()
 
@@ -335,6 +338,7 @@ class Model:
         if (row := _only_row(source)) is not None:
             partial = count_rows(self._counts.plan, self._counting_row(row))
         else:
+            self._inputs |= {*paths_of(source)}
             with using_threads(threads):
                 reader = self._counting(source := self._opened(source))
                 partial = Counting(reader).run(source.batches(reader.kinds), 0).partial()
@@ -349,6 +353,7 @@ class Model:
 
         >>> model.save("tennis.model")
         """
+        check_destination(path, self._inputs, is_model=True)
         content = self._bytes()
         with locked(path) as file, replacing(file) as draft:
             draft.write_bytes(content)
@@ -399,6 +404,7 @@ class Model:
         """
         from deciban.export.files import export
 
+        check_destination(path, self._inputs)
         export(predictor_of(self, prior=prior), path, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -457,6 +463,7 @@ class Model:
                 return (interrupts.finish if thread_count() > 1 else interrupts.finish_here)(apply)
 
     def _counted(self, source: Any, threads: int | None) -> tuple[PartialCounts, Learned]:
+        self._inputs |= {*paths_of(source)}
         with using_threads(threads):
             predictor, source = predictor_of(self), self._opened(source)
             reader = self._counting(source)
@@ -524,6 +531,10 @@ def predictor_of(model: Model, **options: Any) -> Predictor:
     with model._lock:
         model._predictors.add(predictor := Predictor.of(model._counts, options))
         return predictor
+
+
+def inputs_of(model: Model) -> frozenset[str]:
+    return model._inputs
 
 
 def learn_named_classes(model: Model, source: Any, threads: int | None) -> None:

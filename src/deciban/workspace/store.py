@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from deciban import limits
-from deciban.atomic import give_to_owner, locked, sync_folder
+from deciban.atomic import give_to_owner, locked, refuse_read_only, sync_folder
 from deciban.errors import DecibanError, quoted
 from deciban.io.mail.identity import Identity
 
@@ -113,6 +113,8 @@ class ExampleStore(ExitStack):
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[None]:
         """Everything that is read in the block is of one moment."""
+        if writes:
+            refuse_read_only(self._path)
         with self._explained(), self._database:
             self._run("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield
