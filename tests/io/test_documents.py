@@ -182,7 +182,7 @@ def test_an_empty_file(save, name):
     with pytest.raises(DecibanError, match=f"There are no (documents|messages) in {name}"):
         read(save(name, "\n \n"))
     with pytest.warns(DecibanWarning, match="no rows"):
-        assert pairs(labelled({"a": name, "b": save("b.txt", "x")})) == [("x", "b")]
+        assert pairs(labelled({"b": [name, save("b.txt", "x")]})) == [("x", "b")]
 
 
 @pytest.mark.parametrize(

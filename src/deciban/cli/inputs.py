@@ -3,7 +3,7 @@
 import glob
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import cast
 
@@ -100,14 +100,14 @@ def rows_in(
     if not data and sys.stdin.isatty():
         raise DecibanError("Give the rows as DATA.")
     expected = counts_of(model).expected(answers_every_row=answers_every_row)
-    return opened(data or "-", FileOptions(**asdict(files), expected=expected))
+    return opened(data or "-", replace(FileOptions(**asdict(files)), expected=expected))
 
 
 def live_rows(model: Model, files: ScanOptions) -> Source | None:
     """Standard input, if it holds a row a line, so that each can be answered as it comes."""
     stream = cast(Stream, sys.stdin.buffer)
     expected = counts_of(model).expected(answers_every_row=True)
-    options = FileOptions(**asdict(files), expected=expected)
+    options = replace(FileOptions(**asdict(files)), expected=expected)
     if (source := live_source(start := first_line(stream), stream, options)) is None:
         put_back(start)
     return source

@@ -58,7 +58,7 @@ def scan(path: Paths, **file_options: Any) -> Source:
         decimal: "." or ",".
         date_format: A strptime pattern, such as "%d/%m/%Y".
         encoding: That of text that is not UTF-8.
-        sheet: A workbook's sheet, by name or counted from 1.
+        sheet: A workbook's sheet, by name or counted from 1; "*" for all with the same columns.
         keep_case: Keep values apart that differ only in case or outer spaces.
         quote: The character that encloses cells, or "none".
         escape: The character that makes the next one ordinary, or "none".

@@ -12,6 +12,7 @@ from deciban import buffers, limits
 from deciban.errors import DecibanError, listed, note
 from deciban.io.files import streams
 from deciban.io.files.blocks import BLOCK_BYTES, blocks, has_same_tabs
+from deciban.io.files.listing import extension
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import FileSource, Input, NoRowsError, Stream
 from deciban.io.mail import stores
@@ -199,6 +200,11 @@ class Files(Typed):
         others = [path for path, format in files if format not in ("eml", "mbox")]
         self._is_mail = len(mail) >= len(others)
         self.schema = _with_places(MAIL if self._is_mail else _FILE, options)
+        if not self._is_mail and (boxes := [path for path in mail if extension(path) == "mbox"]):
+            raise DecibanError(
+                f"{listed(boxes, 3)} would be one document, like most files there. "
+                "Move the mail to a folder of its own, or use --format document."
+            )
         if mail and others:
             few, kind = (others, "mail") if self._is_mail else (mail, "plain text")
             note(f"Read {listed(few, 3)} as {kind}, like most files there. --format settles it.")

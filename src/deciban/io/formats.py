@@ -11,7 +11,7 @@ import pyarrow as pa
 from deciban.errors import DecibanError, listed, note
 from deciban.io.concat import WithGaps
 from deciban.io.files.listing import extension
-from deciban.io.files.options import TABLES, FileOptions
+from deciban.io.files.options import EVERY_SHEET, TABLES, FileOptions
 from deciban.io.files.streams import Input, NoRowsError
 from deciban.io.source import Source
 from deciban.names import matched
@@ -56,7 +56,7 @@ _BARE_MARK = re.compile(r"[,;|](?=\S)|\t")  # In prose, a space follows.
 _LINES_TO_A_HEADER = 20
 _NAMES = re.compile(r'[\w."-]*(?:[,;\t|][\w."-]+)+')
 _HIDDEN = re.compile(r"(.*/)?(\.[^/]|__MACOSX)|.*/$")
-_PAPERS = re.compile(r"(?i)(.*/)?(read_?me|licen[cs]e|index)\b|.*\.(names|md|pdf)$")
+PAPERS = re.compile(r"(?i)(.*/)?(read_?me|licen[cs]e|index)\b|.*\.(names|md|pdf)$")
 
 
 def _start_of(file: Input) -> bytes:
@@ -112,7 +112,7 @@ def _are_documents(start: bytes, options: FileOptions) -> bool:
 class Empty(Source):
     """Stands for an empty file, until it is clear whether it is the only one."""
 
-    def __init__(self, error: NoRowsError) -> None:
+    def __init__(self, error: DecibanError) -> None:
         self._error = error
 
     def names(self) -> list[str]:
@@ -134,7 +134,7 @@ def identified(path: str, options: FileOptions, otherwise: str) -> tuple[Input, 
         return file, "xlsx"
     members = [member for member in members if not _HIDDEN.match(member)]
     tables = [member for member in members if extension(member) in TABLES]
-    tables = tables or [member for member in members if not _PAPERS.match(member)]
+    tables = tables or [member for member in members if not PAPERS.match(member)]
     if len(tables) != 1:
         contents = listed(PurePosixPath(table).name for table in tables) or "no table"
         raise DecibanError(f"{file.name} holds {contents}. Unpack it, and name the files to read.")
@@ -149,6 +149,8 @@ def identified(path: str, options: FileOptions, otherwise: str) -> tuple[Input, 
 def opened(files: Sequence[Input], kind: str, options: FileOptions) -> Source:
     """Only LibSVM's reader takes more than one file."""
     file, (module, name) = files[0], _READERS[kind].rsplit(".", 1)
+    if module == "workbook" and options.sheet == EVERY_SHEET:
+        name = "every_sheet"
     reader = getattr(import_module(f"deciban.io.{module}"), name)
     if file.path in options.skipping:
         options = replace(options, skip_rows=options.skipping[file.path])

@@ -23,15 +23,17 @@ from deciban.io.csv.untyped import FileCells, UntypedFile
 from deciban.io.files.blocks import LineBlock, blocks
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input, NoRowsError, Stream, check_text, decode, read_all
+from deciban.io.literals import literals
 from deciban.io.memory import objects
 from deciban.io.schema import conversion
-from deciban.io.source import BATCH_CELLS, BATCH_ROWS, NUMBER, Kinds, absence, written
+from deciban.io.source import BATCH_CELLS, BATCH_ROWS, NUMBER, Kinds, absence
 from deciban.names import matched
 from deciban.threads import MOST_FILE_THREADS, in_order
 
 _NULL_ROW = re.compile(rb"^[ \t]*null", re.MULTILINE)
 _NULL = re.compile(b"null")
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_DECODER = json.JSONDecoder()
 _HEAD_ROWS = 100
 # An array, an object over several lines, or one that wraps the rows.
 _WHOLE = re.compile(
@@ -39,19 +41,28 @@ _WHOLE = re.compile(
 )
 
 
+class _Fraction(float):
+    """A number that remembers how it was written."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
 class JsonParser:
     """Reads blocks of lines. `columns` are those of the model that is to read them, if any."""
 
     def __init__(self, name: str, options: FileOptions) -> None:
-        self._name = name
+        self._name, self._writes_json = name, options.writes_json
         self._columns = options.expected.columns if options.expected else {}
         self.respelling = objects.Respelling(self._columns)
 
-    def numbered_rows(self, block: LineBlock) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    def numbered_rows(
+        self, block: LineBlock, fraction: type[float] | None = None
+    ) -> Iterator[tuple[int, Mapping[str, Any]]]:
         lines = decode(block.data, self._name, block.line).split("\n")
         for number, line in enumerate(lines, block.line):
             if line.strip() and not line.startswith("```"):  # A fence, as in Markdown.
-                row = _object_in(line, self._name, number)
+                row = _object_in(line, self._name, number, fraction)
                 yield number, self.respelling.applied(row) if self._columns else row
 
     def rows(self, block: LineBlock) -> list[Mapping[str, Any]]:
@@ -101,22 +112,38 @@ class JsonParser:
     def by_python(
         self, rows: Sequence[Mapping[str, Any]], schema: pa.Schema, kinds: Kinds
     ) -> dict[str, pa.Array]:
-        """Their columns, with those that are kept as they were written."""
-        arrays, kept = [], {}
+        arrays = []
         places = matched(self._columns, schema.names)
         spellings = {place: self._columns[name].spelling for name, place in places.items()}
         for field in schema:
             cells, kind = [row.get(field.name) for row in rows], kinds.get(field.name, NUMBER)
             if arrow.is_string(field.type):  # A float among strings must stay the same value.
-                if kind.is_kept:
-                    kept[written(field.name)] = objects.strings(cells)
                 as_word = spellings.get(field.name, objects.spelled)
                 spelt = objects.without_mark if kind.type == "number" else as_word
                 cells = [spelt(cell) if type(cell) is float else cell for cell in cells]
             arrays.append(_column_of(cells, field.type))
         batch = pa.RecordBatch.from_arrays(arrays, schema.names)
         batch = conversion.aligned(batch, schema, self._name)
-        return dict(zip(schema.names, batch.columns, strict=True)) | kept
+        return dict(zip(schema.names, batch.columns, strict=True))
+
+    def as_written(
+        self, block: LineBlock, schema: pa.Schema, kinds: Kinds, *, is_by_arrow: bool
+    ) -> dict[str, pa.Array]:
+        """The kept columns in which 19.90 may have lost its zero, or a long number digits."""
+        kept = (field for field in schema if kinds.get(field.name, NUMBER).is_kept)
+        fields = [
+            field
+            for field in kept
+            if pa.types.is_floating(field.type) or (arrow.is_string(field.type) and not is_by_arrow)
+        ]
+        rows = [row for _, row in self.numbered_rows(block, _Fraction)] if fields else []
+        arrays = {}
+        for field in fields:
+            cells = (row.get(field.name) for row in rows)
+            texts = objects.strings(getattr(cell, "text", cell) for cell in cells)
+            is_literal = self._writes_json and pa.types.is_floating(field.type)
+            arrays[field.name] = literals(texts) if is_literal else texts
+        return arrays
 
 
 class JsonLines(UntypedFile[LineBlock]):
@@ -181,14 +208,15 @@ class JsonLines(UntypedFile[LineBlock]):
             return f"{self.file.name}, {self._unit} {line:,}"
 
         (schema, omitted), parser = self._survey_of_keys, self._parser
-        if (arrays := parser.by_arrow(portion, schema)) is not None:
+        arrays = parser.by_arrow(portion, schema)
+        kept = parser.as_written(portion, schema, kinds, is_by_arrow=arrays is not None)
+        if arrays is not None:
             more = parser.absences(portion, {name: arrays[name] for name in omitted})
         else:
             arrays = parser.by_python(rows := parser.rows(portion), schema, kinds)
             more = objects.absences_in(rows, omitted)
         none = buffers.from_numpy(np.zeros(len(arrays[schema[0].name]), bool))
         cells = {name: arrays[name] for name in schema.names}
-        kept = {name: arrays[written(name)] for name in cells if written(name) in arrays}
         return FileCells(cells, place, kept, dict.fromkeys(map(absence, omitted), none) | more)
 
 
@@ -198,21 +226,29 @@ def _as_lines(text: str, name: str) -> bytes:
     except (ValueError, RecursionError) as error:
         message = f"{name} is neither JSON Lines nor one whole array or object: {error}."
         raise DecibanError(message) from None
+    start = 0
     if isinstance(rows, dict):
         inner = next(iter(rows.values())) if len(rows) == 1 else None
-        rows = inner if isinstance(inner, list) and inner and isinstance(inner[0], dict) else [rows]
+        rows = [rows]
+        if isinstance(inner, list) and inner and isinstance(inner[0], dict):
+            rows, (_, start) = inner, _DECODER.raw_decode(text, text.index('"'))  # Past the key.
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
             raise DecibanError(
                 f"{name}, item {number:,}: {quoted(row)} is not an object. "
                 'Write each row with the names of its columns, as in {"age": 31}.'
             )
-    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+    lines = []
+    for _ in rows:  # Each keeps its own text, and so its numbers as they were written.
+        first = text.index("{", start)
+        start = _DECODER.raw_decode(text, first)[1]
+        lines.append(text[first:start].replace("\n", " ").replace("\r", " ") + "\n")
+    return "".join(lines).encode()
 
 
-def _object_in(line: str, name: str, number: int) -> dict[str, Any]:
+def _object_in(line: str, name: str, number: int, fraction: type[float] | None) -> dict[str, Any]:
     try:
-        if isinstance(row := json.loads(line.lstrip("\ufeff")), dict):
+        if isinstance(row := json.loads(line.lstrip("\ufeff"), parse_float=fraction), dict):
             return objects.flattened(row)
         reason = "it is not an object"
     except json.JSONDecodeError as error:

@@ -18,7 +18,8 @@ from deciban.io.schema import conversion
 from deciban.io.source import BATCH_CELLS, BATCH_ROWS, RAW, SPARSE, Kind
 
 _NAME = re.compile(r"feature_(0|[1-9][0-9]{0,9})")
-_UNLABELLED = re.compile(rb"(?m)^(?=[ \t]*[0-9]+:)")
+_UNLABELLED = re.compile(rb"(?m)^(?=[ \t]*(?:[0-9]+|qid):)")
+_BLANK = re.compile(rb"(?m)^(?=[ \t\r]*\n)")
 
 
 class LibSvm(Typed):
@@ -67,7 +68,9 @@ def _parsed(file: Input, options: FileOptions) -> tuple[Any, Any]:
     with file.text(options.encoding, last=True) as stream:
         text = read_all(stream, file.name, "the data", limits.UNPACKED_BYTES)
     first = (options.skip_rows or 0) + 1
-    text = _UNLABELLED.sub(b"nan ", text.split(b"\n", first - 1)[-1])
+    text, unlabelled = _UNLABELLED.subn(b"nan ", text.split(b"\n", first - 1)[-1])
+    if options.keeps_empty_rows:  # A row of zeros without a label is a blank line.
+        text = _BLANK.sub(b"nan", text if unlabelled else text.rstrip() or text)
     try:
         return _loaded(text)
     except (ValueError, OverflowError):

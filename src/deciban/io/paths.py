@@ -4,20 +4,21 @@ import re
 import warnings
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
-from deciban.errors import DecibanError, listed, note
+from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io import formats
 from deciban.io.concat import Concatenated, WithConstants
 from deciban.io.files.listing import entries_of, extension, files_under, is_maildir
 from deciban.io.files.listing import matches as matches
 from deciban.io.files.options import TABLES, FileOptions
 from deciban.io.files.streams import Input, NoRowsError
-from deciban.io.formats import Empty, format_of
+from deciban.io.formats import PAPERS, Empty, format_of
 from deciban.io.memory import objects
-from deciban.io.source import Source
+from deciban.io.source import CONTENT, Source
 
 Named = tuple[str, Source]
 
@@ -62,7 +63,13 @@ def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list
                 f"{root} is {kind} table, whose log says which of its files count. Read it with "
                 "a library for those, and give deciban the frame or a copy as plain Parquet."
             )
-    data = [file for file in files if not any(map(_MARKER.fullmatch, parts[file]))]
+    is_written_by_spark = any(_PART.match(name) or "=" in name for name in chain(*parts.values()))
+
+    def is_marker(file: str) -> bool:
+        may_be = is_written_by_spark or extension(file) not in TABLES
+        return may_be and any(map(_MARKER.fullmatch, parts[file]))
+
+    data = [file for file in files if not is_marker(file)]
 
     def kind_of(file: str) -> str | None:
         if (named := options.format or extension(file)) or not _PART.match(Path(file).name):
@@ -71,10 +78,15 @@ def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list
 
     kinds = {file: kind_of(file) for file in data}
     tables = [file for file, kind in kinds.items() if kind in TABLES]
-    if "parquet" in kinds.values() and len(tables) < len(data):
-        strays = (Path(file).name for file, kind in kinds.items() if kind not in TABLES)
-        note(f"{root}: left out {listed(strays)}, as the rest is Parquet.")
-    elif len(tables) < len(data):
+    strays = [Path(file).name for file, kind in kinds.items() if kind not in TABLES]
+    if strays and tables and ("parquet" in kinds.values() or all(map(PAPERS.match, strays))):
+        note(f"{root}: left out {listed(strays)}, as the rest is tables.")
+    elif len(tables) >= len(strays) > 0:
+        raise DecibanError(
+            f"{root} holds tables, and also {listed(strays)}. Name the tables by a glob, such as "
+            f"{Path(root, '**', '*' + Path(tables[0]).suffix)}, or use --format."
+        )
+    elif strays:
         return []
     return [file for file in tables if kinds[file] != "parquet" or Path(file).stat().st_size]
 
@@ -115,9 +127,13 @@ def _folder(path: str, options: FileOptions) -> list[Named]:
         return [(path, Empty(NoRowsError(f"There are no files in {path}.")))]
     if tables := _tables_among(files, path, options):
         return _partitioned(tables, path, options)
+    return [(path, _documents(files, options))]
+
+
+def _documents(files: Sequence[str], options: FileOptions) -> Source:
     from deciban.io.documents import Files
 
-    return [(path, formats.with_gaps(Files(_with_formats(files, options), options), options))]
+    return formats.with_gaps(Files(_with_formats(files, options), options), options)
 
 
 def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str, str]]:
@@ -149,6 +165,27 @@ def _class_folders(path: str, options: FileOptions) -> list[Path]:
         return [] if folders and _tables_among(files_under(Path(path)), path, options) else folders
 
 
+def _beside_classes(path: str, options: FileOptions) -> list[Named]:
+    """Files beside the folders of classes have no label, but they get an answer."""
+    loose = [entry for entry in entries_of(Path(path)) if not entry.is_dir()]
+    documents = [
+        str(file)
+        for file in loose
+        if options.keeps_empty_rows
+        and not (PAPERS.match(file.name) or extension(file.name) in TABLES)
+    ]
+    if rest := [file.name for file in loose if str(file) not in documents]:
+        note(f"{path}: left out {listed(rest)}, as only folders stand for classes.")
+    if not documents:
+        return []
+    return [
+        (
+            path,
+            WithConstants(_documents(documents, options), {"label": objects.strings([None])}, path),
+        )
+    ]
+
+
 def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
     """The sources behind some paths."""
     if not any(map(_is_folder, paths)):
@@ -158,10 +195,9 @@ def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
         if not _is_folder(path):
             sources += _files([path], options)
         elif folders := _class_folders(path, options):
-            if loose := [entry.name for entry in entries_of(Path(path)) if not entry.is_dir()]:
-                note(f"{path}: left out {listed(loose)}, as only folders stand for classes.")
             for folder in folders:
                 sources += of_class([str(folder)], objects.strings([folder.name]), options)
+            sources += _beside_classes(path, options)
         else:
             sources += _folder(path, options)
     return sources
@@ -172,7 +208,21 @@ def of_class(paths: Sequence[str], label: pa.Array, options: FileOptions) -> lis
     sources = []
     for path in paths:
         sources += _folder(path, options) if _is_folder(path) else _files([path], options, "txt")
+    if options.expected is None and not any(_may_have_rows(source) for _, source in sources):
+        # Only its reader is told: a model that is there already may get no rows of some class.
+        fault = f"There are no rows of the class {quoted(label[0].as_py())} in {listed(paths)}."
+        sources = [(paths[0], Empty(DecibanError(f"{fault} Give it some, or leave it out.")))]
     return [(place, WithConstants(source, {"label": label}, place)) for place, source in sources]
+
+
+def _may_have_rows(source: Source) -> bool:
+    try:
+        source.names()  # Files of text, and those without types, tell here.
+        if source.schema is None or source.once or CONTENT in (source.schema[0].metadata or ()):
+            return True
+        return any(map(len, source.batches()))
+    except NoRowsError:
+        return False
 
 
 def joined(sources: Sequence[Named]) -> Source:

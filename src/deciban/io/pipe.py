@@ -20,7 +20,7 @@ from deciban.io.files.streams import NoRowsError, Stream, not_text, packer_of, t
 from deciban.io.formats import AS_ONE_DOCUMENT, as_documents, format_shown_by
 from deciban.io.memory.objects import absences_in
 from deciban.io.schema import conversion
-from deciban.io.source import Kinds, Source
+from deciban.io.source import Kinds, Source, written
 from deciban.names import matched
 
 NAME = "standard input"
@@ -158,13 +158,17 @@ class _JsonPipe(_Pipe):
         return [*names, *(self._parser.respelling[name] for name in evidence if name not in places)]
 
     def _columns(self, block: LineBlock, kinds: Kinds) -> Mapping[str, pa.Array]:
-        parser, arrays = self._parser, self._parser.by_arrow(block, self._schema)
+        parser, arrays = self._parser, self._parser.by_arrow(block, self._schema) or {}
         # Arrow would take two objects on a line for two rows.
         lines = block.lines - len(_BLANK.findall(block.data))
-        if arrays and all(len(array) == lines for array in arrays.values()):
-            return arrays | parser.absences(block, arrays)
-        self._schema = parser.schema(rows := parser.rows(block), self._first)
-        return parser.by_python(rows, self._schema, kinds) | absences_in(rows, self._schema.names)
+        if is_by_arrow := bool(arrays) and all(len(array) == lines for array in arrays.values()):
+            arrays |= parser.absences(block, arrays)
+        else:
+            self._schema = parser.schema(rows := parser.rows(block), self._first)
+            arrays = parser.by_python(rows, self._schema, kinds)
+            arrays |= absences_in(rows, self._schema.names)
+        kept = parser.as_written(block, self._schema, kinds, is_by_arrow=is_by_arrow)
+        return arrays | {written(name): array for name, array in kept.items()}
 
 
 def live_source(start: bytes, stream: Stream, options: FileOptions) -> Source | None:

@@ -25,6 +25,7 @@ from deciban.arrow import decoded, empty_batch, is_date, is_string, string_parts
 from deciban.atomic import replacing
 from deciban.errors import DecibanError, quoted
 from deciban.io.files.destination import check_destination, check_standard_output
+from deciban.io.literals import are_literals, is_json_number
 from deciban.io.schema.conversion import checked_names
 from deciban.threads import MOST_FILE_THREADS, in_order
 
@@ -60,6 +61,10 @@ def _ending(path: str | os.PathLike[str]) -> str:
         f"Cannot tell which format to write from the name {quoted(path, 200)}. "
         "End it in .csv, .tsv or .jsonl (each may have .gz added), .parquet or .xlsx."
     )
+
+
+def names_json(path: str | os.PathLike[str] | None) -> bool:
+    return path not in (None, "-") and _ending(str(path)).startswith(".jsonl")
 
 
 def check_output(path: str | os.PathLike[str] | None, inputs: Iterable[str] = ()) -> None:
@@ -115,8 +120,18 @@ def _write_jsonl(batches: Iterable[pa.RecordBatch], file: Any) -> None:
         names = batch.schema.names
         checked_names(names, "The output")  # Of two keys alike, one would be lost.
         rows = zip(*map(plain_values, batch.columns), strict=True)
-        lines = (_json_of(dict(zip(names, row, strict=True))) + "\n" for row in rows)
-        file.write("".join(lines).encode())
+        objects = (dict(zip(names, row, strict=True)) for row in rows)
+        bare = {name for name in names if are_literals(batch.column(name))}
+        lines = map(partial(_with_literals, bare) if bare else _json_of, objects)
+        file.write("".join(line + "\n" for line in lines).encode())
+
+
+def _with_literals(names: set[str], row: dict[str, Any]) -> str:
+    pairs = (
+        f"{_json_of(name)}:{cell if name in names and is_json_number(cell) else _json_of(cell)}"
+        for name, cell in row.items()
+    )
+    return "{" + ",".join(pairs) + "}"
 
 
 def _write_parquet(batches: Iterator[pa.RecordBatch], file: Any) -> None:

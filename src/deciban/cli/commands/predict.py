@@ -2,14 +2,15 @@ import io
 import os
 import stat
 import sys
+from dataclasses import asdict
 from typing import Annotated
 
 from deciban.cli import flags, inputs
 from deciban.cli.flags import DecisionFlags, Repeated, option
 from deciban.cli.progress import working
 from deciban.errors import DecibanError
-from deciban.io.files.options import ScanOptions
-from deciban.io.writers import check_output, write_batches
+from deciban.io.files.options import FileOptions, ScanOptions
+from deciban.io.writers import check_output, names_json, write_batches
 from deciban.model.files import load
 from deciban.model.model import counts_of, predictor_of
 from deciban.predict import option_texts
@@ -76,6 +77,7 @@ def command(
     options = option_texts.keywords(vars(decisions) | {"gather": gather}, counts_of(model).classes)
     options |= {"reasons": reasons, "positive": positive, "by_column": by_column}
     predictor = predictor_of(model, top=top, strict=strict, **options)
+    files = FileOptions(**asdict(files), writes_json=as_json or names_json(output))
     is_piped = list(data or ()) == ["-"] or not (data or sys.stdin.isatty())
     live = None
     if is_piped and not (settings or texts or output or strict or _is_from_file()):

@@ -1,26 +1,24 @@
-"""The rows below a header that are not data: gaps, comments, the header again, totals."""
+"""The rows below a header that are data. Any other is left out only on proof."""
 
-import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
 from deciban import buffers
-from deciban.columns.cells import numbers
 from deciban.errors import DecibanError, quoted
-from deciban.io.csv.layout import Layout, Note, Row
+from deciban.io.csv.layout import HEAD_ROWS, Layout
+from deciban.io.csv.row import Note, Row, is_value, is_word
 from deciban.io.source import Kind
+from deciban.names import folded
 
 MISSING = ("", " ", "  ", "?", " ?", "? ", " ? ")  # `USUAL_GAPS`, as a parser can match them.
 
-_TOTAL = re.compile(
-    r"(?i)(?:(?:grand |overall )?(?:total(?:s|e|es|t)?|totaal|sum|summe|somme|suma|soma|gesamt"
-    r"|итого|всего|合計|合计|总计|합계)|(?P<common>average|mean))[^a-z]{0,20}"
-)
-_FOOTNOTE = re.compile(r"[#*©(]|[^:]{1,30}: |(?i:generated|exported|printed|end of) |\d+ rows")
-_MOST_FOOTER_ROWS = 20
+_ROW_COUNT = re.compile(r"(?i)\(?\d+ (?:row|record)\(?s?\)?(?: \w+)?[.)]?")  # As databases print.
+_FOOTNOTE = re.compile(r"[#*©(]|[^:]{1,30}: |(?i:generated|exported|printed|end of) ")
+_CREDIT = re.compile(r"(?i)©|(?:sources?|quelle|fuente|fonte) ?: ")
+_MOST_FOOTNOTES = 20
+_NEAR_ROWS = 4
 
 
 def null_cells(kinds: Mapping[str, Kind]) -> tuple[str, ...]:
@@ -38,87 +36,66 @@ def as_arrays(
     return arrays
 
 
-def _words_and_figures(row: Row) -> tuple[list[int], list[int]]:
-    filled = [index for index in row.filled() if not numbers.is_missing(row.cells[index])]
-    figures = [index for index in filled if numbers.readings(row.cells[index])]
-    return sorted(set(filled) - set(figures)), figures
-
-
-def may_be_footer(row: Row) -> bool:
-    """Whether a last row deserves the closer look that `data_rows` takes."""
-    words, figures = _words_and_figures(row)
-    if len(words) > 1:
-        return False
-    named = bool(words and _TOTAL.fullmatch(row.cell(words[0])))
-    return named or len(words) + len(figures) < len(row.cells)
-
-
-def _adds_up(cell: str, above: Iterable[str]) -> bool:
-    for mark, total in numbers.readings(cell).items():
-        parts = [part for text in above if (part := numbers.readings(text).get(mark))]
-        if len(parts) > 2 and math.isclose(sum(parts), total, rel_tol=1e-6):
-            return True
-    return False
-
-
-def _has_gaps(row: Row, above: Sequence[Row]) -> bool:
-    """Whether a row leaves out a cell that most of those just above it have."""
-    near = [other for other in above[-_MOST_FOOTER_ROWS:] if other.filled()]
-    counts = Counter(index for other in near for index in other.filled())
-    return any(2 * count > len(near) and not row.cell(index) for index, count in counts.items())
-
-
-def _is_total(row: Row, above: Sequence[Row], layout: Layout) -> bool:
-    words, figures = _words_and_figures(row)
-    if len(words) > 1 or (words and any(r.cell(words[0]) == row.cell(words[0]) for r in above)):
-        return False
-    gaps = _has_gaps(row, above)
-    sums = (_adds_up(row.cells[index], [other.cell(index) for other in above]) for index in figures)
-    if not (words and (name := _TOTAL.fullmatch(row.cell(words[0])))):
-        return gaps and len(figures) > 1 and all(sums)
-    if gaps:
-        return bool(figures) or len(layout.columns) > 2
-    return not name["common"] and (len(figures) > 1 or any(sums))
-
-
 def _is_footnote(row: Row, above: Sequence[Row], layout: Layout) -> bool:
-    """Whether a row is a lone remark, and not a row of which only the first cell is known."""
-    if row.filled() != [0] or not (len(row.cells) < layout.width or len(layout.columns) > 2):
+    """Whether a lone first cell near the end cannot be a row of which only that is known."""
+    text, firsts = row.cell(0), [other.cell(0) for other in above if other.filled()]
+    if not is_word(text) or text in firsts:
         return False
-    if not _has_gaps(row, above):
-        return False
-    apart = not above[-1].filled() and all(other.filled() for other in above[-4:-2])
-    return bool(_FOOTNOTE.match(row.cell(0))) or (apart and not numbers.readings(row.cell(0)))
+    if _ROW_COUNT.fullmatch(text) and len(row.cells) == 1:
+        return True
+    has_gaps = [not other.filled() for other in above[-_NEAR_ROWS:]]
+    is_apart = has_gaps[-1] and has_gaps == sorted(has_gaps)
+    is_marked = bool(_FOOTNOTE.match(text))
+    if 0 in layout.values:
+        return is_apart or is_marked
+    if layout.keeps_empty_rows:
+        return is_apart and len(row.cells) == 1
+    # In training, such a row lacks either a label or all evidence.
+    return is_apart or (is_marked and len(row.cells) == 1) or bool(_CREDIT.match(text))
 
 
-def _without_footer(rows: list[Row], layout: Layout, unit: str, note: Note) -> list[Row]:
-    for _ in range(_MOST_FOOTER_ROWS):
-        while rows and not rows[-1].filled():
-            rows.pop()
-        if len(rows) < 2:
+def _without_footnotes(
+    rows: list[Row], totals: Collection[int], layout: Layout, unit: str, note: Note
+) -> list[Row]:
+    """And without the empty rows at the end, which are a spreadsheet's padding."""
+    start = end = len(rows)
+    while start and rows[start - 1].filled() in ([], [0]):
+        start -= 1
+    lone = [at for at in range(max(start, 1), end) if rows[at].filled()][-_MOST_FOOTNOTES:]
+    for at in lone:
+        above = rows[max(at - HEAD_ROWS, 0) : at]
+        if (start and rows[start - 1].line in totals) or _is_footnote(rows[at], above, layout):
+            end = at
             break
-        *above, last = rows
-        is_total = _is_total(last, above, layout)
-        if not (is_total or _is_footnote(last, above, layout)):
-            break
-        what = "hold totals" if is_total else "be a footnote"
-        note(f"left out {unit} {last.line:,}, {last.shown()}, which seems to {what}.")
-        rows = above
-    return rows
+    for row in filter(Row.filled, rows[end:]):
+        note(f"left out {unit} {row.line:,}, {row.shown()}, which seems to be a footnote.")
+    while end and (rows[end - 1].line in totals or not rows[end - 1].filled()):
+        end -= 1
+    return rows[:end]
 
 
 def data_rows(
-    rows: Iterable[Row], layout: Layout, name: str, unit: str, note: Note, *, last: bool
+    rows: Iterable[Row],
+    layout: Layout,
+    totals: Collection[int],
+    name: str,
+    unit: str,
+    note: Note,
+    *,
+    last: bool,
 ) -> list[Row]:
-    """The rows that are data, each with a cell for every column. `last` says that the file ends."""
+    """The rows that are data, each with a cell for every column.
+
+    `totals` are the lines of those that hold totals, and `last` says that the file ends.
+    """
     places = list(layout.columns.values())
     needed, named = places[-1] + 1, set(places)
     fewest = min(needed, layout.needed)
     kept, rows = [], list(rows)
-    # Empty rows at the end are a spreadsheet's padding, unless they are all there is to a table.
-    is_padded = layout.width > 1 and any(map(Row.filled, rows))
-    if last and rows and (is_padded or rows[-1].filled() or not layout.keeps_empty_rows):
-        rows = _without_footer(rows, layout, unit, note)
+    if last and layout.width > 1 and any(map(Row.filled, rows)):
+        rows = _without_footnotes(rows, totals, layout, unit, note)
+    elif last and rows and rows[-1].cells == ["```"]:
+        rows.pop()
     for row in rows:
         cells = row.cells
         if not any(map(str.strip, cells)):
@@ -128,7 +105,9 @@ def data_rows(
                     note("rows in which every cell is empty get an answer too.")
             elif len(cells) > 1 or layout.width == 1:
                 note("left out rows in which every cell is empty.")
-        elif row.is_remark() and (layout.width > 1 or cells[0] == "```"):
+        elif row.line in totals:
+            pass
+        elif _is_comment(row, layout):
             note(f"left out comments, which start with {quoted(cells[0][0])}.")
         elif len(cells) < fewest or (len(cells) > len(places) and set(row.filled()) - named):
             raise _ragged(row, layout, f"{name}, {unit} {row.line:,}")
@@ -139,18 +118,25 @@ def data_rows(
     return kept
 
 
+def _is_comment(row: Row, layout: Layout) -> bool:
+    """At scoring, "#1 fan" may be a row that lacks its other cells, and so is refused."""
+    may_be_data = layout.keeps_empty_rows and row.cells[0][1:2].isalnum()
+    return layout.width > 1 and row.is_remark() and not may_be_data
+
+
 def _repeats_header(row: Row, layout: Layout) -> bool:
     # One word, or numbers such as 0, 1, 2, may well be data too.
     if not layout.header or len(layout.header) < 2:
         return False
     pairs = zip(layout.columns.values(), layout.header, strict=True)
-    same = all(row.cell(index).lstrip("\ufeff") == cell for index, cell in pairs)
-    return same and not all(map(numbers.readings, layout.header))
+    same = all(folded(row.cell(index).lstrip("\ufeff")) == folded(cell) for index, cell in pairs)
+    return same and not all(map(is_value, layout.header))
 
 
 def _ragged(row: Row, layout: Layout, place: str) -> DecibanError:
     count, wanted = len(row.cells), layout.width
     remedy = "Add the missing ones" if count < wanted else "Quote cells that hold the delimiter"
+    remedy += ", remove the line if it is no row" * (count == 1)
     return DecibanError(
         f"{place} has {count:,} {'cell' if count == 1 else 'cells'}, but the table has {wanted:,} "
         f"columns. {remedy}, or see --delimiter and --skip-rows."

@@ -6,7 +6,7 @@ Arrow parses each block; one that holds anything odd is read again row by row.
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -17,17 +17,21 @@ import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from deciban import arrow, buffers, limits
+from deciban.columns.cells.arrays import without_gaps
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.errors import DecibanError, quoted
-from deciban.io.csv import body
-from deciban.io.csv.layout import HEAD_ROWS, Row, find_layout, has_known_label, usual_width
+from deciban.io.csv import body, nulls
+from deciban.io.csv.header import has_known_label
+from deciban.io.csv.layout import HEAD_ROWS, find_layout, usual_width
+from deciban.io.csv.row import Row
+from deciban.io.csv.totals import Totals, columns_of
 from deciban.io.csv.untyped import FileCells, UntypedFile
 from deciban.io.files.blocks import Dialect, LineBlock, block_bytes, blocks, quoting
 from deciban.io.files.options import DELIMITER_NAMES, FileOptions
 from deciban.io.files.streams import Input, check_text, read_line
 from deciban.io.schema import conversion
-from deciban.io.source import BATCH_ROWS, Kinds, advising
-from deciban.names import matched
+from deciban.io.source import BATCH_ROWS, RAW, Kinds, advising
+from deciban.names import folded, matched
 from deciban.threads import MOST_FILE_THREADS, in_order
 
 _DELIMITERS = "\t;,|"
@@ -52,9 +56,13 @@ class Delimited(UntypedFile[LineBlock]):
         if self._dialect.delimiter == ";":
             self.usual_decimal = "either"
         with advising(self):
-            layout = find_layout(self._head(), options, file.name, "line", self.note, self._used)
+            head = self._head()
+            layout = find_layout(head, options, file.name, "line", self.note, self._used)
         self.lay_out(layout)
         self._strings = {str(index): pa.large_string() for index in range(layout.width)}
+        above = layout.start - self._first
+        self._bare_nulls = nulls.shown_by(self._sample, above, self._dialect, options)
+        self._totals = Totals(layout, head, self._every_column, file.name, "line", self.note)
 
     def advice(self) -> str:
         return delimiter_advice(self._sample, self._dialect)
@@ -101,17 +109,60 @@ class Delimited(UntypedFile[LineBlock]):
             return f"{self.place}, line {self._rows(portion)[: row + 1][-1].line:,}"
 
         check_text(portion.data, self.place, portion.line)
-        every = self._parsed(portion, kinds)
+        layout, gaps = self._layout, body.null_cells(kinds)
+        kept = {name: at for name, at in layout.columns.items() if kinds.get(name, RAW).is_kept}
+        every = self._without_nulls(portion, gaps)
         if every is None or not self._is_plain(every, portion.last):
-            return FileCells(body.as_arrays(self._rows(portion), self._layout, kinds), place)
-        return FileCells({name: every[at] for name, at in self._layout.columns.items()}, place)
+            rows = self._rows(portion)
+            written = body.as_arrays(rows, layout._replace(columns=kept), kinds)
+            return FileCells(
+                body.as_arrays(self._emptied(rows, portion), layout, kinds), place, written
+            )
+        arrays, written = {name: every[at] for name, at in layout.columns.items()}, {}
+        has_gaps = any(every[at].null_count for at in kept.values())
+        if has_gaps and (self._bare_nulls or nulls.may_have_escaped(portion.data)):
+            as_written = self._parsed(portion, gaps) or every
+            written = {name: as_written[at] for name, at in kept.items()}
+        return FileCells(arrays, place, written)
+
+    def _without_nulls(self, block: LineBlock, gaps: Sequence[str]) -> list[pa.Array] | None:
+        """As `_parsed`, and null too where the file has its writer's word for that."""
+        every = self._parsed(block, [*gaps, nulls.ESCAPED, *self._bare_nulls])
+        has_gaps = every and any(array.null_count for array in every)
+        if has_gaps and nulls.has_quoted(block.data, self._bare_nulls):
+            every = self._parsed(block, self._bare_nulls, if_quoted=False) or []
+            return [without_gaps(array, [*gaps, nulls.ESCAPED]) for array in every]
+        return every
+
+    def _emptied(self, rows: list[Row], block: LineBlock) -> list[Row]:
+        """The same for rows. Python's parser does not tell which cells were quoted."""
+        if self._bare_nulls:
+            text = nulls.escaped(bytes(block.data), self._bare_nulls, block.dialect)
+            cells = dict(_split_rows(text, block.dialect, self.place, block.line))
+            rows = [Row(line, cells[line] + old[len(cells[line]) :]) for line, old in rows]
+        return [nulls.emptied(row) if nulls.ESCAPED in row.cells else row for row in rows]
+
+    def _every_column(self) -> Iterator[list[pa.Array]]:
+        """A pass of its own over all the rows, for `Totals`."""
+
+        def columns(block: LineBlock) -> list[pa.Array]:
+            check_text(block.data, self.place, block.line)
+            every = self._parsed(block, [""])
+            return every or columns_of(list(_rows_of(block, self.place)), self._layout.width)
+
+        return in_order(columns, self.portions(last=False), MOST_FILE_THREADS)
 
     def _rows(self, block: LineBlock) -> list[Row]:
-        rows, layout = _rows_of(block, self.place), self._layout
+        rows, layout = list(_rows_of(block, self.place)), self._layout
+        totals = self._totals.lines_among(rows, self._every_column, last=block.last)
         with advising(self):
-            return body.data_rows(rows, layout, self.place, "line", self.note, last=block.last)
+            return body.data_rows(
+                rows, layout, totals, self.place, "line", self.note, last=block.last
+            )
 
-    def _parsed(self, block: LineBlock, kinds: Kinds) -> list[pa.Array] | None:
+    def _parsed(
+        self, block: LineBlock, gaps: Sequence[str], *, if_quoted: bool = True
+    ) -> list[pa.Array] | None:
         """A column of strings for each place in a row, unless the rows differ in length."""
         data = _parsable(block.data, block.dialect)
         delimiter, quote, spaced, escape, _ = block.dialect
@@ -133,7 +184,8 @@ class Delimited(UntypedFile[LineBlock]):
         converting = ConvertOptions(
             check_utf8=False,
             column_types=self._strings,
-            null_values=body.null_cells(kinds),
+            null_values=gaps,
+            quoted_strings_can_be_null=if_quoted,
             strings_can_be_null=True,
         )
         try:
@@ -147,12 +199,16 @@ class Delimited(UntypedFile[LineBlock]):
         layout, count = self._layout, len(every[0])
         named = [every[index] for index in layout.columns.values()]
         unnamed = set(range(layout.width)).difference(layout.columns.values())
-        if not count or any(every[index].null_count < count for index in unnamed):
+        if (
+            self._totals.are_everywhere
+            or not count
+            or any(every[index].null_count < count for index in unnamed)
+        ):
             return False
         if _has_empty_row(named) or (layout.header and _may_hold_row(named, layout.header)):
             return False
-        final = Row(0, [array[-1].as_py() or "" for array in named]) if last else None
-        return not (final and body.may_be_footer(final))
+        final = Row(0, [array[-1].as_py() or "" for array in every] if last else [])
+        return not (last and (final.filled() == [0] or self._totals.may_be_one(final)))
 
 
 def _sample(file: Input, options: FileOptions) -> tuple[bytes, int, str | None]:
@@ -190,7 +246,8 @@ def _may_hold_row(arrays: list[pa.Array], cells: list[str]) -> bool:
     for array, cell in zip(arrays[1:], cells[1:], strict=True):
         offsets, _ = arrow.string_parts(array)
         rows = rows[offsets[rows + 1] - offsets[rows] == len(cell.encode())]
-    return len(cells) > 1 and cells[-1] in conversion.cells_at(arrays[-1], rows)
+    lasts = set(conversion.cells_at(arrays[-1], rows)) if len(cells) > 1 else ()
+    return folded(cells[-1]) in map(folded, lasts)
 
 
 def _rows_of(block: LineBlock, name: str) -> Iterator[Row]:

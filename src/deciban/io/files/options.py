@@ -14,6 +14,7 @@ from deciban.io.source import Kind
 
 TABLES = ("csv", "tsv", "arff", "jsonl", "parquet", "xlsx", "xls", "fasttext", "libsvm")
 FORMATS = (*TABLES, "txt", "document", "mbox", "eml")
+EVERY_SHEET = "*"  # No sheet can have it for a name.
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
@@ -78,7 +79,7 @@ class ScanOptions:
     ] = None
     sheet: Annotated[
         str | int | None,
-        Flag("--sheet SHEET", "A workbook's sheet, by name or counted from 1.", str | None),
+        Flag("--sheet SHEET", "A sheet, by name or from 1; * for all that are alike.", str | None),
     ] = None
     keep_case: Annotated[
         bool, Flag("--keep-case", "Keep apart values that differ in case or outer spaces.")
@@ -102,6 +103,8 @@ class FileOptions(ScanOptions):
     """Those options checked, with what else a reader needs to know."""
 
     names_files: bool = False
+    writes_json: bool = False
+    """Whether kept cells go to JSON, where a number can stay one and keep its spelling."""
     expected: Expected | None = None
     skipping: Mapping[str, int | None] = field(default_factory=dict)
     """`skip_rows` for the files that it is not meant for."""

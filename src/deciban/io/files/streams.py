@@ -41,6 +41,10 @@ class NoRowsError(DecibanError):
     """A file is empty. Among several, that is no reason to stop."""
 
 
+class SpentError(DecibanError):
+    """A pipe has been read for the last time."""
+
+
 class _Chunks(io.RawIOBase):
     """An iterator of bytes as a stream."""
 
@@ -181,7 +185,7 @@ class Input:
 
     def _replay(self, keep: bool) -> Iterator[bytes]:
         if self._spent:
-            raise DecibanError(f"Cannot read {self.name} twice. Save it to a file first.")
+            raise SpentError(f"Cannot read {self.name} twice. Save it to a file first.")
         self._spent = not keep
         (pipe, copy), position = self._pipe_and_copy, 0
         while True:

@@ -1,0 +1,162 @@
+"""Whether a table's first row names its columns. A name is unlike the cells below it."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+from deciban.columns.cells import dates, numbers
+from deciban.columns.column import NUMBER_TYPES
+from deciban.io.csv.row import Row, is_value, is_word
+from deciban.io.files.options import Expected, FileOptions
+from deciban.names import folded, matched
+
+_SENTENCE_WORDS = 5
+_ROWS_FOR_ALL_VALUES = 20  # So many show all the usual values of a column that has few.
+_TRUTHS = frozenset(("yes", "no", "true", "false"))
+_TEXT_NAME = re.compile(
+    r"(?i)(?:\w+_)?(?:text|message|msg|sms|e?mail|body|subject|title|content|review|comment"
+    r"|sentence|tweet|description|document|question)s?(?:_\w+)?"
+)
+
+
+def is_header(
+    row: Row, body: Sequence[Row], values: Collection[int], options: FileOptions
+) -> bool | None:
+    """None where it may be either. `values` are the places of numbers and dates."""
+    if options.header is not None:
+        return options.header
+    if _names_columns(row, options):
+        return True
+    body = [other for other in body if not other.repeats(row)]
+    if expected := options.expected:
+        fitting, unfitting = _against_model(row, expected)
+        if not expected.conventions.has_header and _is_numbering(row, body):
+            return None
+        if fitting or unfitting:
+            return None if fitting == unfitting else fitting < unfitting
+        if not expected.conventions.has_header:
+            return None if _stands_out(row, body, expected) else False
+    if not body:
+        return not any(map(is_value, row.cells))
+    return _against_body(row, body, values, options.missing)
+
+
+def _names_columns(row: Row, options: FileOptions) -> bool:
+    """Whether most of its cells are names of the model's columns."""
+    known = options.expected.columns if options.expected else {}
+    return 2 * len(matched(row.cells, known)) > min(len(row.filled()), len(known))
+
+
+def has_known_label(options: FileOptions, row: Row) -> bool:
+    """Whether one of the model's classes stands where training had its labels."""
+    order, expected = options.conventions.order, options.expected
+    if not expected or expected.target not in order:
+        return False
+    return _fits(row.cell(order.index(expected.target)), expected.target, expected)
+
+
+def _fits(cell: str, name: str, expected: Expected) -> bool:
+    """Whether the model knows it for a value of a column."""
+    if name == expected.target:
+        return folded(cell) in map(folded, expected.classes)
+    column = expected.columns[name]
+    return is_value(cell) if column.type in NUMBER_TYPES else column.key(cell) in column.spellings
+
+
+def _by_place(row: Row, expected: Expected) -> dict[int, str]:
+    """The model's columns that a row's filled cells would belong to, if it were data."""
+    order = list(expected.conventions.order)
+    if len(row.cells) == len(order) - 1:
+        order = [name for name in order if name != expected.target]
+    elif len(row.cells) < len(order) and expected.conventions.has_header:
+        return {}
+    return {at: name for at, name in enumerate(order) if name in expected.columns and row.cell(at)}
+
+
+def _against_model(row: Row, expected: Expected) -> tuple[int, int]:
+    """How many cells are values of their columns, and how many are names or cannot be values."""
+    names = {*matched(expected.columns, [cell for cell in row.cells if is_word(cell)]).values()}
+    fitting, unfitting = 0, {at for at, cell in enumerate(row.cells) if cell in names}
+    for at, name in _by_place(row, expected).items():
+        cell, column = row.cell(at), expected.columns[name]
+        if _fits(cell, name, expected):
+            fitting += 1
+            unfitting.discard(at)
+        elif column.type in NUMBER_TYPES and is_word(cell) and cell not in column.gaps:
+            # Times of day, truth values and dates in the user's pattern are values too.
+            is_name = not (re.search(r"\d\D?\d", cell) or cell.lower() in _TRUTHS)
+            unfitting |= {at} if is_name else set()
+    return fitting, len(unfitting)
+
+
+def _stands_out(row: Row, body: Sequence[Row], expected: Expected) -> bool:
+    """Of a row in which the model knows no cell: whether it knows those below."""
+    return any(
+        _TEXT_NAME.fullmatch(row.cell(at))
+        or (body and all(_fits(other.cell(at), name, expected) for other in body))
+        for at, name in _by_place(row, expected).items()
+    )
+
+
+def _is_numbering(row: Row, body: Sequence[Row]) -> bool:
+    """Whether it is 0, 1, 2, as pandas names columns that have no names."""
+    places = range(len(row.cells))
+    if len(places) < 3 or any(row.cell(at) != str(at) for at in places):
+        return False
+    return any(is_word(text) or "." in text for other in body for text in other.cells)
+
+
+def _against_body(
+    row: Row, body: Sequence[Row], values: Collection[int], gaps: Collection[str]
+) -> bool | None:
+    filled = [at for at in row.filled() if row.cell(at) not in gaps]
+    figures = [row.cell(at) for at in filled if at in values and is_value(row.cell(at))]
+    words = recurring = novel = sentences = 0
+    has_text_name = has_truth = False
+    for at in filled:
+        cell = row.cell(at)
+        if at in values and not is_word(cell):
+            continue
+        below = [other.cell(at) for other in body]
+        if cell in below:
+            recurring += 1
+            has_truth |= cell.lower() in _TRUTHS
+        elif at in values:
+            words += 1
+        elif 2 * sum(text.count(" ") >= 2 for text in below) > len(below):
+            has_text_name |= bool(_TEXT_NAME.fullmatch(cell))
+            novel += " " not in cell
+            sentences += len(cell.split()) >= _SENTENCE_WORDS and not cell.endswith("?")
+        else:
+            novel += 3 * len(set(below)) <= len(below)
+    if words:
+        is_mostly_figures = len(figures) > words and (recurring or not (novel or _rise(figures)))
+        return None if is_mostly_figures or (recurring >= words and figures) or has_truth else True
+    if figures:
+        if not recurring and _count_up(figures):
+            are_usual = {cell.strip() for other in body for cell in other.cells} >= set(figures)
+            return True if novel or (len(figures) > 3 and not are_usual) else None
+        return None if novel and not recurring else False
+    if recurring:  # A class may give its column its name, as in "text,spam".
+        if has_truth or sentences or recurring > 1:
+            return None if has_text_name else False
+        if has_text_name:
+            return True
+        return None if novel == len(filled) - 1 > 0 and len(body) >= _ROWS_FOR_ALL_VALUES else False
+    return None if sentences and not novel else True
+
+
+def _rise(figures: Sequence[str]) -> bool:
+    """Whether they are in order, as years, months and wavelengths are that name columns."""
+    readings = (numbers.readings(cell) or dates.readings(cell) for cell in figures)
+    keys = [min(by_style.values(), default=0) for by_style in readings]
+    return keys in (sorted(set(keys)), sorted(set(keys), reverse=True))
+
+
+def _count_up(figures: Sequence[str]) -> bool:
+    """Whether they go 0, 1, 2 or 2023, 2024, as names of columns do."""
+    if len(figures) < 2 or not all(re.fullmatch(r"[0-9]{1,9}", cell) for cell in figures):
+        return False
+    start = int(figures[0])
+    rising = all(int(high) - int(low) == 1 for low, high in pairwise(figures))
+    return rising and (len(figures) > 3 or start == 0 or 1900 <= start <= 2100)
