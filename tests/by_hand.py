@@ -8,18 +8,20 @@ import numpy as np
 
 
 def value(row, column):
+    if column not in row and " in " in column:
+        column, _, zone = column.rpartition(" in ")
+        row = {
+            name: cell.astimezone(ZoneInfo(zone)) if getattr(cell, "tzinfo", None) else cell
+            for name, cell in row.items()
+        }
     if column not in row:
         name, _, part = column.rpartition(": ")
-        part, _, zone = part.partition(" in ")
         if (moment := row[name]) is None:
             return None
-        moment = moment.astimezone(ZoneInfo(zone)) if zone else moment
         return moment.isoweekday() if part == "weekday" else getattr(moment, part, 0)
     cell = row[column]
     if hasattr(cell, "isoformat"):
-        moment = (
-            cell.replace(tzinfo=None) - cell.utcoffset() if getattr(cell, "tzinfo", None) else cell
-        )
+        moment = cell.replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell
         return (np.datetime64(moment, "us") - np.datetime64(0, "us")).astype(int) / 1e6
     return None if cell != cell else cell
 

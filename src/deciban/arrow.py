@@ -14,6 +14,7 @@ _RUNS = pa.run_end_encoded(pa.int32(), pa.int32())
 _LIST_VIEWS = pa.list_view(pa.int32()), pa.large_list_view(pa.int32())
 _NARROW_NUMBERS = pa.decimal32(1), pa.decimal64(1), pa.float16()
 _UNUSUAL = {kind.id for kind in (_RUNS, *_LIST_VIEWS, *_NARROW_NUMBERS)}
+_POSTGRES_TYPE = b"ADBC:postgresql:typname"
 
 
 def is_string(kind: pa.DataType) -> bool:
@@ -40,7 +41,20 @@ def is_blank(array: pa.Array) -> bool:
 
 
 def is_unusual(kind: pa.DataType) -> bool:
-    return kind.id in _UNUSUAL
+    return kind.id in _UNUSUAL or getattr(kind, "extension_name", None) == "arrow.opaque"
+
+
+def holds_decimal_text(field: pa.Field) -> bool:
+    """Whether it is PostgreSQL's NUMERIC, which ADBC gives as strings."""
+    named = getattr(field.type, "type_name", "").encode()
+    is_numeric = b"numeric" in (named, (field.metadata or {}).get(_POSTGRES_TYPE))
+    return is_numeric and is_string(getattr(field.type, "storage_type", field.type))
+
+
+def usual_field(field: pa.Field, kind: pa.DataType) -> pa.Field:
+    """With another type. It still tells of decimal text."""
+    marks = {_POSTGRES_TYPE: b"numeric"} if holds_decimal_text(field) else {}
+    return pa.field(field.name, kind, metadata={**(field.metadata or {}), **marks} or None)
 
 
 def usual(array: pa.Array) -> pa.Array:
@@ -54,6 +68,8 @@ def usual(array: pa.Array) -> pa.Array:
         return pa.array(array.to_pylist(), pa.large_list(kind.value_type))
     if not is_unusual(kind):
         return array
+    if isinstance(kind, pa.BaseExtensionType):
+        return array.storage
     return array.cast(pa.float32() if kind == pa.float16() else pa.decimal128(38, kind.scale))
 
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from deciban.columns.cells.clocks import NO_OFFSET
 from deciban.engines.partitions import arrived_model, shipped_model
-from deciban.engines.spark import checked_frame, numbered, renamed
-from deciban.model.model import Model
+from deciban.engines.spark import checked_frame, numbered, restored, session_zone
+from deciban.model.model import Model, counts_of
+from deciban.names import matched
 
 __all__ = ["predict"]
 
@@ -37,10 +39,15 @@ def predict(model: Model, frame: Any, **options: Any) -> Any:
         field.with_type(pa.string()) if field.type == pa.null() else field for field in schema
     ]
     schema = from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
-    names, wanted = frame.columns, _no_rows(session, schema).schema
+    wanted, columns = _no_rows(session, schema).schema, counts_of(model).plan.columns
+    # Times that training wrote in UTC are not written otherwise for being in a session.
+    in_utc = matched([name for name in columns if columns[name].zone == NO_OFFSET], frame.columns)
+    zones = dict.fromkeys(frame.columns, session_zone(frame)) | dict.fromkeys(
+        in_utc.values(), "UTC"
+    )
 
     def on_worker(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        batches = renamed(batches, names)
+        batches = restored(batches, zones)
         if (first := next(batches, None)) is not None:
             rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
             for batch in arrived_model(shipped).predict_batches(rows, **options):

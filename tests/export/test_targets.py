@@ -52,7 +52,10 @@ def test_those_have_every_kind_of_term():
     features = [feature for family in families for feature in family.features]
     assert {family.name for family in families} >= {"joint", "correction", "multivariate", "kernel"}
     parts = {
-        (one.part, one.zone) for f in features for one in f.sources if isinstance(one, CalendarPart)
+        (one.part, plan.columns[one.column].zone)
+        for plan in plans
+        for one in (source for feature in plan.features for source in feature.sources)
+        if isinstance(one, CalendarPart)
     }
     assert len({part for part, zone in parts if zone}) == 4 and not all(zone for _, zone in parts)
     assert any(isinstance(one, Cross) and len(one.axes) == 3 for one in features)

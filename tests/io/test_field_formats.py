@@ -295,7 +295,7 @@ def test_other_arrow_types_in_an_output(tmp_path, ending):
         ("dd/MM/yy", "01/02/55", (1955, 2, 1)),
         ("dd/MM/yy", "01/02/24", (2024, 2, 1)),
         ("HH:mm", "10:30", (1970, 1, 1, 10, 30)),
-        ("EEE MMM dd HH:mm:ss z yyyy", "Mon Jan 01 10:00:00 PST 2024", (2024, 1, 1, 18)),
+        ("EEE MMM dd HH:mm:ss z yyyy", "Mon Jan 01 10:00:00 PST 2024", (2024, 1, 1, 10)),
         ("yyyyMMddkk", "2024010224", (2024, 1, 2)),
         ("K:mm a", "0:30 PM", (1970, 1, 1, 12, 30)),
         ("ss.S", "1.5", (1970, 1, 1, 0, 0, 1, 5000)),

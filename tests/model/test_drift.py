@@ -146,12 +146,6 @@ def test_later_times_are_no_drift():
     }
 
 
-def test_a_zone_that_training_lacked_is_told_of():
-    model = deciban.train(orders(), time="placed")
-    with pytest.warns(deciban.DecibanWarning, match="'placed' has the time zone 'Asia/Tokyo'"):
-        model.predict(orders(zone="Asia/Tokyo"))
-
-
 @pytest.mark.parametrize("plain", [True, False])
 def test_text_that_is_often_null(plain):
     model, new = deciban.train(mixed_table(2000), plain=plain), mixed_table(1000, seed=1)

@@ -37,16 +37,6 @@ def test_a_column_is_evidence_in_a_table_and_in_one_row(name, plain):
     assert one["a"] == pytest.approx(model.predict_proba(frame)[0, 0])
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [[" "] + [f"{n}.25" for n in range(59)], [f"{1950 + n}-01-31" for n in range(60)]],
-    ids=["amounts", "dates"],
-)
-def test_numbers_and_dates_left_as_strings_get_a_note(cells):
-    with pytest.warns(DecibanWarning, match="'x' holds numbers or dates as strings"):
-        deciban.train(pd.DataFrame({"x": cells, "y": LABELS * 5}), plain=True)
-
-
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series])
 def test_labels_in_place_of_the_targets_name(kind):
     with pytest.raises(DecibanError, match="The target is a column's name"):

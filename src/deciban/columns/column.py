@@ -17,7 +17,7 @@ from msgspec import Meta
 
 from deciban import limits
 from deciban.buffers import Floats
-from deciban.columns.cells import values, vectors
+from deciban.columns.cells import clocks, values, vectors
 from deciban.columns.cells.values import MISSING, is_gap, is_missing, spelling
 from deciban.errors import RowError, quoted
 
@@ -43,13 +43,12 @@ def listed_tokens(text: str) -> list[Any] | None:
     return None
 
 
-def _instant(text: str) -> str:
-    """A moment in UTC, however it was written."""
+def _on_clock(text: str, zone: str | None) -> str:
+    """A moment on the clock of its column, however it was written."""
     with suppress(ValueError, OverflowError):
         if MOMENT.match(text):
-            moment = datetime.datetime.fromisoformat(text.upper())
-            offset = moment.utcoffset() or datetime.timedelta()
-            return spelling(moment.replace(tzinfo=None) - offset)
+            clock = clocks.microseconds(datetime.datetime.fromisoformat(text.upper()), zone)
+            return spelling(np.datetime64(clock, "us"))
     return text
 
 
@@ -81,7 +80,13 @@ class Column:
     padded: dict[str, str] = field(default_factory=dict, compare=False)
     """How training wrote a typed value, where that is not its own spelling: "1.10" for 1.1."""
     holds_moments: bool = False
-    """Whether its categories are moments, which match in any time zone."""
+    """Whether its categories are moments, which match by the column's clock."""
+    holds_durations: bool = False
+    """Whether its categories are durations, which match however they are written."""
+    zone: str | None = None
+    """That of its dates in training, or an offset that they were written with. See `clocks`."""
+    cased: tuple[str, ...] = ()
+    """Where case is ignored: the values, in lower case, whose spellings stay apart even so."""
     omits_gaps: bool = False
     """Whether some rows of training lacked it, so that a cell that a row lacks is a gap."""
 
@@ -114,6 +119,14 @@ class Column:
             raise self._misfit(cell)
         return self.padded.get(text := values.category_spelling(cell), text)
 
+    def trimmed(self, text: str) -> str:
+        """Without the differences, case aside, that mean nothing here."""
+        text = text.encode(errors="replace").decode()  # As the counts store a lone surrogate.
+        text = unicodedata.normalize("NFC", text).replace("\0", "\1")
+        if not self.ignore_case:
+            return text
+        return (text if text.isascii() else _usual_width(text)).strip()
+
     def shown(self, key: str) -> str:
         """A key in the user's own spelling."""
         return "missing" if key == MISSING else self.spellings.get(key, key)
@@ -122,7 +135,7 @@ class Column:
         if self.gaps and is_gap(cell, self.gaps):
             return math.nan
         if self.type == "date":
-            return values.to_seconds(self.name, cell, self.style)
+            return values.to_seconds(self.name, cell, self.style, self.zone)
         number = values.to_number(self.name, cell, self.style)
         return math.nan if self.gaps and is_gap(number, self.gaps) else number
 
@@ -157,12 +170,10 @@ class Column:
     def _reduce(self, text: str) -> str:
         if is_gap(text, self.gaps):
             return MISSING
-        text = _instant(text) if self.holds_moments else text
-        text = text.encode(errors="replace").decode()  # As the counts store a lone surrogate.
-        text = unicodedata.normalize("NFC", text).replace("\0", "\1")
-        if self.ignore_case:
-            text = text if text.isascii() else _usual_width(text)
-            text = text.strip().casefold() or MISSING
+        text = _on_clock(text, self.zone) if self.holds_moments else text
+        text = self.trimmed(values.duration_spelling(text) if self.holds_durations else text)
+        if self.ignore_case and (folded := text.casefold()) not in self.cased:
+            text = folded or MISSING
         if self.literal:
             return text
         if "." in text and _DECIMAL.fullmatch(text):

@@ -22,6 +22,7 @@ from deciban.io.dispatch import scan
 from deciban.io.memory import objects
 from deciban.io.schema import conversion
 from deciban.io.source import Kind, Source
+from deciban.names import outer_names
 
 CONNECT_SECONDS = 5
 FAN_IN = 8
@@ -34,9 +35,26 @@ class Dask(Engine):
         self.frame, self.threads = checked_frame(frame), threads
 
     def names(self) -> list[str]:
-        return conversion.checked_names(list(map(str, self.frame.columns)), "The data frame")
+        names = conversion.checked_names(list(map(str, self.frame.columns)), "The data frame")
+        if not any(str(kind).startswith(("object", "struct")) for kind in self.frame.dtypes):
+            return names
+        return self._names_with_fields
+
+    @cached_property
+    def _names_with_fields(self) -> list[str]:
+        """Only the rows tell which columns hold dicts. Their fields follow them."""
+        outer = list(map(str, self.frame.columns))
+        inner = conversion.checked_names(self.head({}).table.column_names, "The data frame")
+        return sorted(
+            inner,
+            key=lambda name: outer.index(next(n for n in (name, *outer_names(name)) if n in outer)),
+        )
 
     def head(self, kinds: Mapping[str, Kind]) -> Head:
+        return partitions.head_of(self._starts, kinds, not _fills_head(self._starts))
+
+    @cached_property
+    def _starts(self) -> list[pa.RecordBatch]:
         """Looks at ever more partitions at a time, since most may be empty."""
         starts: list[pa.RecordBatch] = []
         done = 0
@@ -44,7 +62,7 @@ class Dask(Engine):
             wave = self._partitions[done : 4 * done + 1]
             of_wave = _reduced([_task(_start_of, part) for part in wave], _joined_starts).compute()
             starts, done = _joined_starts([starts, of_wave]), done + len(wave)
-        return partitions.head_of(starts, kinds, not _fills_head(starts))
+        return starts
 
     def run(self, job: Job[Result]) -> Result:
         return _run(job, _run_partition, self._partitions, self.threads)
@@ -164,7 +182,7 @@ def _run(
 
 
 def _run_partition(job: bytes, partition: Any, part: int, threads: int | None) -> bytes:
-    batches = map(_untyped_if_blank, objects.table_of_columns(partition.items(), {}).to_batches())
+    batches = map(_untyped_if_blank, objects.table_of_columns(partition.items()).to_batches())
     return partitions.run_part(job, batches, part, f"Partition {part}", threads)
 
 
@@ -180,7 +198,7 @@ def _run_file(job: bytes, share: bytes, part: int, threads: int | None) -> bytes
 
 
 def _start_of(partition: Any) -> list[pa.RecordBatch]:
-    table = objects.table_of_columns(partition.iloc[: HEAD_ROWS + 1].items(), {})
+    table = objects.table_of_columns(partition.iloc[: HEAD_ROWS + 1].items())
     table = table.slice(0, partitions.rows_for_head(table.num_rows, table.nbytes))
     # A pickled slice would carry the whole partition with it.
     batches = [pa.concat_batches([batch]) for batch in table.to_batches()]

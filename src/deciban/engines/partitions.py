@@ -14,7 +14,7 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
 from deciban.errors import RowError
-from deciban.io.schema.conversion import aligned, common_field, conformed
+from deciban.io.schema.conversion import aligned, common_field, common_schema, conformed
 from deciban.io.source import Kind
 from deciban.threads import using_threads
 
@@ -47,16 +47,20 @@ def rows_for_head(rows: int, size: int) -> int:
 
 def head_of(batches: Sequence[pa.RecordBatch], kinds: Mapping[str, Kind], is_whole: bool) -> Head:
     """The head from the starts of some partitions, whose types may differ."""
-    schema = pa.schema(_shared_field(batches, at) for at in range(batches[0].num_columns))
+    names = dict.fromkeys(name for batch in batches for name in batch.schema.names)
+    bare = [pa.schema(dict.fromkeys(batch.schema.names, pa.null())) for batch in batches]
+    schema = common_schema(bare)  # Inner dicts may give each partition other columns.
+    schema = pa.schema(_shared_field(batches, f.name) if f.name in names else f for f in schema)
     fitted = (aligned(batch, schema, "A partition") for batch in batches if len(batch))
     table = pa.Table.from_batches(list(conformed(fitted, kinds)) or [arrow.empty_batch(schema)])
     return Head(table.slice(0, HEAD_ROWS), is_whole)
 
 
-def _shared_field(batches: Sequence[pa.RecordBatch], at: int) -> pa.Field:
+def _shared_field(batches: Sequence[pa.RecordBatch], name: str) -> pa.Field:
     """A partition in which a column is blank has no say in its type."""
-    telling = [batch for batch in batches if not arrow.is_blank(batch.column(at))]
-    return common_field([batch.field(at) for batch in telling or batches[:1]])
+    batches = [batch for batch in batches if batch.schema.get_field_index(name) >= 0]
+    telling = [batch for batch in batches if not arrow.is_blank(batch.column(name))]
+    return common_field([batch.field(name) for batch in telling or batches[:1]])
 
 
 def shipped_model(model: object, options: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Running jobs on Spark. Rows cross to Python only as Arrow batches."""
 
 import pickle
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -31,7 +32,9 @@ class Spark(Engine):
             raise DecibanError("A stream never ends. Train on each batch of it, and merge those.")
 
     def names(self) -> list[str]:
-        return conversion.checked_names(self.frame.columns, "The data frame")
+        outer = set(self.frame.columns)
+        names = _with_fields(self.frame.schema, "")
+        return [name for name, is_inner in names if not (is_inner and name in outer)]
 
     def head(self, kinds: Mapping[str, Kind]) -> Head:
         """A few rows first, whose size tells how many the driver may take."""
@@ -42,11 +45,12 @@ class Spark(Engine):
         if table.num_rows == wanted < (more := partitions.rows_for_head(wanted, table.nbytes)):
             table, wanted = in_order.limit(more).toArrow(), more
         batches = table.to_batches() or [empty_batch(table.schema)]
+        batches = list(restored(batches, self._columns))
         return partitions.head_of(batches, kinds, table.num_rows < wanted)
 
     def run(self, job: Job[Result]) -> Result:
         shipped, width = pickle.dumps(job), max(self._partitions, 2)
-        count = partial(_run_partition, shipped, self.frame.columns, self.threads)
+        count = partial(_run_partition, shipped, self._columns, self.threads)
         outcomes = numbered(self.frame).mapInArrow(count, _OUTCOME)
         while width > 1:
             width = -(-width // FAN_IN)
@@ -59,12 +63,24 @@ class Spark(Engine):
         return pickle.loads(roots[0].result)
 
     @cached_property
+    def _columns(self) -> dict[str, str]:
+        return dict.fromkeys(self.frame.columns, session_zone(self.frame))
+
+    @cached_property
     def _partitions(self) -> int:
         """Shapes the tree and nothing else, so a guess will do for Spark Connect."""
         try:
             return int(self.frame.rdd.getNumPartitions())
         except (AttributeError, NotImplementedError):
             return _LIKELY_PARTITIONS
+
+
+def _with_fields(struct: Any, prefix: str) -> Iterator[tuple[str, bool]]:
+    """Each column and, after a struct, its fields, with whether it is one of those."""
+    for field in struct.fields:
+        yield prefix + field.name, bool(prefix)
+        if hasattr(field.dataType, "fields"):
+            yield from _with_fields(field.dataType, f"{prefix}{field.name}.")
 
 
 def checked_frame(frame: Any) -> Any:
@@ -79,8 +95,26 @@ def numbered(frame: Any) -> Any:
     return frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
 
 
-def renamed(batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.RecordBatch]:
-    return (batch.rename_columns(names) for batch in batches)
+def session_zone(frame: Any) -> str:
+    """Spark keeps no zone with a time, and writes each in this one."""
+    zone = str(frame.sparkSession.conf.get("spark.sql.session.timeZone"))
+    if offset := re.fullmatch(r"(?:UTC?|GMT)?([-+])(\d\d?):?(\d\d)?", zone):
+        return f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
+    return "UTC" if zone == "Z" else zone
+
+
+def restored(
+    batches: Iterable[pa.RecordBatch], zones: Mapping[str, str]
+) -> Iterator[pa.RecordBatch]:
+    """With their names back, and their timestamps in the zone that each name has."""
+    for batch in batches:
+        arrays = [
+            cells.view(pa.timestamp(cells.type.unit, zone))
+            if getattr(cells.type, "tz", 0)
+            else cells
+            for cells, zone in zip(batch.columns, zones.values(), strict=True)
+        ]
+        yield pa.RecordBatch.from_arrays(arrays, list(zones))
 
 
 def _outcome(part: int, work: Callable[[], bytes]) -> pa.RecordBatch:
@@ -91,13 +125,13 @@ def _outcome(part: int, work: Callable[[], bytes]) -> pa.RecordBatch:
 
 
 def _run_partition(
-    job: bytes, names: list[str], threads: int | None, batches: Iterator[pa.RecordBatch]
+    job: bytes, zones: Mapping[str, str], threads: int | None, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     from pyspark import TaskContext
 
     task = TaskContext.get()
     assert task is not None
-    part, rows = task.partitionId(), renamed(batches, names)
+    part, rows = task.partitionId(), restored(batches, zones)
     yield _outcome(part, lambda: partitions.run_part(job, rows, part, f"Partition {part}", threads))
 
 

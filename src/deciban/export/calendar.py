@@ -1,26 +1,47 @@
-"""Calendar parts as arithmetic, which is the same in every engine and needs none of its zones."""
+"""Clocks and calendar parts as arithmetic, which is the same in every engine."""
 
-from bisect import bisect_left
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from typing import Any
 
-from deciban.columns.features.kinds import DAY, CalendarPart
+from deciban.columns.cells import clocks
+from deciban.columns.cells.clocks import DAY
+from deciban.columns.column import MOMENT, Column
+from deciban.errors import DecibanError, quoted
 
 _YEARS = -2_208_988_800, 4_133_980_800  # From 1900 to the end of 2100.
 
 
-@cache
-def clock_changes(part: CalendarPart) -> tuple[list[float], list[float]]:
+def clock_changes(zone: str, *, are_local: bool = False) -> tuple[list[float], list[float]]:
     """The last second before each change of the zone's offset, and the offsets around those."""
-    lasts, offsets = [], [part.offset(_YEARS[0])]
-    for day in range(*_YEARS, DAY) if part.zone else ():
-        if (later := part.offset(day + DAY)) != offsets[-1]:
-            seconds = range(day, day + DAY + 1)
-            unchanged = bisect_left(seconds, True, key=lambda at: part.offset(at) != offsets[-1])
-            lasts.append(day + unchanged - 1.0)
-            offsets.append(later)
-    return lasts, list(map(float, offsets))
+    lasts, offsets = clocks.changes(zone, clocks.eras_between(*_YEARS), are_local=are_local)
+    return list(map(float, lasts)), list(map(float, offsets))
+
+
+def converts(column: Column) -> bool:
+    """Whether its clock is that of a named zone, and not that of UTC."""
+    return clocks.is_named(column.zone) and not clocks.is_utc(column.zone)
+
+
+def refuse_written_clock(column: Column, target: str) -> None:
+    """For a target that keeps a time's moment, and not the offset that it was written with."""
+    if not (clocks.is_named(column.zone) or clocks.is_utc(column.zone)):
+        raise DecibanError(
+            f"Column {quoted(column.name)} goes by the clock as written, with offsets such as "
+            f"{column.zone}, which {target} cannot see. Train again on that column in a named time "
+            "zone, from Parquet or a data frame, or on its local times without their offsets."
+        )
+
+
+def zoned_spellings(column: Column, keys: Iterable[str]) -> Iterator[str]:
+    """The moments of a named zone, as they are written there and in UTC."""
+    zone = clocks.time_zone(str(column.zone))
+    for key in (key for key in keys if MOMENT.match(f"{key}T00:")):
+        local = datetime.fromisoformat(key.upper()).replace(tzinfo=zone)
+        for moment in local, local.astimezone(UTC):
+            for text in moment.isoformat(), moment.isoformat(" "):
+                yield from (text, text.removesuffix(":00"), text[:-3] + text[-2:])
+                yield text.replace("+00:00", "Z")
 
 
 def part_of(clock: Any, part: str, floor: Callable[[Any], Any]) -> Any:

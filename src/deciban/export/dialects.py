@@ -8,6 +8,7 @@ from deciban.errors import DecibanError, note, quoted, unknown
 from deciban.export.exportable import library
 
 _LARGEST = 1.7976931348623e308  # It stands for infinity, which not every engine has.
+_HAS_OFFSET = "{0} GLOB '*:*[+-][0-9][0-9]:[0-9][0-9]'"
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class SqlDialect:
     misread: str | None = None
     """Whether a cell is one that the engine would silently take for another number."""
     seconds: str = "EPOCH({0})"
+    """Since 1970: in UTC for a time with a zone, and on its own clock for any other."""
+    is_zoned: str | None = "(TYPEOF({0}) LIKE '%TIME ZONE')"
+    written: str | None = None
+    """A time without its zone, on the clock that the engine has for it, if it has one."""
     text: str = "CAST({0} AS TEXT)"
     element: str | None = "CAST('[{numbers}]' AS {type}[])[{place} + 1]"
     """Of a constant array, counted from 0. Without arrays, numbers are cut out of a string."""
@@ -88,6 +93,7 @@ RUN = {
         "postgres",
         number="NULLIF(CAST({0} AS DOUBLE PRECISION), 'NaN')",
         seconds="CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION)",
+        is_zoned="(PG_TYPEOF({0}) = CAST('timestamptz' AS REGTYPE))",
         element="(CAST('{{{numbers}}}' AS {type}[]))[{place} + 1]",
         double="DOUBLE PRECISION",
         fence=" OFFSET 0",
@@ -100,6 +106,8 @@ RUN = {
         number="CASE WHEN TYPEOF({0}) <> 'text' OR {0} GLOB '*[0-9]*' THEN CAST({0} AS REAL) END",
         misread="(TYPEOF({0}) = 'text' AND {0} GLOB '*[0-9]*' AND {0} <> CAST({0} AS NUMERIC))",
         seconds="(STRFTIME('%s', {0}) + (STRFTIME('%f', {0}) - STRFTIME('%S', {0})))",
+        is_zoned=f"({{0}} GLOB '*[Zz]' OR {_HAS_OFFSET})",
+        written=f"CASE WHEN {_HAS_OFFSET} THEN SUBSTR({{0}}, 1, LENGTH({{0}}) - 6) ELSE {{0}} END",
         element=None,
         double="REAL",
         greatest="MAX",
@@ -112,6 +120,8 @@ RUN = {
         seconds="(CASE WHEN TYPEOF({0}) = 'timestamp' THEN UNIX_MICROS(CAST({0} AS TIMESTAMP)) "
         "ELSE TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({0} AS TIMESTAMP_NTZ)) "
         "END / 1E6)",
+        is_zoned="(TYPEOF({0}) = 'timestamp')",
+        written="CAST({0} AS TIMESTAMP_NTZ)",
         text="CAST({0} AS STRING)",
         element="CAST(SPLIT('{numbers}', ',') AS ARRAY<{type}>)[{place}]",
     ),
@@ -124,7 +134,9 @@ def dialect_named(name: str) -> SqlDialect:
     others = [dialect.value for dialect in library("sqlglot").Dialects if dialect.value]
     if name not in others:
         raise unknown("dialect", name, [*RUN, *others])
-    portable = SqlDialect("duckdb", number="CAST({0} AS DOUBLE)", element=None, translated_to=name)
+    portable = SqlDialect(
+        "duckdb", number="CAST({0} AS DOUBLE)", is_zoned=None, element=None, translated_to=name
+    )
     return RUN.get(name, portable)
 
 

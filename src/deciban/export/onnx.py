@@ -16,7 +16,13 @@ from deciban.columns.cells.values import MISSING, gap_amounts
 from deciban.columns.features.axes import Axis, Bins, Category
 from deciban.columns.features.kinds import DATES, CalendarPart, Columns, Number
 from deciban.errors import DecibanError, listed
-from deciban.export.calendar import clock_changes, part_of
+from deciban.export.calendar import (
+    clock_changes,
+    converts,
+    part_of,
+    refuse_written_clock,
+    zoned_spellings,
+)
 from deciban.export.exportable import (
     LookupTable,
     keys_by_column,
@@ -192,6 +198,11 @@ def _tree(search: _Search) -> list[list[Any]]:
     return nodes
 
 
+def _offsets(seconds: Tensor, zone: str, *, are_local: bool = False) -> Tensor:
+    search = _Search(0, *clock_changes(zone, are_local=are_local), 0.0, {0: 1.0})
+    return _searched(seconds.op("Floor").with_axis(1), [search], [0.0]).sum(1).cast(np.float64)
+
+
 class _GraphWriter:
     def __init__(self, program: Program) -> None:
         self._program, self.graph, self._inputs = program, Graph(program.columns), {}
@@ -202,6 +213,7 @@ class _GraphWriter:
                 x = x.op("Equal", marker).choose(math.nan, x)
             self._inputs[name] = x
         self._refusals: list[Tensor] = []
+        self._clocks: dict[str, Tensor] = {}
 
     def scores(self) -> Tensor:
         """Rows × classes."""
@@ -228,17 +240,24 @@ class _GraphWriter:
 
     def _number(self, number: Number) -> Tensor:
         x = self._inputs[number.column]
+        x = self._clock(number.column) if self._program.columns[number.column].zone else x
         if isinstance(number, CalendarPart):
             clock = ((x > DATES[0]) & (x < DATES[1])).choose(x, math.nan).op("Floor")
-            if number.zone:
-                search = _Search(0, *clock_changes(number), 0.0, {0: 1.0})
-                offsets = _searched(clock.with_axis(1), [search], [0.0])
-                clock += offsets.sum(1).cast(np.float64)
             return part_of(clock, number.part, lambda fraction: fraction.op("Floor"))
+        if number.zone:
+            x -= _offsets(x, number.zone, are_local=True)
         if number.span:
             low, high = map(float, number.span)
             return ((x < low) | (x > high)).choose(math.nan, x)
         return x
+
+    def _clock(self, name: str) -> Tensor:
+        """From seconds in UTC to those on the clock of their column."""
+        column, x = self._program.columns[name], self._inputs[name]
+        refuse_written_clock(column, "ONNX")
+        if name not in self._clocks:
+            self._clocks[name] = x + _offsets(x, str(column.zone)) if converts(column) else x
+        return self._clocks[name]
 
     def _lookups(self, tables: list[LookupTable]) -> Tensor:
         """One node finds the cell of every table, and one gathers those rows, and the intercept."""
@@ -332,7 +351,13 @@ def _spellings(columns: Columns, keys: dict[str, list[str]]) -> dict[str, dict[s
             f"In ONNX an empty string is a gap, but it is a value of {listed(emptied)}. "
             "Make those cells missing, or give them a name, and train again."
         )
-    return {name: spellings(columns[name], keys[name]) | {"": MISSING} for name in keys}
+    spelt = {name: spellings(columns[name], keys[name]) | {"": MISSING} for name in keys}
+    for column in (columns[name] for name in keys if columns[name].holds_moments):
+        refuse_written_clock(column, "ONNX")
+        if converts(column):
+            texts = *spelt[column.name], *zoned_spellings(column, keys[column.name])
+            spelt[column.name] = {text: column.key(text) for text in texts}
+    return spelt
 
 
 def _of_bins(axis: Bins) -> _EdgesAndCodes:

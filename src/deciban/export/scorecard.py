@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from deciban import buffers
 from deciban.buffers import Array, Floats
+from deciban.columns.cells.clocks import is_named
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.axes import Axis, Category
-from deciban.columns.features.kinds import CalendarPart, Columns, Number, Numbers
+from deciban.columns.features.kinds import Columns, Number, Numbers
 from deciban.export.exportable import exportable_program, tables_of
 from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
@@ -40,7 +41,7 @@ def scorecard(predictor: Predictor) -> pa.RecordBatch:
         elif isinstance(block, Projection):
             parts.append(list(_projection(block)))
         else:
-            parts.append(list(_curves(block, of_block)))
+            parts.append(list(_curves(block, of_block, program.columns)))
     lines = [({"part": at} | cells, row) for at, part in enumerate(parts, 1) for cells, row in part]
     used = {name for cells, _ in lines for name in cells}
     axes = [at for at in (1, 2, 3) if at == 1 or f"column_{at}" in used]
@@ -85,7 +86,7 @@ def _conditions(axis: Axis, number: int, columns: Columns) -> list[dict[str, Any
             for key in axis.keys or ()
         ]
     else:
-        name, (low, high) = _name(axis.number), _bounds(axis.number)
+        name, (low, high) = _name(axis.number, columns), _bounds(axis.number)
         tests = [
             {"is": "between", "above": max(above, low), "up_to": min(up_to, high)}
             for above, up_to in zip((low, *axis.edges), (*axis.edges, high), strict=True)
@@ -94,9 +95,10 @@ def _conditions(axis: Axis, number: int, columns: Columns) -> list[dict[str, Any
     return [{f"{key}_{number}": cell for key, cell in test.items()} for test in tests]
 
 
-def _name(number: Number) -> str:
-    zone = number.zone if isinstance(number, CalendarPart) else None
-    return f"{number.name} in {zone}" if zone else number.name
+def _name(number: Number, columns: Columns) -> str:
+    """With the zone on whose clock it is read."""
+    zone = "UTC" if number.zone else columns[number.column].zone
+    return f"{number.name} in {zone}" if is_named(zone) else number.name
 
 
 def _bounds(number: Number) -> tuple[float, float]:
@@ -105,13 +107,17 @@ def _bounds(number: Number) -> tuple[float, float]:
     return math.nextafter(low, -math.inf), high
 
 
-def _curves(block: Block, counts: Floats | None) -> Iterator[CardLine]:
+def _curves(block: Block, counts: Floats | None, columns: Columns) -> Iterator[CardLine]:
     features: Any = block.features
 
     def lines(kind: str, table: Array, term: str | None = None) -> Iterator[CardLine]:
         for at, feature in enumerate(features):
             low, high = _bounds(feature)
-            cells = {"term": term or feature.name, "kind": kind, "column_1": _name(feature)}
+            cells = {
+                "term": term or feature.name,
+                "kind": kind,
+                "column_1": _name(feature, columns),
+            }
             cells |= {"above_1": low, "up_to_1": high}
             yield cells | {"count": None if counts is None else counts[at]}, table[..., at]
 
@@ -137,7 +143,10 @@ def _curves(block: Block, counts: Floats | None) -> Iterator[CardLine]:
             yield {"term": term, "kind": "freedom"}, np.array(density.freedom)
             yield from lines("deviation", density.deviation, term)
             for j, k in zip(*np.tril_indices(len(features)), strict=True):
-                pair = {"column_1": _name(features[j]), "column_2": _name(features[k])}
+                pair = {
+                    "column_1": _name(features[j], columns),
+                    "column_2": _name(features[k], columns),
+                }
                 yield {"term": term, "kind": "whitening"} | pair, density.whitening[:, j, k]
 
 

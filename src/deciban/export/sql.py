@@ -5,18 +5,20 @@ import re
 import string
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.columns.cells.values import MISSING, gap_amounts
+from deciban.columns.cells.clocks import is_named
+from deciban.columns.cells.values import MISSING, gap_amounts, to_seconds
+from deciban.columns.column import MOMENT, Column
 from deciban.columns.features.axes import Axis, Bins, Category
 from deciban.columns.features.kinds import DATES, CalendarPart, Columns, Number, Numbers
 from deciban.errors import DecibanError, quoted
-from deciban.export.calendar import clock_changes, part_of
+from deciban.export.calendar import clock_changes, converts, part_of, refuse_written_clock
 from deciban.export.dialects import dialect_named, literal
 from deciban.export.exportable import (
     LookupTable,
@@ -110,22 +112,49 @@ class _Inputs:
         return self._named(self._bin(axis) if isinstance(axis, Bins) else self._category(axis))
 
     def _number(self, number: Number) -> Sql:
-        is_date = self._columns[number.column].type == "date"
-        value = self.cell(number.column, self._dialect.seconds if is_date else self._dialect.number)
-        if self._dialect.misread and not is_date:
-            self.misread[number.column] = self.cell(number.column, self._dialect.misread)
-        for mark in () if is_date else gap_amounts(self._columns[number.column].gaps):
+        column = self._columns[number.column]
+        if column.type == "date":
+            return self._date(number, self._clock(column))
+        value = self.cell(column.name, self._dialect.number)
+        if self._dialect.misread:
+            self.misread[column.name] = self.cell(column.name, self._dialect.misread)
+        for mark in gap_amounts(column.gaps):
             value = self._named(sql("NULLIF({}, {})", value, self._dialect.threshold(mark)))
+        return value
+
+    def _clock(self, column: Column) -> Sql:
+        """A date's seconds on the clock of its column."""
+        name, dialect, keeps_offsets = column.name, self._dialect, self._dialect.name == "sqlite"
+        if not keeps_offsets:
+            refuse_written_clock(column, dialect.translated_to or dialect.name)
+        if dialect.written and not is_named(column.zone) and (keeps_offsets or not column.zone):
+            return self.cell(name, dialect.seconds.format(dialect.written))
+        seconds = self.cell(name, dialect.seconds)
+        if not column.zone and dialect.is_zoned:
+            self.misread[name] = self.cell(name, f"({dialect.is_zoned} AND {{0}} IS NOT NULL)")
+        if not converts(column):
+            return seconds
+        offset = self._offset(seconds, str(column.zone))
+        if dialect.is_zoned:
+            offset = sql(
+                "CASE WHEN {} THEN {} ELSE 0 END", self.cell(name, dialect.is_zoned), offset
+            )
+        return self._named(seconds + offset)
+
+    def _offset(self, seconds: Sql, zone: str, *, are_local: bool = False) -> Sql:
+        lasts, offsets = clock_changes(zone, are_local=are_local)
+        return self._search(self._floor(seconds), lasts, [*map(literal, offsets)])
+
+    def _floor(self, fraction: Sql) -> Sql:
+        return self._named(sql("CAST(FLOOR({}) AS {})", fraction, self._dialect.double))
+
+    def _date(self, number: Number, clock: Sql) -> Sql:
+        if number.zone:
+            return self._named(clock - self._offset(clock, number.zone, are_local=True))
         if not isinstance(number, CalendarPart):
-            return value
-
-        def floor(fraction: Sql) -> Sql:
-            return self._named(sql("CAST(FLOOR({}) AS {})", fraction, self._dialect.double))
-
-        seconds = floor(sql("CASE WHEN {0} > {1} AND {0} < {2} THEN {0} END", value, *DATES))
-        lasts, offsets = clock_changes(number)
-        clock = self._named(seconds + self._search(seconds, lasts, [*map(literal, offsets)]))
-        return self._named(part_of(clock, number.part, floor))
+            return clock
+        seconds = self._floor(sql("CASE WHEN {0} > {1} AND {0} < {2} THEN {0} END", clock, *DATES))
+        return self._named(part_of(seconds, number.part, self._floor))
 
     def _bin(self, axis: Bins) -> Sql:
         edges, value = sorted(self._edges[axis.unbounded]), self._number(axis.unbounded)
@@ -141,23 +170,40 @@ class _Inputs:
         return code
 
     def _category(self, axis: Category) -> Sql:
-        name, column, dialect = axis.column, self._columns[axis.column], self._dialect
+        name, column = axis.column, self._columns[axis.column]
         every = list(dict.fromkeys([MISSING, *self._keys[name]]))
         if name not in self._places:
             places = {key: at for at, key in enumerate(every)}
-            texts = {
-                text: places[key]
-                for spelt, key in spellings(column, every).items()
-                for text in (sorted(_lower_cases(spelt)) if column.ignore_case else [spelt])
-                if key in places
-            }
-            cases = " ".join(f"WHEN {dialect.string(text)} THEN {at}" for text, at in texts.items())
-            pattern = f"LOWER(TRIM({dialect.text}))" if column.ignore_case else dialect.text
-            text = self.cell(name, pattern)
-            known = sql("CASE {} {} END", text, cases) if cases else Sql("NULL")
-            self._places[name] = self._named(sql(_IF_NULL, text, "0", known))
+            value, known = (self._moments if converts(column) else self._texts)(column, places)
+            cases = " ".join(f"WHEN {written} THEN {at}" for written, at in known.items())
+            place = sql("CASE {} {} END", value, cases) if cases else Sql("NULL")
+            self._places[name] = self._named(sql(_IF_NULL, value, "0", place))
         codes = {key: at for at, key in enumerate(axis.keys or ())}
         return self._recoded(self._places[name], [codes.get(key, -1) for key in every])
+
+    def _texts(self, column: Column, places: Mapping[str, int]) -> tuple[Sql, dict[str, int]]:
+        """A category as text, and the place of each literal that it may equal."""
+        dialect, known = self._dialect, dict[str, int]()
+        refuse_written_clock(column, dialect.translated_to or dialect.name)
+        for spelt, key in spellings(column, list(places)).items():
+            is_folded = column.ignore_case and key.casefold() not in column.cased
+            for text in sorted(_lower_cases(spelt)) if is_folded else [spelt]:
+                known |= {dialect.string(text): places[key]} if key in places else {}
+        if not column.ignore_case:
+            return self.cell(column.name, dialect.text), known
+        lower = self.cell(column.name, f"LOWER(TRIM({dialect.text}))")
+        if not (cased := [key for key in places if key.casefold() in column.cased]):
+            return lower, known
+        lowered = sorted({dialect.string(text) for key in cased for text in _lower_cases(key)})
+        trimmed = self.cell(column.name, f"TRIM({dialect.text})")
+        pattern = "CASE WHEN {0} IN ({1}) THEN {2} ELSE {0} END"
+        return self._named(sql(pattern, lower, ", ".join(lowered), trimmed)), known
+
+    def _moments(self, column: Column, places: Mapping[str, int]) -> tuple[Sql, dict[str, int]]:
+        """The same for the moments of a named zone, which engines write in that of the session."""
+        keys = (key for key in places if MOMENT.match(f"{key}T00:"))
+        known = {self._dialect.threshold(to_seconds(column.name, key)): places[key] for key in keys}
+        return self._clock(column), known
 
     def _recoded(self, place: Sql, codes: list[int]) -> Sql:
         if codes == list(range(len(codes))):

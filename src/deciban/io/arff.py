@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import _core, arrow, buffers, limits
-from deciban.columns.cells import dates
+from deciban.columns.cells import clocks, dates
 from deciban.columns.cells.arrays import from_csr
 from deciban.columns.cells.numbers import UnreadableError
 from deciban.errors import DecibanError, listed, quoted
@@ -59,13 +60,16 @@ class Attribute(NamedTuple):
     values: tuple[str, ...] = ()
     pattern: str = _ISO_PATTERN
     weight: float = 1.0
+    zone: str | None = None  # An offset that its dates are written with.
 
     def field(self) -> pa.Field:
         metadata = {}
-        if self.type == "nominal":
+        if self.type in ("nominal", "string"):  # Such a string is no number, whatever it holds.
             metadata[source.DECLARED] = json.dumps(self.values)
         if self.type == "date" and self.pattern != _ISO_PATTERN and "%" not in self.pattern:
             metadata[source.STYLE] = self.pattern
+        if self.zone:
+            metadata[source.ZONE] = self.zone
         if self.weight != 1:
             metadata[source.COLUMN_WEIGHT] = repr(self.weight)
         return pa.field(self.name, _TYPES[self.type], metadata=metadata or None)
@@ -155,7 +159,8 @@ class Arff(FileSource):
         super().__init__(file, options)
         with file.text(options.encoding) as stream:
             self._attributes, _ = _read_header(stream, file.name)
-            self.is_sparse = bool(_SPARSE_ROW.match(stream.read(1 << 16)))
+            self.is_sparse = bool(_SPARSE_ROW.match(start := stream.read(1 << 16)))
+        self._attributes = [_with_zone(each, start) for each in self._attributes]
         self.schema: pa.Schema = _schema(self._attributes)
         self._names = conversion.checked_names(self.schema.names, file.name)
         self._places = np.cumsum([each.type != "relational" for each in self._attributes]) - 1
@@ -187,7 +192,9 @@ class Arff(FileSource):
             for attribute, part in zip(dense, parts, strict=True):
                 try:
                     if attribute.type != "relational":
-                        arrays.append(self._array(attribute, dictionaries[attribute.values], *part))
+                        arrays.append(_array(attribute, dictionaries[attribute.values], *part))
+                    if attribute.type == "date":
+                        arrays[-1] = self._dates(attribute, arrays[-1], kinds or {})
                 except conversion.CellError as error:
                     remedy = "Mend it, or write ? for a missing one"
                     raise refusal(error.row, error.fault(attribute.name, remedy)) from None
@@ -216,37 +223,49 @@ class Arff(FileSource):
         may_stay_sparse = self.is_sparse and kinds.get(attribute.name, RAW).may_stay_sparse
         return "z" if may_stay_sparse and attribute.type == "numeric" else _LETTERS[attribute.type]
 
-    def _array(
-        self, attribute: Attribute, dictionary: pa.Array, cells: Any, *text: Any
-    ) -> pa.Array:
-        if attribute.type == "numeric":
-            return conversion.with_nulls(cells)
-        valid = cells >= 0
-        if attribute.type == "nominal":
-            codes = buffers.from_numpy(np.maximum(cells, 0), None if valid.all() else valid)
-            return pa.DictionaryArray.from_arrays(codes, dictionary, safe=False)
-        parts = [pa.py_buffer(part) for part in (np.packbits(valid, bitorder="little"), *text)]
-        strings = pa.Array.from_buffers(pa.large_string(), len(cells), parts)
-        strings.validate(full=True)
-        if attribute.type == "string":
-            return strings
+    def _dates(self, attribute: Attribute, cells: pa.Array, kinds: Kinds) -> pa.Array:
         iso = attribute.pattern in (_ISO_PATTERN, "yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
-        return conversion.read_dates(strings, partial(self._date, attribute.pattern), iso=iso)
+        read, zone = partial(self._date, attribute.pattern), kinds.get(attribute.name, RAW).zone
+        return conversion.read_dates(cells, read, zone, iso=iso)
 
-    def _date(self, pattern: str, text: str) -> int:
+    def _date(self, pattern: str, text: str) -> datetime:
         if not text:  # A sparse row may leave it out.
-            return 0
+            return clocks.EPOCH.replace(tzinfo=None)
         trained = self.options.conventions
         moment = dates.by_java_pattern(text, pattern, trained.century_start, trained.default_year)
         if moment is None:
             raise UnreadableError(f"does not fit the pattern {quoted(pattern)}")
-        return dates.microseconds(moment)
+        return moment
 
     def _error(self, line: int, kind: str, column: int, token: bytes) -> DecibanError:
         attribute, text = self._attributes[column], quoted(decode(token, self.place, line))
         values = listed(attribute.values, 5) or "none"
         message = _FAULTS[kind].format(column=quoted(attribute.name), token=text, values=values)
         return DecibanError(f"{self.place}, line {line:,}: {message}.")
+
+
+def _with_zone(attribute: Attribute, start: bytes) -> Attribute:
+    """`start` is that of the data."""
+    if attribute.type != "date" or not any(
+        run[0] in "zZX" for run in dates.java_grammar(attribute.pattern)[1]
+    ):
+        return attribute
+    cells = dates.java_grammar(attribute.pattern)[0].finditer(start.decode(errors="replace"))
+    moments = (dates.by_java_pattern(cell[0], attribute.pattern) for cell in cells)
+    return attribute._replace(zone=clocks.written_zone(filter(None, moments)))
+
+
+def _array(attribute: Attribute, dictionary: pa.Array, cells: Any, *text: Any) -> pa.Array:
+    if attribute.type == "numeric":
+        return conversion.with_nulls(cells)
+    valid = cells >= 0
+    if attribute.type == "nominal":
+        codes = buffers.from_numpy(np.maximum(cells, 0), None if valid.all() else valid)
+        return pa.DictionaryArray.from_arrays(codes, dictionary, safe=False)
+    parts = [pa.py_buffer(part) for part in (np.packbits(valid, bitorder="little"), *text)]
+    strings = pa.Array.from_buffers(pa.large_string(), len(cells), parts)
+    strings.validate(full=True)
+    return strings
 
 
 def _schema(attributes: Sequence[Attribute]) -> pa.Schema:

@@ -24,6 +24,9 @@ class Kind(NamedTuple):
     """Whether its numbers may come in the column `SPARSE`, in place of one of their own."""
     is_unread: bool = False
     """Whether the model has no use for it."""
+    zone: str | None = None
+    """Dates are to come without a zone, on the clock of a column with this one. With None, text
+    comes as it is written, and typed dates as they are."""
 
 
 Kinds = Mapping[str, Kind]
@@ -36,8 +39,9 @@ BATCH_CELLS = 4 << 20  # And the most cells, where a few bytes can stand for ver
 DECLARED = b"deciban.declared"  # The values that a header declares, as a JSON list.
 COLUMN_WEIGHT = b"deciban.weight"  # An ARFF attribute's weight, as a decimal number.
 UNTYPED = b"deciban.untyped"  # The format has no types: "1" may be a number. CSV, spreadsheets.
+GUESSED = b"deciban.guessed"  # Its strings were tried as numbers and dates already.
 IGNORE_CASE = b"deciban.ignore_case"  # People typed it: case and outer spaces mean nothing.
-ZONE = b"deciban.zone"  # The offset that typed dates were written with, such as b"+02:00".
+ZONE = b"deciban.zone"  # An offset that its dates were written with, such as b"+02:00".
 STYLE = b"deciban.style"  # As in `Kind`: that with which its cells were read.
 GAPS = b"deciban.gaps"  # The marks that the user declared, as a JSON list.
 HEADER = b"deciban.header"  # Of a table as people type it: b"1" if a header names the column.
@@ -142,8 +146,3 @@ def advising(source: object) -> Iterator[None]:
         if isinstance(source, Source) and (advice := source.advice()) and advice not in str(error):
             error.args = (f"{error} {advice}",)
         raise
-
-
-def time_zone_of(kind: pa.DataType, marks: Mapping[bytes, bytes] | None) -> str | None:
-    """That of a column's type, or else the offset that its file wrote."""
-    return getattr(kind, "tz", None) or (marks or {}).get(ZONE, b"").decode() or None

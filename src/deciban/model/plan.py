@@ -7,7 +7,7 @@ from typing import Literal
 
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
-from deciban.columns.features.kinds import CalendarPart, Feature
+from deciban.columns.features.kinds import Feature
 from deciban.families.base import AnyFamily
 from deciban.io.files.options import Conventions, Expected
 from deciban.names import outer_names
@@ -38,12 +38,6 @@ class Plan:
     conventions: Conventions = field(default_factory=Conventions)
     weight_style: str | None = None
     """The decimal mark of the row weights."""
-
-    @cached_property
-    def wall_clocks(self) -> set[str]:
-        """The columns whose calendar parts were learned without a time zone."""
-        sources = (source for feature in self.features for source in feature.sources)
-        return {part.column for part in sources if isinstance(part, CalendarPart) and not part.zone}
 
     @cached_property
     def document_columns(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from deciban import _core, buffers
 from deciban.buffers import Flags, Floats, Integers
-from deciban.columns.cells import arrays
+from deciban.columns.cells import arrays, clocks
 from deciban.columns.cells.arrays import to_csr
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.kinds import text_features
 from deciban.columns.rows import BatchRows, OneRow, Rows, SparseCells
-from deciban.errors import DecibanError, listed, note, quoted
+from deciban.errors import DecibanError, RowError, listed, note, quoted
 from deciban.io.memory.objects import as_row, flattened
-from deciban.io.source import RAW, ROW_WEIGHT, SPARSE, Kind, absence, written
+from deciban.io.source import RAW, ROW_WEIGHT, SPARSE, Kind, absence, is_hidden, written
 from deciban.model.plan import Plan
 from deciban.names import every_named, matched, outer_names
 
@@ -62,13 +62,17 @@ class RowReader:
     ) -> None:
         self.plan, self.counting = plan, counting
         self._divisions: dict[tuple[str, ...], tuple[dict[str, str], dict[str, int]]] = {}
-        self.places = matched(plan.readable, names)
+        # A column that training left out must not stand for one of a like name.
+        self._known = matched({**plan.readable, **plan.left_out}, names)
+        self.places = {name: place for name, place in self._known.items() if name in plan.readable}
         """The source's name for each column of the plan that it has."""
         if not counting:
             wanted = {*plan.columns, plan.target.name, weighted and plan.row_weight}
             self.places = {name: place for name, place in self.places.items() if name in wanted}
         lacking = [name for name in plan.columns if name not in self.places]
-        if len(lacking) == len(plan.columns):
+        # Where rows leave out their gaps, one may well have nothing else.
+        is_all_gaps = len(plan.omitting_gaps) == len(lacking) and len(self._known) == len(names)
+        if len(lacking) == len(plan.columns) and not is_all_gaps:
             raise DecibanError(
                 f"The data has none of the model's columns: {listed(plan.columns)}. "
                 f"It has {listed(names) or 'no columns'}.{_advice(plan, names)}"
@@ -92,7 +96,7 @@ class RowReader:
     @cached_property
     def unknown(self) -> list[str]:
         """The names that the model never met. Its target, and what it left out, are no surprise."""
-        known = set(matched({*self.plan.readable, *self.plan.left_out}, self.kinds).values())
+        known = set(self._known.values())
         return [name for name in self.kinds if name not in known]
 
     def keep(self, names: Collection[str]) -> None:
@@ -131,6 +135,8 @@ class RowReader:
         dense = {name: arrays[place] for name, place in places.items()}
         for name in self.plan.omitting_gaps.difference(places, sparse):
             dense[name] = pa.nulls(batch.num_rows)
+        if (weight := self.plan.row_weight) in places and absence(places[weight]) in arrays:
+            dense[weight] = _ones_where(arrays[absence(places[weight])], dense[weight])
         if ROW_WEIGHT in arrays:
             dense[ROW_WEIGHT] = arrays[ROW_WEIGHT]
         cells = (
@@ -162,6 +168,16 @@ class RowReader:
         some = {name: lacks(place) for name, place in places.items() if absence(place) in arrays}
         chunk.lacking = {name: some[name] for name in names if name in some and some[name].any()}
         chunk.absent = [name for name in names if name in chunk.lacking or name not in places]
+        there = [place for name, place in places.items() if name in self.plan.columns]
+        if not self.counting and all(absence(place) in arrays for place in there):
+            is_bare = reduce(np.logical_and, map(lacks, there), ~none)
+            if not names:
+                known = set(self._known.values())
+                strange = (name for name in arrays if not (is_hidden(name) or name in known))
+                is_bare = is_bare & ~reduce(np.logical_and, map(lacks, strange), ~none)
+            for row in np.flatnonzero(is_bare)[:1].tolist():
+                fault = f" has none of the model's columns: {listed(self.plan.columns)}."
+                raise RowError.at(chunk.first + row, fault)
 
     def _divided(self, dense: tuple[str, ...]) -> tuple[dict[str, str], dict[str, int]]:
         """The places of the columns that have an array of their own, and the others' indices."""
@@ -245,6 +261,11 @@ class RowReaders:
         return self.of(row := flattened(as_row(row)), counting).one_row(row)
 
 
+def _ones_where(lacking: pa.Array, weights: pa.Array) -> pa.Array:
+    """A row that lacks its weight has 1, as it does alone."""
+    return buffers.from_numpy(np.where(buffers.values(lacking), 1.0, arrays.numbers(weights)))
+
+
 def _opened_fault(inner: str, outer: str) -> str:
     return f"{quoted(outer)} takes a single value, and has inner ones such as {quoted(inner)}."
 
@@ -264,7 +285,8 @@ def _kind(plan: Plan, name: str) -> Kind:
     if column.type not in ("number", "date"):
         return RAW
     may_stay_sparse = column.type == "number" and not column.gaps and name in plan.columns
-    return Kind(column.type, column.style, column.gaps, may_stay_sparse=may_stay_sparse)
+    zone = column.zone or clocks.NO_OFFSET if column.type == "date" else None
+    return Kind(column.type, column.style, column.gaps, may_stay_sparse=may_stay_sparse, zone=zone)
 
 
 def _advice(plan: Plan, names: Collection[str]) -> str:

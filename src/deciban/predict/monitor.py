@@ -3,8 +3,7 @@
 import numpy as np
 
 from deciban.buffers import Floats
-from deciban.errors import DecibanError, note, quoted
-from deciban.io.source import time_zone_of
+from deciban.errors import DecibanError, note
 from deciban.model.counts import Counts
 from deciban.model.row_reader import Chunk, absence_note
 
@@ -20,7 +19,6 @@ class Monitor:
         """`observed` is from the model's input checks, unless the rows are too few for those."""
         if not self._rows:
             self._told.update(chunk.reader.absent)
-            self._note_zones(chunk)
         if untold := [name for name in chunk.absent if name not in self._told]:
             note(absence_note(untold))
             self._told.update(untold)
@@ -35,15 +33,3 @@ class Monitor:
             if self._strict:
                 raise DecibanError(complaint)
             note(complaint)
-
-    def _note_zones(self, chunk: Chunk) -> None:
-        """Hours that were learned on a wall clock would now be read on that of UTC."""
-        for name in sorted(self._counts.plan.wall_clocks & chunk.places.keys()):
-            field = chunk.batch.schema.field(chunk.places[name])
-            zone = time_zone_of(field.type, field.metadata)
-            if zone not in (None, "UTC", "Etc/UTC", "+00:00"):
-                note(
-                    f"Column {quoted(name)} has the time zone {quoted(zone)}, but had none in "
-                    "training, so its hours are read in UTC. If those dates were local, drop "
-                    "the zone."
-                )

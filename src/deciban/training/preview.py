@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,20 +15,23 @@ from deciban import arrow, buffers, limits
 from deciban.columns.cells import arrays, dates, numbers, vectors
 from deciban.columns.cells.values import USUAL_GAPS, spelling, typed_spellings
 from deciban.columns.column import MOMENT, NUMBER_TYPES, Column, ColumnType
-from deciban.errors import DecibanError, quoted
+from deciban.errors import DecibanError, RowError, quoted
 from deciban.io.schema import conversion
+from deciban.io.schema.clues import Clues, shared_style, zone_shown
 from deciban.io.source import (
     ASIDE,
     CONTENT,
+    DATE,
     DECLARED,
     GAPS,
+    GUESSED,
     IGNORE_CASE,
     MIXED,
     NUMBER,
     STYLE,
     UNTYPED,
+    ZONE,
     Kind,
-    time_zone_of,
 )
 from deciban.model.plan import LabelType
 
@@ -37,10 +40,10 @@ _ByColumn = dict[str, pa.Array]
 FIRST_ROWS = 2000
 _FEWEST_FOR_PROSE = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
-_MEASURE = re.compile(r"\s*(-?\d+\.\d+\s*$|\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})")
+_FIGURES = re.compile(r"(?s)(?=.{0,30}\d).{1,400}\Z")
 _FRACTION = re.compile(r"-?\d+\.\d+(e-?\d+)?")
 _FRACTIONS = re.compile(r"\[+ *-?\d+\.[-+\d.e]*[,\s][-+\d.e,\s]+\]+$")
-_MOST_USUAL_VALUES = 50
+_FEW_VALUES = 12
 _USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
 _TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
 _DECIMALS = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -54,7 +57,7 @@ class Preview:
     def __init__(self, field: pa.Field, cells: pa.ChunkedArray) -> None:
         self.name: str = field.name
         self.metadata: dict[bytes, bytes] = field.metadata or {}
-        self.kind, self.cells = field.type, cells
+        self._field, self.kind, self.cells = field, field.type, cells
         self.is_numeric = arrow.is_number(self.kind) or pa.types.is_temporal(self.kind)
         self.may_be_tokens = arrow.is_list(self.kind) and pa.types.is_integer(self.kind.value_type)
         self.why_aside = self.metadata.get(ASIDE, b"").decode()
@@ -68,14 +71,65 @@ class Preview:
         )
 
     def as_numbers(self) -> "Preview":
-        """Python's numbers, if the strings among them are numbers or markers such as "n/a"."""
-        if MIXED in self.metadata and not any(
+        """Python's or a database's numbers, if any strings among them are numbers or markers."""
+        is_mixed = MIXED in self.metadata and not any(
             len(v) > 1 and v[0] == "0" and v.isdigit() for v in self.seen()[1]
-        ):
+        )
+        if is_mixed or arrow.holds_decimal_text(self._field):
             with suppress(conversion.CellError):
                 cells = conversion.as_kind(arrow.whole(self.cells), NUMBER, alone=True)
                 return Preview(pa.field(self.name, cells.type), pa.chunked_array([cells]))
         return self
+
+    def as_months(self) -> "Preview":
+        """Numbers that are all such as 1.2024 and 11.2023, as a frame makes of 01.2024."""
+        if self.kind != pa.float64():
+            return self
+        first = arrays.numbers(self.first(_FEW_VALUES))
+        if np.isnan(first).all() or not all(x != x or dates.month_in(x) for x in first.tolist()):
+            return self
+        months = list(map(dates.month_in, self.seen(len(self.cells))[1]))
+        if not all(months) or len({month.month for month in filter(None, months)}) < 2:
+            return self
+        cells = conversion.as_kind(arrow.whole(self.cells), DATE)
+        return Preview(self._field.with_type(cells.type), pa.chunked_array([cells]))
+
+    def clues(self) -> Clues | None:
+        """What its strings show, unless that is settled, or they are plainly words."""
+        if not arrow.is_string(self.kind) or self.metadata.keys() & {GUESSED, DECLARED, CONTENT}:
+            return None
+        for rows in (_FEWEST_FOR_PROSE, FIRST_ROWS, len(self.cells)):
+            if values := [text for text in self.seen(rows)[1] if not numbers.is_missing(text)]:
+                break
+        if 2 * sum(_FIGURES.match(text) is not None for text in values) < max(len(values), 1):
+            return None
+        clues = Clues()
+        clues.gather(self._strings(), None, None)
+        return clues
+
+    def converted(self, clues: Clues, style: str | None) -> "Preview":
+        """Its strings as the numbers or dates that they are."""
+        try:
+            if clues.kind == "date":
+                cells = conversion.to_dates(self._strings(), style)
+            else:
+                cells = conversion.to_numbers(self._strings(), cast(Any, style or "point first"))
+        except conversion.CellError as error:
+            is_stray = not isinstance(error.reason, numbers.AmbiguousError)
+            if is_stray and len(self.seen(len(self.cells))[1]) <= _FEW_VALUES:
+                return self  # Such as "1", "2" and "3+", which do well as the strings they are.
+            remedy = "Mend or empty the cell, or give the column the family categorical"
+            if not is_stray:
+                reason = re.split(r"\. (?=Use|Mend|Name)", str(error.reason))[0]
+                error.reason = numbers.UnreadableError(reason)  # The options are those of files.
+                remedy = "Convert the column first, or give it the family categorical"
+            raise RowError.at(error.row, error.fault(self.name, remedy)) from None
+        told = {key: text for key, text in ((STYLE, style), (ZONE, clues.zone)) if text}
+        field = pa.field(self.name, cells.type, metadata={**self.metadata, **told})
+        return Preview(field, pa.chunked_array([cells]))
+
+    def _strings(self) -> pa.Array:
+        return arrays.without_gaps(arrow.decoded(self.first(len(self.cells))), self._gaps)
 
     @property
     def is_untold(self) -> bool:
@@ -100,6 +154,12 @@ class Preview:
         if pa.types.is_dictionary(self.kind) and cells.num_chunks > 1:  # Each may have its own.
             return pa.concat_arrays(list(map(arrow.decoded, cells.chunks)))
         return arrow.whole(cells)
+
+    def nulls(self) -> buffers.Flags:
+        """Which of its cells are gaps."""
+        cells = arrays.without_gaps(self.first(len(self.cells)), self._gaps)
+        present = None if cells.null_count == len(cells) else buffers.present(cells)
+        return np.full(len(cells), bool(cells.null_count)) if present is None else ~present
 
     def natural_type(self) -> ColumnType | None:
         """What the column is unless the user says otherwise, or None if it cannot be used."""
@@ -164,7 +224,8 @@ class Preview:
                 f"and the limit is {limits.VECTOR_LENGTH:,}. Shorten them, or ignore the column."
             )
         if column_type in NUMBER_TYPES:
-            return Column(self.name, column_type, style=self.style(column_type), gaps=self._marked)
+            style, zone = self.style(column_type), self._zone() if column_type == "date" else None
+            return Column(self.name, column_type, style=style, gaps=self._marked, zone=zone)
         if column_type == "vector":
             return Column(self.name, column_type, length=self.vector_length)
         if column_type != "category":
@@ -175,8 +236,12 @@ class Preview:
             markers = _NOT_A_NUMBER if arrow.is_number(kind) else ()
             padded = self._typed_spellings() if kind == pa.float64() else {}
             column = replace(column, gaps=(*self._gaps, *markers), padded=padded)
-            return replace(column, holds_moments=arrow.is_date(kind))
+            column = replace(column, holds_durations=pa.types.is_duration(kind))
+            return replace(column, holds_moments=arrow.is_date(kind), zone=self._zone())
         values = self.declared or self.seen()[1]
+        if UNTYPED in self.metadata and _are_typed(values):  # Then NA cannot be one of them.
+            words = _GAP_WORDS if is_target else [word for word in _GAP_WORDS if word in values]
+            column = replace(column, gaps=tuple(dict.fromkeys([*column.gaps, *words])))
         # Versions 1.0 and 1 must stay apart, where the data has types and tells them apart.
         dotted = [] if column.ignore_case else [value for value in values if "." in value]
         told = self.declared or dotted
@@ -188,8 +253,9 @@ class Preview:
                     padded[short] = value
             column = replace(column, keeps_zeros=True, padded=padded)
         is_literal = len(set(map(column.key, told))) < len(set(told))
-        are_moments = UNTYPED in self.metadata and bool(values) and all(map(MOMENT.match, values))
+        are_moments = not self.declared and bool(values) and all(map(MOMENT.match, values))
         padded = self._typed_spellings() | column.padded
+        column = replace(column, zone=self._zone()) if are_moments else column
         return replace(column, literal=is_literal, holds_moments=are_moments, padded=padded)
 
     def _typed_spellings(self) -> dict[str, str]:
@@ -223,7 +289,8 @@ class Preview:
         """A value that R, pandas or a database may have written for a gap."""
         if UNTYPED not in self.metadata or not arrow.is_string(self.kind):
             return None
-        return next((word for word in _GAP_WORDS if word in self.seen()[1]), None)
+        word = next((word for word in _GAP_WORDS if word in self.seen()[1]), None)
+        return None if not word or _are_typed(self.seen()[1]) else word
 
     def order(self) -> list[Any]:
         """Its categories from the least to the greatest, where the data gives them an order."""
@@ -241,11 +308,12 @@ class Preview:
         values = self.seen()[1][:1] if natural in ("category", "text") else []
         return self.column("number" if values and numbers.readings(spelling(values[0])) else "date")
 
-    def zone(self) -> str | None:
-        """The time zone of its dates, if they have one."""
-        if arrow.is_string(self.kind):
-            return next(filter(None, map(dates.zone_of, self.seen()[1][:20])), None)
-        return time_zone_of(self.kind, self.metadata)
+    def _zone(self) -> str | None:
+        """That of its dates, or an offset that they were written with."""
+        kind = getattr(self.kind, "value_type", self.kind)
+        if arrow.is_string(kind):
+            return zone_shown(arrow.decoded(self.first(len(self.cells))), None)
+        return getattr(kind, "tz", None) or self.metadata.get(ZONE, b"").decode() or None
 
     def doubt(self) -> str | None:
         """The end of a warning for a column whose family is not named."""
@@ -254,24 +322,12 @@ class Preview:
                 "looks like vectors that were turned into text. Give each as one flat list of "
                 "numbers, or as JSON such as [0.5, 1.5]"
             )
-        if MIXED in self.metadata:
+        if MIXED in self.metadata and not self.is_numeric:
             return "mixes numbers and words, so all are read as words"
         if self.vector_length and self._may_be_codes:
             return (
                 "holds lists of whole numbers, which are read as tokens. If they are vectors, "
                 "give it the family multivariate"
-            )
-        if UNTYPED in self.metadata or not arrow.is_string(self.kind) or self.declared:
-            return None
-        # A frame's strings may really be amounts or dates, as one blank cell can cause.
-        enough = 2 * _MOST_USUAL_VALUES
-        if len(values := self.seen(enough)[1]) <= _MOST_USUAL_VALUES:
-            values = self.seen()[1][:enough]
-        measures = sum(_MEASURE.match(value) is not None for value in values)
-        if len(values) > _MOST_USUAL_VALUES and measures > len(values) / 2:
-            return (
-                "holds numbers or dates as strings, so their order is lost. Convert it, or name "
-                "its family"
             )
         return None
 
@@ -302,8 +358,10 @@ class Preview:
                 "give it the family categorical."
             )
 
-    def why_no_target(self) -> str | None:
+    def why_no_target(self, is_whole: bool) -> str | None:
         """What shows that nobody meant it as the target, though it is the last column."""
+        if is_whole and not any(self.seen(rows)[1] for rows in (FIRST_ROWS, len(self.cells))):
+            return "is taken for the target, but it is empty: no row has a label, so no rows count"
         if self.natural_type() == "text":  # Files of documents often have their labels first.
             filled, values = self.seen()
             if len(values) > max(filled / 2, _FEWEST_FOR_PROSE):
@@ -324,6 +382,27 @@ class Preview:
         words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 3 for text in starts])
         is_varied = len(values) > filled / 2 or _TEXT_NAME.search(self.name) is not None
         return bool(words >= (1.5 if is_varied else 3 if len(values) > 200 else 5))
+
+
+def _are_typed(values: list[str]) -> bool:
+    """Whether they are numbers or truth values, but for words that may mark gaps."""
+    others = [text.strip() for text in values if text.strip() not in _GAP_WORDS]
+    return bool(others) and all(
+        x.lower() in ("true", "false") or numbers.readings(x) for x in others
+    )
+
+
+def typed(previews: Iterable[Preview], warnings: list[str]) -> dict[str, Preview]:
+    """Columns of strings become numbers or dates where those of a CSV file would."""
+    by_name = {preview.name: preview.as_numbers().as_months() for preview in previews}
+    shown = {name: clues for name, preview in by_name.items() if (clues := preview.clues())}
+    for name, clues in shown.items():
+        if clues.kind in NUMBER_TYPES:
+            shared = shared_style(each.style for each in shown.values() if each.kind == clues.kind)
+            by_name[name] = by_name[name].converted(clues, clues.style or shared)
+        if clues.remark and MIXED not in by_name[name].metadata:
+            warnings.append(f"Column {quoted(name)} {clues.remark}.")
+    return by_name
 
 
 @dataclass(frozen=True)

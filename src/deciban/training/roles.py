@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from deciban import arrow, buffers
 from deciban.columns.cells import vectors
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.engines.base import Engine
@@ -27,9 +28,10 @@ from deciban.io.source import (
 from deciban.model.plan import Plan
 from deciban.model.prior import stored_prior
 from deciban.names import by_column, every_named, named, outer_names
+from deciban.training.cases import with_cases
 from deciban.training.identifiers import is_counter, is_identifier
 from deciban.training.options import Options, checked_weight
-from deciban.training.preview import FirstValues, Preview
+from deciban.training.preview import FirstValues, Preview, typed
 
 TIME = "the time"
 """Why that column is left out, where it is."""
@@ -90,10 +92,10 @@ class _Roles:
         table, self._is_whole = engine.head(kinds)
         if not table.num_rows:
             raise DecibanError("There are no rows to learn from.")
-        self._previews: dict[str, Preview] = {}
-        for field, cells in zip(table.schema, table.columns, strict=True):
-            preview = Preview(field, cells)
-            self._previews[field.name] = preview if field.name in kinds else preview.as_numbers()
+        self._previews = {
+            field.name: Preview(field, cells)
+            for field, cells in zip(table.schema, table.columns, strict=True)
+        }
         # Strings that come only after the head are judged by their own first values.
         others = [] if self._is_whole else [name for name in self._previews if name not in kinds]
         late = [name for name in others if self._previews[name].is_untold]
@@ -106,6 +108,8 @@ class _Roles:
             for name, cells in engine.run(FirstValues(kinds, late)).items():
                 field = table.field(name).with_type(cells.type)
                 self._previews[name] = Preview(field, pa.chunked_array([cells]))
+        unsettled = (self._previews[name] for name in self._names if name not in kinds)
+        self._previews |= typed(unsettled, self._warnings)
 
     def check_target(self) -> None:
         target = self._previews[self._target]
@@ -116,7 +120,7 @@ class _Roles:
             )
         if self._families.pop(target.name, None) != registry.LABELS:
             target.refuse_if_continuous()
-            if self._options.target is None and (fault := target.why_no_target()):
+            if self._options.target is None and (fault := target.why_no_target(self._is_whole)):
                 raise DecibanError(
                     f"The last column, {quoted(target.name)}, {fault}. "
                     f"Name the target with -t or target=: one of {listed(self._names)}."
@@ -142,7 +146,7 @@ class _Roles:
                 if name not in self._families and (doubt := previews[name].doubt()):
                     self._warnings.append(f"Column {quoted(name)} {doubt}.")
                 if isinstance(column, Column):
-                    columns[name] = replace(column, omits_gaps=absence(name) in previews)
+                    columns[name] = replace(column, omits_gaps=self._omits_gaps(name))
                 else:
                     self._leave_out(name, column)
         unnamed = (name for name in columns if name not in self._families and name != self._time)
@@ -151,6 +155,17 @@ class _Roles:
             del columns[name]
             self._leave_out(name, "a counter of the rows (name a family to keep it)")
         return columns
+
+    def _omits_gaps(self, name: str) -> bool:
+        """Whether leaving out the key is how the labelled rows mostly write this column's gaps."""
+        if (flags := self._previews.get(absence(name))) is None:
+            return False
+        lacking, is_null = buffers.values(arrow.whole(flags.cells)), self._previews[name].nulls()
+        if len(is_null) != len(lacking):  # It begins after the head.
+            return bool(lacking.any())
+        labelled = ~self._previews[self._target].nulls()
+        omitted, spelt = ((part & labelled).sum() for part in (lacking, is_null & ~lacking))
+        return bool(omitted >= max(spelt, self._is_whole))
 
     def _records(self) -> Iterator[str]:
         """The columns of inner dicts. What the options say of one holds for its fields."""
@@ -182,8 +197,9 @@ class _Roles:
         categories = [previews[name] for name in columns if columns[name].type == "category"]
         marks = previews[self._names[0]].metadata
         order = tuple(name for name in self._names if HEADER in previews[name].metadata)
+        label, columns = with_cases(target.column("category", is_target=True), columns, previews)
         return Plan(
-            label := target.column("category", is_target=True),
+            label,
             target.label_type(),
             columns,
             self._left_out,
@@ -199,13 +215,11 @@ class _Roles:
 
     def request(self, plan: Plan) -> Request:
         options, previews, families = self._options, self._previews, self._families
-        weights, declared, zones = {}, {}, {}
+        weights, declared = {}, {}
         for name, column in plan.columns.items():
             if (weight := float(previews[name].metadata.get(COLUMN_WEIGHT, 1))) != 1:
                 weights[name] = checked_weight(name, weight)
             declared[name] = list(dict.fromkeys(map(column.key, previews[name].declared)))
-            if column.type == "date":
-                zones[name] = previews[name].zone()
         weights |= {name: float(weight) for name, weight in self._weights.items()}
         rising = by_column(options.monotone, previews, [*self._reserved, *plan.left_out])
         _require_evidence(plan, rising, "monotone")
@@ -219,7 +233,7 @@ class _Roles:
             families=families,
             weights=weights,
             declared=declared,
-            zones=zones,
+            zones={},
             monotone={name: plan.target.key(favoured) for name, favoured in rising.items()},
             pairs=_named_pairs(plan, options, previews, rising),
             open_columns=open_columns - weights.keys() - ordered_categories,

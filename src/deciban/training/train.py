@@ -23,7 +23,7 @@ from deciban.model.model import Model, counts_of
 from deciban.model.plan import Plan
 from deciban.model.prior import Prior, check_prior, stored_prior
 from deciban.model.row_reader import RowReader
-from deciban.names import folded, matched, named
+from deciban.names import matched, named
 from deciban.threads import using_threads
 from deciban.training.options import Options, Pairs
 from deciban.training.roles import resolve
@@ -170,7 +170,7 @@ def _borrowed_plan(options: Options, names: Collection[str]) -> Plan:
         clashing += ["row_weight"] * bool(matched(taken, [str(plan.row_weight)]))
     for role, column in (("target", plan.target), ("time", plan.time)):
         name = getattr(options, role)
-        if name is not None and not (column and folded(name) == folded(column.name)):
+        if name is not None and not (column and matched([str(name)], [column.name])):
             clashing.append(role)
     if clashing:
         raise DecibanError(f"With like, the other model settles {listed(clashing)}; leave it out.")

@@ -17,7 +17,7 @@ from deciban.csr import Csr
 from deciban.errors import DecibanError, quoted
 
 _KERNEL_TYPES = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u1", "?")}
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SECONDS_PER_DAY = 86_400.0
 _TOKEN_BYTES = 8
 
@@ -35,7 +35,7 @@ def numbers(array: pa.Array) -> NDArray[Any]:
     if pa.types.is_date32(kind):
         cells = cells * _SECONDS_PER_DAY
     elif pa.types.is_temporal(kind):
-        cells = cells / _PER_SECOND[getattr(kind, "unit", "ms")]
+        cells = cells / PER_SECOND[getattr(kind, "unit", "ms")]
     elif cells.dtype not in _KERNEL_TYPES:
         cells = cells.astype(np.float64)
     present = buffers.present(array)

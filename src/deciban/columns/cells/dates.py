@@ -1,22 +1,26 @@
 """One date as people type it, or as a pattern describes it."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from datetime import date as Day
+from datetime import UTC, datetime, timedelta, timezone
 from functools import cache, lru_cache
+from typing import Literal
 
 from deciban.columns.cells.numbers import AmbiguousError, UnreadableError, is_missing
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
+YEAR_FIRST = "year first"
+"""Of a year with two digits. It is only ever a doubt, which a pattern must settle."""
 _NAMES = "January February March April May June July August September October November December"
 MONTHS = tuple(_NAMES.split())
 EPOCH_YEAR = 1970  # What Java takes for a date without a year.
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _MONTHS = {name[:n].lower(): month for month, name in enumerate(MONTHS, 1) for n in (3, 4, 9)}
 _LONGEST = 60
+_SHORT = re.compile(r"\s*(\d\d)([-/.])(\d\d)\2(\d\d)(?![\d/-])")
+_SHORT_ORDERS = "ymd", "dmy", "mdy"
+_HALF_A_DATE = re.compile(r"(?:([A-Za-z]{3})|\d\d?)([-/ ])\d\d")  # Jan-24 may be a day, too.
 
 # The patterns of Java's SimpleDateFormat, as ARFF files declare them.
 _PART = re.compile(r"'[^']*'|([A-Za-z])\1*|.", re.DOTALL)
@@ -39,16 +43,61 @@ def _grammar() -> re.Pattern[str]:
         r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/. ]) ?(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?"
         r"(?:\2|[,.]) ?(\d{1,4})"
         r"(?:(?:,? +|t)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
-        r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?)?",
+        r" ?(z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?)?",
         re.ASCII,
     )
 
 
-def microseconds(moment: Day) -> int:
-    """Since 1970. A time without a zone is taken as UTC."""
-    if not isinstance(moment, datetime):
-        moment = datetime(moment.year, moment.month, moment.day)
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
+@cache
+def _period_grammars() -> list[re.Pattern[str]]:
+    year, month = r"(?P<year>(?:1[89]|2[01])\d\d)", r"(?P<month>\d\d?|[a-z]{3,9})"
+    quarter = r"q(?P<quarter>[1-4])"
+    forms = (
+        rf"{year}(?:[-/ m]|-m|\.(?=\d\d)|年){month}月?",
+        rf"{month}(?:[-/. ]|[.,] ){year}",
+        rf"{year}[-/ ]?{quarter}",
+        rf"{quarter}[-/ ]?{year}",
+        rf"{year}-?w(?P<week>\d\d)",
+        rf"{year}-(?P<month>\d\d)-(?P<day>\d\d)/\d{{4}}-\d\d-\d\d",  # A week in pandas.
+    )
+    return [re.compile(form, re.ASCII) for form in forms]
+
+
+def period(text: str) -> datetime | None:
+    """The start of a month, a quarter or a week."""
+    text = text.strip().lower() if len(text) < _LONGEST else ""
+    for match in filter(None, (form.fullmatch(text) for form in _period_grammars())):
+        parts, year = match.groupdict(), int(match["year"])
+        with suppress(ValueError):
+            if "week" in parts:
+                return datetime.fromisocalendar(year, int(parts["week"]), 1)
+            if "quarter" in parts:
+                return datetime(year, 3 * int(parts["quarter"]) - 2, 1)
+            month = _MONTHS.get(parts["month"]) or int(parts["month"])
+            return datetime(year, month, int(parts.get("day", 1)))
+    return None
+
+
+def are_periods(cells: Collection[str]) -> bool:
+    """Codes and numbers may look like months too, so one stray shows that they are none."""
+    if not cells or not all(map(period, cells)):
+        return False
+    # A rate may stay near 1.2015, or a measure near 2010.05.
+    wholes = {whole for whole, point, _ in (text.strip().partition(".") for text in cells) if point}
+    return len(wholes) != 1 or wholes.pop()[0] == "0" or any(map(str.isalpha, "".join(cells)))
+
+
+def month_in(number: float) -> datetime | None:
+    """01.2024, after some program took it for a number."""
+    return period(text) if 1 < number < 13 and float(text := f"{number:.4f}") == number else None
+
+
+def _in_century(year: int, month: int, day: int, start: int | None = None) -> int:
+    """A year of two digits is `start` or later. None starts that century as Java does."""
+    now = datetime.now(UTC)
+    first = (start, 1, 1) if start else (now.year - _YEARS_BACK, now.month, now.day)
+    year += first[0] // 100 * 100
+    return year + 100 * ((year, month, day) < first)
 
 
 def _orders(first: str, mark: str, second: str, third: str) -> dict[str, tuple[str, str, str]]:
@@ -66,38 +115,49 @@ def _orders(first: str, mark: str, second: str, third: str) -> dict[str, tuple[s
     return {DAY_FIRST: parts, MONTH_FIRST: parts}
 
 
-def _clock(match: re.Match[str]) -> timedelta:
-    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = match.groups("")[4:]
+def _moment(match: re.Match[str], year: str, month: str, day: str) -> datetime | None:
+    hour, minute, second, fraction, half, utc, sign, ahead, more = match.groups("")[4:]
     hours, minutes, seconds = int(hour or 0), int(minute or 0), int(second or 0)
-    if hours > (12 if half else 24) or minutes > 59 or seconds > 60:
-        raise ValueError(match[0])
+    if len(year) not in (2, 4) or hours > (12 if half else 24) or minutes > 59 or seconds > 60:
+        return None
     if half:
         hours = hours % 12 + 12 * (half == "pm")
-    zone = int(f"{sign}1") * (int(zone_hours or 0) * 60 + int(zone_minutes or 0))
-    micros = int(fraction[:6].ljust(6, "0"))
-    return timedelta(hours=hours, minutes=minutes - zone, seconds=seconds, microseconds=micros)
+    clock = timedelta(0, (hours * 60 + minutes) * 60 + seconds, int(fraction[:6].ljust(6, "0")))
+    try:
+        parts = int(year), _MONTHS.get(month) or int(month), int(day)
+        zone = timezone(_offset(f"{sign}{ahead}{more}")) if sign else UTC if utc else None
+        whole_year = parts[0] if len(year) == 4 else _in_century(*parts)
+        return datetime(whole_year, parts[1], parts[2], tzinfo=zone) + clock
+    except (ValueError, OverflowError):
+        return None
 
 
-def readings(text: str) -> dict[str, int]:
-    """A cell's microseconds under each order of day and month that makes it a date."""
+def readings(text: str) -> dict[str, datetime]:
+    """A cell's moment under each order of its parts that makes it a date."""
     match = _grammar().fullmatch(text.strip().lower()) if len(text) < _LONGEST else None
     if not match:
         return {}
-    by_style = {}
-    for order, (year, month, day) in _orders(*match.groups()[:4]).items():
-        if len(year) in (2, 4):
-            with suppress(ValueError, OverflowError):
-                century = 0 if len(year) == 4 else 1900 if int(year) > 68 else 2000
-                start = datetime(century + int(year), _MONTHS.get(month) or int(month), int(day))
-                by_style[order] = microseconds(start + _clock(match))
+    first, mark, second, third = match.groups()[:4]
+    by_style, parts_before, moment = dict[str, datetime](), None, None
+    for order, parts in _orders(first, mark, second, third).items():
+        moment = moment if parts == parts_before else _moment(match, *parts)
+        by_style |= {order: moment} if moment else {}
+        parts_before = parts
+    may_lead = len(first) == 2 and mark != "." and _SHORT.match(text)
+    if may_lead and (moment := _moment(match, first, second, third)):
+        by_style[YEAR_FIRST] = moment
     return by_style
 
 
-def zone_of(text: str) -> str | None:
-    """The offset from UTC that a cell ends with, as "+02:00"."""
-    match = _grammar().fullmatch(text.strip().lower()) if len(text) < _LONGEST else None
-    sign, hours, minutes = match.groups("")[-3:] if match else ("", "", "")
-    return f"{sign}{hours}:{minutes or '00'}" if sign and hours < "24" and minutes < "60" else None
+def place_of_year(cells: Collection[str]) -> Literal["first", "last"] | None:
+    """Where dates such as 24/01/15 seem to have it: years vary less than days do."""
+    matches = list(filter(None, map(_SHORT.match, cells)))
+    starts, middles, ends = ({int(match[at]) for match in matches} for at in (1, 3, 4))
+    if len(starts) > len(ends):
+        return "last"
+    if len(starts) < len(ends) and len(matches) == len(cells):
+        return "first" if max(middles) <= 12 and 1 <= min(ends) <= max(ends) <= 31 else None
+    return None
 
 
 def has_order(text: str) -> bool:
@@ -105,34 +165,41 @@ def has_order(text: str) -> bool:
     return bool(re.match(r"\s*\d\d?([-/.]) ?\d\d?\1", text))
 
 
-def by_pattern(text: str, pattern: str) -> int | None:
-    """A cell's microseconds under a pattern of strptime or, without any %, of Java, if it fits."""
+def by_pattern(text: str, pattern: str) -> datetime | None:
+    """A cell's moment under a pattern of strptime or, without any %, of Java, if it fits."""
     if "%" not in pattern:
-        moment = by_java_pattern(text, pattern)
-        return None if moment is None else microseconds(moment)
+        return by_java_pattern(text, pattern)
     if "%z" in pattern:
         text = re.sub(r"(?:UTC|GMT)(?=[-+])", "", text).replace("UTC", "Z").replace("GMT", "Z")
     try:
-        return microseconds(datetime.strptime(text.strip(), pattern))
+        moment = datetime.strptime(text.strip(), pattern)
+        if "%y" in pattern:
+            moment = moment.replace(_in_century(moment.year % 100, moment.month, moment.day))
     except (ValueError, re.error):
         return None
+    return moment.replace(tzinfo=UTC) if "%Z" in pattern and re.search("UTC|GMT", text) else moment
 
 
-def date(text: str, style: str | None) -> int | None:
-    """A cell's microseconds, None if it is missing. `style` is an order or a pattern."""
+def date(text: str, style: str | None) -> datetime | None:
+    """A cell's moment, None if it is missing. `style` is an order or a pattern."""
     if is_missing(text):
         return None
     patterned = is_pattern(style)
     if style and patterned and (moment := by_pattern(text, style)) is not None:
         return moment
     if not (by_style := readings(text)):
-        if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
-            reason = "is not a date, but may be a spreadsheet's count of days"
-            raise AmbiguousError(f"{reason}. Format the column as dates")
-        raise UnreadableError(f"is not a date like {style}" if patterned else "is not a date")
+        with suppress(ValueError):
+            if moment := period(text) or month_in(float(text)):
+                return moment
+        raise _why_no_date(text, style if patterned else None)
     # A pattern's order also holds for cells that add a time of day to it.
-    if (order := _order_of(style) if style and patterned else style) in by_style:
+    order = _order_of(style) if style and patterned else style
+    if order in by_style and order != YEAR_FIRST:
         return by_style[order]
+    may_lead = YEAR_FIRST in by_style and (len(by_style) == 1 or len(set(by_style.values())) > 1)
+    if (may_lead or style == YEAR_FIRST) and (short := _SHORT.match(text)):
+        patterns = " or ".join(short[2].join(f"%{x}" for x in parts) for parts in _SHORT_ORDERS)
+        raise AmbiguousError(f"may have the year first or last. Use --date-format {patterns}")
     if style is None and DAY_FIRST in by_style and has_points(text):
         return by_style[DAY_FIRST]
     values = set(by_style.values())
@@ -149,7 +216,17 @@ def date(text: str, style: str | None) -> int | None:
     return values.pop()
 
 
-def date_as_usual(text: str, usual: str | None) -> int | None:
+def _why_no_date(text: str, pattern: str | None) -> UnreadableError:
+    if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text):
+        reason = "is not a date, but may be a spreadsheet's count of days"
+        return AmbiguousError(f"{reason}. Format the column as dates")
+    if not pattern and (half := _HALF_A_DATE.fullmatch(text.strip())):
+        month = f"{'%b' if half[1] else '%m'}{half[2]}%y"
+        return AmbiguousError(f"may be a day or a month. For a month, use --date-format '{month}'")
+    return UnreadableError(f"is not a date like {pattern}" if pattern else "is not a date")
+
+
+def date_as_usual(text: str, usual: str | None) -> datetime | None:
     """The `usual` style goes first, where it fits."""
     with suppress(AmbiguousError):
         return date(text, DAY_FIRST if usual == MONTH_FIRST and has_points(text) else usual)
@@ -162,7 +239,7 @@ def has_points(text: str) -> bool:
 
 
 def is_pattern(style: str | None) -> bool:
-    return style not in (None, DAY_FIRST, MONTH_FIRST)
+    return style not in (None, DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
 
 
 def _order_of(pattern: str) -> str | None:
@@ -195,7 +272,6 @@ def _is_counted(run: str) -> bool:
 def by_java_pattern(
     text: str, pattern: str, century_start: int | None = None, default_year: int = EPOCH_YEAR
 ) -> datetime | None:
-    """A year of two digits is `century_start` or later. None starts that century as Java does."""
     expression, runs = java_grammar(pattern)
     if not (match := expression.fullmatch(text.strip())):
         return None
@@ -223,14 +299,10 @@ def _java_moment(
     month, day = _JAVA_MONTHS.get(named.lower()) or int(named), number("d", 1, 1, 31)
     year = int(fields.get("y", default_year))
     if len(fields.get("y", "")) == 2 and ("y" in runs or "yy" in runs):
-        now = datetime.now(UTC)
-        usual_start = now.year - _YEARS_BACK, now.month, now.day
-        first = (century_start, 1, 1) if century_start else usual_start
-        year += first[0] // 100 * 100
-        year += 100 * ((year, month, day) < first)
-    zone = fields.get("z") or fields.get("Z") or fields.get("X", "")
-    later = timedelta(number("D", 1, 1, 366) - 1) - _offset(zone)
-    return datetime(year, month, day, *rest) + later
+        year = _in_century(year, month, day, century_start)
+    written = fields.get("z") or fields.get("Z") or fields.get("X")
+    zone = timezone(_offset(written)) if written else None
+    return datetime(year, month, day, *rest, zone) + timedelta(number("D", 1, 1, 366) - 1)
 
 
 def _offset(zone: str) -> timedelta:

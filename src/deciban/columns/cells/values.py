@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from deciban.columns.cells import dates, numbers
+from deciban.columns.cells import clocks, dates, numbers
 from deciban.errors import DecibanError, quoted
 
 MISSING = "\x02"
@@ -28,7 +28,7 @@ UNIX_TIMES = 1e8, 1e11
 """The numbers that are taken for dates. 20240131, or a count of milliseconds, is none of them."""
 
 _FLOAT = re.compile(r"-?[0-9]{1,7}(?:\.[0-9]{1,30}(?:e-[0-9]{2}|e\+0[0-9])?|e-04)")
-_DAYS = re.compile(r"-?[0-9]{1,6} days ")
+_DAYS = re.compile(r"-?[0-9]{1,6} days( |$)")
 _MIDNIGHT = datetime.datetime(1970, 1, 1)
 
 
@@ -83,6 +83,16 @@ def plain_duration(cell: datetime.timedelta) -> datetime.timedelta:
     return datetime.timedelta(cell.days, cell.seconds, cell.microseconds)
 
 
+def duration_spelling(text: str) -> str:
+    """A duration as Python writes it. pandas drops the time from whole days."""
+    with suppress(OverflowError):
+        if (
+            seconds := numbers.seconds(f"{text} 0:00" if text.endswith(" days") else text)
+        ) is not None:
+            return str(datetime.timedelta(seconds=seconds))
+    return text
+
+
 def category_spelling(cell: Any) -> str:
     """A float32 keeps its spelling when it is widened, as it is in a frame's row dicts."""
     if isinstance(cell, float | np.floating) and abs(float(cell)) < 2**23 and cell % 1:
@@ -99,8 +109,8 @@ def typed_spellings(texts: Collection[str]) -> dict[str, str]:
             narrow = np.float32(x := float(text))  # NumPy's versions differ in their exponents.
             if text in (repr(x), str(narrow), np.format_float_scientific(narrow, trim="-")):
                 spellings[category_spelling(x if text == repr(x) else narrow)] = text
-        elif _DAYS.match(text) and (seconds := numbers.seconds(text)) is not None:
-            spellings[spelling(datetime.timedelta(seconds=seconds))] = text
+        elif _DAYS.match(text):
+            spellings[duration_spelling(text)] = text
     return {typed: text for typed, text in spellings.items() if typed not in texts}
 
 
@@ -125,24 +135,24 @@ def to_number(column: str, cell: Any, style: str | None = None) -> float:
     raise DecibanError(f"Column {quoted(column)} takes {example}, not {quoted(cell)}.")
 
 
-def to_seconds(column: str, cell: Any, style: str | None = None) -> float:
-    """A date in seconds since 1970 UTC, or NaN."""
+def to_seconds(column: str, cell: Any, style: str | None = None, zone: str | None = None) -> float:
+    """A date in seconds since 1970 on the clock of its column, or NaN."""
     try:
         if dates.is_pattern(style) and isinstance(cell, int | float | np.int64):
             fits = dates.by_pattern(digits := spelling(cell), str(style)) is not None
             cell = digits if fits else cell  # Such as 20240131, which a frame takes for a number.
-        if isinstance(cell, str):
-            moment = dates.date_as_usual(cell, style)
-            return math.nan if moment is None else moment / 1e6
+        if isinstance(cell, str) or type(cell).__name__ == "Period":
+            cell = dates.date_as_usual(str(cell), style)
         if is_missing(cell):
             return math.nan
         if isinstance(cell, np.datetime64):
             return float(cell.astype("M8[us]").astype(np.int64)) / 1e6
+        if isinstance(cell, int | float | np.int64 | np.int32):
+            if UNIX_TIMES[0] <= cell < UNIX_TIMES[1]:
+                return float(cell) + clocks.offset(zone, float(cell))
+            cell = dates.month_in(cell) or cell  # type: ignore[arg-type]
         if isinstance(cell, datetime.date):
-            return dates.microseconds(cell) / 1e6
-        is_number = isinstance(cell, int | float | np.int64 | np.int32)
-        if is_number and UNIX_TIMES[0] <= cell < UNIX_TIMES[1]:
-            return float(cell)
+            return clocks.microseconds(cell, zone) / 1e6
     except numbers.UnreadableError:
         pass
     example = "a date such as 2024-01-31"

@@ -4,7 +4,7 @@ import datetime
 import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -13,20 +13,18 @@ from msgspec import Meta, Struct
 from deciban import _core
 from deciban._core import Documents
 from deciban.buffers import Array, Floats, Integers, run_of_each
-from deciban.columns.cells.dates import EPOCH, MONTHS
+from deciban.columns.cells import clocks
+from deciban.columns.cells.dates import MONTHS
 from deciban.columns.cells.words import kept, packed, refined
 from deciban.columns.column import TEXT_TYPES, Column, ColumnType
 from deciban.columns.rows import Rows
-from deciban.errors import DecibanError, quoted
 
 Columns = Mapping[str, Column]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 _GROUPED = 10_000  # Smaller numbers, such as years, read better without a comma.
 _MOST_WORDS = 1 << 18
-DAY = 86_400
-DATES = -6e10, 2.5e11
-"""The seconds within which Python has dates."""
+DAY, DATES = clocks.DAY, clocks.DATES
 CalendarUnit = Literal["hour", "weekday", "day", "month"]
 
 
@@ -82,14 +80,18 @@ class OfColumn(Feature, frozen=True):
 
 
 class Number(OfColumn, frozen=True, tag="number"):
-    """A number as it is, or a date in seconds since 1970."""
+    """A number as it is, or a date in seconds since 1970 on the clock of its column."""
 
     is_date: bool = False
     span: tuple[Finite, Finite] | None = None
     """A value outside it gives no evidence."""
+    zone: str | None = None
+    """Models of format 2 counted the dates of a zone in UTC."""
 
     def fits(self, columns: Columns) -> bool:
-        return columns[self.column].type == ("date" if self.is_date else "number")
+        column = columns[self.column]
+        has_zones = all(map(clocks.time_zone, filter(None, (self.zone, column.zone))))
+        return has_zones and column.type == ("date" if self.is_date else "number")
 
     @property
     def limits(self) -> tuple[int, int] | None:
@@ -99,12 +101,16 @@ class Number(OfColumn, frozen=True, tag="number"):
     @property
     def convert(self) -> Callable[[Any], Any] | None:
         """From one row's value to what the kernels take, unless that is the value itself."""
-        return self._within if self.span else None
+        return self._counted if self.span or self.zone else None
 
     def read(self, rows: Rows) -> Array:
-        return self._within(rows.number(self.column)) if self.span else rows.number(self.column)
+        values = rows.number(self.column)
+        return self._counted(values) if self.span or self.zone else values
 
-    def _within(self, values: Any) -> Any:
+    def _counted(self, values: Any) -> Any:
+        if self.zone:
+            seconds = np.nan_to_num(values).clip(*DATES).astype(np.int64)
+            values = values - clocks.offsets(self.zone, seconds, are_local=True)
         low, high = self.span or (-math.inf, math.inf)
         return np.where((low <= values) & (values <= high), values, np.nan)[()]
 
@@ -112,7 +118,8 @@ class Number(OfColumn, frozen=True, tag="number"):
         if not math.isfinite(value):
             return "missing" if math.isnan(value) else str(value)
         if self.is_date and DATES[0] < value < DATES[1]:
-            moment = EPOCH.replace(tzinfo=None) + datetime.timedelta(seconds=round(value))
+            clock = datetime.timedelta(seconds=round(value) + clocks.offset(self.zone, value))
+            moment = clocks.EPOCH.replace(tzinfo=None) + clock
             return moment.isoformat(" ").removesuffix(" 00:00:00")
         if 10**digits <= abs(value) + 0.5 < 1e15:
             return f"{value:,.0f}" if abs(value) >= _GROUPED else f"{value:.0f}"
@@ -145,26 +152,13 @@ CYCLES: dict[CalendarUnit, Cycle] = {
 }
 
 
-@cache
-def time_zone(name: str) -> datetime.tzinfo:
-    """From a name as Arrow has them: "Europe/Oslo" or "+05:30"."""
-    from zoneinfo import ZoneInfo
-
-    try:
-        return (name[0] in "+-" and datetime.datetime.strptime(name, "%z").tzinfo) or ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise DecibanError(f"There is no time zone {quoted(name)}.") from None
-
-
 class CalendarPart(Number, frozen=True, tag="calendar"):
-    """The hour, weekday, day or month of a date, on the clock of its column's time zone."""
+    """The hour, weekday, day or month of a date, on the clock of its column."""
 
     part: CalendarUnit = "hour"
-    zone: str | None = None
-    """None for UTC, and for dates that have no zone."""
 
     def fits(self, columns: Columns) -> bool:
-        return columns[self.column].type == "date" and bool(not self.zone or time_zone(self.zone))
+        return columns[self.column].type == "date" and not self.zone
 
     @cached_property
     def name(self) -> str:
@@ -177,11 +171,11 @@ class CalendarPart(Number, frozen=True, tag="calendar"):
     def convert(self, seconds: float) -> float:
         if not DATES[0] < seconds < DATES[1]:
             return math.nan
-        return float(self._of_clock(np.int64(seconds // 1 + self.offset(seconds))))
+        return float(self._of_clock(np.int64(seconds // 1)))
 
     def read(self, rows: Rows) -> Array:
         if self not in rows.known:
-            key = "clock", self.column, self.zone
+            key = "clock", self.column
             is_date, clock = rows.remembered(key, lambda: self._clock(rows))
             rows.known[self] = np.where(is_date, self._of_clock(clock), np.nan)
         return rows.known[self]
@@ -208,25 +202,7 @@ class CalendarPart(Number, frozen=True, tag="calendar"):
     def _clock(self, rows: Rows) -> tuple[Array, Array]:
         seconds = rows.number(self.column)
         is_date = (DATES[0] < seconds) & (seconds < DATES[1])
-        clock = np.floor(np.where(is_date, seconds, 0)).astype(np.int64)
-        if self.zone:  # Only on the days when the clocks change does each row need asking about.
-            days, which = np.unique(clock // DAY * DAY, return_inverse=True)
-            early, late = (
-                np.array([self.offset(day + end) for day in days.tolist()], np.int64)
-                for end in (0, DAY)
-            )
-            offsets, changing = early[which], np.flatnonzero((early != late)[which])
-            offsets[changing] = list(map(self.offset, clock[changing].tolist()))
-            clock += offsets
-        return is_date, clock
-
-    def offset(self, seconds: float) -> int:
-        if not self.zone:
-            return 0
-        # Windows counts no seconds before 1970.
-        moment = EPOCH + datetime.timedelta(seconds=float(seconds // 1))
-        offset = moment.astimezone(time_zone(self.zone)).utcoffset()
-        return int(offset.total_seconds()) if offset else 0
+        return is_date, np.floor(np.where(is_date, seconds, 0)).astype(np.int64)
 
 
 class Numbers(Feature, frozen=True, tag="numbers"):

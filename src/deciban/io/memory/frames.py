@@ -9,13 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban.arrow import empty_batch
+from deciban.arrow import empty_batch, whole
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed
 from deciban.io.memory import objects
 from deciban.io.schema import conversion
 from deciban.io.schema.conversion import aligned, common_schema, conform, unnested
-from deciban.io.source import ASIDE, BATCH_ROWS, RAW, Kinds, Source, absence, is_hidden
+from deciban.io.source import ASIDE, BATCH_ROWS, RAW, Kinds, Source, absence, is_hidden, written
+from deciban.names import Respelling, matched
 
 ModelColumns = Mapping[str, Column] | None
 """Those of the model that is to read the rows, if there is one."""
@@ -129,14 +130,30 @@ def without_index(schema: pa.Schema) -> pa.Schema:
 
 
 def _tables(pieces: Iterable[Any], columns: ModelColumns) -> Iterator[pa.Table]:
-    items = iter(pieces)
+    items, respelling = iter(pieces), Respelling(columns or ())
     for item in items:
         if objects.is_row(item):
             yield objects.table_of_rows([item, *islice(items, BATCH_ROWS - 1)], columns)
         elif (table := _table(item, columns)) is not None:
-            yield table
+            yield _as_model_reads(table, columns, respelling) if columns else table
         else:
             raise _not_a_table(item)
+
+
+def _as_model_reads(table: pa.Table, columns: Mapping[str, Column], names: Respelling) -> pa.Table:
+    """Tables that are to share a schema may each spell names, and keep time, in their own way."""
+    given = table.column_names
+    respelt = given if any(map(is_hidden, given)) else [names[name] for name in given]
+    if respelt != given and len(set(respelt)) == len(given):
+        fields = [field.with_name(names[field.name]) for field in table.schema]
+        table = pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
+    is_zoned = any(getattr(kind, "tz", None) for kind in table.schema.types)
+    for name, place in matched(columns if is_zoned else (), table.column_names).items():
+        cells = table.column(at := table.column_names.index(place))
+        if columns[name].type == "date" and getattr(cells.type, "tz", None):
+            local = conversion.on_clock(whole(cells), columns[name].zone)
+            table = table.set_column(at, place, local).append_column(written(place), cells)
+    return table
 
 
 def _from_polars(frame: Any) -> pa.Table:

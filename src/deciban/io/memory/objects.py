@@ -5,27 +5,27 @@ They come by column, or as rows that are dicts. Each may have keys of its own, a
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from deciban import arrow, buffers
-from deciban.columns.cells import dates
+from deciban.columns.cells import clocks
 from deciban.columns.cells.values import is_missing, plain_duration
 from deciban.columns.cells.vectors import is_vector
 from deciban.columns.cells.words import words_in
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.errors import DecibanError, RowError, quoted
 from deciban.io.schema import conversion
-from deciban.io.source import MIXED, absence, written
-from deciban.names import folded, matched
+from deciban.io.source import MIXED, ZONE, absence, written
+from deciban.names import Respelling as Respelling
+from deciban.names import folded, loose, matched
 
 _SPANS = {"IntervalDtype", "PeriodDtype"}  # Of pandas: the results of `cut` and `to_period`.
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -34,6 +34,8 @@ _INTEGERS = (int, np.integer)
 _NUMBERS = _INTEGERS + _FLOATS
 _BOOLEANS = (bool, np.bool_)
 _LISTS = (list, tuple, np.ndarray)
+_DEEPEST = 100
+_ENDLESS = f"A cell holds itself, or dicts and lists that are nested over {_DEEPEST} deep."
 
 
 def spelled(value: Any) -> str | None:
@@ -67,6 +69,7 @@ def _filled(values: Sequence[Any], dtype: type) -> pa.Array:
 def _lists(values: Sequence[Any]) -> pa.Array | None:
     """Lists of tokens, or of numbers."""
     filled = [value for value in values if value is not None]
+    _refuse_endless(filled[:1])
     if all(isinstance(value, np.ndarray) and value.ndim == 1 for value in filled):
         items = column(np.concatenate(filled), "")
     else:
@@ -89,6 +92,21 @@ def _mixed(values: Sequence[Any]) -> pa.Array:
     )
 
 
+def _refuse_endless(cells: Iterable[Any], depth: int = 0) -> None:
+    """Arrow would follow them until the process dies."""
+    if depth > _DEEPEST:
+        raise DecibanError(_ENDLESS)
+    for cell in cells:
+        if isinstance(cell, (dict, list, tuple)):
+            _refuse_endless(cell.values() if isinstance(cell, dict) else cell, depth + 1)
+
+
+def _share_a_zone(moments: Iterable[date | None]) -> bool:
+    """Otherwise Arrow would give all of them the first one's."""
+    zones = {str(getattr(moment, "tzinfo", None)) for moment in moments if moment is not None}
+    return len(zones) == 1 and zones != {"None"}
+
+
 def from_list(cells: Iterable[Any]) -> pa.Array:
     values = list(cells)
     types = set(map(type, values))
@@ -108,12 +126,16 @@ def from_list(cells: Iterable[Any]) -> pa.Array:
     try:
         if every(np.float32):  # Widened, 0.1 would be another category.
             return _filled(values, np.float32)
+        if every(*_INTEGERS) and np.timedelta64 not in types:
+            return _filled(values, np.int64)
         if every(*_NUMBERS) and np.timedelta64 not in types:
-            return _filled(values, np.int64 if every(*_INTEGERS) else np.float64)
+            wholes = () if every(*_FLOATS) else (x for x in values if isinstance(x, _INTEGERS))
+            is_exact = all(abs(int(whole)) <= 2**53 for whole in wholes)
+            return _filled(values, np.float64) if is_exact else _mixed(values)
     except OverflowError:
         return strings(values)
-    if every(date) and not all(getattr(value, "tzinfo", value is None) for value in values):
-        micros = [value and dates.microseconds(value) for value in values]
+    if every(date) and not _share_a_zone(values):
+        micros = [value and clocks.microseconds(value) for value in values]
         return _filled(micros, np.int64).view(conversion.TIMESTAMP)
     if every(timedelta):
         values = [value and plain_duration(value) for value in values]
@@ -121,6 +143,7 @@ def from_list(cells: Iterable[Any]) -> pa.Array:
         return from_list(None if value is None else value.toArray() for value in values)
     if every(*_LISTS) and (lists := _lists(values)) is not None:
         return lists
+    _refuse_endless(values)
     if not any(issubclass(kind, str) for kind in types):
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
             return pa.array(values)
@@ -144,11 +167,16 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         if isinstance(kind, np.dtype) and kind == np.float64:  # Arrow is slow to look for NaN.
             return conversion.with_nulls(np.asarray(values))
         if getattr(getattr(kind, "categories", None), "dtype", kind).__class__.__name__ in _SPANS:
-            if not getattr(kind, "ordered", False):
+            if not hasattr(kind, "categories"):
                 return strings(values)
             values = cast(Any, values).map(str, na_action="ignore")  # It keeps its order.
+        if kind == np.dtype(object):
+            first = next(filterfalse(is_missing, values), None)
+            _refuse_endless(values if isinstance(first, dict) else [first])
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
-            return pa.array(values, from_pandas=True)
+            array = pa.array(values, from_pandas=True)
+            if not (pa.types.is_timestamp(array.type) and kind == np.dtype(object)):
+                return array
     if type(values) is np.ndarray:
         if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "iuf":
             return pa.FixedSizeListArray.from_arrays(column(values.ravel(), name), values.shape[1])
@@ -166,12 +194,13 @@ def column(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
 def _for_column(cells: Sequence[Any], types: set[type], column: Column) -> pa.Array | None:
     """Cells that one Arrow type would change, each read as it would be alone."""
     if column.type in NUMBER_TYPES:
-        if len(types) < 2 or types == {int, float}:
+        has_moments = column.zone and any(issubclass(kind, datetime) for kind in types)
+        if (len(types) < 2 and not has_moments) or types == {int, float}:
             return None
         as_array = conversion.with_nulls if column.type == "number" else conversion.from_seconds
         return as_array(np.array(_each(column.reader[0], cells)))
     if column.type == "category":
-        if len(types) < 2 and types.isdisjoint((Decimal, tuple)):
+        if len(types) < 2 and not any(issubclass(t, (Decimal, tuple, datetime)) for t in types):
             return None
         spelt = _each(lambda cell: None if is_missing(cell) else column.spelling(cell), cells)
         return strings(spelt)
@@ -224,6 +253,9 @@ def table_of_columns(
             as_given[written(name)], array = array, read
         elif array.type == pa.large_string() and any(issubclass(t, _NUMBERS) for t in types):
             metadata = {MIXED: b"1"}
+        elif array.type == conversion.TIMESTAMP and any(issubclass(t, datetime) for t in types):
+            zone = clocks.written_zone(cell for cell in cells if isinstance(cell, datetime))
+            metadata = {ZONE: zone.encode()} if zone else None
         fields.append(pa.field(name, array.type, metadata=metadata))
         arrays.append(array)
     fields += [pa.field(name, array.type) for name, array in as_given.items()]
@@ -268,34 +300,18 @@ def as_row(row: Any) -> Mapping[str, Any]:
     return message_row(as_bytes(row))
 
 
-def flattened(row: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(row: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
     """The keys of inner dicts become columns such as "address.city"."""
     cells = {}
     for key, cell in row.items():
         name = f"{prefix}{key}".encode(errors="replace").decode()
         if isinstance(cell, dict):
-            cells.update(flattened(cell, f"{name}."))
+            if depth > _DEEPEST:
+                raise DecibanError(_ENDLESS)
+            cells.update(flattened(cell, f"{name}.", depth + 1))
         else:
             cells[name] = cell
     return cells
-
-
-class Respelling(dict[str, str]):
-    """Gives each of a model's columns one name in all rows: that of the first row that has it."""
-
-    def __init__(self, columns: Collection[str]) -> None:
-        loose = Counter(map(folded, columns))
-        self._loose = {name for name, times in loose.items() if times == 1}
-        self._firsts: dict[str, str] = {}
-
-    def __missing__(self, key: str) -> str:
-        if (loose := folded(key)) not in self._loose:
-            return key
-        return self.setdefault(key, self._firsts.setdefault(loose, key))
-
-    def applied(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
-        respelt = dict(zip(map(self.__getitem__, row), row.values(), strict=True))
-        return respelt if len(respelt) == len(row) else row
 
 
 def table_of_rows(rows: Sequence[Any], columns: Mapping[str, Column] | None = None) -> pa.Table:
@@ -313,8 +329,9 @@ def table_of_rows(rows: Sequence[Any], columns: Mapping[str, Column] | None = No
         rows = [flattened({**row, **unused}) for row in rows]
         order = {_outermost(name): at for at, name in enumerate(names)}
         names = sorted(names_in([whole, *rows]), key=lambda name: order.get(_outermost(name), 0))
-    if columns and len(set(map(folded, names))) < len(names):
-        rows = list(map(Respelling(columns).applied, rows))
+    respelling = Respelling(columns or ())
+    if columns and min(map(len, rows)) < len(names) > len({respelling[name] for name in names}):
+        rows = list(map(respelling.applied, rows))
         names = names_in([whole, *rows])
     cells: dict[Any, Any] = {name: [row.get(name) for row in rows] for name in names}
     cells |= {str(key): whole[str(key)] for key in unused}
@@ -328,7 +345,8 @@ def _outermost(name: object) -> str:
 
 
 def _is_used(key: object, columns: Mapping[str, Column] | None) -> bool:
-    return columns is None or _outermost(key) in map(_outermost, columns)
+    start = loose(key)
+    return columns is None or any(loose(name).startswith(start) for name in columns)
 
 
 def names_in(rows: Iterable[Collection[Any]], place: str = "The list of rows") -> list[Any]:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any, cast
 
@@ -13,12 +14,13 @@ import pyarrow as pa
 from deciban import _core, arrow, buffers, limits
 from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
 from deciban.buffers import Array
-from deciban.columns.cells import arrays, dates, numbers
+from deciban.columns.cells import arrays, clocks, dates, numbers
 from deciban.columns.cells.arrays import without_gaps
 from deciban.columns.cells.numbers import AmbiguousError, Decimal, UnreadableError
 from deciban.columns.cells.values import UNIX_TIMES, is_missing, spelling
 from deciban.columns.cells.vectors import is_vector
 from deciban.errors import DecibanError, RowError, quoted
+from deciban.io.schema import periods
 from deciban.io.source import DECLARED, MIXED, RAW, ROW_WEIGHT, Kind, absence, is_hidden, written
 
 TIMESTAMP = pa.timestamp("us")
@@ -26,7 +28,8 @@ _MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
 # Arrow's cast is faster than Python, but loading it takes as long as this many cells do.
 _WORTH_A_CAST = 5000
 _FIRST_CELLS = 20
-_Readings = Callable[[str], Mapping[str, float]]  # A cell's value in each style that fits it.
+_SPREAD_CELLS = 500
+_Readings = Callable[[str], Mapping[str, Any]]  # A cell's value in each style that fits it.
 READINGS: dict[str, _Readings] = {"number": numbers.readings, "date": dates.readings}
 
 
@@ -99,42 +102,97 @@ def to_numbers(
     return with_nulls(values)
 
 
-def to_dates(array: pa.Array, style: str | None = None, usual: str | None = None) -> pa.Array:
+def to_dates(
+    array: pa.Array, style: str | None = None, usual: str | None = None, zone: str | None = None
+) -> pa.Array:
     """Typed dates as timestamps, in one `style`, or else in the `usual` one where that fits."""
     read = partial(dates.date, style=style) if style else partial(dates.date_as_usual, usual=usual)
-    return read_dates(array, read, iso=not (style or usual or "").startswith(("%Y-%d", "yyyy-dd")))
+    iso = not (style or usual or "").startswith(("%Y-%d", "yyyy-dd"))
+    return read_dates(array, read, zone, iso=iso)
 
 
-def read_dates(array: pa.Array, read: Callable[[str], int | None], *, iso: bool) -> pa.Array:
+def on_clock(array: pa.Array, zone: str | None) -> pa.Array:
+    """Timestamps without their zone, on the clock of a column."""
+    if not (written_in := getattr(array.type, "tz", None)):
+        return array
+    zone, local = zone if clocks.is_named(zone) else written_in, pa.timestamp(array.type.unit)
+    if clocks.is_utc(zone):
+        return array.view(local)
+    ticks, per_second = buffers.values(array), int(arrays.PER_SECOND[local.unit])
+    ticks = ticks + clocks.offsets(str(zone), ticks // per_second) * per_second
+    return buffers.from_numpy(ticks, buffers.present(array)).view(local)
+
+
+def _written_offsets(array: pa.Array) -> Array:
+    """In seconds, of ISO 8601 times that end in Z, +01, +0100 or +01:00."""
+    offsets, data = string_parts(array)
+    ends = offsets[1:]
+
+    def back(places: int) -> Array:
+        return data.take(ends - places, mode="clip").astype(np.int32)
+
+    seconds, is_open = np.zeros(len(array), np.int64), back(1) != ord("Z")
+    for length in (6, 3, 5):
+        if is_open.any():
+            sign = ord(",") - back(length)  # It lies between plus and minus.
+            hours, minutes = (
+                10 * back(at) + back(at - 1) - 11 * ord("0") for at in (length - 1, 2)
+            )
+            fits = is_open & (abs(sign) == 1)
+            seconds += fits * sign * (hours * 3600 + minutes * 60 * (length > 3))
+            is_open &= ~fits
+    return seconds
+
+
+def read_dates(
+    array: pa.Array, read: Callable[[str], datetime | None], zone: str | None, *, iso: bool
+) -> pa.Array:
     """Timestamps by `read`; `iso` says that it agrees with ISO 8601 wherever that applies."""
     if iso and len(array) > _WORTH_A_CAST:
         for kind in (TIMESTAMP, pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
                 array[:100].cast(kind)  # A cast goes on through every cell that fails, slowly.
-                return array.cast(kind).view(TIMESTAMP)
+                moments = array.cast(kind)
+                if kind == TIMESTAMP or clocks.is_named(zone):
+                    return on_clock(moments, zone)
+                clock = buffers.values(moments) + _written_offsets(array) * 10**6
+                return buffers.from_numpy(clock, buffers.present(array)).view(TIMESTAMP)
+
+    def micros(text: str) -> int | None:
+        return None if (moment := read(text)) is None else clocks.microseconds(moment, zone)
+
     rows = filled_rows(array)
-    converted = _each_distinct(array, rows, read)
+    converted = _each_distinct(array, rows, micros)
     values, valid = np.zeros(len(array), np.int64), np.zeros(len(array), bool)
     values[rows] = [moment or 0 for moment in converted]
     valid[rows] = [moment is not None for moment in converted]
     return buffers.from_numpy(values, valid).view(TIMESTAMP)
 
 
-def telling_cells(array: pa.Array, kind: str) -> Iterator[tuple[str, Mapping[str, float]]]:
+def telling_cells(array: pa.Array, kind: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """The cells that may show how a column is written, each with its readings."""
     rows = filled_rows(array, np.isnan(plain_numbers(array, "either")[0]))
     if kind == "date" and not any(map(dates.has_order, cells_at(array, rows[:_FIRST_CELLS]))):
         return
+    spread = cells_at(array, rows[:: len(rows) // _SPREAD_CELLS + 1]) if kind == "date" else []
+    ends_in_year = dates.place_of_year(spread) == "last"
     # One telling cell is enough, and it is usually among the first.
     for part in (rows[:_FIRST_CELLS], rows[_FIRST_CELLS:]):
         for text in dict.fromkeys(cells_at(array, part)):
-            yield text, READINGS[kind](text)
+            by_style = dict(READINGS[kind](text))
+            if ends_in_year and "/" in text:  # With hyphens, the other order is too common.
+                by_style.pop(dates.YEAR_FIRST, None)
+            yield text, by_style
+
+
+def only_style(by_style: Mapping[str, Any]) -> str | None:
+    """That of a cell that allows only one. A mistyped day must not pass for a year."""
+    return next(iter(by_style)) if len(by_style) == 1 and dates.YEAR_FIRST not in by_style else None
 
 
 def style_shown(array: pa.Array, kind: str) -> str | None:
     """The decimal mark, or the order of day and month, of the first cell that allows only one."""
-    telling = (by_style for _, by_style in telling_cells(array, kind) if len(by_style) == 1)
-    return next(iter(next(telling, ())), None)
+    return next(filter(None, (only_style(each) for _, each in telling_cells(array, kind))), None)
 
 
 def refuse_other_readings(array: pa.Array, kind: Kind, shown: str | None) -> None:
@@ -167,13 +225,15 @@ def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
     array = without_gaps(array, kind.gaps)
     if kind.type == "raw" or _fits((array := decoded(array)).type, kind):
         return array
+    if kind.type == "date" and is_date(array.type):
+        return on_clock(array, kind.zone)
     if is_string(array.type):
         usual = kind.style
         if not (alone or (kind.type == "date" and dates.is_pattern(usual))):
             usual = style_shown(array, kind.type) or usual
             refuse_other_readings(array, kind, usual)
         if kind.type == "date":
-            return to_dates(array, usual=usual)
+            return to_dates(array, usual=usual, zone=kind.zone)
         return without_gaps(to_numbers(array, usual=usual), kind.gaps)
     if is_blank(array):
         return pa.nulls(len(array), pa.float64() if kind.type == "number" else TIMESTAMP)
@@ -187,15 +247,28 @@ def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
         seconds = arrays.numbers(array).astype(np.float64)
         strays = np.flatnonzero((seconds < UNIX_TIMES[0]) | (seconds >= UNIX_TIMES[1]))
         if not len(strays):
-            return from_seconds(seconds)
+            return on_clock(from_seconds(seconds).view(pa.timestamp("us", kind.zone)), None)
+        if (months := _as_months(array)) is not None:
+            return months
     raise CellError(int(strays[0]), str(array[strays[0]]), UnreadableError(f"is not a {kind.type}"))
+
+
+def _as_months(array: pa.Array) -> pa.Array | None:
+    """Numbers that are all months such as 01.2024, as timestamps."""
+    codes, cells = arrays.distinct(array)
+    months = [None if is_missing(cell) else dates.month_in(float(cell)) for cell in cells]
+    if months.count(None) > sum(map(is_missing, cells)):
+        return None
+    seconds = np.array([clocks.microseconds(x) / 1e6 if x else np.nan for x in (*months, None)])
+    return from_seconds(seconds[codes])
 
 
 def _fits(stored: pa.DataType, kind: Kind) -> bool:
     if kind.type == "number":
         lengths = pa.types.is_duration(stored) or pa.types.is_time(stored)
         return bool(is_number(stored) or pa.types.is_boolean(stored) or lengths)
-    return kind.type == "raw" or is_date(stored)
+    is_local = kind.zone is None or not getattr(stored, "tz", None)
+    return kind.type == "raw" or (is_date(stored) and is_local)
 
 
 def unnested(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -234,14 +307,19 @@ def conform(
     fields, changed = list(batch.schema), {}
     for index, field in enumerate(list(fields)):
         kind = (kinds or {}).get(field.name, RAW)
-        if arrow.is_unusual(field.type) or kind.gaps or not _fits(field.type, kind):
+        frequency = periods.frequency(field)
+        if frequency or arrow.is_unusual(field.type) or kind.gaps or not _fits(field.type, kind):
             given = arrow.usual(batch.column(index))
+            if frequency:
+                given, field = periods.spelt(given, frequency), field.remove_metadata()
             is_alone = alone or MIXED in (field.metadata or ())
+            if kind.type == "number" and arrow.holds_decimal_text(field):
+                kind, is_alone = kind._replace(style="."), True
             try:
                 changed[index] = as_kind(given, kind, alone=is_alone)
             except CellError as error:
                 raise refusal(first + error.row, error.fault(field.name)) from None
-            fields[index] = field.with_type(changed[index].type)
+            fields[index] = arrow.usual_field(field, changed[index].type)
             if kind.is_kept and written(field.name) not in batch.schema.names:
                 changed[len(fields)] = given
                 fields.append(pa.field(written(field.name), given.type))
@@ -326,6 +404,8 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return array.cast(kind.value_type).dictionary_encode().cast(kind)
     if pa.types.is_floating(kind) and is_string(array.type):
         return to_numbers(array).cast(kind)
+    if pa.types.is_timestamp(kind) and not kind.tz:
+        array = on_clock(array, None)
     return array.cast(kind, safe=not pa.types.is_floating(kind))
 
 

@@ -1,10 +1,11 @@
 """From each older format's JSON to that of the next. The arrays are the same in all."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from deciban.buffers import Array
+from deciban.columns.cells import clocks
 from deciban.columns.cells.values import typed_spellings
 
 Json = dict[str, Any]
@@ -65,9 +66,8 @@ def from_format_2(plan: Json, classes: list[str], arrays: Mapping[str, Array]) -
     plan["conventions"] = plan.get("conventions") or _UNRECORDED
     columns = {column["name"]: column for column in plan["columns"]}
     _add_spellings(plan["target"], classes)
+    _add_zones(plan)
     for at, term in enumerate(plan["terms"]):
-        for feature in term["features"]:
-            _mark_dates(feature, columns)
         if term["family"] == "categorical":
             keys: list[list[str]] = [[] for _ in term["features"]]
             for place, key in _NUMERIC_WORD.findall(arrays[f"{at}.words"].tobytes()):
@@ -80,9 +80,26 @@ def _add_spellings(column: Json, keys: Iterable[str]) -> None:
     column["padded"] = typed_spellings(set(keys)) | column.get("padded", {})
 
 
-def _mark_dates(feature: Json, columns: Mapping[str, Json]) -> None:
-    if feature["type"] == "number":
-        feature["is_date"] = columns[feature["column"]]["type"] == "date"
-    for inner in (feature.get("number"), *feature.get("numbers", ()), *feature.get("axes", ())):
-        if inner:
-            _mark_dates(inner, columns)
+def _within(features: Iterable[Json]) -> Iterator[Json]:
+    """Some features, and those that they are made from."""
+    for feature in features:
+        yield feature
+        inner = feature.get("number"), *feature.get("numbers", ()), *feature.get("axes", ())
+        yield from _within(filter(None, inner))
+
+
+def _add_zones(plan: Json) -> None:
+    """There all dates were read in UTC, and only calendar parts knew their column's zone."""
+    features = [each for term in plan["terms"] for each in _within(term["features"])]
+    parts = (feature for feature in features if feature["type"] == "calendar")
+    zones = {part["column"]: part.pop("zone", None) or clocks.NO_OFFSET for part in parts}
+    for column in filter(None, (*plan["columns"], plan["target"], plan.get("time"))):
+        if column["type"] == "date" or column.get("holds_moments"):
+            column["zone"] = zones.get(column["name"], "UTC")
+    dates = {column["name"] for column in plan["columns"] if column["type"] == "date"}
+    for number in (feature for feature in features if feature["type"] == "number"):
+        zone = zones.get(number["column"])
+        number |= {
+            "is_date": number["column"] in dates,
+            "zone": None if clocks.is_utc(zone) else zone,
+        }

@@ -26,7 +26,7 @@ def calendar_parts(request: Request, sample: Sample) -> Iterator[CalendarPart]:
         first, last = sample.spans[name]
         since = np.nan_to_num(sample.rows.number(name) - first, False, -1, -1, -1)
         for part, cycle in CYCLES.items():
-            feature = CalendarPart(name, part=part, zone=request.zones.get(name))
+            feature = CalendarPart(name, part=part)
             values, length = feature.read(sample.rows), cycle.days * DAY
             if last - first > length and np.fmin.reduce(values) < np.fmax.reduce(values):
                 by_cycle = replace(sample, units=(cycles := (since // length).astype(np.int64)))
@@ -55,7 +55,7 @@ def in_periods(request: Request, sample: Sample) -> Sample:
     assert sample.plan.time
     times = sample.rows.number(name := sample.plan.time.name)
     if sample.plan.time.type == "date":
-        days = CalendarPart(name, zone=request.zones.get(name)).days(sample.rows)
+        days = CalendarPart(name).days(sample.rows)
         times = days if len(np.unique(days)) > settings.FEWEST_PERIODS else times
     ordered = np.sort(times[np.isfinite(times)])
     if not len(ordered):
