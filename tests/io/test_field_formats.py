@@ -71,7 +71,7 @@ def test_quotes_and_escapes_can_be_named(read):
 
 
 def test_a_bare_na_gets_a_note_whose_advice_works(tmp_path):
-    path = written(tmp_path, '"x","y"\n1,"a"\n2,NA\n3,"b"\n')
+    path = written(tmp_path, "x,y\n1,a\n2,NA\n3,b\n")
     with pytest.warns(DecibanWarning, match="'NA' is read as a value in 'y'.*--missing 'NA'"):
         deciban.train(path, plain=True)
     assert deciban.train(deciban.scan(path, missing="NA"), plain=True).classes == ["a", "b"]

@@ -142,7 +142,9 @@ class _Roles:
                 else:
                     columns[name] = clock
             elif name != self._target and name not in left_out:
-                column = _column(previews[name], self._families.get(name), self._is_whole)
+                column = _column(
+                    previews[name], self._families.get(name), self._is_whole, previews[self._target]
+                )
                 if name not in self._families and (doubt := previews[name].doubt()):
                     self._warnings.append(f"Column {quoted(name)} {doubt}.")
                 if isinstance(column, Column):
@@ -254,7 +256,9 @@ def _gap_words(previews: list[Preview]) -> list[str]:
     ]
 
 
-def _column(preview: Preview, family: FamilyOption | None, is_whole: bool) -> Column | str:
+def _column(
+    preview: Preview, family: FamilyOption | None, is_whole: bool, target: Preview
+) -> Column | str:
     """The column, or why it is left out."""
     natural = preview.natural_type()
     if natural is None and vectors.is_vector(preview.kind):
@@ -264,7 +268,7 @@ def _column(preview: Preview, family: FamilyOption | None, is_whole: bool) -> Co
     if family is None:
         if preview.why_aside:
             return f"{preview.why_aside} (name a family to keep it)"
-        if is_identifier(preview, natural, is_whole):
+        if is_identifier(preview, natural, is_whole, target):
             return "an identifier, with nearly as many values as rows (name a family to keep it)"
         return preview.column(natural)
     types = registry.types_read(family, preview.is_numeric or preview.kind == "bool")

@@ -14,7 +14,7 @@ from deciban.families import registry
 from deciban.families.base import AnyFamily, Request
 from deciban.families.options import FamilyOption
 from deciban.families.statistics import Statistics
-from deciban.io.dispatch import as_source, opened_for
+from deciban.io.dispatch import as_source, opened_for, paths_of
 from deciban.io.memory.objects import libraries_of
 from deciban.io.source import Source
 from deciban.model.counts import Counting, Counts
@@ -83,7 +83,7 @@ def train(
     """
     arguments = dict(locals())
     counts, _ = trained(arguments.pop("source"), Options(**arguments))
-    return Model(counts)
+    return Model(counts, paths_of(source))
 
 
 def trained(source: Any, options: Options) -> tuple[Counts, HeldOut | None]:
