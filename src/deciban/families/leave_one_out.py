@@ -16,7 +16,8 @@ from deciban.columns.rows import BatchRows, SomeRows
 Float32s = NDArray[np.float32]
 
 _ROWS_A_PIECE, _MOST_PIECES = 400, 16
-_WORST = -50.0  # Keeps float32 finite: with alpha=0, evidence against a class can be infinite.
+_WORST = -1e4  # Keeps float32 exact enough. Any nearer, weights would be fitted to milder evidence.
+_RULED_OUT = -50.0  # With alpha=0. No weight changes that, so it should not decide them.
 
 
 class Hyperparameters(NamedTuple):
@@ -61,6 +62,7 @@ Tried = tuple[_FamilyT, list[Evidence]]
 def bounded(evidence: Array) -> Float32s:
     with np.errstate(invalid="ignore"):
         finite: Float32s = np.maximum(evidence - evidence.max(0), _WORST).astype(np.float32)
+    finite[evidence == -np.inf] = _RULED_OUT
     finite[np.isnan(finite)] = 0
     return finite
 
