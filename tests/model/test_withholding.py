@@ -182,6 +182,7 @@ def test_slopes_keep_no_forgotten_word():
     model.forget(own[0])
     assert "zebra" not in shown(model)
     assert np.array_equal(copied(model).predict_proba(own), model.predict_proba(own))
+    assert "\\u0004" not in json.dumps(model.summary(), default=str)
 
 
 @pytest.fixture

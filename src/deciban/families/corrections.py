@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Array, Floats
-from deciban.columns.cells.words import packed
+from deciban.columns.cells.words import WITHHELD, packed
 from deciban.columns.column import Column
 from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid
 from deciban.columns.features.kinds import Finite, Tokens, Vector
@@ -216,7 +216,8 @@ class WordSlopes(Fixed[Tokens, WordSlopeSettings]):
     def describe(self, statistics: NoCounts, sizes: Floats, view: View) -> Iterator[TermSummary]:
         (feature,), words = self.features, self.settings.words
         telling = []
-        for slope in self._table(statistics.classes).T * DECIBANS:
+        is_spelt = np.array([not word.startswith(WITHHELD) for word in words])
+        for slope in self._table(statistics.classes).T * DECIBANS * is_spelt:
             best = [at for at in np.argsort(-slope, kind="stable")[:SHOWN_WORDS] if slope[at] > 0]
             telling.append([TellingWord(word=words[at], decibans=float(slope[at])) for at in best])
         name = f"corrections to {feature.view}"

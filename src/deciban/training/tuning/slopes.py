@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,8 +138,12 @@ def _words(feature: Tokens, held_out: HeldOutRows, most: int) -> _Design:
     tokens, damping = kept(tokens, is_kept), held_out.tuning.text_damping
     known = np.diff(tokens.starts)
     values = ((1.0 + known) ** -damping).repeat(known)
-    how = {"words": tuple(compress(unpacked(tokens.words), is_kept)), "damping": damping}
-    ids = (is_kept.cumsum(dtype=np.int32) - 1)[tokens.ids]
+    # By hash, since the order of their arrival would retell the first rows.
+    order = np.flatnonzero(is_kept)[_core.hash_words(tokens.words)[is_kept].argsort()]
+    places = np.zeros(tokens.distinct, np.int32)
+    places[order] = range(len(order))
+    how = {"words": tuple(np.array(unpacked(tokens.words), object)[order]), "damping": damping}
+    ids = places[tokens.ids]
     return _Design(tokens.starts, ids, values, int(is_kept.sum()), how)
 
 
