@@ -20,14 +20,15 @@ void bind_tokens(nb::module_& module) {
       .def(
           "add",
           [](TokenCounts& self, const nb::bytes& words, const Starts& indptr, const Ids& indices,
-             const Counts& data, const std::optional<Counts>& rows) {
+             const Counts& data, const std::optional<Counts>& rows, double fewest) {
             return to_numpy(without_gil([&, text = view(words)] {
-              Addition addition(self, text, indptr, indices, data, rows);
+              Addition addition(self, text, indptr, indices, data, rows, fewest);
               addition.add(0, kShards);
               return addition.finish();
             }));
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("rows") = nb::none())
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("rows") = nb::none(),
+          nb::arg("fewest") = 1)
       .def(
           "shown_rows",
           [](const TokenCounts& self, const nb::bytes& words) {
@@ -59,12 +60,13 @@ void bind_tokens(nb::module_& module) {
       .def(
           "__init__",
           [](Addition* self, TokenCounts& store, const nb::bytes& words, Starts indptr, Ids indices,
-             Counts data, std::optional<Counts> rows) {
+             Counts data, std::optional<Counts> rows, double fewest) {
             const std::string_view text = view(words);
-            without_gil([&] { new (self) Addition(store, text, indptr, indices, data, rows); });
+            without_gil(
+                [&] { new (self) Addition(store, text, indptr, indices, data, rows, fewest); });
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("rows") = nb::none(),
-          nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+          nb::arg("fewest") = 1, nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("add", &Addition::add, WithoutGil())
       .def("finish",
            [](Addition& self) { return to_numpy(without_gil([&] { return self.finish(); })); });

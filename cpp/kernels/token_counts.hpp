@@ -50,7 +50,7 @@ struct Sightings {
   uint32_t is_spelt : 1 = 0;      // Whether its spelling may be given, once it has two rows.
   uint32_t has_spelling : 1 = 0;  // Whether the shard holds one.
 
-  bool is_shown() const { return is_spelt && rows >= 2; }
+  bool is_shown() const { return is_spelt & (rows >= 2); }
 };
 
 // The counts of some of the words. A cache line holds no part of two shards.
@@ -79,15 +79,13 @@ struct alignas(64) Shard {
     return change;
   }
 
-  // Notes that so many more rows have a word, or fewer.
-  void sight(int32_t id, std::string_view word, double more, bool is_new) {
+  // Notes that so many `more` rows have a word. Under the `fewest`, they do not spell it out.
+  void sight(int32_t id, std::string_view word, bool is_new, double more, double fewest) {
     Sightings& seen = sightings[id];
-    if (more > 0) {
-      const bool is_spelt = !is_withheld(word);
-      if (is_spelt && !is_new && !seen.has_spelling) spelt_later[id] = word;
-      seen.has_spelling |= is_spelt;
-      seen.is_spelt = is_spelt || seen.is_shown();
-    }
+    const bool has_spelling = !is_withheld(word), spells = has_spelling & (more >= fewest);
+    seen.has_spelling |= is_new & has_spelling;
+    if (spells & !seen.has_spelling) spelt_later[id] = word, seen.has_spelling = true;
+    seen.is_spelt = spells | seen.is_shown();
     const double total = seen.rows + more;
     const bool is_gone = more < 0 && !rows[id].size;
     seen.rows = total > 0 && !is_gone ? std::min(total, Sightings::kMost) : 0;
@@ -209,10 +207,14 @@ class TokenCounts {
   Csr by_hash(bool withholds, std::string& words, std::vector<double>& seen) const {
     std::vector<std::span<const Cell>> found;
     found.reserve(distinct()), seen.reserve(distinct());
+    words.reserve(distinct() * (kWithheldSize + 1));
     for (const Shard& shard : shards_) {
       const WordList list(shard.vocabulary.words);
       require(int64_t(shard.sightings.size()) == list.size(), "words came without their rows");
-      for (const auto& [hash, id] : sorted(list.hashes)) {
+      const auto order = sorted(list.hashes);
+      for (size_t k = 0; k < order.size(); ++k) {
+        if (k + kAhead < order.size()) prefetch_near(&shard.rows[order[k + kAhead].second]);
+        const auto [hash, id] = order[k];
         if (!shard.rows[id].size) continue;
         const Sightings own = shard.sightings[id];
         if (own.has_spelling && !(withholds ? own.is_shown() : own.is_spelt))
@@ -302,13 +304,14 @@ class TokenCounts {
 class Addition {
  public:
   Addition(TokenCounts& store, std::string_view words, Starts starts, Ids classes,
-           In<double> counts, std::optional<In<double>> rows)
+           In<double> counts, std::optional<In<double>> rows, double fewest)
       : store_(store),
         list_(words),
         starts_(starts),
         classes_(classes),
         counts_(counts),
-        rows_(rows) {
+        rows_(rows),
+        fewest_(fewest) {
     require(!rows || int64_t(rows->size()) == list_.size(), "each word needs its rows");
     require(require_runs(starts, classes.size()) == list_.size() && counts.size() == classes.size(),
             "counts do not fit their words");
@@ -373,13 +376,17 @@ class Addition {
   Ids classes_;
   In<double> counts_;
   std::optional<In<double>> rows_;
+  double fewest_;
   std::vector<Word> added_[kShards];
 
   void sight(const std::vector<Word>& own, int first, int end) const {
     Shard* shards = store_.shards_;
     for (int s = first; s < end; ++s) shards[s].sightings.resize(shards[s].vocabulary.size);
-    for (const Word& word : own)
-      shards[word.shard].sight(word.id, list_[word.at], (*rows_)(word.at), word.is_new);
+    for (size_t k = 0; k < own.size(); ++k) {
+      if (k + 16 < own.size()) prefetch_near(&shards[own[k + 16].shard].sightings[own[k + 16].id]);
+      const Word& word = own[k];
+      shards[word.shard].sight(word.id, list_[word.at], word.is_new, (*rows_)(word.at), fewest_);
+    }
   }
 
   // Spares it growing a step at a time.

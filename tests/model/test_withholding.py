@@ -10,10 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import safetensors.numpy
+from starlette.testclient import TestClient
 
 import deciban
 from deciban.columns.cells.words import withheld
+from deciban.engines import partitions
 from deciban.families import categorical
+from deciban.model.counts import Counting
+from deciban.model.model import Model, counts_of
+from deciban.model.row_reader import RowReader
+from deciban.serving import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::deciban.DecibanWarning")
 
@@ -159,6 +165,30 @@ def test_learning_and_merging_stay_exact(tuned):
     assert card(3) not in shown(deciban.merge([tuned, tuned]))
 
 
+def test_partitions_that_each_see_a_word_once_see_it_twice(tuned):
+    tables = [pa.Table.from_pylist(rows) for rows in (notes(300), notes(300, first=200))]
+    reader = RowReader(counts_of(tuned).plan, tables[0].column_names, counting=True)
+    job = pickle.dumps(Counting(reader))
+    parts = [partitions.run_part(job, table.to_batches(), 0, "", 1) for table in tables]
+    model = Model(pickle.loads(partitions.combine_parts(job, parts)).tidy())
+    assert stored_words(model) == stored_words(deciban.train(pa.concat_tables(tables), like=tuned))
+    assert card(250) in shown(model)
+
+
+def test_mail():
+    def message(row, words):
+        return f"From: u{card(row)}@example.org\nSubject: {words}\n\n{words} {card(row)}".encode()
+
+    mail = {
+        y: [message(at * 50 + row, TOPICS[y]) for row in range(50)] for at, y in enumerate(TOPICS)
+    }
+    model = deciban.train(deciban.labelled(mail))
+    model.learn(message(150, "parcel"), label="shipping")
+    everything = shown(model)
+    assert "from:example" in everything
+    assert not any(card(row) in everything for row in range(151))
+
+
 def test_tokens_in_lists_and_a_limited_vocabulary():
     lists = [row | {"note": row["note"].split()} for row in notes()]
     limited = deciban.train(notes(), families={"note": deciban.Text(max_vocabulary=5000)})
@@ -193,7 +223,8 @@ def shops(tmp_path):
 
 
 def test_no_single_name_is_spelt_out(shops, tmp_path):
-    everything = shown(shops)
+    pages = map(TestClient(app(shops)).get, ("/model", "/openapi.json"))
+    everything = shown(shops) + "".join(page.text.lower() for page in pages)
     for name in "m.sql", "m.onnx", "m.csv":
         shops.export(tmp_path / name)
         everything += (tmp_path / name).read_bytes().decode("latin-1").lower()

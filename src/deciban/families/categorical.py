@@ -17,7 +17,7 @@ from deciban.columns.column import Column
 from deciban.columns.features.axes import BUCKET, Category, Grid, bucket_of
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
-from deciban.families.base import AnyFamily, Family, Remarks, Request, View, weighted
+from deciban.families.base import Family, Remarks, Request, View, weighted
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
 from deciban.families.descriptions import Step, TableTerm, TermSummary, worth_showing
 from deciban.families.gridded import count_cells
@@ -32,6 +32,7 @@ MOST_VALUES = 250_000
 
 _MOST_CELLS = 1 << 21  # Of classes × values, in a table that is made only to be looked through.
 _COMMONEST = 50  # The values whose shares drift follows one by one.
+_WITHHOLDING = "a value of a single row is not spelt out, and gives no evidence"
 _WITHHELD_KEY = re.compile(f"([0-9]+){WITHHELD}[@-\x7f]{{11}}")
 """Its bucket comes before its hash, for the day when its column has too many values."""
 
@@ -52,8 +53,10 @@ def _term_and_key(word: str) -> tuple[int, str]:
 class CategoryCounts(WordCounts):
     """A value that it withholds gives no evidence, since no export could match it."""
 
-    def __init__(self, declared: list[list[str]], buckets: int, withholds: bool) -> None:
-        super().__init__(withholds, present=len(declared))
+    def __init__(self, declared: list[list[str]], buckets: int, naming: set[int]) -> None:
+        super().__init__(bool(naming), present=len(declared))
+        self.naming = naming
+        """The columns whose values it withholds."""
         self.declared = dict.fromkeys(_all_words(declared))
         self.values = np.array([len(keys) for keys in declared], np.float64)
         """V per column: its declared values, and the others that have a count."""
@@ -79,7 +82,12 @@ class CategoryCounts(WordCounts):
         if not self.withholds:
             return []
         rows = self.store.shown_rows(self.stored(packed(words)))
-        return [at for at in np.flatnonzero(rows == 0).tolist() if self._is_spelling(words[at])]
+        if rows.all():
+            return []
+        starts = tuple(f"{term}:" for term in self.naming - self.hashed)
+        gaps = {start + MISSING for start in starts}
+        rare = np.flatnonzero(rows == 0).tolist()
+        return [at for at in rare if words[at].startswith(starts) and words[at] not in gaps]
 
     def keys(self) -> list[list[str]]:
         """Per column: the declared values in their order, then the others sorted."""
@@ -99,7 +107,7 @@ class CategoryCounts(WordCounts):
                 words = packed(_words(at, keys))
                 is_kept = (
                     self.store.shown_rows(words)
-                    if self.withholds
+                    if at in self.naming
                     else self.gather(words).is_known()
                 )
                 for key in compress(keys, is_kept == 0):
@@ -144,10 +152,6 @@ class CategoryCounts(WordCounts):
         match = self.withholds and _WITHHELD_KEY.fullmatch(key)
         return BUCKET + match[1] if match else bucket_of(key, self.buckets)
 
-    def _is_spelling(self, word: str) -> bool:
-        is_hashed = self.hashed and _term_and_key(word)[0] in self.hashed
-        return not (is_hashed or word.partition(":")[2] == MISSING)
-
     def _hash(self, terms: set[int]) -> None:
         """Move whole columns into buckets, so that the order of the rows does not matter."""
         if terms <= self.hashed:
@@ -160,8 +164,8 @@ class CategoryCounts(WordCounts):
         self.values = np.bincount(owners, minlength=len(self.values)).astype(np.float64)
         self._change(self.stored(part["words"]), part["counts"], part.get("rows"))
 
-    def _change(self, words: bytes, counts: Csr, rows: Floats | None) -> Integers:
-        changes = super()._change(words, counts, rows)
+    def _change(self, words: bytes, counts: Csr, rows: Floats | None, fewest: int = 1) -> Integers:
+        changes = super()._change(words, counts, rows, fewest)
         if np.count_nonzero(changes):
             for word, change in zip(unpacked(words), changes.tolist(), strict=True):
                 if change and word not in self.declared:
@@ -193,8 +197,8 @@ class CategorySettings(Smoothing, frozen=True):
     buckets: Annotated[int, Meta(gt=0)]
     rises: str | None = None
     """The order is that of the declared values."""
-    withholds: bool = False
-    """Whether a value is spelt out, and gives evidence, only once two rows have it."""
+    withholds: tuple[str, ...] = ()
+    """The columns in which a value is spelt out, and gives evidence, only once two rows have it."""
 
 
 class _Values(NamedTuple):
@@ -211,27 +215,17 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     reads, shares_weight = ("category",), False
 
     @classmethod
-    def plan(cls, name: str, columns: Sequence[str], request: Request) -> Sequence[AnyFamily]:
-        """In a tuned model, the columns that may name people stand apart."""
-        unordered = [name for name in columns if request.tuning and name not in request.monotone]
-        naming = [column for column in unordered if request.sample().has_many_singles(column)]
-        others = super().plan(name, [column for column in columns if column not in naming], request)
-        if not naming:
-            return others
-        family = cls.over(name, naming, request)
-        return [*others, family._tuned(declared=[[] for _ in naming], withholds=True)]
-
-    @classmethod
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
-        declared = [list(request.declared[column]) for column in columns]
         smoothing, rises = Smoothing.first(columns, request), request.monotone.get(columns[0])
-        settings = CategorySettings(*smoothing, declared, MOST_VALUES, rises)
+        may_name = request.tuning is not None and rises is None
+        naming = tuple(filter(request.sample().has_many_singles, columns)) if may_name else ()
+        declared = [[] if column in naming else [*request.declared[column]] for column in columns]
+        settings = CategorySettings(*smoothing, declared, MOST_VALUES, rises, naming)
         return cls(name, tuple(map(Category, columns)), request.weights_of(columns), settings)
 
     def statistics(self) -> CategoryCounts:
-        return CategoryCounts(
-            self.settings.declared, self.settings.buckets, self.settings.withholds
-        )
+        naming = {at for at, name in enumerate(self.columns) if name in self.settings.withholds}
+        return CategoryCounts(self.settings.declared, self.settings.buckets, naming)
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         grid, keys, words, term_of = self._at_hand(rows)
@@ -242,7 +236,9 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         if grid is not self._single[0]:
             np.add.at((present := np.zeros((labels.classes, len(keys)))).T, term_of, counts.T)
         part = {"words": packed(words), "counts": Csr(*_core.sparse_of(counts)), "present": present}
-        if self.settings.withholds:
+        if self.settings.withholds and (labels.weights == 1).all():
+            part["rows"] = np.add.reduce(counts)
+        elif self.settings.withholds:
             once_each = Labels(np.zeros_like(labels.codes), np.sign(labels.weights), 1)
             part["rows"] = count_cells(grid, rows, once_each)[0]
         return part
@@ -263,7 +259,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
                 codes = np.array([places[key] for key in keys], np.int32)[codes]
             counts = statistics.table(packed(_words(at, keys)), len(keys))[0]
             left = held_out.without_own(counts, codes)
-            if statistics.withholds and at not in statistics.hashed:
+            if at in statistics.naming - statistics.hashed:
                 left *= _keeps_two_rows(statistics, at, keys, counts, codes, left)
             scores = settings.held_out(left, left.any(0), statistics.values[at], held_out)
             evidence.append(Evidence(scores, gain_of_cells(left, held_out)))
@@ -333,7 +329,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             carried = held_out_information(CountedCells(*counted), view.row_weight)
             yield TableTerm(
                 *self._basics(at, self.settings.shown(at), carried),
-                values=int(statistics.values[at]),
+                values=len(keys) if at in statistics.naming else int(statistics.values[at]),
                 present=statistics.tables["present"][:, at],
                 table=self.settings.table(names, evidence[:, shown], weight, counts[:, shown]),
                 monotone=view.label(self.settings.rises),
@@ -355,7 +351,8 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
     def outline(self, statistics: CategoryCounts, plain: bool) -> Remarks:
         note = f"its values share {statistics.buckets:,} buckets, by hash, to bound the memory"
-        return Remarks(self.name, {self.columns[at]: note for at in statistics.hashed})
+        notes = dict.fromkeys(self.settings.withholds, _WITHHOLDING)
+        return Remarks(self.name, notes | {self.columns[at]: note for at in statistics.hashed})
 
     def _at_hand(self, rows: Rows) -> _Values:
         values: _Values | None = rows.known.get(self.features)

@@ -19,7 +19,8 @@ from deciban.threads import in_order, thread_count
 Part = dict[str, Any]
 """Counts in transit or on disk: classes × cells tables, or `words` with their `counts` as a Csr.
 
-Where spellings are withheld, `rows` says how many rows have each word.
+Where spellings are withheld, `rows` says how many rows have each word. A word that has under the
+`fewest`, which is 1 unless given, does not bring its spelling.
 """
 
 Change = Callable[[], None]
@@ -195,7 +196,8 @@ class WordCounts(Statistics):
 
     def add(self, part: Part) -> None:
         super().add(part)
-        self._change(self.stored(part["words"]), part["counts"], part.get("rows"))
+        words = self.stored(part["words"])
+        self._change(words, part["counts"], part.get("rows"), part.get("fewest", 1))
 
     def removal(self, part: Part) -> Change:
         taken, held_out = part["counts"], self.gather(part["words"])
@@ -226,9 +228,7 @@ class WordCounts(Statistics):
         return super().part() | self._listed(is_public=True)
 
     def learned(self, part: Part) -> Part:
-        if not self.withholds:
-            return part
-        return part | {"words": _core.withhold_rare(part["words"], part["rows"])}
+        return part | {"fewest": 2} if self.withholds else part
 
     def stored(self, words: bytes) -> bytes:
         """The words under which these are counted."""
@@ -240,12 +240,12 @@ class WordCounts(Statistics):
         words, counts, rows = self.store.by_hash(is_public)
         return {"words": words, "counts": Csr(*counts), "rows": rows}
 
-    def _change(self, words: bytes, counts: Csr, rows: Floats | None) -> Integers:
+    def _change(self, words: bytes, counts: Csr, rows: Floats | None, fewest: int = 1) -> Integers:
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""
         self.derived = {}
         if _threads_for(len(counts.indptr)) == 1:
-            return self.store.add(words, *counts.arrays, rows)
-        addition = _core.Addition(self.store, words, *counts.arrays, rows)
+            return self.store.add(words, *counts.arrays, rows, fewest)
+        addition = _core.Addition(self.store, words, *counts.arrays, rows, fewest)
         try:
             _over_shards(addition.add, len(counts.indptr))
         finally:

@@ -91,11 +91,11 @@ def is_identifier(
 
 
 def _is_varied(preview: Preview) -> bool:
-    """A quick look that rules out most columns. In a sorted file, one end may be placeholders."""
+    """A quick look that rules out most columns. In a sorted file, one end may be a placeholder."""
     filled, values = preview.seen()
     if len(values) >= filled * _LEAST_SINGLES / 2:
         return True
-    if len(values) > _PLACEHOLDERS or len(preview.cells) <= FIRST_ROWS:
+    if len(values) > 1 or len(preview.cells) <= FIRST_ROWS:
         return False
     return len(arrays.distinct(arrow.decoded(preview.cells.chunks[-1][-100:]))[1]) > _FEWEST_SINGLES
 
