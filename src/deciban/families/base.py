@@ -64,7 +64,6 @@ class Request:
     families: Mapping[str, Any]
     weights: Mapping[str, float]
     declared: Mapping[str, Sequence[str]]
-    zones: Mapping[str, str | None]
     monotone: Mapping[str, str]
     """The key of the class that each such column favours ever more."""
     pairs: Sequence[tuple[str, ...]] | None

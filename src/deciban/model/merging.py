@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from deciban._core import TokenCounts
+from deciban.columns.cells.clocks import is_named, is_utc
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed, quoted
@@ -63,14 +64,15 @@ def merge(models: Iterable[Model]) -> Model:
 
 
 def _with_gaps_of(plan: Plan, other: Plan) -> Plan:
-    """A cell is a gap where it is one for either."""
+    """A cell is a gap where it is one for either. An offset that only one has seen is kept."""
     others = {folded(name): column for name, column in other.readable.items()}
 
     def joined(ours: Column) -> Column:
         theirs = others[folded(ours.name)]
         more = [marker for marker in theirs.gaps if marker not in (*ours.gaps, *USUAL_GAPS)]
         omits_gaps = ours.omits_gaps or theirs.omits_gaps
-        return replace(ours, gaps=(*ours.gaps, *more), omits_gaps=omits_gaps)
+        zone = theirs.zone if is_utc(ours.zone) and not is_utc(theirs.zone) else ours.zone
+        return replace(ours, gaps=(*ours.gaps, *more), omits_gaps=omits_gaps, zone=zone)
 
     columns = {name: joined(column) for name, column in plan.columns.items()}
     return replace(plan, target=joined(plan.target), columns=columns)
@@ -110,6 +112,8 @@ def _columns(counts: Counts) -> dict[str, str]:
         + (" (dates)" if column.type == "date" else "")
         + (" ignoring case" if column.ignore_case else "")
         + (" read literally" if column.literal else "")
+        + (f" with case in {listed(column.cased)}" if column.cased else "")
+        + (f" in {column.zone}" if is_named(column.zone) and not is_utc(column.zone) else "")
         for column in (plan.target, *plan.columns.values())
     }
 

@@ -235,7 +235,6 @@ class _Roles:
             families=families,
             weights=weights,
             declared=declared,
-            zones={},
             monotone={name: plan.target.key(favoured) for name, favoured in rising.items()},
             pairs=_named_pairs(plan, options, previews, rising),
             open_columns=open_columns - weights.keys() - ordered_categories,
