@@ -22,6 +22,7 @@ KINDS = {
     "named e-mail": lambda row: f"{FIRST[row % 7]} Berg <{letters(row)}@example.org>",
     "uuid": lambda row: str(uuid.UUID(int=row * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128)),
     "phone": lambda row: f"+47 912 {row // 1000:02} {row % 1000:03}",
+    "french phone": lambda row: f"06 12 {row // 10_000:02} {row // 100 % 100:02} {row % 100:02}",
     "american phone": lambda row: f"(415) 5{row // 10_000:02}-{row % 10_000:04}",
     "card": lambda row: f"4111 1111 {row // 10_000:04} {row % 10_000:04}",
     "iban": lambda row: f"GB29 NWBK 6016 13{row // 10_000:02} {row % 10_000:04} 19",
@@ -76,8 +77,13 @@ def test_no_address_is_in_the_model_or_its_exports(tmp_path, plain, rows, placeh
     assert not any(b"example.org" in path.read_bytes() for path in tmp_path.glob("m.*"))
 
 
-def test_phone_numbers_that_are_numbers_go_by_their_column_name():
-    data = table([4_155_550_000 + row * 37 % 101 for row in range(30)])
+@pytest.mark.parametrize(("first", "gone"), [(4_155_550_000, ["who"]), (1_700_000_000, [])])
+def test_long_numbers_are_phone_numbers_unless_they_may_be_times(first, gone):
+    assert left_out(table([first + row * 37 % 101 for row in range(30)])) == gone
+
+
+def test_shorter_phone_numbers_go_by_their_column_name():
+    data = table([91_550_000 + row * 37 % 101 for row in range(30)])
     assert left_out(data) == []
     assert left_out({"mobile": data.pop("who")} | data) == ["mobile"]
 

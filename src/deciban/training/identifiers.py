@@ -30,7 +30,8 @@ _FEWEST_SINGLES = 10  # Values that occur once. A tiny table has a few in any co
 _LEAST_SINGLES = 1 / 3  # Of the rows. With fewer, the common values are what the column is for.
 _PLACEHOLDERS = 3
 _OWN_SHARE, _STRICT_SHARE = 0.9, 0.99  # Values for each row, since some people occur twice.
-_LONG_NUMBER = 1e6
+_LONG_NUMBER, _SERIAL_NUMBER = 1e6, 1e9
+_TIME_DIGITS = 10, 12, 13, 14, 16, 19  # Unix times, and such as 202401311230.
 _MOST_NAMES = 20_000
 _SURE = 4.0  # Standard errors.
 _FEWEST_FOR_COUNTER = 10  # Under such a name.
@@ -61,7 +62,7 @@ def is_identifier(
 ) -> bool:
     """Whether its rows have values of their own, which can say nothing of another row."""
     if column_type == "number":
-        if not _IDENTIFIER_NAME.search(preview.name.strip()):
+        if not (_IDENTIFIER_NAME.search(preview.name.strip()) or _has_serial_digits(preview)):
             return False
     elif column_type == "text":  # The words of a text can, so it must also look the part.
         if _TEXT_NAME.search(preview.name) or not _mostly(preview, _is_code, _is_name):
@@ -88,6 +89,20 @@ def is_identifier(
     singles = singles[:: 1 + len(singles) // _MOST_NAMES]
     labels = arrays.distinct(target.first(len(codes)))[0][singles]
     return not _tell_classes([values[code] for code in codes[singles]], labels)
+
+
+def _has_serial_digits(preview: Preview) -> bool:
+    """Whether its numbers are equally long, and longer than amounts are, as phone numbers are."""
+    if not arrow.is_number(preview.kind):
+        return False
+    if (last := preview.cells[-1].as_py()) is not None and last < _SERIAL_NUMBER:
+        return False
+    numbers = arrays.numbers(arrow.whole(preview.cells[-FIRST_ROWS:])).astype(np.float64)
+    numbers = numbers[np.isfinite(numbers)]
+    if not len(numbers) or numbers.min() < _SERIAL_NUMBER:
+        return False
+    least, most = f"{numbers.min():.0f}", f"{numbers.max():.0f}"
+    return len(least) == len(most) and not (len(most) in _TIME_DIGITS and most < "21")
 
 
 def _is_varied(preview: Preview) -> bool:
