@@ -255,6 +255,17 @@ def test_a_first_row_that_may_be_either_is_refused(table, text):
     assert deciban.read(path, header=False, missing="unknown").num_rows == text.count("\n")
 
 
+@pytest.mark.parametrize("header", ["", f"{HEADER}\n"])
+@pytest.mark.parametrize("first", ["-,-,-", "North,,", ",7,"])
+def test_a_bare_first_row_is_neither_a_header_nor_a_title(header, first):
+    model = trained(header + ROWS)
+    assert len(model.predict(saved("t.csv", f"{first}\nNorth,1,2\nSouth,3,4\n"))) == 3
+
+
+def test_a_usual_name_marks_a_header_whose_other_name_recurs(table):
+    assert deciban.read(table("word,label\nword,a\nother,b\n")).column_names == ["word", "label"]
+
+
 def test_a_header_is_known_again_in_another_case(table):
     text = "colour,size,y\n" + WORDS + "Colour,Size,Y\n" + WORDS
     assert deciban.read(table(text)).num_rows == 8
@@ -402,3 +413,44 @@ def test_kept_numbers_of_json_are_as_written(cli, how, numbers):
     assert all('"units":1.50,' in each for each in lines)
     ids = [json.loads(each, parse_float=str, parse_int=str)["of.id"] for each in lines]
     assert ids == [number.strip('"') for number in numbers]
+
+
+@pytest.mark.parametrize("labels", [("1", "0", "NA"), ("TRUE", "FALSE", "NULL")])
+def test_a_word_for_a_gap_among_numbered_labels_is_no_class(table, labels):
+    text = "x,y\n" + "".join(f"{x},{label}\n" for x, label in enumerate(labels * 3))
+    model = deciban.train(table(text), plain=True)
+    assert (len(model.classes), model.summary()["rows"]) == (2, 6)
+
+
+@pytest.mark.parametrize("flags", ["", "--plain", "-t note --plain"])
+def test_an_empty_last_column_is_named(table, refused, flags):
+    path = table(f"{HEADER},note\n" + ROWS.replace("\n", ",\n"))
+    assert "'note'" in refused(f"train {path} -o m {flags}")
+
+
+@pytest.mark.parametrize("how", ["list", "file"])
+def test_a_row_that_lacks_its_weight_counts_once_in_any_company(how):
+    first = {"x": ["u", "v"], "w": [2, 3], "y": ["a", "b"]}
+    rows = [{"x": "u", "y": "b"}, {"x": "v", "w": 4, "y": "a"}]
+    together, alone = (deciban.train(first, row_weight="w", plain=True) for _ in range(2))
+    together.learn(rows if how == "list" else saved("t.jsonl", "\n".join(map(json.dumps, rows))))
+    for row in rows:
+        alone.learn(row)
+    # a has 2 + 4 and b has 3 + 1, so the odds for u are 6 × 3/8 to 4 × 2/6.
+    assert together.predict_one({"x": "u"})["a"] == pytest.approx(27 / 43)
+    assert together.predict_one({"x": "u"}) == pytest.approx(alone.predict_one({"x": "u"}))
+
+
+def test_files_that_spell_a_name_otherwise_are_joined():
+    paths = [saved("a.csv", "annual_income,y\n1,a\n"), saved("b.csv", "Annual Income,Y\n2,b\n")]
+    assert deciban.read(paths).to_pydict() == {"annual_income": [1, 2], "y": ["a", "b"]}
+
+
+@pytest.mark.parametrize("how", ["t.jsonl", "-"])
+def test_sentences_and_tokens_in_one_column_are_each_read_as_alone(cli, how):
+    table = {"text": ["good fine day", "bad"], "y": ["a", "b"]}
+    (model := deciban.train(table, plain=True, families={"text": "multinomial"})).save("m")
+    rows = [{"text": cell} for cell in ("Good day", ["good day", "bad"], None, ["fine"], "bad")]
+    saved("t.jsonl", text := "".join(json.dumps(row) + "\n" for row in rows))
+    shares = [float(row["p_a"]) for row in rows_of(cli(f"predict m {how}", stdin=text.encode()))]
+    assert shares == pytest.approx([model.predict_one(row)["a"] for row in rows])

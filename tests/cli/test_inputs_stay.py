@@ -128,3 +128,24 @@ def test_nor_does_python():
     for write in (model.save, model.export, lambda path: deciban.updating(path).__enter__()):
         with pytest.raises(DecibanError, match="read-only"):
             write("model.csv")
+
+
+@pytest.mark.parametrize("how", ["train", "learn"])
+def test_a_model_spoils_none_of_the_files_that_it_learned_from(how):
+    model = deciban.train("data", plain=True) if how == "train" else deciban.load("tennis.model")
+    if how == "learn":
+        model.learn("data")
+    before = contents()
+    for write in (model.save, model.export):
+        for path in ("data/a.csv", "hard.csv", "data/new.csv"):
+            with pytest.raises(DecibanError, match="input"):
+                write(path)
+    assert contents() == before
+    model.save("data/new.model")
+
+
+def test_a_filter_that_is_read_only_is_not_taught(cli, refused):
+    cli("teach filter --class ham=mail/ham.mbox")
+    for path in Path("filter").iterdir():
+        path.chmod(0o444)
+    assert "read-only" in refused("teach filter --class spam=mail/spam.mbox")

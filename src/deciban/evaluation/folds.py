@@ -195,7 +195,7 @@ class Periods:
         return is_before
 
     def span(self, period: int) -> dict[str, Any]:
-        """Its first and last time. Dates are text, in UTC."""
+        """Its first and last time. Dates are text, on the column's clock."""
         shown: Any = Number("", True).shown if self._time.type == "date" else float
         return dict(zip(("start", "end"), map(shown, self._spans[period]), strict=True))
 

@@ -37,7 +37,7 @@ from deciban.model.files import as_model
 from deciban.model.model import counts_of, predictor_of
 from deciban.model.plan import Plan
 from deciban.model.row_reader import RowReader
-from deciban.names import folded, matched, named
+from deciban.names import matched, named
 from deciban.predict.decisions import Costs
 from deciban.predict.predictor import Predictor
 from deciban.threads import using_threads
@@ -239,7 +239,7 @@ class _Run:
             if name in plan.columns:
                 raise DecibanError(f"{quoted(name)} is evidence. Name the labels with target=.")
             plan = replace(plan, target=replace(plan.target, name=name))
-        if options.target is not None and folded(options.target) != folded(plan.target.name):
+        if options.target is not None and not matched([options.target], [plan.target.name]):
             raise DecibanError(
                 f"The model predicts {quoted(plan.target.name)}, not {quoted(options.target)}."
             )

@@ -15,6 +15,7 @@ from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.files.streams import NoRowsError
 from deciban.io.schema import conversion
 from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kind, Kinds, Source, absence, written
+from deciban.names import matched
 
 Reader = Callable[[], Iterator[pa.RecordBatch]]
 
@@ -121,10 +122,12 @@ class Renamed(Wrapper):
 class _Part(Renamed):
     """One of several sources, under the names that the whole has for its columns."""
 
-    def __init__(self, place: str, source: Source, spellings: dict[str, str]) -> None:
-        keys = {name: name.strip().casefold() for name in source.names()}
-        loose = len(set(keys.values())) == len(keys)
-        new_names = {n: spellings.setdefault(key, n) if loose else n for n, key in keys.items()}
+    def __init__(self, place: str, source: Source, known: set[str]) -> None:
+        """`known` has the names of the sources before it, and gains its own."""
+        names = source.names()
+        earlier = {own: name for name, own in matched(known, names).items()}
+        new_names = {name: earlier.get(name, name) for name in names}
+        known.update(new_names.values())
         super().__init__(source, new_names)
         self.place = place
 
@@ -144,10 +147,10 @@ class Concatenated(Source):
 
     @cached_property
     def _parts(self) -> list[_Part]:
-        parts, spellings, empty = [], dict[str, str](), []
+        parts, known, empty = [], set[str](), []
         for place, source in self._sources:
             try:
-                parts.append(_Part(place, source, spellings))
+                parts.append(_Part(place, source, known))
             except NoRowsError:
                 empty.append(place)
         if not parts:

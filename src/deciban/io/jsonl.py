@@ -6,7 +6,7 @@ Arrow parses a block if it has the keys and types seen so far, and Python if not
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
@@ -18,6 +18,8 @@ import pyarrow as pa
 import pyarrow.json as arrow_json
 
 from deciban import arrow, buffers, limits
+from deciban.columns.cells.words import words_in
+from deciban.columns.column import TEXT_TYPES, Column
 from deciban.errors import DecibanError, quoted
 from deciban.io.csv.untyped import FileCells, UntypedFile
 from deciban.io.files.blocks import LineBlock, blocks
@@ -34,6 +36,7 @@ _NULL_ROW = re.compile(rb"^[ \t]*null", re.MULTILINE)
 _NULL = re.compile(b"null")
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _DECODER = json.JSONDecoder()
+_TOKENS = pa.large_list(pa.large_string())
 _HEAD_ROWS = 100
 # An array, an object over several lines, or one that wraps the rows.
 _WHOLE = re.compile(
@@ -76,10 +79,19 @@ class JsonParser:
                 values.setdefault(key, []).append(value)
         fields = {field.name: field for field in before}
         conversion.check_width(len(fields.keys() | values.keys()), self._name)
+        texts = self._text_columns(values)
         for key, cells in values.items():
             field = pa.field(key, _column_of(cells).type)
-            fields[key] = conversion.common_field([fields.get(key, field), field])
+            both = [fields.get(key, field), field]
+            has_lists = key in texts and (list in map(type, cells) or arrow.is_list(both[0].type))
+            fields[key] = pa.field(key, _TOKENS) if has_lists else conversion.common_field(both)
         return pa.schema(fields.values())
+
+    def _text_columns(self, names: Collection[str]) -> dict[str, Column]:
+        """The model's, whose cells may be sentences in some rows and tokens in others."""
+        places = matched(self._columns, names)
+        columns = {place: self._columns[name] for name, place in places.items()}
+        return {place: column for place, column in columns.items() if column.type in TEXT_TYPES}
 
     def by_arrow(self, block: LineBlock, schema: pa.Schema) -> dict[str, pa.Array] | None:
         """Its columns, if it has no other keys and types than these."""
@@ -115,12 +127,15 @@ class JsonParser:
         arrays = []
         places = matched(self._columns, schema.names)
         spellings = {place: self._columns[name].spelling for name, place in places.items()}
+        texts = self._text_columns(schema.names)
         for field in schema:
             cells, kind = [row.get(field.name) for row in rows], kinds.get(field.name, NUMBER)
             if arrow.is_string(field.type):  # A float among strings must stay the same value.
                 as_word = spellings.get(field.name, objects.spelled)
                 spelt = objects.without_mark if kind.type == "number" else as_word
                 cells = [spelt(cell) if type(cell) is float else cell for cell in cells]
+            elif field.type == _TOKENS and field.name in texts:
+                cells = [_tokens(cell, texts[field.name]) for cell in cells]
             arrays.append(_column_of(cells, field.type))
         batch = pa.RecordBatch.from_arrays(arrays, schema.names)
         batch = conversion.aligned(batch, schema, self._name)
@@ -261,6 +276,12 @@ def _object_in(line: str, name: str, number: int, fraction: type[float] | None) 
         f"{name}, line {number:,} is not a row of JSON Lines: {reason}. "
         'Write one whole object, such as {"age": 31}, on each line.'
     )
+
+
+def _tokens(cell: Any, column: Column) -> list[str] | None:
+    text = None if cell is None else column.reader[0](cell)
+    tokens = words_in(text, column.type == "headers") if isinstance(text, str) else text
+    return None if tokens is None else list(tokens)
 
 
 def _column_of(cells: list[Any], kind: pa.DataType | None = None) -> pa.Array:

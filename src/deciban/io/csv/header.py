@@ -12,6 +12,8 @@ from deciban.names import folded, matched
 
 _SENTENCE_WORDS = 5
 _ROWS_FOR_ALL_VALUES = 20  # So many show all the usual values of a column that has few.
+_TITLES = 20
+_USUAL_NAME = re.compile(r"(?i)label|class|target|category|id|name|type")
 _TRUTHS = frozenset(("yes", "no", "true", "false"))
 _TEXT_NAME = re.compile(
     r"(?i)(?:\w+_)?(?:text|message|msg|sms|e?mail|body|subject|title|content|review|comment"
@@ -41,6 +43,13 @@ def is_header(
     return _against_body(row, body, values, options.missing)
 
 
+def is_known_row(row: Row, below: Sequence[Row], options: FileOptions) -> bool:
+    """Whether the model knows the few cells of what could be a title, and no header follows."""
+    if not options.expected or any(_names_columns(other, options) for other in below[:_TITLES]):
+        return False
+    return _against_model(row, options.expected) == (len(row.filled()), 0)
+
+
 def _names_columns(row: Row, options: FileOptions) -> bool:
     """Whether most of its cells are names of the model's columns."""
     known = options.expected.columns if options.expected else {}
@@ -60,7 +69,9 @@ def _fits(cell: str, name: str, expected: Expected) -> bool:
     if name == expected.target:
         return folded(cell) in map(folded, expected.classes)
     column = expected.columns[name]
-    return is_value(cell) if column.type in NUMBER_TYPES else column.key(cell) in column.spellings
+    if column.type in NUMBER_TYPES:
+        return not is_word(cell) or cell in column.gaps
+    return column.key(cell) in column.spellings
 
 
 def _by_place(row: Row, expected: Expected) -> dict[int, str]:
@@ -82,7 +93,7 @@ def _against_model(row: Row, expected: Expected) -> tuple[int, int]:
         if _fits(cell, name, expected):
             fitting += 1
             unfitting.discard(at)
-        elif column.type in NUMBER_TYPES and is_word(cell) and cell not in column.gaps:
+        elif column.type in NUMBER_TYPES:
             # Times of day, truth values and dates in the user's pattern are values too.
             is_name = not (re.search(r"\d\D?\d", cell) or cell.lower() in _TRUTHS)
             unfitting |= {at} if is_name else set()
@@ -112,19 +123,21 @@ def _against_body(
     filled = [at for at in row.filled() if row.cell(at) not in gaps]
     figures = [row.cell(at) for at in filled if at in values and is_value(row.cell(at))]
     words = recurring = novel = sentences = 0
-    has_text_name = has_truth = False
+    has_name = has_truth = False
     for at in filled:
         cell = row.cell(at)
         if at in values and not is_word(cell):
             continue
         below = [other.cell(at) for other in body]
+        has_name |= cell not in below and bool(
+            _USUAL_NAME.fullmatch(cell) or _TEXT_NAME.fullmatch(cell)
+        )
         if cell in below:
             recurring += 1
             has_truth |= cell.lower() in _TRUTHS
         elif at in values:
             words += 1
         elif 2 * sum(text.count(" ") >= 2 for text in below) > len(below):
-            has_text_name |= bool(_TEXT_NAME.fullmatch(cell))
             novel += " " not in cell
             sentences += len(cell.split()) >= _SENTENCE_WORDS and not cell.endswith("?")
         else:
@@ -139,8 +152,8 @@ def _against_body(
         return None if novel and not recurring else False
     if recurring:  # A class may give its column its name, as in "text,spam".
         if has_truth or sentences or recurring > 1:
-            return None if has_text_name else False
-        if has_text_name:
+            return None if has_name else False
+        if has_name:
             return True
         return None if novel == len(filled) - 1 > 0 and len(body) >= _ROWS_FOR_ALL_VALUES else False
     return None if sentences and not novel else True

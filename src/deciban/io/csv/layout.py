@@ -10,7 +10,7 @@ from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import NUMBER_TYPES
 from deciban.errors import DecibanError, listed
 from deciban.io.csv import legend
-from deciban.io.csv.header import has_known_label, is_header
+from deciban.io.csv.header import has_known_label, is_header, is_known_row
 from deciban.io.csv.row import REMARKS, Note, Row, is_value, is_word
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import NoRowsError
@@ -119,7 +119,7 @@ def _titles(rows: Sequence[Row], width: int, options: FileOptions) -> int:
     for at, row in enumerate(rows[:-1]):
         may_be_data = len(row.cells) == width and not options.conventions.has_header
         is_title = _is_title(row, width, filled) or _stands_apart(rows[at:], width)
-        if may_be_data or not is_title:
+        if may_be_data or not is_title or is_known_row(row, rows[at:], options):
             return at
     return len(rows) - 1
 

@@ -24,8 +24,8 @@ Pass = Callable[[], Iterable[list[pa.Array]]]
 """Reads all of a table's rows, as pieces with a column of strings for each place."""
 
 _NAME = re.compile(
-    r"(?i)\b(?:(?:sub|grand)?tota(?:l(?:s|e|es|t|i)?|al|ux|is)|(?:zwischen|del)?s[ou]m(?:m?a|me)?"
-    r"|(?:ins)?gesamt\w*|ergebnis|overall|razem|ogółem|celkem|toplam|összesen|yhteensä|i alt|jumlah"
+    r"(?i)tota(?:l|al|ux|is)|summ[ea]|gesamt|ergebnis|\b(?:s[ou]m(?:m?a|me)?"
+    r"|overall|razem|ogółem|celkem|toplam|összesen|yhteensä|i alt|jumlah"
     r"|итого?|всего|σύνολο|المجموع|الإجمالي|कुल)\b|^all$|[合小総總总][計计]|[합소총]계"
     r"|^(?P<mean>average|mean|avg)\W*$"
 )
