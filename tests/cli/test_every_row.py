@@ -454,3 +454,10 @@ def test_sentences_and_tokens_in_one_column_are_each_read_as_alone(cli, how):
     saved("t.jsonl", text := "".join(json.dumps(row) + "\n" for row in rows))
     shares = [float(row["p_a"]) for row in rows_of(cli(f"predict m {how}", stdin=text.encode()))]
     assert shares == pytest.approx([model.predict_one(row)["a"] for row in rows])
+
+
+def test_evaluate_keeps_numbers_as_written_too():
+    lines = [f'{{"fee": {n}.90, "y": "{"ab"[n % 2]}"}}\n' for n in range(10)]
+    path = saved("t.jsonl", "".join(lines))
+    deciban.evaluate(path, plain=True, predictions="out.jsonl", keep=["fee"])
+    assert Path("out.jsonl").read_text("utf-8").startswith('{"fee":0.90,')

@@ -31,7 +31,7 @@ from deciban.io.dispatch import as_source, opened_for, paths_of
 from deciban.io.files.destination import check_destination
 from deciban.io.memory.frames import replayable
 from deciban.io.source import Source, advising
-from deciban.io.writers import check_output
+from deciban.io.writers import check_output, names_json
 from deciban.model.counts import Counts
 from deciban.model.files import as_model
 from deciban.model.model import counts_of, predictor_of
@@ -109,6 +109,8 @@ def evaluate(
                 rows = as_source(data)
             else:
                 rows = opened_for(counts_of(as_model(known)).expected(), data)
+            if len(keep) and names_json(predictions) and rows.reopen:
+                rows = rows.reopen(writes_json=True)
             return stack.enter_context(replayable(rows)) if is_read_again else rows
 
         def measure(run: _Run) -> Evaluation:
