@@ -21,7 +21,7 @@ from deciban.columns.features.cuts import Sorted
 from deciban.columns.features.kinds import Number
 from deciban.columns.rows import SHUFFLED, BatchRows
 from deciban.engines.base import Engine
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, quoted
 from deciban.families.base import AnyFamily
 from deciban.families.statistics import Labels, Statistics, places_of
 from deciban.model.labels import check_classes, read_labels
@@ -251,7 +251,8 @@ def draw(engine: Engine, plan: Plan, seed: int) -> Sample:
     reservoir = engine.run(Sampling(reader, seed))
     if not reservoir.drawn:
         raise DecibanError(
-            "There are no rows to learn from: none has a label and a weight above 0."
+            f"There are no rows to learn from: none has a label in {quoted(plan.target.name)} "
+            "and a weight above 0."
         )
     table, labels, weights, _, _ = reservoir.trim()
     keys = sorted(key for key, at in reservoir.places.items() if reservoir.class_rows[at])
