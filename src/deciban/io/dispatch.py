@@ -63,6 +63,7 @@ def scan(path: Paths, **file_options: Any) -> Source:
         quote: The character that encloses cells, or "none".
         escape: The character that makes the next one ordinary, or "none".
         missing: Further marks for a missing cell, such as "NA" or "-999".
+        short_rows: Cells that a row lacks at its end are gaps.
 
     Returns:
         A source, to give wherever rows are asked for.

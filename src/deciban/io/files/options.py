@@ -96,6 +96,9 @@ class ScanOptions:
             "--missing MARK", "A further mark for gaps, such as NA or -999. Repeatable.", list[str]
         ),
     ] = ()
+    short_rows: Annotated[
+        bool, Flag("--short-rows", "Cells that a row lacks at its end are gaps.")
+    ] = False
 
 
 @dataclass(kw_only=True)
