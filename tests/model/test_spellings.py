@@ -219,6 +219,28 @@ def test_durations_as_categories_match_their_csv(hours, trains_on_file, tmp_path
         assert model.predict(source).tolist() == list("abc") * 3
 
 
+@pytest.mark.parametrize("trained", range(3))
+def test_float32_categories_match_the_csv_of_their_frame_and_of_its_records(trained, tmp_path):
+    frame = pd.DataFrame({"x": np.float32([0.1, 0.7, 2.3] * 3), "y": list("abc") * 3})
+    frame.to_csv(tmp_path / "narrow.csv", index=False)
+    frame.astype({"x": float}).to_csv(tmp_path / "wide.csv", index=False)
+    sources = frame, tmp_path / "narrow.csv", tmp_path / "wide.csv"
+    model = deciban.train(sources[trained], plain=True, families={"x": "categorical"})
+    for source in (*sources[trained:], frame, frame.to_dict("records")):
+        assert model.predict(source).tolist() == list("abc") * 3
+
+
+def test_phone_numbers_are_no_amounts(tmp_path):
+    lines = (f"+47912{n * 7919 % 10**5:05},{n % 3},{n % 2}\n" for n in range(200))
+    assert list(types_of(trained_on(tmp_path, "who,x,y\n" + "".join(lines)))) == ["x"]
+
+
+def test_a_null_or_far_date_in_a_zone_does_no_harm():
+    moments = pa.array([0, None, 2**62, 1720029600 * 10**6], pa.timestamp("us", "Europe/Oslo"))
+    model = deciban.train({"at": moments, "y": list("abab")}, plain=True)
+    assert model.explain({"at": moments[3:]})["value"][-1].as_py() == "2024-07-03 20:00:00"
+
+
 def test_large_whole_numbers_stay_apart_beside_fractions():
     rows = {"x": [2**53, 2**53 + 1, 1.5] * 3, "y": list("abc") * 3}
     model = deciban.train(rows, plain=True, families={"x": "categorical"})

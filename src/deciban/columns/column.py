@@ -31,6 +31,7 @@ _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
 _OTHER_WIDTH = re.compile("[\u3000\uff01-\uffee]+")
 _WITHOUT_COMMAS = re.compile(r"""['"] +['"]""")  # NumPy's way, which Python would join up.
 MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ Tt]\d\d:")
+_NARROW_DIGITS = 11
 _REMEMBERED_KEYS = 10_000
 _NESTED = list, tuple, np.ndarray, dict
 
@@ -176,6 +177,9 @@ class Column:
             text = folded or MISSING
         if self.literal:
             return text
+        is_long = len(text) > _NARROW_DIGITS and _DECIMAL.fullmatch(text)
+        if is_long and text == repr(float(text)) and not text.endswith(".0"):
+            text = self.spelling(float(text))  # It may be a float32 that was widened and written.
         if "." in text and _DECIMAL.fullmatch(text):
             short = text.rstrip("0").rstrip(".")
             key = text if self.keeps_zeros and "." in short else short

@@ -80,12 +80,13 @@ def offset(zone: str | None, seconds: float) -> int:
 
 def offsets(zone: str, seconds: Array, *, are_local: bool = False) -> Array:
     """The same for many whole seconds, which may be those of the zone's own clock."""
-    seconds = seconds.clip(int(DATES[0]), int(DATES[1]))
     first, last = (int(seconds.min()), int(seconds.max())) if seconds.size else (0, 0)
     eras: Iterable[int] = eras_between(first, last)
     if last - first > _MOST_ERAS * _ERA:  # Such as the year 9999 for "never".
-        eras = np.unique(seconds // _ERA).tolist()
+        eras = np.unique(seconds.clip(int(DATES[0]), int(DATES[1])) // _ERA).tolist()
     lasts, ahead = changes(zone, eras, are_local=are_local)
+    if (place := bisect_left(lasts, first)) == bisect_left(lasts, last):
+        return np.broadcast_to(ahead[place], seconds.shape)
     return np.array(ahead)[np.searchsorted(np.array(lasts, np.int64), seconds)]
 
 

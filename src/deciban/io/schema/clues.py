@@ -1,5 +1,6 @@
 """Whether a column of strings holds numbers, dates or words, and how those are written."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _STRAY_SHARE = 0.1
 _VALUES_PER_STRAY = 5
 _CODE_SHARE = 0.02  # Fewer cells such as "07" are slips of typing.
 _SHORTEST_CODE = 4
+_PHONE = re.compile(r" ?\+(?:\d ?){8,15}")
 _TIME_SLOTS = 48  # So few times of day do as well as categories.
 
 
@@ -58,7 +60,7 @@ class Clues:
         bare = ~np.isnan(values)
         if (date_format and _fits_pattern(array, date_format)) or _are_periods(array):
             self.kind = "date"
-        elif bare.any() and self._has_codes(array, bare):
+        elif _are_phone_numbers(array) or (bare.any() and self._has_codes(array, bare)):
             self.kind = "raw"
         elif bare.any() and not others:
             self.kind = "number"
@@ -128,6 +130,12 @@ def _values(array: pa.Array, most: int) -> list[str]:
     """The distinct ones among cells from all over it."""
     cells = dict.fromkeys(conversion.cells_at(array, _spread(conversion.filled_rows(array), most)))
     return [text for text in cells if not numbers.is_missing(text)]
+
+
+def _are_phone_numbers(array: pa.Array) -> bool:
+    """+47 912 00 001 can be read as a number, but no amounts are all written so."""
+    cells = _values(array, _FIRST_CELLS)
+    return 2 * sum(_PHONE.fullmatch(text) is not None for text in cells) > len(cells)
 
 
 def _are_periods(array: pa.Array) -> bool:
