@@ -223,6 +223,11 @@ def test_periods_and_short_years(cells, days, tmp_path):
     assert cells_read(tmp_path, cells) == list(map(dt.datetime.fromisoformat, days))
 
 
+def test_a_stray_does_not_make_months_numbers(tmp_path):
+    with pytest.raises(DecibanError, match=r"'13\.2024' is not a date"):
+        cells_read(tmp_path, ["11.2023", "12.2023", "01.2024", "13.2024"])
+
+
 def test_a_pattern_has_the_same_century(tmp_path):
     assert cells_read(tmp_path, ["55-01-15"], date_format="%y-%m-%d") == [dt.datetime(1955, 1, 15)]
 

@@ -89,7 +89,9 @@ class Preview:
         if np.isnan(first).all() or not all(x != x or dates.month_in(x) for x in first.tolist()):
             return self
         months = list(map(dates.month_in, self.seen(len(self.cells))[1]))
-        if not all(months) or len({month.month for month in filter(None, months)}) < 2:
+        is_first_of_many = len(months) == 1 and len(self.cells) > FIRST_ROWS  # In a sorted file.
+        is_varied = len({month.month for month in filter(None, months)}) > 1
+        if not all(months) or not (is_varied or is_first_of_many):
             return self
         cells = conversion.as_kind(arrow.whole(self.cells), DATE)
         return Preview(self._field.with_type(cells.type), pa.chunked_array([cells]))

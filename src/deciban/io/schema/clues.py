@@ -139,9 +139,13 @@ def _are_phone_numbers(array: pa.Array) -> bool:
 
 
 def _are_periods(array: pa.Array) -> bool:
-    if not all(map(dates.period, _values(array, _FEW_CELLS))):
+    if not any(map(dates.period, _values(array, _FEW_CELLS))):
         return False
-    return dates.are_periods(_values(array, len(array) + 1))
+    cells = _values(array, _SAMPLE)
+    # 01.2024 is no number, so a stray among such months is refused and does not make them numbers.
+    if any(text.startswith("0") and "." in text and dates.period(text) for text in cells):
+        return 2 * sum(map(bool, map(dates.period, cells))) > len(cells)
+    return dates.are_periods(cells) and dates.are_periods(_values(array, len(array) + 1))
 
 
 def _seem_year_first(array: pa.Array) -> bool:
