@@ -1,6 +1,6 @@
 """Telling copies of a row, which must be left out with it, from rows that are alike by chance."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -28,11 +28,11 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FILTER = (1 << 20) - 1
 
 
-def _cell_hashes(rows: Rows, name: str) -> Hashes:
+def _cell_hashes(rows: Rows, name: str, spell: Callable[[str], str] = str) -> Hashes:
     column_type = rows.columns[name].type
     if column_type == "category":
         codes, keys = rows.category(name)
-        return _core.hash_words(packed([*keys, ""])).take(codes)
+        return _core.hash_words(packed([*map(spell, keys), ""])).take(codes)
     if column_type in TEXT_TYPES:
         # The same words in another order make other word pairs, so they are no copy.
         return Tokens(name).words(rows).hashes()
@@ -61,8 +61,12 @@ def content_hashes(rows: Rows, labels: Labels, keys: list[str]) -> Hashes:
     """Of all that a row holds. Its weight is a rounded share, so the scale does not matter."""
     codes, weights, _ = labels
     shares = (weights / weights.max()).astype(np.float32).astype(np.float64)
-    labelled = _stirred(_core.hash_words(packed(keys))[codes], shares.view(np.uint64))
-    return _row_hashes(rows, rows.cells, labelled)
+    # Without case, so that a CSV file and a frame of the same rows give the same order.
+    hashes = _core.hash_words(packed(map(str.casefold, keys)))[codes]
+    _stirred(hashes, shares.view(np.uint64))
+    for name in sorted(rows.cells):
+        _stirred(hashes, _cell_hashes(rows, name, str.casefold))
+    return hashes
 
 
 class DistinctRows:
