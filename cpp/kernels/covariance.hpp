@@ -189,7 +189,7 @@ struct Density {
   In<double, 2> bounds, mean, deviation;
   In<double, 3> whitening;
   double freedom, weight;
-  std::vector<double> peaks;
+  std::vector<double> log_scales, peaks;
   int64_t classes, d;
 
   Density(In<double, 2> bounds, In<double, 2> mean, In<double, 2> deviation,
@@ -200,6 +200,7 @@ struct Density {
         whitening(whitening),
         freedom(freedom),
         weight(weight),
+        log_scales(mean.size()),
         peaks(mean.shape(0)),
         classes(mean.shape(0)),
         d(mean.shape(1)) {
@@ -207,7 +208,7 @@ struct Density {
                 deviation.extents == mean.extents && int64_t(whitening.size()) == classes * d * d,
             "the density does not fit");
     for (int64_t at = 0; at < classes * d; ++at)
-      peaks[at / d] += std::log(whitening.data()[at * d + at % d]);
+      peaks[at / d] += log_scales[at] = std::log(whitening.data()[at * d + at % d]);
   }
 
   double fall(double squares, double count) const {
@@ -228,7 +229,7 @@ struct Density {
         z[k] == z[k] ? miss += row[k] * z[k] : variance += doubt * doubt;
       }
       const double before = std::exchange(fallen, fall(squares += miss * miss / variance, ++count));
-      said(j, weight * (std::log(row[j] / std::sqrt(variance)) + before - fallen));
+      said(j, weight * (log_scales[c * d + j] - std::log(variance) / 2 + before - fallen));
     }
   }
 
@@ -246,27 +247,74 @@ struct Density {
     }
     for (int64_t i = 0; i < Rows; ++i) out[i] = weight * (peaks[c] - fall(squares[i], d));
   }
+
+  // The same for any rows, given the columns in which some have a gap.
+  template <int64_t Rows>
+  void with_gaps(const double* tile, int64_t c, const std::vector<int64_t>& gapped,
+                 double* __restrict z, double* out) const {
+    double squares[Rows] = {}, logs[Rows] = {}, counts[Rows] = {}, widths[Rows];
+    std::fill_n(widths, Rows, 1.0);
+    for (int64_t j = 0; j < d; ++j) {
+      const double *row = whitening.data() + (c * d + j) * d, *x = tile + j * kRows;
+      double miss[Rows] = {}, variance[Rows];
+      for (int64_t i = 0; i < Rows; ++i)
+        z[j * Rows + i] = x[i] == x[i] ? x[i] - mean(c, j) : 0, variance[i] = 1;
+      for (int64_t k = 0; k <= j; ++k)
+        for (int64_t i = 0; i < Rows; ++i) miss[i] += row[k] * z[k * Rows + i];
+      for (int64_t k : gapped) {
+        if (k >= j) break;
+        const double doubt = row[k] * deviation(c, k), *earlier = tile + k * kRows;
+        for (int64_t i = 0; i < Rows; ++i)
+          variance[i] += earlier[i] == earlier[i] ? 0 : doubt * doubt;
+      }
+      const double peak = log_scales[c * d + j];
+      for (int64_t i = 0; i < Rows; ++i) {
+        const double has = x[i] == x[i];
+        squares[i] += has * miss[i] * miss[i] / variance[i], counts[i] += has;
+        widths[i] *= x[i] == x[i] ? variance[i] : 1, logs[i] += has * peak;
+      }
+      // One logarithm serves several variances, whose product is still far from overflowing.
+      for (int64_t i = 0; i < Rows && (j % 8 == 7 || j + 1 == d); ++i)
+        logs[i] -= std::log(std::exchange(widths[i], 1.0)) / 2;
+    }
+    for (int64_t i = 0; i < Rows; ++i) out[i] = weight * (logs[i] - fall(squares[i], counts[i]));
+  }
 };
 
 // Adds each row's evidence to `scores`, or if that is null to `shares`: columns, rows, classes.
 inline void score_rows(const Density& density, const Matrix& cells, double* scores, double* shares,
                        double* room) {
   const int64_t classes = density.classes;
-  double *tile = room, *z = room + density.d * kRows, sums[kRows];
+  double *tile = room, *z = room + density.d * kRows, sums[kRows] = {}, partial[kRows] = {};
   for (int64_t row = 0; row < cells.rows; row += kRows) {
     const int64_t height = std::min(kRows, cells.rows - row);
     read_clipped(cells, density.bounds, row, height, tile);
-    for (int64_t c = 0; c < classes; ++c) {
-      if (scores)
-        height > 1 ? density.whole<kRows>(tile, c, z, sums) : density.whole<1>(tile, c, z, sums);
-      for (int64_t i = 0, at = row * classes + c; i < height; ++i, at += classes) {
-        if (scores && sums[i] == sums[i])
-          scores[at] += sums[i];
-        else
-          density.each(tile + i, c, z, [&](int64_t j, double evidence) {
-            (scores ? scores[at] : shares[j * cells.rows * classes + at]) += evidence;
-          });
+    std::vector<int64_t> gapped;
+    uint8_t has_gap[kRows] = {};
+    const auto is_gapped = [&](int64_t j) {
+      uint8_t any = 0;
+      for (int64_t i = 0; i < height; ++i) {
+        const uint8_t is_gap = tile[j * kRows + i] != tile[j * kRows + i];
+        has_gap[i] |= is_gap, any |= is_gap;
       }
+      return any;
+    };
+    for (int64_t c = 0; c < classes; ++c) {
+      double* out = (scores ? scores : shares) + row * classes + c;
+      for (int64_t i = 0; !scores && i < height; ++i)
+        density.each(tile + i, c, z, [&](int64_t j, double evidence) {
+          out[(j * cells.rows + i) * classes] += evidence;
+        });
+      if (!scores) continue;
+      if (c == 0 || std::count(has_gap, has_gap + height, 0))
+        height > 1 ? density.whole<kRows>(tile, c, z, sums) : density.whole<1>(tile, c, z, sums);
+      if (c == 0 && std::any_of(sums, sums + height, [](double sum) { return sum != sum; }))
+        for (int64_t j = 0; j < density.d; ++j)
+          if (is_gapped(j)) gapped.push_back(j);
+      if (!gapped.empty())
+        height > 1 ? density.with_gaps<kRows>(tile, c, gapped, z, partial)
+                   : density.with_gaps<1>(tile, c, gapped, z, partial);
+      for (int64_t i = 0; i < height; ++i) out[i * classes] += has_gap[i] ? partial[i] : sums[i];
     }
   }
 }
