@@ -1,6 +1,8 @@
 """Short requests in 77 and 150 classes: by their words, and with a vector for each."""
 
 import warnings
+from collections import defaultdict
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +18,11 @@ import deciban
 FEW, DRAWS = 10, 3
 
 
-def few_of_each(table, seed):
+def few_of_each(table, seed, count=FEW):
     """A seeded draw of rows from every class."""
     table = table.take(np.random.default_rng(seed).permutation(len(table)))
     ranks = table.select(["label"]).to_pandas().groupby("label").cumcount()
-    return table.filter(pa.array(ranks < FEW))
+    return table.filter(pa.array(ranks < count))
 
 
 def ours(train, test):
@@ -41,14 +43,25 @@ def by_words():
     return make_pipeline(make_union(words, pieces), LinearSVC())
 
 
+def sureness(train, test):
+    """On few labels: the share of the answers of 0.95 or more that are right, for each draw."""
+    for count, columns, seed in product((2, 5, FEW), (["text"], ["text", "vector"]), range(DRAWS)):
+        model = deciban.train(few_of_each(train, seed, count).select([*columns, "label"]))
+        shares = model.predict_proba(test)
+        right, _ = scores(model.classes, shares, test["label"].to_pylist())
+        yield (count, " and ".join(columns)), right[shares.max(1) >= 0.95].mean()
+
+
 def intents():
-    figures = {}
+    figures, sure = {}, defaultdict(list)
     for path in sorted((DATA / "intents").glob("*.parquet")):
         words, test_words = split(path)
         train, test = (
             rows.append_column("vector", embedded(rows["text"].to_pylist()))
             for rows in (words, test_words)
         )
+        for case, share in sureness(train, test):
+            sure[case].append(share)
         for name, known, new, peer, column in (
             ("words and vectors", train, test, LogisticRegression(C=20), "vector"),
             *(
@@ -70,6 +83,9 @@ def intents():
     for (name, rows), target in zip(figures.items(), (0.943, 0.88, 0.92), strict=True):
         accuracy, _, _, peer, _ = np.mean(rows, 0)
         report(f"mean accuracy, {name}", accuracy, at_least=target, detail=f"peer {peer:.4f}")
+    for (count, columns), shares in sure.items():
+        name = f"right at 0.95 or more, {count} a class, {columns}"
+        report(name, np.mean(shares), at_least=0.93, detail=f"at worst {min(shares):.3f}")
 
 
 if __name__ == "__main__":

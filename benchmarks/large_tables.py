@@ -37,6 +37,21 @@ def large_tables():
     report_speed("training time summed over the tables", seconds, peer_seconds.sum(), 4)
 
 
+def absent_columns():
+    """Without each table's strongest column: only in the test rows, and in training too."""
+    losses = []
+    for path in sorted((DATA / "large").glob("*.parquet")):
+        train, test = split(path)
+        model = deciban.train(train, "label")
+        strongest = list(model.summary()["importances"])[:1]
+        test, truth = test.drop_columns(strongest), test["label"].to_pylist()
+        both = model, deciban.train(train.drop_columns(strongest), "label")
+        losses.append([scores(m.classes, m.predict_proba(test), truth)[1].mean() for m in both])
+    absent, never_had = np.mean(losses, 0)
+    detail = f"trained without it: {never_had:.4f}"
+    report("mean log loss with the strongest column absent", absent, at_most=0.408, detail=detail)
+
+
 def sample_sizes():
     """What tuning gains from seeing more of the rows."""
     train, test = split(DATA / "large" / "flights.parquet")
@@ -50,4 +65,5 @@ def sample_sizes():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", deciban.DecibanWarning)
     large_tables()
+    absent_columns()
     sample_sizes()

@@ -43,11 +43,6 @@ def holds(row, line, at):
 
 
 def part_decibans(row, lines):
-    def numbers(line):
-        return np.array(
-            [float(cell) for name, cell in line.items() if name.startswith("decibans_")]
-        )
-
     def of_kind(kind, among=lines):
         return np.array([numbers(line) for line in among if line["kind"] == kind])
 
@@ -98,11 +93,29 @@ def part_decibans(row, lines):
     return total
 
 
+def numbers(line):
+    return np.array([float(cell) for name, cell in line.items() if name.startswith("decibans_")])
+
+
+def stand_ins(row, parts):
+    """The offset, and each part's factor."""
+    needed = [lines for lines in parts if lines[0]["kind"] == "gain" and holds(row, lines[0], 1)]
+    offset, factors = 0, np.ones(len(parts))
+    for gain, *lines in needed:
+        share = numbers(gain)[0] / sum(numbers(other[0])[0] for other in needed)
+        offset += share * numbers(lines[0])
+        for line in lines[1:]:
+            first, last = int(float(line["above_2"])), int(float(line["up_to_2"]))
+            factors[first:last] += share * (numbers(line)[0] - 1)
+    return offset, factors
+
+
 def probabilities(card, row):
+    parts = [list(lines) for _, lines in groupby(card, lambda line: line["part"])]
+    offset, factors = stand_ins(row, parts)
     with np.errstate(over="ignore", invalid="ignore"):
-        parts = [
-            part_decibans(row, list(lines)) for _, lines in groupby(card, lambda line: line["part"])
-        ]
-        total = sum(parts) if np.isfinite(np.max(sum(parts))) else parts[0]
+        sums = [0 if lines[0]["kind"] == "gain" else part_decibans(row, lines) for lines in parts]
+        total = offset + sum(factor * part for factor, part in zip(factors, sums, strict=True))
+        total = total if np.isfinite(np.max(total)) else sums[0]
     odds = 10 ** ((total - total.max()) / 10)
     return odds / odds.sum()

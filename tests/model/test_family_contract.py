@@ -147,8 +147,12 @@ def test_every_way_of_compiling_gives_the_same_probabilities(options, model):
     assert [list(model.predict_one(row).values()) for row in rows] == pytest.approx(
         in_batches, abs=1e-12
     )
+    assert model._counts.compiler.whole is program
     (frozen,) = predictor_of(model).stream(
-        FRESH, lambda answers: program.probabilities(answers.rows)
+        FRESH,
+        lambda answers: model._counts.compiler.with_stand_ins(program, answers.rows).probabilities(
+            answers.rows
+        ),
     )
     assert frozen == pytest.approx(model.predict_proba(FRESH), abs=1e-12)
 

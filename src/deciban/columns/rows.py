@@ -17,7 +17,7 @@ from deciban.buffers import Array, Flags, Floats, Integers
 from deciban.columns.cells import arrays, vectors
 from deciban.columns.cells.values import MISSING
 from deciban.columns.cells.words import packed, tokenise, words_in
-from deciban.columns.column import TEXT_TYPES, Column
+from deciban.columns.column import RICH_TYPES, TEXT_TYPES, Column
 from deciban.csr import Csr
 from deciban.errors import DecibanError, RowError, quoted
 
@@ -122,6 +122,10 @@ class Rows:
     def present(self, name: str) -> Flags: ...
 
     @abstractmethod
+    def without(self, names: Mapping[str, bool]) -> dict[str, Flags]:
+        """Which rows lack each of some columns, if any do. Where it says so, a gap counts too."""
+
+    @abstractmethod
     def matrix(self, inputs: Inputs) -> _core.Matrix: ...
 
     @abstractmethod
@@ -211,6 +215,29 @@ class BatchRows(Rows):
             return _core.Matrix(stored.dense())
         return _core.Matrix(list(map(self._with_absences, inputs.features)))
 
+    def without(self, names: Mapping[str, bool]) -> dict[str, Flags]:
+        lacking = {}
+        for name, with_gaps in names.items():
+            is_empty = with_gaps or name not in self.cells
+            flags = self.gaps(name) if is_empty else self.lacking.get(name)
+            if flags is not None and flags.any():
+                lacking[name] = flags
+        return lacking
+
+    def gaps(self, name: str) -> Flags:
+        """Which rows have no value in a column."""
+        if name not in self.cells:
+            return np.ones(self.size, bool)
+        if (column_type := self.columns[name].type) in RICH_TYPES:
+            return ~self.present(name)
+        if column_type == "category":
+            codes, keys = self.category(name)
+            if MISSING in keys:
+                return np.array([key == MISSING for key in [*keys, MISSING]]).take(codes)
+        elif (numbers := self.number(name)).dtype.kind == "f":
+            return np.isnan(numbers)
+        return np.zeros(self.size, bool)
+
     def lacks_wholly(self, name: str) -> bool:
         return name not in self.cells or (name in self.lacking and bool(self.lacking[name].all()))
 
@@ -276,6 +303,7 @@ class SomeRows(BatchRows):
 
 
 _FIRST_CODE, _NO_CODE = np.zeros(1, np.int32), np.full(1, -1, np.int32)
+_ONE_FLAG = np.ones(1, bool)
 
 
 class OneRow(Struct, Rows, eq=False):
@@ -313,6 +341,21 @@ class OneRow(Struct, Rows, eq=False):
 
     def present(self, name: str) -> Flags:
         return np.array([self.has(name)])
+
+    def without(self, names: Mapping[str, bool]) -> dict[str, Flags]:
+        lacking, values = {}, self.values
+        for name in names:
+            if (kind := type(value := values[name])) is float:
+                if value == value:
+                    continue
+            elif kind is str:
+                if value != MISSING or self.columns[name].type != "category":
+                    continue
+            elif value is not None and (kind is tuple or np.isfinite(value).all()):
+                continue
+            if names[name] or name in self.absent:
+                lacking[name] = _ONE_FLAG
+        return lacking
 
     def matrix(self, inputs: Inputs) -> _core.Matrix:
         if (matrix := self.known.get(inputs)) is None:

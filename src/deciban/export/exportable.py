@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 from deciban.buffers import Floats
 from deciban.columns.cells.values import MISSING
 from deciban.columns.column import TEXT_TYPES, Column
-from deciban.columns.features.axes import Axis, Category, Cross
+from deciban.columns.features.axes import Axis, Bins, Category, Cross
+from deciban.columns.features.kinds import Number
 from deciban.errors import DecibanError, listed
 from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Lookup
 from deciban.program.program import Program
+from deciban.program.stand_ins import StandInBlock
 
 _TRUE, _FALSE = {"true", "t", "yes", "y"}, {"false", "f", "no", "n"}
 _TIMESTAMP, _MINUTE = re.compile(r"\d{4}-\d\d-\d\d[Tt]"), re.compile(r"\d\d:\d\d")
@@ -28,6 +30,27 @@ class LookupTable(NamedTuple):
     axes: Sequence[Axis]
     strides: list[int]
     """A cell is the sum of its axes' codes times these."""
+    part: int | None = None
+    """The place of its block among the program's parts, unless it is a stand-in's."""
+
+
+class GapStandIn(NamedTuple):
+    """A stand-in that serves gaps. In an export no column is absent, so only those apply."""
+
+    column: Column
+    block: StandInBlock
+
+    @property
+    def gap(self) -> Axis:
+        """An axis whose last code is that of a gap."""
+        name, is_date = self.column.name, self.column.type == "date"
+        if self.column.type == "category":
+            return Category(name, (MISSING,))
+        return Bins(Number(name, is_date), ())
+
+    @property
+    def tables(self) -> list[LookupTable]:
+        return list(tables_of(self.block.tables)) if self.block.tables else []
 
 
 def library(name: str) -> Any:
@@ -64,17 +87,23 @@ def exportable_program(predictor: Predictor, *, takes_vectors: bool = True) -> P
     return program
 
 
-def tables_of(block: Lookup) -> Iterator[LookupTable]:
+def stand_ins_for_gaps(predictor: Predictor) -> list[GapStandIn]:
+    plan, compiler = predictor.counts.plan, predictor.counts.compiler
+    names = (name for name, serves_gaps in plan.replaceable.items() if serves_gaps)
+    return [GapStandIn(plan.columns[name], compiler.stand_in(name)) for name in names]
+
+
+def tables_of(block: Lookup, part: int | None = None) -> Iterator[LookupTable]:
     for feature, (first, end) in zip(block.grid.features, pairwise(block.grid.starts), strict=True):
         axes = feature.axes if isinstance(feature, Cross) else (feature,)
         strides = [math.prod(axis.size for axis in axes[at + 1 :]) for at in range(len(axes))]
-        yield LookupTable(feature, block.table[first:end], axes, strides)
+        yield LookupTable(feature, block.table[first:end], axes, strides, part)
 
 
 def telling_tables(program: Program) -> list[LookupTable]:
     """Those that hold any evidence."""
-    lookups = (block for block in program.blocks if isinstance(block, Lookup))
-    return [table for block in lookups for table in tables_of(block) if table.evidence.any()]
+    lookups = ((block, at) for at, block in enumerate(program.parts) if isinstance(block, Lookup))
+    return [table for lookup in lookups for table in tables_of(*lookup) if table.evidence.any()]
 
 
 def keys_by_column(axes: Iterable[Axis]) -> dict[str, list[str]]:

@@ -6,7 +6,6 @@ from typing import Any
 
 from deciban.atomic import replacing
 from deciban.errors import DecibanError, quoted
-from deciban.export.exportable import exportable_program
 from deciban.export.onnx import to_onnx
 from deciban.export.scorecard import scorecard
 from deciban.export.sql import to_sql
@@ -31,6 +30,6 @@ def export(predictor: Predictor, path: str | os.PathLike[str], options: dict[str
     if ending == ".sql":
         content = f"{to_sql(predictor, **options)}\n".encode()
     else:
-        content = to_onnx(exportable_program(predictor))
+        content = to_onnx(predictor)
     with replacing(path) as draft:
         draft.write_bytes(content)

@@ -24,13 +24,17 @@ from deciban.export.calendar import (
     zoned_spellings,
 )
 from deciban.export.exportable import (
+    GapStandIn,
     LookupTable,
+    exportable_program,
     keys_by_column,
     library,
     spellings,
+    stand_ins_for_gaps,
     telling_tables,
 )
 from deciban.predict.decisions import TIE
+from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import Program
 
@@ -44,10 +48,11 @@ _IR_VERSION = 8
 _OF_ML = "LabelEncoder", "TreeEnsembleRegressor"
 
 
-def to_onnx(program: Program) -> bytes:
+def to_onnx(predictor: Predictor) -> bytes:
+    program = exportable_program(predictor)
     if taken := [name for name in program.columns if name in ("", *_OUTPUTS)]:
         raise DecibanError(f"No input can be named {listed(taken)}. Rename it, and train again.")
-    writer, labels = _GraphWriter(program), program.classes.labels
+    writer, labels = _GraphWriter(program, stand_ins_for_gaps(predictor)), program.classes.labels
     graph, scores = writer.graph, writer.scores()
     shares = graph.op("Softmax", scores, axis=1, name="probabilities")
     # Ties, also but for rounding, go to the first.
@@ -204,7 +209,7 @@ def _offsets(seconds: Tensor, zone: str, *, are_local: bool = False) -> Tensor:
 
 
 class _GraphWriter:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, stand_ins: list[GapStandIn]) -> None:
         self._program, self.graph, self._inputs = program, Graph(program.columns), {}
         for name, column in program.columns.items():
             dtype = object if column.type == "category" else np.float64
@@ -212,15 +217,27 @@ class _GraphWriter:
             for marker in gap_amounts(column.gaps) if column.type == "number" else ():
                 x = x.op("Equal", marker).choose(math.nan, x)
             self._inputs[name] = x
+        self._stand_ins = stand_ins
         self._refusals: list[Tensor] = []
         self._clocks: dict[str, Tensor] = {}
 
     def scores(self) -> Tensor:
         """Rows × classes."""
         program, tables = self._program, telling_tables(self._program)
-        parts = [self._curves(block) for block in program.blocks if not isinstance(block, Lookup)]
-        can_rule_out = bool(parts) or not all(np.isfinite(table.evidence).all() for table in tables)
-        parts += [self._lookups(tables) if tables else self._zeros() + program.intercept]
+        curves = {
+            at: self._curves(block)
+            for at, block in enumerate(program.parts)
+            if not isinstance(block, Lookup)
+        }
+        can_rule_out = bool(curves) or not all(
+            np.isfinite(table.evidence).all() for table in tables
+        )
+        if self._stand_ins:
+            parts = self._standing_in(tables, curves)
+        elif tables:
+            parts = [*curves.values(), self._gathered(tables, self._cells(tables)).sum(1)]
+        else:
+            parts = [*curves.values(), self._zeros() + program.intercept]
         scores: Tensor = reduce(add, parts)
         if can_rule_out:
             scores = scores.op("IsNaN").choose(-math.inf, scores)
@@ -240,6 +257,8 @@ class _GraphWriter:
 
     def _number(self, number: Number) -> Tensor:
         x = self._inputs[number.column]
+        if self._program.columns[number.column].type == "vector":
+            return (x * 0.0).sum(1)  # Only to tell its gaps, which are NaN.
         x = self._clock(number.column) if self._program.columns[number.column].zone else x
         if isinstance(number, CalendarPart):
             clock = ((x > DATES[0]) & (x < DATES[1])).choose(x, math.nan).op("Floor")
@@ -259,14 +278,39 @@ class _GraphWriter:
             self._clocks[name] = x + _offsets(x, str(column.zone)) if converts(column) else x
         return self._clocks[name]
 
-    def _lookups(self, tables: list[LookupTable]) -> Tensor:
-        """One node finds the cell of every table, and one gathers those rows, and the intercept."""
+    def _standing_in(self, tables: list[LookupTable], curves: dict[int, Tensor]) -> list[Tensor]:
+        """The same parts, weighed anew in the rows that have gaps, and what stands in for those."""
+        stand_ins, blocks = self._stand_ins, [stand_in.block for stand_in in self._stand_ins]
+        tables = tables + [_gated(table, s.gap) for s in stand_ins for table in s.tables]
+        # A table of offsets for each stand-in, whose cells also tell which rows need it.
+        offsets = [LookupTable(s.gap, s.block.offsets[None], [], []) for s in stand_ins]
+        tables += [_gated(table, s.gap) for table, s in zip(offsets, stand_ins, strict=True)]
+        cells = self._cells(tables)
+        ends = np.cumsum([1, *(len(table.evidence) for table in tables)])[-len(blocks) :]
+        is_gap = cells.op("Gather", np.arange(-len(blocks), 0), axis=1).op("Equal", ends)
+        gains = is_gap.choose(np.array([block.gain for block in blocks]), 0.0)
+        shares = gains / gains.sum(1, keep=True).op("Max", min(block.gain for block in blocks))
+        changes = np.array([block.factors - 1 for block in blocks])
+        of_tables, usual = np.zeros((len(blocks), 1 + len(tables))), np.ones(1 + len(tables))
+        for at, table in enumerate(tables, 1):
+            of_tables[:, at] = 0 if table.part is None else changes[:, table.part]
+        of_tables[:, -len(blocks) :], usual[-len(blocks) :] = np.eye(len(blocks)), 0
+        factors = (shares @ of_tables + usual).with_axis(2)
+        parts = [part * (shares @ changes[:, [at]] + 1.0) for at, part in curves.items()]
+        return [*parts, (self._gathered(tables, cells) * factors).sum(1)]
+
+    def _gathered(self, tables: list[LookupTable], cells: Tensor) -> Tensor:
+        """Rows × (the intercept, and the tables) × classes."""
         intercept, evidence = self._program.intercept, [table.evidence for table in tables]
         whole = np.concatenate([np.zeros_like(intercept), intercept, *evidence])
         if len(whole) > _MOST_CELLS or whole.size > _MOST_NUMBERS:
             raise DecibanError(
                 "The model is too large for ONNX. Group its categories, or use deciban serve."
             )
+        return self.graph.op("Gather", whole, cells)
+
+    def _cells(self, tables: list[LookupTable]) -> Tensor:
+        """One node finds them all: 0 for none, 1 for the intercept, and then table after table."""
         strides = defaultdict[Axis, dict[int, float]](dict)
         for at, table in enumerate(tables, 1):
             for axis, stride in zip(table.axes, table.strides, strict=True):
@@ -291,9 +335,9 @@ class _GraphWriter:
                 "LabelEncoder", default_int64=-1, keys_strings=known, values_int64s=[*ids.values()]
             )
             columns.append(numbered.cast(np.float64))
-        starts = np.cumsum([1, 1, *map(len, evidence[:-1])]).tolist()
+        starts = np.cumsum([1, 1, *(len(table.evidence) for table in tables[:-1])]).tolist()
         cells = _searched(self._stacked(columns, len(places)), searches, starts)
-        return self.graph.op("Gather", whole, cells.op("Relu").cast(np.int64)).sum(1)
+        return cells.op("Relu").cast(np.int64)
 
     def _curves(self, block: Block) -> Tensor:
         if isinstance(block, Projection):
@@ -342,6 +386,13 @@ class _GraphWriter:
                 fall = (fall / freedom + 1.0).op("Log") * (present.sum(1) + freedom)
             parts.append(((logs - fall * 0.5) * weight).op("Transpose"))
         return reduce(add, parts or [self._zeros()])
+
+
+def _gated(table: LookupTable, gap: Axis) -> LookupTable:
+    """The same table for the rows that have a gap, and zeros for the rest."""
+    evidence = np.pad(table.evidence, (((gap.size - 1) * len(table.evidence), 0), (0, 0)))
+    axes, strides = [gap, *table.axes], [len(table.evidence), *table.strides]
+    return table._replace(evidence=evidence, axes=axes, strides=strides)
 
 
 def _spellings(columns: Columns, keys: dict[str, list[str]]) -> dict[str, dict[str, str]]:

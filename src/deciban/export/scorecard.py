@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
-from itertools import product
+from itertools import pairwise, product
 from operator import or_
 from typing import Any
 
@@ -16,7 +16,7 @@ from deciban.columns.cells.clocks import is_named
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.axes import Axis, Category
 from deciban.columns.features.kinds import Columns, Number, Numbers
-from deciban.export.exportable import exportable_program, tables_of
+from deciban.export.exportable import GapStandIn, exportable_program, stand_ins_for_gaps, tables_of
 from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import PRIOR
@@ -30,18 +30,22 @@ CardLine = tuple[dict[str, Any], Array]
 
 
 def scorecard(predictor: Predictor) -> pa.RecordBatch:
-    """Its blocks are not joined, so that each has its family's rows in each cell or number."""
+    """Family by family, so that each has its rows in each cell or number."""
     program, counts, sizes = exportable_program(predictor), predictor.counts, predictor.counts.sizes
     prior = {"term": PRIOR, "kind": "add", "count": sizes.sum()}
     parts = [[(prior, in_decibans(program.intercept[0], 0))]]
-    for family, statistics in zip(counts.plan.families, counts.statistics, strict=True):
-        block, of_block = family.compile(statistics, sizes), statistics.rows_behind()
+    ends = [len(parts)]
+    for block, statistics in zip(program.parts, counts.statistics, strict=True):
+        of_block = statistics.rows_behind()
         if isinstance(block, Lookup):
             parts += _lookups(block, of_block, program.columns)
         elif isinstance(block, Projection):
             parts.append(list(_projection(block)))
         else:
             parts.append(list(_curves(block, of_block, program.columns)))
+        ends.append(len(parts))
+    for stand_in in stand_ins_for_gaps(predictor):
+        parts += _stand_in(stand_in, ends, program.columns)
     lines = [({"part": at} | cells, row) for at, part in enumerate(parts, 1) for cells, row in part]
     used = {name for cells, _ in lines for name in cells}
     axes = [at for at in (1, 2, 3) if at == 1 or f"column_{at}" in used]
@@ -74,6 +78,28 @@ def _lookups(block: Lookup, counts: Floats | None, columns: Columns) -> Iterator
             }
             lines.append((reduce(or_, conditions, cells), decibans[code]))
         yield lines
+
+
+def _stand_in(stand_in: GapStandIn, ends: list[int], columns: Columns) -> Iterator[list[CardLine]]:
+    """`ends` has the number of the last part of the prior, and of each family."""
+    name, block = stand_in.column.name, stand_in.block
+    cells = {"term": f"stand-in for {name}", "column_1": name, "is_1": "gap"}
+    factors = [
+        (cells | {"kind": "factor", "column_2": "part", "above_2": above, "up_to_2": up_to}, factor)
+        for (above, up_to), factor in zip(pairwise(ends), block.factors, strict=True)
+        if factor != 1
+    ]
+    offset = cells | {"kind": "offset"}, in_decibans(block.offsets, 0)
+    yield [(cells | {"kind": "gain"}, np.array(block.gain)), offset, *factors]
+    for table in stand_in.tables:
+        (axis,), decibans = table.axes, in_decibans(table.evidence, 1)
+        labels = (
+            f"{name} missing & {axis.label(code, columns).phrase}" for code in range(axis.size)
+        )
+        described = zip(labels, _conditions(axis, 2, columns), decibans, strict=True)
+        yield [
+            (cells | {"kind": "add", "label": label} | test, row) for label, test, row in described
+        ]
 
 
 def _conditions(axis: Axis, number: int, columns: Columns) -> list[dict[str, Any]]:

@@ -21,10 +21,12 @@ from deciban.errors import DecibanError, quoted
 from deciban.export.calendar import clock_changes, converts, part_of, refuse_written_clock
 from deciban.export.dialects import dialect_named, literal
 from deciban.export.exportable import (
+    GapStandIn,
     LookupTable,
     exportable_program,
     keys_by_column,
     spellings,
+    stand_ins_for_gaps,
     telling_tables,
 )
 from deciban.export.steps import QuerySteps, Sql, joined, sql, total
@@ -35,12 +37,13 @@ from deciban.program.program import PRIOR, Program
 from deciban.units import DECIBANS
 
 # Not every engine has infinity, and PostgreSQL fails on overflow and underflow.
-_RULED_OUT, _STILL_POSSIBLE = -1e300, -1e299
+_RULED_OUT, _STILL_POSSIBLE = -1e301, -1e299
 _FARTHEST, _NEAREST, _LEAST_EXPONENT = 1e149, 1e-100, -690.0
 _SHORT_ARRAY, _MOST_LONG_ARRAYS = 2000, 50  # Each long one adds a join to the plan.
 
 _NULL_OUTSIDE = "CASE WHEN {0} < {1} OR {0} > {2} THEN NULL"
 _IF_NULL = "CASE WHEN {} IS NULL THEN {} ELSE {} END"
+_ONLY_IF = "CASE WHEN {} THEN {} ELSE 0 END"
 _SMALLEST = 1e-200  # PostgreSQL fails where a product would round to 0.
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
@@ -57,7 +60,7 @@ def to_sql(
 ) -> str:
     program = exportable_program(predictor, takes_vectors=False)
     steps, parts = QuerySteps(dialect_named(dialect)), _table_parts(table)
-    writer, classes = _QueryWriter(program, steps), program.classes
+    writer, classes = _QueryWriter(program, stand_ins_for_gaps(predictor), steps), program.classes
     kept = dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ()))
     outputs = [(name, writer.inputs.cell(name)) for name in kept]
     terms = list(writer.merged_terms() if decibans else writer.terms())
@@ -109,7 +112,17 @@ class _Inputs:
         return self._named(sql(pattern, self._number(number), *ends, _SMALLEST))
 
     def code(self, axis: Axis) -> Sql:
-        return self._named(self._bin(axis) if isinstance(axis, Bins) else self._category(axis))
+        return self._named(self.unnamed_code(axis))
+
+    def unnamed_code(self, axis: Axis) -> Sql:
+        return self._bin(axis) if isinstance(axis, Bins) else self._category(axis)
+
+    def is_gap(self, gap: Axis) -> Sql:
+        """From the `gap` of a stand-in."""
+        if isinstance(gap, Bins):
+            return sql("{} IS NULL", self._number(gap.number))
+        self._category(gap)
+        return sql("{} = 0", self._places[gap.column])
 
     def _number(self, number: Number) -> Sql:
         column = self._columns[number.column]
@@ -232,22 +245,33 @@ def _lower_cases(text: str) -> set[str]:
 
 
 class _QueryWriter:
-    def __init__(self, program: Program, steps: QuerySteps) -> None:
+    def __init__(self, program: Program, stand_ins: list[GapStandIn], steps: QuerySteps) -> None:
         self._program, self._dialect, self._named = program, steps.dialect, steps.named
         self._tables = telling_tables(program)
-        axes = [axis for table in self._tables for axis in table.axes]
-        self.inputs = _Inputs(steps, program.columns, axes)
+        tables = self._tables + [table for stand_in in stand_ins for table in stand_in.tables]
+        axes = [axis for table in tables for axis in table.axes]
+        self.inputs = _Inputs(steps, program.columns, axes + [s.gap for s in stand_ins])
+        self._stand_ins = [(s, self.inputs.is_gap(s.gap)) for s in stand_ins]
         self._classes = range(len(program.log_prior))
         self._refusals: list[Sql] = []
         lengths = sorted(len(table.evidence) for table in self._tables for _ in self._classes[1:])
         self._long = max([_SHORT_ARRAY, *lengths[:-_MOST_LONG_ARRAYS]])
 
     def terms(self) -> Iterator[SqlTerm]:
-        yield PRIOR, [sql("{}", score) for score in _bounded(self._program.intercept[0])]
-        yield from map(self._lookup, self._tables)
-        for block in self._program.blocks:
+        prior = [sql("{}", score) for score in _bounded(self._program.intercept[0])]
+        if self._stand_ins:
+            offsets = np.array([stand_in.block.offsets for stand_in, _ in self._stand_ins]).T
+            prior = [score + self._mean(each) for score, each in zip(prior, offsets, strict=True)]
+        yield PRIOR, [*prior]
+        for table in self._tables:
+            yield self._weighed(self._lookup(table, self._cell(table)), table.part)
+        for at, block in enumerate(self._program.parts):
             if not isinstance(block, Lookup):
-                yield from self._curves(block)
+                yield from (self._weighed(term, at) for term in self._curves(block))
+        for stand_in, is_gap in self._stand_ins:
+            for table in stand_in.tables:  # Their codes have no names, so only gaps pay for them.
+                name, evidence = self._lookup(table, self.inputs.unnamed_code(table.axes[0]))
+                yield name, [score and sql(_ONLY_IF, is_gap, score) for score in evidence]
 
     def merged_terms(self) -> Iterator[SqlTerm]:
         """Those over the same columns as one, as in an explanation, with each value named."""
@@ -298,10 +322,27 @@ class _QueryWriter:
     def _greatest(self, values: Sequence[Sql]) -> Sql:
         return joined(self._dialect.greatest + "({})", ", ", values)
 
-    def _lookup(self, table: LookupTable) -> SqlTerm:
+    def _mean(self, numbers: Floats) -> Sql:
+        """Of a number for each stand-in, over those that a row needs, by their gains; or else 0."""
+        gains = [self._named(sql(_ONLY_IF, is_gap, s.block.gain)) for s, is_gap in self._stand_ins]
+        whole = self._named(total(gains))
+        summed = total([gain * x for gain, x in zip(gains, numbers.tolist(), strict=True) if x])
+        return sql(_ONLY_IF, sql("{} > 0", whole), summed / whole)
+
+    def _weighed(self, term: SqlTerm, part: int | None) -> SqlTerm:
+        """Times the factor that the stand-ins give its part of the program."""
+        changes = np.array([stand_in.block.factors[part] - 1 for stand_in, _ in self._stand_ins])
+        if not changes.any():
+            return term
+        factor = self._named(self._mean(changes) + 1.0)
+        return term[0], [score and sql("({}) * {}", score, factor) for score in term[1]]
+
+    def _cell(self, table: LookupTable) -> Sql:
         both = zip(map(self.inputs.code, table.axes), table.strides, strict=True)
         offsets = [sql("{} * {}", code, str(by)) if by > 1 else code for code, by in both]
-        cell = self._named(total(offsets))
+        return self._named(total(offsets))
+
+    def _lookup(self, table: LookupTable, cell: Sql) -> SqlTerm:
         # Only differences count, so the first class needs no table, unless it is ever ruled out.
         first = table.evidence[:, :1]
         evidence = table.evidence - np.where(np.isfinite(first), first, 0)

@@ -134,6 +134,10 @@ corrections = Correction.of
 """The family for fixed tables over the cells of some columns."""
 
 
+def is_of_corrections(family: AnyFamily) -> bool:
+    return isinstance(family, Correction)
+
+
 def slopes(
     feature: Tokens | Vector, table: Array, classes: Sequence[str], gain: float, how: dict[str, Any]
 ) -> AnyFamily:

@@ -51,6 +51,8 @@ class Outline(Struct):
     offsets: list[float]
     columns: list[ColumnOutline]
     left_out: dict[str, str]
+    stand_ins: dict[str, list[str]]
+    """The columns that have one, each with those that its tables are over."""
     warnings: list[str]
 
 
@@ -178,5 +180,6 @@ def outline(counts: Counts) -> Outline:
         offsets=[plan.offsets.get(key, 0.0) * DECIBANS for key in counts.places],
         columns=list(columns.values()),
         left_out=dict(plan.left_out),
+        stand_ins={name: stand_in.columns for name, stand_in in plan.stand_ins.items()},
         warnings=plan.warnings + plan.spelling_warnings,
     )

@@ -12,8 +12,9 @@ from deciban.columns.rows import FEW_ROWS, OneRow, Rows
 from deciban.families.statistics import Statistics
 from deciban.model.plan import Plan
 from deciban.model.prior import log_prior
-from deciban.program.blocks import Block, Lookup
-from deciban.program.program import Classes, Program, RowProgram, flattened
+from deciban.program.blocks import Block
+from deciban.program.program import Classes, Program, RowProgram, flattened, lookups_first
+from deciban.program.stand_ins import StandInBlock, standing_in
 
 _COUNTS_PER_CALL = 400
 """Compiling a family for a few rows takes about as long as compiling this many counts whole."""
@@ -34,24 +35,39 @@ class Compiler:
         self._plan, self._classes, self._statistics, self._sizes = plan, classes, statistics, sizes
         self._prior = self._under(plan.prior)
         self._blocks: dict[int, Block] = {}
+        self._stand_ins: dict[str, StandInBlock] = {}
         self.whole: Program | None = None
         """The frozen program, once there is one."""
         self._small_calls = 0
         self._latest: tuple[int, Program] | None = None
 
     def frozen(self) -> Program:
-        """The program for any rows."""
+        """The program for any rows that need no stand-in."""
         if self.whole is None:
-            blocks = flattened([*map(self._block, range(len(self._statistics)))])
-            self.whole = Program(self._classes, self._plan.columns, *self._prior, blocks)
+            parts = [*map(self._block, range(len(self._statistics)))]
+            blocks = flattened(parts)
+            self.whole = Program(self._classes, self._plan.columns, *self._prior, blocks, parts)
         return self.whole
 
-    def program(self, rows: Rows) -> Program:
-        """A program that serves at least these rows.
+    def program(self, rows: Rows, prior: str | dict[str, float] | None = None) -> Program:
+        """A program that serves these rows, under another prior if one is given."""
+        program = self._usual(rows)
+        program = program if prior is None else self.with_prior(program, prior)
+        return self.with_stand_ins(program, rows) if self._plan.stand_ins else program
 
-        A few rows get the frozen one once they have cost as much as it will. So a loop that learns
-        every row never pays for it, and nor does a process that scores one message.
-        """
+    def with_stand_ins(self, program: Program, rows: Rows) -> Program:
+        if lacking := rows.without(self._plan.replaceable):
+            return standing_in(program, [(self.stand_in(name), lacking[name]) for name in lacking])
+        return program
+
+    def stand_in(self, column: str) -> StandInBlock:
+        if column not in self._stand_ins:
+            self._stand_ins[column] = self._plan.stand_ins[column].block(list(self._classes.places))
+        return self._stand_ins[column]
+
+    def _usual(self, rows: Rows) -> Program:
+        """A few rows get the frozen one once they have cost as much as it will. So a loop that
+        learns every row never pays for it, and nor does a process that scores one message."""
         if rows.size > FEW_ROWS:
             return self._partial(rows, has_whole_tables=True)
         if self.whole:
@@ -74,15 +90,15 @@ class Compiler:
         return structs.replace(program, log_prior=logarithms, intercept=intercept)
 
     def _partial(self, rows: Rows, has_whole_tables: bool) -> Program:
-        blocks = [
+        parts = [
             self._block(at)
             if not statistics.is_sparse and (has_whole_tables or at in self._blocks)
             else self._plan.families[at].compile(statistics, self._sizes, rows)
             for at, statistics in enumerate(self._statistics)
         ]
-        blocks.sort(key=lambda block: not isinstance(block, Lookup))  # As in the frozen one.
+        blocks = [parts[at] for at in lookups_first(parts)]
         kind = RowProgram if type(rows) is OneRow else Program
-        return kind(self._classes, self._plan.columns, *self._prior, blocks)
+        return kind(self._classes, self._plan.columns, *self._prior, blocks, parts)
 
     @cached_property
     def _calls_to_pay(self) -> float:

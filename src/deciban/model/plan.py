@@ -10,6 +10,7 @@ from deciban.columns.column import Column
 from deciban.columns.features.kinds import Feature
 from deciban.families.base import AnyFamily
 from deciban.io.files.options import Conventions, Expected
+from deciban.model.stand_ins import StandIn
 from deciban.names import outer_names
 
 LabelType = Literal["string", "integer", "float", "boolean", "untyped"]
@@ -32,6 +33,8 @@ class Plan:
     families: list[AnyFamily] = field(default_factory=list)
     offsets: dict[str, float] = field(default_factory=dict)
     """By class key, in natural logarithms."""
+    stand_ins: dict[str, StandIn] = field(default_factory=dict)
+    """By the column whose place each takes."""
     warnings: list[str] = field(default_factory=list)
     spelling_warnings: list[str] = field(default_factory=list)
     """These quote values, which may be those of forgotten rows, so `forget` drops them."""
@@ -66,6 +69,11 @@ class Plan:
     @cached_property
     def omitting_gaps(self) -> frozenset[str]:
         return frozenset(name for name, column in self.columns.items() if column.omits_gaps)
+
+    @cached_property
+    def replaceable(self) -> dict[str, bool]:
+        """The columns that have a stand-in, and whether it serves their gaps too."""
+        return {name: stand_in.serves_gaps for name, stand_in in self.stand_ins.items()}
 
     @cached_property
     def single_valued(self) -> set[str]:

@@ -56,9 +56,7 @@ class Entries(NamedTuple):
 def entries_of(program: Program, rows: Rows) -> Entries:
     """Every row's prior, then its evidence in the order of the columns, with joint terms last."""
     size, parts, terms = rows.size, _parts(program, rows), program.terms
-    evidence = np.concatenate(
-        [program.intercept.repeat(size, 0), *(part.evidence for _, part in parts)]
-    )
+    evidence = np.concatenate([program.intercepts(rows), *(part.evidence for _, part in parts)])
     placement = _placement(program, parts, size)
     if np.count_nonzero(np.isfinite(evidence)) < evidence.size:
         _fall_back_on_prior(evidence, placement.row, size, program.log_prior)

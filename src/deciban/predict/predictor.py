@@ -40,10 +40,11 @@ class Predictor(Struct, frozen=True, eq=False, weakref=True):
         return cls(counts, AnswerOptions.of(counts, **options)) if options else cls(counts)
 
     def program(self, rows: Rows | None = None) -> Program:
-        """One that serves these rows, or without them any rows."""
+        """One that serves these rows, or without them any that need no stand-in."""
         compiler, prior = self.counts.compiler, self.options.prior
-        program = compiler.frozen() if rows is None else compiler.program(rows)
-        return program if prior is None else compiler.with_prior(program, prior)
+        if rows is not None:
+            return compiler.program(rows, prior)
+        return compiler.frozen() if prior is None else compiler.with_prior(compiler.frozen(), prior)
 
     def answer(self, rows: Rows) -> Answers:
         """For rows that were read by the plan's columns."""

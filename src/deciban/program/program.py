@@ -90,8 +90,15 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     log_prior: Floats
     """The answer for a row that rules out every class."""
     intercept: Floats
-    """1 × classes: the log prior and the offsets."""
+    """The log prior and the offsets: 1 × classes, or rows × classes where it serves only some."""
     blocks: Sequence[Block]
+    parts: Sequence[Block]
+    """The same evidence, as a block for each family."""
+
+    def intercepts(self, rows: Rows) -> Floats:
+        """Rows × classes, in a new array."""
+        intercept = self.intercept
+        return intercept.copy() if rows.size == len(intercept) else intercept.repeat(rows.size, 0)
 
     @cached_property
     def terms(self) -> Terms:
@@ -100,7 +107,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     def probabilities(self, rows: Rows, logarithms: bool = False) -> Floats:
         """Rows × classes."""
-        scores = self.intercept.copy() if rows.size == 1 else self.intercept.repeat(rows.size, 0)
+        scores = self.intercepts(rows)
         if rows.size:
             for block in self.blocks:
                 block.add(rows, scores)
@@ -115,6 +122,11 @@ class RowProgram(Program, frozen=True):
         if (answer := self.__dict__.get(name := "logarithms" if logarithms else "shares")) is None:
             self.__dict__[name] = answer = Program.probabilities(self, rows, logarithms)
         return answer
+
+
+def lookups_first(blocks: Sequence[Block]) -> list[int]:
+    """Their places, in the order that every program has them in."""
+    return sorted(range(len(blocks)), key=lambda at: not isinstance(blocks[at], Lookup))
 
 
 def flattened(blocks: Sequence[Block]) -> list[Block]:

@@ -9,12 +9,14 @@ from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.columns.features.axes import Bins, Category, Cross
 from deciban.columns.features.kinds import Columns, Number, Numbers, Tokens, Vector
 from deciban.families.base import Amount, AnyFamily, require
-from deciban.families.registry import FAMILIES
+from deciban.families.registry import FAMILIES, is_of_corrections
 from deciban.io.files.options import Conventions
 from deciban.model.plan import LabelType, Plan
 from deciban.model.prior import stored_prior
+from deciban.model.stand_ins import LARGEST_FACTOR, StandIn
 
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
+Offsets = dict[str, Annotated[float, Meta(ge=-1e120, le=1e120)]]
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,6 +30,14 @@ class FamilyRecord(Record, frozen=True):
     settings: Any
 
 
+class StandInRecord(Record, frozen=True):
+    serves_gaps: bool
+    gain: Annotated[float, Meta(ge=1e-9, le=1e9)]
+    factors: tuple[Annotated[float, Meta(gt=0, le=2 * LARGEST_FACTOR)], ...]
+    offsets: Offsets
+    tables: FamilyRecord | None
+
+
 class PlanRecord(Record, frozen=True):
     columns: list[Column]
     terms: list[FamilyRecord]
@@ -39,12 +49,13 @@ class PlanRecord(Record, frozen=True):
     group: str | None
     plain: bool
     prior: str | dict[str, float]
-    offsets: dict[str, Annotated[float, Meta(ge=-1e120, le=1e120)]]
+    offsets: Offsets
     warnings: list[str]
     spelling_warnings: list[str]
     conventions: Conventions
     time: Column | None = None
     weight_style: Literal[".", ","] | None = None
+    stand_ins: dict[str, StandInRecord] = {}
 
 
 class ModelRecord(Record, frozen=True):
@@ -56,12 +67,19 @@ class ModelRecord(Record, frozen=True):
     unlabelled: Count
 
 
-_AS_IN_A_PLAN = PlanRecord.__struct_fields__[2:]
+_AS_IN_A_PLAN = PlanRecord.__struct_fields__[2:-1]
 
 
 def plan_record(plan: Plan) -> PlanRecord:
     columns, terms = list(plan.columns.values()), list(map(family_record, plan.families))
-    return PlanRecord(columns, terms, **{name: getattr(plan, name) for name in _AS_IN_A_PLAN})
+    stand_ins = {
+        name: StandInRecord(
+            *stand_in[:4], family_record(stand_in.tables) if stand_in.tables else None
+        )
+        for name, stand_in in plan.stand_ins.items()
+    }
+    rest = {name: getattr(plan, name) for name in _AS_IN_A_PLAN}
+    return PlanRecord(columns, terms, **rest, stand_ins=stand_ins)
 
 
 def family_record(family: AnyFamily) -> FamilyRecord:
@@ -82,8 +100,18 @@ def plan_of(record: PlanRecord) -> Plan:
     return Plan(
         columns=columns,
         families=families,
+        stand_ins={name: _stand_in(name, record, columns) for name in record.stand_ins},
         **{name: getattr(record, name) for name in _AS_IN_A_PLAN},
     )
+
+
+def _stand_in(name: str, plan: PlanRecord, columns: Columns) -> StandIn:
+    record = plan.stand_ins[name]
+    require(name in columns and len(record.factors) == len(plan.terms))
+    tables = _family(record.tables, columns) if record.tables else None
+    require(tables is None or (is_of_corrections(tables) and name not in tables.columns))
+    require(not (tables and any(isinstance(feature, Cross) for feature in tables.features)))
+    return StandIn(record.serves_gaps, record.gain, record.factors, record.offsets, tables)
 
 
 def _family(record: FamilyRecord, columns: Columns) -> AnyFamily:

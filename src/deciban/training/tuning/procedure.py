@@ -23,8 +23,9 @@ from deciban.training.tuning.duplicates import CountingRepeats, DistinctRows
 from deciban.training.tuning.held_out import HeldOut, hold_out, scores_by_folds
 from deciban.training.tuning.sample import Sample
 from deciban.training.tuning.slopes import correct_by_slopes, open_to_slopes
+from deciban.training.tuning.stand_ins import stand_ins
 from deciban.training.tuning.tables import correct_by_tables
-from deciban.training.tuning.weights import Candidate, Mix, Term, candidate, terms_of
+from deciban.training.tuning.weights import Candidate, Mix, Term, WeighedRows, candidate, terms_of
 
 _NO_EVIDENCE = (
     "No column helped to predict rows that were left out, so every row gets the same answer, "
@@ -45,7 +46,7 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
     is_final = distinct is None or (sample.is_whole and not views)
     plan, sources = sample.plan, list[OfColumn]()
     if is_final or any(column.type not in RICH_TYPES for column in plan.columns.values()):
-        plan, sources = _choose(request, sample, distinct, views if is_final else [])
+        plan, sources, weighed = _choose(request, sample, distinct, views if is_final else [])
     if not is_final:
         plan = replace(plan, families=plan.families + views)
 
@@ -61,12 +62,15 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
     sizes = counts.sizes if distinct else sample.labels.sizes()
     pick = partial(hold_out, request, sample, distinct, sizes)
     if not is_final:
-        counts = counts.under(_weighed(request, counts, pick(whole=False)))
+        plan, weighed = _weighed(request, counts, pick(whole=False))
+        counts = counts.under(plan)
     counts = _without_idle_families(counts)
     if len(sample.keys) < 2:
         return counts, None
 
     counts, held_out = _corrected(request, counts, sample, sources, pick(whole=True))
+    fitted = stand_ins(request, counts, sample, sources, weighed)
+    counts = counts.under(replace(counts.plan, stand_ins=fitted))
     if not any(any(family.weights) for family in counts.plan.families):
         counts = counts.under(replace(counts.plan, warnings=[*counts.plan.warnings, _NO_EVIDENCE]))
     return counts, held_out
@@ -74,8 +78,8 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
 
 def _choose(
     request: Request, sample: Sample, distinct: DistinctRows | None, views: Sequence[AnyFamily]
-) -> tuple[Plan, list[OfColumn]]:
-    """A plan, and what corrections may build on: the columns that are open, strongest first."""
+) -> tuple[Plan, list[OfColumn], WeighedRows]:
+    """A plan, the columns that are open to corrections, strongest first, and its evidence."""
     held_out = hold_out(request, sample, distinct, sample.labels.sizes(), whole=False)
 
     def tried(family: AnyFamily) -> Candidate:
@@ -109,7 +113,8 @@ def _choose(
         elif kept := np.flatnonzero(family.weights).tolist():
             chosen.append(family.select(kept))
     plan = replace(plan, families=chosen or plan.families, warnings=plan.warnings + warnings)
-    return plan, [source for source in sources if source.column in request.open_columns]
+    sources = [source for source in sources if source.column in request.open_columns]
+    return plan, sources, mix.evidence(sample.keys)
 
 
 def _giveaways(columns: dict[OfColumn, Term], held_out: HeldOutRows) -> list[str]:
@@ -150,10 +155,10 @@ def _refuse_extremes(sample: Sample, alpha: float | None) -> None:
             )
 
 
-def _weighed(request: Request, counts: Counts, held_out: HeldOutRows) -> Plan:
+def _weighed(request: Request, counts: Counts, held_out: HeldOutRows) -> tuple[Plan, WeighedRows]:
     both = zip(counts.plan.families, counts.statistics, strict=True)
     mix = Mix([candidate(request, *counted, held_out) for counted in both], held_out)
-    return mix.fitted_plan(counts.plan, request, counts.places)
+    return mix.fitted_plan(counts.plan, request, counts.places), mix.evidence(list(counts.places))
 
 
 def _without_idle_families(counts: Counts) -> Counts:

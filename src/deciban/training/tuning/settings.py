@@ -147,6 +147,20 @@ FEW_IN_A_CLASS = 30  # Rows. With fewer, that test is blind.
 MOST_SLOPES = 4_000_000  # Features × classes.
 MOST_WORDS_FOR_SLOPES = 100  # In the average text.
 
+# Stand-ins, for the rows that lack a column.
+STAND_IN_WORTH = (
+    0.001  # Nats a row that one must gain, since it slows those rows and fills exports.
+)
+STAND_IN_L2 = 2.0  # Draws the weights toward those that they have with the column.
+RARE_GAPS = (
+    0.01  # From a smaller share of the rows, the other terms have not learned to do without.
+)
+
+# Their budgets.
+MOST_STAND_INS, STAND_IN_TABLES, STAND_IN_BINS, STAND_IN_SWEEPS = 12, 4, 12, 2
+STAND_IN_SCORES, STAND_IN_ROWS = 12_000, (1000, 4000)  # Rows × classes, within so many rows.
+MOST_FACTOR_STEPS, SETTLED_FACTOR = 5, 0.1
+
 GIVEAWAY, FEWEST_FOR_GIVEAWAY = 0.94, 30
 """A column that removes this share of the loss is warned of, given enough rows to tell."""
 GIVEAWAY_SLACK = 10.0  # Nats. On few rows, smoothing keeps even a perfect column from all of it.

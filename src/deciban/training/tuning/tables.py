@@ -16,6 +16,7 @@ from deciban import _core
 from deciban.buffers import Array, Floats, Integers
 from deciban.columns.features.axes import Axis, Bins, Cross, Grid
 from deciban.columns.features.kinds import OfColumn
+from deciban.columns.rows import Rows
 from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s, HeldOutRows
 from deciban.threads import in_order
@@ -87,11 +88,21 @@ class NewtonStep(NamedTuple):
         return self.slope / self.noise
 
 
+class FittedTable(NamedTuple):
+    feature: Axis | Cross
+    table: Array
+    """Cells × classes."""
+    rows: Integers
+    """In each cell."""
+    gain: float
+    """About how far it lowered the loss of a row."""
+
+
 class Residuals:
     """Rows from `folds[f]` to `folds[f + 1]` cannot vouch for each other. In a single fold, each
     row stands alone."""
 
-    def __init__(self, scores: Floats, labels: Integers, weights: Floats, folds: Integers) -> None:
+    def __init__(self, scores: Array, labels: Integers, weights: Array, folds: Integers) -> None:
         """`scores` are rows × classes."""
         self.classes, self._folds = scores.shape[1], folds
         self._labels, self._weights = labels.astype(np.int32), weights.astype(np.float32)
@@ -105,6 +116,12 @@ class Residuals:
 
     def by_class(self, table: Array) -> Array:
         return table * [-0.5, 0.5] if self.free == 1 else table - table.mean(1, keepdims=True)
+
+    def fitted(self, table: CellTable) -> FittedTable:
+        feature = Cross(table.axes) if table.axes[1:] else table.axes[0]
+        values = self.by_class(table.in_order(table.values)[:-1])
+        rows = np.bincount(table.cells, minlength=len(table.values))[:-1]
+        return FittedTable(feature, values, rows, table.gain / float(self._weights.sum()))
 
     def shift(self, cells: Cells, table: Float32s) -> None:
         factors = np.exp(table)
@@ -164,30 +181,17 @@ class Residuals:
         return NewtonStep(change, slope, curvature + 1e-30, math.sqrt(2 * noise) + 1e-30)
 
 
-class FittedTable(NamedTuple):
-    feature: Axis | Cross
-    table: Array
-    """Cells × classes."""
-    rows: Integers
-    """In each cell."""
-    gain: float
-    """About how far it lowered the loss of a row."""
+class TableMaker:
+    """Tables over the columns of some rows, whose scores are for the classes `keys`."""
 
-
-class _Axes:
-    """Each column on cells as fine as a table of one, two or three columns can afford."""
-
-    def __init__(self, request: Request, sample: Sample, held_out: HeldOutRows, free: int) -> None:
-        last = sample.keys[-1]
-        self._signs = {name: 1 if key == last else -1 for name, key in request.monotone.items()}
-        self._sample, self._rows, self._free = sample, held_out.rows, free
-        self._cells = settings.CELLS_PER_ROW * held_out.sample_weight.sum() / free
+    def __init__(self, request: Request, sample: Sample, rows: Rows, keys: Sequence[str]) -> None:
+        self._signs = {name: 1 if key == keys[-1] else -1 for name, key in request.monotone.items()}
+        self._sample, self._rows, self._free = sample, rows, 1 if len(keys) == 2 else len(keys)
         self._known: dict[tuple[OfColumn, int], tuple[Axis, Integers] | None] = {}
 
-    def table(self, sources: Sources) -> CellTable | None:
-        """An empty one, unless a column has a single cell."""
-        size = int(np.clip(self._cells ** (1 / len(sources)), 2, settings.FINEST[len(sources)]))
-        coded = list(filter(None, (self._coded(source, size) for source in sources)))
+    def table(self, sources: Sources, bins: int, keys: int) -> CellTable | None:
+        """An empty one with up to so many bins or keys an axis, unless one has a single cell."""
+        coded = list(filter(None, (self._coded(source, bins, keys) for source in sources)))
         if len(coded) < len(sources):
             return None
         axes, cells = tuple(axis for axis, _ in coded), np.zeros(self._rows.size, np.int32)
@@ -201,15 +205,15 @@ class _Axes:
         gaps = list(map(_gaps, axes))
         return CellTable(cells.astype(np.uint16), values, shape, gaps, signs, axes)
 
-    def _coded(self, source: OfColumn, size: int) -> tuple[Axis, Integers] | None:
-        if (source, size) not in self._known:
+    def _coded(self, source: OfColumn, bins: int, keys: int) -> tuple[Axis, Integers] | None:
+        if (source, bins) not in self._known:
             coded = None
-            if axis := axis_of(self._sample, source, size, size):
+            if axis := axis_of(self._sample, source, bins, keys):
                 codes = Grid([axis]).cells(self._rows)[0]
                 codes[codes == axis.size] = -(1 << 17)  # Below 0, whatever other axes add.
                 coded = axis, codes
-            self._known[source, size] = coded
-        return self._known[source, size]
+            self._known[source, bins] = coded
+        return self._known[source, bins]
 
 
 def _gaps(axis: Axis) -> Float32s:
@@ -231,7 +235,8 @@ def correct_by_tables(
     """From the held-out scores, rows × classes, and the columns to use, strongest first."""
     folds = held_out.runs(settings.CORRECTION_FOLDS if held_out.has_groups else 1)
     residuals = Residuals(scores, held_out.labels, held_out.sample_weight, folds)
-    axes = _Axes(request, sample, held_out, residuals.free)
+    maker = TableMaker(request, sample, held_out.rows, sample.keys)
+    cells = settings.CELLS_PER_ROW * held_out.sample_weight.sum() / residuals.free
     tables: dict[Sources, CellTable] = {}
     most = min(settings.SCREENED_ROWS, settings.SCREENED_SCORES // residuals.free)
     coarse = (coarse_axis(sample, source, held_out) for source in sources if request.pairs is None)
@@ -242,7 +247,8 @@ def correct_by_tables(
     always += [tuple(by_name[name] for name in pair) for pair in pairs]
 
     def judged(sources: Sources) -> tuple[Sources, CellTable, NewtonStep] | None:
-        if (table := axes.table(sources)) is None:
+        size = int(np.clip(cells ** (1 / len(sources)), 2, settings.FINEST[len(sources)]))
+        if (table := maker.table(sources, size, size)) is None:
             return None
         step = residuals.best_step(table, adapts=True)
         passes = step.score > settings.CORRECTION_BAR and step.gain > settings.LEAST_GAIN
@@ -265,10 +271,4 @@ def correct_by_tables(
     moving = list(tables.values())
     for _ in range(settings.LAST_SWEEPS):
         moving = [table for table in moving if residuals.advance(table, settings.CORRECTION_BAR)]
-    fitted, weight = [], float(held_out.sample_weight.sum())
-    for table in tables.values():
-        feature = Cross(table.axes) if table.axes[1:] else table.axes[0]
-        values = residuals.by_class(table.in_order(table.values)[:-1])
-        rows = np.bincount(table.cells, minlength=len(table.values))[:-1]
-        fitted.append(FittedTable(feature, values, rows, table.gain / weight))
-    return fitted
+    return list(map(residuals.fitted, tables.values()))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from deciban import _core
-from deciban.buffers import Floats
+from deciban.buffers import Floats, Integers
 from deciban.columns.features.axes import Cross
 from deciban.columns.features.kinds import Feature, Numbers, Tokens, Vector
+from deciban.columns.rows import BatchRows, SomeRows
 from deciban.families.base import AnyFamily, Request, has_one_feature
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
 from deciban.families.statistics import Statistics
@@ -164,6 +165,18 @@ def terms_of(candidates: Sequence[Candidate], held_out: HeldOutRows) -> list[Ter
     return terms
 
 
+class WeighedRows(NamedTuple):
+    """Some held-out rows, and what each term says of them at its fitted weight."""
+
+    rows: BatchRows
+    labels: Integers
+    weights: Floats
+    classes: list[str]
+    intercept: Floats
+    evidence: dict[tuple[str, Feature], Float32s]
+    """Classes × rows, by family and feature. Where columns share a weight, by the first's."""
+
+
 class Mix:
     """Some candidates, and the weights that fit them together."""
 
@@ -191,6 +204,22 @@ class Mix:
             families.append(family)
         offsets = dict(zip(classes, self.fitted.offsets.tolist(), strict=True))
         return replace(plan, families=families, offsets=offsets)
+
+    def evidence(self, classes: Sequence[str]) -> WeighedRows:
+        """Of rows enough for stand-ins, evenly spread. `classes` are the keys of their numbers."""
+        held_out, weights = self.held_out, iter(self.fitted.weights.tolist())
+        most = int(np.clip(settings.STAND_IN_SCORES // len(classes), *settings.STAND_IN_ROWS))
+        size, evidence = held_out.rows.size, dict[tuple[str, Feature], Float32s]()
+        places = np.arange(most) * size // most if size > most else np.arange(size)
+        for family, terms in self.candidates:
+            for term, weight in zip(terms, weights, strict=False):
+                if weight:
+                    key = family.name, term.feature
+                    evidence[key] = evidence.get(key, 0) + term.evidence.take(places, 1) * weight
+        intercept = held_out.log_prior + self.fitted.offsets
+        picked = held_out.labels[places], held_out.sample_weight[places]
+        rows = SomeRows(held_out.rows, places)
+        return WeighedRows(rows, *picked, list(classes), intercept, evidence)
 
     def loss_at(self, weights: Floats) -> float:
         """The summed log loss of the held-out rows, at other weights."""

@@ -1,0 +1,196 @@
+"""Fitting stand-ins: without a column, the others learn to say what the whole model said.
+
+Its probabilities are far less noisy than labels, so a few thousand rows are enough. Scores and
+evidence are classes × rows.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from deciban import _core
+from deciban.buffers import Floats
+from deciban.columns.features.axes import grid_kernel
+from deciban.columns.features.kinds import OfColumn
+from deciban.families import registry
+from deciban.families.base import Request
+from deciban.families.leave_one_out import Float32s
+from deciban.model.counts import Counts
+from deciban.model.stand_ins import LARGEST_FACTOR, StandIn
+from deciban.threads import in_order
+from deciban.training.tuning import settings
+from deciban.training.tuning.sample import Sample
+from deciban.training.tuning.tables import Cells, CellTable, FittedTable, Residuals, TableMaker
+from deciban.training.tuning.voices import Voice
+from deciban.training.tuning.weights import WeighedRows
+
+
+def stand_ins(
+    request: Request,
+    counts: Counts,
+    sample: Sample,
+    sources: Sequence[OfColumn],
+    weighed: WeighedRows,
+) -> dict[str, StandIn]:
+    """For the columns that would be missed most. Their tables are over some of the `sources`."""
+    plan = counts.plan
+    if len(plan.columns) < 2 or not weighed.weights.any():
+        return {}
+    voices = [Voice(counts, at, weighed) for at in range(len(plan.families))]
+    explained = {feature.sources[0] for feature in plan.features if not feature.columns[1:]}
+    sources = [source for source in sources if source in explained][: settings.MOST_CORRECTED]
+    maker = TableMaker(request, sample, weighed.rows, weighed.classes)
+    sizes = settings.STAND_IN_BINS, settings.FINEST[1]
+    tables = [table for source in sources if (table := maker.table((source,), *sizes))]
+    fitter, names = _Fitter(request, voices, tables, weighed), _strongest(voices)
+    fitted = in_order(fitter.stand_in, names, settings.threads_for(fitter.target.size))
+    return {
+        name: stand_in
+        for name, stand_in in zip(names, fitted, strict=True)
+        if stand_in and (stand_in.serves_gaps or name not in plan.omitting_gaps)
+    }
+
+
+def _strongest(voices: Sequence[Voice]) -> list[str]:
+    """Some columns, by how much the evidence of their terms varies from row to row."""
+    strengths = defaultdict[str, float](float)
+    for columns, evidence in (term for voice in voices for term in voice.terms):
+        centred = evidence - np.add.reduce(evidence, 1, keepdims=True) / evidence.shape[1]
+        spread = math.sqrt(np.einsum("ci,ci->", centred, centred))
+        for name in columns:
+            strengths[name] += spread / len(columns)
+    return sorted(strengths, key=lambda name: -strengths[name])[: settings.MOST_STAND_INS]
+
+
+def _softmax(scores: Float32s) -> Float32s:
+    odds: Float32s = np.exp(np.maximum(scores - scores.max(0), -30))
+    odds /= odds.sum(0)
+    return odds
+
+
+class _Imitation(Residuals):
+    """The residuals from some probabilities, in place of those from labels."""
+
+    def __init__(self, scores: Float32s, wanted: Float32s, weights: Float32s) -> None:
+        """`wanted` is the probabilities times the weights."""
+        self._wanted, size = wanted[int(len(wanted) == 2) :].T, len(weights)
+        no_class = np.full(size, 0 if len(wanted) == 2 else -1)
+        super().__init__(scores.T, no_class, weights, np.array([0, size]))
+
+    def shift(self, cells: Cells, table: Float32s) -> None:
+        super().shift(cells, table)
+        self.values += self._wanted
+        np.square(self.values, out=self._parts[:, 2 * self.free : 3 * self.free])
+
+
+class _Fitter:
+    def __init__(
+        self, request: Request, voices: list[Voice], tables: list[CellTable], weighed: WeighedRows
+    ) -> None:
+        self._voices, self._tables, self._weighed = voices, tables, weighed
+        self._weights = weighed.weights.astype(np.float32)
+        self._intercept = weighed.intercept.astype(np.float32)[:, None]
+        self.target = _softmax(self._intercept + sum(voice.whole for voice in voices))
+        self._wanted = self.target * self._weights
+        self._class_rows = self._wanted.sum(1)
+        self._least_loss = self._loss(self.target)
+        is_named = (request.weights.keys() & voice.family.columns for voice in voices)
+        self._free = [at for at, named in enumerate(is_named) if voices[at].terms and not named]
+        largest = np.array([max(voices[at].family.weights) for at in self._free])
+        self._l2 = settings.STAND_IN_L2 * largest**2 + 1e-9
+        if tables:
+            self._cells = _core.Matrix([table.cells.astype(np.int32) for table in tables])
+            self._grid = grid_kernel([len(table.values) for table in tables])
+
+    def stand_in(self, column: str) -> StandIn | None:
+        """None where the column is hardly missed, or nothing can take its place."""
+        evidence = np.array([voice.without(column) for voice in self._voices])
+        scores, rows = self._intercept + evidence.sum(0), float(self._weights.sum())
+        worth, before = settings.STAND_IN_WORTH * rows, self._loss(shares := _softmax(scores))
+        if before - self._least_loss < worth:
+            return None
+        free, factors = evidence[self._free], np.ones(len(evidence))
+        means = free.mean(2, keepdims=True)
+        free -= means  # So that the offsets need not follow the factors.
+        offsets, tables = np.zeros(len(scores)), list[FittedTable]()
+        for step in range(settings.MOST_FACTOR_STEPS):
+            if step == 1 and self._tables:  # For what the factors cannot do.
+                tables = self._fitted_tables(column, scores)
+                shares = _softmax(scores)
+            change = self._newton_step(free, shares, factors[self._free])
+            factors[self._free] += change
+            scores += np.einsum("v,vci->ci", change.astype(np.float32), free)
+            shares = _softmax(scores)
+            shift = np.log(self._class_rows / np.einsum("ci,i->c", shares, self._weights))
+            offsets += shift - np.einsum("v,vc->c", change, means[..., 0])
+            scores += shift[:, None]
+            shares *= np.exp(shift[:, None])
+            shares /= shares.sum(0)
+            if step and abs(change).max(initial=0) < settings.SETTLED_FACTOR:
+                break
+        if (gain := before - self._loss(shares)) < worth:
+            return None
+        keys = self._weighed.classes
+        return StandIn(
+            self._serves_gaps(column, scores),
+            gain / rows,
+            tuple(factors.tolist()),
+            dict(zip(keys, offsets.tolist(), strict=True)),
+            registry.corrections(tables, keys) if tables else None,
+        )
+
+    def _loss(self, shares: Float32s) -> float:
+        return -float(np.einsum("ci,ci->c", self._wanted, np.log(shares)).sum(dtype=np.float64))
+
+    def _newton_step(self, evidence: Float32s, shares: Float32s, factors: Floats) -> Floats:
+        """For the factors of some voices. It at most halves each, so they stay above 0."""
+        said, usual = shares * self._weights, np.einsum("vci,ci->vi", evidence, shares)
+        pull = np.einsum("vci,ci->v", evidence, self._wanted - said)
+        curvature = np.einsum("vci,uci->vu", evidence * said, evidence).astype(np.float64)
+        curvature -= np.einsum("vi,ui->vu", usual * self._weights, usual)
+        step: Floats = np.linalg.solve(
+            curvature + np.diag(self._l2), pull - self._l2 * (factors - 1)
+        )
+        return step.clip(-factors / 2, LARGEST_FACTOR - factors)
+
+    def _fitted_tables(self, column: str, scores: Float32s) -> list[FittedTable]:
+        """Over the other columns that best mend these scores, to which they are added."""
+        residuals = _Imitation(scores, self._wanted, self._weights)
+        padded = np.zeros((scores.shape[1], residuals.free // 4 * 4 + 4), np.float32)
+        padded[:, : residuals.free] = residuals.values
+        padded[:, -1] = np.einsum("ic,ic->i", residuals.values, residuals.values)
+        agreement = np.zeros((2, len(self._tables)))
+        self._grid.agreement(self._cells, padded, float(padded[:, -1].mean()) + 1e-30, agreement)
+        best = (self._tables[at] for at in np.argsort(-agreement[0], kind="stable"))
+        others = [table for table in best if table.axes[0].columns[0] != column]
+        tried = [
+            replace(table, values=table.values.copy())
+            for table in others[: settings.STAND_IN_TABLES]
+        ]
+        advance = partial(residuals.advance, bar=settings.CORRECTION_BAR)
+        moving = tables = list(filter(advance, tried))
+        for _ in range(settings.STAND_IN_SWEEPS):
+            moving = list(filter(advance, moving))
+        fitted = []
+        for table in tables:
+            done = residuals.fitted(table)
+            # Centred, so that it has no say where its own column is absent too.
+            values = done.table - (done.rows[:, None] * done.table).sum(0) / done.rows.sum()
+            fitted.append(done._replace(table=values))
+            scores += np.vstack([values, 0 * values[:1]]).T.astype(np.float32).take(table.cells, 1)
+        return fitted
+
+    def _serves_gaps(self, column: str, scores: Float32s) -> bool:
+        """Where gaps were too rare to learn from, or the `scores` of the stand-in do better."""
+        weighed = self._weighed
+        gaps = np.flatnonzero(weighed.rows.gaps(column))
+        if len(gaps) < settings.RARE_GAPS * weighed.rows.size:
+            return True
+        own = weighed.labels[gaps], np.arange(len(gaps))
+        ratios = _softmax(scores[:, gaps])[own] / self.target[:, gaps][own]
+        gains = np.log(ratios) * weighed.weights[gaps]
+        return bool(gains.sum() > settings.CORRECTION_BAR * math.sqrt((gains**2).sum()))
