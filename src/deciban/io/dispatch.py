@@ -50,8 +50,8 @@ def scan(path: Paths, **file_options: Any) -> Source:
 
     Args:
         path: A file, a folder, a glob or a list of them; "-" is standard input.
-        format: csv, tsv, arff, jsonl, parquet, xlsx, xls, fasttext, libsvm, txt (a document a
-            line), document (one a file), mbox or eml.
+        format: csv, tsv, arff, jsonl, parquet, xlsx, xls, fasttext, libsvm, ris, txt (a document
+            a line), document (one a file), mbox or eml.
         delimiter: The character between cells.
         skip_rows: How many lines stand above the header.
         header: Whether the first row names the columns. If not, they are column_1, column_2, ...

@@ -12,7 +12,7 @@ from deciban.columns.column import Column
 from deciban.errors import DecibanError, quoted, unknown
 from deciban.io.source import Kind
 
-TABLES = ("csv", "tsv", "arff", "jsonl", "parquet", "xlsx", "xls", "fasttext", "libsvm")
+TABLES = ("csv", "tsv", "arff", "jsonl", "parquet", "xlsx", "xls", "fasttext", "libsvm", "ris")
 FORMATS = (*TABLES, "txt", "document", "mbox", "eml")
 EVERY_SHEET = "*"  # No sheet can have it for a name.
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
@@ -32,6 +32,8 @@ class Conventions(Struct, frozen=True, forbid_unknown_fields=True):
     """The earliest year that two digits stand for in ARFF dates. None is 80 years ago."""
     default_year: Annotated[int, Meta(ge=1, le=9999)] = EPOCH_YEAR
     """That of ARFF dates which have none."""
+    headers: tuple[str, ...] = ()
+    """The headers of mail that were columns of their own."""
 
 
 class Expected(NamedTuple):
@@ -109,6 +111,8 @@ class FileOptions(ScanOptions):
     writes_json: bool = False
     """Whether kept cells go to JSON, where a number can stay one and keep its spelling."""
     expected: Expected | None = None
+    named: tuple[str, ...] = ()
+    """The columns that options name. Mail has one for each header among them."""
     skipping: Mapping[str, int | None] = field(default_factory=dict)
     """`skip_rows` for the files that it is not meant for."""
 
