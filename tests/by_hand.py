@@ -34,6 +34,10 @@ def is_between(x, line, at):
 def holds(row, line, at):
     if not (test := line.get(f"is_{at}")):
         return True
+    if "new" in test:
+        is_gap = value(row, line["column_1"]) is None
+        is_new = not is_gap and not any(holds(row, own, 1) for own in line["own lines"])
+        return is_new or (is_gap and "gap" in test)
     if (cell := value(row, line[f"column_{at}"])) is None or test == "gap":
         return cell is None and test == "gap"
     if test == "between":
@@ -112,6 +116,9 @@ def stand_ins(row, parts):
 
 def probabilities(card, row):
     parts = [list(lines) for _, lines in groupby(card, lambda line: line["part"])]
+    for line in card:
+        if "new" in line["is_1"]:
+            line["own lines"] = next(own for own in parts if own[0]["term"] == line["column_1"])
     offset, factors = stand_ins(row, parts)
     with np.errstate(over="ignore", invalid="ignore"):
         sums = [0 if lines[0]["kind"] == "gain" else part_decibans(row, lines) for lines in parts]

@@ -1,4 +1,4 @@
-"""Where an empty cell calls for a stand-in, every export gives the library's answer."""
+"""Where a gap or a new value calls for a stand-in, every export gives the library's answer."""
 
 from functools import cache
 
@@ -27,6 +27,7 @@ def dated(rows, seed=0):
 RECIPES = {
     "mixed": (mixed, {}),
     "categories": (categories, {}),
+    "common gaps": (lambda *size: emptied(categories(*size), ["city"], 0.3, 5), {}),
     "monotone": (numbers, {"monotone": {"*0": True}}),
     "no tables": (
         mixed,
@@ -41,6 +42,11 @@ def model_and_rows(name):
     make, options = RECIPES[name]
     model, table = deciban.train(make(1500), **options), make(80, 1).drop_columns("y")
     assert model.summary()["stand_ins"]
+    if "city" in table.column_names:
+        cities = pa.array(
+            ["new" if at % 5 == 0 else c for at, c in enumerate(table["city"].to_pylist())]
+        )
+        table = table.set_column(table.column_names.index("city"), "city", cities)
     return model, emptied(table, table.column_names, 0.25)
 
 

@@ -68,6 +68,17 @@ def test_without_several_it_is_near_a_model_that_never_had_them(names):
     assert log_loss(mixed_model(), new) < 1.08 * log_loss(other, new)
 
 
+def test_a_region_stands_in_for_a_new_city_until_that_is_learned():
+    model, row = deciban.train(categories(5000)), {"city": "new", "region": "r0"}
+    expected = model.predict_one({"region": "r0"})[True]
+    assert expected == pytest.approx(0.9 * 0.97 + 0.1 * 0.39, abs=0.03)
+    for _ in range(30):  # The first calls compile only what the row touches.
+        assert model.predict_one(row)[True] == pytest.approx(expected, abs=1e-12)
+    assert model.predict_proba([row] * 50)[:, 1] == pytest.approx(expected, abs=1e-12)
+    model.learn([row | {"y": False}] * 200)
+    assert model.predict_one(row)[True] < 0.2
+
+
 def test_a_title_stands_in_for_its_text():
     def notes(rows, seed):
         random = np.random.default_rng(seed)

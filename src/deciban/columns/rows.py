@@ -37,6 +37,15 @@ class Categories(NamedTuple):
     keys: list[str]
 
 
+class Lack(NamedTuple):
+    """Which cells of a column count as lacking, besides the absent ones."""
+
+    column: str
+    with_gaps: bool
+    is_unseen: Callable[[str], bool] | None = None
+    """Of a category's key."""
+
+
 class Numeric(Protocol):
     """A feature that gives one number or code a row."""
 
@@ -122,8 +131,8 @@ class Rows:
     def present(self, name: str) -> Flags: ...
 
     @abstractmethod
-    def without(self, names: Mapping[str, bool]) -> dict[str, Flags]:
-        """Which rows lack each of some columns, if any do. Where it says so, a gap counts too."""
+    def without(self, lacks: Sequence[Lack]) -> dict[str, Flags]:
+        """Which rows lack each of some columns, if any do."""
 
     @abstractmethod
     def matrix(self, inputs: Inputs) -> _core.Matrix: ...
@@ -215,11 +224,17 @@ class BatchRows(Rows):
             return _core.Matrix(stored.dense())
         return _core.Matrix(list(map(self._with_absences, inputs.features)))
 
-    def without(self, names: Mapping[str, bool]) -> dict[str, Flags]:
+    def without(self, lacks: Sequence[Lack]) -> dict[str, Flags]:
         lacking = {}
-        for name, with_gaps in names.items():
+        for name, with_gaps, is_unseen in lacks:
             is_empty = with_gaps or name not in self.cells
             flags = self.gaps(name) if is_empty else self.lacking.get(name)
+            if is_unseen and name in self.cells:
+                codes, keys = self.category(name)
+                if any(unseen := list(map(is_unseen, keys))):
+                    flags = np.array([*unseen, True]).take(codes) | (
+                        False if flags is None else flags
+                    )
             if flags is not None and flags.any():
                 lacking[name] = flags
         return lacking
@@ -342,18 +357,20 @@ class OneRow(Struct, Rows, eq=False):
     def present(self, name: str) -> Flags:
         return np.array([self.has(name)])
 
-    def without(self, names: Mapping[str, bool]) -> dict[str, Flags]:
+    def without(self, lacks: Sequence[Lack]) -> dict[str, Flags]:
         lacking, values = {}, self.values
-        for name in names:
+        for name, with_gaps, is_unseen in lacks:
             if (kind := type(value := values[name])) is float:
                 if value == value:
                     continue
             elif kind is str:
-                if value != MISSING or self.columns[name].type != "category":
+                if is_unseen and is_unseen(value):
+                    with_gaps = True
+                elif value != MISSING or self.columns[name].type != "category":
                     continue
             elif value is not None and (kind is tuple or np.isfinite(value).all()):
                 continue
-            if names[name] or name in self.absent:
+            if with_gaps or name in self.absent:
                 lacking[name] = _ONE_FLAG
         return lacking
 

@@ -34,19 +34,20 @@ class LookupTable(NamedTuple):
     """The place of its block among the program's parts, unless it is a stand-in's."""
 
 
-class GapStandIn(NamedTuple):
-    """A stand-in that serves gaps. In an export no column is absent, so only those apply."""
-
-    column: Column
-    block: StandInBlock
+class Unknown(Category, frozen=True):
+    """The opposite of a category: the code 0 for any value but its keys, and none for those."""
 
     @property
-    def gap(self) -> Axis:
-        """An axis whose last code is that of a gap."""
-        name, is_date = self.column.name, self.column.type == "date"
-        if self.column.type == "category":
-            return Category(name, (MISSING,))
-        return Bins(Number(name, is_date), ())
+    def size(self) -> int:
+        return 1
+
+
+class ExportedStandIn(NamedTuple):
+    """In an export no column is absent, so it serves only gaps and unseen values."""
+
+    need: Axis
+    """An axis whose last code is that of the rows that need it."""
+    block: StandInBlock
 
     @property
     def tables(self) -> list[LookupTable]:
@@ -87,10 +88,22 @@ def exportable_program(predictor: Predictor, *, takes_vectors: bool = True) -> P
     return program
 
 
-def stand_ins_for_gaps(predictor: Predictor) -> list[GapStandIn]:
-    plan, compiler = predictor.counts.plan, predictor.counts.compiler
-    names = (name for name, serves_gaps in plan.replaceable.items() if serves_gaps)
-    return [GapStandIn(plan.columns[name], compiler.stand_in(name)) for name in names]
+def exported_stand_ins(predictor: Predictor) -> list[ExportedStandIn]:
+    plan, compiler, exported = predictor.counts.plan, predictor.counts.compiler, []
+    for name, stand_in in plan.stand_ins.items():
+        need: Axis = Bins(Number(name, plan.columns[name].type == "date"), ())
+        if name in plan.replaceable_categories:
+            at, term = plan.replaceable_categories[name]
+            own: Any = compiler.frozen().parts[at].features[term]
+            need = Unknown(
+                name, tuple(k for k in own.keys if k != MISSING or not stand_in.serves_gaps)
+            )
+        elif not stand_in.serves_gaps:
+            continue
+        elif plan.columns[name].type == "category":
+            need = Category(name, (MISSING,))
+        exported.append(ExportedStandIn(need, compiler.stand_in(name)))
+    return exported
 
 
 def tables_of(block: Lookup, part: int | None = None) -> Iterator[LookupTable]:

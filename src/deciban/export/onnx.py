@@ -24,13 +24,14 @@ from deciban.export.calendar import (
     zoned_spellings,
 )
 from deciban.export.exportable import (
-    GapStandIn,
+    ExportedStandIn,
     LookupTable,
+    Unknown,
     exportable_program,
+    exported_stand_ins,
     keys_by_column,
     library,
     spellings,
-    stand_ins_for_gaps,
     telling_tables,
 )
 from deciban.predict.decisions import TIE
@@ -52,7 +53,7 @@ def to_onnx(predictor: Predictor) -> bytes:
     program = exportable_program(predictor)
     if taken := [name for name in program.columns if name in ("", *_OUTPUTS)]:
         raise DecibanError(f"No input can be named {listed(taken)}. Rename it, and train again.")
-    writer, labels = _GraphWriter(program, stand_ins_for_gaps(predictor)), program.classes.labels
+    writer, labels = _GraphWriter(program, exported_stand_ins(predictor)), program.classes.labels
     graph, scores = writer.graph, writer.scores()
     shares = graph.op("Softmax", scores, axis=1, name="probabilities")
     # Ties, also but for rounding, go to the first.
@@ -209,7 +210,7 @@ def _offsets(seconds: Tensor, zone: str, *, are_local: bool = False) -> Tensor:
 
 
 class _GraphWriter:
-    def __init__(self, program: Program, stand_ins: list[GapStandIn]) -> None:
+    def __init__(self, program: Program, stand_ins: list[ExportedStandIn]) -> None:
         self._program, self.graph, self._inputs = program, Graph(program.columns), {}
         for name, column in program.columns.items():
             dtype = object if column.type == "category" else np.float64
@@ -279,16 +280,16 @@ class _GraphWriter:
         return self._clocks[name]
 
     def _standing_in(self, tables: list[LookupTable], curves: dict[int, Tensor]) -> list[Tensor]:
-        """The same parts, weighed anew in the rows that have gaps, and what stands in for those."""
+        """The same parts, weighed anew in the rows that need stand-ins, and the tables of those."""
         stand_ins, blocks = self._stand_ins, [stand_in.block for stand_in in self._stand_ins]
-        tables = tables + [_gated(table, s.gap) for s in stand_ins for table in s.tables]
+        tables = tables + [_gated(table, s.need) for s in stand_ins for table in s.tables]
         # A table of offsets for each stand-in, whose cells also tell which rows need it.
-        offsets = [LookupTable(s.gap, s.block.offsets[None], [], []) for s in stand_ins]
-        tables += [_gated(table, s.gap) for table, s in zip(offsets, stand_ins, strict=True)]
+        offsets = [LookupTable(s.need, s.block.offsets[None], [], []) for s in stand_ins]
+        tables += [_gated(table, s.need) for table, s in zip(offsets, stand_ins, strict=True)]
         cells = self._cells(tables)
         ends = np.cumsum([1, *(len(table.evidence) for table in tables)])[-len(blocks) :]
-        is_gap = cells.op("Gather", np.arange(-len(blocks), 0), axis=1).op("Equal", ends)
-        gains = is_gap.choose(np.array([block.gain for block in blocks]), 0.0)
+        is_needed = cells.op("Gather", np.arange(-len(blocks), 0), axis=1).op("Equal", ends)
+        gains = is_needed.choose(np.array([block.gain for block in blocks]), 0.0)
         shares = gains / gains.sum(1, keep=True).op("Max", min(block.gain for block in blocks))
         changes = np.array([block.factors - 1 for block in blocks])
         of_tables, usual = np.zeros((len(blocks), 1 + len(tables))), np.ones(1 + len(tables))
@@ -325,6 +326,8 @@ class _GraphWriter:
                 search = _Search(places[axis.unbounded], *_of_bins(axis), axis.size - 1.0, factors)
             else:
                 edges, codes = _of_keys(axis, spelt[axis.column], ids)
+                if isinstance(axis, Unknown):
+                    codes = [_NO_CODE * (code >= 0) for code in codes]
                 search = _Search(places[axis.column], edges, codes, _NO_CODE, factors)
             searches.append(search)
         columns = list(map(self._number, numbers))
@@ -388,10 +391,10 @@ class _GraphWriter:
         return reduce(add, parts or [self._zeros()])
 
 
-def _gated(table: LookupTable, gap: Axis) -> LookupTable:
-    """The same table for the rows that have a gap, and zeros for the rest."""
-    evidence = np.pad(table.evidence, (((gap.size - 1) * len(table.evidence), 0), (0, 0)))
-    axes, strides = [gap, *table.axes], [len(table.evidence), *table.strides]
+def _gated(table: LookupTable, need: Axis) -> LookupTable:
+    """The same table for the rows that need a stand-in, and zeros for the rest."""
+    evidence = np.pad(table.evidence, (((need.size - 1) * len(table.evidence), 0), (0, 0)))
+    axes, strides = [need, *table.axes], [len(table.evidence), *table.strides]
     return table._replace(evidence=evidence, axes=axes, strides=strides)
 
 

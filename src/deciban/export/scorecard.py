@@ -16,7 +16,13 @@ from deciban.columns.cells.clocks import is_named
 from deciban.columns.cells.values import MISSING
 from deciban.columns.features.axes import Axis, Category
 from deciban.columns.features.kinds import Columns, Number, Numbers
-from deciban.export.exportable import GapStandIn, exportable_program, stand_ins_for_gaps, tables_of
+from deciban.export.exportable import (
+    ExportedStandIn,
+    Unknown,
+    exportable_program,
+    exported_stand_ins,
+    tables_of,
+)
 from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import PRIOR
@@ -44,7 +50,7 @@ def scorecard(predictor: Predictor) -> pa.RecordBatch:
         else:
             parts.append(list(_curves(block, of_block, program.columns)))
         ends.append(len(parts))
-    for stand_in in stand_ins_for_gaps(predictor):
+    for stand_in in exported_stand_ins(predictor):
         parts += _stand_in(stand_in, ends, program.columns)
     lines = [({"part": at} | cells, row) for at, part in enumerate(parts, 1) for cells, row in part]
     used = {name for cells, _ in lines for name in cells}
@@ -80,10 +86,14 @@ def _lookups(block: Lookup, counts: Floats | None, columns: Columns) -> Iterator
         yield lines
 
 
-def _stand_in(stand_in: GapStandIn, ends: list[int], columns: Columns) -> Iterator[list[CardLine]]:
+def _stand_in(
+    stand_in: ExportedStandIn, ends: list[int], columns: Columns
+) -> Iterator[list[CardLine]]:
     """`ends` has the number of the last part of the prior, and of each family."""
-    name, block = stand_in.column.name, stand_in.block
-    cells = {"term": f"stand-in for {name}", "column_1": name, "is_1": "gap"}
+    need, block, test = *stand_in, "gap"
+    if isinstance(need, Unknown):
+        test = "new" if MISSING in (need.keys or ()) else "gap or new"
+    cells = {"term": f"stand-in for {need.name}", "column_1": need.name, "is_1": test}
     factors = [
         (cells | {"kind": "factor", "column_2": "part", "above_2": above, "up_to_2": up_to}, factor)
         for (above, up_to), factor in zip(pairwise(ends), block.factors, strict=True)
@@ -94,11 +104,12 @@ def _stand_in(stand_in: GapStandIn, ends: list[int], columns: Columns) -> Iterat
     for table in stand_in.tables:
         (axis,), decibans = table.axes, in_decibans(table.evidence, 1)
         labels = (
-            f"{name} missing & {axis.label(code, columns).phrase}" for code in range(axis.size)
+            f"{need.name} unknown & {axis.label(code, columns).phrase}" for code in range(axis.size)
         )
         described = zip(labels, _conditions(axis, 2, columns), decibans, strict=True)
         yield [
-            (cells | {"kind": "add", "label": label} | test, row) for label, test, row in described
+            (cells | {"kind": "add", "label": label} | other, row)
+            for label, other, row in described
         ]
 
 

@@ -21,12 +21,13 @@ from deciban.errors import DecibanError, quoted
 from deciban.export.calendar import clock_changes, converts, part_of, refuse_written_clock
 from deciban.export.dialects import dialect_named, literal
 from deciban.export.exportable import (
-    GapStandIn,
+    ExportedStandIn,
     LookupTable,
+    Unknown,
     exportable_program,
+    exported_stand_ins,
     keys_by_column,
     spellings,
-    stand_ins_for_gaps,
     telling_tables,
 )
 from deciban.export.steps import QuerySteps, Sql, joined, sql, total
@@ -60,7 +61,7 @@ def to_sql(
 ) -> str:
     program = exportable_program(predictor, takes_vectors=False)
     steps, parts = QuerySteps(dialect_named(dialect)), _table_parts(table)
-    writer, classes = _QueryWriter(program, stand_ins_for_gaps(predictor), steps), program.classes
+    writer, classes = _QueryWriter(program, exported_stand_ins(predictor), steps), program.classes
     kept = dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ()))
     outputs = [(name, writer.inputs.cell(name)) for name in kept]
     terms = list(writer.merged_terms() if decibans else writer.terms())
@@ -117,12 +118,11 @@ class _Inputs:
     def unnamed_code(self, axis: Axis) -> Sql:
         return self._bin(axis) if isinstance(axis, Bins) else self._category(axis)
 
-    def is_gap(self, gap: Axis) -> Sql:
-        """From the `gap` of a stand-in."""
-        if isinstance(gap, Bins):
-            return sql("{} IS NULL", self._number(gap.number))
-        self._category(gap)
-        return sql("{} = 0", self._places[gap.column])
+    def is_needed(self, need: Axis) -> Sql:
+        """From the `need` of a stand-in."""
+        if isinstance(need, Bins):
+            return sql("{} IS NULL", self._number(need.number))
+        return sql("{} IS NULL" if isinstance(need, Unknown) else "{} = 0", self.code(need))
 
     def _number(self, number: Number) -> Sql:
         column = self._columns[number.column]
@@ -245,13 +245,15 @@ def _lower_cases(text: str) -> set[str]:
 
 
 class _QueryWriter:
-    def __init__(self, program: Program, stand_ins: list[GapStandIn], steps: QuerySteps) -> None:
+    def __init__(
+        self, program: Program, stand_ins: list[ExportedStandIn], steps: QuerySteps
+    ) -> None:
         self._program, self._dialect, self._named = program, steps.dialect, steps.named
         self._tables = telling_tables(program)
         tables = self._tables + [table for stand_in in stand_ins for table in stand_in.tables]
         axes = [axis for table in tables for axis in table.axes]
-        self.inputs = _Inputs(steps, program.columns, axes + [s.gap for s in stand_ins])
-        self._stand_ins = [(s, self.inputs.is_gap(s.gap)) for s in stand_ins]
+        self.inputs = _Inputs(steps, program.columns, axes + [s.need for s in stand_ins])
+        self._stand_ins = [(s, self.inputs.is_needed(s.need)) for s in stand_ins]
         self._classes = range(len(program.log_prior))
         self._refusals: list[Sql] = []
         lengths = sorted(len(table.evidence) for table in self._tables for _ in self._classes[1:])
@@ -268,10 +270,12 @@ class _QueryWriter:
         for at, block in enumerate(self._program.parts):
             if not isinstance(block, Lookup):
                 yield from (self._weighed(term, at) for term in self._curves(block))
-        for stand_in, is_gap in self._stand_ins:
-            for table in stand_in.tables:  # Their codes have no names, so only gaps pay for them.
+        for stand_in, is_needed in self._stand_ins:
+            for (
+                table
+            ) in stand_in.tables:  # Their codes have no names, so no other rows pay for them.
                 name, evidence = self._lookup(table, self.inputs.unnamed_code(table.axes[0]))
-                yield name, [score and sql(_ONLY_IF, is_gap, score) for score in evidence]
+                yield name, [score and sql(_ONLY_IF, is_needed, score) for score in evidence]
 
     def merged_terms(self) -> Iterator[SqlTerm]:
         """Those over the same columns as one, as in an explanation, with each value named."""
@@ -324,7 +328,9 @@ class _QueryWriter:
 
     def _mean(self, numbers: Floats) -> Sql:
         """Of a number for each stand-in, over those that a row needs, by their gains; or else 0."""
-        gains = [self._named(sql(_ONLY_IF, is_gap, s.block.gain)) for s, is_gap in self._stand_ins]
+        gains = [
+            self._named(sql(_ONLY_IF, is_needed, s.block.gain)) for s, is_needed in self._stand_ins
+        ]
         whole = self._named(total(gains))
         summed = total([gain * x for gain, x in zip(gains, numbers.tolist(), strict=True) if x])
         return sql(_ONLY_IF, sql("{} > 0", whole), summed / whole)

@@ -8,11 +8,11 @@ import numpy as np
 from msgspec import structs
 
 from deciban.buffers import Floats
-from deciban.columns.rows import FEW_ROWS, OneRow, Rows
+from deciban.columns.rows import FEW_ROWS, Lack, OneRow, Rows
 from deciban.families.statistics import Statistics
 from deciban.model.plan import Plan
 from deciban.model.prior import log_prior
-from deciban.program.blocks import Block
+from deciban.program.blocks import Block, Lookup
 from deciban.program.program import Classes, Program, RowProgram, flattened, lookups_first
 from deciban.program.stand_ins import StandInBlock, standing_in
 
@@ -56,7 +56,8 @@ class Compiler:
         return self.with_stand_ins(program, rows) if self._plan.stand_ins else program
 
     def with_stand_ins(self, program: Program, rows: Rows) -> Program:
-        if lacking := rows.without(self._plan.replaceable):
+        is_whole = self.whole and program.parts is self.whole.parts
+        if lacking := rows.without(self._of_whole if is_whole else self._lacks(program, rows)):
             return standing_in(program, [(self.stand_in(name), lacking[name]) for name in lacking])
         return program
 
@@ -64,6 +65,20 @@ class Compiler:
         if column not in self._stand_ins:
             self._stand_ins[column] = self._plan.stand_ins[column].block(list(self._classes.places))
         return self._stand_ins[column]
+
+    @cached_property
+    def _of_whole(self) -> list[Lack]:
+        return self._lacks(self.frozen())
+
+    def _lacks(self, program: Program, rows: Rows | None = None) -> list[Lack]:
+        """What calls for each stand-in, in a program for any rows or for just these."""
+        tests = {}
+        for name, (at, term) in self._plan.replaceable_categories.items():
+            block = program.parts[at]
+            assert isinstance(block, Lookup)
+            tests[name] = block.unseen_test(term, rows)
+        stand_ins = self._plan.stand_ins.items()
+        return [Lack(name, stand_in.serves_gaps, tests.get(name)) for name, stand_in in stand_ins]
 
     def _usual(self, rows: Rows) -> Program:
         """A few rows get the frozen one once they have cost as much as it will. So a loop that

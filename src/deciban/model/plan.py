@@ -7,6 +7,7 @@ from typing import Literal
 
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
+from deciban.columns.features.axes import Category
 from deciban.columns.features.kinds import Feature
 from deciban.families.base import AnyFamily
 from deciban.io.files.options import Conventions, Expected
@@ -71,9 +72,16 @@ class Plan:
         return frozenset(name for name, column in self.columns.items() if column.omits_gaps)
 
     @cached_property
-    def replaceable(self) -> dict[str, bool]:
-        """The columns that have a stand-in, and whether it serves their gaps too."""
-        return {name: stand_in.serves_gaps for name, stand_in in self.stand_ins.items()}
+    def replaceable_categories(self) -> dict[str, tuple[int, int]]:
+        """The categories whose stand-ins also serve unseen values: each one's family and term."""
+        return {
+            feature.column: (at, term)
+            for at, family in enumerate(self.families if self.stand_ins else ())
+            for term, feature in enumerate(family.features)
+            if isinstance(feature, Category) and feature.keys is None
+            if feature.column in self.stand_ins and family.weights[term]
+            if family.settings.rises is None
+        }
 
     @cached_property
     def single_valued(self) -> set[str]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from deciban import _core
 from deciban._core import Transform
 from deciban.buffers import Array, Flags, Floats, Integers
-from deciban.columns.features.axes import Grid
+from deciban.columns.features.axes import Category, Grid
 from deciban.columns.features.kinds import Feature, Label, Vector
 from deciban.columns.features.own_values import first_alike, own_label
 from deciban.columns.rows import Inputs, Rows
@@ -106,6 +106,18 @@ class Lookup(Block, frozen=True):
 
     def explain(self, rows: Rows) -> Contributions:
         return self._by_own_values(rows, self.table.take(self.grid.cells(rows).ravel(), 0))
+
+    def unseen_test(self, term: int, rows: Rows | None) -> Callable[[str], bool] | None:
+        """Whether a key has no counts, for a category's own term; None if all of the rows' have."""
+        axis = self.features[term]
+        assert isinstance(axis, Category)
+        if axis.keys is not None or rows is None:
+            code = axis.convert
+            return lambda key: code(key) < 0
+        (keys,), first = rows.keys(axis.columns), self.grid.starts.item(term)
+        cells = enumerate(keys, first)  # Any other's evidence is a logarithm below 0.
+        unseen = {key for cell, key in cells if not self.table.item(cell, 0)}
+        return unseen.__contains__ if unseen else None
 
 
 class Curves(Block, frozen=True):

@@ -151,13 +151,13 @@ MOST_WORDS_FOR_SLOPES = 100  # In the average text.
 STAND_IN_WORTH = (
     0.001  # Nats a row that one must gain, since it slows those rows and fills exports.
 )
-STAND_IN_L2 = 2.0  # Draws the weights toward those that they have with the column.
+STAND_IN_DAMPING = 2.0  # As CORRECTION_DAMPING, for a step of the weights.
 RARE_GAPS = (
     0.01  # From a smaller share of the rows, the other terms have not learned to do without.
 )
 
 # Their budgets.
-MOST_STAND_INS, STAND_IN_TABLES, STAND_IN_BINS, STAND_IN_SWEEPS = 12, 4, 12, 2
+MOST_STAND_INS, STAND_IN_TABLES, STAND_IN_BINS, STAND_IN_SWEEPS = 12, 4, 12, 5
 STAND_IN_SCORES, STAND_IN_ROWS = 12_000, (1000, 4000)  # Rows × classes, within so many rows.
 MOST_FACTOR_STEPS, SETTLED_FACTOR = 5, 0.1
 

@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -101,7 +100,7 @@ class _Fitter:
         is_named = (request.weights.keys() & voice.family.columns for voice in voices)
         self._free = [at for at, named in enumerate(is_named) if voices[at].terms and not named]
         largest = np.array([max(voices[at].family.weights) for at in self._free])
-        self._l2 = settings.STAND_IN_L2 * largest**2 + 1e-9
+        self._damping = settings.STAND_IN_DAMPING * largest**2 + 1e-9
         if tables:
             self._cells = _core.Matrix([table.cells.astype(np.int32) for table in tables])
             self._grid = grid_kernel([len(table.values) for table in tables])
@@ -152,9 +151,7 @@ class _Fitter:
         pull = np.einsum("vci,ci->v", evidence, self._wanted - said)
         curvature = np.einsum("vci,uci->vu", evidence * said, evidence).astype(np.float64)
         curvature -= np.einsum("vi,ui->vu", usual * self._weights, usual)
-        step: Floats = np.linalg.solve(
-            curvature + np.diag(self._l2), pull - self._l2 * (factors - 1)
-        )
+        step: Floats = np.linalg.solve(curvature + np.diag(self._damping), pull)
         return step.clip(-factors / 2, LARGEST_FACTOR - factors)
 
     def _fitted_tables(self, column: str, scores: Float32s) -> list[FittedTable]:
@@ -171,10 +168,9 @@ class _Fitter:
             replace(table, values=table.values.copy())
             for table in others[: settings.STAND_IN_TABLES]
         ]
-        advance = partial(residuals.advance, bar=settings.CORRECTION_BAR)
-        moving = tables = list(filter(advance, tried))
+        moving = tables = [t for t in tried if residuals.advance(t, settings.CORRECTION_BAR)]
         for _ in range(settings.STAND_IN_SWEEPS):
-            moving = list(filter(advance, moving))
+            moving = [table for table in moving if residuals.advance(table, 0)]
         fitted = []
         for table in tables:
             done = residuals.fitted(table)
