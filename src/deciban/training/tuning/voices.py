@@ -25,8 +25,8 @@ class Voice:
         # Corrections came after the weights, and may have taken from that of a monotone term.
         is_fixed = registry.is_of_corrections(family)
         if (is_fixed or family.settings.rises is not None) and isinstance(self._block, Lookup):
-            table = self._centred(self._block.table)
-            each = [table.take(cells, 1) for cells in self._block.grid.cells(self._rows)]
+            table, cells = self._block.table, self._block.grid.cells(self._rows)
+            each = [self._centred(table.take(of_term, 0)) for of_term in cells]
         self._is_one_term = has_one_feature(family) or (family.shares_weight and not is_fixed)
         self.terms: list[tuple[Collection[str], Float32s]] = [
             (family.columns if self._is_one_term else feature.columns, evidence)
