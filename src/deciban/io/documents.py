@@ -2,9 +2,13 @@
 
 import codecs
 import re
+import warnings
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,15 +19,17 @@ from deciban.io.files.blocks import BLOCK_BYTES, blocks, has_same_tabs
 from deciban.io.files.listing import extension
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import FileSource, Input, NoRowsError, Stream
-from deciban.io.mail import stores
+from deciban.io.mail import IN_HEADER, stores
 from deciban.io.memory.frames import Typed
-from deciban.io.source import BATCH_ROWS, CONTENT, FILE, UNTYPED, WHOLE_FILES, Kinds
+from deciban.io.source import BATCH_ROWS, CONTENT, FILE, UNTYPED, WHOLE_FILES, Kinds, absence
+from deciban.names import matched
 from deciban.threads import grouped
 
 _Cells = tuple[str, ...]
-"""The cells of a document or a message, and last its place."""
+"""The cells of a document, and last its place."""
 
 _STRAY_NULS = 0.02
+_HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _LABEL = re.compile(r"(?<!\S)__label__([^\s,]*),?")
 
 _field = partial(pa.field, type=pa.large_string())
@@ -139,33 +145,82 @@ def _document(file: Input, encoding: str | None) -> _Cells:
     return text_of(data, file.name, 1, encoding).strip(), file.name
 
 
-def _mail_rows(messages: Iterable[stores.Placed]) -> Iterator[_Cells]:
-    from deciban.io.mail.parsing import parsed
+class _Mail(Typed):
+    """Messages, with a column for each header that is asked for and that some of them have."""
 
-    for place, row in parsed(messages):
-        if isinstance(row, DecibanError):
-            raise row
-        yield row["subject"], row["headers"], row["body"], place
+    costly = True
+
+    @abstractmethod
+    def _messages(self) -> Iterable[stores.Placed]: ...
+
+    def _lay_out(self, options: FileOptions) -> None:
+        # A header that is only to be kept beside a model's answers stays evidence.
+        own = options.conventions.headers if options.expected else options.named
+        asked = [*own, *(name for name in options.named if not matched([name], own))]
+        self._own, self._headers = own, self._found([one for one in asked if _is_header(one)])
+        fields = [_field(name, metadata={IN_HEADER: b"1", UNTYPED: b"1"}) for name in self._headers]
+        flags = [pa.field(absence(name), pa.bool_()) for name in self._headers]
+        self.schema = _with_places(pa.schema([*MAIL, *fields, *flags]), options)
+
+    def _found(self, names: list[str]) -> list[str]:
+        """It mostly takes no more than the first message."""
+        if not names:
+            return []
+        from deciban.io.mail.message import has_headers
+
+        self.retain()
+        lacking = set(names)
+        with warnings.catch_warnings(action="ignore"):  # They are told when the rows are read.
+            for _, raw in self._messages():
+                if not (lacking := lacking - has_headers(raw, lacking)):
+                    break
+        return [name for name in names if name not in lacking]
+
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
+        from deciban.io.mail.parsing import parsed
+
+        own = [name for name in self._headers if name in self._own]
+        rows = map(_placed, parsed(self._messages(), own, set(self._headers).difference(own)))
+        groups = grouped(rows, lambda one: sum(map(len, one[0].values())), BATCH_ROWS, BLOCK_BYTES)
+        for group in groups:
+            columns = {
+                name: buffers.from_strings([row.get(name) for row, _ in group])
+                for name in (*MAIL.names, *self._headers)
+            }
+            columns |= {absence(name): columns[name].is_null() for name in self._headers}
+            columns[FILE] = buffers.from_strings([place for _, place in group])
+            arrays = [columns[name] for name in self.schema.names]
+            yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+
+def _is_header(name: str) -> bool:
+    return bool(_HEADER_NAME.fullmatch(name)) and name.lower() not in (*MAIL.names, FILE)
+
+
+def _placed(outcome: tuple[str, dict[str, str] | DecibanError]) -> tuple[dict[str, str], str]:
+    place, row = outcome
+    if isinstance(row, DecibanError):
+        raise row
+    return row, place
 
 
 def _with_places(schema: pa.Schema, options: FileOptions) -> pa.Schema:
     return schema.append(_field(FILE)) if options.names_files else schema
 
 
-class Mbox(_OneFile):
+class Mbox(_OneFile, _Mail):
     """The messages of an mbox."""
 
-    costly, _format = True, "mbox"
+    _format = "mbox"
 
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options)
-        self.schema = _with_places(MAIL, options)
         with file.binary() as stream:
             _start(stream, file.name, "messages")
+        self._lay_out(options)
 
-    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
-        messages = stores.messages(self.file, self._format, is_named=bool(self.options.format))
-        return _batches(_mail_rows(messages), self.schema)
+    def _messages(self) -> Iterable[stores.Placed]:
+        return stores.messages(self.file, self._format, is_named=bool(self.options.format))
 
 
 class Message(Mbox):
@@ -174,32 +229,35 @@ class Message(Mbox):
     _format = "eml"
 
 
-class Messages(Typed):
+class Messages(_Mail):
     """Messages in memory, as bytes or `email` objects."""
 
-    schema, costly = MAIL, True
+    def __init__(self, messages: Sequence[object], options: FileOptions | None = None) -> None:
+        self._given, self._options = messages, options or FileOptions()
+        self._lay_out(self._options)
 
-    def __init__(self, messages: Sequence[object]) -> None:
-        self._messages = messages
+    def reopen(self, **changes: Any) -> "Messages":
+        return Messages(self._given, replace(replace(self._options, **changes), names_files=False))
 
-    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
+    def _messages(self) -> Iterable[stores.Placed]:
         from deciban.io.mail.message import as_bytes
 
-        numbered = enumerate(map(as_bytes, self._messages), 1)
-        return _batches(_mail_rows((f"Message {at:,}", raw) for at, raw in numbered), MAIL)
+        numbered = enumerate(map(as_bytes, self._given), 1)
+        return ((f"Message {at:,}", raw) for at, raw in numbered)
 
 
-class Files(Typed):
+class Files(_Mail):
     """Files, each with its format, as a document each, or as mail where most of them are."""
 
-    costly = True
-
     def __init__(self, files: Sequence[tuple[str, str]], options: FileOptions) -> None:
-        self._files, self._encoding = files, options.encoding
+        self._files = files = _without_indexes(files, options)
+        self._encoding = options.encoding
         mail = [path for path, format in files if format in ("eml", "mbox")]
         others = [path for path, format in files if format not in ("eml", "mbox")]
         self._is_mail = len(mail) >= len(others)
-        self.schema = _with_places(MAIL if self._is_mail else _FILE, options)
+        self.schema = _with_places(_FILE, options)
+        if self._is_mail:
+            self._lay_out(options)
         if not self._is_mail and (boxes := [path for path in mail if extension(path) == "mbox"]):
             raise DecibanError(
                 f"{listed(boxes, 3)} would be one document, like most files there. "
@@ -215,8 +273,27 @@ class Files(Typed):
             yield Input(path), format
 
     def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
-        if not self._is_mail:
-            documents = (_document(file, self._encoding) for file, _ in self._inputs())
-            return _batches(documents, self.schema)
+        if self._is_mail:
+            return super().stored(kinds)
+        documents = (_document(file, self._encoding) for file, _ in self._inputs())
+        return _batches(documents, self.schema)
+
+    def _messages(self) -> Iterable[stores.Placed]:
         messages = (stores.messages(file, format, is_named=True) for file, format in self._inputs())
-        return _batches(_mail_rows(chain.from_iterable(messages)), self.schema)
+        return chain.from_iterable(messages)
+
+
+def _without_indexes(
+    files: Sequence[tuple[str, str]], options: FileOptions
+) -> Sequence[tuple[str, str]]:
+    """Without what a store keeps beside its mail."""
+
+    def is_mail(path: str, format: str) -> bool:
+        if format in ("eml", "mbox") and options.format:  # Then it is said of every file.
+            return stores.starts_as_mail(path)
+        return format in ("eml", "mbox")
+
+    mail = {path for path, format in files if is_mail(path, format)}
+    if own := stores.own_files(mail, [path for path, _ in files if path not in mail]):
+        note(f"Left out {listed(sorted(own), 3)}, which the mail program keeps for itself.")
+    return [file for file in files if file[0] not in own]

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from deciban.io.mail.message import Reread
+
 # Delivery adds these where they are missing, and leaves them alone where they are not.
 _MARKS = [re.compile(rf"(?m)^{name}: (.*)") for name in ("message-id", "date", "from")]
 _MARK_BYTES = 8
@@ -17,13 +19,16 @@ class Identity(NamedTuple):
 
     digest: bytes
     marks: bytes
+    former: "Identity | None" = None
+    """That which earlier releases gave it, if they read it otherwise."""
 
     @classmethod
     def of(cls, row: Mapping[str, str]) -> "Identity":
         parts = row["subject"], row["body"], *_ATTACHMENT.findall(row["headers"])
         values = (mark.search(row["headers"]) for mark in _MARKS)
         marks = (_digest(value[1])[:_MARK_BYTES] if value else _NO_MARK for value in values)
-        return cls(_digest("\0".join(parts)), b"".join(marks))
+        former = cls.of(row.former()) if isinstance(row, Reread) else None
+        return cls(_digest("\0".join(parts)), b"".join(marks), former)
 
     def agrees(self, marks: bytes) -> bool:
         places = (slice(at, at + _MARK_BYTES) for at in range(0, len(marks), _MARK_BYTES))

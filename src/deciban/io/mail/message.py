@@ -6,20 +6,21 @@ text.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from datetime import UTC
 from email.errors import HeaderParseError
 from email.feedparser import BytesFeedParser
 from email.header import decode_header
 from email.message import Message
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from itertools import chain, count
 from typing import Any, NamedTuple
 
-import webencodings
-
 from deciban import limits
 from deciban.errors import DecibanError
+from deciban.io.mail import charsets, reports
 
 # A model that learnt from an earlier filter's verdict would only repeat it, or a forgery of it.
 _VERDICT = (
@@ -52,7 +53,8 @@ _IN_HEADER = re.compile(_CHARSET, re.ASCII | re.IGNORECASE)
 _IN_META = re.compile(rb"<meta\s[^<>]*?" + _CHARSET.encode(), re.IGNORECASE)
 _META_BYTES = 4096
 _FED_BYTES = 1 << 16  # The parser keeps what it is fed at four bytes a character.
-_LABELS = {"cp932": "shift_jis", "cp949": "euc-kr"}  # Usual in mail, though not on the web.
+_ORIGINAL = re.compile(r"(?i)(?:message/rfc822|text/plain)\b.*;\s*x-spam-type=\"?original", re.S)
+_MOST_WRAPPERS = 3
 
 # These are compiled when the first HTML comes.
 # Only these tags part words: "V<b>ia</b>gra" is one word to its reader.
@@ -73,7 +75,37 @@ class _Content(NamedTuple):
     text: str | None  # None for a part that is not for reading, such as a picture.
 
 
-def _parsed(raw: bytes) -> "_Node":
+class Reread(dict[str, str]):
+    """The row of a message that earlier releases read otherwise. A filter may know it so."""
+
+    raw: bytes
+
+    def former(self) -> dict[str, str]:
+        return _row(_parsed(self.raw, _Decoder(is_former=True)), ())
+
+
+class _Decoder:
+    """For all the text of one message."""
+
+    def __init__(self, *, is_former: bool = False) -> None:
+        self._is_former, self.has_differed = is_former, False
+
+    def text(self, data: bytes, label: str | None, *, is_in_page: bool = False) -> str:
+        former = charsets.decode_narrowly(data, label)
+        if self._is_former or not label:
+            return former
+        text = charsets.decode(data, charsets.label_in_page(label) if is_in_page else label)
+        self.has_differed |= text != former
+        return text
+
+    def words(self, run: re.Match[str]) -> str:
+        with suppress(HeaderParseError):
+            words = decode_header(run[0])
+            return "".join(self.text(data, name and name.partition("*")[0]) for data, name in words)
+        return run[0]
+
+
+def _parsed(raw: bytes, decoder: _Decoder) -> "_Node":
     """A message whose lines end in a line feed."""
     block = _HEADER_BLOCK.match(raw, 0, limits.HEADER_BYTES + 1000)
     if (end := block.end() if block else 0) > limits.HEADER_BYTES:
@@ -84,7 +116,7 @@ def _parsed(raw: bytes) -> "_Node":
         head = _SPACE_BEFORE_COLON.sub(rb"\1:", raw[:end].replace(b"\r", b" "))
         raw = _NO_HEADER.sub(b"Malformed: ", head) + raw[end:]
     numbers = count()
-    parser = BytesFeedParser(lambda **how: _Node(next(numbers), **how))
+    parser = BytesFeedParser(lambda **how: _Node(next(numbers), decoder, **how))
     for at in range(0, len(raw), _FED_BYTES):
         parser.feed(raw[at : at + _FED_BYTES])
     return parser.close()
@@ -93,11 +125,11 @@ def _parsed(raw: bytes) -> "_Node":
 class _Node(Message):
     """A part that checks the limits while the message is still being parsed."""
 
-    def __init__(self, number: int, **how: Any) -> None:
+    def __init__(self, number: int, decoder: _Decoder, **how: Any) -> None:
         super().__init__(**how)
         if number > limits.MIME_PARTS + 1:  # The parser makes one to try, and one for the root.
             raise _over("parts", limits.MIME_PARTS)
-        self._depth, self._fields = 0, list[tuple[str, str]]()
+        self._depth, self._fields, self._decoder = 0, list[tuple[str, str]](), decoder
 
     def attach(self, payload: Any) -> None:
         payload._depth = self._depth + 1
@@ -122,7 +154,7 @@ class _Node(Message):
         headers: dict[str, list[str]] = {}
         for name, value in self._fields:
             value = _unescaped(_FOLD.sub(" ", value) if "\n" in value else value)
-            value = _ENCODED_WORDS.sub(_decoded_words, value) if "=?" in value else value
+            value = _ENCODED_WORDS.sub(self._decoder.words, value) if "=?" in value else value
             headers.setdefault(name, []).append(value)
         return headers
 
@@ -138,11 +170,28 @@ class _Node(Message):
         if not self.is_multipart():
             yield _Content(kind, self._filename(), self._text(kind))
 
+    def header(self, name: str) -> list[str]:
+        headers = self.decoded_headers().items()
+        return [one for key, values in headers if key.lower() == name.lower() for one in values]
+
+    def wrapped(self, raw: bytes) -> tuple[str, bytes] | None:
+        """The report and the original, if it has the form of SpamAssassin's `report_safe`."""
+        children: Any = self._payload if self.is_multipart() else []  # type: ignore[attr-defined]
+        if len(children) != 2 or not _ORIGINAL.match(children[1].get("content-type", "")):
+            return None
+        report, original = children
+        pieces = raw.split(f"\n--{self.get_boundary()}".encode(errors="replace"), 4)
+        is_plain = report.get_content_type() == "text/plain" and not report._filename()
+        if len(pieces) != 4 or not is_plain:
+            return None
+        inner = original.get_payload(decode=True) or pieces[2].partition(b"\n\n")[2]
+        return report._text("text/plain"), _as_sent(inner)
+
     def _filename(self) -> str:
         if any("name" in value.lower() for _, value in self.raw_items()):
             with suppress(ValueError, TypeError):
                 name = self.get_filename("").encode(errors="replace").decode()
-                return _ENCODED_WORDS.sub(_decoded_words, name)
+                return _ENCODED_WORDS.sub(self._decoder.words, name)
         return ""
 
     def _text(self, kind: str) -> str | None:
@@ -152,17 +201,10 @@ class _Node(Message):
         content: Any = self.get_payload(decode=True) or b""
         label = named[1] if (named := _IN_HEADER.search(self.get("content-type", ""))) else None
         if not label and kind == "text/html" and (meta := _IN_META.search(content, 0, _META_BYTES)):
-            label = meta[1].decode()
-        text = _decode(content, label)
+            text = self._decoder.text(content, meta[1].decode(), is_in_page=True)
+        else:
+            text = self._decoder.text(content, label)
         return _text_and_links(text) if kind.startswith("text/html") else text
-
-
-def _decode(data: bytes, label: str | None) -> str:
-    """As a browser reads that charset. An unknown one is UTF-8."""
-    encoding = webencodings.lookup(_LABELS.get((label or "").lower(), label or ""))
-    if encoding is None or encoding.name == "replacement":  # That would hide every word.
-        encoding = webencodings.UTF8
-    return str(webencodings.decode(data, encoding, "replace")[0])
 
 
 def _unescaped(value: str) -> str:
@@ -170,13 +212,6 @@ def _unescaped(value: str) -> str:
     if value.isascii():
         return value
     return value.encode(errors="surrogateescape").decode(errors="replace")
-
-
-def _decoded_words(run: re.Match[str]) -> str:
-    with suppress(HeaderParseError):
-        words = decode_header(run[0])
-        return "".join(_decode(data, label and label.partition("*")[0]) for data, label in words)
-    return run[0]
 
 
 def _over(what: str, limit: int) -> DecibanError:
@@ -237,19 +272,68 @@ def as_bytes(message: Any) -> bytes:
         return message.as_string().encode(errors="replace")
 
 
-def message_row(raw: bytes) -> dict[str, str]:
+def message_row(
+    raw: bytes, columns: Collection[str] = (), kept: Collection[str] = ()
+) -> dict[str, str]:
     """The subject, the other headers as lines of "name: value", and the text of every part.
 
-    Each attachment adds a line "attachment: type filename" to the headers.
+    Each attachment adds a line "attachment: type filename" to the headers. The headers named in
+    `columns` are cells of their own instead, and those in `kept` are both.
     """
     _check_size("The message", len(raw), limits.MESSAGE_BYTES)
-    root = _parsed(_as_sent(raw))
+    decoder = _Decoder()
+    layers = _layers(raw := _as_sent(raw), decoder)
+    row = _row(layers[-1], columns)
+    for name in (*columns, *kept):
+        if values := next(filter(None, (layer.header(name) for layer in layers)), None):
+            row |= _cell(name, values)
+    if len(layers) > 1 or decoder.has_differed:
+        row = Reread(row)
+        row.raw = raw
+    return row
+
+
+def has_headers(raw: bytes, names: Collection[str]) -> set[str]:
+    """Those of the names that stand above a message's first blank line."""
+    head = b"\n" + _as_sent(raw[: limits.HEADER_BYTES]).partition(b"\n\n")[0].lower()
+    return {name for name in names if f"\n{name.lower()}:".encode(errors="replace") in head}
+
+
+def _cell(name: str, values: list[str]) -> dict[str, str]:
+    """A header's text. The date is put as any other reader of dates can take it."""
+    if name.lower() != "date":
+        return {name: text} if (text := ", ".join(filter(None, map(str.strip, values)))) else {}
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(values[0])
+        return {name: moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()}
+    return {}
+
+
+def _layers(raw: bytes, decoder: _Decoder) -> list[_Node]:
+    """The message and, while the last only reports on another, that original."""
+    layers = [outer := _parsed(raw, decoder)]
+    while len(layers) <= _MOST_WRAPPERS and (wrapped := outer.wrapped(raw)):
+        report, raw = wrapped
+        try:
+            row = _row(inner := _parsed(raw, decoder), ())
+        except DecibanError:
+            break
+        hops = set(outer.header("received")).difference(inner.header("received"))
+        subject = " ".join(outer.header("subject"))
+        if reports.came_from_outside(hops) or not reports.only_reports(subject, report, row):
+            break
+        layers.append(outer := inner)
+    return layers
+
+
+def _row(root: _Node, columns: Collection[str]) -> dict[str, str]:
+    apart = {f"{name.lower()}: " for name in columns}
     parts, subjects, lines = list(root.parts()), [], []
     for spelling, values in root.decoded_headers().items():
         start = _line_start(spelling)
         if start == "subject: ":
             subjects += values
-        elif start:
+        elif start and start not in apart:
             for value in values:
                 # An encoded word can hold a line break, which would start a header of its own.
                 lines.append(start + value.replace("\n", " "))

@@ -3,8 +3,9 @@
 import pickle
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import chain, islice
 from subprocess import PIPE, Popen
 from typing import Any
@@ -26,10 +27,12 @@ _WORKER = (
 )
 
 
-def parsed(messages: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, Parsed]]:
-    """For each place and message, that place and the row, or why there is none."""
-    rest = iter(messages)
-    yield from map(_parsed, islice(rest, _ALONE if thread_count() > 1 else None))
+def parsed(
+    messages: Iterable[tuple[str, bytes]], columns: Collection[str] = (), kept: Collection[str] = ()
+) -> Iterator[tuple[str, Parsed]]:
+    """For each place and message, that place and its `message_row`, or why there is none."""
+    rest, parse_one = iter(messages), partial(_parsed, columns, kept)
+    yield from map(parse_one, islice(rest, _ALONE if thread_count() > 1 else None))
     of_thread = threading.local()
     with ExitStack() as processes:
 
@@ -37,7 +40,7 @@ def parsed(messages: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, Parsed]
             try:
                 if not hasattr(of_thread, "worker"):
                     of_thread.worker = _start(processes)
-                _send(group, of_thread.worker.stdin)
+                _send((parse_one, group), of_thread.worker.stdin)
                 return pickle.load(of_thread.worker.stdout)
             except (OSError, EOFError, pickle.UnpicklingError) as error:
                 raise DecibanError(
@@ -53,7 +56,7 @@ def work() -> None:
     """Parse the groups on standard input until it ends."""
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while True:
-            _send(list(map(_parsed, pickle.load(sys.stdin.buffer))), sys.stdout.buffer)
+            _send(list(map(*pickle.load(sys.stdin.buffer))), sys.stdout.buffer)
 
 
 def _start(processes: ExitStack) -> Popen[bytes]:
@@ -69,8 +72,10 @@ def _send(value: object, pipe: Any) -> None:
     pipe.flush()
 
 
-def _parsed(message: tuple[str, bytes]) -> tuple[str, Parsed]:
+def _parsed(
+    columns: Collection[str], kept: Collection[str], message: tuple[str, bytes]
+) -> tuple[str, Parsed]:
     try:
-        return message[0], message_row(message[1])
+        return message[0], message_row(message[1], columns, kept)
     except DecibanError as error:
         return message[0], DecibanError(f"{message[0]}: {error}")

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -27,6 +27,13 @@ _DELETED = re.compile(rb"\n(?:X-Mozilla-Status: [0-9a-fA-F]{3}[89a-fA-F]|X-Statu
 _EMLX = re.compile(rb"([0-9]{1,10}) *\n")
 _USUAL_HEADERS = re.compile(rb"(?im)^(from|date|message-id|received):")
 _LOOKED_AT = 20
+_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\d+ *\n)?(?:From |[A-Za-z][\w-]*:)")
+_OF_A_STORE = re.compile(
+    r"(?i)(?:.*/)?(?:table_of_contents|(?:dovecot|cyrus|courier)[^/]*|maildir(?:folder|size)"
+    r"|subscriptions|filterlog\.html|Attachments/\d+/.*"
+    r"|[^/]*\.(?:msf|toc|plist|dat|cmeta|ibex\.index(?:\.data)?|idx|lock|emlxpart))"
+)
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"\xd0\xcf\x11\xe0")
 
 
 def messages(
@@ -47,6 +54,30 @@ def messages(
                 yield f"{file.name}, message {number:,}", raw
     if deleted:
         note(f"{file.name}: skipped the messages that are marked as deleted or moved: {deleted:,}.")
+
+
+def starts_as_mail(path: str) -> bool:
+    with Input(path).binary() as stream:
+        return bool(_START.match(stream.read(_LONGEST_SEPARATOR)))
+
+
+def own_files(mail: Collection[str], others: Sequence[str]) -> set[str]:
+    """Of the files that do not start as mail does, those that a store keeps for itself.
+
+    They are named as such, or after a mailbox beside them, or they are not text at all.
+    """
+
+    def is_own(path: str) -> bool:
+        if _OF_A_STORE.fullmatch(Path(path).as_posix()):
+            return True
+        if Path(path).suffix == ".txt":
+            return False
+        with Input(path).binary() as stream:
+            start = stream.read(_LONGEST_SEPARATOR)
+        is_binary = b"\0" in start[:100] and not start.startswith(_WIDE_MARKS)
+        return is_binary or path.rpartition(".")[0] in mail
+
+    return set(filter(is_own, others)) if mail else set()
 
 
 def in_mbox(stream: Stream, name: str) -> Iterator[bytes]:
@@ -122,7 +153,7 @@ def _head(raw: bytes) -> bytes:
 
 
 def _check(start: bytes, name: str) -> None:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"\xd0\xcf\x11\xe0")):
+    if start.startswith(_WIDE_MARKS):
         raise DecibanError(
             f"{name} is UTF-16 or an Outlook file, not mail as it was sent. "
             "Export it from the mail program as .eml or mbox."
