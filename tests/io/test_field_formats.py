@@ -114,7 +114,7 @@ def test_a_json_array(read):
         read(json.dumps([{"x": 1.5, "y": "a b"}, {"x": 2, "y": "c"}], indent=1), "t.json") == TABLE
     )
     assert read(json.dumps({"data": [{"x": 1}]}), "t.json") == read('{\n"x": 1\n}', "t.json")
-    for text, cause in (("[[1, 2]]", "item 1"), ('[{"x": 1},\n{"x"', "line 2")):
+    for text, cause in (("[1, 2]", "item 1"), ('[{"x": 1},\n{"x"', "line 2")):
         with pytest.raises(DecibanError, match=cause):
             read(text, "t.json")
 

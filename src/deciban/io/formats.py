@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from deciban.errors import DecibanError, listed, note
 from deciban.io.concat import WithGaps
+from deciban.io.csv.repeats import gathered
+from deciban.io.csv.row_names import delimiter_of_r
 from deciban.io.files.listing import extension
 from deciban.io.files.options import EVERY_SHEET, TABLES, FileOptions
 from deciban.io.files.streams import Input, NoRowsError
@@ -26,6 +28,7 @@ _READERS = {
     "xls": "workbook.Workbook",
     "fasttext": "documents.FastText",
     "libsvm": "libsvm.LibSvm",
+    "ris": "ris.References",
     "txt": "documents.Lines",
     "document": "documents.Document",
     "mbox": "documents.Mbox",
@@ -37,6 +40,7 @@ _LIBSVM = (
     rb"[ \t]*+(?:[#\r\n]|.{0,30}\Z)"
 )
 _IN_TEXT_FILES = {
+    "ris": rb"(?:[^\n]*+\n){0,10}?TY  ?- [A-Za-z ]++\s*\n[A-Z][A-Z0-9]  ?-",
     "fasttext": rb"\s*(?:__label__|[^\n]*[ \t]__label__\S+\s*\n)",
     "libsvm": _LIBSVM.replace(b"NUMBER", rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"),
 }
@@ -46,7 +50,7 @@ _SIGNS = {
     "xls": rb"\xd0\xcf\x11\xe0",
     "mbox": rb"From [^\n]*\n>?[!-9;-~]+:",
     "arff": rb"(?i)(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s",
-    "jsonl": rb'\s*+(?:```\w*\s*+)?(?:\[\s*+)?\{\s*"',
+    "jsonl": rb'\s*+(?:```\w*\s*+)?(?:(?:\[\s*+)?\{\s*"|\[\s*+\[\s*+["\d-])',
     **_IN_TEXT_FILES,
 }
 _HEADER = rb"[!-9;-~]+:[^\n]*+(?:\n[ \t][^\n]*+)*+\n"
@@ -86,6 +90,8 @@ def format_shown_by(start: bytes, options: FileOptions, named: str | None = None
             return name
     if not named and re.match(_MAIL, start) and re.match(_HEADER + rb"(?:\r?\n|\S+:)", start):
         return "document" if whole_files else "eml"
+    if not whole_files and delimiter_of_r(start):
+        return "csv"
     if named or _are_documents(start, options):
         return "document" if whole_files else "txt"
     return None
@@ -160,9 +166,10 @@ def opened(files: Sequence[Input], kind: str, options: FileOptions) -> Source:
     elif guessed == "txt" and options.keeps_empty_rows and file.suffix != ".txt":
         note(as_documents(file.name))
     try:
-        return with_gaps(reader(files if kind == "libsvm" else file, options), options)
+        source = reader(files if kind == "libsvm" else file, options)
     except NoRowsError as error:
         return Empty(error)
+    return with_gaps(gathered(source, getattr(source, "lists", {}), options), options)
 
 
 def with_gaps(source: Source, options: FileOptions) -> Source:

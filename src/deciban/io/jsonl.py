@@ -1,4 +1,4 @@
-"""JSON Lines, and an array of objects.
+"""JSON Lines, and other JSON as if it were that.
 
 Arrow parses a block if it has the keys and types seen so far, and Python if not.
 """
@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -21,6 +22,9 @@ from deciban import arrow, buffers, limits
 from deciban.columns.cells.words import words_in
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.errors import DecibanError, quoted
+from deciban.io import json_layouts
+from deciban.io.csv.layout import HEAD_ROWS, find_layout
+from deciban.io.csv.row import Row
 from deciban.io.csv.untyped import FileCells, UntypedFile
 from deciban.io.files.blocks import LineBlock, blocks
 from deciban.io.files.options import FileOptions
@@ -35,13 +39,9 @@ from deciban.threads import MOST_FILE_THREADS, in_order
 _NULL_ROW = re.compile(rb"^[ \t]*null", re.MULTILINE)
 _NULL = re.compile(b"null")
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_DECODER = json.JSONDecoder()
 _TOKENS = pa.large_list(pa.large_string())
 _HEAD_ROWS = 100
-# An array, an object over several lines, or one that wraps the rows.
-_WHOLE = re.compile(
-    rb'\s*+(?:\[|\{[ \r]*\n|\{\s*"(?:data|rows|records|instances)":\s*\[\s*\{[^\n]*+\s*\Z)'
-)
+_ONE_A_LINE = (".jsonl", ".ndjson")
 
 
 class _Fraction(float):
@@ -164,12 +164,50 @@ class JsonParser:
 class JsonLines(UntypedFile[LineBlock]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options, typed=True)
-        self._lines, self._unit, self._parser = None, "line", JsonParser(file.name, options)
-        with file.text(options.encoding) as stream:
-            if _WHOLE.match(stream.peek(1 << 16)):
-                what = "an array, unlike JSON Lines,"
-                text = read_all(stream, file.name, what, limits.UNPACKED_BYTES)
-                self._lines, self._unit = _as_lines(decode(text, file.name, 1), file.name), "object"
+        self._parser, self._unit = JsonParser(file.name, options), "line"
+        self._unclear: DecibanError | None = None
+        try:
+            self._lines = self._as_lines()
+        except json_layouts.UnclearError as error:
+            self._lines, self._unclear = b"", error
+
+    def _as_lines(self) -> bytes | None:
+        """Its rows as JSON Lines, unless it is that already."""
+        with self.file.text(self.options.encoding) as stream:
+            if not _is_whole(stream, self.file.suffix, self.options):
+                return None
+        self._unit, name = "object", self.file.name
+        values = json_layouts.values_in(self._all_text("JSON, unlike JSON Lines,"), name)
+        rows, remark, index = json_layouts.rows_in(values, name, self.options)
+        if remark:
+            self.note(remark)
+        self._roles = dict.fromkeys(index, "aside")
+        if rows and all(type(row) is list and len(row) == len(rows[0]) > 0 for row in rows):
+            rows = self._named(rows)
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row, dict):
+                raise DecibanError(
+                    f"{name}, item {number:,}: {quoted(json_layouts.shown(row))} is not an object. "
+                    'Write each row with the names of its columns, as in {"age": 31}.'
+                )
+        return json_layouts.as_lines(rows)
+
+    def _all_text(self, what: str) -> str:
+        with self.file.text(self.options.encoding) as stream:
+            data = read_all(stream, self.file.name, what, limits.UNPACKED_BYTES)
+        return decode(data, self.file.name, 1)
+
+    def _named(self, rows: list[list[Any]]) -> list[dict[str, Any]]:
+        """Lists of cells are named as the rows of a CSV file are."""
+        options = self.options
+        if options.header is None and not all(isinstance(cell, str) for cell in rows[0]):
+            options = replace(options, header=False)
+        texts = (list(map(json_layouts.shown, row)) for row in rows[:HEAD_ROWS])
+        head = [Row(number, cells) for number, cells in enumerate(texts, 1)]
+        layout = find_layout(head, options, self.file.name, "item", self.note, set)
+        self.lay_out(layout)
+        self.lists, places = layout.lists, layout.columns.items()
+        return [{name: row[at] for name, at in places} for row in rows[layout.start - 1 :]]
 
     def _text(self, last: bool = False) -> AbstractContextManager[Stream]:
         if self._lines is None:
@@ -180,6 +218,8 @@ class JsonLines(UntypedFile[LineBlock]):
     def _survey_of_keys(self) -> tuple[pa.Schema, list[str]]:
         """The columns, and those that some rows lack. Any row may bring a new key or a first
         fraction, so this takes a pass of its own."""
+        if self._unclear:
+            raise self._unclear
         name, parser, schema = self.file.name, self._parser, pa.schema([])
         everywhere: list[set[str]] = []
 
@@ -235,30 +275,22 @@ class JsonLines(UntypedFile[LineBlock]):
         return FileCells(cells, place, kept, dict.fromkeys(map(absence, omitted), none) | more)
 
 
-def _as_lines(text: str, name: str) -> bytes:
+def _is_whole(stream: Stream, suffix: str, options: FileOptions) -> bool:
+    """Whether it takes all of the text to find its rows, unlike JSON Lines."""
+    line = b""
+    while not line.strip() and (line := stream.readline(limits.ROW_BYTES)):
+        pass
+    if not line.lstrip().startswith(b"{"):
+        return line.lstrip().startswith(b"[")
+    if len(line) == limits.ROW_BYTES:
+        return suffix not in _ONE_A_LINE
     try:
-        rows = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        message = f"{name} is neither JSON Lines nor one whole array or object: {error}."
-        raise DecibanError(message) from None
-    start = 0
-    if isinstance(rows, dict):
-        inner = next(iter(rows.values())) if len(rows) == 1 else None
-        rows = [rows]
-        if isinstance(inner, list) and inner and isinstance(inner[0], dict):
-            rows, (_, start) = inner, _DECODER.raw_decode(text, text.index('"'))  # Past the key.
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, dict):
-            raise DecibanError(
-                f"{name}, item {number:,}: {quoted(row)} is not an object. "
-                'Write each row with the names of its columns, as in {"age": 31}.'
-            )
-    lines = []
-    for _ in rows:  # Each keeps its own text, and so its numbers as they were written.
-        first = text.index("{", start)
-        start = _DECODER.raw_decode(text, first)[1]
-        lines.append(text[first:start].replace("\n", " ").replace("\r", " ") + "\n")
-    return "".join(lines).encode()
+        json.loads(line.decode(errors="replace"))
+    except json.JSONDecodeError as error:
+        return json_layouts.is_unfinished(error)
+    except (ValueError, RecursionError):
+        return False
+    return not any(map(bytes.strip, iter(lambda: stream.read(1 << 12), b"")))
 
 
 def _object_in(line: str, name: str, number: int, fraction: type[float] | None) -> dict[str, Any]:

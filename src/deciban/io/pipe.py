@@ -34,6 +34,12 @@ def first_line(stream: Stream) -> bytes:
     start = b""
     while b"\n" not in start.lstrip() and len(start) < _READ and (more := stream.read1(_READ)):
         start += more
+    if (size := len(start)) >= _READ and start.lstrip().startswith(b"{"):
+        parts = [start]  # Only the whole line tells a row from a table.
+        while parts[-1] and b"\n" not in parts[-1] and size <= limits.ROW_BYTES:
+            parts.append(stream.read1(_READ))
+            size += len(parts[-1])
+        start = b"".join(parts)
     return start
 
 
@@ -184,5 +190,10 @@ def live_source(start: bytes, stream: Stream, options: FileOptions) -> Source | 
         if not options.format:
             note(as_documents(NAME))
         return _TextPipe(start, stream, options)
-    is_array = start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    return _JsonPipe(start, stream, options) if kind == "jsonl" and not is_array else None
+    if kind != "jsonl":
+        return None
+    from deciban.io.json_layouts import is_row_alone
+
+    line = start.lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0]
+    is_whole = line.startswith(b"[") or (line.startswith(b"{") and not is_row_alone(line, options))
+    return None if is_whole else _JsonPipe(start, stream, options)

@@ -24,7 +24,7 @@ from deciban import limits
 from deciban.columns.cells.values import to_number
 from deciban.errors import DecibanError, listed, quoted, unknown
 from deciban.io.concat import Concatenated, Renamed
-from deciban.io.csv import body
+from deciban.io.csv import body, repeats
 from deciban.io.csv.layout import HEAD_ROWS, Layout, find_layout
 from deciban.io.csv.row import Row, is_value
 from deciban.io.csv.totals import Totals, columns_of
@@ -71,6 +71,7 @@ class Workbook(UntypedFile[_Piece]):
         filled = (row for row in rows if row.line > (options.skip_rows or 0) and row.filled())
         head = list(islice(filled, HEAD_ROWS))
         self.lay_out(find_layout(head, options, self.place, "row", self.note, self._used))
+        self.lists = self._layout.lists
         self._totals = Totals(self._layout, head, self._every_column, self.place, "row", self.note)
         self.sheets, self.has_header = self._sheets_alike(shown), bool(self._layout.header)
 
@@ -167,8 +168,10 @@ def every_sheet(file: Input, options: FileOptions) -> Source:
     parts: list[tuple[str, Source]] = []
     for sheet in sheets:  # One may just go on where another was full.
         by_place = {} if sheet.has_header else dict(zip(sheet.names(), first.names(), strict=False))
-        parts.append((sheet.place, Renamed(sheet, by_place)))
-    return Concatenated(parts)
+        parts.append(
+            (sheet.place, repeats.gathered(Renamed(sheet, by_place), sheet.lists, options))
+        )
+    return Concatenated(repeats.alike(parts))
 
 
 def _spelled(piece: _Piece) -> list[Row]:

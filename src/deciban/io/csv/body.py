@@ -90,7 +90,7 @@ def data_rows(
     """
     places = list(layout.columns.values())
     needed, named = places[-1] + 1, set(places)
-    fewest = min(needed, layout.needed)
+    fewest = 1 if layout.allows_short_rows else min(needed, layout.needed)
     kept, rows = [], list(rows)
     if last and layout.width > 1 and any(map(Row.filled, rows)):
         rows = _without_footnotes(rows, totals, layout, unit, note)
@@ -111,7 +111,7 @@ def data_rows(
             note(f"left out comments, which start with {quoted(cells[0][0])}.")
         elif len(cells) < fewest or (len(cells) > len(places) and set(row.filled()) - named):
             raise _ragged(row, layout, f"{name}, {unit} {row.line:,}")
-        elif _repeats_header(row, layout):
+        elif _repeats_header(row, layout) or any(map(row.repeats, layout.below_header)):
             note("left out rows that repeat the header.")
         else:
             kept.append(row if len(cells) >= needed else Row(row.line, cells + [""] * needed))
@@ -120,7 +120,8 @@ def data_rows(
 
 def _is_comment(row: Row, layout: Layout) -> bool:
     """At scoring, "#1 fan" may be a row that lacks its other cells, and so is refused."""
-    may_be_data = layout.keeps_empty_rows and row.cells[0][1:2].isalnum()
+    may_be_short = layout.allows_short_rows and 0 not in layout.values
+    may_be_data = layout.keeps_empty_rows and (may_be_short or row.cells[0][1:2].isalnum())
     return layout.width > 1 and row.is_remark() and not may_be_data
 
 
@@ -135,8 +136,12 @@ def _repeats_header(row: Row, layout: Layout) -> bool:
 
 def _ragged(row: Row, layout: Layout, place: str) -> DecibanError:
     count, wanted = len(row.cells), layout.width
-    remedy = "Add the missing ones" if count < wanted else "Quote cells that hold the delimiter"
+    remedy = "Quote cells that hold the delimiter"
+    if count < wanted:
+        remedy = "Use --short-rows if it only lacks empty cells at its end"
     remedy += ", remove the line if it is no row" * (count == 1)
+    if count == wanted + 1 and layout.header and row.line == layout.start:
+        remedy += ", start the header with a delimiter if each row starts with its name"
     return DecibanError(
         f"{place} has {count:,} {'cell' if count == 1 else 'cells'}, but the table has {wanted:,} "
         f"columns. {remedy}, or see --delimiter and --skip-rows."

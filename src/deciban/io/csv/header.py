@@ -13,6 +13,7 @@ from deciban.names import folded, matched
 _SENTENCE_WORDS = 5
 _ROWS_FOR_ALL_VALUES = 20  # So many show all the usual values of a column that has few.
 _TITLES = 20
+_MOST_UNIT_LETTERS = 5  # A cell with no more may be a mistyped number, or "false".
 _USUAL_NAME = re.compile(r"(?i)label|class|target|category|id|name|type")
 _TRUTHS = frozenset(("yes", "no", "true", "false"))
 _TEXT_NAME = re.compile(
@@ -48,6 +49,17 @@ def is_known_row(row: Row, below: Sequence[Row], options: FileOptions) -> bool:
     if not options.expected or any(_names_columns(other, options) for other in below[:_TITLES]):
         return False
     return _against_model(row, options.expected) == (len(row.filled()), 0)
+
+
+def is_no_row(row: Row, width: int, options: FileOptions) -> bool:
+    """Whether it has only a first cell, and that is words where the model reads a number."""
+    expected = options.expected
+    if not expected or row.filled() != [0] or not is_word(row.cell(0)):
+        return False
+    padded = Row(row.line, row.cells + [""] * (width - len(row.cells)))
+    columns = (expected.columns[name] for name in _by_place(padded, expected).values())
+    is_figure = any(one.type in NUMBER_TYPES and row.cell(0) not in one.gaps for one in columns)
+    return is_figure and sum(map(str.isalpha, row.cell(0))) > _MOST_UNIT_LETTERS
 
 
 def _names_columns(row: Row, options: FileOptions) -> bool:

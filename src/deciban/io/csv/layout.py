@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import dropwhile
+from types import MappingProxyType
 from typing import NamedTuple
 
 from deciban.columns.cells import numbers
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import NUMBER_TYPES
 from deciban.errors import DecibanError, listed
-from deciban.io.csv import legend
-from deciban.io.csv.header import has_known_label, is_header, is_known_row
+from deciban.io.csv import legend, repeats, row_names, survey
+from deciban.io.csv.header import has_known_label, is_header, is_known_row, is_no_row
 from deciban.io.csv.row import REMARKS, Note, Row, is_value, is_word
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import NoRowsError
@@ -34,6 +36,9 @@ class Layout(NamedTuple):
     keeps_empty_rows: bool
     values: set[int]  # The places that mostly hold numbers or dates.
     declared: legend.Declared = legend.NOTHING
+    below_header: Sequence[Row] = ()  # The rows that describe the columns.
+    lists: repeats.Lists = MappingProxyType({})
+    allows_short_rows: bool = False
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -65,14 +70,12 @@ def _is_title(row: Row, width: int, used: int) -> bool:
     return 2 * len(filled) <= used or len(filled) == 1 < used
 
 
-def _named(header: Row, body: Sequence[Row], width: int, place: str, used: Used) -> dict[str, int]:
-    """The columns, without those that have neither a name nor a value."""
+def _named(header: Row, body: Sequence[Row], width: int, used: Used) -> dict[int, str]:
+    """The columns by place, without those that have neither a name nor a value."""
     blank = set(range(width)).difference(*map(Row.filled, (header, *body)))
     unused = blank and blank - used(blank)
     kept = sorted({*range(width), *header.filled()} - unused)
-    names = [header.cell(index) or f"column_{index + 1}" for index in kept]
-    conversion.checked_names(names, place)
-    return dict(zip(names, kept, strict=True))
+    return {index: header.cell(index) or f"column_{index + 1}" for index in kept}
 
 
 def _lined_up(
@@ -89,6 +92,8 @@ def _lined_up(
     unlabelled = [column for column in order if column != expected.target]
     by_count = {len(order): list(order), len(unlabelled): unlabelled}
     is_last = order[-1] == expected.target
+    if options.short_rows:
+        count, width = max(count, len(unlabelled)), max(width, len(order))
     if count == len(unlabelled) < width and not is_last:  # The last cells may be empty.
         place = order.index(expected.target)
         filled = (row for row in rows if row.cell(place) not in USUAL_GAPS)
@@ -117,11 +122,67 @@ def _titles(rows: Sequence[Row], width: int, options: FileOptions) -> int:
         return 0
     filled = Counter(len(row.filled()) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
     for at, row in enumerate(rows[:-1]):
-        may_be_data = len(row.cells) == width and not options.conventions.has_header
+        fits = len(row.cells) == width or options.short_rows
+        may_be_data = fits and not options.conventions.has_header
+        may_be_data |= options.short_rows and is_value(row.cell(0))
         is_title = _is_title(row, width, filled) or _stands_apart(rows[at:], width)
-        if may_be_data or not is_title or is_known_row(row, rows[at:], options):
+        if (may_be_data and not is_no_row(row, width, options)) or not is_title:
+            return at
+        if is_known_row(row, rows[at:], options) or _spans_parts(rows[at:], options):
             return at
     return len(rows) - 1
+
+
+def _spans_parts(rows: Sequence[Row], options: FileOptions) -> bool:
+    """Whether a bare row names some columns that the next does not, so that both are needed."""
+    is_needed = not set(rows[0].filled()) <= set(rows[1].filled())
+    return is_needed and survey.with_parts(rows[0], rows[1:], options) is not None
+
+
+def _with_cell_for_row_names(rows: list[Row], options: FileOptions) -> list[Row]:
+    """R's header lacks it."""
+    if options.header is False or not options.conventions.has_header:
+        return rows
+    rest = list(dropwhile(lambda row: row.is_remark(), rows))
+    header, *body = rest or rows
+    if not row_names.lacks_their_cell(header, body):
+        return rows
+    is_known = options.expected and matched(options.expected.columns, header.cells)
+    if len(header.cells) == 1 and not (is_known or options.header):
+        return rows  # It may be a title.
+    header = Row(header.line, ["", *header.cells])
+    if not is_header(header, body, _value_columns(body, len(header.cells)), options):
+        return rows
+    return [*rows[: -len(body) - 1], header, *body]
+
+
+def _survey(
+    first: Row, body: list[Row], width: int, options: FileOptions
+) -> tuple[Row, list[Row]] | None:
+    """The columns' names and the rows that describe them, if there are such."""
+    if options.header is False or not body or width < 2:
+        return None
+    if count := survey.rows_of_questions(first, body, options):
+        names: Row | None = first
+    else:
+        names, count = survey.with_parts(first, body, options), 1
+    if names is None:
+        return None
+    values = _value_columns(rest := body[count:], width)
+    if names is not first and rest and legend.holds_units(body, values, options):
+        return None
+    return (names, body[:count]) if is_header(names, rest, values, options) else None
+
+
+def _with_row_names(told: legend.Declared, header: Row, body: Sequence[Row]) -> legend.Declared:
+    """They are no evidence, unless there is no other."""
+    if header.cell(0) or not body or not row_names.are_row_names(body):
+        return told
+    has_words = any(is_word(row.cell(0)) for row in body)
+    if has_words and len(header.filled()) < 2:
+        return told
+    types = {0: "raw"} if has_words else {}
+    return told._replace(types=told.types | types, roles=told.roles | {0: "aside"})
 
 
 def _as_the_model_has_them(
@@ -148,14 +209,25 @@ def _either(row: Row, options: FileOptions, place: str) -> DecibanError:
 
 
 def find_layout(
-    head: Sequence[Row], options: FileOptions, name: str, unit: str, note: Note, used: Used
+    head: Sequence[Row],
+    options: FileOptions,
+    name: str,
+    unit: str,
+    note: Note,
+    used: Used,
+    *,
+    may_have_row_names: bool = False,
 ) -> Layout:
     """The layout that a file's first rows show. `unit` is what it numbers: lines or rows."""
     rows = [row for row in head if row.filled()]
     if not rows:
         below = f" below {unit} {options.skip_rows:,}" if options.skip_rows else ""
         raise NoRowsError(f"{name} is empty{below}.")
+    if may_have_row_names:
+        rows = _with_cell_for_row_names(rows, options)
     place, width, keeps_empty = f"{name}, {unit}", usual_width(rows), options.keeps_empty_rows
+    if options.short_rows:
+        width = max([width, *(len(row.cells) for row in rows if not row.is_remark())])
     conversion.check_width(max(len(row.cells) for row in rows), name)
     count = _titles(rows, width, options)
     titles, (first, *body) = rows[:count], rows[count:]
@@ -168,6 +240,13 @@ def find_layout(
         body = [row for row in body if row.line > above.line]
         options = replace(options, header=True)
         note(f"took {unit} {above.line - told.rows + 1:,} for the columns' types.")
+    names, described = first, list[Row]()
+    if not told.rows and (found := _survey(first, body, width, options)):
+        names, described = found
+        above, body = described[-1], body[len(described) :]
+        options = replace(options, header=True)
+        lines = " and ".join(f"{unit} {row.line:,}" for row in described)
+        note(f"took {lines} for a part of the header.")
     values = _value_columns(body, width)
     has_header = is_header(first, body, values, options)
     are_comments = all(row.cells[0].startswith("#") and len(row.cells) != width for row in titles)
@@ -183,13 +262,14 @@ def find_layout(
     if not has_header:
         if options.header is None and not options.conventions.order:
             note("the first row looks like data, so the columns are column_1, column_2, …")
-        names = _lined_up(rows[count:], width, options, name, note, used)
-        named = {column: index for index, column in enumerate(names)}
+        lined_up = _lined_up(rows[count:], width, options, name, note, used)
+        named = {column: index for index, column in enumerate(lined_up)}
         start = (options.skip_rows or 0) + 1 if keeps_empty and not titles else first.line
-        return Layout(named, width, None, start, len(named), keeps_empty, values)
+        layout = Layout(named, max(width, len(named)), None, start, len(named), keeps_empty, values)
+        return layout._replace(allows_short_rows=options.short_rows)
     if options.header is None and not any(map(is_word, first.cells)) and not options.expected:
         note(f"took {first.shown()} for the header. If it is data, use --no-header.")
-    if len(body) > 1 and not body[0].repeats(first):
+    if len(body) > 1 and not (described or body[0].repeats(first)):
         typed, options = _as_the_model_has_them(first, values, options)
         if legend.holds_units(body, typed, options):
             note(f"left out {unit} {body[0].line:,}, which seems to hold units.")
@@ -198,14 +278,19 @@ def find_layout(
             legend.check_second_header(first, body[0], typed, options, place)
     if not (body or (keeps_empty and head[-1].line > first.line)):
         raise NoRowsError(f"{name} has a header but no rows. If that is data, use --no-header.")
-    if len(first.cells) < width and any(len(first.cells) in row.filled() for row in body):
-        width = len(first.cells)  # Those rows are then refused as too long.
-    named = _named(first, body, width, name, used)
+    if len(names.cells) < width and any(len(names.cells) in row.filled() for row in body):
+        width = len(names.cells)  # Those rows are then refused as too long.
+    named, lists = repeats.told_apart(_named(names, body, width, used), values, options)
+    conversion.checked_names(list(named), name)
     header = [first.cells[at] if first.cell(at) else "" for at in named.values()]
     width = max(width, max(named.values()) + 1)
     after = above.line + 1 + sum(cell.count("\n") for cell in above.cells) * (unit == "line")
     start = after if keeps_empty else body[0].line
-    return Layout(named, width, header, start, max(first.filled()) + 1, keeps_empty, values, told)
+    needed, told = max(names.filled()) + 1, _with_row_names(told, names, body)
+    layout = Layout(named, width, header, start, needed, keeps_empty, values, told)
+    return layout._replace(
+        below_header=described, lists=lists, allows_short_rows=options.short_rows
+    )
 
 
 def _stands_apart(rows: Sequence[Row], width: int) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from deciban.io.csv.row import Row, is_word
-from deciban.io.files.blocks import Dialect
+from deciban.io.files.blocks import Dialect, quoting
 from deciban.io.files.options import FileOptions
 
 ESCAPED = "\\N"  # That of MySQL, PostgreSQL and Hive, which is no one's value.
 _WORDS = ("NA", "NULL", "null", "NaN", "nan")
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_QUOTED_AS_BY_R = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'  # With a backslash before an inner quote.
 _SAMPLE_BYTES = 1 << 13
 
 
@@ -27,14 +28,15 @@ def shown_by(
     *above, rows = sample.split(b"\n", max(lines_above, 0))
     mark = dialect.delimiter.encode()
     rows = rows[: rows.find(b"\n", _SAMPLE_BYTES) + 1 or None]
-    lines = re.sub(_QUOTED, b"", rows).partition(b'"')[0].split(b"\n")
+    quoted = _quoted(quoting(memoryview(rows), dialect, len(rows), True)[1])
+    lines = re.sub(quoted, b"", rows).partition(b'"')[0].split(b"\n")
     cells = {cell.strip() for line in lines if line[:1] != b"#" for cell in line.split(mark)}
     bare = (cell.decode(errors="replace") for cell in cells)
     if any(is_word(text) and re.match(r"(?i)(?!true$|false$)[^\W\d]", text) for text in bare):
         return ()
 
     def has_needless_quotes(text: bytes) -> bool:
-        inner = (cell[1:-1] for cell in re.findall(_QUOTED, text))
+        inner = (cell[1:-1] for cell in re.findall(quoted, text))
         return any(re.fullmatch(rb'[^"\r\n,;\t|]+', cell) for cell in inner)
 
     if has_needless_quotes(rows):
@@ -44,6 +46,10 @@ def shown_by(
     known = {word for one in columns for word in _WORDS if word in one.spellings.values()}
     is_shown = any(map(has_needless_quotes, above[-1:]))
     return tuple(word for word in _WORDS if is_shown and word not in known)
+
+
+def _quoted(dialect: Dialect) -> bytes:
+    return _QUOTED_AS_BY_R if dialect.escape == "\\" else _QUOTED
 
 
 def has_quoted(text: memoryview, words: Sequence[str]) -> bool:
@@ -67,7 +73,9 @@ def escaped(text: bytes, words: Sequence[str], dialect: Dialect) -> bytes:
     inner = rb"[^\r\n%b]" % re.escape(dialect.delimiter.encode())
     spaces = b" *" * dialect.spaced
     bare = rb"(?<!%b)%b(%b)(?!%b)" % (inner, spaces, "|".join(words).encode(), inner)
-    return re.sub(_QUOTED + b"|" + bare, lambda m: ESCAPED.encode() if m[1] else m[0], text)
+    return re.sub(
+        _quoted(dialect) + b"|" + bare, lambda m: ESCAPED.encode() if m[1] else m[0], text
+    )
 
 
 def emptied(row: Row) -> Row:

@@ -20,7 +20,7 @@ from deciban import arrow, buffers, limits
 from deciban.columns.cells.arrays import without_gaps
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.errors import DecibanError, quoted
-from deciban.io.csv import body, nulls
+from deciban.io.csv import body, nulls, row_names
 from deciban.io.csv.header import has_known_label
 from deciban.io.csv.layout import HEAD_ROWS, find_layout, usual_width
 from deciban.io.csv.row import Row
@@ -57,8 +57,12 @@ class Delimited(UntypedFile[LineBlock]):
             self.usual_decimal = "either"
         with advising(self):
             head = self._head()
-            layout = find_layout(head, options, file.name, "line", self.note, self._used)
+            named = self._may_have_row_names(head)
+            layout = find_layout(
+                head, options, file.name, "line", self.note, self._used, may_have_row_names=named
+            )
         self.lay_out(layout)
+        self.lists = layout.lists
         self._strings = {str(index): pa.large_string() for index in range(layout.width)}
         above = layout.start - self._first
         self._bare_nulls = nulls.shown_by(self._sample, above, self._dialect, options)
@@ -66,6 +70,14 @@ class Delimited(UntypedFile[LineBlock]):
 
     def advice(self) -> str:
         return delimiter_advice(self._sample, self._dialect)
+
+    def _may_have_row_names(self, head: list[Row]) -> bool:
+        """Between commas, a cell more than the header has is as often a comma that lacks quotes."""
+        if self._dialect.delimiter != "," or row_names.delimiter_of_r(self._sample):
+            return True
+        body = [row for row in head if row.filled() and not row.is_remark()][1:]
+        is_long = bool(body) and len(body[0].cells) != len(head[0].cells)
+        return is_long and not row_names.may_be_split(body, is_spaced=self._dialect.spaced)
 
     def _blocks(self, first: int, step: int = 0, *, last: bool = False) -> Iterator[LineBlock]:
         """From the line `first` on."""
@@ -316,6 +328,8 @@ def _evenness(text: bytes, dialect: Dialect, delimiter: str) -> tuple[float, int
 
 
 def _delimiter(text: bytes, dialect: Dialect) -> str:
+    if row_names.delimiter_of_r(text) == " ":
+        return " "
     # Left to choose among all, the sniffer is misled by apostrophes and commas in sentences.
     shares = {mark: _evenness(text, dialect, mark)[0] for mark in _DELIMITERS}
     best = [mark for mark, share in shares.items() if share == max(shares.values()) > 0]

@@ -1,0 +1,19 @@
+"""Columns that a source has only once they are named: headers of mail, or keys deep in JSON."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from deciban.io.json_layouts import UnclearError
+from deciban.io.source import Source
+from deciban.names import matched
+
+
+def with_named(source: Source, names: Iterable[object]) -> Source:
+    """The source itself, unless it lacks some of the columns that options name."""
+    named = {str(name): None for name in names if name is not None and "*" not in str(name)}
+    if not (named and source.reopen):
+        return source
+    with suppress(UnclearError):
+        if len(matched(named, source.names())) == len(named):
+            return source
+    return source.reopen(named=tuple(named))
