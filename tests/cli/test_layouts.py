@@ -254,12 +254,20 @@ def test_other_ways_to_write_row_names(name, text):
     [
         "name,age,y\nDoe, Jane,31,a\nRoe, Jim,45,b\n",
         "id,price,y\n1,12,05,a\n2,7,50,b\n",
+        "price,y\n12,50,a\n7,25,b\n",
         "text,age\nhello,world,3\n",
     ],
 )
 def test_a_comma_without_quotes_makes_no_row_names(text):
     with pytest.raises(DecibanError, match=r"line 2 has . cells.*Quote"):
         cells(saved("t.csv", text))
+
+
+def test_spaces_and_quotes_in_words_make_no_table_of_r():
+    streets = "street address,y\n1 Main Street,a\n2 High Street,b\n"
+    assert deciban.scan(saved("t.csv", streets)).names() == ["street address", "y"]
+    for text in ('"Hello"\n"Bye" she said\n', "Shopping\n1 apple\n2 pears\n"):
+        assert cells(saved("t.txt", text)) == {"text": text.splitlines()}
 
 
 @pytest.mark.parametrize("mark", [",", "\t", ";"])

@@ -139,7 +139,7 @@ def _spans_parts(rows: Sequence[Row], options: FileOptions) -> bool:
     return is_needed and survey.with_parts(rows[0], rows[1:], options) is not None
 
 
-def _with_cell_for_row_names(rows: list[Row], options: FileOptions) -> list[Row]:
+def _with_cell_for_row_names(rows: list[Row], options: FileOptions, note: Note) -> list[Row]:
     """R's header lacks it."""
     if options.header is False or not options.conventions.has_header:
         return rows
@@ -153,6 +153,7 @@ def _with_cell_for_row_names(rows: list[Row], options: FileOptions) -> list[Row]
     header = Row(header.line, ["", *header.cells])
     if not is_header(header, body, _value_columns(body, len(header.cells)), options):
         return rows
+    note("the header is one cell short, so each row is taken to start with its name.")
     return [*rows[: -len(body) - 1], header, *body]
 
 
@@ -224,7 +225,7 @@ def find_layout(
         below = f" below {unit} {options.skip_rows:,}" if options.skip_rows else ""
         raise NoRowsError(f"{name} is empty{below}.")
     if may_have_row_names:
-        rows = _with_cell_for_row_names(rows, options)
+        rows = _with_cell_for_row_names(rows, options, note)
     place, width, keeps_empty = f"{name}, {unit}", usual_width(rows), options.keeps_empty_rows
     if options.short_rows:
         width = max([width, *(len(row.cells) for row in rows if not row.is_remark())])

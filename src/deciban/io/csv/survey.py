@@ -17,6 +17,7 @@ _WHOLE_ANSWER = re.compile(  # It stands below a question that has no parts.
 )
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _SENTENCE_WORDS = 3
+_DESCRIBED = 0.8  # The share of the columns that must have a wording.
 _PROOF = 3  # Of the points that `_Column.signs` gives: no one cell is enough.
 
 
@@ -73,8 +74,8 @@ def rows_of_questions(header: Row, body: Sequence[Row], options: FileOptions) ->
         if all(_IMPORT_ID.match(row.cell(at)) for at in row.filled()):
             return count
     second, *below = body
-    places, points, is_worded = header.filled(), 0, False
-    if not set(places) <= set(second.filled()) or second.repeats(header):
+    places, points, is_worded = [at for at in header.filled() if second.cell(at)], 0, False
+    if len(places) < _DESCRIBED * len(header.filled()) or second.repeats(header):
         return 0
     if any(map(is_value, second.cells[:10])):  # Most tables get no further.
         return 0

@@ -294,8 +294,9 @@ def message_row(
 
 
 def has_headers(raw: bytes, names: Collection[str]) -> set[str]:
-    """Those of the names that stand above a message's first blank line."""
-    head = b"\n" + _as_sent(raw[: limits.HEADER_BYTES]).partition(b"\n\n")[0].lower()
+    """Those of the names that are among its headers, or those of an original that it wraps."""
+    start = b"\n" + _as_sent(raw[: limits.HEADER_BYTES])
+    head = (start if b"x-spam-type" in start else start.partition(b"\n\n")[0]).lower()
     return {name for name in names if f"\n{name.lower()}:".encode(errors="replace") in head}
 
 
