@@ -22,6 +22,7 @@ NAMES = [
     "estimators",
     "compilers",
     "streaming",
+    "databases",
     "growth",
     "one_row",
     "row_by_row",

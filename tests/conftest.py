@@ -3,7 +3,9 @@ import shutil
 import sys
 
 import pytest
+import servers
 
+PROGRAMS = {"browser", "postgres_server", "s3_server"}
 PHONE = {"width": 360, "height": 740}
 OFFLINE = [
     "--disable-background-networking",
@@ -16,7 +18,7 @@ OFFLINE = [
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "browser" in item.fixturenames or item.path.parent.name == "clusters":
+        if PROGRAMS.intersection(item.fixturenames) or item.path.parent.name == "clusters":
             item.add_marker(pytest.mark.other_programs)
 
 
@@ -32,6 +34,22 @@ def browser():
         )
         yield chromium.new_context(viewport=PHONE)
         chromium.close()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if servers.postgres_programs() is None:
+        pytest.skip("needs PostgreSQL")
+    with servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    if shutil.which("weed") is None:
+        pytest.skip("needs SeaweedFS")
+    with servers.seaweedfs() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

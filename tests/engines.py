@@ -1,11 +1,7 @@
 """Real engines that run an export on an Arrow table. Each gives a table of its answers."""
 
 import csv
-import glob
-import os
-import shutil
 import sqlite3
-import subprocess
 import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -14,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import servers
+from servers import postgres_programs as postgres_programs
 
 TABLE = "my rows"
 
@@ -59,15 +57,9 @@ def sqlite(query, table):
         return answers(database.execute(query))
 
 
-def postgres_programs():
-    programs = [*sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")), shutil.which("initdb")]  # noqa: PTH207
-    return next((Path(one).parent for one in programs if one), None)
-
-
 @contextmanager
 def postgres():
-    """A server of its own, on a Unix socket in a temporary folder."""
-    import psycopg
+    """With a server of its own."""
 
     def run(query, table):
         types = {
@@ -88,7 +80,7 @@ def postgres():
             )
             for field in plain(table).schema
         ]
-        with psycopg.connect(host=folder, user="postgres") as database:
+        with server.connect() as database:
             database.execute(f"CREATE TEMPORARY TABLE {quoted(TABLE)} ({', '.join(columns)})")
             with database.cursor().copy(f"COPY {quoted(TABLE)} FROM STDIN") as copy:
                 for row in zip(*(column.to_pylist() for column in table.columns), strict=True):
@@ -96,22 +88,8 @@ def postgres():
             database.execute("SET TRANSACTION READ ONLY; SET TIME ZONE 'Asia/Tokyo'")
             return answers(database.execute(query))
 
-    with tempfile.TemporaryDirectory() as folder:
-        user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
-        shutil.chown(folder, user or os.geteuid())
-
-        def call(program, *arguments):
-            command = [postgres_programs() / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        call(
-            "initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync"
-        )
-        call("pg_ctl", "start", "-l", f"{folder}/log", "-o", f"-k {folder} -h '' -F -c jit=off")
-        try:
-            yield run
-        finally:
-            call("pg_ctl", "stop", "-m", "immediate")
+    with servers.postgres() as server:
+        yield run
 
 
 def spark(session, query, table):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from deciban.errors import DecibanError
+from deciban.stores import StorePath, located
 
 _SECONDS_FOR_READERS = 10
 _LONGEST_NAME = 249  # Bytes. Its lock's name must fit in 255.
@@ -27,6 +28,10 @@ _holders: set[tuple[int, int, Path]] = set()
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write to; it takes the place of `path` if the block ends well."""
+    if isinstance(stored := located(path), StorePath):
+        with _uploading(stored) as draft:
+            yield draft
+        return
     if Path(path).exists() and not Path(path).is_file() and not Path(path).is_dir():
         yield Path(path)  # A device or a pipe must be written to, never replaced.
         return
@@ -53,6 +58,24 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise
     except OSError as error:
         raise DecibanError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+        open_drafts.discard(draft)
+
+
+@contextmanager
+def _uploading(path: StorePath) -> Iterator[Path]:
+    import tempfile
+
+    handle, name = tempfile.mkstemp(prefix="deciban-")
+    os.close(handle)
+    open_drafts.add(draft := Path(name))
+    try:
+        yield draft
+        path.upload(draft)
+    except OSError as error:
+        raise DecibanError(f"Cannot write {path} by way of {draft}: {error.strerror}.") from error
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -147,11 +170,11 @@ class _Pinned:
 
 @contextmanager
 def locked(path: str | os.PathLike[str]) -> Iterator[str | os.PathLike[str]]:
-    """Keep other writers of a file waiting. One that is yet to be made has none.
+    """Keep other writers of a file waiting. One that is yet to be made has none, nor has a store.
 
     It yields the path to use, which stays that file's if a link or the working folder changes.
     """
-    if not (final := Path(path).resolve()).is_file():
+    if isinstance(final := located(path).resolve(), StorePath) or not final.is_file():
         yield path
         return
     if (holder := (os.getpid(), threading.get_ident(), final)) in _holders:

@@ -1,9 +1,14 @@
 """The one error and the one warning that users meet."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
+
+_LONGEST_SECRET = 4096
+_LOGIN = re.compile(rf"(?s)(\w(?::/+|:\\+|//))[^\s/\\:]*:(?!//).{{0,{_LONGEST_SECRET}}}@")
+_PASSWORD = re.compile(r"(?i)(?<![\w/\\])((?:ssl)?password|pwd)\s*=\s*('[^']*'|[^\s']+)")
 
 
 class DecibanError(ValueError):
@@ -50,6 +55,11 @@ def note(message: str) -> None:
     warnings.warn(message, DecibanWarning, stacklevel=level)
 
 
+def without_secrets(text: str) -> str:
+    """For text that may repeat a URL, however mistyped, or a connection string."""
+    return _PASSWORD.sub(r"\1=…", _LOGIN.sub(r"\1…@", text) if "@" in text else text)
+
+
 def shortened(value: object, limit: int = 60) -> str:
     text = str(value)
     return text if len(text) <= limit else text[: limit - 1] + "…"
@@ -57,7 +67,7 @@ def shortened(value: object, limit: int = 60) -> str:
 
 def quoted(value: object, limit: int = 60) -> str:
     """A user's value as it stands in a message: short, on one line, with no control codes."""
-    return repr(shortened(value, limit))
+    return repr(shortened(without_secrets(str(value)[: limit + _LONGEST_SECRET]), limit))
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:

@@ -11,7 +11,7 @@ import typer
 
 import deciban
 from deciban.cli.flags import option
-from deciban.errors import DecibanError, unknown
+from deciban.errors import DecibanError, unknown, without_secrets
 from deciban.io.files.options import Flag
 
 COMMANDS = (
@@ -59,7 +59,8 @@ def invoke(group: Any, name: str | None, arguments: list[str]) -> int:
         return int(ending.exit_code)
     except typer.TyperException as error:
         helper = " ".join(filter(None, ["deciban", name, "--help"]))
-        raise DecibanError(f"{error.format_message().rstrip('.')}. See '{helper}'.") from None
+        fault = without_secrets(error.format_message()).rstrip(".")
+        raise DecibanError(f"{fault}. See '{helper}'.") from None
     return 0
 
 

@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from deciban.errors import DecibanError
+from deciban.urls import is_url, parsed
+
 
 def option(names: str, help: str) -> Any:
     """An option written as help shows it, such as "-o --output FILE"."""
@@ -13,15 +16,23 @@ def option(names: str, help: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, show_default=False)
 
 
-def argument(metavar: str, help: str) -> Any:
-    return typer.Argument(metavar=metavar, help=help, show_default=False)
+def argument(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Argument(metavar=metavar, help=help, show_default=False, **more)
+
+
+def _on_disk(folder: str) -> str:
+    if is_url(folder := parsed(folder)):
+        raise DecibanError(f"Cannot lock {folder}. Name a folder on a disk.")
+    return folder
 
 
 Repeated = list[str] | None
 
 ModelPath = Annotated[str, argument("MODEL", "A model file, or the folder of a taught filter.")]
 Data = Annotated[Repeated, argument("DATA...", "Files, folders or globs; - is standard input.")]
-FilterFolder = Annotated[str, argument("FOLDER", "The filter's folder, which is made if need be.")]
+FilterFolder = Annotated[
+    str, argument("FOLDER", "The filter's folder, which is made if need be.", callback=_on_disk)
+]
 ModelOutput = Annotated[str, option("-o --output MODEL", "Where to save the model.")]
 AsJson = Annotated[bool, option("--json", "Print JSON.")]
 Threads = Annotated[int | None, option("--threads N", "How many threads; one a core by default.")]

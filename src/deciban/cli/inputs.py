@@ -20,6 +20,7 @@ from deciban.io.source import Kind, Source
 from deciban.model.model import Model, counts_of
 from deciban.names import matched, named
 from deciban.predict.option_texts import halves
+from deciban.urls import is_url
 
 
 class _Typed(Wrapper):
@@ -35,7 +36,7 @@ class _Typed(Wrapper):
 
 def class_paths(classes: Sequence[str] | None) -> list[tuple[str, str]]:
     def fits(label: str, path: str) -> bool:
-        return path == "-" or bool(glob.glob(path)) or Path(path).exists()  # noqa: PTH207
+        return path == "-" or is_url(path) or bool(glob.glob(path)) or Path(path).exists()  # noqa: PTH207
 
     return [halves(text, "--class", "LABEL=PATH", fits) for text in classes or ()]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from deciban.errors import DecibanWarning
+from deciban.errors import DecibanWarning, without_secrets
 from deciban.inspection.figures import amount
 
 # What a terminal obeys: control codes, line breaks, and the marks that turn text around.
@@ -24,7 +24,7 @@ def safe(value: object) -> str:
 def tell(kind: str, message: object) -> None:
     """Write one line to standard error. Failing to is no reason to stop."""
     with suppress(OSError):
-        print(f"{kind}: {safe(message)}", file=sys.stderr, flush=True)
+        print(f"{kind}: {safe(without_secrets(str(message)))}", file=sys.stderr, flush=True)
 
 
 @contextmanager

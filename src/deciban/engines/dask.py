@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,13 +15,15 @@ from deciban import arrow
 from deciban.engines import partitions
 from deciban.engines.base import HEAD_ROWS, Engine, Head, Job, Result, first_rows
 from deciban.errors import DecibanError, note, quoted
-from deciban.io import paths
 from deciban.io.concat import Concatenated
 from deciban.io.dispatch import scan
+from deciban.io.files.database_files import engine_of
+from deciban.io.files.listing import is_pipe, matches
 from deciban.io.memory import objects
 from deciban.io.schema import conversion
 from deciban.io.source import Kind, Source
 from deciban.names import outer_names
+from deciban.stores import located
 
 CONNECT_SECONDS = 5
 FAN_IN = 8
@@ -137,11 +138,13 @@ def checked_frame(frame: Any) -> Any:
 
 def _absolute(patterns: Sequence[Any]) -> list[str]:
     """Workers have their own working folders, and none of our pipes."""
-    files = [Path(match) for pattern in patterns for match in paths.matches(os.fspath(pattern))]
+    files = [match for pattern in patterns for match in matches(os.fspath(pattern))]
     for path in files:
-        if str(path) == "-" or not (path.is_file() or path.is_dir()):
+        if engine_of(path):
+            raise DecibanError(f"{path} is a database, which one process reads. Leave out --dask.")
+        if is_pipe(path):
             raise DecibanError(f"Dask's workers cannot read the pipe {quoted(path)}. Give files.")
-    return [str(path.absolute()) for path in files]
+    return [str(located(path).absolute()) for path in files]
 
 
 def _connected(address: str) -> Any:

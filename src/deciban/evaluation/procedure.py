@@ -40,6 +40,7 @@ from deciban.model.row_reader import RowReader
 from deciban.names import matched, named
 from deciban.predict.decisions import Costs
 from deciban.predict.predictor import Predictor
+from deciban.stores import located
 from deciban.threads import using_threads
 from deciban.training.options import Options
 from deciban.training.train import first_plan, review, train
@@ -146,8 +147,9 @@ def evaluate(
 
 
 def _check_outputs(predictions: _File | None, report: _File | None, inputs: list[Any]) -> None:
-    files = [Path(path) for path in (predictions, report) if path is not None]
-    are_linked = len(files) > 1 and all(map(Path.exists, files)) and files[0].samefile(files[1])
+    files = [located(path) for path in (predictions, report) if path is not None]
+    here = [file for file in files if isinstance(file, Path) and file.exists()]
+    are_linked = len(here) > 1 and here[0].samefile(here[1])
     if predictions == "-" or are_linked or len({file.resolve() for file in files}) < len(files):
         raise DecibanError("Name a file of its own for the predictions.")
     paths = [path for data in inputs for path in paths_of(data)]

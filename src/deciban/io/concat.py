@@ -141,7 +141,7 @@ class Concatenated(Source):
     def __init__(self, sources: Sequence[tuple[str, Source]]) -> None:
         self._sources = sources
         self.target = sources[0][1].target
-        self.costly = all(source.costly for _, source in sources)
+        self.costly = any(source.costly for _, source in sources)
         for _, source in sources:
             source.retain()  # Each is looked at before it is read.
 

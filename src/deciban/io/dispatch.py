@@ -11,15 +11,17 @@ from typing import Any, Concatenate, ParamSpec, get_type_hints
 import pyarrow as pa
 
 from deciban import buffers
-from deciban.errors import DecibanError, quoted
+from deciban.errors import DecibanError, listed, quoted
 from deciban.io import paths
 from deciban.io.concat import Renamed, WithConstants
-from deciban.io.files.listing import matches
+from deciban.io.files.database_files import engine_of
+from deciban.io.files.listing import is_pipe, matches
 from deciban.io.files.options import Expected, FileOptions, ScanOptions
 from deciban.io.memory import objects
 from deciban.io.memory.frames import ModelColumns, in_memory
 from deciban.io.source import FILE, ROW_WEIGHT, Source, is_hidden
 from deciban.names import matched
+from deciban.urls import is_url, parsed
 
 DOCUMENT, LABEL = "text", "label"  # What the readers call the columns that a file does not name.
 
@@ -49,7 +51,8 @@ def scan(path: Paths, **file_options: Any) -> Source:
     """Open files without reading their rows. Each option settles what is otherwise worked out.
 
     Args:
-        path: A file, a folder, a glob or a list of them; "-" is standard input.
+        path: A file, a folder, a glob or a list of them, here or in s3:// or gs://; a SQLite or
+            DuckDB file, or a postgresql:// URL. "-" is standard input.
         format: csv, tsv, arff, jsonl, parquet, xlsx, xls, fasttext, libsvm, ris, txt (a document
             a line), document (one a file), mbox or eml.
         delimiter: The character between cells.
@@ -64,6 +67,8 @@ def scan(path: Paths, **file_options: Any) -> Source:
         escape: The character that makes the next one ordinary, or "none".
         missing: Further marks for a missing cell, such as "NA" or "-999".
         short_rows: Cells that a row lacks at its end are gaps.
+        table: A database's table or view, such as "sales.orders". One table needs no naming.
+        query: In place of `table`, a SELECT.
 
     Returns:
         A source, to give wherever rows are asked for.
@@ -81,6 +86,11 @@ def opened(path: Paths, options: FileOptions) -> Source:
 
 
 def _reopening(files: list[str], options: FileOptions, parts: _Parts) -> Source:
+    if options.needs_database and not any(map(engine_of, files)):
+        raise DecibanError(
+            "--table and --query are for a SQLite or DuckDB file on a disk, or a postgresql:// "
+            f"URL, and not for {listed(files, 3)}."
+        )
     source = paths.joined(parts(options))
     source.files, unchanged = files, weakref.ref(source)
 
@@ -88,7 +98,7 @@ def _reopening(files: list[str], options: FileOptions, parts: _Parts) -> Source:
         changed = replace(options, **changes)
         return (changed == options and unchanged()) or _reopening(files, changed, parts)
 
-    if all(path != "-" and (Path(path).is_file() or Path(path).is_dir()) for path in files):
+    if not any(map(is_pipe, files)):
         source.reopen = reopen
     return source
 
@@ -197,8 +207,13 @@ def paths_of(data: Any) -> list[str]:
     if isinstance(data, Source):
         data = list(data.files)
     given = (data if isinstance(data, list | tuple) else [data]) if _are_paths(data) else ()
-    whole = (Path(os.path.expanduser(path)).absolute() for path in given if path != "-")  # noqa: PTH111
-    return [*map(str, whole), *(path for path in given if path == "-")]
+    return list(map(_absolute, given))
+
+
+def _absolute(path: str) -> str:
+    if path == "-" or is_url(path):
+        return "".join(parsed(path))  # A plain string, since a model keeps it.
+    return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111
 
 
 def _expanded(path: Paths) -> list[str]:

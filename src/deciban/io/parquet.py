@@ -12,6 +12,7 @@ from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import Input
 from deciban.io.memory.frames import Typed, without_index
 from deciban.io.source import BATCH_CELLS, Kind
+from deciban.stores import REQUEST_BYTES, StorePath
 from deciban.threads import thread_count
 
 _BATCH_BYTES = 16 << 20
@@ -36,11 +37,17 @@ class Parquet(Typed):
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
         try:
-            content = self._content
-            with pa.OSFile(self._path) if content is None else pa.BufferReader(content) as file:
+            step = 1 << 16
+            if self._content is not None:
+                file = pa.BufferReader(self._content)
+            elif isinstance(self._path, StorePath):
+                file, step = self._path.open_for_arrow(), REQUEST_BYTES
+            else:
+                file = pa.OSFile(self._path)
+            with file:
                 # Spark's timestamps, read as nanoseconds, would wrap around after 2262.
                 yield pq.ParquetFile(
-                    file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us"
+                    file, pre_buffer=False, buffer_size=step, coerce_int96_timestamp_unit="us"
                 )
         except (pa.ArrowException, OSError, UnicodeError) as error:
             message = f"Cannot read {self.place} as Parquet: {quoted(error, 200)}."

@@ -1,24 +1,37 @@
 """From paths, globs and folders to sources."""
 
+import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io import formats
 from deciban.io.concat import Concatenated, WithConstants
-from deciban.io.files.listing import entries_of, extension, files_under, is_maildir
+from deciban.io.files.database_files import engine_named_by, engine_of, engine_shown_by
+from deciban.io.files.listing import (
+    entries_of,
+    extension,
+    files_under,
+    is_folder,
+    is_maildir,
+    is_pipe,
+)
 from deciban.io.files.listing import matches as matches
 from deciban.io.files.options import TABLES, FileOptions
 from deciban.io.files.streams import Input, NoRowsError
 from deciban.io.formats import PAPERS, Empty, format_of
 from deciban.io.memory import objects
 from deciban.io.source import CONTENT, Source
+from deciban.names import matched
+from deciban.stores import AnyPath, located
+from deciban.urls import DatabaseUrl
 
 Named = tuple[str, Source]
 
@@ -28,15 +41,31 @@ _LOGS = {"_delta_log/": "a Delta", ".hoodie/": "a Hudi", "metadata/*.metadata.js
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-def _is_folder(path: str) -> bool:
-    return path != "-" and Path(path).is_dir()
-
-
 def _files(paths: Sequence[str], options: FileOptions, otherwise: str = "csv") -> list[Named]:
+    if any(map(engine_of, paths)):
+        return [_database(path, options) or _files([path], options, otherwise)[0] for path in paths]
     files = [formats.identified(path, options, otherwise) for path in paths]
+    for file, _ in files:
+        _refuse_database(file)
     if len(files) > 1 and all(kind == "libsvm" for _, kind in files):
         return [(files[0][0].name, formats.opened([file for file, _ in files], "libsvm", options))]
     return [(file.name, formats.opened([file], kind, options)) for file, kind in files]
+
+
+def _database(path: str, options: FileOptions) -> Named | None:
+    if (engine := engine_of(path)) is None:
+        return None
+    from deciban.io.databases.reading import DatabaseRows
+
+    return path, formats.with_gaps(DatabaseRows(path, engine, options), options)
+
+
+def _refuse_database(file: Input) -> None:
+    """One that is piped, packed or in a store is out of its driver's reach."""
+    if file.once or engine_named_by(file.member or file.path):
+        with file.binary() as stream:
+            if engine_shown_by(stream.read(1 << 5)):
+                raise DecibanError(f"{file.name} is a database. Give it as a plain file on a disk.")
 
 
 def skipping(paths: Sequence[str], options: FileOptions) -> dict[str, int | None]:
@@ -45,7 +74,9 @@ def skipping(paths: Sequence[str], options: FileOptions) -> dict[str, int | None
         return {}
     from deciban.io.csv.reader import lines_above_table
 
-    files = [Input(path) for path in paths if Path(path).is_file()]
+    files = [
+        Input(path) for path in paths if not (is_pipe(path) or is_folder(path) or engine_of(path))
+    ]
     tables = [file for file in files if format_of(file, options, "csv") in ("csv", "tsv")]
     above = {file.path: lines_above_table(file, options) for file in tables}
     fewer = {path: lines for path, lines in above.items() if lines < max(above.values())}
@@ -58,7 +89,7 @@ def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list
     """The files that Spark and Hive would read, if those are tables. Else they are documents."""
     parts = {file: Path(file).relative_to(root).parts for file in files}
     for log, kind in _LOGS.items():
-        if any(Path(root).glob(log)):
+        if any(located(root).glob(log)):
             raise DecibanError(
                 f"{root} is {kind} table, whose log says which of its files count. Read it with "
                 "a library for those, and give deciban the frame or a copy as plain Parquet."
@@ -74,7 +105,7 @@ def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list
     def kind_of(file: str) -> str | None:
         if (named := options.format or extension(file)) or not _PART.match(Path(file).name):
             return named
-        return format_of(Input(file), options, "txt") if Path(file).stat().st_size else "parquet"
+        return format_of(Input(file), options, "txt") if located(file).stat().st_size else "parquet"
 
     kinds = {file: kind_of(file) for file in data}
     tables = [file for file, kind in kinds.items() if kind in TABLES]
@@ -84,49 +115,63 @@ def _tables_among(files: Sequence[str], root: str, options: FileOptions) -> list
     elif len(tables) >= len(strays) > 0:
         raise DecibanError(
             f"{root} holds tables, and also {listed(strays)}. Name the tables by a glob, such as "
-            f"{Path(root, '**', '*' + Path(tables[0]).suffix)}, or use --format."
+            f"{located(root) / '**' / ('*' + Path(tables[0]).suffix)}, or use --format."
         )
     elif strays:
         return []
-    return [file for file in tables if kinds[file] != "parquet" or Path(file).stat().st_size]
+    return [file for file in tables if kinds[file] != "parquet" or located(file).stat().st_size]
 
 
-def _partitioned(files: Sequence[str], root: str, options: FileOptions) -> list[Named]:
+def _keys_in(folder: Path) -> dict[str, str | None]:
+    pairs = (name.split("=", 1) for name in folder.parts if "=" in name)
+    return {unquote(key): None if value == _NO_KEY else unquote(value) for key, value in pairs}
+
+
+def _keys_of(file: str, root: str | None, wanted: Collection[str]) -> dict[str, str | None]:
+    """All those under the folder that was named, and those above it that a model reads."""
+    keys = _keys_in(Path(file).relative_to(root).parent) if root else {}
+    if not wanted or file == "-" or isinstance(file, DatabaseUrl):
+        return keys
+    above = _keys_in(Path(os.path.normpath(located(file).absolute())).parent)
+    read = matched(wanted, above).values() if above else ()
+    return {key: value for key, value in above.items() if key in read} | keys
+
+
+def _partitioned(
+    files: Sequence[str], root: str | None, options: FileOptions, *, of_class: bool = False
+) -> list[Named]:
     """Tables under folders named key=value, which become columns."""
-    from urllib.parse import unquote
-
-    def keys_of(file: str) -> dict[str, str | None]:
-        folders = Path(file).relative_to(root).parent.parts
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-        return {unquote(key): None if value == _NO_KEY else unquote(value) for key, value in pairs}
-
-    keys = list(map(keys_of, files))
+    wanted = set(expected.columns if (expected := options.expected) else ())
+    if expected and of_class:
+        wanted -= {expected.target, "label"}
+    otherwise = "txt" if of_class and not root else "csv"
+    keys = [_keys_of(file, root, wanted) for file in files]
     columns = {}
-    for name in objects.names_in(keys, root):
+    for name in objects.names_in(keys, root or files[0]):
         values = [row.get(name) for row in keys]
         whole = all(v is None or re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) for v in values)
         integers = (value and int(value) for value in values)
         columns[name] = objects.from_list(integers) if whole else objects.strings(values)
     if not columns:
-        return _files(files, options)
+        return _files(files, options, otherwise)
     sources: list[Named] = []
     for number, file in enumerate(files):
-        ((place, source),) = _files([file], options)
+        ((place, source),) = _files([file], options, otherwise)
         if not isinstance(source, Empty):
-            stored = set(source.names())
+            stored = {*source.names(), *matched(columns.keys() & wanted, source.names())}
             constants = {key: columns[key].slice(number, 1) for key in columns if key not in stored}
             source = WithConstants(source, constants, place)
         sources.append((place, source))
     return sources
 
 
-def _folder(path: str, options: FileOptions) -> list[Named]:
+def _folder(path: str, options: FileOptions, *, of_class: bool = False) -> list[Named]:
     """The tables under a folder, or else its files as a document each."""
-    files = files_under(Path(path))
+    files = files_under(located(path))
     if not files:
         return [(path, Empty(NoRowsError(f"There are no files in {path}.")))]
     if tables := _tables_among(files, path, options):
-        return _partitioned(tables, path, options)
+        return _partitioned(tables, path, options, of_class=of_class)
     return [(path, _documents(files, options))]
 
 
@@ -137,10 +182,10 @@ def _documents(files: Sequence[str], options: FileOptions) -> Source:
 
 
 def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str, str]]:
-    is_known_maildir = cache(is_maildir)
+    is_known = cache(is_maildir)
 
     def kind_of(file: str) -> str:
-        if Path(file).parent.name in ("cur", "new") and is_known_maildir(Path(file).parents[1]):
+        if (folder := located(file).parent).name in ("cur", "new") and is_known(folder.parent):
             return "eml"
         return options.format or extension(file) or format_of(Input(file), options, "txt")
 
@@ -149,25 +194,29 @@ def _with_formats(files: Sequence[str], options: FileOptions) -> list[tuple[str,
 
 def mail_files(path: str, options: FileOptions) -> list[tuple[Input, str]]:
     """The files at a path or under it, each with its format, where only mail is expected."""
-    if not _is_folder(path):
+    if not is_folder(path):
         return [(file := Input(path), format_of(file, options, "txt"))]
-    return [(Input(file), kind) for file, kind in _with_formats(files_under(Path(path)), options)]
+    return [
+        (Input(file), kind) for file, kind in _with_formats(files_under(located(path)), options)
+    ]
 
 
-def _class_folders(path: str, options: FileOptions) -> list[Path]:
+def _class_folders(path: str, options: FileOptions) -> list[AnyPath]:
     """The folders that stand for classes, if `path` is laid out so."""
-    if is_maildir(Path(path)):
+    if is_maildir(located(path)):
         return []
-    folders = [entry for entry in entries_of(Path(path)) if entry.is_dir()]
+    folders = [entry for entry in entries_of(located(path)) if entry.is_dir()]
     if any("=" in folder.name for folder in folders):
         return []
     with warnings.catch_warnings(action="ignore"):  # They are told when the folder is opened.
-        return [] if folders and _tables_among(files_under(Path(path)), path, options) else folders
+        return (
+            [] if folders and _tables_among(files_under(located(path)), path, options) else folders
+        )
 
 
 def _beside_classes(path: str, options: FileOptions) -> list[Named]:
     """Files beside the folders of classes have no label, but they get an answer."""
-    loose = [entry for entry in entries_of(Path(path)) if not entry.is_dir()]
+    loose = [entry for entry in entries_of(located(path)) if not entry.is_dir()]
     documents = [
         str(file)
         for file in loose
@@ -188,12 +237,12 @@ def _beside_classes(path: str, options: FileOptions) -> list[Named]:
 
 def tables(paths: Sequence[str], options: FileOptions) -> list[Named]:
     """The sources behind some paths."""
-    if not any(map(_is_folder, paths)):
-        return _files(paths, options)
+    if not any(map(is_folder, paths)):
+        return _partitioned(paths, None, options)
     sources = []
     for path in paths:
-        if not _is_folder(path):
-            sources += _files([path], options)
+        if not is_folder(path):
+            sources += _partitioned([path], None, options)
         elif folders := _class_folders(path, options):
             for folder in folders:
                 sources += of_class([str(folder)], objects.strings([folder.name]), options)
@@ -207,7 +256,10 @@ def of_class(paths: Sequence[str], label: pa.Array, options: FileOptions) -> lis
     """The sources behind some paths, with one label on every row."""
     sources = []
     for path in paths:
-        sources += _folder(path, options) if _is_folder(path) else _files([path], options, "txt")
+        if is_folder(path):
+            sources += _folder(path, options, of_class=True)
+        else:
+            sources += _partitioned([path], None, options, of_class=True)
     if options.expected is None and not any(_may_have_rows(source) for _, source in sources):
         # Only its reader is told: a model that is there already may get no rows of some class.
         fault = f"There are no rows of the class {quoted(label[0].as_py())} in {listed(paths)}."

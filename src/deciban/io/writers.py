@@ -13,7 +13,6 @@ from contextlib import nullcontext
 from datetime import date, datetime, time
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,10 +23,13 @@ from deciban import buffers
 from deciban.arrow import decoded, empty_batch, is_date, is_string, string_parts
 from deciban.atomic import replacing
 from deciban.errors import DecibanError, quoted
+from deciban.io.files.database_files import engine_named_by, engine_of
 from deciban.io.files.destination import check_destination, check_standard_output
 from deciban.io.literals import are_literals, is_json_number
 from deciban.io.schema.conversion import checked_names
+from deciban.stores import located
 from deciban.threads import MOST_FILE_THREADS, in_order
+from deciban.urls import parsed
 
 _TEXT_FORMATS = (".csv", ".tsv", ".jsonl")
 _ENDINGS = (*_TEXT_FORMATS, ".parquet", ".xlsx", *(f"{name}.gz" for name in _TEXT_FORMATS))
@@ -54,11 +56,16 @@ _FIRST_DAY = "1900-03-01"  # Before it, Excel's calendar is a day out.
 
 
 def _ending(path: str | os.PathLike[str]) -> str:
+    if engine_of(path) or engine_named_by(parsed(path)):
+        raise DecibanError(
+            f"{parsed(path)} is a database. Only deciban predict writes to one, "
+            "with --output-table NAME."
+        )
     for ending in _ENDINGS:
-        if Path(path).name.lower().endswith(ending):
+        if located(path).name.lower().endswith(ending):
             return ending
     raise DecibanError(
-        f"Cannot tell which format to write from the name {quoted(path, 200)}. "
+        f"Cannot tell which format to write from the name {quoted(parsed(path), 200)}. "
         "End it in .csv, .tsv or .jsonl (each may have .gz added), .parquet or .xlsx."
     )
 
@@ -92,7 +99,7 @@ def write_batches(
     each batch is printed before the next is asked for.
     """
     check_output(path)
-    pieces = _pieces(batches)
+    pieces = pieces_of(batches)
     # Input that fails at once must not leave a header in a pipe.
     pieces = chain([next(pieces)], pieces)
     if path is None or path == "-":
@@ -108,7 +115,7 @@ def write_batches(
             case ".parquet":
                 _write_parquet(pieces, file)
             case ".xlsx":
-                _write_workbook(pieces, file, os.fspath(path))
+                _write_workbook(pieces, file, parsed(path))
             case ".jsonl":
                 _write_jsonl(pieces, file)
             case name:
@@ -159,7 +166,7 @@ def _packed(file: Any, ending: str) -> Any:
     return gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)
 
 
-def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def pieces_of(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The rows in batches of bounded size; always at least one, which gives the columns."""
     schema, any_rows = getattr(batches, "schema", pa.schema([])), False
     for batch in batches:

@@ -10,13 +10,15 @@ from deciban.atomic import locked, refuse_read_only
 from deciban.errors import DecibanError, note, quoted
 from deciban.model.formats import container
 from deciban.model.model import Model
+from deciban.stores import StorePath, located
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file. A damaged or foreign one is refused.
 
     Args:
-        path: A file that this or an earlier release saved, or the folder of a taught filter.
+        path: A file that this or an earlier release saved, which may be in s3:// or gs://, or
+            the folder of a taught filter.
 
     Returns:
         The model.
@@ -25,7 +27,9 @@ def load(path: str | os.PathLike[str]) -> Model:
     >>> deciban.load("tennis.model").classes
     ['no', 'yes']
     """
-    if Path(path).is_dir():
+    if isinstance(file := located(path), StorePath):
+        path = file
+    elif file.is_dir():
         from deciban.workspace.store import ExampleStore
         from deciban.workspace.store_counts import StoreCounts
 
@@ -35,11 +39,11 @@ def load(path: str | os.PathLike[str]) -> Model:
             note(counts.plan.warnings[0])
         return Model(counts)
     try:
-        with Path(path).open("rb") as stream:
+        with file.open("rb") as stream:
             start = stream.read(9)
             content = start + stream.read() if start.endswith(b"{") else start
     except OSError as error:
-        raise DecibanError(f"Cannot read the model {path}: {error.strerror}.") from error
+        raise DecibanError(f"Cannot read the model {path}: {error.strerror or error}.") from error
     return Model(container.from_bytes(content, str(path)))
 
 
@@ -60,7 +64,8 @@ def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
     """Lock a model file, load it, and save it if the block ends without an error.
 
     Args:
-        path: The model file. Other processes that update it wait their turn.
+        path: The model file. Other processes that update it wait their turn. An object
+            store has no locks, and is refused.
 
     Returns:
         A context manager that gives the model.
@@ -69,6 +74,11 @@ def updating(path: str | os.PathLike[str]) -> Iterator[Model]:
     >>> with deciban.updating("tennis.model") as stored:
     ...     learned = stored.learn(day | {"play": "no"})
     """
+    if isinstance(stored := located(path), StorePath):
+        raise DecibanError(
+            f"Cannot lock {stored}, so two changes at once would lose one. Change a copy on a "
+            "disk, and put that in its place."
+        )
     if Path(path).is_dir():
         raise DecibanError(f"{path} is a folder. Change a taught filter with deciban teach.")
     if not Path(path).is_file():

@@ -14,14 +14,17 @@ from deciban.evaluation.procedure import FOLDS, evaluate
 from deciban.evaluation.results import Evaluation
 from deciban.inspection.figures import amount, moment
 from deciban.io.dispatch import opened
+from deciban.io.files.database_files import engine_of
 from deciban.io.files.destination import check_destination
 from deciban.io.files.listing import matches
 from deciban.io.files.options import FileOptions, ScanOptions
 from deciban.io.paths import skipping
+from deciban.io.writers import check_output
 from deciban.model.files import load
 from deciban.model.model import counts_of
 from deciban.predict import option_texts
 from deciban.report.metrics import commonest_confusions, largest_classes
+from deciban.urls import parsed
 
 EXAMPLES = """
 deciban evaluate customers.csv -t churned --report churn.html
@@ -72,9 +75,11 @@ def command(
     """
     if sum(way is not None for way in (folds, split, test or None, path)) > 1:
         raise DecibanError("Give only one of --folds, --split, --test and --model.")
-    for output in filter(None, (report, predictions)):
-        paths = inputs.named_paths(data, classes, path, training.like)
-        check_destination(output, [*paths, *(test or ())])
+    paths = [*inputs.named_paths(data, classes, path, training.like), *(test or ())]
+    if report:
+        check_destination(report, paths)
+    if predictions and predictions != "-":  # Which `evaluate` refuses.
+        check_output(predictions, paths)
     options = training.options()
     model = None if path is None else load(path)
     with working("Evaluating", training.threads) as watched:
@@ -82,8 +87,14 @@ def command(
         every = [match for glob in (*(data or ()), *(test or ())) for match in matches(glob)]
         skipped = skipping(every, given)
         known = model or options.like
+        of_test = replace(given, skipping=skipped)
+        if test and given.needs_database:  # A table may be tested on files, or files on a table.
+            if not _has_database(test):
+                of_test = replace(of_test, table=None, query=None)
+            elif not _has_database(inputs.named_paths(data, classes)):
+                files = replace(files, table=None, query=None)
         source = inputs.labelled_rows(data, classes, files, options.target, known, skipped)
-        held_out = opened(test, replace(given, skipping=skipped)) if test else None
+        held_out = opened(test, of_test) if test else None
         watched += [source] if held_out is None else [held_out, source]
         evaluation = evaluate(
             source,
@@ -106,7 +117,11 @@ def command(
     for what, file in (("Predictions", predictions), ("Report", report)):
         if file is not None:
             screen.line()
-            screen.say(f"{what} saved to {file}")
+            screen.say(f"{what} saved to {parsed(file)}")
+
+
+def _has_database(patterns: list[str]) -> bool:
+    return any(engine_of(path) for pattern in patterns for path in matches(pattern))
 
 
 def _print_evaluation(screen: Screen, result: Evaluation) -> None:

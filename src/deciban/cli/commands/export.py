@@ -5,6 +5,7 @@ from deciban.cli.flags import option
 from deciban.io.files.destination import check_destination
 from deciban.model.files import load
 from deciban.predict import option_texts
+from deciban.urls import parsed
 
 EXAMPLES = """
 deciban export churn.model -o churn.sql --table customers --dialect postgres --keep id
@@ -37,4 +38,4 @@ def command(
     check_destination(output, [path])
     given = {"table": table, "dialect": dialect, "keep": keep or None, "decibans": decibans or None}
     options = {name: value for name, value in given.items() if value is not None}
-    load(path).export(output, prior=option_texts.prior(prior), **options)
+    load(path).export(parsed(output), prior=option_texts.prior(prior), **options)

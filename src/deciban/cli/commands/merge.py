@@ -8,6 +8,7 @@ from deciban.cli.summaries import save_and_summarise
 from deciban.io.files.destination import check_destination
 from deciban.model.files import load
 from deciban.model.merging import merge
+from deciban.urls import parsed
 
 EXAMPLES = """
 deciban train february.csv --like january.model -o february.model
@@ -25,7 +26,7 @@ def command(
     """
     check_destination(output, is_model=True)  # It may be one of the models, whose counts it keeps.
     files = [Path(path).resolve() if Path(path).is_symlink() else path for path in models]
-    with locked(output) as file:
+    with locked(parsed(output)) as file:
         with working("Merging"):
             model = merge(map(load, files))
         save_and_summarise(model, file)

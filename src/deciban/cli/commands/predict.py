@@ -18,6 +18,7 @@ from deciban.predict.views import as_batch
 
 EXAMPLES = """
 deciban predict churn.model customers.csv --keep id --reasons 3 --positive yes -o risks.xlsx
+deciban predict churn.model shop.db --table customers --keep id -o shop.db --output-table risks
 deciban predict tennis.model --set outlook=sunny --set wind=strong
 deciban predict sentiment.model --text "What a lovely film"
 """
@@ -35,7 +36,14 @@ def command(
         Repeated, option("--text TEXT", "In place of DATA: a text to classify. Repeatable.")
     ] = None,
     output: Annotated[
-        str | None, option("-o --output FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx file.")
+        str | None,
+        option("-o --output FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx file, or a database."),
+    ] = None,
+    output_table: Annotated[
+        str | None, option("--output-table NAME", "The table to write, in the database of -o.")
+    ] = None,
+    if_exists: Annotated[
+        str | None, option("--if-exists WHAT", "If that table exists: fail, replace or append.")
     ] = None,
     keep: flags.Keep = None,
     top: Annotated[int | None, option("--top K", "Give only the K likeliest classes.")] = None,
@@ -65,7 +73,15 @@ def command(
     output = None if output == "-" else output
     if output is not None and as_json:
         raise DecibanError("--json is for standard output. End the file's name in .jsonl.")
-    check_output(output, [path, *(data or ([] if settings or texts else ["-"]))])
+    given, table = data or ([] if settings or texts else ["-"]), None
+    if output_table is not None and output is not None:
+        from deciban.io.databases.writing import TableOutput
+
+        table = TableOutput(output, output_table, if_exists or "fail", given, files)
+    elif output_table is not None or if_exists is not None:
+        raise DecibanError("To write to a database, give both -o DATABASE and --output-table NAME.")
+    else:
+        check_output(output, [path, *given])
     if positive is not None and not reasons:
         raise DecibanError("--positive chooses the class that reasons speak for; add --reasons K.")
     if (by_column or gather) and not reasons:
@@ -77,14 +93,18 @@ def command(
     options = option_texts.keywords(vars(decisions) | {"gather": gather}, counts_of(model).classes)
     options |= {"reasons": reasons, "positive": positive, "by_column": by_column}
     predictor = predictor_of(model, top=top, strict=strict, **options)
-    files = FileOptions(**asdict(files), writes_json=as_json or names_json(output))
+    files = FileOptions(**asdict(files), writes_json=as_json or (not table and names_json(output)))
     is_piped = list(data or ()) == ["-"] or not (data or sys.stdin.isatty())
     live = None
-    if is_piped and not (settings or texts or output or strict or _is_from_file()):
+    is_stream = is_piped and not (settings or texts or files.needs_database)
+    if is_stream and not (output or strict or _is_from_file()):
         live = inputs.live_rows(model, files)
     with working("Predicting", threads, is_shown=not live) as sources:
         sources.append(live or inputs.rows_to_score(model, data, settings, texts, files))
         batches = predictor.stream(sources[0], as_batch, keep or ())
+        if table:
+            table.write(batches)
+            return
         if not is_for_reading:
             write_batches(batches, output, raw=raw, as_json=as_json, is_live=bool(live))
             return

@@ -11,6 +11,7 @@ from deciban.errors import DecibanError
 from deciban.io.files.destination import check_destination
 from deciban.io.files.options import ScanOptions
 from deciban.training.train import train
+from deciban.urls import parsed
 
 EXAMPLES = """
 deciban train customers.csv -t churned --ignore name -o churn.model
@@ -34,6 +35,7 @@ def command(
 
     What you name is kept as given, and the rest is tuned.
     """
+    output = parsed(output)
     check_destination(output, inputs.named_paths(data, classes, training.like), is_model=True)
     options = training.options()
     with working("Training", training.threads) as watched, ExitStack() as stack:

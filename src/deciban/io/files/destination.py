@@ -5,16 +5,27 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatch
+from fnmatch import fnmatch, fnmatchcase
+from itertools import filterfalse
 from pathlib import Path
 
 from deciban.atomic import refuse_read_only
 from deciban.errors import DecibanError
 from deciban.io.files import listing
+from deciban.io.files.database_files import engine_of
+from deciban.stores import AnyPath, StorePath, located
+from deciban.urls import is_url, parsed
+
+_AN_INPUT = "it is also an input. Name another file"
+_DATA = "it holds data, which the model would replace. Name another file"
 
 
 def check_destination(
-    path: str | os.PathLike[str], inputs: Iterable[str] = (), *, is_model: bool = False
+    path: str | os.PathLike[str],
+    inputs: Iterable[str] = (),
+    *,
+    is_model: bool = False,
+    is_database: bool = False,
 ) -> None:
     """Refuse, before any work, a path that cannot be written or that would spoil an input.
 
@@ -23,9 +34,14 @@ def check_destination(
     if path == "-":
         raise DecibanError("Cannot write to '-'. Name a file.")
     try:
-        obstacle = _obstacle(Path(path), list(inputs), is_model)
+        if isinstance(file := located(path), StorePath):
+            path, obstacle = file, _obstacle_in_store(file, map(parsed, inputs), is_model)
+        else:
+            obstacle = _obstacle(file, list(filterfalse(is_url, inputs)), is_model)
     except OSError as error:
         obstacle = error.strerror
+    if not (obstacle or is_database) and engine_of(path):
+        obstacle = "it is a database, which would be lost. Name another file"
     if obstacle:
         raise DecibanError(f"Cannot write {path}: {obstacle}.")
     refuse_read_only(path)
@@ -37,7 +53,7 @@ def check_standard_output(inputs: Iterable[str]) -> None:
         status = os.fstat(sys.stdout.fileno())
     except (OSError, ValueError, AttributeError):  # A program may have closed or replaced it.
         return
-    if _is_among(status, inputs):
+    if _is_among(status, filterfalse(is_url, inputs)):
         raise DecibanError("Standard output goes to a file that is also an input. Name another.")
 
 
@@ -51,19 +67,48 @@ def _obstacle(file: Path, inputs: list[str], is_model: bool) -> str | None:
     if not os.access((real := file.resolve()).parent, os.W_OK):
         return "its folder is not writable"
     if file.exists() and _is_among(file.stat(), inputs):
-        return "it is also an input. Name another file"
-    is_data = listing.extension(real.name) and file.exists() and file.stat().st_size
-    if is_model and is_data and not listing.holds_model(file):
-        return "it holds data, which the model would replace. Name another file"
+        return _AN_INPUT
+    if is_model and _holds_data(real):
+        return _DATA
     for name in (file.parent.resolve() / file.name, real):
         if is_model and name.suffix == listing.MODEL_SUFFIX:  # Folders and globs pass it over.
             continue
         for given in (given for given in inputs if _would_list(given, name)):
-            remedy = "Name a file elsewhere" + f", or end it in {listing.MODEL_SUFFIX}" * is_model
-            return f"next time it would be read as part of the input {given}. {remedy}"
+            return _part_of(given, is_model)
     if is_standard_output(file) and file.stat().st_size:
         return "that would replace what standard output holds"
     return None
+
+
+def _obstacle_in_store(file: StorePath, inputs: Iterable[str], is_model: bool) -> str | None:
+    """An object has one name, so the inputs' names tell all."""
+    if file.is_dir():
+        return "it is a folder. Name a file"
+    if not (bucket := located(file.whole(file.place.partition("/")[0]))).is_dir():
+        return f"there is no bucket {bucket}"
+    names = file.split("/")
+    for given in inputs:
+        if given == file:
+            return _AN_INPUT
+        if is_model and file.suffix == listing.MODEL_SUFFIX:
+            continue
+        if "**" in (parts := given.split("/")):
+            is_under = fnmatchcase(file, given.replace("**/", "*"))
+        else:
+            is_under = len(parts) <= len(names) and all(map(fnmatchcase, names, parts))
+        if is_under and not any(map(listing.HIDDEN.fullmatch, names[len(parts) :])):
+            return _part_of(given, is_model)
+    return _DATA if is_model and _holds_data(file) else None
+
+
+def _holds_data(file: AnyPath) -> bool:
+    is_data = listing.extension(file.name) and file.exists() and file.stat().st_size
+    return bool(is_data and not listing.holds_model(file))
+
+
+def _part_of(given: str, is_model: bool) -> str:
+    remedy = "Name a file elsewhere" + f", or end it in {listing.MODEL_SUFFIX}" * is_model
+    return f"next time it would be read as part of the input {given}. {remedy}"
 
 
 def _matches(given: str) -> list[str]:

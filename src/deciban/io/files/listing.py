@@ -3,11 +3,16 @@
 import glob
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from deciban.errors import DecibanError, quoted
 from deciban.io.files.options import FORMATS
 from deciban.io.files.streams import suffix_of
+from deciban.stores import AnyPath, StorePath, located
+from deciban.urls import DatabaseUrl, Url, parsed
 
 MODEL_SUFFIX = ".model"
 HIDDEN = re.compile(r"(?s)\..*|_SUCCESS|_temporary|__MACOSX|Thumbs\.db|desktop\.ini|~\$.*")
@@ -21,7 +26,7 @@ def extension(path: str) -> str | None:
     return _EXTENSIONS.get(suffix_of(path)[1:])
 
 
-def holds_model(file: Path) -> bool:
+def holds_model(file: AnyPath) -> bool:
     """A model file starts with the length of its header, which is JSON."""
     try:
         with file.open("rb") as stream:
@@ -30,40 +35,56 @@ def holds_model(file: Path) -> bool:
         return False
 
 
-def _is_named_model(path: Path) -> bool:
+def _is_named_model(path: AnyPath) -> bool:
     return path.name.endswith(MODEL_SUFFIX) and path.is_file() and holds_model(path)
 
 
-def _is_passed_over(entry: Path) -> bool:
+def _is_passed_over(entry: AnyPath) -> bool:
     return bool(HIDDEN.fullmatch(entry.name)) or _is_named_model(entry)
 
 
 def matches(pattern: str) -> list[str]:
     """The path itself if it exists, and otherwise what it matches as a glob."""
-    try:
-        if pattern == "-" or (pattern and Path(pattern).exists()):
-            return [pattern]
-        expanded = os.path.expanduser(pattern)  # noqa: PTH111
-        every = glob.glob(expanded, recursive=True)  # noqa: PTH207
-        if matched_paths := sorted(path for path in every if not _is_named_model(Path(path))):
-            return matched_paths
-    except (OSError, ValueError):
-        pass
+    if isinstance(pattern := parsed(pattern), DatabaseUrl):
+        return [pattern]
+    every: Sequence[str] = ()
+    if isinstance(stored := located(pattern), StorePath):
+        if stored.exists():
+            return [stored]
+        every = stored.matches()
+    else:
+        with suppress(OSError, ValueError):
+            if pattern == "-" or (pattern and Path(pattern).exists()):
+                return [pattern]
+            every = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
+    if matched_paths := sorted(path for path in every if not _is_named_model(located(path))):
+        return matched_paths
     raise DecibanError(f"There is no file or folder {quoted(pattern, 200)}.")
 
 
-def is_maildir(folder: Path) -> bool:
+def is_folder(path: str) -> bool:
+    return path != "-" and not isinstance(path, DatabaseUrl) and located(path).is_dir()
+
+
+def is_pipe(path: str) -> bool:
+    """Of what `matches` gave."""
+    is_lasting = isinstance(path, Url) or Path(path).is_file() or Path(path).is_dir()
+    return path == "-" or not is_lasting
+
+
+def is_maildir(folder: AnyPath) -> bool:
     return (folder / "cur").is_dir() and (folder / "new").is_dir()
 
 
-def entries_of(folder: Path) -> list[Path]:
+def entries_of(folder: AnyPath) -> list[AnyPath]:
     try:
-        return sorted(entry for entry in folder.iterdir() if not _is_passed_over(entry))
+        entries: list[Any] = [entry for entry in folder.iterdir() if not _is_passed_over(entry)]
+        return sorted(entries)
     except OSError as error:
         raise DecibanError(f"Cannot read {folder}: {error.strerror}.") from error
 
 
-def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[str]:
+def files_under(folder: AnyPath, above: frozenset[AnyPath] = frozenset()) -> list[str]:
     if (real := folder.resolve()) in above:  # A link back up would never end.
         return []
     if is_maildir(folder):

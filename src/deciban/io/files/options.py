@@ -101,6 +101,8 @@ class ScanOptions:
     short_rows: Annotated[
         bool, Flag("--short-rows", "Cells that a row lacks at its end are gaps.")
     ] = False
+    table: Annotated[str | None, Flag("--table NAME", "A database's table or view.")] = None
+    query: Annotated[str | None, Flag("--query SQL", "In place of --table: a SELECT.")] = None
 
 
 @dataclass(kw_only=True)
@@ -119,6 +121,8 @@ class FileOptions(ScanOptions):
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:
             raise unknown("format", self.format, FORMATS)
+        if self.table is not None and self.query is not None:
+            raise DecibanError("Give either --table or --query, not both.")
         if self.delimiter is not None:
             mark = self.delimiter = DELIMITER_NAMES.get(self.delimiter, self.delimiter)
             if not _is_character(mark) or mark in ('"', self.quote, self.escape):
@@ -149,6 +153,10 @@ class FileOptions(ScanOptions):
             )
             for name, kind in kinds.items()
         }
+
+    @property
+    def needs_database(self) -> bool:
+        return self.table is not None or self.query is not None
 
     @property
     def conventions(self) -> Conventions:

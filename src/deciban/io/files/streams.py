@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import os
 import re
 import sys
 import weakref
@@ -16,20 +15,30 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 
 from deciban import limits
 from deciban.errors import DecibanError, note
 from deciban.io.files.options import FileOptions
 from deciban.io.source import Source
+from deciban.stores import located
 
 _CHUNK = 1 << 16
-_PACKERS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\0"}
-_PACKED = re.compile(r"\.(gz|bz2|xz)$")
+_PACKERS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9]1AY&SY",
+    "lzma": rb"\xfd7zXZ\0",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # The second is a frame to skip.
+    "lz4": rb"\x04\x22\x4d\x18",
+    "dovecot": rb"Dovecot-LZ4\r\*\x9b\xc5",
+}
+_PACKED = re.compile(r"\.(gz|bz2|xz|zstd?|lz4)$")
+_LZ4_FRAME = b"\x04\x22\x4d\x18\x60\x70\x73"  # Of independent blocks of up to 4 MiB.
 Stream = io.BufferedReader
 
 
 def packer_of(start: bytes) -> str | None:
-    """The module that unpacks a file that starts so."""
+    """What packed a file that starts so."""
     return next((name for name, sign in _PACKERS.items() if re.match(sign, start)), None)
 
 
@@ -65,6 +74,23 @@ def _stream(chunks: Iterator[bytes]) -> Stream:
     return io.BufferedReader(_Chunks(chunks), _CHUNK)
 
 
+def _unpacked(stream: Stream, packer: str) -> Any:
+    if packer == "dovecot":
+        stream, packer = _stream(_as_lz4_frame(stream)), "lz4"
+    if packer in ("zstd", "lz4"):
+        return pa.CompressedInputStream(stream, packer)
+    return import_module(packer).open(stream)
+
+
+def _as_lz4_frame(stream: Stream) -> Iterator[bytes]:
+    """Dovecot frames LZ4's blocks in its own way: a header, and each block after its length."""
+    stream.read(19)
+    yield _LZ4_FRAME
+    while length := stream.read(4):
+        yield length[::-1] + stream.read(min(int.from_bytes(length), 4 << 20))
+    yield bytes(4)
+
+
 def put_back(start: bytes) -> None:
     """Make standard input begin again with what has been read from it."""
     original = sys.stdin  # Dropped, it would close its buffer.
@@ -83,10 +109,11 @@ class Input:
         self.path, self.member = path, member
         """`member` is the file that is meant, where the path is that of a zip archive."""
         self.name = "standard input" if path == "-" else path
-        self._is_pipe = path == "-" or (Path(path).exists() and not Path(path).is_file())
+        self._is_pipe = path == "-" or (not (file := located(path)).is_file() and file.exists())
         self.once = self._is_pipe
         self._spent = False
         self._file: Stream | None = None
+        self._size = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Input, (self.path, self.member)
@@ -121,7 +148,7 @@ class Input:
             return None
         if self._file.closed:
             return 1.0
-        return min(1.0, self._file.tell() / max(1, os.fstat(self._file.fileno()).st_size))
+        return min(1.0, self._file.tell() / max(1, self._size))
 
     @contextmanager
     def binary(self, *, last: bool = False) -> Iterator[Stream]:
@@ -134,10 +161,10 @@ class Input:
                 else:
                     member = stack.enter_context(self.archive()).open(self.member)
                     stream = stack.enter_context(Stream(member, _CHUNK))
-                if packer := packer_of(stream.peek(10)):
-                    module = import_module(packer)
-                    failures += (getattr(module, "LZMAError", OSError),)
-                    stream = stack.enter_context(Stream(module.open(stream), _CHUNK))
+                if packer := packer_of(stream.peek(16)):
+                    if packer == "lzma":
+                        failures += (import_module(packer).LZMAError,)
+                    stream = stack.enter_context(Stream(_unpacked(stream, packer), _CHUNK))
                 yield stream
         except failures as error:
             reason = getattr(error, "strerror", None) or error
@@ -171,7 +198,9 @@ class Input:
     def _open(self, last: bool) -> Stream:
         if self._is_pipe:
             return _stream(self._replay(keep=not (last and self.once)))
-        self._file = io.BufferedReader(io.FileIO(self.path), _CHUNK)
+        file = located(self.path)
+        raw: Any = io.FileIO(self.path) if isinstance(file, Path) else file.open("rb")
+        self._file, self._size = io.BufferedReader(raw, _CHUNK), file.stat().st_size
         return self._file
 
     @cached_property
