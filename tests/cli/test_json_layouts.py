@@ -108,6 +108,10 @@ def test_a_pipe_is_read_as_a_file_is(text, count):
     assert len(deciban.load("m.model").predict(saved(text))) == count
 
 
+def test_a_fence_of_markdown_changes_nothing():
+    assert deciban.read(saved(f"```json\n{json.dumps(WRAPPED[1])}\n```\n")).to_pylist() == ROWS
+
+
 def test_numbers_stay_as_written(cli):
     deciban.train(ROWS, plain=True).save("m.model")
     cli("predict m.model --keep size -o o.jsonl", saved('{"size":{"0":19.90,"1":NaN}}'))

@@ -19,7 +19,7 @@ Record = dict[str, Any]
 
 # Fractions stay as they were written.
 _DECODER = json.JSONDecoder(parse_float=msgspec.Raw, parse_constant=msgspec.Raw)
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"(?:\s|```\w*)*+")  # With the fences of Markdown.
 _POSITION = re.compile(r"-?[0-9]+|[0-9]{4}-[0-9]{2}-[0-9]{2}T.*")  # As pandas writes an index.
 _NAMELESS_INDEX = re.compile(r"index|level_[0-9]+")
 _DEEPEST_WRAPPER = 4

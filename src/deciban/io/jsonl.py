@@ -277,9 +277,9 @@ class JsonLines(UntypedFile[LineBlock]):
 
 def _is_whole(stream: Stream, suffix: str, options: FileOptions) -> bool:
     """Whether it takes all of the text to find its rows, unlike JSON Lines."""
-    line = b""
-    while not line.strip() and (line := stream.readline(limits.ROW_BYTES)):
-        pass
+    lines = iter(lambda: stream.readline(limits.ROW_BYTES), b"")
+    filled = (line for line in lines if line.strip() and not line.startswith(b"```"))
+    line = next(filled, b"")
     if not line.lstrip().startswith(b"{"):
         return line.lstrip().startswith(b"[")
     if len(line) == limits.ROW_BYTES:
@@ -290,7 +290,7 @@ def _is_whole(stream: Stream, suffix: str, options: FileOptions) -> bool:
         return json_layouts.is_unfinished(error)
     except (ValueError, RecursionError):
         return False
-    return not any(map(bytes.strip, iter(lambda: stream.read(1 << 12), b"")))
+    return not any(filled)
 
 
 def _object_in(line: str, name: str, number: int, fraction: type[float] | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from deciban.io.files.streams import NoRowsError
 from deciban.io.jsonl import JsonLines
 
 _LABEL = "included"
-_TAG = re.compile(r"(?m)^\ufeff?([A-Z][A-Z0-9])  ?-(?: |(?=\r?$))")
+_TAG = re.compile(r"(?m)^\ufeff?([A-Z][A-Z0-9])[ \xa0]{1,2}[-\u2013](?:[ \xa0]|(?=\r?$))")
 _BOUND = re.compile(r"(?m)^(TY|ER)  -")
 _YEAR = re.compile(r"(?<!\d)\d{4}(?!\d)")
 _DECISION = re.compile(r"ASReview_(relevant|irrelevant|not_seen)\b")
