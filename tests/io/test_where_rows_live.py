@@ -95,4 +95,5 @@ def test_streams_of_other_libraries(kind, plain):
         )
 
     expected = deciban.train(ROWS, plain=plain).predict_proba(ROWS)
-    assert np.array_equal(deciban.train(stream(), plain=plain).predict_proba(stream()), expected)
+    model = deciban.train(rows := stream(), plain=plain)
+    assert np.array_equal(model.predict_proba(stream() if kind == "reader" else rows), expected)

@@ -62,7 +62,7 @@ def labelled_rows(
     expected = None if model is None else counts_of(model).expected()
     if data:
         options = FileOptions(**asdict(files), expected=expected, skipping=skipping or {})
-        return opened(data, options)
+        return opened(data, replace(options, named=(target,) if target and not model else ()))
     paths: dict[str, list[str]] = {}
     for label, path in class_paths(classes):
         paths.setdefault(label, []).append(path)

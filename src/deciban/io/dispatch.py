@@ -19,6 +19,7 @@ from deciban.io.files.listing import is_pipe, matches
 from deciban.io.files.options import Expected, FileOptions, ScanOptions
 from deciban.io.memory import objects
 from deciban.io.memory.frames import ModelColumns, in_memory
+from deciban.io.named import with_named
 from deciban.io.source import FILE, ROW_WEIGHT, Source, is_hidden
 from deciban.names import matched
 from deciban.urls import is_url, parsed
@@ -110,6 +111,7 @@ def opened_for(expected: Expected, data: Any, keep: Collection[str] = ()) -> Sou
     source = as_source(data, expected.columns)
     source = source.reopen(expected=expected) if source.reopen else source
     names, kept = source.names(), [keep] if isinstance(keep, str) else list(map(str, keep))
+    source = with_named(source, [name for name in kept if not matched([FILE], [name])])
     if source.reopen and matched([FILE], kept) and not matched([FILE], names):
         source = source.reopen(names_files=True)
     if not (source.files and expected.document_column and DOCUMENT in names):
@@ -168,6 +170,7 @@ def labelled(classes: Mapping[Any, Any], **file_options: Any) -> Source:
             label = labels[number : number + 1]
             if isinstance(of_class, Source):
                 place = f"The messages of {quoted(label[0].as_py())}"
+                of_class = of_class.reopen(**vars(options)) if of_class.reopen else of_class
                 named.append((place, WithConstants(of_class, {LABEL: label}, place)))
             else:
                 named += paths.of_class(of_class, label, options)

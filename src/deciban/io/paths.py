@@ -14,6 +14,7 @@ import pyarrow as pa
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io import formats
 from deciban.io.concat import Concatenated, WithConstants
+from deciban.io.csv.repeats import alike
 from deciban.io.files.database_files import engine_named_by, engine_of, engine_shown_by
 from deciban.io.files.listing import (
     entries_of,
@@ -278,4 +279,4 @@ def _may_have_rows(source: Source) -> bool:
 
 
 def joined(sources: Sequence[Named]) -> Source:
-    return sources[0][1] if len(sources) == 1 else Concatenated(sources)
+    return sources[0][1] if len(sources) == 1 else Concatenated(alike(sources))

@@ -35,7 +35,8 @@ def command(path: flags.ModelPath, decisions: DecisionFlags) -> None:
 
 def _verdict(model: Model, message: bytes, decisions: DecisionFlags) -> tuple[str | None, float]:
     options = option_texts.keywords(vars(decisions), counts_of(model).classes)
-    answers = predictor_of(model, **options).answer_row(message_row(message))
+    row = message_row(message, counts_of(model).plan.conventions.headers)
+    answers = predictor_of(model, **options).answer_row(row)
     for remark in answers.notes:
         note(remark)
     names, probabilities = answers.program.classes.names, answers.probabilities[0]
