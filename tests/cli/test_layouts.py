@@ -236,6 +236,7 @@ def test_the_row_names_of_r_are_no_evidence(name, mark, names):
         ("t.csv", ",size,c,y\nann,3,u,s\nbob,9,v,l\ncy,4,v,s\n"),
         ("t.csv", "size,c,y\n1,3,u,s\n2,9,v,l\n3,4,v,s\n"),
         ("t.tsv", "size\tc\ty\ng7\t3\tu\ts\ng2\t9\tv\tl\ng4\t4\tv\ts\n"),
+        ("t.txt", '"size" "c" "y" \n"1" 3 "u" "s" \n"2" 9 "v" "l" \n"3" 4 "v" "s" \n'),
         ("t.txt", "size c y\n1 3 u s\n2 9 v l\n3 4 v s\n"),
         ("t.txt", '"size" "c" "y"\n3 "u" "s"\n9 "v" "l"\n4 "v" "s"\n'),
     ],

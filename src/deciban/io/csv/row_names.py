@@ -10,7 +10,7 @@ _SENTENCE_WORDS = 5
 _LINES = 20
 _QUOTED = rb'"[^"\n]*"'
 _ALL_QUOTED = re.compile(
-    rb"%b([ \t,;])%b(?:\1%b)*\r?\n(?:%b|[-\d.]+|NA)\1" % ((_QUOTED,) * 4)
+    rb"%b([ \t,;])%b(?:\1%b)*\1?\r?\n(?:%b|[-\d.]+|NA)\1" % ((_QUOTED,) * 4)
     + rb'|%b\r?\n"\d+"([ \t])\S' % _QUOTED
 )
 _COUNTED = re.compile(rb"[\w.]+([ \t])[\w.]+(?:\1[\w.]+)*+\r?\n1\1[^\n]*+\n2\1")
@@ -43,8 +43,9 @@ def lacks_their_cell(header: Row, body: Sequence[Row]) -> bool:
     width = len(header.cells)
     if not body or any(len(row.cells) != width + 1 for row in body):
         return False
-    is_used = any(row.cell(width) for row in body)  # Else the rows only end in a delimiter.
-    return is_used and len(header.filled()) == width and are_row_names(body)
+    named = len(header.filled())
+    is_used = any(row.cell(named) for row in body)  # Else the rows only end in a delimiter.
+    return is_used and header.filled() == list(range(named)) and are_row_names(body)
 
 
 def may_be_split(body: Sequence[Row], *, is_spaced: bool) -> bool:
