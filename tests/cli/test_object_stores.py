@@ -181,3 +181,20 @@ def test_keys_in_a_url_work_and_stay_out(bucket, cli, refused, spam_model, monke
     told.append(cli(f"predict spam.model {url('mail/*.eml')} --keep file").out)
     assert bucket / "mail/new.eml" in told[-1]
     assert servers.SECRET[:6] not in str(told) and servers.KEY not in str(told)
+
+
+def test_a_server_follows_a_stored_model(bucket):
+    from deciban.serving.application import _FileWatcher
+
+    watcher = _FileWatcher(bucket.put("tennis.model"), {})
+    before = watcher.current
+    deciban.train("tickets.csv", plain=True).save(bucket / "tennis.model")
+    watcher.look()
+    while watcher.current is before and watcher.fault is None:  # Its own thread may be loading it.
+        watcher.look()
+    assert watcher.fault is None
+
+
+def test_an_export_takes_a_url_with_options(bucket):
+    deciban.load("tennis.model").export(bucket / f"x.sql?region={servers.REGION}")
+    assert bucket.keys() == ["x.sql"]

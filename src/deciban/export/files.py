@@ -1,7 +1,6 @@
 """From a model's counts to a file that scores without deciban."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from deciban.atomic import replacing
@@ -11,14 +10,16 @@ from deciban.export.scorecard import scorecard
 from deciban.export.sql import to_sql
 from deciban.io.writers import write_batches
 from deciban.predict.predictor import Predictor
+from deciban.stores import located
+from deciban.urls import parsed
 
 _OPTIONS = {".sql": ("table", "dialect", "keep", "decibans"), ".onnx": (), ".csv": ()}
 
 
 def export(predictor: Predictor, path: str | os.PathLike[str], options: dict[str, Any]) -> None:
-    if (ending := Path(path).suffix.lower()) not in _OPTIONS:
+    if (ending := located(path).suffix.lower()) not in _OPTIONS:
         raise DecibanError(
-            f"Cannot tell what to export from the name {quoted(path, 200)}. "
+            f"Cannot tell what to export from the name {quoted(parsed(path), 200)}. "
             "End it in .sql, .onnx, or .csv for a scorecard."
         )
     for name in sorted(options.keys() - _OPTIONS[ending]):

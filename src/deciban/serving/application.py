@@ -31,6 +31,7 @@ from deciban.report.pages import form_html
 from deciban.serving import bodies, openapi
 from deciban.serving.bodies import Refusal
 from deciban.serving.responder import Responder
+from deciban.stores import located
 from deciban.workspace.store import ExampleStore
 
 _SMALL = 8 << 10, 8  # Bytes and rows. For these, a thread would cost more than the answer.
@@ -141,9 +142,10 @@ class _FileWatcher:
     """A thread loads each new version of the file. One that fails leaves the last in place."""
 
     def __init__(self, path: str | os.PathLike[str], usual: Texts) -> None:
-        self._path, self._usual = Path(path).absolute(), usual  # A link may come to lead elsewhere.
+        # A link may come to lead elsewhere.
+        self._path, self._usual = located(path).absolute(), usual
         self._stamp = self._stamped()
-        self._loaded = Responder(load(Path(path)), usual)
+        self._loaded = Responder(load(located(path)), usual)
         self.fault: str | None = None
         """Why the file's present version is not the one in use."""
         self._start()
@@ -160,7 +162,7 @@ class _FileWatcher:
 
     def _stamped(self) -> tuple[int, ...] | None:
         try:
-            if self._path.is_dir():
+            if isinstance(self._path, Path) and self._path.is_dir():
                 with ExampleStore(self._path) as store:
                     return store.state()
             status = self._path.stat()

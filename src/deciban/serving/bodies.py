@@ -68,7 +68,7 @@ def decoded(body: bytes, content_type: str, plan: Plan) -> Any:
         if kind not in ("", JSON, _AS_CURL_SENDS_IT) and not kind.endswith("+json"):
             if kind not in (kinds := kinds_for(plan)):
                 raise Refusal(415, f"This model takes {listed(kinds)}, not {quoted(kind)}.")
-            return _message(body) if kind == MAIL else _document(body, content_type, plan)
+            return _message(body, plan) if kind == MAIL else _document(body, content_type, plan)
     body = body.removeprefix(codecs.BOM_UTF8).lstrip()
     if not body.startswith(b"["):
         return _json(msgspec.json.decode, body)
@@ -124,10 +124,10 @@ def _document(body: bytes, content_type: str, plan: Plan) -> dict[str, str]:
         raise Refusal(400, f"The text is not {charset}. {remedy}") from None
 
 
-def _message(body: bytes) -> dict[str, str]:
+def _message(body: bytes, plan: Plan) -> dict[str, str]:
     from deciban.io.mail.message import message_row
 
     try:
-        return message_row(body)
+        return message_row(body, plan.conventions.headers)
     except DecibanError as error:
         raise Refusal(413, error) from None

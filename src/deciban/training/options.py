@@ -114,6 +114,12 @@ class Options:
             changes["pairs"] = [list(map(new_name, pair)) for pair in self.pairs]
         return replace(self, ignore=list(map(new_name, self.ignore)), **changes)
 
+    def columns_named(self) -> list[Any]:
+        """The names and globs in all the options."""
+        by_column = (key for name in _BY_COLUMN for key in getattr(self, name))
+        single = (getattr(self, name) for name in _ONE_COLUMN)
+        return [self.target, *single, *self.ignore, *by_column]
+
     def ignored(self, names: Collection[str], reserved: Collection[str]) -> dict[str, str]:
         return by_column(dict.fromkeys(self.ignore, "ignored"), names, reserved)
 

@@ -174,10 +174,10 @@ class ExampleStore(ExitStack):
             self._run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _teach(self, identity: Identity, row: MessageRow, label: str | None) -> Outcome:
-        query = "SELECT lesson, label, marks FROM known WHERE digest = ? ORDER BY marks != ?, 1"
-        alike = self._run(query, [identity.digest, identity.marks]).fetchall()
-        same = (known for known in alike if identity.agrees(known[2]))
-        example, before, marks = next(same, (None, None, identity.marks))
+        known = self._known(identity)
+        if not known and identity.former and (known := self._known(identity.former)):
+            known = (*known[:2], identity.marks)
+        example, before, marks = known or (None, None, identity.marks)
         if before == label:
             return "known" if label else "unknown"
         content = None
@@ -194,6 +194,11 @@ class ExampleStore(ExitStack):
         self._run("INSERT OR IGNORE INTO classes VALUES (?, 0)", [label])
         self._run("UPDATE classes SET messages = messages + 1 WHERE label = ?", [label])
         return "new" if example is None else "moved"
+
+    def _known(self, identity: Identity) -> tuple[int, str, bytes] | None:
+        query = "SELECT lesson, label, marks FROM known WHERE digest = ? ORDER BY marks != ?, 1"
+        alike = self._run(query, [identity.digest, identity.marks]).fetchall()
+        return next((known for known in alike if identity.agrees(known[2])), None)
 
     def _remove(self, example: int) -> bytes | None:
         """Its content, unless it had left the recent ones already."""
