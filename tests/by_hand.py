@@ -35,8 +35,8 @@ def holds(row, line, at):
     if not (test := line.get(f"is_{at}")):
         return True
     if "new" in test:
-        is_gap = value(row, line["column_1"]) is None
-        is_new = not is_gap and not any(holds(row, own, 1) for own in line["own lines"])
+        is_gap = value(row, line[f"column_{at}"]) is None
+        is_new = not is_gap and not any(holds(row, own, 1) for own in line[f"own lines {at}"])
         return is_new or (is_gap and "gap" in test)
     if (cell := value(row, line[f"column_{at}"])) is None or test == "gap":
         return cell is None and test == "gap"
@@ -103,22 +103,33 @@ def numbers(line):
 
 def stand_ins(row, parts):
     """The offset, and each part's factor."""
-    needed = [lines for lines in parts if lines[0]["kind"] == "gain" and holds(row, lines[0], 1)]
-    offset, factors = 0, np.ones(len(parts))
+    needed, taken = [], set()
+    for lines in (lines for lines in parts if lines[0]["kind"] == "gain"):
+        if all(holds(row, lines[0], at) for at in (1, 2, 3)):
+            columns = {lines[0].get(f"column_{at}") for at in (1, 2, 3)} - {None, ""}
+            needed += [lines] * taken.isdisjoint(columns)
+            taken |= columns
+    counting = {lines[0]["term"] for lines in needed}
+    terms = [lines[0]["term"] for lines in parts]
+    factors = (
+        np.array([term in counting or not term.startswith("stand-in") for term in terms]) * 1.0
+    )
+    offset = 0
     for gain, *lines in needed:
         share = numbers(gain)[0] / sum(numbers(other[0])[0] for other in needed)
         offset += share * numbers(lines[0])
         for line in lines[1:]:
-            first, last = int(float(line["above_2"])), int(float(line["up_to_2"]))
+            first, last = int(float(line["above_1"])), int(float(line["up_to_1"]))
             factors[first:last] += share * (numbers(line)[0] - 1)
     return offset, factors
 
 
 def probabilities(card, row):
     parts = [list(lines) for _, lines in groupby(card, lambda line: line["part"])]
-    for line in card:
-        if "new" in line["is_1"]:
-            line["own lines"] = next(own for own in parts if own[0]["term"] == line["column_1"])
+    for line, at in ((lines[0], at) for lines in parts for at in (1, 2, 3)):
+        if "new" in line.get(f"is_{at}", ""):
+            own = (lines for lines in parts if lines[0]["term"] == line[f"column_{at}"])
+            line[f"own lines {at}"] = next(own)
     offset, factors = stand_ins(row, parts)
     with np.errstate(over="ignore", invalid="ignore"):
         sums = [0 if lines[0]["kind"] == "gain" else part_decibans(row, lines) for lines in parts]

@@ -16,6 +16,12 @@ def numbers(rows, seed=0, pairs=1):
     return pa.table(table | {"y": random.random(rows) < expit(3 * exact.sum(0) / pairs**0.5 - 1)})
 
 
+def three_copies(rows, seed=0):
+    """With one more copy, which is closer than the noisy one."""
+    table, noise = numbers(rows, seed), np.random.default_rng(seed + 50).normal(size=rows)
+    return table.add_column(1, "close0", pa.array(table["exact0"].to_numpy() + 0.15 * noise))
+
+
 def true_rates(noisy):
     """Given only the noisy copy of a single pair, by integrating over the exact one."""
     steps, weights = np.polynomial.hermite_e.hermegauss(40)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from made_up import embedded
-from near_copies import categories, emptied, mixed, numbers
+from near_copies import categories, emptied, mixed, numbers, three_copies
 
 import deciban
 
@@ -33,6 +33,7 @@ RECIPES = {
         mixed,
         {"families": {"*[01]": "gaussian"}, "ignore": ["city", "region"], "pairs": False},
     ),
+    "three copies": (three_copies, {}),
     "dates": (dated, {}),
 }
 
@@ -47,7 +48,7 @@ def model_and_rows(name):
             ["new" if at % 5 == 0 else c for at, c in enumerate(table["city"].to_pylist())]
         )
         table = table.set_column(table.column_names.index("city"), "city", cities)
-    return model, emptied(table, table.column_names, 0.25)
+    return model, emptied(table, table.column_names, 0.3)
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from made_up import embedded
-from near_copies import categories, emptied, mixed, numbers, true_rates
+from near_copies import categories, emptied, mixed, numbers, three_copies, true_rates
 from shared_data import shared
 
 import deciban
@@ -66,6 +66,21 @@ def test_a_region_stands_in_for_its_city(lacking, values):
 def test_without_several_it_is_near_a_model_that_never_had_them(names):
     new, other = mixed(5000, 1).drop_columns(names), deciban.train(mixed(3000).drop_columns(names))
     assert log_loss(mixed_model(), new) < 1.08 * log_loss(other, new)
+
+
+@LACKING
+@pytest.mark.parametrize("seed", range(3))
+def test_the_third_copy_speaks_where_the_two_better_ones_are_lacking(lacking, seed):
+    model, new = deciban.train(three_copies(4000, seed)), three_copies(2000, 9)
+    rates = model.predict_proba(lacking(new, ["exact0", "close0"]))[:, 1]
+    assert abs(rates - true_rates(new["noisy0"].to_numpy())).mean() < 0.04
+
+
+@pytest.mark.parametrize("families", [{"*": "gaussian"}, {"*": "kernel"}, {"noisy0": "gaussian"}])
+def test_a_column_whose_family_is_named_stands_in_too(families):
+    model, new = deciban.train(numbers(4000), families=families), numbers(2000, 1)
+    rates = model.predict_proba(new.drop_columns(["exact0"]))[:, 1]
+    assert abs(rates - true_rates(new["noisy0"].to_numpy())).mean() < 0.04
 
 
 def test_a_region_stands_in_for_a_new_city_until_that_is_learned():

@@ -45,8 +45,8 @@ class Unknown(Category, frozen=True):
 class ExportedStandIn(NamedTuple):
     """In an export no column is absent, so it serves only gaps and unseen values."""
 
-    need: Axis
-    """An axis whose last code is that of the rows that need it."""
+    needs: list[Axis]
+    """For each of its columns, an axis whose last code is that of the rows that lack it."""
     block: StandInBlock
 
     @property
@@ -89,21 +89,18 @@ def exportable_program(predictor: Predictor, *, takes_vectors: bool = True) -> P
 
 
 def exported_stand_ins(predictor: Predictor) -> list[ExportedStandIn]:
-    plan, compiler, exported = predictor.counts.plan, predictor.counts.compiler, []
-    for name, stand_in in plan.stand_ins.items():
-        need: Axis = Bins(Number(name, plan.columns[name].type == "date"), ())
+    plan, compiler, needs = predictor.counts.plan, predictor.counts.compiler, dict[str, Axis]()
+    for name, with_gaps in plan.replaceable.items():
         if name in plan.replaceable_categories:
             at, term = plan.replaceable_categories[name]
             own: Any = compiler.frozen().parts[at].features[term]
-            need = Unknown(
-                name, tuple(k for k in own.keys if k != MISSING or not stand_in.serves_gaps)
-            )
-        elif not stand_in.serves_gaps:
-            continue
-        elif plan.columns[name].type == "category":
-            need = Category(name, (MISSING,))
-        exported.append(ExportedStandIn(need, compiler.stand_in(name)))
-    return exported
+            needs[name] = Unknown(name, tuple(k for k in own.keys if k != MISSING or not with_gaps))
+        elif with_gaps and plan.columns[name].type == "category":
+            needs[name] = Category(name, (MISSING,))
+        elif with_gaps:
+            needs[name] = Bins(Number(name, plan.columns[name].type == "date"), ())
+    blocks = (block for block in compiler.stand_ins if needs.keys() >= {*block.columns})
+    return [ExportedStandIn([needs[name] for name in block.columns], block) for block in blocks]
 
 
 def tables_of(block: Lookup, part: int | None = None) -> Iterator[LookupTable]:

@@ -38,6 +38,7 @@ from deciban.predict.decisions import TIE
 from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Elliptical, Linear, Lookup, Projection, Quadratic
 from deciban.program.program import Program
+from deciban.program.stand_ins import rivals
 
 _EdgesAndCodes = tuple[list[float], list[float]]
 _OUTPUTS = "prediction", "probabilities"
@@ -282,23 +283,32 @@ class _GraphWriter:
     def _standing_in(self, tables: list[LookupTable], curves: dict[int, Tensor]) -> list[Tensor]:
         """The same parts, weighed anew in the rows that need stand-ins, and the tables of those."""
         stand_ins, blocks = self._stand_ins, [stand_in.block for stand_in in self._stand_ins]
-        tables = tables + [_gated(table, s.need) for s in stand_ins for table in s.tables]
-        # A table of offsets for each stand-in, whose cells also tell which rows need it.
-        offsets = [LookupTable(s.need, s.block.offsets[None], [], []) for s in stand_ins]
-        tables += [_gated(table, s.need) for table, s in zip(offsets, stand_ins, strict=True)]
-        cells = self._cells(tables)
-        ends = np.cumsum([1, *(len(table.evidence) for table in tables)])[-len(blocks) :]
-        is_needed = cells.op("Gather", np.arange(-len(blocks), 0), axis=1).op("Equal", ends)
-        gains = is_needed.choose(np.array([block.gain for block in blocks]), 0.0)
+        owners = [at for at, stand_in in enumerate(stand_ins) for _ in stand_in.tables]
+        every = tables + [table for stand_in in stand_ins for table in stand_in.tables]
+        # An empty table for each column, whose cell tells whether a row lacks it.
+        needs = list(dict.fromkeys(need for stand_in in stand_ins for need in stand_in.needs))
+        nothing = np.zeros_like(self._program.intercept)
+        every += [LookupTable(need, nothing.repeat(need.size, 0), [need], [1]) for need in needs]
+        cells = self._cells(every)
+        ends = np.cumsum([1, *(len(table.evidence) for table in every)])[-len(needs) :]
+        lacks = cells.op("Gather", np.arange(-len(needs), 0), axis=1).op("Equal", ends)
+        parts_of = np.array([[need in s.needs for s in stand_ins] for need in needs], np.float64)
+        fits = (lacks.cast(np.float64) @ parts_of - (parts_of.sum(0) - 1)).op("Relu")
+        giving_way = np.eye(len(blocks))
+        for at, earlier in enumerate(rivals(blocks)):
+            giving_way[earlier, at] = -1
+        is_needed = (fits @ giving_way).op("Relu")
+        gains = is_needed * np.array([block.gain for block in blocks])
         shares = gains / gains.sum(1, keep=True).op("Max", min(block.gain for block in blocks))
         changes = np.array([block.factors - 1 for block in blocks])
-        of_tables, usual = np.zeros((len(blocks), 1 + len(tables))), np.ones(1 + len(tables))
-        for at, table in enumerate(tables, 1):
-            of_tables[:, at] = 0 if table.part is None else changes[:, table.part]
-        of_tables[:, -len(blocks) :], usual[-len(blocks) :] = np.eye(len(blocks)), 0
-        factors = (shares @ of_tables + usual).with_axis(2)
+        of_shares, of_needs = np.zeros((2, len(blocks), 1 + len(every)))
+        of_shares[:, 1 : 1 + len(tables)] = changes[:, [table.part or 0 for table in tables]]
+        of_needs[owners, np.arange(len(owners)) + 1 + len(tables)] = 1
+        usual = (np.arange(1 + len(every)) <= len(tables)) * 1.0
+        factors = (shares @ of_shares + is_needed @ of_needs + usual).with_axis(2)
         parts = [part * (shares @ changes[:, [at]] + 1.0) for at, part in curves.items()]
-        return [*parts, (self._gathered(tables, cells) * factors).sum(1)]
+        offsets = shares @ np.array([block.offsets for block in blocks])
+        return [*parts, offsets, (self._gathered(every, cells) * factors).sum(1)]
 
     def _gathered(self, tables: list[LookupTable], cells: Tensor) -> Tensor:
         """Rows × (the intercept, and the tables) × classes."""
@@ -389,13 +399,6 @@ class _GraphWriter:
                 fall = (fall / freedom + 1.0).op("Log") * (present.sum(1) + freedom)
             parts.append(((logs - fall * 0.5) * weight).op("Transpose"))
         return reduce(add, parts or [self._zeros()])
-
-
-def _gated(table: LookupTable, need: Axis) -> LookupTable:
-    """The same table for the rows that need a stand-in, and zeros for the rest."""
-    evidence = np.pad(table.evidence, (((need.size - 1) * len(table.evidence), 0), (0, 0)))
-    axes, strides = [need, *table.axes], [len(table.evidence), *table.strides]
-    return table._replace(evidence=evidence, axes=axes, strides=strides)
 
 
 def _spellings(columns: Columns, keys: dict[str, list[str]]) -> dict[str, dict[str, str]]:

@@ -90,27 +90,23 @@ def _stand_in(
     stand_in: ExportedStandIn, ends: list[int], columns: Columns
 ) -> Iterator[list[CardLine]]:
     """`ends` has the number of the last part of the prior, and of each family."""
-    need, block, test = *stand_in, "gap"
-    if isinstance(need, Unknown):
-        test = "new" if MISSING in (need.keys or ()) else "gap or new"
-    cells = {"term": f"stand-in for {need.name}", "column_1": need.name, "is_1": test}
+    block, term = stand_in.block, f"stand-in for {' & '.join(stand_in.block.columns)}"
+    when: dict[str, Any] = {"term": term, "kind": "gain"}
+    for at, need in enumerate(stand_in.needs, 1):
+        test = "gap"
+        if isinstance(need, Unknown):
+            test = "new" if MISSING in (need.keys or ()) else "gap or new"
+        when |= {f"column_{at}": need.name, f"is_{at}": test}
+    factor = {"term": term, "kind": "factor", "column_1": "part"}
     factors = [
-        (cells | {"kind": "factor", "column_2": "part", "above_2": above, "up_to_2": up_to}, factor)
-        for (above, up_to), factor in zip(pairwise(ends), block.factors, strict=True)
-        if factor != 1
+        (factor | {"above_1": above, "up_to_1": up_to}, number)
+        for (above, up_to), number in zip(pairwise(ends), block.factors, strict=True)
+        if number != 1
     ]
-    offset = cells | {"kind": "offset"}, in_decibans(block.offsets, 0)
-    yield [(cells | {"kind": "gain"}, np.array(block.gain)), offset, *factors]
-    for table in stand_in.tables:
-        (axis,), decibans = table.axes, in_decibans(table.evidence, 1)
-        labels = (
-            f"{need.name} unknown & {axis.label(code, columns).phrase}" for code in range(axis.size)
-        )
-        described = zip(labels, _conditions(axis, 2, columns), decibans, strict=True)
-        yield [
-            (cells | {"kind": "add", "label": label} | other, row)
-            for label, other, row in described
-        ]
+    offset = {"term": term, "kind": "offset"}, in_decibans(block.offsets, 0)
+    yield [(when, np.array(block.gain)), offset, *factors]
+    for lines in _lookups(block.tables, None, columns) if block.tables else ():
+        yield [(cells | {"term": term}, row) for cells, row in lines]
 
 
 def _conditions(axis: Axis, number: int, columns: Columns) -> list[dict[str, Any]]:

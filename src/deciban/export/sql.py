@@ -35,6 +35,7 @@ from deciban.predict.decisions import TIE
 from deciban.predict.predictor import Predictor
 from deciban.program.blocks import Block, Density, Elliptical, Linear, Lookup, Quadratic
 from deciban.program.program import PRIOR, Program
+from deciban.program.stand_ins import rivals
 from deciban.units import DECIBANS
 
 # Not every engine has infinity, and PostgreSQL fails on overflow and underflow.
@@ -118,11 +119,11 @@ class _Inputs:
     def unnamed_code(self, axis: Axis) -> Sql:
         return self._bin(axis) if isinstance(axis, Bins) else self._category(axis)
 
-    def is_needed(self, need: Axis) -> Sql:
-        """From the `need` of a stand-in."""
+    def lacks(self, need: Axis) -> Sql:
+        """From one of the `needs` of a stand-in. It is never NULL."""
         if isinstance(need, Bins):
             return sql("{} IS NULL", self._number(need.number))
-        return sql("{} IS NULL" if isinstance(need, Unknown) else "{} = 0", self.code(need))
+        return sql("{} IS NULL" if isinstance(need, Unknown) else "{} IS NOT NULL", self.code(need))
 
     def _number(self, number: Number) -> Sql:
         column = self._columns[number.column]
@@ -252,8 +253,17 @@ class _QueryWriter:
         self._tables = telling_tables(program)
         tables = self._tables + [table for stand_in in stand_ins for table in stand_in.tables]
         axes = [axis for table in tables for axis in table.axes]
-        self.inputs = _Inputs(steps, program.columns, axes + [s.need for s in stand_ins])
-        self._stand_ins = [(s, self.inputs.is_needed(s.need)) for s in stand_ins]
+        self.inputs = _Inputs(
+            steps, program.columns, axes + [need for s in stand_ins for need in s.needs]
+        )
+        fits = [joined("({})", " AND ", [*map(self.inputs.lacks, s.needs)]) for s in stand_ins]
+        self._stand_ins = [
+            (s, joined("({})", " AND ", [fit, *(sql("NOT ({})", fits[at]) for at in earlier)]))
+            for s, fit, earlier in zip(
+                stand_ins, fits, rivals([s.block for s in stand_ins]), strict=True
+            )
+        ]
+        """Each with the condition of the rows that need it."""
         self._classes = range(len(program.log_prior))
         self._refusals: list[Sql] = []
         lengths = sorted(len(table.evidence) for table in self._tables for _ in self._classes[1:])
@@ -270,10 +280,9 @@ class _QueryWriter:
         for at, block in enumerate(self._program.parts):
             if not isinstance(block, Lookup):
                 yield from (self._weighed(term, at) for term in self._curves(block))
+        # The codes of a stand-in's tables have no names, so that no other rows pay for them.
         for stand_in, is_needed in self._stand_ins:
-            for (
-                table
-            ) in stand_in.tables:  # Their codes have no names, so no other rows pay for them.
+            for table in stand_in.tables:
                 name, evidence = self._lookup(table, self.inputs.unnamed_code(table.axes[0]))
                 yield name, [score and sql(_ONLY_IF, is_needed, score) for score in evidence]
 

@@ -180,6 +180,9 @@ def outline(counts: Counts) -> Outline:
         offsets=[plan.offsets.get(key, 0.0) * DECIBANS for key in counts.places],
         columns=list(columns.values()),
         left_out=dict(plan.left_out),
-        stand_ins={name: stand_in.columns for name, stand_in in plan.stand_ins.items()},
+        stand_ins={
+            " & ".join(stand_in.lacking): list(stand_in.tables.columns) if stand_in.tables else []
+            for stand_in in plan.stand_ins
+        },
         warnings=plan.warnings + plan.spelling_warnings,
     )

@@ -35,7 +35,6 @@ class Compiler:
         self._plan, self._classes, self._statistics, self._sizes = plan, classes, statistics, sizes
         self._prior = self._under(plan.prior)
         self._blocks: dict[int, Block] = {}
-        self._stand_ins: dict[str, StandInBlock] = {}
         self.whole: Program | None = None
         """The frozen program, once there is one."""
         self._small_calls = 0
@@ -58,13 +57,16 @@ class Compiler:
     def with_stand_ins(self, program: Program, rows: Rows) -> Program:
         is_whole = self.whole and program.parts is self.whole.parts
         if lacking := rows.without(self._of_whole if is_whole else self._lacks(program, rows)):
-            return standing_in(program, [(self.stand_in(name), lacking[name]) for name in lacking])
+            return standing_in(program, self.stand_ins, lacking)
         return program
 
-    def stand_in(self, column: str) -> StandInBlock:
-        if column not in self._stand_ins:
-            self._stand_ins[column] = self._plan.stand_ins[column].block(list(self._classes.places))
-        return self._stand_ins[column]
+    @property
+    def stand_ins(self) -> list[StandInBlock]:
+        """They count nothing, so they are kept with the classes, which outlast `learn`."""
+        if not (blocks := self._classes.known.get("stand-ins")):
+            blocks = [stand_in.block(self._classes.places) for stand_in in self._plan.stand_ins]
+            self._classes.known["stand-ins"] = blocks
+        return blocks
 
     @cached_property
     def _of_whole(self) -> list[Lack]:
@@ -77,8 +79,7 @@ class Compiler:
             block = program.parts[at]
             assert isinstance(block, Lookup)
             tests[name] = block.unseen_test(term, rows)
-        stand_ins = self._plan.stand_ins.items()
-        return [Lack(name, stand_in.serves_gaps, tests.get(name)) for name, stand_in in stand_ins]
+        return [Lack(name, gaps, tests.get(name)) for name, gaps in self._plan.replaceable.items()]
 
     def _usual(self, rows: Rows) -> Program:
         """A few rows get the frozen one once they have cost as much as it will. So a loop that

@@ -34,8 +34,8 @@ class Plan:
     families: list[AnyFamily] = field(default_factory=list)
     offsets: dict[str, float] = field(default_factory=dict)
     """By class key, in natural logarithms."""
-    stand_ins: dict[str, StandIn] = field(default_factory=dict)
-    """By the column whose place each takes."""
+    stand_ins: list[StandIn] = field(default_factory=list)
+    """Those for the most columns first."""
     warnings: list[str] = field(default_factory=list)
     spelling_warnings: list[str] = field(default_factory=list)
     """These quote values, which may be those of forgotten rows, so `forget` drops them."""
@@ -72,6 +72,13 @@ class Plan:
         return frozenset(name for name, column in self.columns.items() if column.omits_gaps)
 
     @cached_property
+    def replaceable(self) -> dict[str, bool]:
+        """The columns that have a stand-in, and whether a gap counts as lacking each."""
+        return {
+            name: gaps for stand_in in self.stand_ins for name, gaps in stand_in.lacking.items()
+        }
+
+    @cached_property
     def replaceable_categories(self) -> dict[str, tuple[int, int]]:
         """The categories whose stand-ins also serve unseen values: each one's family and term."""
         return {
@@ -79,7 +86,7 @@ class Plan:
             for at, family in enumerate(self.families if self.stand_ins else ())
             for term, feature in enumerate(family.features)
             if isinstance(feature, Category) and feature.keys is None
-            if feature.column in self.stand_ins and family.weights[term]
+            if feature.column in self.replaceable and family.weights[term]
             if family.settings.rises is None
         }
 

@@ -1,7 +1,7 @@
 """A plan's remedy for the rows that lack a column."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from deciban.program.stand_ins import StandInBlock
 LARGEST_FACTOR = 1000.0
 
 
-class StandIn(NamedTuple):
+@dataclass(frozen=True)
+class StandIn:
     """Tuning gives a column's near-copy little weight, so without the first it would be blind."""
 
-    serves_gaps: bool
-    """Whether a gap counts as lacking the column."""
+    lacking: dict[str, bool]
+    """The columns whose place it takes, and whether a gap counts as lacking each."""
     gain: float
-    """The nats a row by which it lowered the loss of rows without the column."""
+    """The nats a row by which it lowered the loss of rows without those."""
     factors: tuple[float, ...]
     """For the weights of each family of the plan."""
     offsets: dict[str, float]
@@ -26,17 +27,12 @@ class StandIn(NamedTuple):
     tables: AnyFamily | None
     """Corrections, each over one other column."""
 
-    @property
-    def columns(self) -> list[str]:
-        """Those of its tables."""
-        return list(self.tables.columns) if self.tables else []
-
-    def block(self, classes: Sequence[str]) -> StandInBlock:
-        offsets = np.array([self.offsets.get(key, 0.0) for key in classes])
-        tables = None
+    def block(self, classes: Collection[str]) -> StandInBlock:
+        offsets, tables = np.array([self.offsets.get(key, 0.0) for key in classes]), None
         if self.tables:
             no_counts = self.tables.statistics()
-            no_counts.classes = classes
+            no_counts.classes = tuple(classes)
             tables = self.tables.compile(no_counts, np.ones(len(classes)))
         assert tables is None or isinstance(tables, Lookup)
-        return StandInBlock(self.gain, np.array(self.factors), offsets, tables)
+        factors = np.array(self.factors)
+        return StandInBlock(tuple(self.lacking), self.gain, factors, offsets, tables)

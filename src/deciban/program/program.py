@@ -32,6 +32,8 @@ class Classes(Struct, frozen=True, dict=True):
     """In the target's own type."""
     is_undecided: bool = False
     """Whether no row is to be given any."""
+    known: dict[str, list[Any]] = {}
+    """Work that holds for as long as the classes do."""
 
     @cached_property
     def array(self) -> pa.Array:

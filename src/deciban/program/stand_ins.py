@@ -1,6 +1,8 @@
 """What takes the place of a column in the rows that lack it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import and_
 
 import numpy as np
 from msgspec import Struct, structs
@@ -13,12 +15,13 @@ from deciban.program.program import Program, lookups_first
 
 
 class StandInBlock(Struct, frozen=True, eq=False):
-    """A row that lacks its column has the rest of its evidence weighed anew, and gets some more.
+    """A row that lacks its columns has the rest of its evidence weighed anew, and gets some more.
 
-    Where a row lacks several columns, their tables add. Each one's factors and offsets already
+    Where a row needs several, their tables add. Each one's factors and offsets already
     calibrate the whole row, so of those it takes the mean, weighted by `gain`.
     """
 
+    columns: tuple[str, ...]
     gain: float
     factors: Floats
     """For each of the program's `parts`."""
@@ -47,8 +50,26 @@ class _Scaled(Block, frozen=True):
             return part._replace(evidence=part.evidence * self.factors[part.row])
 
 
-def standing_in(program: Program, needed: Sequence[tuple[StandInBlock, Flags]]) -> Program:
-    """The program for just some rows, from each stand-in that they need and the rows that do."""
+def rivals(stand_ins: Sequence[StandInBlock]) -> list[list[int]]:
+    """For each, the earlier ones that share a column. It gives way in any row that they fit."""
+    return [
+        [at for at in range(place) if not set(stand_in.columns).isdisjoint(stand_ins[at].columns)]
+        for place, stand_in in enumerate(stand_ins)
+    ]
+
+
+def standing_in(
+    program: Program, stand_ins: Sequence[StandInBlock], lacking: Mapping[str, Flags]
+) -> Program:
+    """The program for just some rows, given which of them lack which columns."""
+    fitting = [s for s in stand_ins if all(name in lacking for name in s.columns)]
+    fits = [reduce(and_, map(lacking.__getitem__, s.columns)) for s in fitting]
+    needed = []
+    for stand_in, rows, earlier in zip(fitting, fits, rivals(fitting), strict=True):
+        if (lacks := reduce(and_, (~fits[at] for at in earlier), rows)).any():
+            needed.append((stand_in, lacks))
+    if not needed:
+        return program
     gains = np.array([stand_in.gain * lacks for stand_in, lacks in needed])
     shares = gains / gains.sum(0).clip(1e-300)
     changes = np.array([stand_in.factors - 1 for stand_in, _ in needed])

@@ -31,7 +31,7 @@ class FamilyRecord(Record, frozen=True):
 
 
 class StandInRecord(Record, frozen=True):
-    serves_gaps: bool
+    lacking: Annotated[dict[str, bool], Meta(min_length=1, max_length=3)]
     gain: Annotated[float, Meta(ge=1e-9, le=1e9)]
     factors: tuple[Annotated[float, Meta(gt=0, le=2 * LARGEST_FACTOR)], ...]
     offsets: Offsets
@@ -55,7 +55,7 @@ class PlanRecord(Record, frozen=True):
     conventions: Conventions
     time: Column | None = None
     weight_style: Literal[".", ","] | None = None
-    stand_ins: dict[str, StandInRecord] = {}
+    stand_ins: Annotated[tuple[StandInRecord, ...], Meta(max_length=100)] = ()
 
 
 class ModelRecord(Record, frozen=True):
@@ -72,14 +72,16 @@ _AS_IN_A_PLAN = PlanRecord.__struct_fields__[2:-1]
 
 def plan_record(plan: Plan) -> PlanRecord:
     columns, terms = list(plan.columns.values()), list(map(family_record, plan.families))
-    stand_ins = {
-        name: StandInRecord(
-            *stand_in[:4], family_record(stand_in.tables) if stand_in.tables else None
-        )
-        for name, stand_in in plan.stand_ins.items()
-    }
+    stand_ins = tuple(map(_stand_in_record, plan.stand_ins))
     rest = {name: getattr(plan, name) for name in _AS_IN_A_PLAN}
     return PlanRecord(columns, terms, **rest, stand_ins=stand_ins)
+
+
+def _stand_in_record(stand_in: StandIn) -> StandInRecord:
+    tables = family_record(stand_in.tables) if stand_in.tables else None
+    return StandInRecord(
+        stand_in.lacking, stand_in.gain, stand_in.factors, stand_in.offsets, tables
+    )
 
 
 def family_record(family: AnyFamily) -> FamilyRecord:
@@ -100,18 +102,17 @@ def plan_of(record: PlanRecord) -> Plan:
     return Plan(
         columns=columns,
         families=families,
-        stand_ins={name: _stand_in(name, record, columns) for name in record.stand_ins},
+        stand_ins=[_stand_in(each, len(families), columns) for each in record.stand_ins],
         **{name: getattr(record, name) for name in _AS_IN_A_PLAN},
     )
 
 
-def _stand_in(name: str, plan: PlanRecord, columns: Columns) -> StandIn:
-    record = plan.stand_ins[name]
-    require(name in columns and len(record.factors) == len(plan.terms))
-    tables = _family(record.tables, columns) if record.tables else None
-    require(tables is None or (is_of_corrections(tables) and name not in tables.columns))
-    require(not (tables and any(isinstance(feature, Cross) for feature in tables.features)))
-    return StandIn(record.serves_gaps, record.gain, record.factors, record.offsets, tables)
+def _stand_in(record: StandInRecord, families: int, columns: Columns) -> StandIn:
+    require(record.lacking.keys() <= columns.keys() and len(record.factors) == families)
+    if tables := _family(record.tables, columns) if record.tables else None:
+        require(is_of_corrections(tables) and record.lacking.keys().isdisjoint(tables.columns))
+        require(not any(isinstance(feature, Cross) for feature in tables.features))
+    return StandIn(record.lacking, record.gain, record.factors, record.offsets, tables)
 
 
 def _family(record: FamilyRecord, columns: Columns) -> AnyFamily:

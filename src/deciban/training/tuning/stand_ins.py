@@ -6,19 +6,20 @@ evidence are classes × rows.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 import numpy as np
 
 from deciban import _core
 from deciban.buffers import Floats
-from deciban.columns.features.axes import grid_kernel
-from deciban.columns.features.kinds import OfColumn
+from deciban.columns.features.axes import Category, grid_kernel
+from deciban.columns.features.kinds import Number, OfColumn
 from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.leave_one_out import Float32s
 from deciban.model.counts import Counts
+from deciban.model.plan import Plan
 from deciban.model.stand_ins import LARGEST_FACTOR, StandIn
 from deciban.threads import in_order
 from deciban.training.tuning import settings
@@ -34,24 +35,43 @@ def stand_ins(
     sample: Sample,
     sources: Sequence[OfColumn],
     weighed: WeighedRows,
-) -> dict[str, StandIn]:
-    """For the columns that would be missed most. Their tables are over some of the `sources`."""
+) -> list[StandIn]:
+    """For the columns that would be missed most, and for each with the one that it leans on.
+
+    `sources` are some of the columns, strongest first.
+    """
     plan = counts.plan
     if len(plan.columns) < 2 or not weighed.weights.any():
-        return {}
+        return []
     voices = [Voice(counts, at, weighed) for at in range(len(plan.families))]
-    explained = {feature.sources[0] for feature in plan.features if not feature.columns[1:]}
-    sources = [source for source in sources if source in explained][: settings.MOST_CORRECTED]
     maker = TableMaker(request, sample, weighed.rows, weighed.classes)
-    sizes = settings.STAND_IN_BINS, settings.FINEST[1]
+    sizes, sources = (settings.STAND_IN_BINS, settings.FINEST[1]), _open(request, plan, sources)
     tables = [table for source in sources if (table := maker.table((source,), *sizes))]
-    fitter, names = _Fitter(request, voices, tables, weighed), _strongest(voices)
-    fitted = in_order(fitter.stand_in, names, settings.threads_for(fitter.target.size))
-    return {
-        name: stand_in
-        for name, stand_in in zip(names, fitted, strict=True)
-        if stand_in and (stand_in.serves_gaps or name not in plan.omitting_gaps)
-    }
+    fitter, fitted = _Fitter(request, voices, tables, weighed), list[StandIn]()
+    wanted = [frozenset([name]) for name in _strongest(voices)]
+    for _ in range(settings.MOST_LACKING):
+        threads = settings.threads_for(fitter.target.size)
+        results = list(filter(None, in_order(fitter.stand_in, wanted, threads)))
+        fitted = [stand_in for stand_in, _ in results] + fitted
+        wider = dict.fromkeys(frozenset([*s.lacking, other]) for s, other in results if other)
+        wider = {names: None for names in wider if len(names) < len(plan.columns)}
+        wanted = list(wider)[: max(len(wanted) // 3, 1)]
+    return fitted
+
+
+def _open(request: Request, plan: Plan, strongest: Sequence[OfColumn]) -> Sequence[OfColumn]:
+    """The columns that may get a table: those with a term of their own to be explained with.
+
+    The user's own weights, bins and orders of categories are kept as given.
+    """
+    ranks = {source: at for at, source in enumerate(strongest)}
+    features = [feature for feature in plan.features if not feature.columns[1:]]
+    named = {feature.columns[0] for feature in features if getattr(feature, "is_named", False)}
+    named |= {*request.weights, *filter(request.declared.get, request.monotone)}
+    sources = dict.fromkeys(feature.sources[0] for feature in features)
+    usable = [s for s in sources if isinstance(s, Number | Category) and s.column not in named]
+    usable = [s for s in usable if getattr(s, "keys", None) is None]
+    return sorted(usable, key=lambda s: ranks.get(s, len(ranks)))[: settings.MOST_CORRECTED]
 
 
 def _strongest(voices: Sequence[Voice]) -> list[str]:
@@ -105,9 +125,12 @@ class _Fitter:
             self._cells = _core.Matrix([table.cells.astype(np.int32) for table in tables])
             self._grid = grid_kernel([len(table.values) for table in tables])
 
-    def stand_in(self, column: str) -> StandIn | None:
-        """None where the column is hardly missed, or nothing can take its place."""
-        evidence = np.array([voice.without(column) for voice in self._voices])
+    def stand_in(self, names: Set[str]) -> tuple[StandIn, str | None] | None:
+        """None where the columns are hardly missed, or nothing can take their place.
+
+        With it comes the column that it leans on, if it makes up for most of what was lost.
+        """
+        evidence = np.array([voice.without(names) for voice in self._voices])
         scores, rows = self._intercept + evidence.sum(0), float(self._weights.sum())
         worth, before = settings.STAND_IN_WORTH * rows, self._loss(shares := _softmax(scores))
         if before - self._least_loss < worth:
@@ -118,7 +141,7 @@ class _Fitter:
         offsets, tables = np.zeros(len(scores)), list[FittedTable]()
         for step in range(settings.MOST_FACTOR_STEPS):
             if step == 1 and self._tables:  # For what the factors cannot do.
-                tables = self._fitted_tables(column, scores)
+                tables = self._fitted_tables(names, scores)
                 shares = _softmax(scores)
             change = self._newton_step(free, shares, factors[self._free])
             factors[self._free] += change
@@ -134,13 +157,17 @@ class _Fitter:
         if (gain := before - self._loss(shares)) < worth:
             return None
         keys = self._weighed.classes
-        return StandIn(
-            self._serves_gaps(column, scores),
+        stand_in = StandIn(
+            {name: self._serves_gaps(name, scores) for name in sorted(names)},
             gain / rows,
             tuple(factors.tolist()),
             dict(zip(keys, offsets.tolist(), strict=True)),
             registry.corrections(tables, keys) if tables else None,
         )
+        if gain < (before - self._least_loss) / 2 or not self._tables:
+            return stand_in, None
+        blind = _Imitation(self._intercept + evidence.sum(0), self._wanted, self._weights)
+        return stand_in, next((t.axes[0].columns[0] for t in self._ranked(names, blind)), None)
 
     def _loss(self, shares: Float32s) -> float:
         return -float(np.einsum("ci,ci->c", self._wanted, np.log(shares)).sum(dtype=np.float64))
@@ -154,20 +181,21 @@ class _Fitter:
         step: Floats = np.linalg.solve(curvature + np.diag(self._damping), pull)
         return step.clip(-factors / 2, LARGEST_FACTOR - factors)
 
-    def _fitted_tables(self, column: str, scores: Float32s) -> list[FittedTable]:
-        """Over the other columns that best mend these scores, to which they are added."""
-        residuals = _Imitation(scores, self._wanted, self._weights)
-        padded = np.zeros((scores.shape[1], residuals.free // 4 * 4 + 4), np.float32)
+    def _ranked(self, names: Set[str], residuals: Residuals) -> list[CellTable]:
+        """The tables over other columns, by how far the residuals agree within their cells."""
+        padded = np.zeros((len(residuals.values), residuals.free // 4 * 4 + 4), np.float32)
         padded[:, : residuals.free] = residuals.values
         padded[:, -1] = np.einsum("ic,ic->i", residuals.values, residuals.values)
         agreement = np.zeros((2, len(self._tables)))
         self._grid.agreement(self._cells, padded, float(padded[:, -1].mean()) + 1e-30, agreement)
         best = (self._tables[at] for at in np.argsort(-agreement[0], kind="stable"))
-        others = [table for table in best if table.axes[0].columns[0] != column]
-        tried = [
-            replace(table, values=table.values.copy())
-            for table in others[: settings.STAND_IN_TABLES]
-        ]
+        return [table for table in best if table.axes[0].columns[0] not in names]
+
+    def _fitted_tables(self, names: Set[str], scores: Float32s) -> list[FittedTable]:
+        """Over the other columns that best mend these scores, to which they are added."""
+        residuals = _Imitation(scores, self._wanted, self._weights)
+        best = self._ranked(names, residuals)[: settings.STAND_IN_TABLES]
+        tried = [replace(table, values=table.values.copy()) for table in best]
         moving = tables = [t for t in tried if residuals.advance(t, settings.CORRECTION_BAR)]
         for _ in range(settings.STAND_IN_SWEEPS):
             moving = [table for table in moving if residuals.advance(table, 0)]

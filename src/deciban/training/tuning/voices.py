@@ -1,6 +1,6 @@
 """What each family says of some held-out rows: with all their columns, and without one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from functools import cached_property
 
 import numpy as np
@@ -38,11 +38,11 @@ class Voice:
         for _, evidence in self.terms:
             self.whole += evidence
 
-    def without(self, column: str) -> Float32s:
-        lost = [evidence for columns, evidence in self.terms if column in columns]
-        if lost and self._is_one_term and self.family.columns[1:]:
+    def without(self, names: Set[str]) -> Float32s:
+        lost = [evidence for columns, evidence in self.terms if not names.isdisjoint(columns)]
+        if lost and self._is_one_term and not names >= {*self.family.columns}:
             rest = SomeRows(self._rows, np.arange(self._rows.size))
-            rest.cells = {name: cells for name, cells in rest.cells.items() if name != column}
+            rest.cells = {name: cells for name, cells in rest.cells.items() if name not in names}
             lost = [self._counted_whole - self._counted(rest)]
         return self.whole - sum(lost[1:], lost[0]) if lost else self.whole
 
