@@ -52,7 +52,7 @@ def test_some_rows_repeated_is_as_good_as_none():
 def test_copies_outside_the_sample_are_left_out_too(monkeypatch):
     def table(seed, rows):
         shops = np.random.default_rng(seed + 10).integers(1500, size=rows)
-        return {"shop": shops.astype(str)} | signals(seed, rows, shift=0.5)
+        return {"shop": np.char.add("s", shops.astype(str))} | signals(seed, rows, shift=0.5)
 
     train, test = table(0, 3000), table(1, 5000)
     once = loss(deciban.train(train), test)
@@ -73,7 +73,8 @@ def test_rows_alike_by_chance_are_not_copies(noise):
     random = np.random.default_rng(0)
     a, b, c = random.integers(4, size=(3, 3000))
     y = ((a > 1) ^ (b > 1)) ^ (random.random(3000) < noise)
-    table = {"a": a.astype(str), "b": b.astype(str), "c": c.astype(str), "y": y}
+    letters = np.array(list("pqrs"))
+    table = {"a": letters[a], "b": letters[b], "c": letters[c], "y": y}
     assert loss(deciban.train(table), table) < (0.35 if noise else 0.02)
 
 
@@ -81,7 +82,7 @@ def test_rows_alike_by_chance_are_not_copies(noise):
 def test_ten_copies_of_a_column_share_its_weight(categorical):
     def tables(seed, rows):
         table = signals(seed, rows, real=1)
-        x = table["real0"].round().astype(str) if categorical else table["real0"]
+        x = np.char.add("v", table["real0"].round().astype(str)) if categorical else table["real0"]
         return [{f"x{j}": x for j in range(copies)} | {"y": table["y"]} for copies in (1, 10)]
 
     (one, ten), (fresh_one, fresh_ten) = tables(0, 2000), tables(1, 10_000)

@@ -20,7 +20,7 @@ def numbers(x):
 
 
 def kinds(x):
-    return numbers(x.astype(str))
+    return numbers(np.char.add("v", x.astype(str)))
 
 
 def noise(random, rows):
