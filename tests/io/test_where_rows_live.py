@@ -43,6 +43,14 @@ def test_a_partition_has_the_keys_of_its_path(tmp_path, monkeypatch, write, mont
         assert np.allclose(by_path.predict_proba(root), by_rows.predict_proba(root))
 
 
+def test_a_key_in_the_path_is_a_column_once_it_is_named(tmp_path):
+    pq.write_to_dataset(ROWS, tmp_path / "run=7", ["leaves"])
+    files = f"{tmp_path}/*/*/*.parquet"
+    assert deciban.scan(files).names() == ["spend", "member"]
+    model = deciban.train(tmp_path / "run=7", plain=True)
+    assert set(next(iter(model.predict_batches(files, keep=["run"])))["run"].to_pylist()) == {7}
+
+
 def as_dovecot(content):
     pieces = (content[at : at + 100] for at in range(0, len(content), 100))
     blocks = (pa.compress(piece, "lz4_raw", asbytes=True) for piece in pieces)

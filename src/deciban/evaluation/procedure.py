@@ -30,6 +30,7 @@ from deciban.evaluation.validation import Peeking, Validation
 from deciban.io.dispatch import as_source, opened_for, paths_of
 from deciban.io.files.destination import check_destination
 from deciban.io.memory.frames import replayable
+from deciban.io.named import with_named
 from deciban.io.source import Source, advising
 from deciban.io.writers import check_output, names_json
 from deciban.model.counts import Counts
@@ -107,7 +108,7 @@ def evaluate(
         def opened(data: Any, is_read_again: bool) -> Source:
             known = model if model is not None else like
             if known is None:
-                rows = as_source(data)
+                rows = with_named(as_source(data), options.columns_named())
             else:
                 rows = opened_for(counts_of(as_model(known)).expected(), data)
             if len(keep) and names_json(predictions) and rows.reopen:

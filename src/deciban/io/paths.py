@@ -129,7 +129,7 @@ def _keys_in(folder: Path) -> dict[str, str | None]:
 
 
 def _keys_of(file: str, root: str | None, wanted: Collection[str]) -> dict[str, str | None]:
-    """All those under the folder that was named, and those above it that a model reads."""
+    """All those under the folder that was named, and those above it that are `wanted`."""
     keys = _keys_in(Path(file).relative_to(root).parent) if root else {}
     if not wanted or file == "-" or isinstance(file, DatabaseUrl):
         return keys
@@ -141,9 +141,14 @@ def _keys_of(file: str, root: str | None, wanted: Collection[str]) -> dict[str, 
 def _partitioned(
     files: Sequence[str], root: str | None, options: FileOptions, *, of_class: bool = False
 ) -> list[Named]:
-    """Tables under folders named key=value, which become columns."""
+    """Tables under folders named key=value, which become columns.
+
+    Keys in the path that was given count only where a model reads them, or an option names them.
+    """
     wanted = set(expected.columns if (expected := options.expected) else ())
-    if expected and of_class:
+    if not of_class:
+        wanted.update(options.named)
+    elif expected:
         wanted -= {expected.target, "label"}
     otherwise = "txt" if of_class and not root else "csv"
     keys = [_keys_of(file, root, wanted) for file in files]

@@ -33,7 +33,7 @@ _SECONDS_FOR_LOCKS = 30
 _VIEW = '"deciban.query"'
 _MOMENT = pa.timestamp("us")
 _DECLARED = {"BOOL": [pa.bool_()], "TIME": [_MOMENT], "DATE": [pa.date32(), _MOMENT]}
-_EXACT_DIGITS = 15
+_FLOAT_DIGITS, _INTEGER_DIGITS = 15, 18
 _PYTHON_CELLS = 8  # How much more room a cell takes as an object.
 
 
@@ -144,7 +144,8 @@ def _fits(array: pa.Array, kind: pa.DataType) -> bool:
 
 def _type_for(kind: pa.DataType) -> str:
     if pa.types.is_decimal(kind):
-        return "NUMERIC" if kind.precision <= _EXACT_DIGITS else "TEXT"
+        exact_digits = _FLOAT_DIGITS if kind.scale else _INTEGER_DIGITS
+        return "NUMERIC" if kind.precision <= exact_digits else "TEXT"
     declared = {
         "BOOLEAN": pa.types.is_boolean(kind),
         "INTEGER": pa.types.is_integer(kind),
