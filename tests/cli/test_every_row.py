@@ -243,7 +243,7 @@ def test_a_first_row_with_a_value_of_its_column_is_data(table, first, rest):
 @pytest.mark.parametrize(
     "text",
     [
-        "colour,size,spam\n" + WORDS.replace("yes", "spam") * 20,
+        "colour,spam\n" + "blue,spam\ngreen,no\n" * 10,
         "1,2,3,4\n4,4,1,2\n3,1,2,2\n",
         "unknown,9,2,7\n1,2,3,4\n5,6,7,8\n",
         "please close my old account,close\nwhere is my card,card\nwhat is the fee,fee\n",

@@ -297,3 +297,76 @@ def test_a_padded_title_above_rows_without_a_header(table):
     assert_allclose(
         model.predict_proba(table("Sales in May,,\n" + rows)), model.predict_proba(plain)
     )
+
+
+def rows_of(count, *columns):
+    """Each column goes round its values at a pace of its own."""
+    rows = (
+        [values[number // (at + 1) % len(values)] for at, values in enumerate(columns)]
+        for number in range(count)
+    )
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
+SKIES, WINDS, SPAM = ("sun", "rain"), ("calm", "windy"), ("spam", "ham")
+
+
+@pytest.mark.parametrize(
+    ("first", "rows", "is_header"),
+    [
+        ("outlook,windy,humid,play", rows_of(500, SKIES, WINDS, ("dry", "humid"), SPAM), True),
+        ("merchant,country,spam", rows_of(500, [f"m{n}" for n in range(500)], SKIES, SPAM), True),
+        ("color,size,spam", rows_of(15, SKIES, WINDS, SPAM), True),
+        ("outlook,windy,play", rows_of(14, SKIES, WINDS, SPAM), True),
+        ("gender,region,spam", rows_of(100, SKIES, WINDS, SPAM), True),
+        ("sun,calm,maybe", rows_of(500, SKIES, WINDS, SPAM), False),
+        ("red,big,yes", rows_of(500, SKIES, WINDS, ("yes", "no")), False),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_column_may_be_named_after_a_value(first, rows, is_header):
+    names = deciban.scan(saved("t.csv", f"{first}\n{rows}")).names()
+    assert (names == first.split(",")) == is_header
+
+
+def test_the_target_settles_an_even_header(cli, refused):
+    saved("t.csv", "outlook,spam\n" + rows_of(15, SKIES, SPAM))
+    assert "--header" in refused("train t.csv -o m.model")
+    cli("train t.csv -t spam -o m.model")
+
+
+@pytest.mark.parametrize(
+    "last", ["I totally loved this film", "Summer sale", "Total waste of time", "Overall great"]
+)
+def test_a_sentence_is_no_total(last):
+    text = f"review,stars\nit was a dull film,2\nnot so bad I guess,3\n{last},5\n"
+    assert deciban.read(saved("t.csv", text)).num_rows == 3
+
+
+def test_a_known_value_or_one_small_sum_is_no_total():
+    model = deciban.train(saved("t.csv", "shop,n,y\nTotal,1,a\nEsso,2,b\nTotal,4,a\nEsso,9,b\n"))
+    assert len(model.predict(saved("t.csv", "shop,n\nEsso,2\nShell,3\nTotal,5\n"))) == 3
+    text = "shop,n\n" + "Esso,1\n" * 5 + "Total,5\nShell,2\n"
+    assert deciban.read(saved("t.csv", text)).num_rows == 7
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "10,1,N 20,2,N 30,3,N_Total 40,4,S 50,5,S 90,9,S_Total 7,7,E",
+        "30,3,N_Total 10,1,N 20,2,N 90,9,S_Total 40,4,S 50,5,S 7,7,E_Total 7,7,E 127,19,Total",
+        "10,1,N 20,2,N 15,1.5,N_Average 40,4,S 50,5,S 45,4.5,S_Average 7,7,E",
+    ],
+)
+def test_subtotals_in_any_place(table, rows):
+    text = f"a,b,y {rows} ".replace(" ", "\n").replace("_", " ")
+    assert cells(table(text))["y"] == list("NNSSE")
+
+
+@pytest.mark.parametrize("mark", [",", " "])
+def test_a_model_remembers_the_gaps_of_r(mark):
+    text = '"g","land","y"\n' + 'NA,"NA","a"\n"u",NA,"b"\n"v","DE","b"\n' * 3
+    model = deciban.train(saved("t.csv", text.replace(",", mark)), plain=True)
+    row = {"g": "NA", "land": "NA"}
+    assert model.predict_one(row) == model.predict_one(row | {"g": None})
+    assert model.predict_one(row) != model.predict_one(row | {"land": None})

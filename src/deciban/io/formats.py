@@ -15,6 +15,7 @@ from deciban.io.csv.row_names import delimiter_of_r
 from deciban.io.files.listing import extension
 from deciban.io.files.options import EVERY_SHEET, TABLES, FileOptions
 from deciban.io.files.streams import Input, NoRowsError
+from deciban.io.named import UnclearError
 from deciban.io.source import Source
 from deciban.names import matched
 
@@ -116,7 +117,7 @@ def _are_documents(start: bytes, options: FileOptions) -> bool:
 
 
 class Empty(Source):
-    """Stands for an empty file, until it is clear whether it is the only one."""
+    """Stands for an empty or unclear file, until other files or names may have settled that."""
 
     def __init__(self, error: DecibanError) -> None:
         self._error = error
@@ -167,7 +168,7 @@ def opened(files: Sequence[Input], kind: str, options: FileOptions) -> Source:
         note(as_documents(file.name))
     try:
         source = reader(files if kind == "libsvm" else file, options)
-    except NoRowsError as error:
+    except (NoRowsError, UnclearError) as error:
         return Empty(error)
     return with_gaps(gathered(source, getattr(source, "lists", {}), options), options)
 

@@ -13,6 +13,7 @@ from deciban.columns.column import RICH_TYPES, TEXT_TYPES
 from deciban.errors import DecibanError, listed, quoted
 from deciban.io.files.options import FileOptions
 from deciban.io.memory.objects import flattened
+from deciban.io.named import UnclearError
 from deciban.names import matched
 
 Record = dict[str, Any]
@@ -32,10 +33,6 @@ class Found(NamedTuple):
     remark: str = ""
     row_names: Collection[str] = ()
     """The columns that only name the rows."""
-
-
-class UnclearError(DecibanError):
-    """The names that options give may still settle it."""
 
 
 def values_in(text: str, name: str) -> list[Any]:

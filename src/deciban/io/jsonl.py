@@ -165,11 +165,7 @@ class JsonLines(UntypedFile[LineBlock]):
     def __init__(self, file: Input, options: FileOptions) -> None:
         super().__init__(file, options, typed=True)
         self._parser, self._unit = JsonParser(file.name, options), "line"
-        self._unclear: DecibanError | None = None
-        try:
-            self._lines = self._as_lines()
-        except json_layouts.UnclearError as error:
-            self._lines, self._unclear = b"", error
+        self._lines = self._as_lines()
 
     def _as_lines(self) -> bytes | None:
         """Its rows as JSON Lines, unless it is that already."""
@@ -218,8 +214,6 @@ class JsonLines(UntypedFile[LineBlock]):
     def _survey_of_keys(self) -> tuple[pa.Schema, list[str]]:
         """The columns, and those that some rows lack. Any row may bring a new key or a first
         fraction, so this takes a pass of its own."""
-        if self._unclear:
-            raise self._unclear
         name, parser, schema = self.file.name, self._parser, pa.schema([])
         everywhere: list[set[str]] = []
 

@@ -1,11 +1,15 @@
-"""Columns that a source has only once they are named: headers of mail, or keys deep in JSON."""
+"""Columns that a source has only once they are named: headers of mail, or an unclear header."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 
-from deciban.io.json_layouts import UnclearError
+from deciban.errors import DecibanError
 from deciban.io.source import Source
 from deciban.names import matched
+
+
+class UnclearError(DecibanError):
+    """A file can be read in two ways, which the names that options give may still settle."""
 
 
 def with_named(source: Source, names: Iterable[object]) -> Source:

@@ -1,6 +1,8 @@
 """Whether a table's first row names its columns. A name is unlike the cells below it."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
@@ -11,7 +13,9 @@ from deciban.io.files.options import Expected, FileOptions
 from deciban.names import folded, matched
 
 _SENTENCE_WORDS = 5
-_ROWS_FOR_ALL_VALUES = 20  # So many show all the usual values of a column that has few.
+_NAMED_AFTER_VALUE = 0.05  # The chance that a column is, as "spam" and "smoker" are.
+_SURE_ODDS, _EVEN_ODDS = 4, 1.5
+_RARE = 0.1
 _TITLES = 20
 _MOST_UNIT_LETTERS = 5  # A cell with no more may be a mistyped number, or "false".
 _USUAL_NAME = re.compile(r"(?i)label|class|target|category|id|name|type")
@@ -29,6 +33,8 @@ def is_header(
     if options.header is not None:
         return options.header
     if _names_columns(row, options):
+        return True
+    if not options.expected and matched(options.named, [*filter(is_word, row.cells)]):
         return True
     body = [other for other in body if not other.repeats(row)]
     if expected := options.expected:
@@ -136,6 +142,7 @@ def _against_body(
     figures = [row.cell(at) for at in filled if at in values and is_value(row.cell(at))]
     words = recurring = novel = sentences = 0
     has_name = has_truth = False
+    chances = []  # Of a new value, in each column where the row has one.
     for at in filled:
         cell = row.cell(at)
         if at in values and not is_word(cell):
@@ -154,6 +161,7 @@ def _against_body(
             sentences += len(cell.split()) >= _SENTENCE_WORDS and not cell.endswith("?")
         else:
             novel += 3 * len(set(below)) <= len(below)
+            chances.append((list(Counter(below).values()).count(1) + 1) / (len(below) + 1))
     if words:
         is_mostly_figures = len(figures) > words and (recurring or not (novel or _rise(figures)))
         return None if is_mostly_figures or (recurring >= words and figures) or has_truth else True
@@ -163,11 +171,13 @@ def _against_body(
             return True if novel or (len(figures) > 3 and not are_usual) else None
         return None if novel and not recurring else False
     if recurring:  # A class may give its column its name, as in "text,spam".
-        if has_truth or sentences or recurring > 1:
+        if has_truth or sentences or recurring > max(len(filled) - recurring, 1):
             return None if has_name else False
-        if has_name:
+        odds = _NAMED_AFTER_VALUE**recurring / max(math.prod(chances), 1e-99)
+        if odds >= _SURE_ODDS or (has_name and recurring == 1):
             return True
-        return None if novel == len(filled) - 1 > 0 and len(body) >= _ROWS_FOR_ALL_VALUES else False
+        are_rare = len(chances) == len(filled) - recurring > 0 and max(chances) < _RARE
+        return None if has_name or are_rare or odds >= _EVEN_ODDS else False
     return None if sentences and not novel else True
 
 

@@ -1,7 +1,7 @@
 """Where the table starts in a file that people typed, and what its columns are called."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 from types import MappingProxyType
@@ -16,8 +16,9 @@ from deciban.io.csv.header import has_known_label, is_header, is_known_row, is_n
 from deciban.io.csv.row import REMARKS, Note, Row, is_value, is_word
 from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import NoRowsError
+from deciban.io.named import UnclearError
 from deciban.io.schema import conversion
-from deciban.names import matched
+from deciban.names import folded, matched
 
 HEAD_ROWS = 200  # How many rows `find_layout` needs to see.
 _ROWS_FOR_TYPES = 30
@@ -39,6 +40,7 @@ class Layout(NamedTuple):
     below_header: Sequence[Row] = ()  # The rows that describe the columns.
     lists: repeats.Lists = MappingProxyType({})
     allows_short_rows: bool = False
+    known_values: Mapping[int, Collection[str]] = MappingProxyType({})  # The model's, folded.
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -202,11 +204,21 @@ def _as_the_model_has_them(
     )
 
 
+def _with_options(layout: Layout, options: FileOptions) -> Layout:
+    known = {}
+    if expected := options.expected:
+        for name, place in matched(expected.columns, layout.columns).items():
+            is_target = name == expected.target
+            values = expected.classes if is_target else expected.columns[name].spellings.values()
+            known[layout.columns[place]] = set(map(folded, values))
+    return layout._replace(allows_short_rows=options.short_rows, known_values=known)
+
+
 def _either(row: Row, options: FileOptions, place: str) -> DecibanError:
     remedy = "Use --header or --no-header."
     if not options.conventions.has_header:
         remedy = f"If it is data, use --no-header, and if not, --skip-rows {row.line} --no-header."
-    return DecibanError(f"{place} {row.line:,}: {row.shown()} may be a header or data. {remedy}")
+    return UnclearError(f"{place} {row.line:,}: {row.shown()} may be a header or data. {remedy}")
 
 
 def find_layout(
@@ -267,7 +279,7 @@ def find_layout(
         named = {column: index for index, column in enumerate(lined_up)}
         start = (options.skip_rows or 0) + 1 if keeps_empty and not titles else first.line
         layout = Layout(named, max(width, len(named)), None, start, len(named), keeps_empty, values)
-        return layout._replace(allows_short_rows=options.short_rows)
+        return _with_options(layout, options)
     if options.header is None and not any(map(is_word, first.cells)) and not options.expected:
         note(f"took {first.shown()} for the header. If it is data, use --no-header.")
     if len(body) > 1 and not (described or body[0].repeats(first)):
@@ -289,9 +301,7 @@ def find_layout(
     start = after if keeps_empty else body[0].line
     needed, told = max(names.filled()) + 1, _with_row_names(told, names, body)
     layout = Layout(named, width, header, start, needed, keeps_empty, values, told)
-    return layout._replace(
-        below_header=described, lists=lists, allows_short_rows=options.short_rows
-    )
+    return _with_options(layout._replace(below_header=described, lists=lists), options)
 
 
 def _stands_apart(rows: Sequence[Row], width: int) -> bool:

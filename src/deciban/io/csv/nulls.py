@@ -52,6 +52,12 @@ def _quoted(dialect: Dialect) -> bytes:
     return _QUOTED_AS_BY_R if dialect.escape == "\\" else _QUOTED
 
 
+def has_bare(text: memoryview, words: Sequence[str], dialect: Dialect) -> bool:
+    """Whether one of them may start a cell."""
+    data, starts = b"\n" + text, ("\n", dialect.delimiter, " " * dialect.spaced or "\n")
+    return any(f"{start}{word}".encode() in data for word in words for start in set(starts))
+
+
 def has_quoted(text: memoryview, words: Sequence[str]) -> bool:
     """Whether one of them may stand in quotes. A regular expression would take longer."""
     if not words:

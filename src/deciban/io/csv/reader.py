@@ -5,19 +5,20 @@ Arrow parses each block; one that holds anything odd is read again row by row.
 
 import csv
 import io
+import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
-from itertools import islice
+from functools import cached_property, reduce
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from deciban import arrow, buffers, limits
-from deciban.columns.cells.arrays import without_gaps
+from deciban.columns.cells.arrays import distinct, without_gaps
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.errors import DecibanError, quoted
 from deciban.io.csv import body, nulls, row_names
@@ -30,7 +31,7 @@ from deciban.io.files.blocks import Dialect, LineBlock, block_bytes, blocks, quo
 from deciban.io.files.options import DELIMITER_NAMES, FileOptions
 from deciban.io.files.streams import Input, check_text, read_line
 from deciban.io.schema import conversion
-from deciban.io.source import BATCH_ROWS, RAW, Kinds, advising
+from deciban.io.source import BATCH_ROWS, GAPS, RAW, Kinds, advising
 from deciban.names import folded, matched
 from deciban.threads import MOST_FILE_THREADS, in_order
 
@@ -112,6 +113,41 @@ class Delimited(UntypedFile[LineBlock]):
             if len(rows) >= (HEAD_ROWS if size < _HEAD_BYTES else HEAD_ROWS // 20):
                 break
         return rows[:HEAD_ROWS] + empty[-1:]  # The last shows that a lone header has rows.
+
+    def batches(self, kinds: Kinds | None = None) -> Iterator[pa.RecordBatch]:
+        marks = self._marks_of_gaps if self._bare_nulls and not self.options.expected else {}
+        for batch in super().batches(kinds):
+            fields = [
+                field.with_metadata({**field.metadata, GAPS: marks[field.name]})
+                if field.name in marks and arrow.is_string(field.type)
+                else field
+                for field in (batch.schema if marks else ())
+            ]
+            yield pa.record_batch(batch.columns, schema=pa.schema(fields)) if marks else batch
+
+    @cached_property
+    def _marks_of_gaps(self) -> dict[str, str]:
+        """By column, for a model to remember: the words that stand bare, and never in quotes."""
+        words, columns = self._bare_nulls, self._layout.columns
+        first = next(self.portions(last=False), None)
+        if first is None or not nulls.has_bare(first.data, words, first.dialect):
+            return {}
+        bare = self._words_in(first, [""])
+        rest = () if self.file.once else self.portions(last=False)  # A pipe is not kept for this.
+        for block in chain([first], islice(rest, 1, None)):
+            if any(bare) and nulls.has_quoted(block.data, words):
+                quoted = self._words_in(block, words)
+                bare = [mine - theirs for mine, theirs in zip(bare, quoted, strict=True)]
+        return {name: json.dumps(sorted(bare[at])) for name, at in columns.items() if bare[at]}
+
+    def _words_in(self, block: LineBlock, gaps: Sequence[str]) -> list[set[str]]:
+        """Those for gaps that each place has, where it is not one of `gaps` without quotes."""
+        arrays = self._parsed(block, gaps, if_quoted=False)
+        if arrays is None:
+            rows = list(_rows_of(block, self.place))
+            rows = rows if gaps == [""] else self._emptied(rows, block)
+            arrays = columns_of(rows, self._layout.width)
+        return [set(self._bare_nulls).intersection(distinct(array)[1]) for array in arrays]
 
     def portions(self, *, last: bool) -> Iterator[LineBlock]:
         return self._blocks(self._layout.start, block_bytes(self._layout.width), last=last)

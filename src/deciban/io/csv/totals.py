@@ -19,17 +19,22 @@ from deciban.io.csv.layout import HEAD_ROWS, Layout
 from deciban.io.csv.row import Note, Row
 from deciban.io.files.streams import SpentError
 from deciban.io.schema import conversion
+from deciban.names import folded
 
 Pass = Callable[[], Iterable[list[pa.Array]]]
 """Reads all of a table's rows, as pieces with a column of strings for each place."""
 
 _NAME = re.compile(
-    r"(?i)tota(?:l|al|ux|is)|summ[ea]|gesamt|ergebnis|\b(?:s[ou]m(?:m?a|me)?"
-    r"|overall|razem|ogółem|celkem|toplam|összesen|yhteensä|i alt|jumlah"
-    r"|итого?|всего|σύνολο|المجموع|الإجمالي|कुल)\b|^all$|[合小総總总][計计]|[합소총]계"
-    r"|^(?P<mean>average|mean|avg)\W*$"
+    r"(?i)(?<![^\W\d_])(?:(?:sub|grand|deel|del)?tota(?:l(?:s|es?|i|t|en)?|al|ux|is)"
+    r"|\w*summen?|(?:del)?summa|(?:ins)?gesamt\w*|\w*ergebnis|s[ou]m(?:m?a|me)?"
+    r"|razem|ogółem|celkem|toplam|összesen|yhteensä|i alt|jumlah"
+    r"|итого?|всего|σύνολο|المجموع|الإجمالي|कुल)(?![^\W\d_])|^(?:all|overall)\W*$"
+    r"|[合小総總总][計计]|[합소총]계|(?P<mean>\b(?:average|mean|avg)\W*$|^(?:average|avg)\b)"
 )
-_LONGEST_NAME = 80
+_BARE_MEAN = re.compile(r"(?i)\w+\W*")
+_LONGEST_NAME, _MOST_WORDS = 80, 6
+_PROSE_WORDS = 3  # Among cells of so many words, a name with as many is one more of them.
+_SMALL = 100
 _MARKS: tuple[numbers.Decimal, ...] = (".", ",")
 _SURE_ROWS = 5  # A figure is hardly the sum of so many by chance.
 _MOST_STARTS = 200
@@ -53,6 +58,16 @@ class _Ledger(NamedTuple):
     def upside_down(self) -> "_Ledger":
         return _Ledger(self.named[::-1], self.stretches[::-1])
 
+    def without(self, totals: Sequence[_Named]) -> "_Ledger":
+        rest, gone = _Ledger([], self.stretches[:1]), set(map(id, totals))
+        for row, below in zip(self.named, self.stretches[1:], strict=True):
+            if id(row) in gone:
+                rest.stretches[-1] = rest.stretches[-1] + below
+            else:
+                rest.named.append(row)
+                rest.stretches.append(below)
+        return rest
+
 
 class _Proof(NamedTuple):
     rows: int  # Of how many numbers some figure is the sum.
@@ -64,7 +79,8 @@ def columns_of(rows: Sequence[Row], width: int) -> list[pa.Array]:
 
 
 def _is_name(text: str) -> bool:
-    return len(text) <= _LONGEST_NAME and bool(_NAME.search(text.strip()))
+    is_short = len(text) <= _LONGEST_NAME and text.strip().count(" ") < _MOST_WORDS
+    return is_short and bool(_NAME.search(text.strip()))
 
 
 def _is_mean(name: str) -> bool:
@@ -106,9 +122,11 @@ def _proof(row: _Named, spans: Floats) -> _Proof:
     is_sum = abs(sums - row.figures) <= rounding + 1e-9 * size
     is_mean = abs(sums / np.maximum(counts, 1) - row.figures) <= row.units * 0.51
     if _is_mean(row.name):
-        is_exact = (is_mean.any(1) | is_blank).all(1) & (row.units[:, ~is_blank] < 1).any()
-        rows = np.where(is_exact, counts.max((1, 2)), 0).max()
-        return _Proof(int(rows), True) if rows >= _SURE_ROWS else _Proof(0, False)
+        rows = np.where((is_mean.any(1) | is_blank).all(1), counts.max((1, 2)), 0).max()
+        is_sure = rows >= _SURE_ROWS and (row.units[:, ~is_blank] < 1).any()
+        if _BARE_MEAN.fullmatch(row.name):
+            return _Proof(int(rows), True) if is_sure else _Proof(0, False)
+        return _Proof(int(rows), True) if rows > 1 else _Proof(0, False)
     proved = np.where(is_sum & (size > 0), terms, 0).max((1, 2))
     fits = is_sum | is_mean | (counts == row.figures) if row.name else is_sum
     is_whole = (fits.any(1) | is_blank).all(1)
@@ -130,18 +148,30 @@ def _proofs(ledger: _Ledger) -> list[_Proof]:
     votes: Counter[str] = Counter()
     for row, proof in zip(ledger.named, proofs, strict=True):
         votes[row.name] += 1 if proof.rows else -1
+    # "North Average" may be a value as "Above average" is, unless other groups have one too.
+    means = [name for name in votes if _is_mean(name) and not _BARE_MEAN.fullmatch(name)]
+    if sum(votes[name] > 0 for name in means) < 2:
+        votes.subtract({name: votes[name] for name in means})
     pairs = zip(ledger.named, proofs, strict=True)
     return [proof if votes[row.name] > 0 else _Proof(0, False) for row, proof in pairs]
 
 
 def _totals(ledger: _Ledger) -> list[_Named]:
-    """Small sums count only in a table that ends in one."""
+    """Small sums count only in a table that ends in one, or that has several."""
     proofs = _proofs(ledger)
     ends_so = bool(proofs and proofs[-1].rows) and not ledger.stretches[-1].any()
     is_shown = any(proof.is_whole and proof.rows > 1 for proof in proofs)
     is_shown = is_shown or sum(proof.rows for proof in proofs) >= _SURE_ROWS
-    fewest = 1 if ends_so and is_shown else _SURE_ROWS
-    return [row for row, proof in zip(ledger.named, proofs, strict=True) if proof.rows >= fewest]
+    are_several = sum(proof.is_whole and proof.rows > 1 for proof in proofs) > 1
+    fewest = 1 if (ends_so and is_shown) or are_several else _SURE_ROWS
+    totals = [row for row, proof in zip(ledger.named, proofs, strict=True) if proof.rows >= fewest]
+    return [] if len(totals) == 1 and not ends_so and _is_small(totals[0]) else totals
+
+
+def _is_small(row: _Named) -> bool:
+    """Whether it has one figure, which some span of rows may well come to by chance."""
+    figures = row.figures[:, ~np.isnan(row.figures).all(0)]
+    return figures.shape[1] == 1 and bool(np.nanmax(abs(figures)) < _SMALL)
 
 
 def _has_sum(ledger: _Ledger) -> bool:
@@ -170,6 +200,11 @@ class Totals:
         others = [at for at in layout.columns.values() if at not in layout.values]
         self._keys = [at for at in others if all(row.cell(at) for row in head[:-1])]
         """The columns of words that every row fills, unless it is a total without a name."""
+        self._prose = {
+            at
+            for at in others
+            if 2 * sum(len(row.cell(at).split()) >= _PROSE_WORDS for row in head) > len(head)
+        }
         self._found: set[tuple[str, ...]] | None = None
         self._count = 0
         ledger = self._window(head)
@@ -214,7 +249,10 @@ class Totals:
 
     def _find(self, pieces: Iterable[list[pa.Array]]) -> None:
         ledger = self._ledger(pieces)
-        totals = _totals(ledger) or _totals(ledger.upside_down())
+        totals = _totals(ledger)
+        # Subtotals may stand above their groups, and the grand total below them all.
+        if not totals and (totals := _totals(ledger.upside_down())):
+            totals += _totals(ledger.without(totals))
         self._count, self._found = len(totals), {row.cells for row in totals}
 
     def _window(self, rows: Sequence[Row]) -> _Ledger | None:
@@ -259,5 +297,11 @@ class Totals:
                 hits = [code for code, text in enumerate(values) if text and _is_name(text)]
                 rows = np.flatnonzero(np.isin(codes, hits))
             cells = zip(rows.tolist(), conversion.cells_at(column, rows), strict=True)
-            names |= {row: text.strip().casefold() for row, text in cells if _is_name(text)}
+            names |= {row: text.strip().casefold() for row, text in cells if self._is_one(at, text)}
         return names
+
+    def _is_one(self, at: int, text: str) -> bool:
+        """Whether a cell is the name of a total, and no value of its column."""
+        is_prose = at in self._prose and len(text.split()) >= _PROSE_WORDS
+        is_known = folded(text) in self._layout.known_values.get(at, ())
+        return _is_name(text) and not (is_prose or is_known)
