@@ -1,6 +1,7 @@
 // Everything that depends on the compiler or the processor. It needs GCC 11 or Clang 14, or later.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
@@ -129,8 +130,23 @@ inline bool parse_double(std::string_view text, double& value) {
     return error == std::errc() && end == text.data() + text.size();
 #endif
   // strtod rounds what is out of range to zero or infinity, and Apple's library has no from_chars.
+  // It takes the locale's decimal mark, so it is given none: 1.5e-3 becomes 15e-4.
+  const auto among = [](std::string_view part, const char* signs) {
+    return part.find_first_not_of(signs) == part.npos;
+  };
   std::string copy(text);
+  if (const size_t point = text.find('.'); point != text.npos) {
+    const size_t end = std::min(text.find_first_of("eE"), text.size());
+    if (end < point || !among(text.substr(point + 1, end - point - 1), "0123456789")) return false;
+    const std::string power(end < text.size() ? text.substr(end + 1) : "0");
+    char* rest = nullptr;
+    const long long far = 1LL << 60, given = std::strtoll(power.c_str(), &rest, 10);
+    if (power.empty() || *rest || !among(text, "0123456789+-.eE")) return false;
+    const long long shifted = std::clamp(given, -far, far) - (long long)(end - point - 1);
+    copy = copy.erase(end).erase(point, 1) + 'e' + std::to_string(shifted);
+  }
+  if (copy.empty() || !among(copy, "0123456789+-eEaAfFiInNtTyY")) return false;
   char* stop = nullptr;
   value = std::strtod(copy.c_str(), &stop);
-  return stop == copy.c_str() + copy.size() && copy.find_first_of("xX") == copy.npos;
+  return stop == copy.c_str() + copy.size();
 }
