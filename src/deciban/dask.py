@@ -21,8 +21,8 @@ def predict(model: Model, frame: Any, **options: Any) -> Any:
         options: Those of `Model.predict_batches`, which are checked at once.
 
     Returns:
-        A lazy frame with that method's columns and the index of `frame`. Kept columns and `given`
-        keep their types.
+        A lazy frame with that method's columns and the index of `frame`. Kept columns keep
+        their types, and so does `given`, unless the classes are false and true.
 
     >>> import dask.dataframe as dd
     >>> deciban.dask.predict(model, dd.read_csv("examples/play-tennis.csv")).compute().shape
@@ -47,8 +47,9 @@ def _predictions(partition: Any, model: Model, options: dict[str, Any]) -> Any:
     by_name = {str(name): cells for name, cells in partition.items()}
     kept = table.column_names.index("prediction")
     passed = {name: by_name[name] for name in table.column_names[:kept]}
-    if "given" in table.column_names[kept:]:
-        passed["given"] = by_name[named(counts_of(model).plan.target.name, by_name)]
+    target = counts_of(model).plan.target
+    if "given" in table.column_names[kept:] and not target.truths:
+        passed["given"] = by_name[named(target.name, by_name)]
     # Types that can hold a null, so that every partition has the same ones.
     types = {
         pa.int64(): pd.Int64Dtype(),

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from deciban.columns.cells.clocks import NO_OFFSET
 from deciban.engines.partitions import arrived_model, shipped_model
-from deciban.engines.spark import checked_frame, numbered, restored, session_zone
+from deciban.engines.spark import checked_frame, names_of, only_read, restored, session_zone
 from deciban.model.model import Model, counts_of
+from deciban.model.row_reader import RowReader
 from deciban.names import matched
 
 __all__ = ["predict"]
@@ -32,8 +33,12 @@ def predict(model: Model, frame: Any, **options: Any) -> Any:
     from pyspark.sql.pandas.types import from_arrow_schema
 
     shipped, options = shipped_model(model, options)
-    session = checked_frame(frame).sparkSession
-    schema = model.predict_batches(_no_rows(session, frame.schema), **options).schema
+    session = (frame := checked_frame(frame)).sparkSession
+    reader = RowReader(counts_of(model).plan, names_of(frame), counting=False)
+    reader.keep(options.get("keep", ()))
+    read = only_read(frame, reader.kinds)
+    empty = _no_rows(session, read.schema).rename_columns(frame.columns)
+    schema = model.predict_batches(empty, **options).schema
     # Spark's workers cannot hand back a column of the type void.
     fields = [
         field.with_type(pa.string()) if field.type == pa.null() else field for field in schema
@@ -53,7 +58,7 @@ def predict(model: Model, frame: Any, **options: Any) -> Any:
             for batch in arrived_model(shipped).predict_batches(rows, **options):
                 yield batch.cast(wanted)
 
-    return numbered(frame).mapInArrow(on_worker, schema)
+    return read.mapInArrow(on_worker, schema)
 
 
 def _no_rows(session: Any, schema: Any) -> pa.Table:

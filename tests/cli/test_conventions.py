@@ -211,10 +211,7 @@ def test_a_word_among_numbered_labels_is_a_class(wrap):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ([True, False], 1),
-        ([0, 1], True),
         (["spam", "ham"], "Spam"),
-        (["no", "yes"], False),
         ([1, 2], "01"),
     ],
 )
@@ -238,7 +235,7 @@ def test_learning_without_the_weights_gets_a_note():
 def test_an_evaluation_that_can_say_nothing(cli, refused):
     one = saved("one.csv", "x,site\n" + "1,oslo\n2,oslo\n" * 10)
     assert "The target 'site' has only one class" in cli(f"evaluate {one} --plain").err
-    other = saved("other.csv", "outlook,play\nsunny,0\nrain,1\n")
+    other = saved("other.csv", "outlook,play\nsunny,2\nrain,3\n")
     for how in (f"{other} --model tennis.model", f"play-tennis.csv --plain --test {other}"):
         assert "No row has a class that the model knows" in refused(f"evaluate {how}")
 

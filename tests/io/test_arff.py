@@ -37,7 +37,7 @@ def test_files_read_as_in_weka(name):
             scan(path)
         return
     source = scan(path)
-    table = pa.Table.from_batches(list(source.batches()))
+    table = pa.Table.from_batches(list(source.batches({})))
     declared = zip(weka["attribute_names"], weka["attribute_types"], strict=True)
     kept = {name: kind for name, kind in declared if kind != "relational"}
     assert source.names() == list(kept)
@@ -46,6 +46,12 @@ def test_files_read_as_in_weka(name):
     assert sum(table[ROW_WEIGHT].to_pylist()) == pytest.approx(weka["sum_of_weights"])
     if "relational" not in weka["attribute_types"]:
         assert sum(column.null_count for column in table.columns) == weka["missing_cells"]
+
+
+def test_read_keeps_offsets(arff):
+    header = '@relation r\n@attribute d date "yyyy-MM-dd HH:mm Z"\n@data\n'
+    table = arff(header + "'2024-01-01 18:00 -0500'\n?\n'2024-07-01 18:00 -0400'\n")
+    assert table["d"] == ["2024-01-01T18:00:00-05:00", None, "2024-07-01T18:00:00-04:00"]
 
 
 def test_sparse_row(arff):

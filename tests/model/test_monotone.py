@@ -43,7 +43,7 @@ def loans(rows, seed, turn=1):
             "income": income,
             "day": START + hours * 3600,
             "grade": pd.Categorical.from_codes(grade, GRADES, ordered=True),
-            "kind": kind.astype(str),
+            "kind": pd.Categorical(kind.astype(str)),
             "other": debt + random.normal(size=rows),
             "y": np.where(random.random(rows) < 1 / (1 + np.exp(-turn * odds)), "bad", "good"),
         }

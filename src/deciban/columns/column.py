@@ -5,7 +5,7 @@ import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +17,7 @@ from msgspec import Meta
 
 from deciban import limits
 from deciban.buffers import Floats
-from deciban.columns.cells import clocks, values, vectors
+from deciban.columns.cells import clocks, truths, values, vectors
 from deciban.columns.cells.values import MISSING, is_gap, is_missing, spelling
 from deciban.errors import RowError, quoted
 
@@ -42,6 +42,10 @@ def listed_tokens(text: str) -> list[Any] | None:
         with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
             return list(ast.literal_eval(text))
     return None
+
+
+def several_labels(name: str) -> str:
+    return f"{quoted(name)} holds several labels, and a row can have only one."
 
 
 def _on_clock(text: str, zone: str | None) -> str:
@@ -90,6 +94,10 @@ class Column:
     """Where case is ignored: the values, in lower case, whose spellings stay apart even so."""
     omits_gaps: bool = False
     """Whether some rows of training lacked it, so that a cell that a row lacks is a gap."""
+    truths: Annotated[tuple[str, ...], Meta(max_length=2)] = ()
+    """If it had only two values: its words for false and true, which all other such words mean."""
+    is_label: bool = False
+    """Whether a list of one value is that value, and an empty one a gap."""
 
     @property
     def reader(self) -> tuple[Callable[[Any], Any], Any, dict[str, str] | None]:
@@ -115,10 +123,22 @@ class Column:
             return cell
         if isinstance(cell, _NESTED):
             items = cell.tolist() if isinstance(cell, np.ndarray) else cell
+            if self.is_label and isinstance(items, list | tuple):
+                if len(items) > 1:
+                    raise RowError.at(0, f" of column {several_labels(self.name)}")
+                if not any(isinstance(item, _NESTED) for item in items):
+                    return self.spelling(items[0]) if items else MISSING
             if isinstance(items, list | tuple) and all(isinstance(item, Real) for item in items):
                 return str(list(items))  # As it stands in a CSV file.
             raise self._misfit(cell)
         return self.padded.get(text := values.category_spelling(cell), text)
+
+    def meant(self, text: str) -> str:
+        """A label without the list around it, and a truth in this column's own words."""
+        items = listed_tokens(text) if self.is_label else None
+        if items is not None and len(items) < 2:
+            text = spelling(items[0]) if items else MISSING
+        return truths.respelt(text, self.truths)
 
     def trimmed(self, text: str) -> str:
         """Without the differences, case aside, that mean nothing here."""
@@ -137,11 +157,13 @@ class Column:
             return math.nan
         if self.type == "date":
             return values.to_seconds(self.name, cell, self.style, self.zone)
+        if self.truths and isinstance(cell, str):
+            cell = truths.respelt(cell, self.truths)
         number = values.to_number(self.name, cell, self.style)
         return math.nan if self.gaps and is_gap(number, self.gaps) else number
 
     def _text(self, cell: Any) -> str | tuple[str, ...] | None:
-        """A text, or ready-made tokens."""
+        """A text, which may come as a list of its parts, or ready-made tokens."""
         if isinstance(cell, str):
             if is_gap(cell, self.gaps):
                 return None
@@ -151,7 +173,8 @@ class Column:
         if isinstance(cell, _NESTED):
             if isinstance(cell, dict) or any(isinstance(token, _NESTED) for token in cell):
                 raise self._misfit(cell)
-            return tuple(spelling(token).replace("\0", "\1") for token in cell if token is not None)
+            parts = [spelling(token).replace("\0", "\1") for token in cell if token is not None]
+            return self._text("\n".join(parts)) if self.type == "text" else tuple(parts)
         return None if is_missing(cell) else spelling(cell)
 
     def _vector(self, cell: Any) -> Floats:
@@ -169,7 +192,7 @@ class Column:
         return {}
 
     def _reduce(self, text: str) -> str:
-        if is_gap(text, self.gaps):
+        if is_gap(text, self.gaps) or is_gap(text := self.meant(text), self.gaps):
             return MISSING
         text = _on_clock(text, self.zone) if self.holds_moments else text
         text = self.trimmed(values.duration_spelling(text) if self.holds_durations else text)
@@ -185,3 +208,10 @@ class Column:
             key = text if self.keeps_zeros and "." in short else short
             return MISSING if key in self.gaps else key
         return text.lower() if len(text) < 6 and text.lower() in ("true", "false") else text
+
+
+def document_columns(columns: Mapping[str, Column]) -> list[str]:
+    """Where a bare document may belong. In mail, that is the body."""
+    names = [name for name, column in columns.items() if column.type in ("text", "tokens")]
+    reads_mail = any(column.type == "headers" for column in columns.values())
+    return ["body"] if reads_mail and "body" in names else names

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -12,9 +13,9 @@ import pyarrow as pa
 from deciban.arrow import empty_batch
 from deciban.engines import partitions
 from deciban.engines.base import Engine, Head, Job, Result
-from deciban.errors import DecibanError
+from deciban.errors import DecibanError, quoted
 from deciban.io.schema import conversion
-from deciban.io.source import Kind
+from deciban.io.source import RAW, Kind
 
 # A user's error travels as a value. Spark would retry a raised one, then bury it in a Java trace.
 _OUTCOME = "part long, result binary, error string"
@@ -28,19 +29,17 @@ _PROBE_CELLS = 1 << 20
 class Spark(Engine):
     def __init__(self, frame: Any, threads: int | None) -> None:
         self.frame, self.threads = checked_frame(frame), threads
-        if frame.isStreaming:
+        if self.frame.isStreaming:
             raise DecibanError("A stream never ends. Train on each batch of it, and merge those.")
 
     def names(self) -> list[str]:
-        outer = set(self.frame.columns)
-        names = _with_fields(self.frame.schema, "")
-        return [name for name, is_inner in names if not (is_inner and name in outer)]
+        return names_of(self.frame)
 
     def head(self, kinds: Mapping[str, Kind]) -> Head:
         """A few rows first, whose size tells how many the driver may take."""
         wanted = min(_PROBE_ROWS, _PROBE_CELLS // len(self.frame.columns))
         # One task then reads on until it has enough. A bare limit would start every partition.
-        in_order = self.frame.coalesce(1)
+        in_order = only_read(self.frame, kinds).coalesce(1)
         table = in_order.limit(wanted).toArrow()
         if table.num_rows == wanted < (more := partitions.rows_for_head(wanted, table.nbytes)):
             table, wanted = in_order.limit(more).toArrow(), more
@@ -51,7 +50,7 @@ class Spark(Engine):
     def run(self, job: Job[Result]) -> Result:
         shipped, width = pickle.dumps(job), max(self._partitions, 2)
         count = partial(_run_partition, shipped, self._columns, self.threads)
-        outcomes = numbered(self.frame).mapInArrow(count, _OUTCOME)
+        outcomes = only_read(self.frame, job.kinds).mapInArrow(count, _OUTCOME)
         while width > 1:
             width = -(-width // FAN_IN)
             gathered = outcomes.repartition(width, "part").sortWithinPartitions("part")
@@ -75,6 +74,12 @@ class Spark(Engine):
             return _LIKELY_PARTITIONS
 
 
+def names_of(frame: Any) -> list[str]:
+    outer = set(frame.columns)
+    names = _with_fields(frame.schema, "")
+    return [name for name, is_inner in names if not (is_inner and name in outer)]
+
+
 def _with_fields(struct: Any, prefix: str) -> Iterator[tuple[str, bool]]:
     """Each column and, after a struct, its fields, with whether it is one of those."""
     for field in struct.fields:
@@ -84,15 +89,55 @@ def _with_fields(struct: Any, prefix: str) -> Iterator[tuple[str, bool]]:
 
 
 def checked_frame(frame: Any) -> Any:
+    if hasattr(
+        type(frame), "to_spark"
+    ):  # pandas on Spark, which warns that the index stays behind.
+        with warnings.catch_warnings(action="ignore"):
+            frame = frame.to_spark()
     if not hasattr(type(frame), "mapInArrow"):
         raise DecibanError(f"Give a pyspark.sql data frame, not a {type(frame).__name__}.")
     conversion.checked_names(frame.columns, "The data frame")
     return frame
 
 
-def numbered(frame: Any) -> Any:
-    """The frame under plain column names: `mapInArrow` takes "petal.width" for a nested field."""
-    return frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+def only_read(frame: Any, kinds: Mapping[str, Kind]) -> Any:
+    """With blanks for the columns that nobody reads, which then never leave Spark.
+
+    The names are plain ones, since `mapInArrow` takes "petal.width" for a nested field.
+    """
+    from pyspark.sql import functions
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    def blanked(cells: Any, stored: Any, name: str, outer: Kind) -> Any:
+        """None where it stays as it is."""
+        if (kind := kinds.get(name, outer)).is_kept:
+            return None
+        if hasattr(stored, "fields"):
+            inner = {
+                field.name: blanked(cells[field.name], field.dataType, f"{name}.{field.name}", kind)
+                for field in stored.fields
+            }
+            if all(part is None for part in inner.values()):
+                return None
+            parts = ((cells[key] if x is None else x).alias(key) for key, x in inner.items())
+            return functions.when(cells.isNotNull(), functions.struct(*parts))
+        if kind.is_unread:
+            return functions.lit(None).cast("string")
+        try:
+            to_arrow_type(stored)
+        except TypeError:
+            raise DecibanError(
+                f"Column {quoted(name)} has the type {stored.simpleString()}, which cannot leave "
+                "Spark. Cast it to a number or a string, or ignore it."
+            ) from None
+        return None
+
+    numbered = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+    columns = []
+    for place, field in zip(numbered.columns, frame.schema.fields, strict=True):
+        cells = blanked(functions.col(place), field.dataType, field.name, RAW)
+        columns.append(place if cells is None else cells.alias(place))
+    return numbered.select(*columns)
 
 
 def session_zone(frame: Any) -> str:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from deciban import _core, arrow, buffers, limits
 from deciban.columns.cells import clocks, dates
-from deciban.columns.cells.arrays import from_csr
+from deciban.columns.cells.arrays import from_csr, respelt
 from deciban.columns.cells.numbers import UnreadableError
 from deciban.errors import DecibanError, listed, quoted
 from deciban.io import source
@@ -61,8 +61,11 @@ class Attribute(NamedTuple):
     pattern: str = _ISO_PATTERN
     weight: float = 1.0
     zone: str | None = None  # An offset that its dates are written with.
+    keeps_offsets: bool = False  # Its dates then come as ISO 8601 text.
 
     def field(self) -> pa.Field:
+        if self.keeps_offsets:
+            return pa.field(self.name, pa.large_string())
         metadata = {}
         if self.type in ("nominal", "string"):  # Such a string is no number, whatever it holds.
             metadata[source.DECLARED] = json.dumps(self.values)
@@ -176,6 +179,8 @@ class Arff(FileSource):
         parser = _core.ArffParser(letters, [each.values for each in attributes])
         dense = [each for each, letter in zip(attributes, letters, strict=True) if letter != "z"]
         dictionaries = {values: _dictionary(values) for values in {each.values for each in dense}}
+        if kinds is None:  # `read` must lose neither clock nor offset.
+            dense = [each._replace(keeps_offsets=bool(each.zone)) for each in dense]
         schema = _schema(dense)
         fewest = 1 if "n" in letters else _FEWEST_ROWS
         rows = min(BATCH_ROWS, max(BATCH_CELLS // max(len(dense), 1), fewest))
@@ -226,7 +231,10 @@ class Arff(FileSource):
     def _dates(self, attribute: Attribute, cells: pa.Array, kinds: Kinds) -> pa.Array:
         iso = attribute.pattern in (_ISO_PATTERN, "yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
         read, zone = partial(self._date, attribute.pattern), kinds.get(attribute.name, RAW).zone
-        return conversion.read_dates(cells, read, zone, iso=iso)
+        moments = conversion.read_dates(cells, read, zone, iso=iso)
+        if attribute.keeps_offsets:
+            return respelt(cells, lambda text: read(text).isoformat())
+        return moments
 
     def _date(self, pattern: str, text: str) -> datetime:
         if not text:  # A sparse row may leave it out.

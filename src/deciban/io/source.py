@@ -27,10 +27,13 @@ class Kind(NamedTuple):
     zone: str | None = None
     """Dates are to come without a zone, on the clock of a column with this one. With None, text
     comes as it is written, and typed dates as they are."""
+    takes_truths: bool = False
+    """Whether words such as "t" and "no" are the numbers 1 and 0."""
 
 
 Kinds = Mapping[str, Kind]
 RAW, NUMBER, DATE = Kind("raw"), Kind("number"), Kind("date")
+UNREAD = RAW._replace(is_unread=True)
 
 BATCH_ROWS = 1 << 17  # The most rows that a batch from a file holds.
 BATCH_CELLS = 4 << 20  # And the most cells, where a few bytes can stand for very many.
@@ -48,6 +51,7 @@ HEADER = b"deciban.header"  # Of a table as people type it: b"1" if a header nam
 WHOLE_FILES = b"deciban.whole_files"  # Each document is a file, and not a line.
 MIXED = b"deciban.mixed"  # Python's numbers and strings together, all turned into strings.
 ASIDE = b"deciban.aside"  # Why the file has it for no evidence, as with pandas' index.
+FAULT = b"deciban.fault"  # Why it has no cells, which matters only if somebody reads it.
 CONTENT = b"deciban.content"  # b"text" for documents; b"headers" for lines of "name: value".
 
 # The column in which a file's own row weights arrive. `names` does not list it.
@@ -101,6 +105,9 @@ class Source(ABC):
 
     costly: bool = False
     """Whether rows take so long to make that `replayable` should keep them, as for mail."""
+
+    may_drift: bool = False
+    """Whether its first rows may not show the types of the rest, so that training keeps all."""
 
     fraction_read: float | None = None
     """How far the running call of `batches` has come, where that is known."""

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from deciban import limits
 from deciban.buffers import Integers
+from deciban.columns.cells import truths
 from deciban.columns.cells.values import MISSING, spelling
 from deciban.columns.rows import Rows
 from deciban.errors import DecibanError, quoted
@@ -18,8 +20,6 @@ from deciban.model.row_reader import row_weights
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]*[1-9]")
 _SCIENTIFIC = re.compile(r"-?[1-9](?:\.[0-9]+)?e[-+][0-9]{2,3}")
-
-_TRUTHS = ("true", "1", "yes", "t", "y"), ("false", "0", "no", "f", "n")
 
 
 class Labelled(NamedTuple):
@@ -58,6 +58,15 @@ def check_classes(count: int, plan: Plan) -> None:
         )
 
 
+def with_classes(plan: Plan, keys: Sequence[str], names: Sequence[str]) -> Plan:
+    """A plan whose target knows what its classes show: how it writes truths, and if in lists."""
+    is_label = not any(key.startswith("[") for key in keys)
+    pair = plan.target.truths or (truths.pair_in(names) if len(keys) == 2 else ())
+    if (is_label, pair) == (plan.target.is_label, plan.target.truths):
+        return plan
+    return replace(plan, target=replace(plan.target, is_label=is_label, truths=pair))
+
+
 def refuse_twins(known: Sequence[str], new: Sequence[str]) -> None:
     """A class that is an old one in another spelling would split its rows in two."""
 
@@ -68,16 +77,8 @@ def refuse_twins(known: Sequence[str], new: Sequence[str]) -> None:
     meanings = {meaning(name): name for name in known}
     if len(meanings) < len(known):  # Then case tells classes apart, as with letters.
         return
-    truths = {
-        word: name
-        for text, name in meanings.items()
-        for synonyms in _TRUTHS
-        if text in synonyms
-        for word in synonyms
-    }
-    is_binary = len(set(truths.values())) == len(known) == 2
     for name in new:
-        if twin := (meanings | truths if is_binary else meanings).get(meaning(name)):
+        if twin := meanings.get(meaning(name)):
             raise DecibanError(
                 f"The label {quoted(name)} looks like the model's class {quoted(twin)}. Write it "
                 "as the model does or, if it is another class, train anew on all the rows."
@@ -89,6 +90,10 @@ def commonest_spellings(rows: Rows, name: str) -> tuple[dict[str, str], list[str
     codes, values = rows.distinct(name)
     column = rows.columns[name]
     keys, written = rows.category(name).keys, list(map(spelling, values))
+    if column.truths or column.is_label:
+        meant = (column.meant(column.spelling(value)) for value in values)
+        both = zip(written, meant, strict=True)
+        written = [old if old.strip().lower() == new.lower() else new for old, new in both]
     shown = [text.strip() for text in written] if column.ignore_case else written
     spellings = dict(zip(keys, shown, strict=False))
     if len(spellings) == len(values):
@@ -97,7 +102,8 @@ def commonest_spellings(rows: Rows, name: str) -> tuple[dict[str, str], list[str
     variants: list[str] = []
     for at in _by_frequency(codes, len(values)):
         first = firsts.setdefault(keys[at], at)
-        if first != at and shown[at].casefold() == shown[first].casefold() and not variants:
+        is_variant = written[at] != written[first] and not variants
+        if is_variant and shown[at].casefold() == shown[first].casefold():
             variants = [written[first], written[at]]
     return {key: shown[at] for key, at in firsts.items()}, variants
 

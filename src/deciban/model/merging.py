@@ -9,11 +9,12 @@ from msgspec import to_builtins
 
 from deciban._core import TokenCounts
 from deciban.columns.cells.clocks import is_named, is_utc
+from deciban.columns.cells.truths import truth
 from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed, quoted
 from deciban.inspection.summary import outline
-from deciban.model.counts import Counts
+from deciban.model.counts import Counts, PartialCounts
 from deciban.model.files import as_model
 from deciban.model.formats.version3 import family_record
 from deciban.model.labels import refuse_twins
@@ -48,9 +49,9 @@ def merge(models: Iterable[Model]) -> Model:
             raise DecibanError(
                 f"Cannot merge model {number} with the first: {difference}. {_REMEDY}"
             )
-        spelt = dict(zip(counts.places, counts.names, strict=True))
+        partial = _as_classes_of(total.plan.target, counts.partial(is_public=True))
+        spelt = dict(zip(partial.keys, partial.names, strict=True))
         refuse_twins(total.names, [spelt[key] for key in spelt if key not in total.places])
-        partial = counts.partial(is_public=True)
         names = {folded(name): name for name in total.plan.columns}
         spellings = {
             name if name in total.plan.columns else names[folded(name)]: of_column
@@ -63,6 +64,14 @@ def merge(models: Iterable[Model]) -> Model:
     return Model(total.tidy(), inputs)
 
 
+def _as_classes_of(target: Column, partial: PartialCounts) -> PartialCounts:
+    """Another model may write false and true in other words."""
+    keys = [key if truth(key) is None else target.key(key) for key in partial.keys]
+    if not target.truths or len(set(keys)) < len(keys):
+        return partial
+    return partial._replace(keys=keys, names=list(map(target.meant, partial.names)))
+
+
 def _with_gaps_of(plan: Plan, other: Plan) -> Plan:
     """A cell is a gap where it is one for either. An offset that only one has seen is kept."""
     others = {folded(name): column for name, column in other.readable.items()}
@@ -72,7 +81,9 @@ def _with_gaps_of(plan: Plan, other: Plan) -> Plan:
         more = [marker for marker in theirs.gaps if marker not in (*ours.gaps, *USUAL_GAPS)]
         omits_gaps = ours.omits_gaps or theirs.omits_gaps
         zone = theirs.zone if is_utc(ours.zone) and not is_utc(theirs.zone) else ours.zone
-        return replace(ours, gaps=(*ours.gaps, *more), omits_gaps=omits_gaps, zone=zone)
+        pair = ours.truths if theirs.truths else ()
+        gaps = (*ours.gaps, *more)
+        return replace(ours, gaps=gaps, omits_gaps=omits_gaps, zone=zone, truths=pair)
 
     columns = {name: joined(column) for name, column in plan.columns.items()}
     return replace(plan, target=joined(plan.target), columns=columns)
@@ -87,9 +98,16 @@ def _difference(first: Counts, other: Counts) -> str | None:
     columns, others = _columns(first), _columns(other)
     if lone := columns.keys() ^ others.keys():
         return f"only one of them uses {listed(sorted(lone))}"
+    if ours.target.truths and all(truth(key) is not None for key in other.places):
+        del columns[folded(ours.target.name)]
     for name, described in columns.items():
         if described != others[name]:
             return f"column {quoted(name)} is {described} in one and {others[name]} in the other"
+    pairs = {folded(name): _truth_keys(column) for name, column in theirs.columns.items()}
+    for name, column in ours.columns.items():
+        if (pair := _truth_keys(column)) and (other_pair := pairs[folded(name)]) not in ([], pair):
+            words = f"{listed(pair)} in one and {listed(other_pair)} in the other"
+            return f"column {quoted(name)} has {words}"
     if ours.prior != theirs.prior:
         return "their priors differ"
     terms, other_terms = _terms(ours), _terms(theirs)
@@ -101,6 +119,10 @@ def _difference(first: Counts, other: Counts) -> str | None:
         if settings := [key for key, value in term.items() if other_term.get(key) != value]:
             return f"they differ in {listed(settings)} of {listed(family.columns)}"
     return "they count different views of their text"
+
+
+def _truth_keys(column: Column) -> list[str]:
+    return list(map(column.key, column.truths))
 
 
 def _columns(counts: Counts) -> dict[str, str]:

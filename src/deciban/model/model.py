@@ -19,13 +19,15 @@ from deciban.errors import DecibanError, note, quoted
 from deciban.inspection.summary import summary
 from deciban.io.dispatch import opened_for, paths_of, with_label
 from deciban.io.files.destination import check_destination
+from deciban.io.memory.documents import document_column, texts_in
 from deciban.io.memory.objects import as_row, flattened, is_message, is_row
 from deciban.io.source import Source, advising
 from deciban.model import learning
 from deciban.model.counts import Counting, Counts, PartialCounts, count_rows
 from deciban.model.formats import container
-from deciban.model.labels import refuse_twins
+from deciban.model.labels import refuse_twins, with_classes
 from deciban.model.learning import Learned
+from deciban.model.plan import Plan
 from deciban.model.prior import Prior
 from deciban.model.row_reader import RowReader
 from deciban.names import matched
@@ -50,7 +52,7 @@ class Model:
     """
 
     def __init__(self, counts: Counts, inputs: Iterable[str] = ()) -> None:
-        self._counts = counts
+        self._counts = _knowing_classes(counts)
         self._inputs = frozenset(inputs)
         """The paths that its rows came from, which nothing that it writes may spoil."""
         self._lock = threading.Lock()
@@ -80,8 +82,9 @@ class Model:
 
         Args:
             source: A path, a glob or a list of paths; a pandas, Polars or Arrow table; a dict of
-                columns; a list of row dicts; an iterator of tables; a `Source`; or mail, as bytes
-                or `email` objects, alone or in a list.
+                columns; a list of row dicts; an iterator of tables; a `Source`; mail, as bytes
+                or `email` objects, alone or in a list; or strings that are no paths, for a model
+                with one text column.
             prior: "empirical", "laplace", "uniform" or {class: probability}, for the model's own.
             costs: `costs[true][predicted]`; the class of least expected cost is chosen.
             min_confidence: A probability, or one for each class, under which the label is None.
@@ -149,12 +152,13 @@ class Model:
         return _stacked(predictor, source, attrgetter("log_probabilities"), threads)
 
     def predict_one(
-        self, row: "Mapping[str, Any] | bytes | Message", *, prior: Prior | None = None
+        self, row: "Mapping[str, Any] | str | bytes | Message", *, prior: Prior | None = None
     ) -> dict[Any, float]:
         """Give one row's probabilities, in microseconds.
 
         Args:
-            row: {column: value}, or a mail message as bytes or an `email` object.
+            row: {column: value}; a text, for a model with one text column; or a mail message, as
+                bytes or an `email` object.
             prior: As for `predict`.
 
         Returns:
@@ -211,7 +215,7 @@ class Model:
             strict=strict,
         )
         with using_threads(threads):
-            scored = predictor.stream(source, as_batch, keep)
+            scored = predictor.stream(_rows(predictor.counts, source), as_batch, keep)
             first, context = next(scored), copy_context()
 
         def stream(batch: pa.RecordBatch | None) -> Iterator[pa.RecordBatch]:
@@ -252,7 +256,8 @@ class Model:
         """
         wanted = [classes] if isinstance(classes, str | int | float) else classes
         options = dict(top=top, by_column=by_column, gather=gather, prior=prior, strict=strict)  # noqa: C408
-        if (row := _only_row(source)) is not None:
+        source = _rows(self._counts, source)
+        if (row := _only_row(source, self._counts.plan)) is not None:
             return as_explanation(self._answer_row(row, options), wanted)
         with using_threads(threads):
             tables = predictor_of(self, **options).stream(
@@ -310,8 +315,9 @@ class Model:
         >>> model.learn(day | {"play": "no"}).accuracy
         1.0
         """
+        source = _rows(self._counts, source)
         source = source if label is None else self._labelled(source, label)
-        if (row := _only_row(source)) is not None:
+        if (row := _only_row(source, self._counts.plan)) is not None:
             rows = self._counting_row(row)
             with self._lock:
                 probabilities = Predictor(self._counts).program(rows).probabilities(rows)
@@ -334,8 +340,9 @@ class Model:
         >>> model.summary()["rows"]
         13
         """
+        source = _rows(self._counts, source)
         source = source if label is None else self._labelled(source, label)
-        if (row := _only_row(source)) is not None:
+        if (row := _only_row(source, self._counts.plan)) is not None:
             partial = count_rows(self._counts.plan, self._counting_row(row))
         else:
             self._inputs |= {*paths_of(source)}
@@ -454,7 +461,7 @@ class Model:
             classes = len(self._counts.names)
             change(self._counts, partial)
             if change is Counts.remove or len(self._counts.names) != classes:
-                self._counts.tidy()
+                self._counts = _knowing_classes(self._counts.tidy())
 
         with self._lock:
             if partial.rows <= 1:
@@ -473,7 +480,7 @@ class Model:
             )
 
     def _opened(self, source: Any) -> Source:
-        return opened_for(self._counts.expected(), source)
+        return opened_for(self._counts.expected(), _rows(self._counts, source))
 
     def _counting(self, source: Source) -> RowReader:
         with advising(source):
@@ -483,7 +490,9 @@ class Model:
 
     def _labelled(self, source: Any, label: Any) -> Any:
         name = self._counts.plan.target.name
-        if (row := _only_row(source)) is not None and not matched([name], list(map(str, row))):
+        if (row := _only_row(source, self._counts.plan)) is not None and not matched(
+            [name], list(map(str, row))
+        ):
             return {**row, name: label}
         rows = self._opened(source if row is None else [row])
         if matched([name], rows.names()):
@@ -500,11 +509,24 @@ class Model:
         return container.to_bytes(predictor.counts)
 
 
-def _only_row(source: Any) -> Mapping[str, Any] | None:
+def _knowing_classes(counts: Counts) -> Counts:
+    plan = with_classes(counts.plan, list(counts.places), counts.names)
+    return counts if plan is counts.plan else counts.under(plan)
+
+
+def _rows(counts: Counts, source: Any) -> Any:
+    """Plain strings as rows, and anything else as it is."""
+    if type(source) is dict or not (texts := texts_in(source, counts.plan.columns)):
+        return source
+    name = document_column(counts.plan.columns)
+    return [{name: texts[0]}] if len(texts) == 1 else {name: texts}
+
+
+def _only_row(source: Any, plan: Plan) -> Mapping[str, Any] | None:
     """A dict of values, not of columns, or a message, whether alone or in a list."""
     row = source[0] if isinstance(source, list) and len(source) == 1 else source
     if type(row) is not dict and is_message(row):
-        return as_row(row)
+        return as_row(row, plan.conventions.headers)
     return row if is_row(row) else None
 
 
@@ -512,7 +534,7 @@ def _stacked(
     predictor: Predictor, source: Any, view: Callable[[Answers], Array], threads: int | None
 ) -> Array:
     with using_threads(threads):
-        arrays = list(predictor.stream(source, view))
+        arrays = list(predictor.stream(_rows(predictor.counts, source), view))
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 

@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import _core, buffers
+from deciban.arrow import is_list
 from deciban.buffers import Flags, Floats, Integers
 from deciban.columns.cells import arrays, clocks
 from deciban.columns.cells.arrays import to_csr
-from deciban.columns.column import TEXT_TYPES, Column
+from deciban.columns.column import TEXT_TYPES, Column, several_labels
 from deciban.columns.features.kinds import text_features
 from deciban.columns.rows import BatchRows, OneRow, Rows, SparseCells
 from deciban.errors import DecibanError, RowError, listed, note, quoted
+from deciban.io.memory.documents import document_column
 from deciban.io.memory.objects import as_row, flattened
 from deciban.io.source import RAW, ROW_WEIGHT, SPARSE, Kind, absence, is_hidden, written
 from deciban.model.plan import Plan
@@ -123,7 +125,7 @@ class RowReader:
     ) -> Iterator[Chunk]:
         """Cut batches to size. `width` is how many numbers the work keeps for each row."""
         for batch in batches:
-            for start, end in pairwise(self._cuts(batch, width)):
+            for start, end in pairwise(self._cuts(batch, width, first)):
                 yield self.chunk(batch.slice(start, end - start), first + start)
             first += batch.num_rows
 
@@ -137,6 +139,7 @@ class RowReader:
             dense[name] = pa.nulls(batch.num_rows)
         if (weight := self.plan.row_weight) in places and absence(places[weight]) in arrays:
             dense[weight] = _ones_where(arrays[absence(places[weight])], dense[weight])
+        self._open_lists(dense, first)
         if ROW_WEIGHT in arrays:
             dense[ROW_WEIGHT] = arrays[ROW_WEIGHT]
         cells = (
@@ -147,6 +150,20 @@ class RowReader:
         if arrays.keys() != self.kinds.keys() and not sparse:
             self._note_lacking(chunk, arrays)
         return chunk
+
+    def _open_lists(self, cells: dict[str, pa.Array], first: int) -> None:
+        """A label may stand in a list, and a text be a list of its parts."""
+        for column in self._listable:
+            if (array := cells.get(name := column.name)) is None or not is_list(array.type):
+                continue
+            if pa.types.is_nested(array.type.value_type):
+                continue
+            if column.is_label:
+                cells[name], crowded = arrays.only_items(array)
+                for row in crowded[: self.counting].tolist():
+                    raise RowError.at(first + row, f" of column {several_labels(name)}")
+            else:
+                cells[name] = buffers.from_strings(list(map(column.reader[0], array.to_pylist())))
 
     def _opened(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
         """The names that a dict in a column of single values may have given, each with it."""
@@ -190,6 +207,12 @@ class RowReader:
         return self._divisions[dense]
 
     @cached_property
+    def _listable(self) -> list[Column]:
+        return [
+            each for each in self.plan.readable.values() if each.is_label or each.type == "text"
+        ]
+
+    @cached_property
     def _spelt(self) -> list[tuple[str, str]]:
         """The columns whose cells are needed as they were written."""
         names = (column.name for column in (self.plan.target, *self.plan.folding))
@@ -209,17 +232,18 @@ class RowReader:
             if name in columns
         ]
 
-    def _cuts(self, batch: pa.RecordBatch, width: int) -> list[int]:
+    def _cuts(self, batch: pa.RecordBatch, width: int, first: int) -> list[int]:
         size = batch.num_rows
         if size <= _FEWEST_ROWS:
             return [0, size]
         if self.counting:
-            labels = batch.column(self.places[self.plan.target.name])
-            width = max(width, len(arrays.distinct(labels.slice(0, _PREVIEW_ROWS))[1]))
+            labels = batch.column(self.places[self.plan.target.name]).slice(0, _PREVIEW_ROWS)
+            labels = arrays.only_items(labels)[0] if is_list(labels.type) else labels
+            width = max(width, len(arrays.distinct(labels)[1]))
         step = _CHUNK_CELLS // max(width + 2 * self.plan.vector_numbers, len(self.places) // 8)
         pieces = -(-size // min(max(step, _FEWEST_ROWS), _CHUNK_ROWS))
         cuts = {size * piece // pieces for piece in range(pieces + 1)}
-        if (sizes := text_sizes(self.chunk(batch))) is not None:
+        if (sizes := text_sizes(self.chunk(batch, first))) is not None:
             ends = sizes.cumsum()
             pieces = ends[-1] * _text_cost(self.plan) // _CHUNK_TEXT + 1
             pieces += pieces % 2 * (pieces > 1)  # An odd one out would leave a core idle.
@@ -250,7 +274,7 @@ class RowReaders:
         return reader
 
     def read(self, row: Any, counting: bool = False) -> OneRow:
-        """A dict of cells, or a mail message."""
+        """A dict of cells, a text or a mail message."""
         # The keys of a row before spare it the flattening, unless a dict may hide a column.
         reader = self._known[counting].get(tuple(row)) if type(row) is dict else None
         if reader and not (self._is_nested and reader.lacking):
@@ -258,7 +282,10 @@ class RowReaders:
                 return reader.one_row(row)
             except DecibanError:
                 pass
-        return self.of(row := flattened(as_row(row)), counting).one_row(row)
+        if isinstance(row, str):
+            row = {document_column(self._plan.columns): row}
+        row = flattened(as_row(row, self._plan.conventions.headers))
+        return self.of(row, counting).one_row(row)
 
 
 def _ones_where(lacking: pa.Array, weights: pa.Array) -> pa.Array:
@@ -286,7 +313,10 @@ def _kind(plan: Plan, name: str) -> Kind:
         return RAW
     may_stay_sparse = column.type == "number" and not column.gaps and name in plan.columns
     zone = column.zone or clocks.NO_OFFSET if column.type == "date" else None
-    return Kind(column.type, column.style, column.gaps, may_stay_sparse=may_stay_sparse, zone=zone)
+    usual = column.type, column.style, column.gaps
+    return Kind(
+        *usual, may_stay_sparse=may_stay_sparse, zone=zone, takes_truths=bool(column.truths)
+    )
 
 
 def _advice(plan: Plan, names: Collection[str]) -> str:

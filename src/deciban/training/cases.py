@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deciban.arrow import is_list
 from deciban.buffers import Array, Integers
 from deciban.columns.cells import arrays
 from deciban.columns.cells.values import MISSING
@@ -96,6 +97,7 @@ def _of_labels(
         column
         for column in columns
         if column.type in ("category", "number", "text")
+        and not is_list(previews[column.name].kind)
         and len(previews[column.name].cells) == len(labels.codes)
     ]
     apart: set[str] = set()

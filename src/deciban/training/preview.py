@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,12 +12,19 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import arrow, buffers, limits
-from deciban.columns.cells import arrays, dates, numbers, vectors
-from deciban.columns.cells.values import USUAL_GAPS, spelling, typed_spellings
-from deciban.columns.column import MOMENT, NUMBER_TYPES, Column, ColumnType
-from deciban.errors import DecibanError, RowError, quoted
+from deciban.columns.cells import arrays, dates, numbers, truths, vectors
+from deciban.columns.cells.values import MISSING, USUAL_GAPS, spelling, typed_spellings
+from deciban.columns.column import (
+    MOMENT,
+    NUMBER_TYPES,
+    Column,
+    ColumnType,
+    listed_tokens,
+)
+from deciban.errors import DecibanError, RowError, listed, quoted
 from deciban.io.schema import conversion
 from deciban.io.schema.clues import Clues, shared_style, zone_shown
+from deciban.io.schema.strays import Strays
 from deciban.io.source import (
     ASIDE,
     CONTENT,
@@ -44,10 +51,12 @@ _FIGURES = re.compile(r"(?s)(?=.{0,30}\d).{1,400}\Z")
 _FRACTION = re.compile(r"-?\d+\.\d+(e-?\d+)?")
 _FRACTIONS = re.compile(r"\[+ *-?\d+\.[-+\d.e]*[,\s][-+\d.e,\s]+\]+$")
 _FEW_VALUES = 12
+_FIRST_ITEMS = 2000
 _USUAL_LENGTH = 0.9  # The share of lists of whole numbers that must have it, in a vector.
 _TEXT_NAME = re.compile(r"(?i)text|message|body|review|comment|subject|sentence|tweet|content|sms")
 _DECIMALS = re.compile(r"-?[0-9]+\.[0-9]+")
 _NOT_A_NUMBER = ("NaN", "nan", "NA")
+_DUMPED_NULL = "\\N"  # As MySQL and PostgreSQL write it. It is nobody's value.
 _GAP_WORDS = ("NA", "NaN", "nan", "NULL", "null", "N/A", "#N/A", "\\N", "<NA>")
 
 
@@ -64,11 +73,16 @@ class Preview:
         self.declared: list[str] = json.loads(self.metadata.get(DECLARED, "[]"))
         self._seen: dict[int, tuple[int, list[Any]]] = {}
         self._marked: tuple[str, ...] = tuple(json.loads(self.metadata.get(GAPS, "[]")))
-        self._gaps = tuple(
-            mark
-            for mark in dict.fromkeys((*USUAL_GAPS, *self._marked))
-            if mark not in self.declared or mark in self._marked
-        )
+
+    @cached_property
+    def _gaps(self) -> tuple[str, ...]:
+        marks = dict.fromkeys((*USUAL_GAPS, *self._marked))
+        is_raw = GUESSED not in self.metadata and arrow.is_string(self.kind)
+        if is_raw and any(
+            arrays.without_gaps(x, [_DUMPED_NULL]) is not x for x in self.cells.chunks
+        ):
+            marks[_DUMPED_NULL] = None
+        return tuple(mark for mark in marks if mark not in self.declared or mark in self._marked)
 
     def as_numbers(self) -> "Preview":
         """Python's or a database's numbers, if any strings among them are numbers or markers."""
@@ -80,6 +94,18 @@ class Preview:
                 cells = conversion.as_kind(arrow.whole(self.cells), NUMBER, alone=True)
                 return Preview(pa.field(self.name, cells.type), pa.chunked_array([cells]))
         return self
+
+    def as_labels(self) -> "Preview":
+        """Labels without the lists that they stand in."""
+        if not arrow.is_list(self.kind):
+            return self
+        items, crowded = arrays.only_items(arrow.whole(self.cells))
+        if len(crowded):
+            raise DecibanError(
+                f"The target {quoted(self.name)} holds lists, not one label a row: row "
+                f"{crowded[0] + 1:,} has several. Keep one, or name another with -t or target=."
+            )
+        return Preview(self._field.with_type(items.type), pa.chunked_array([items]))
 
     def as_months(self) -> "Preview":
         """Numbers that are all such as 1.2024 and 11.2023, as a frame makes of 01.2024."""
@@ -98,6 +124,8 @@ class Preview:
 
     def clues(self) -> Clues | None:
         """What its strings show, unless that is settled, or they are plainly words."""
+        if arrow.is_string(self.kind) and ZONE in self.metadata:  # `read` kept them as text.
+            return Clues("date", self.style("date"), self.metadata[ZONE].decode())
         if not arrow.is_string(self.kind) or self.metadata.keys() & {GUESSED, DECLARED, CONTENT}:
             return None
         for rows in (_FEWEST_FOR_PROSE, FIRST_ROWS, len(self.cells)):
@@ -116,16 +144,16 @@ class Preview:
                 cells = conversion.to_dates(self._strings(), style)
             else:
                 cells = conversion.to_numbers(self._strings(), cast(Any, style or "point first"))
+                conversion.refuse_unsigned_credits(self._strings())
         except conversion.CellError as error:
             is_stray = not isinstance(error.reason, numbers.AmbiguousError)
             if is_stray and len(self.seen(len(self.cells))[1]) <= _FEW_VALUES:
                 return self  # Such as "1", "2" and "3+", which do well as the strings they are.
-            remedy = "Mend or empty the cell, or give the column the family categorical"
-            if not is_stray:
+            if not is_stray:  # The options that it names are those of files.
                 reason = re.split(r"\. (?=Use|Mend|Name)", str(error.reason))[0]
-                error.reason = numbers.UnreadableError(reason)  # The options are those of files.
                 remedy = "Convert the column first, or give it the family categorical"
-            raise RowError.at(error.row, error.fault(self.name, remedy)) from None
+                error.reason = numbers.AmbiguousError(f"{reason}. {remedy}")
+            raise
         told = {key: text for key, text in ((STYLE, style), (ZONE, clues.zone)) if text}
         field = pa.field(self.name, cells.type, metadata={**self.metadata, **told})
         return Preview(field, pa.chunked_array([cells]))
@@ -172,7 +200,9 @@ class Preview:
             return "vector"
         if arrow.is_list(kind):
             inner = kind.value_type
-            return None if types.is_nested(inner) or types.is_floating(inner) else "tokens"
+            if types.is_nested(inner) or types.is_floating(inner):
+                return None
+            return "text" if arrow.is_string(inner) and self._lists_sentences() else "tokens"
         if types.is_nested(kind):
             return None
         if arrow.is_date(kind):
@@ -192,6 +222,37 @@ class Preview:
         texts = texts if len(texts) > 0.8 * filled else []
         lists = list(filter(_FRACTIONS.match, texts))
         return lists if len(lists) > 0.8 * len(texts) else []
+
+    def _lists_sentences(self) -> bool:
+        """Tokens of several words are names, as "New York" is, or recur, as "olive oil" does."""
+        lists = arrow.whole(self.cells.slice(0, FIRST_ROWS)).flatten()[:_FIRST_ITEMS]
+        items = [item[:200] for item in lists.to_pylist() if item]
+        distinct = set(items)
+        sentences = sum(map(_is_sentence, distinct))
+        return sentences > len(distinct) / (4 if len(distinct) > 0.8 * len(items) else 2)
+
+    def _truths(self, column: Column) -> tuple[str, ...]:
+        """Its words for false and true, if it has no other values."""
+        if pa.types.is_boolean(self.kind) and column.is_label:
+            return truths.PAIRS[0]
+        for rows in (_FEW_VALUES, len(self.cells)):
+            values = self.declared or self.seen(rows)[1]
+            if len(values) > _FEW_VALUES:
+                return ()
+            spelt = {column.key(value): spelling(value) for value in reversed(values)}
+            spelt.pop(MISSING, None)
+            if any(truths.truth(text) is None for text in spelt.values()):
+                return ()
+        return truths.pair_in(spelt.values())
+
+    def _holds_bits(self) -> bool:
+        """Whether its first numbers are 0 and 1."""
+        if not (pa.types.is_boolean(self.kind) or arrow.is_number(self.kind)):
+            return False
+        first = self.cells.chunk(0) if self.cells.num_chunks == 1 else self.first(FIRST_ROWS)
+        cells = arrays.numbers(first if len(first) <= FIRST_ROWS else first[:FIRST_ROWS])
+        others = np.count_nonzero(cells) - (ones := np.count_nonzero(cells == 1))
+        return bool(ones and (not others or others == np.count_nonzero(cells != cells)))
 
     def _has_spelt_fractions(self) -> bool:
         if not (arrow.is_list(self.kind) and arrow.is_string(self.kind.value_type)):
@@ -220,6 +281,15 @@ class Preview:
         return not (arrays.numbers(first) < -1).any()
 
     def column(self, column_type: ColumnType, *, is_target: bool = False) -> Column:
+        column = self._column(column_type, is_target)
+        if column_type != "category":
+            return column
+        if is_target:  # Written lists of several labels are classes as they stand.
+            lists = (listed_tokens(value) for value in self.seen()[1] if isinstance(value, str))
+            column = replace(column, is_label=not any(items and items[1:] for items in lists))
+        return replace(column, truths=self._truths(column))
+
+    def _column(self, column_type: ColumnType, is_target: bool) -> Column:
         if column_type == "vector" and self.vector_length > limits.VECTOR_LENGTH:
             raise DecibanError(
                 f"Column {quoted(self.name)} holds vectors of {self.vector_length:,} numbers, "
@@ -227,7 +297,10 @@ class Preview:
             )
         if column_type in NUMBER_TYPES:
             style, zone = self.style(column_type), self._zone() if column_type == "date" else None
-            return Column(self.name, column_type, style=style, gaps=self._marked, zone=zone)
+            pair = truths.DIGITS if column_type == "number" and self._holds_bits() else ()
+            return Column(
+                self.name, column_type, style=style, gaps=self._marked, zone=zone, truths=pair
+            )
         if column_type == "vector":
             return Column(self.name, column_type, length=self.vector_length)
         if column_type != "category":
@@ -381,9 +454,20 @@ class Preview:
         if not values:
             return False
         starts = [value[:200] for value in values[:: 1 + len(values) // 200]]
-        words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 3 for text in starts])
+        words = np.mean(list(map(_words_in, starts)))
         is_varied = len(values) > filled / 2 or _TEXT_NAME.search(self.name) is not None
         return bool(words >= (1.5 if is_varied else 3 if len(values) > 200 else 5))
+
+
+def _words_in(text: str) -> int:
+    return len(text.split()) + len(_UNSPACED.findall(text)) // 3
+
+
+def _is_sentence(text: str) -> bool:
+    """Whether it has three words, or two and a full stop, and not the capitals of a name."""
+    words, is_ended = _words_in(text), text.rstrip().endswith((*".?!？！。",))
+    is_name = sum(word[0].isupper() for word in text.split()[1:]) > words / 3
+    return words + is_ended > 2 and (not is_name or text.endswith("?"))
 
 
 def _are_typed(values: list[str]) -> bool:
@@ -394,16 +478,28 @@ def _are_typed(values: list[str]) -> bool:
     )
 
 
-def typed(previews: Iterable[Preview], warnings: list[str]) -> dict[str, Preview]:
-    """Columns of strings become numbers or dates where those of a CSV file would."""
+def typed(
+    previews: Iterable[Preview], warnings: list[str], textbook: Collection[str]
+) -> dict[str, Preview]:
+    """Columns of strings become numbers or dates where those of a CSV file would.
+
+    A few periods stay categories in the `textbook` columns, where one Gaussian would blur them.
+    """
     by_name = {preview.name: preview.as_numbers().as_months() for preview in previews}
     shown = {name: clues for name, preview in by_name.items() if (clues := preview.clues())}
+    strays = Strays()
     for name, clues in shown.items():
-        if clues.kind in NUMBER_TYPES:
+        if clues.kind in NUMBER_TYPES and not (clues.are_few_periods and name in textbook):
             shared = shared_style(each.style for each in shown.values() if each.kind == clues.kind)
-            by_name[name] = by_name[name].converted(clues, clues.style or shared)
+            try:
+                by_name[name] = by_name[name].converted(clues, clues.style or shared)
+            except conversion.CellError as error:
+                strays.add(name, error, lambda row: f"Row {row + 1:,}")
         if clues.remark and MIXED not in by_name[name].metadata:
             warnings.append(f"Column {quoted(name)} {clues.remark}.")
+    if strays:
+        columns = listed(strays.columns, limits.COLUMNS) if strays.columns[1:] else "the column"
+        raise RowError.at(strays.row, strays.fault([f"give {columns} the family categorical"]))
     return by_name
 
 

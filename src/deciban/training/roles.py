@@ -15,11 +15,13 @@ from deciban.families import registry
 from deciban.families.base import Request
 from deciban.families.options import FamilyOption
 from deciban.io.files.options import Conventions
+from deciban.io.mail import IN_HEADER
 from deciban.io.source import (
     COLUMN_WEIGHT,
     HEADER,
     NUMBER,
     RAW,
+    UNREAD,
     WHOLE_FILES,
     absence,
     advising,
@@ -84,8 +86,9 @@ class _Roles:
 
     def read_head(self, engine: Engine) -> None:
         kinds = {name: RAW for name in (self._target, *self._left_out) if name != self._time}
+        kinds |= {name: UNREAD for name in self._left_out if name not in self._reserved}
         for name, family in self._families.items():
-            if "number" not in registry.types_read(family):
+            if name not in self._left_out and "number" not in registry.types_read(family):
                 kinds[name] = RAW
         if self._row_weight is not None:
             kinds[self._row_weight] = NUMBER
@@ -109,10 +112,11 @@ class _Roles:
                 field = table.field(name).with_type(cells.type)
                 self._previews[name] = Preview(field, pa.chunked_array([cells]))
         unsettled = (self._previews[name] for name in self._names if name not in kinds)
-        self._previews |= typed(unsettled, self._warnings)
+        textbook = set(self._names if self._options.plain else ()) - {self._time, *self._families}
+        self._previews |= typed(unsettled, self._warnings, textbook)
 
     def check_target(self) -> None:
-        target = self._previews[self._target]
+        target = self._previews[self._target] = self._previews[self._target].as_labels()
         if pa.types.is_nested(target.kind):
             raise DecibanError(
                 f"The target {quoted(target.name)} holds lists or records, not one label a row. "
@@ -178,6 +182,8 @@ class _Roles:
             )  # Its dicts may be empty.
             for outer in filter(None, map(self._previews.get, outer_names(inner))):
                 is_opened = outer.is_untold and absence(outer.name) in self._previews
+                # An ignored column may hold records in only some of the files.
+                is_opened |= outer.name in self._left_out and absence(name) in self._previews
                 if is_opened or pa.types.is_struct(outer.kind):
                     yield outer.name
                     for option in (option for option in options if outer.name in option):
@@ -199,6 +205,8 @@ class _Roles:
         categories = [previews[name] for name in columns if columns[name].type == "category"]
         marks = previews[self._names[0]].metadata
         order = tuple(name for name in self._names if HEADER in previews[name].metadata)
+        headers = tuple(name for name in self._names if IN_HEADER in previews[name].metadata)
+        has_header, whole_files = marks.get(HEADER) != b"0", WHOLE_FILES in marks
         label, columns = with_cases(target.column("category", is_target=True), columns, previews)
         return Plan(
             label,
@@ -211,7 +219,7 @@ class _Roles:
             stored_prior(self._options.prior, label),
             time=clock,
             warnings=self._warnings + _gap_words([target, *categories]),
-            conventions=Conventions(order, marks.get(HEADER) != b"0", WHOLE_FILES in marks),
+            conventions=Conventions(order, has_header, whole_files, headers=headers),
             weight_style=previews[self._row_weight].style("number") if self._row_weight else None,
         )
 
@@ -267,7 +275,7 @@ def _column(
     if family is None:
         if preview.why_aside:
             return f"{preview.why_aside} (name a family to keep it)"
-        if is_identifier(preview, natural, is_whole, target):
+        if not arrow.is_list(preview.kind) and is_identifier(preview, natural, is_whole, target):
             return "an identifier, with nearly as many values as rows (name a family to keep it)"
         return preview.column(natural)
     types = registry.types_read(family, preview.is_numeric or preview.kind == "bool")
@@ -275,8 +283,8 @@ def _column(
         natural = "tokens"
     if natural == "tokens" and "vector" in types and preview.vector_length:
         natural = "vector"
-    if natural in ("tokens", "vector") and natural not in types:
-        needs = "a text family" if natural == "tokens" else "the family multivariate"
+    if (natural == "vector" or arrow.is_list(preview.kind)) and natural not in types:
+        needs = "a text family" if natural != "vector" else "the family multivariate"
         content = "vectors" if natural == "vector" else "lists that are no vectors of one length"
         raise DecibanError(f"Column {quoted(preview.name)} holds {content}, which need {needs}.")
     return preview.column(natural if natural in types else types[0])

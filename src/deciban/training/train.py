@@ -16,6 +16,7 @@ from deciban.families.options import FamilyOption
 from deciban.families.statistics import Statistics
 from deciban.io.dispatch import as_source, opened_for, paths_of
 from deciban.io.memory.objects import libraries_of
+from deciban.io.named import with_named
 from deciban.io.source import Source
 from deciban.model.counts import Counting, Counts
 from deciban.model.files import as_model
@@ -55,7 +56,8 @@ def train(
 
     Args:
         source: A path, a glob or a list of paths; a pandas, Polars or Arrow table; a dict of
-            columns; a list of row dicts; an iterator of tables; a Dask or Spark data frame.
+            columns; a list of row dicts, or of (text, label) pairs; an iterator of tables; an Arrow
+            dataset; a database's cursor; a Dask or Spark data frame.
         target: The column of labels; the last one by default.
         families: {column or glob: family}, where a family is a name, a `Binned` or a `Text`.
         ignore: Columns or globs to leave out.
@@ -92,7 +94,10 @@ def trained(source: Any, options: Options) -> tuple[Counts, HeldOut | None]:
         if options.like is not None and isinstance(source, Source | str | os.PathLike):
             source = opened_for(counts_of(as_model(options.like)).expected(), source)
         engine = engine_for(source, options.threads)
-        with engine.replayable() if options.needs_planning else nullcontext(engine) as engine:
+        if options.like is None and isinstance(engine, Local) and engine is not source:
+            engine = Local(with_named(engine.source, options.columns_named()))
+        is_kept = options.needs_planning or (engine.source and engine.source.may_drift)
+        with engine.replayable() if is_kept else nullcontext(engine) as engine:
             counts, held_out = complete(engine, *first_plan(engine, options))
     doubts = review(counts, options.prior)
     return counts.under(replace(counts.plan, spelling_warnings=doubts)), held_out

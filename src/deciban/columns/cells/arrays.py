@@ -1,6 +1,6 @@
 """Reading one Arrow array as numbers, distinct values or text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,6 +95,23 @@ def token_lists(array: pa.Array) -> Documents:
     words = packed([*(spelling(value).replace("\0", "\1") for value in values), ""])
     documents = Documents(words, starts, codes % (len(values) + 1))
     return kept(documents, np.arange(len(values) + 1) < len(values))
+
+
+def only_items(array: pa.Array) -> tuple[pa.Array, Integers]:
+    """The item of each list that has just one, and the rows whose lists have more."""
+    array = array.cast(pa.large_list(without_views(array.type.value_type)))
+    offsets = buffers.values(array.offsets) if len(array) else np.zeros(1, np.int64)
+    present = buffers.present(array)
+    sizes = np.diff(offsets) * (True if present is None else present)
+    items = array.values.take(buffers.from_numpy(offsets[:-1], sizes == 1))
+    return items, np.flatnonzero(sizes > 1)
+
+
+def respelt(array: pa.Array, spell: Callable[[Any], str | None]) -> pa.Array:
+    """As strings, by a call for each distinct cell."""
+    codes, cells = distinct(array)
+    spelt = buffers.from_strings([*map(spell, cells), None])
+    return spelt.take(buffers.from_numpy(codes % len(spelt)))
 
 
 def text_sizes(array: pa.Array) -> Integers:

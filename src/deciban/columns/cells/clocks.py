@@ -5,14 +5,16 @@ time without a zone is local. Zones are spelt as Arrow has them: "Europe/Oslo" i
 "+05:30" only an offset, which says nothing of summer time.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 
 import numpy as np
 
 from deciban.buffers import Array
+from deciban.columns.cells.numbers import UnreadableError
 from deciban.errors import DecibanError, quoted
 
 DAY = 86_400
@@ -25,6 +27,50 @@ _EPOCH_DAY = EPOCH.toordinal()
 _UTC_NAMES = "UTC", "Etc/UTC", "GMT", "Etc/GMT", NO_OFFSET
 _ERA = 512 * DAY  # A zone's changes are looked up, and remembered, for so long at a time.
 _MOST_ERAS = 50
+# Hours east of UTC. A name that several countries use is left out, but for the American ones.
+_HOURS = {"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2}
+_HOURS |= {"EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10}
+_HOURS |= {"AEDT": 11, "NZST": 12, "NZDT": 13, "HST": -10, "AKST": -9, "AKDT": -8, "PST": -8}
+_HOURS |= {"PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4}
+_HOURS |= {"MEZ": 1, "MESZ": 2}
+_AMERICAN = {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}
+_WRITTEN = re.compile(r"(.*?) ?(?:([-+])([0-9]{1,2}?):?([0-5][0-9])?)?")
+_ABBREVIATION = re.compile(r"[A-Z]{2,4}T|WIB|WITA")
+
+
+class _Abbreviation(tzinfo):
+    """Such as IST, which may be India's, Ireland's or Israel's. It tells no offset."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def utcoffset(self, moment: datetime | None) -> None:
+        return None
+
+    def dst(self, moment: datetime | None) -> None:
+        return None
+
+    def tzname(self, moment: datetime | None) -> str:
+        return self._name
+
+
+@lru_cache(maxsize=256)
+def zone_in(text: str) -> tzinfo:
+    """What follows a time of day, as +0100, GMT+1, CET or Europe/Oslo do. Else a ValueError."""
+    if not (match := _WRITTEN.fullmatch(text)):
+        raise ValueError(text)
+    name, sign, hours, minutes = match.groups("")
+    if "/" in name:
+        return time_zone(text)
+    if (known := name.upper()) in _HOURS or not name:
+        shift = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
+        ahead = timedelta(hours=_HOURS.get(known, 0)) + (-shift if sign == "-" else shift)
+        return timezone(ahead) if sign else timezone(ahead, known)
+    if text in _AMERICAN:
+        return time_zone(f"America/{_AMERICAN[text]}")
+    if not _ABBREVIATION.fullmatch(text):
+        raise ValueError(text)
+    return _Abbreviation(text)
 
 
 def is_named(zone: str | None) -> bool:
@@ -50,7 +96,7 @@ def time_zone(name: str) -> tzinfo:
 def written_zone(moments: Iterable[date]) -> str | None:
     """The greatest offset that any of them has."""
     zoned = (moment for moment in moments if isinstance(moment, datetime) and moment.tzinfo)
-    if not (written := {moment.utcoffset() or timedelta() for moment in zoned}):
+    if not (written := {ahead for moment in zoned if (ahead := moment.utcoffset()) is not None}):
         return None
     minutes = int(max(sorted(written), key=abs).total_seconds()) // 60
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
@@ -62,10 +108,20 @@ def microseconds(moment: date, zone: str | None = None) -> int:
     if not isinstance(moment, datetime):
         return seconds * 10**6
     seconds += moment.hour * 3600 + moment.minute * 60 + moment.second
-    if moment.tzinfo and is_named(zone) and (written := moment.utcoffset()) is not None:
+    if moment.tzinfo and is_named(zone) and not _is_local(moment, str(zone)):
+        if (written := moment.utcoffset()) is None:
+            raise UnreadableError("has a zone of unknown offset. Write the offset, as in +05:30")
         seconds -= int(written.total_seconds())
         seconds += offset(zone, seconds)
     return seconds * 10**6 + moment.microsecond
+
+
+def _is_local(moment: datetime, zone: str) -> bool:
+    """Whether its abbreviation is the zone's own, as CST is in China too."""
+    name = moment.tzname() if isinstance(moment.tzinfo, timezone | _Abbreviation) else None
+    if not name or name.startswith("UTC"):
+        return False
+    return name == datetime.combine(moment, moment.time(), time_zone(zone)).tzname()
 
 
 def offset(zone: str | None, seconds: float) -> int:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from typing import Literal
 
+from deciban.columns.cells.clocks import zone_in
 from deciban.columns.cells.numbers import AmbiguousError, UnreadableError, is_missing
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -17,9 +18,10 @@ MONTHS = tuple(_NAMES.split())
 EPOCH_YEAR = 1970  # What Java takes for a date without a year.
 
 _MONTHS = {name[:n].lower(): month for month, name in enumerate(MONTHS, 1) for n in (3, 4, 9)}
-_LONGEST = 60
+_LONGEST = 120
 _SHORT = re.compile(r"\s*(\d\d)([-/.])(\d\d)\2(\d\d)(?![\d/-])")
 _SHORT_ORDERS = "ymd", "dmy", "mdy"
+_DAYS_OF_REPORTS = {1, 15, 28, 29, 30, 31}
 _HALF_A_DATE = re.compile(r"(?:([A-Za-z]{3})|\d\d?)([-/ ])\d\d")  # Jan-24 may be a day, too.
 
 # The patterns of Java's SimpleDateFormat, as ARFF files declare them.
@@ -28,24 +30,59 @@ _COUNTED = "yMLdDHkhKmsSu"
 _ZONE = r"[A-Za-z]{1,4}(?:[-+]\d\d?(?::?\d\d)?)?|[-+]\d\d(?::?\d\d)?"
 _SPELT = dict.fromkeys("MLE", "[A-Za-z]+") | dict.fromkeys("zZX", _ZONE) | {"a": "[AaPp][Mm]"}
 _JAVA_MONTHS = {name[:n].lower(): month for month, name in enumerate(MONTHS, 1) for n in (3, 9)}
-# Hours east of UTC. A name that several countries use is left out, but for the American ones.
-_ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2}
-_ZONES |= {"EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10}
-_ZONES |= {"AEDT": 11, "NZST": 12, "NZDT": 13, "HST": -10, "AKST": -9, "AKDT": -8, "PST": -8}
-_ZONES |= {"PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4}
 _YEARS_BACK = 80  # A year of two digits lies in the century that began so long ago.
+
+
+# What strptime would read in the language of the process.
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
+_IN_WORDS = {"c": "%a %b %d %H:%M:%S %Y", "x": "%m/%d/%y", "X": "%H:%M:%S"}
+_STAND_INS = {"b": "\1%m\1", "B": "\1%m\1", "a": "\2", "A": "\2", "p": "\3"}
+_HALVES = dict.fromkeys(("午前", "上午", "오전"), "am") | dict.fromkeys(
+    ("午後", "下午", "오후"), "pm"
+)
 
 
 @cache
 def _grammar() -> re.Pattern[str]:
+    """A date, then perhaps a time of day, then perhaps a zone and a remark on that."""
     return re.compile(
-        r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+        rf"(?:(?=[a-z]){_WEEKDAY}\.?,? )?"
         r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/. ]) ?(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?"
         r"(?:\2|[,.]) ?(\d{1,4})"
-        r"(?:(?:,? +|t)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
-        r" ?(z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?)?",
-        re.ASCII,
+        r"(?:(?:,? +(?:(?:at|um|[-@]) )?|t|(?<=\d{4}):)(\d{1,2})(?=[:.]\d| ?[ap]\.?m)"
+        r"(?:[:.](\d\d)(?:[:.](\d\d)(?:[.,:](\d+))?)?)?(?: ?([ap])\.? ?m\b\.?| uhr)?"
+        r"(?:$| ?\(?((?:[a-z][a-z_/-]*?)?(?: ?[-+]\d[\d:]{0,4})?)\)?"
+        r"(?: ?\(.*\)| ?\[.*\]|(?<=[-+]\d{4}) (?:[a-z]{3,5}|[-+]\d+))?))?",
+        re.ASCII | re.IGNORECASE,
     )
+
+
+@cache
+def _rearrangements() -> list[tuple[re.Pattern[str], str]]:
+    """From other orders of the same parts to that of the grammar."""
+    clock = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
+    forms = {
+        r"^(\d{4})[年년.] ?(\d\d?)[月월.] ?(\d\d?)[日일.]? ?": r"\1/\2/\3 ",
+        r"^(\d{4})(\d\d)(\d\d)T(\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
+        rf"(?<= )([AaPp][Mm]) ?({clock})": r"\2 \1",
+        rf"^(.+?) ({clock}(?: .+)?) (\d{{4}})$": r"\1 \3 \2",  # As C's ctime has it.
+        rf"^({clock}(?: ?[AaPp][Mm])?(?: [A-Z]{{1,3}}T| UTC)?),? (?:[-·] |on )?(.+)": r"\2 \1",
+        r"(?<=[A-Za-z]{3})\.(?= )": "",
+    }
+    return [(re.compile(form), usual) for form, usual in forms.items()]
+
+
+def _parsed(text: str) -> re.Match[str] | None:
+    if len(text) >= _LONGEST:
+        return None
+    if (match := _grammar().fullmatch(text.strip())) or not re.search(r"\d\d:?\d\d", text):
+        return match
+    text = " ".join(text.replace("−", "-").split())
+    for word, half in _HALVES.items():
+        text = text.replace(word, half)
+    for form, usual in _rearrangements():
+        text = form.sub(usual, text)
+    return _grammar().fullmatch(text.strip())
 
 
 @cache
@@ -116,26 +153,27 @@ def _orders(first: str, mark: str, second: str, third: str) -> dict[str, tuple[s
 
 
 def _moment(match: re.Match[str], year: str, month: str, day: str) -> datetime | None:
-    hour, minute, second, fraction, half, utc, sign, ahead, more = match.groups("")[4:]
+    hour, minute, second, fraction, half, written_zone = match.groups("")[4:]
     hours, minutes, seconds = int(hour or 0), int(minute or 0), int(second or 0)
     if len(year) not in (2, 4) or hours > (12 if half else 24) or minutes > 59 or seconds > 60:
         return None
     if half:
-        hours = hours % 12 + 12 * (half == "pm")
-    clock = timedelta(0, (hours * 60 + minutes) * 60 + seconds, int(fraction[:6].ljust(6, "0")))
+        hours = hours % 12 + 12 * (half in "pP")
+    clock = timedelta(
+        0, (hours * 60 + minutes) * 60 + seconds, int(fraction[:6].ljust(6, "0")) if fraction else 0
+    )
     try:
-        parts = int(year), _MONTHS.get(month) or int(month), int(day)
-        zone = timezone(_offset(f"{sign}{ahead}{more}")) if sign else UTC if utc else None
+        parts = int(year), int(month) if month.isdigit() else _MONTHS[month.lower()], int(day)
+        zone = zone_in(written_zone) if written_zone else None
         whole_year = parts[0] if len(year) == 4 else _in_century(*parts)
         return datetime(whole_year, parts[1], parts[2], tzinfo=zone) + clock
-    except (ValueError, OverflowError):
+    except (KeyError, ValueError, OverflowError):
         return None
 
 
 def readings(text: str) -> dict[str, datetime]:
     """A cell's moment under each order of its parts that makes it a date."""
-    match = _grammar().fullmatch(text.strip().lower()) if len(text) < _LONGEST else None
-    if not match:
+    if not (match := _parsed(text)):
         return {}
     first, mark, second, third = match.groups()[:4]
     by_style, parts_before, moment = dict[str, datetime](), None, None
@@ -143,7 +181,7 @@ def readings(text: str) -> dict[str, datetime]:
         moment = moment if parts == parts_before else _moment(match, *parts)
         by_style |= {order: moment} if moment else {}
         parts_before = parts
-    may_lead = len(first) == 2 and mark != "." and _SHORT.match(text)
+    may_lead = len(first) == len(third) == 2 and mark != "." and _SHORT.match(text)
     if may_lead and (moment := _moment(match, first, second, third)):
         by_style[YEAR_FIRST] = moment
     return by_style
@@ -153,16 +191,21 @@ def place_of_year(cells: Collection[str]) -> Literal["first", "last"] | None:
     """Where dates such as 24/01/15 seem to have it: years vary less than days do."""
     matches = list(filter(None, map(_SHORT.match, cells)))
     starts, middles, ends = ({int(match[at]) for match in matches} for at in (1, 3, 4))
+    may_lead = (
+        0 < len(matches) == len(cells) and max(middles) <= 12 and 1 <= min(ends) <= max(ends) <= 31
+    )
+    # But figures by month or quarter, over a run of years, all fall on one day.
+    is_run = may_lead and max(starts) - min(starts) < len(starts) < 28
+    if is_run and len(middles) >= 4 and ends <= _DAYS_OF_REPORTS:
+        return "first"
     if len(starts) > len(ends):
         return "last"
-    if len(starts) < len(ends) and len(matches) == len(cells):
-        return "first" if max(middles) <= 12 and 1 <= min(ends) <= max(ends) <= 31 else None
-    return None
+    return "first" if may_lead and len(starts) < len(ends) else None
 
 
 def has_order(text: str) -> bool:
     """Whether a cell starts with two small numbers, either of which may be the day."""
-    return bool(re.match(r"\s*\d\d?([-/.]) ?\d\d?\1", text))
+    return bool(re.match(r"\s*(?:[A-Za-z]{3,9},? )?\d\d?([-/.]) ?\d\d?\1", text))
 
 
 def by_pattern(text: str, pattern: str) -> datetime | None:
@@ -172,12 +215,29 @@ def by_pattern(text: str, pattern: str) -> datetime | None:
     if "%z" in pattern:
         text = re.sub(r"(?:UTC|GMT)(?=[-+])", "", text).replace("UTC", "Z").replace("GMT", "Z")
     try:
-        moment = datetime.strptime(text.strip(), pattern)
+        moment = _in_english(text.strip(), pattern)
         if "%y" in pattern:
             moment = moment.replace(_in_century(moment.year % 100, moment.month, moment.day))
     except (ValueError, re.error):
         return None
     return moment.replace(tzinfo=UTC) if "%Z" in pattern and re.search("UTC|GMT", text) else moment
+
+
+def _in_english(text: str, pattern: str) -> datetime:
+    """As strptime reads it in the C locale."""
+    if not re.search("%[aAbBpcxX]", pattern):
+        return datetime.strptime(text, pattern)
+    for table in (_IN_WORDS, _STAND_INS):
+        pattern = "".join(table.get(x[1:], x) for x in re.findall("(?s)%.|.", pattern))
+    if "\2" in pattern:
+        text = re.sub(f"(?i){_WEEKDAY}", "\2", text, count=1)
+    names = "|".join(sorted(_MONTHS, key=len, reverse=True))
+    if "\1" in pattern and (month := re.search(names, text, re.IGNORECASE | re.ASCII)):
+        text = text.replace(month[0], f"\1{_MONTHS[month[0].lower()]}\1", 1)
+    half = re.search("(?i)[ap]m", text) if "\3" in pattern else None
+    moment = datetime.strptime(text.replace(half[0], "\3", 1) if half else text, pattern)
+    is_late = half and "%I" in pattern and half[0].lower() == "pm"
+    return moment + timedelta(hours=12 * bool(is_late))
 
 
 def date(text: str, style: str | None) -> datetime | None:
@@ -301,11 +361,5 @@ def _java_moment(
     if len(fields.get("y", "")) == 2 and ("y" in runs or "yy" in runs):
         year = _in_century(year, month, day, century_start)
     written = fields.get("z") or fields.get("Z") or fields.get("X")
-    zone = timezone(_offset(written)) if written else None
+    zone = zone_in(written) if written else None
     return datetime(year, month, day, *rest, zone) + timedelta(number("D", 1, 1, 366) - 1)
-
-
-def _offset(zone: str) -> timedelta:
-    name, sign, hours, minutes = re.findall(r"([A-Za-z]*)([-+]?)(\d\d?)?:?(\d\d)?", zone)[0]
-    shift = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
-    return timedelta(hours=_ZONES[name.upper()]) + (-shift if sign == "-" else shift)

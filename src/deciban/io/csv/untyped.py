@@ -5,6 +5,7 @@ A column holds numbers, dates or words, and its cells show how those are written
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ from deciban.io.files.options import FileOptions
 from deciban.io.files.streams import FileSource, Input, NoRowsError
 from deciban.io.schema import conversion
 from deciban.io.schema.clues import Clues, shared_style
+from deciban.io.schema.strays import MOST_STRAYS, Strays
 from deciban.io.source import ASIDE, HEADER, IGNORE_CASE, RAW, STYLE, UNTYPED, ZONE, Kind, Kinds
 from deciban.threads import MOST_FILE_THREADS, in_order
 
@@ -84,18 +86,29 @@ class UntypedFile(FileSource, Generic[Portion]):
             if kinds is None and clues[name].zone:  # `read` must lose neither clock nor offset.
                 is_utc = clues[name].zone == clocks.NO_OFFSET
                 kind = kind._replace(zone="UTC") if is_utc else RAW
+            is_open = kinds is not None and clues[name].are_few_periods  # Training decides.
+            kind = RAW if is_open else kind
             marks_of_gaps = (*kind.gaps, *self.options.missing)
             settled[name] = kind._replace(style=styles[name], gaps=marks_of_gaps)
             aside = _NO_EVIDENCE if self._roles.get(name) == "aside" else None
             told = {ZONE: clues[name].zone, STYLE: styles[name], ASIDE: aside}
             if metadata := self._metadata | {key: text for key, text in told.items() if text}:
                 marks[name] = metadata
+            if is_open:
+                del marks[name][source.GUESSED]
         empty = True
 
-        def work(portion: Portion) -> tuple[Portion, pa.RecordBatch]:
+        def work(portion: Portion) -> tuple[Portion, pa.RecordBatch | Strays]:
             return portion, self._batch(given, settled, marks, portion)
 
-        for portion, batch in in_order(work, self.portions(last=True), MOST_FILE_THREADS):
+        outcomes = in_order(work, self.portions(last=True), MOST_FILE_THREADS)
+        for portion, batch in outcomes:
+            if isinstance(batch, Strays):
+                with suppress(DecibanError):  # The first fault is the one to tell.
+                    for _, later in () if self.once else outcomes:  # A pipe may never end.
+                        if isinstance(later, Strays):
+                            batch.update(later)
+                raise _refusal(batch, given)
             if batch.num_rows:
                 self.fraction_read = self.fraction(portion)
                 empty = False
@@ -167,21 +180,20 @@ class UntypedFile(FileSource, Generic[Portion]):
 
     def _batch(
         self, given: _Given, kinds: Kinds, marks: Mapping[str, object], portion: Portion
-    ) -> pa.RecordBatch:
+    ) -> pa.RecordBatch | Strays:
         cells, place, as_written, absences = self.cells(portion, kinds)
         to_keep = (name for name, kind in kinds.items() if kind.is_kept)
         kept = {source.written(name): as_written.get(name, cells[name]) for name in to_keep}
         usual_gaps = USUAL_GAPS if kept and UNTYPED in self._metadata else ()
-        arrays = {}
+        arrays, strays = {}, Strays()
         for name, array in cells.items():
             try:
                 array = without_gaps(array, usual_gaps)
                 arrays[name] = self._converted(array, kinds[name], given[name])
             except conversion.CellError as error:
-                remedy = f"Mend or empty the cell, or use --missing {quoted(error.text.strip())}"
-                if given[name] is None:
-                    remedy += f" or --family {quoted(name + '=categorical', 80)}"
-                raise DecibanError(place(error.row) + error.fault(name, remedy)) from None
+                strays.add(name, error, place)
+        if strays:
+            return strays
         arrays |= kept | dict(absences)
         fields = [pa.field(name, arrays[name].type, metadata=marks.get(name)) for name in arrays]
         return pa.RecordBatch.from_arrays(list(arrays.values()), schema=pa.schema(fields))
@@ -195,7 +207,10 @@ class UntypedFile(FileSource, Generic[Portion]):
             values = conversion.to_dates(array, kind.style, zone=kind.zone)
         else:
             decimal = cast(numbers.Decimal, kind.style or self.usual_decimal)
+            array = conversion.with_digits(array, kind)
             values = without_gaps(conversion.to_numbers(array, decimal), kind.gaps)
+            if asked is None:
+                conversion.refuse_unsigned_credits(array)
         if kind.type == "date" and kind.zone and asked is None:
             values = values.view(pa.timestamp("us", clocks.NO_OFFSET))
         # Only an option may give a cell another value than the model's own style does.
@@ -203,3 +218,15 @@ class UntypedFile(FileSource, Generic[Portion]):
         if asked and asked.style and not option:
             conversion.refuse_other_readings(array, asked, kind.style)
         return values
+
+
+def _refusal(strays: Strays, given: _Given) -> DecibanError:
+    """Each remedy mends every column at once."""
+    flags = []
+    if len(strays.texts) <= MOST_STRAYS:
+        flags.append(" ".join(f"--missing {quoted(text, 200)}" for text in strays.texts))
+    if not any(given[name] for name in strays.columns):
+        families = (quoted(f"{name}=categorical", 200) for name in strays.columns)
+        flags.append(" ".join(f"--family {family}" for family in families))
+    place, _ = next(iter(strays.firsts.values()))
+    return DecibanError(place + strays.fault([f"use {' or '.join(flags)}"] if flags else ()))

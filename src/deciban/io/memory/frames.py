@@ -1,7 +1,8 @@
 """Tables in memory, and streams of them, which a temporary file lets be read again."""
 
+import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, filterfalse, groupby, islice
 from pathlib import Path
@@ -9,13 +10,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from deciban.arrow import empty_batch, whole
+from deciban.arrow import empty_batch, is_string, whole
 from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed
-from deciban.io.memory import objects
+from deciban.io.memory import cursors, documents, objects
 from deciban.io.schema import conversion
 from deciban.io.schema.conversion import aligned, common_schema, conform, unnested
-from deciban.io.source import ASIDE, BATCH_ROWS, RAW, Kinds, Source, absence, is_hidden, written
+from deciban.io.source import (
+    ASIDE,
+    BATCH_ROWS,
+    CONTENT,
+    RAW,
+    Kinds,
+    Source,
+    absence,
+    is_hidden,
+    written,
+)
 from deciban.names import Respelling, matched
 
 ModelColumns = Mapping[str, Column] | None
@@ -71,6 +82,18 @@ class Frame(Typed):
         return self._table.to_batches()
 
 
+class _Tables(Typed):
+    """Several, with the columns of all and types that hold them."""
+
+    def __init__(self, tables: Sequence[pa.Table]) -> None:
+        self._tables, self.rows = tables, sum(map(len, tables))
+        self.schema = common_schema([table.schema for table in tables])
+
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
+        batches = (batch for table in self._tables for batch in table.to_batches())
+        return (_fitted(batch, self.schema, kinds, "A table") for batch in batches)
+
+
 class _LazyPolars(Typed):
     def __init__(self, query: Any) -> None:
         self._query, self.schema = query, _from_polars(query.clear().collect()).schema
@@ -79,6 +102,22 @@ class _LazyPolars(Typed):
         streams = hasattr(query := self._query, "collect_batches")
         for frame in query.collect_batches(chunk_size=BATCH_ROWS) if streams else [query.collect()]:
             yield from _from_polars(frame).to_batches()
+
+
+class _Dataset(Typed):
+    """One of `pyarrow.dataset`, which gives its rows in the same order each time."""
+
+    place = "The dataset"
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self.schema = dataset, without_index(dataset.schema).remove_metadata()
+        is_local = getattr(getattr(dataset, "filesystem", None), "type_name", "") == "local"
+        self.files = dataset.files if is_local else ()
+
+    def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
+        names = self.schema.names
+        for batch in self._dataset.to_batches(names, batch_readahead=2, fragment_readahead=1):
+            yield pa.RecordBatch.from_arrays(batch.columns, schema=self.schema)
 
 
 class Pieces(Typed):
@@ -111,7 +150,20 @@ class Pieces(Typed):
         schema = pa.schema(
             conversion.widened(field, kinds.get(field.name)) for field in self.schema
         )
-        return (aligned(batch, schema, "A later table") for batch in self.unaligned())
+        return (_fitted(batch, schema, kinds) for batch in self.unaligned())
+
+
+def _fitted(
+    batch: pa.RecordBatch, schema: pa.Schema, kinds: Kinds, place: str = "A later table"
+) -> pa.RecordBatch:
+    """A column that nobody reads may have another type in each table."""
+    for at, field in enumerate(batch.schema):
+        kind = kinds.get(field.name, RAW)
+        if kind.is_unread and not kind.is_kept:
+            shared = schema.field(field.name).type
+            if field.type != shared and not pa.types.is_struct(shared):
+                batch = batch.set_column(at, field.name, pa.nulls(batch.num_rows))
+    return aligned(batch, schema, place)
 
 
 def without_index(schema: pa.Schema) -> pa.Schema:
@@ -134,10 +186,29 @@ def _tables(pieces: Iterable[Any], columns: ModelColumns) -> Iterator[pa.Table]:
     for item in items:
         if objects.is_row(item):
             yield objects.table_of_rows([item, *islice(items, BATCH_ROWS - 1)], columns)
+        elif (
+            documents.is_pair(item)
+            or hasattr(item, "_asdict")
+            or (columns and isinstance(item, str))
+        ):
+            yield _unnamed([item, *islice(items, BATCH_ROWS - 1)], columns)
         elif (table := _table(item, columns)) is not None:
             yield _as_model_reads(table, columns, respelling) if columns else table
         else:
             raise _not_a_table(item)
+
+
+def _unnamed(items: Sequence[Any], columns: ModelColumns) -> pa.Table:
+    """From pairs or strings."""
+    if hasattr(items[0], "_asdict"):  # A named tuple.
+        return objects.table_of_rows([item._asdict() for item in items], columns)
+    table = objects.table_of_rows(documents.rows_of(items, columns), columns)
+    if columns:
+        return table
+    fields = sorted(table.schema, key=lambda field: field.name == documents.LABEL)
+    if not isinstance(items[0][0], Mapping) and is_string(fields[0].type):
+        fields[0] = fields[0].with_metadata({CONTENT: b"text"})  # However short they are.
+    return pa.Table.from_arrays([table[field.name] for field in fields], schema=pa.schema(fields))
 
 
 def _as_model_reads(table: pa.Table, columns: Mapping[str, Column], names: Respelling) -> pa.Table:
@@ -162,12 +233,18 @@ def _from_polars(frame: Any) -> pa.Table:
     # Arrow has no type for these.
     wide = [name for name, kind in frame.schema.items() if str(kind) in ("Int128", "UInt128")]
     boxed = [name for name, kind in frame.schema.items() if kind == polars.Object]
-    if wide or boxed:
-        frame = frame.with_columns(
-            *(frame[name].cast(polars.Decimal(38, 0)) for name in wide),
-            *(polars.Series(name, objects.strings(frame[name])) for name in boxed),
-        )
+    faults = {}
+    for name in boxed:
+        try:
+            cells = objects.strings(frame[name])
+        except objects.UNREADABLE as error:
+            cells, faults[name] = pa.nulls(len(frame)), objects.unreadable(name, error)
+        frame = frame.with_columns(polars.Series(name, cells))
+    if wide:
+        frame = frame.with_columns(*(frame[name].cast(polars.Decimal(38, 0)) for name in wide))
     table = frame.to_arrow(compat_level=polars.CompatLevel.newest())
+    for name, field in faults.items():
+        table = table.set_column(table.column_names.index(name), field, pa.nulls(len(table)))
     for at, (field, kind) in enumerate(zip(table.schema, frame.dtypes, strict=True)):
         if kind == polars.Enum and not field.type.ordered:  # Polars 1 does not tell Arrow.
             ordered = pa.dictionary(field.type.index_type, field.type.value_type, ordered=True)
@@ -191,10 +268,12 @@ def _table(data: Any, columns: ModelColumns = None) -> pa.Table | None:
         return objects.table_of_columns(data.items(), columns)
     if libraries and hasattr(data, "to_frame"):
         return _table(data.to_frame(), columns)
-    if "polars" in libraries:
+    if "polars" in libraries and hasattr(data, "to_arrow"):
         return _from_polars(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return objects.table_of_rows(data, columns)
+    if isinstance(data, list | tuple) and data and documents.is_pair(data[0]):
+        return _unnamed(data, columns)
     return None
 
 
@@ -206,7 +285,7 @@ def _not_a_table(data: Any) -> DecibanError:
         )
     return DecibanError(
         f"Cannot read rows from a value of type {type(data).__name__}. "
-        "Give a path, a data frame, a dict of columns or a list of dicts."
+        "Give a path, a data frame, a dict of columns, or a list of dicts or (text, label) pairs."
     )
 
 
@@ -216,16 +295,33 @@ def in_memory(data: Any, columns: ModelColumns = None) -> Source:
         return _LazyPolars(data)
     if (table := _table(data, columns)) is not None:
         return Frame(table)
+    if "pyarrow" in objects.libraries_of(data) and hasattr(data, "count_rows"):
+        return _Dataset(data) if hasattr(data, "scanner") else _streamed(data.to_reader())
     if isinstance(data, list | tuple) and data:
-        tables = list(_tables(data, columns))
-        schema = common_schema([table.schema for table in tables])
-        parts = [aligned(part, schema, "A table") for each in tables for part in each.to_batches()]
-        return Frame(pa.Table.from_batches(parts, schema))
+        return _Tables(list(_tables(data, columns)))
+    if cursors.is_cursor(data) and not hasattr(type(data), "__arrow_c_stream__"):
+        return _queried(data, columns)
     if isinstance(data, Iterator | list | tuple | pa.RecordBatchReader):
         return Pieces(data, columns)
     if hasattr(data, "__arrow_c_stream__"):
-        return Pieces(pa.RecordBatchReader.from_stream(data))
+        return _streamed(pa.RecordBatchReader.from_stream(data))
     raise _not_a_table(data)
+
+
+def _queried(cursor: Any, columns: ModelColumns) -> Source:
+    for name in ("to_arrow_reader", "fetch_record_batch"):  # As DuckDB and ADBC have.
+        if hasattr(type(cursor), name) and cursor.description:
+            with warnings.catch_warnings(action="ignore"):  # DuckDB would prefer a relation.
+                return _streamed(getattr(cursor, name)())
+    parts = cursors.columns_of(cursor)
+    source = Pieces(objects.table_of_columns(part.items(), columns) for part in parts)
+    source.may_drift = True
+    return source
+
+
+def _streamed(reader: pa.RecordBatchReader) -> Source:
+    """Its columns are known even if it has no rows."""
+    return Pieces(chain([empty_batch(reader.schema)], reader))
 
 
 class _Spooled(Typed):
@@ -252,7 +348,7 @@ class _Spooled(Typed):
         with pa.OSFile(self._path) as file:
             while file.tell() < file.size():
                 for batch in pa.ipc.open_stream(file):
-                    yield aligned(batch, self.schema, "A later table")
+                    yield _fitted(batch, self.schema, kinds)
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from deciban.columns.cells.words import words_in
 from deciban.columns.column import NUMBER_TYPES, Column
 from deciban.errors import DecibanError, RowError, quoted
 from deciban.io.schema import conversion
-from deciban.io.source import MIXED, ZONE, absence, written
+from deciban.io.source import FAULT, MIXED, ZONE, absence, written
 from deciban.names import Respelling as Respelling
 from deciban.names import folded, loose, matched
 
@@ -34,6 +34,7 @@ _INTEGERS = (int, np.integer)
 _NUMBERS = _INTEGERS + _FLOATS
 _BOOLEANS = (bool, np.bool_)
 _LISTS = (list, tuple, np.ndarray)
+UNREADABLE = ValueError, TypeError, RecursionError, pa.ArrowException
 _DEEPEST = 100
 _ENDLESS = f"A cell holds itself, or dicts and lists that are nested over {_DEEPEST} deep."
 
@@ -234,7 +235,14 @@ def table_of_columns(
     places = matched(columns or (), [name for name, _ in given])
     by_place = {place: (columns or {})[name] for name, place in places.items()}
     for name, cells in given:
-        array, metadata = column(cells, name), None
+        try:
+            array, metadata = column(cells, name), None
+        except UNREADABLE as error:
+            if isinstance(cells, str | bytes | Mapping) or not hasattr(cells, "__len__"):
+                raise
+            fields.append(unreadable(name, error))
+            arrays.append(pa.nulls(len(cells)))
+            continue
         if arrays and len(array) != len(arrays[0]):
             raise DecibanError(
                 f"Column {quoted(name)} has {len(array):,} values, "
@@ -260,6 +268,13 @@ def table_of_columns(
         arrays.append(array)
     fields += [pa.field(name, array.type) for name, array in as_given.items()]
     return pa.Table.from_arrays([*arrays, *as_given.values()], schema=pa.schema(fields))
+
+
+def unreadable(name: str, error: Exception) -> pa.Field:
+    """A column of blanks, which is refused only if somebody reads it."""
+    fault = f"Column {quoted(name)} cannot be read: {quoted(error, 200)}. Ignore it."
+    told = str(error) if isinstance(error, DecibanError) else fault
+    return pa.field(name, pa.null(), metadata={FAULT: told.encode(errors="replace")})
 
 
 def _types_in(cells: Any, array: pa.Array) -> set[type]:
@@ -289,7 +304,7 @@ def is_row(data: Any) -> bool:
     return False
 
 
-def as_row(row: Any) -> Mapping[str, Any]:
+def as_row(row: Any, headers: Collection[str] = ()) -> Mapping[str, Any]:
     """A mail message's cells, or any mapping's own."""
     if isinstance(row, Mapping):
         return row
@@ -297,7 +312,7 @@ def as_row(row: Any) -> Mapping[str, Any]:
         raise DecibanError(f"predict_one needs a dict of column: value, not {quoted(row)}.")
     from deciban.io.mail.message import as_bytes, message_row
 
-    return message_row(as_bytes(row))
+    return message_row(as_bytes(row), headers)
 
 
 def flattened(row: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
@@ -320,11 +335,11 @@ def table_of_rows(rows: Sequence[Any], columns: Mapping[str, Column] | None = No
         if not isinstance(row, Mapping):
             raise DecibanError(f"Row {number:,} is {quoted(row)}, but every row must be a dict.")
     types = set(map(type, chain.from_iterable(row.values() for row in rows)))
-    names, whole, unused = names_in(rows), {}, {}
+    names, nested, whole, unused = names_in(rows), [], {}, {}
     if any(issubclass(kind, dict) for kind in types):
         nested = names_in([key for key in row if isinstance(row[key], dict)] for row in rows)
         # Beside their answers, rows may keep an inner dict as it is.
-        whole = {str(key): from_list(row.get(key) for row in rows) for key in nested}
+        whole = {str(key): [row.get(key) for row in rows] for key in nested}
         unused = dict.fromkeys(key for key in nested if not _is_used(key, columns))
         rows = [flattened({**row, **unused}) for row in rows]
         order = {_outermost(name): at for at, name in enumerate(names)}
@@ -334,8 +349,12 @@ def table_of_rows(rows: Sequence[Any], columns: Mapping[str, Column] | None = No
         rows = list(map(respelling.applied, rows))
         names = names_in([whole, *rows])
     cells: dict[Any, Any] = {name: [row.get(name) for row in rows] for name in names}
-    cells |= {str(key): whole[str(key)] for key in unused}
-    cells |= {written(name): records for name, records in whole.items()}
+    for key in nested:
+        try:
+            cells[written(str(key))] = records = from_list(whole[str(key)])
+            cells |= {str(key): records} if key in unused else {}
+        except UNREADABLE:  # Its fields may still be of use.
+            cells[written(str(key))] = pa.nulls(len(rows))
     absences = absences_in(rows, names) if min(map(len, rows)) < len(names) else {}
     return table_of_columns([*cells.items(), *absences.items()], columns)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.buffers import Array
 from deciban.columns.cells import clocks, dates, numbers
-from deciban.errors import quoted
+from deciban.errors import listed, quoted
 from deciban.io.schema import conversion
 
 _SAMPLE = 2000  # The most cells of a batch that Python looks at.
@@ -26,6 +26,7 @@ _CODE_SHARE = 0.02  # Fewer cells such as "07" are slips of typing.
 _SHORTEST_CODE = 4
 _PHONE = re.compile(r" ?\+(?:\d ?){8,15}")
 _TIME_SLOTS = 48  # So few times of day do as well as categories.
+_FEW_PERIODS = 12
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Clues:
     zone: str | None = None  # An offset from UTC that its dates are written with.
     doubtful: bool = False  # Whether some cell reads differently in another style.
     remark: str | None = None  # What the user should hear of the column.
+    are_few_periods: bool = False  # Whether its dates may do as well as categories.
 
     def gather(self, array: pa.Array, date_format: str | None, usual: str | None) -> None:
         if self.kind is None:
@@ -58,8 +60,11 @@ class Clues:
     def _guess(self, array: pa.Array, date_format: str | None) -> None:
         values, others = conversion.plain_numbers(array, ".")
         bare = ~np.isnan(values)
-        if (date_format and _fits_pattern(array, date_format)) or _are_periods(array):
+        if date_format and _fits_pattern(array, date_format):
             self.kind = "date"
+        elif _are_periods(array):
+            self.kind, periods = "date", _values(array, _SAMPLE)
+            self.are_few_periods = len(periods) <= _FEW_PERIODS and all(map(dates.period, periods))
         elif _are_phone_numbers(array) or (bare.any() and self._has_codes(array, bare)):
             self.kind = "raw"
         elif bare.any() and not others:
@@ -84,7 +89,7 @@ class Clues:
             varied = distinct >= _VALUES_PER_STRAY * len(strays)
             rare = count <= _STRAY_SHARE * total or (count == 1 and distinct > 1)
             if distinct and (rare or varied):
-                self.kind, self.remark = kind, remark
+                self.kind, self.remark = kind, (kind == "number" and _currencies(cells)) or remark
                 return
             if 2 * count <= total:
                 self.remark = f"is read as words, because it has cells such as {quoted(strays[0])}"
@@ -116,6 +121,13 @@ class Clues:
         elif share <= _STRAY_SHARE:
             self.remark = f"is read as codes, because of {code}. For numbers, use --family"
         return bool(are_codes)
+
+
+def _currencies(cells: Iterable[str]) -> str | None:
+    """The remark for amounts in several."""
+    named = {parts[0].currency.upper() for parts in filter(None, map(numbers.parts, cells))} - {""}
+    several = f"has amounts in {listed(sorted(named), 4)}, which are not converted"
+    return several if len(named) > 1 else None
 
 
 def _is_time(text: str) -> Any:

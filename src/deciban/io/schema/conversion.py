@@ -1,6 +1,7 @@
 """Columns in the types that are wanted: strings as numbers or dates, batches in one schema."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,35 +15,37 @@ import pyarrow as pa
 from deciban import _core, arrow, buffers, limits
 from deciban.arrow import decoded, is_blank, is_date, is_number, is_string, string_parts
 from deciban.buffers import Array
-from deciban.columns.cells import arrays, clocks, dates, numbers
+from deciban.columns.cells import arrays, clocks, dates, numbers, truths
 from deciban.columns.cells.arrays import without_gaps
 from deciban.columns.cells.numbers import AmbiguousError, Decimal, UnreadableError
 from deciban.columns.cells.values import UNIX_TIMES, is_missing, spelling
 from deciban.columns.cells.vectors import is_vector
 from deciban.errors import DecibanError, RowError, quoted
 from deciban.io.schema import periods
-from deciban.io.source import DECLARED, MIXED, RAW, ROW_WEIGHT, Kind, absence, is_hidden, written
+from deciban.io.schema.strays import MOST_STRAYS, Strays
+from deciban.io.schema.strays import CellError as CellError
+from deciban.io.source import (
+    DECLARED,
+    FAULT,
+    MIXED,
+    RAW,
+    ROW_WEIGHT,
+    Kind,
+    absence,
+    is_hidden,
+    written,
+)
 
 TIMESTAMP = pa.timestamp("us")
+_BLANK = pa.null()
 _MARKS = {".": ord("."), "point first": ord("."), ",": ord(","), "either": 0}
 # Arrow's cast is faster than Python, but loading it takes as long as this many cells do.
 _WORTH_A_CAST = 5000
 _FIRST_CELLS = 20
+_CREDIT = re.compile(rb"[Cc][Rr]|C(?![A-Za-z])")
 _SPREAD_CELLS = 500
 _Readings = Callable[[str], Mapping[str, Any]]  # A cell's value in each style that fits it.
 READINGS: dict[str, _Readings] = {"number": numbers.readings, "date": dates.readings}
-
-
-class CellError(Exception):
-    """A cell cannot be converted. Whoever knows where it stands makes the message."""
-
-    def __init__(self, row: int, text: str, reason: UnreadableError) -> None:
-        self.row, self.text, self.reason = row, text, reason
-
-    def fault(self, column: str, remedy: str = "Mend or empty the cell") -> str:
-        """The message after the row's place."""
-        advice = "" if isinstance(self.reason, AmbiguousError) else f" {remedy}."
-        return f", column {quoted(column)}: {quoted(self.text)} {self.reason}.{advice}"
 
 
 def cells_at(array: pa.Array, rows: Array) -> list[str]:
@@ -69,11 +72,19 @@ def plain_numbers(array: pa.Array, decimal: Decimal) -> tuple[buffers.Floats, in
 def _each_distinct(array: pa.Array, rows: Array, read: Callable[[str], Any]) -> list[Any]:
     cells = cells_at(array, rows)
     known = dict.fromkeys(cells)
+    fault: CellError | None = None
     for text in known:
         try:
             known[text] = read(text)
         except UnreadableError as reason:
-            raise CellError(int(rows[cells.index(text)]), text, reason) from None
+            if fault is None:
+                fault = CellError(int(rows[cells.index(text)]), text, reason)
+            elif not isinstance(reason, AmbiguousError):
+                fault.others.append(text)
+            if isinstance(fault.reason, AmbiguousError) or len(fault.others) > MOST_STRAYS:
+                break
+    if fault:
+        raise fault
     return [known[text] for text in cells]
 
 
@@ -100,6 +111,33 @@ def to_numbers(
     read = partial(numbers.number, decimal=decimal, usual=usual)
     values[rows] = _each_distinct(array, rows, read)
     return with_nulls(values)
+
+
+def with_digits(array: pa.Array, kind: Kind) -> pa.Array:
+    """Strings with 0 and 1 for truths, where the column takes those."""
+    if not kind.takes_truths or not plain_numbers(array, ".")[1]:
+        return array
+    return arrays.respelt(array, partial(truths.respelt, pair=truths.DIGITS))
+
+
+def refuse_unsigned_credits(array: pa.Array) -> None:
+    """A credit is the opposite of a debit. Where no debit is marked, that may be any amount."""
+    offsets, data = string_parts(array)
+    text = data[offsets[0] : offsets[-1]].tobytes()
+    if (b"C" not in text and b"c" not in text) or not _CREDIT.search(text):
+        return
+    cells = cells_at(array, rows := filled_rows(array))
+    sides = {
+        -1 if parts[0].sign else parts[0].side: text
+        for text in reversed(dict.fromkeys(cells))
+        if (parts := numbers.parts(text)) and parts[1].strip("0.,")
+    }
+    if sides.keys() == {0, 1}:
+        reason = AmbiguousError(
+            "may be negative or positive, since no amount is marked as a debit. "
+            "Write the credits with a minus, or mark the debits with DR"
+        )
+        raise CellError(int(rows[cells.index(sides[1])]), sides[1], reason)
 
 
 def to_dates(
@@ -228,7 +266,7 @@ def as_kind(array: pa.Array, kind: Kind, *, alone: bool = False) -> pa.Array:
     if kind.type == "date" and is_date(array.type):
         return on_clock(array, kind.zone)
     if is_string(array.type):
-        usual = kind.style
+        array, usual = with_digits(array, kind), kind.style
         if not (alone or (kind.type == "date" and dates.is_pattern(usual))):
             usual = style_shown(array, kind.type) or usual
             refuse_other_readings(array, kind, usual)
@@ -294,6 +332,24 @@ def unnested(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([*columns, *absences.values()], schema=pa.schema(fields))
 
 
+def _without_unread(batch: pa.RecordBatch, kinds: Mapping[str, Kind]) -> pa.RecordBatch:
+    """Blanks for the columns of odd types that nobody reads, so that nothing can trip on them."""
+    if not any(kind.is_unread for kind in kinds.values()):
+        return batch
+    fields, blanks = list(batch.schema), {}
+    for at, field in enumerate(fields):
+        kind, stored = kinds.get(field.name, RAW), field.type
+        if not kind.is_unread or kind.is_kept or is_number(stored) or is_string(stored):
+            continue
+        # A record keeps its type, which tells that the columns after it are its fields.
+        blanks[at] = pa.nulls(batch.num_rows, stored if pa.types.is_struct(stored) else pa.null())
+        fields[at] = pa.field(field.name, blanks[at].type)
+    if not blanks:
+        return batch
+    columns = dict(enumerate(batch.columns)) | blanks
+    return pa.RecordBatch.from_arrays(list(columns.values()), schema=pa.schema(fields))
+
+
 def conform(
     batch: pa.RecordBatch,
     kinds: Mapping[str, Kind] | None,
@@ -303,12 +359,14 @@ def conform(
     alone: bool = False,
 ) -> pa.RecordBatch:
     """Turn the columns that `kinds` names into numbers or dates, and leave the rest in place."""
-    batch = unnested(batch)
-    fields, changed = list(batch.schema), {}
+    batch = _without_unread(unnested(batch), kinds or {})
+    fields, changed, strays = list(batch.schema), {}, Strays()
     for index, field in enumerate(list(fields)):
         kind = (kinds or {}).get(field.name, RAW)
+        if (stored := field.type) == _BLANK and FAULT in (field.metadata or ()):
+            raise DecibanError(field.metadata[FAULT].decode())
         frequency = periods.frequency(field)
-        if frequency or arrow.is_unusual(field.type) or kind.gaps or not _fits(field.type, kind):
+        if frequency or arrow.is_unusual(stored) or kind.gaps or not _fits(stored, kind):
             given = arrow.usual(batch.column(index))
             if frequency:
                 given, field = periods.spelt(given, frequency), field.remove_metadata()
@@ -318,11 +376,14 @@ def conform(
             try:
                 changed[index] = as_kind(given, kind, alone=is_alone)
             except CellError as error:
-                raise refusal(first + error.row, error.fault(field.name)) from None
+                strays.add(field.name, error, lambda row: str(refusal(first + row, "")))
+                continue
             fields[index] = arrow.usual_field(field, changed[index].type)
             if kind.is_kept and written(field.name) not in batch.schema.names:
                 changed[len(fields)] = given
                 fields.append(pa.field(written(field.name), given.type))
+    if strays:
+        raise refusal(first + strays.row, strays.fault())
     if not changed:
         return batch
     columns = dict(enumerate(batch.columns)) | changed
