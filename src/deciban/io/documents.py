@@ -4,7 +4,7 @@ import codecs
 import re
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -177,10 +177,8 @@ class _Mail(Typed):
         return [name for name in names if name not in lacking]
 
     def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
-        from deciban.io.mail.parsing import parsed
-
         own = [name for name in self._headers if name in self._own]
-        rows = map(_placed, parsed(self._messages(), own, set(self._headers).difference(own)))
+        rows = _rows(self._messages(), own, set(self._headers).difference(own))
         groups = grouped(rows, lambda one: sum(map(len, one[0].values())), BATCH_ROWS, BLOCK_BYTES)
         for group in groups:
             columns = {
@@ -197,11 +195,16 @@ def _is_header(name: str) -> bool:
     return bool(_HEADER_NAME.fullmatch(name)) and name.lower() not in (*MAIL.names, FILE)
 
 
-def _placed(outcome: tuple[str, dict[str, str] | DecibanError]) -> tuple[dict[str, str], str]:
-    place, row = outcome
-    if isinstance(row, DecibanError):
-        raise row
-    return row, place
+def _rows(
+    messages: Iterable[stores.Placed], columns: Collection[str], kept: Collection[str]
+) -> Iterator[tuple[dict[str, str], str]]:
+    """Each with its place. A refusal leaves the loop, which ends the processes that parse."""
+    from deciban.io.mail.parsing import parsed
+
+    for place, row in parsed(messages, columns, kept):
+        if isinstance(row, DecibanError):
+            raise row
+        yield row, place
 
 
 def _with_places(schema: pa.Schema, options: FileOptions) -> pa.Schema:
