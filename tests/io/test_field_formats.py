@@ -295,7 +295,7 @@ def test_other_arrow_types_in_an_output(tmp_path, ending):
         ("dd/MM/yy", "01/02/55", (1955, 2, 1)),
         ("dd/MM/yy", "01/02/24", (2024, 2, 1)),
         ("HH:mm", "10:30", (1970, 1, 1, 10, 30)),
-        ("EEE MMM dd HH:mm:ss z yyyy", "Mon Jan 01 10:00:00 PST 2024", (2024, 1, 1, 10)),
+        ("EEE MMM dd HH:mm:ss z yyyy", "Mon Jan 01 10:00:00 PST 2024", "2024-01-01T10:00:00-08:00"),
         ("yyyyMMddkk", "2024010224", (2024, 1, 2)),
         ("K:mm a", "0:30 PM", (1970, 1, 1, 12, 30)),
         ("ss.S", "1.5", (1970, 1, 1, 0, 0, 1, 5000)),
@@ -303,7 +303,7 @@ def test_other_arrow_types_in_an_output(tmp_path, ending):
 )
 def test_arff_dates_are_read_as_weka_reads_them(read, pattern, text, moment):
     table = read(f'@attribute d date "{pattern}"\n@data\n"{text}"\n', "t.arff")
-    assert table["d"] == [dt.datetime(*moment)]
+    assert table["d"] == [moment if isinstance(moment, str) else dt.datetime(*moment)]
 
 
 @pytest.mark.parametrize(

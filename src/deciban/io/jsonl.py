@@ -306,6 +306,8 @@ def _object_in(line: str, name: str, number: int, fraction: type[float] | None) 
 
 def _tokens(cell: Any, column: Column) -> list[str] | None:
     text = None if cell is None else column.reader[0](cell)
+    if isinstance(text, str) and column.type == "text":
+        return [text]  # Its parts are joined, and only then split.
     tokens = words_in(text, column.type == "headers") if isinstance(text, str) else text
     return None if tokens is None else list(tokens)
 
