@@ -85,6 +85,12 @@ def test_codes_and_units_are_no_amounts(tmp_path, forms):
     assert deciban.read(path)["x"].to_pylist() == cells
 
 
+@pytest.mark.parametrize("values", [["2dr", "4dr"], ["60 dB", "85.25 dB"], ["1-", "2", "2-"]])
+def test_what_only_looks_negative_is_not(tmp_path, values):
+    path = written(tmp_path / "a.csv", {"x": values * 6, "y": ["a", "b"] * 3 * len(values)})
+    assert deciban.read(path)["x"].to_pylist() == values * 6
+
+
 def test_credits_beside_unmarked_amounts_are_refused(tmp_path):
     columns = {"x": [f"{abs(x):.2f}{' CR' * (x < 0)}" for x in AMOUNTS], "y": SIDES}
     for source in (columns, written(tmp_path / "card.csv", columns)):

@@ -171,3 +171,17 @@ def test_unread_arrays_are_never_touched(tmp_path, name):
 def test_a_column_that_cannot_be_read_is_named():
     with pytest.raises(DecibanError, match="'odd' cannot be read"):
         deciban.train({"odd": ODD_OBJECTS["objects"], **TABLE.to_pydict()})
+
+
+@pytest.mark.other_programs
+@pytest.mark.parametrize("how", ["client", "server", "dicts"])
+def test_a_cursor_of_psycopg(postgres_server, monkeypatch, how):
+    from psycopg.rows import dict_row
+
+    monkeypatch.setattr(cursors, "_CELLS", 90)
+    query = "SELECT n / 8.0 AS x, age(now()) AS odd, n > 70 AS y FROM generate_series(1, 99) n"
+    rows = [{"x": n / 8, "y": n > 70} for n in range(1, 100)]
+    options = {"client": {}, "server": {"name": "rows"}, "dicts": {"row_factory": dict_row}}[how]
+    with postgres_server.connect() as link, link.transaction(), link.cursor(**options) as cursor:
+        model = deciban.train(cursor.execute(query), ignore=["odd"])
+    np.testing.assert_allclose(model.predict_proba(rows), deciban.train(rows).predict_proba(rows))

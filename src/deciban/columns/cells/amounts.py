@@ -20,7 +20,8 @@ _WORDS = "ALL AMD BAM BOB COP CUP CVE DOP GEL MAD MOP PEN PHP SOS TOP R RM KM"
 _DOUBTFUL = frozenset(_WORDS.split())
 _CURRENCIES = frozenset(_CODES.split()) | _DOUBTFUL
 _SYMBOL = re.compile(r"[A-Z]{0,3}(\W)|(\$) ?[A-Z]{1,3}")  # As in US$, CN¥ and $ CA.
-_SIDES = {"dr": -1, "db": -1, "debit": -1, "od": -1, "cr": 1, "credit": 1}
+_SIDES = dict.fromkeys(("DR", "Dr", "dr", "DB", "Db", "OD", "DEBIT", "Debit", "debit"), -1)
+_SIDES |= dict.fromkeys(("CR", "Cr", "cr", "CREDIT", "Credit", "credit"), 1)
 _LETTERS = {"D": -1, "C": 1, "S": -1, "H": 1}  # The last two are German: Soll and Haben.
 _SIDE = re.compile(r"(?<![A-Za-z])\(?([A-Za-z]{1,6})\.?\)?")
 _SIGNS = re.compile(r"[-+()<>%]")
@@ -54,7 +55,7 @@ def dress(before: str, after: str) -> Dress | None:
     side, is_letter, marks = 0, False, f"{before}{_DIGITS}{after}"
     for word in _SIDE.finditer(marks):
         is_letter = word[1] in _LETTERS and word.start() > len(before) and "$" not in after
-        if side := _LETTERS[word[1]] if is_letter else _SIDES.get(word[1].lower(), 0):
+        if side := _LETTERS[word[1]] if is_letter else _SIDES.get(word[1], 0):
             marks = marks[: word.start()] + marks[word.end() :]
             break
     signs = "".join(re.findall(r"[-+()<>|]", marks))

@@ -70,13 +70,14 @@ def parts(text: str) -> tuple[Dress, str, str] | None:
 def readings(text: str, *, among_numbers: bool = False) -> dict[str, float]:
     """The value of a cell under each decimal mark that gives it one.
 
-    What may be a code, such as "RM101" or the grade "2-", has one only `among_numbers`.
+    What may be a code, such as "RM101", "4dr" or the grade "2-", has one only `among_numbers`.
     """
     if not (written := parts(text)):
         word = text.strip()[:12].translate(_TYPOGRAPHY).lower()
         return dict.fromkeys(_DIGITS, float(word)) if _INFINITY.fullmatch(word) else {}
     marks, digits, exponent = written
-    may_be_code = marks.may_be_code or (len(digits) == 1 and text.rstrip().endswith(f"{digits}-"))
+    is_short = len(digits) == 1 and (marks.side or text.rstrip().endswith(f"{digits}-"))
+    may_be_code = marks.may_be_code or is_short
     if may_be_code and not (among_numbers or _CENTS_OR_THOUSANDS.fullmatch(digits)):
         return {}
     by_style, power = {}, int(exponent[1:] or 0) - 2 * marks.is_percent
