@@ -114,3 +114,64 @@ def test_names_whose_words_tell_the_class_stay():
     things = ["Hammer", "Saw", "Drill"], ["Shirt", "Sock", "Hat"]
     data["who"] = [f"B{letters(row)} {things[y][row % 3]}" for row, y in enumerate(data["y"])]
     assert left_out(data) == []
+
+
+@pytest.mark.parametrize("kind", ["e-mail", "phone", "uuid", "name"])
+@pytest.mark.parametrize(("people", "none", "twice"), [(180, 420, 0), (450, 0, 150)])
+def test_however_many_are_placeholders_or_occur_twice(kind, people, none, twice):
+    cells = list(map(KINDS[kind], range(people)))
+    assert left_out(table(cells + cells[:twice] + ["none"] * none)) == ["who"]
+
+
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"chinese name"}))
+@pytest.mark.parametrize(("rows", "none"), [(99, 0), (600, 12)])
+def test_whatever_the_column_is_called(kind, rows, none):
+    data = table(["none"] * none + list(map(KINDS[kind], range(none, rows))))
+    assert left_out({"c": data.pop("who")} | data) == ["c"]
+
+
+def by_class(name, cells):
+    """Sorted by class, beside a column of noise."""
+    noise = np.random.default_rng(0).normal(size=len(cells))
+    return {name: cells, "noise": noise, "y": np.arange(len(cells)) * 2 // len(cells)}
+
+
+@pytest.mark.parametrize("rows", [12, 60, 400])
+@pytest.mark.parametrize("name", ["revenue", "account", "smartphone_price"])
+def test_long_numbers_that_tell_the_class_stay(name, rows):
+    assert left_out(by_class(name, 2_200_000_000 + np.arange(rows) ** 2 * 10_003)) == []
+
+
+@pytest.mark.parametrize("name", ["phone_minutes", "headphones_sold", "credit_card", "mobile"])
+def test_short_numbers_are_no_phone_numbers(name):
+    cells = np.random.default_rng(0).choice(99_000, 400, replace=False) + 1000
+    assert left_out(by_class(name, cells)) == []
+
+
+def test_a_row_id_goes_though_the_rows_are_sorted_by_class():
+    assert left_out(by_class("id", np.arange(400) * 7 + 5_000_000)) == ["id"]
+
+
+def tokens(count, low, high):
+    random = np.random.default_rng(0)
+    drawn = (random.integers(low, high, count) + (high - low) * (row >= 200) for row in range(400))
+    return [" ".join(map(str, numbers)) for numbers in drawn]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{letters(row).title()} Wins Again" for row in range(24)],
+        [f"هذا الفيلم كان {chr(0x630 + row % 10)}{chr(0x641 + row // 10)}" for row in range(60)],
+        tokens(8, 1, 20),
+        tokens(4, 100, 120),
+        [*["web"] * 120, *(f"link{row}" for row in range(160)), *["shop"] * 120],
+    ],
+    ids=["title case", "no capitals", "short numbers", "like phone numbers", "two common values"],
+)
+def test_doubtful_texts_stay(cells):
+    assert left_out(by_class("c", cells)) == []
+
+
+def test_senders_who_write_often_stay():
+    assert left_out(table([KINDS["e-mail"](row % 60) for row in range(600)])) == []

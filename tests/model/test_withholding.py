@@ -297,3 +297,66 @@ def test_a_few_rare_values_keep_their_spellings():
 def test_new_rows_like_the_old_raise_no_alarm(shops, recwarn):
     shops.predict(customers(first=5000))
     assert not recwarn.list
+
+
+def addresses(rows, first=0):
+    return [
+        {"who": f"User{at}@example.org", "size": at % 5 - 2.0, "y": "ab"[at % 2]}
+        for at in range(first, first + rows)
+    ]
+
+
+@pytest.fixture(params=[("p", "q", "r"), ("",) * 3], ids=["three values", "empty"])
+def few(request, tmp_path):
+    rows = [
+        row | {"who": request.param[at % 2 + at % 3 // 2]} for at, row in enumerate(addresses(300))
+    ]
+    return deciban.train(written(tmp_path / "few.csv", rows))
+
+
+def test_a_column_starts_to_withhold_when_it_learns_many_values(few):
+    rows, (at_once, by_row, reloaded) = addresses(150), (copied(few) for _ in range(3))
+    at_once.learn(rows)
+    for at, row in enumerate(rows):
+        by_row.learn(row)
+        (reloaded := copied(reloaded) if at < 15 else reloaded).learn(row)
+    merged = deciban.merge([few, *(deciban.train(rows[at::25], like=few) for at in range(25))])
+    strangers = [row | {"who": "other"} for row in rows]
+    for model in at_once, by_row, reloaded, merged:
+        assert "example.org" not in shown(model) + model.to_sql("data")
+        assert stored_words(model) == stored_words(at_once)
+        assert model.predict_proba(rows) == pytest.approx(at_once.predict_proba(strangers))
+        assert model.predict_one(rows[0]) == model.predict_one(strangers[0])
+    for model in at_once, by_row, reloaded, merged:
+        model.learn(rows[3])
+        assert "user3@example.org" in shown(model)
+
+
+@pytest.mark.parametrize("reload", [copied, lambda model: model])
+def test_forgetting_those_values_undoes_it(few, reload):
+    rows, model = addresses(30), copied(few)
+    model.learn(rows)
+    (model := reload(model)).forget(rows[2:])
+    assert np.array_equal(copied(model).predict_proba(rows), model.predict_proba(rows))
+    assert "\x04" not in model.to_sql("data")
+    model.forget(rows[:2])
+    for each in model, few:
+        each.learn(rows[0])
+    assert stored_words(model) == stored_words(few)
+    assert "user0@example.org" in shown(model)
+
+
+def test_a_rare_value_keeps_its_spelling_beside_rows_that_do_not_count(few):
+    row, other = addresses(2)
+    few.learn(row)
+    few.learn([row | {"y": None}, other])
+    few.forget([row | {"y": None}, other])
+    assert "user0@example.org" in shown(copied(few))
+
+
+def test_a_weighty_row_may_be_forgotten_bit_by_bit():
+    rows = [{"who": who, "weight": 50, "y": y} for who, y in zip("ppqqr", "aabbb", strict=True)]
+    model = deciban.train(rows, "y", row_weight="weight")
+    for _ in range(3):
+        model.forget(rows[-1] | {"weight": 1})
+    assert "0:r" in stored_words(copied(model))[0]

@@ -32,6 +32,7 @@ MOST_VALUES = 250_000
 
 _MOST_CELLS = 1 << 21  # Of classes × values, in a table that is made only to be looked through.
 _COMMONEST = 50  # The values whose shares drift follows one by one.
+_MANY_NEW = 10  # Values beyond those of training, which show that a column may be naming people.
 _WITHHOLDING = "a value of a single row is not spelt out, and gives no evidence"
 _WITHHELD_KEY = re.compile(f"([0-9]+){WITHHELD}[@-\x7f]{{11}}")
 """Its bucket comes before its hash, for the day when its column has too many values."""
@@ -53,10 +54,14 @@ def _term_and_key(word: str) -> tuple[int, str]:
 class CategoryCounts(WordCounts):
     """A value that it withholds gives no evidence, since no export could match it."""
 
-    def __init__(self, declared: list[list[str]], buckets: int, naming: set[int]) -> None:
-        super().__init__(bool(naming), present=len(declared))
-        self.naming = naming
-        """The columns whose values it withholds."""
+    fewest = -(1 << 62)  # Its store keeps every spelling, and `public_part` withholds them.
+
+    def __init__(self, declared: list[list[str]], buckets: int, limits: Sequence[int]) -> None:
+        super().__init__(bool(limits), present=len(declared))
+        self._limits = dict(enumerate(limits[: len(declared)]))
+        self.naming = {term for term, limit in self._limits.items() if not limit}
+        """The columns whose values it withholds: those at their limit, or that lack a spelling."""
+        self._swept = set(self.naming)  # Those whose earlier spellings have been looked through.
         self.declared = dict.fromkeys(_all_words(declared))
         self.values = np.array([len(keys) for keys in declared], np.float64)
         """V per column: its declared values, and the others that have a count."""
@@ -79,7 +84,7 @@ class CategoryCounts(WordCounts):
 
     def withheld_among(self, words: list[str]) -> list[int]:
         """The places of those that it would not spell out."""
-        if not self.withholds:
+        if not self.naming:
             return []
         rows = self.store.shown_rows(self.stored(packed(words)))
         if rows.all():
@@ -87,7 +92,8 @@ class CategoryCounts(WordCounts):
         starts = tuple(f"{term}:" for term in self.naming - self.hashed)
         gaps = {start + MISSING for start in starts}
         rare = np.flatnonzero(rows == 0).tolist()
-        return [at for at in rare if words[at].startswith(starts) and words[at] not in gaps]
+        rare = [at for at in rare if words[at].startswith(starts) and words[at] not in gaps]
+        return [at for at in rare if words[at] not in self.declared]
 
     def keys(self) -> list[list[str]]:
         """Per column: the declared values in their order, then the others sorted."""
@@ -102,20 +108,20 @@ class CategoryCounts(WordCounts):
         return self.gather(packed(_all_words(self.keys()))).totals()
 
     def drop_spellings(self, columns: Sequence[Column], among: Spellings | None = None) -> None:
+        fresh, self._swept = self.naming - self._swept, set(self.naming)
         for at, column in enumerate(columns):
-            if keys := list(column.spellings if among is None else among.get(column.name, ())):
-                words = packed(_words(at, keys))
-                is_kept = (
-                    self.store.shown_rows(words)
-                    if at in self.naming
-                    else self.gather(words).is_known()
-                )
+            some = column.spellings if among is None or at in fresh else among.get(column.name, ())
+            if keys := list(some):
+                is_kept = self.gather(packed(words := _words(at, keys))).is_known()
+                is_kept[self.withheld_among(words)] = False
+                if at in self.naming & self.hashed:
+                    is_kept[:] = False
                 for key in compress(keys, is_kept == 0):
                     column.spellings.pop(key, None)
 
     def public_part(self) -> Part:
         part = self.part()
-        if not self.withholds:
+        if not self.naming:
             return part
         words = unpacked(part["words"])
         places = self.withheld_among(words)
@@ -132,14 +138,25 @@ class CategoryCounts(WordCounts):
         if BUCKET.encode() in part["words"]:
             keys = map(_term_and_key, unpacked(part["words"]))
             self._hash({term for term, key in keys if key.startswith(BUCKET)})
+        if len(self.naming) < len(self._limits) and WITHHELD.encode() in part["words"]:
+            self.naming |= _lacking_spellings(part["words"])
         super().add(part)
         if self.store.distinct > self.buckets:
             self._hash(set(np.flatnonzero(self.values > self.buckets).tolist()))
 
     def removal(self, part: Part) -> Change:
         merged = WordCounts(self.withholds)  # Values that share a bucket must be checked together.
+        merged.fewest = self.fewest
         merged.add(part | {"words": self.stored(part["words"])})
-        return super().removal(part | merged.part())
+        remove = super().removal(part | merged.part())
+
+        def change() -> None:
+            remove()
+            limits = self._limits
+            if under := {at for at in self.naming if self.values[at] < limits.get(at, 0)}:
+                self.naming -= under - self.hashed - _lacking_spellings(self.part()["words"])
+
+        return change
 
     def stored(self, words: bytes) -> bytes:
         return packed(map(self._stored_word, unpacked(words))) if self.hashed else words
@@ -162,15 +179,23 @@ class CategoryCounts(WordCounts):
         self.declared = {word: None for word in self.declared if self._stored_word(word) == word}
         owners = np.array([_term_and_key(word)[0] for word in self.declared], np.int64)
         self.values = np.bincount(owners, minlength=len(self.values)).astype(np.float64)
-        self._change(self.stored(part["words"]), part["counts"], part.get("rows"))
+        self._change(self.stored(part["words"]), part["counts"], part.get("rows"), self.fewest)
 
-    def _change(self, words: bytes, counts: Csr, rows: Floats | None, fewest: int = 1) -> Integers:
+    def _change(self, words: bytes, counts: Csr, rows: Floats | None, fewest: int) -> Integers:
         changes = super()._change(words, counts, rows, fewest)
         if np.count_nonzero(changes):
             for word, change in zip(unpacked(words), changes.tolist(), strict=True):
                 if change and word not in self.declared:
-                    self.values[_term_and_key(word)[0]] += change
+                    self.values[term := _term_and_key(word)[0]] += change
+                    if self.values[term] >= self._limits.get(term, np.inf):
+                        self.naming.add(term)
         return changes
+
+
+def _lacking_spellings(words: bytes) -> set[int]:
+    """The columns of those that a model file has withheld."""
+    keys = (word.partition(":") for word in unpacked(words))
+    return {int(term) for term, _, key in keys if _WITHHELD_KEY.fullmatch(key)}
 
 
 def _keeps_two_rows(
@@ -197,8 +222,9 @@ class CategorySettings(Smoothing, frozen=True):
     buckets: Annotated[int, Meta(gt=0)]
     rises: str | None = None
     """The order is that of the declared values."""
-    withholds: tuple[str, ...] = ()
-    """The columns in which a value is spelt out, and gives evidence, only once two rows have it."""
+    withholds_from: tuple[int, ...] = ()
+    """Per column: once it has so many values, one is spelt out, and gives evidence, only while two
+    rows have it."""
 
 
 class _Values(NamedTuple):
@@ -217,15 +243,21 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
     @classmethod
     def over(cls, name: str, columns: Sequence[str], request: Request) -> Self:
         smoothing, rises = Smoothing.first(columns, request), request.monotone.get(columns[0])
-        may_name = request.tuning is not None and rises is None
-        naming = tuple(filter(request.sample().has_many_singles, columns)) if may_name else ()
-        declared = [[] if column in naming else [*request.declared[column]] for column in columns]
-        settings = CategorySettings(*smoothing, declared, MOST_VALUES, rises, naming)
+        declared, limits = [[*request.declared[column]] for column in columns], []
+        for column, keys in zip(columns if request.tuning else (), declared, strict=False):
+            if rises is None and request.sample().has_many_singles(column):
+                keys.clear()
+                limits.append(0)
+            else:
+                codes, seen = request.sample().rows.category(column)
+                known = {*keys, *compress(seen, np.bincount(codes + 1)[1:])} - {MISSING}
+                limits.append(len(known) + _MANY_NEW)
+        settings = CategorySettings(*smoothing, declared, MOST_VALUES, rises, tuple(limits))
         return cls(name, tuple(map(Category, columns)), request.weights_of(columns), settings)
 
     def statistics(self) -> CategoryCounts:
-        naming = {at for at, name in enumerate(self.columns) if name in self.settings.withholds}
-        return CategoryCounts(self.settings.declared, self.settings.buckets, naming)
+        settings = self.settings
+        return CategoryCounts(settings.declared, settings.buckets, settings.withholds_from)
 
     def count(self, rows: Rows, labels: Labels) -> Part:
         grid, keys, words, term_of = self._at_hand(rows)
@@ -236,9 +268,13 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         if grid is not self._single[0]:
             np.add.at((present := np.zeros((labels.classes, len(keys)))).T, term_of, counts.T)
         part = {"words": packed(words), "counts": Csr(*_core.sparse_of(counts)), "present": present}
-        if self.settings.withholds and (labels.weights == 1).all():
+        if not self.settings.withholds_from:
+            return part
+        if rows.size == 1 and labels.weights.item() == 1:
+            part["rows"] = counts[labels.codes.item()]
+        elif (labels.weights == 1).all():
             part["rows"] = np.add.reduce(counts)
-        elif self.settings.withholds:
+        else:
             once_each = Labels(np.zeros_like(labels.codes), np.sign(labels.weights), 1)
             part["rows"] = count_cells(grid, rows, once_each)[0]
         return part
@@ -351,7 +387,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
     def outline(self, statistics: CategoryCounts, plain: bool) -> Remarks:
         note = f"its values share {statistics.buckets:,} buckets, by hash, to bound the memory"
-        notes = dict.fromkeys(self.settings.withholds, _WITHHOLDING)
+        notes = {self.columns[at]: _WITHHOLDING for at in sorted(statistics.naming)}
         return Remarks(self.name, notes | {self.columns[at]: note for at in statistics.hashed})
 
     def _at_hand(self, rows: Rows) -> _Values:

@@ -165,6 +165,8 @@ class WordCounts(Statistics):
     """Sparse counts by word, whose size follows the (word, class) pairs seen."""
 
     is_sparse = True
+    fewest: int = 1
+    """The rows that a change must add to bring a word's spelling, unless it says otherwise."""
 
     def __init__(self, withholds: bool, **widths: int) -> None:
         super().__init__(**widths)
@@ -197,7 +199,7 @@ class WordCounts(Statistics):
     def add(self, part: Part) -> None:
         super().add(part)
         words = self.stored(part["words"])
-        self._change(words, part["counts"], part.get("rows"), part.get("fewest", 1))
+        self._change(words, part["counts"], part.get("rows"), part.get("fewest", self.fewest))
 
     def removal(self, part: Part) -> Change:
         taken, held_out = part["counts"], self.gather(part["words"])
@@ -211,12 +213,12 @@ class WordCounts(Statistics):
         def change() -> None:
             change_tables()
             rows = -part["rows"] if self.withholds else None
-            self._change(part["words"], replace(taken, data=steps), rows)
+            self._change(part["words"], replace(taken, data=steps), rows, self.fewest)
             # Words that have left still take room, so a sliding window would grow without end.
             if self.store.room > _MOST_ROOM * (self.store.distinct + self.store.pairs):
                 left, store = self._listed(), _core.TokenCounts()
                 indptr, indices, data = left["counts"].arrays
-                store.add(left["words"], indptr, indices, data, left.get("rows"))
+                store.add(left["words"], indptr, indices, data, left.get("rows"), self.fewest)
                 self.store = store
 
         return change
@@ -240,7 +242,7 @@ class WordCounts(Statistics):
         words, counts, rows = self.store.by_hash(is_public)
         return {"words": words, "counts": Csr(*counts), "rows": rows}
 
-    def _change(self, words: bytes, counts: Csr, rows: Floats | None, fewest: int = 1) -> Integers:
+    def _change(self, words: bytes, counts: Csr, rows: Floats | None, fewest: int) -> Integers:
         """Per word: 1 where it gains its first count, and -1 where it loses its last."""
         self.derived = {}
         if _threads_for(len(counts.indptr)) == 1:

@@ -132,12 +132,14 @@ class Counts:
                 known.update({key: spellings[key] for key in spellings.keys() - known.keys()})
 
     def learn(self, partial: PartialCounts) -> None:
-        """Add all that one call has counted. Unlike `add`, this withholds spellings."""
-        if self._withholding:
-            both = zip(self.statistics, partial.parts, strict=False)
-            partial = partial._replace(parts=[counted.learned(part) for counted, part in both])
+        """Add all that one call has counted. Unlike `add`, this withholds spellings.
+
+        It uses the partial up.
+        """
+        for at in self._withholding if partial.parts else ():
+            partial.parts[at] = self.statistics[at].learned(partial.parts[at])
         self.add(partial)
-        if partial.spellings:
+        if partial.spellings or partial.rows > 1:
             self._drop_spellings(self._withholding, partial.spellings)
 
     def remove(self, partial: PartialCounts) -> None:
