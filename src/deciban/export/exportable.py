@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from deciban.buffers import Floats
+from deciban.columns.cells.truths import PAIRS
 from deciban.columns.cells.values import MISSING
 from deciban.columns.column import TEXT_TYPES, Column
 from deciban.columns.features.axes import Axis, Bins, Category, Cross
@@ -151,4 +152,6 @@ def spellings(column: Column, keys: Sequence[str]) -> dict[str, str]:
             guessed[f"{key}:00"] = key
         elif _NUMBER.fullmatch(key):
             guessed |= dict.fromkeys(("nan", "NaN"), MISSING)
+    words = (case(word) for pair in PAIRS for word in pair for case in (str, str.upper, str.title))
+    guessed |= {word: column.key(word) for word in words if column.truths}
     return guessed | column.padded | known

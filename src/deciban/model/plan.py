@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from deciban.columns.cells.values import USUAL_GAPS
-from deciban.columns.column import Column
+from deciban.columns.column import Column, document_columns
 from deciban.columns.features.axes import Category
 from deciban.columns.features.kinds import Feature
 from deciban.families.base import AnyFamily
@@ -45,9 +45,7 @@ class Plan:
 
     @cached_property
     def document_columns(self) -> list[str]:
-        """Where a bare document may belong. In mail, that is the body."""
-        names = [name for name, column in self.columns.items() if column.type in ("text", "tokens")]
-        return ["body"] if self.reads_mail and "body" in names else names
+        return document_columns(self.columns)
 
     @cached_property
     def reads_mail(self) -> bool:

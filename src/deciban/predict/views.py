@@ -9,8 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from deciban import buffers
+from deciban.arrow import is_number, is_string
 from deciban.buffers import Flags, Floats, Integers
+from deciban.columns.cells import arrays
+from deciban.columns.cells.values import is_missing, spelling
 from deciban.errors import DecibanError, quoted
+from deciban.families.statistics import places_of
 from deciban.model.row_reader import Chunk
 from deciban.predict.answers import Answers
 from deciban.program.program import Classes
@@ -56,12 +60,29 @@ def prediction_batch(
     """The kept columns, the prediction, the label where the rows have one, and some more."""
     columns = [*chunk.kept(), ("prediction", _picked(classes.array, decisions))]
     if (target := chunk.reader.plan.target.name) in chunk.cells:
-        columns.append(("given", chunk.cells[target]))
+        columns.append(("given", _given(chunk.cells[target], classes)))
     names, arrays = zip(*columns, *more, strict=True)
     if len(set(names)) < len(names):
         twice: str = Counter(names).most_common(1)[0][0]
         raise DecibanError(f"Cannot keep {quoted(twice)}: the output has a column of that name.")
     return pa.RecordBatch.from_arrays(list(arrays), list(names))
+
+
+def _given(labels: pa.Array, classes: Classes) -> pa.Array:
+    """Truths as the model writes them. The type depends on the labels' type, not on their cells."""
+    target, own = classes.target, classes.array
+    stored = getattr(labels.type, "value_type", labels.type)
+    if not target.truths or stored == pa.null() or pa.types.is_nested(stored):
+        return labels
+    if is_string(stored) or is_string(own.type):
+        spelt = arrays.respelt(
+            labels, lambda cell: None if is_missing(cell) else target.meant(spelling(cell))
+        )
+        return spelt.cast(stored) if stored == pa.string() else spelt
+    if is_number(stored) and is_number(own.type):
+        return labels
+    codes, cells = arrays.distinct(labels)
+    return _picked(own, places_of([*map(target.key, cells), None], classes.places)[codes])
 
 
 def probability_columns(
