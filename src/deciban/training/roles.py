@@ -37,6 +37,8 @@ from deciban.training.preview import FirstValues, Preview, typed
 
 TIME = "the time"
 """Why that column is left out, where it is."""
+_IDENTIFIER = "an identifier, with nearly as many values as rows (name a family to keep it)"
+_COUNTER = "a counter of the rows (name a family to keep it)"
 
 
 def resolve(engine: Engine, options: Options) -> tuple[Plan, Request]:
@@ -146,20 +148,27 @@ class _Roles:
                 else:
                     columns[name] = clock
             elif name != self._target and name not in left_out:
-                column = _column(
-                    previews[name], self._families.get(name), self._is_whole, previews[self._target]
-                )
+                column = _column(previews[name], self._families.get(name), self._is_whole)
                 if name not in self._families and (doubt := previews[name].doubt()):
                     self._warnings.append(f"Column {quoted(name)} {doubt}.")
                 if isinstance(column, Column):
                     columns[name] = replace(column, omits_gaps=self._omits_gaps(name))
                 else:
                     self._leave_out(name, column)
-        unnamed = (name for name in columns if name not in self._families and name != self._time)
-        counters = [name for name in unnamed if is_counter(previews[name])]
-        for name in counters if len(counters) < len(columns) else ():
-            del columns[name]
-            self._leave_out(name, "a counter of the rows (name a family to keep it)")
+
+        def seems_identifier(preview: Preview) -> bool:
+            column_type, target = columns[preview.name].type, previews[self._target]
+            is_list = arrow.is_list(preview.kind)
+            return not is_list and is_identifier(preview, column_type, self._is_whole, target)
+
+        for is_suspect, reason in (is_counter, _COUNTER), (seems_identifier, _IDENTIFIER):
+            unnamed = (
+                name for name in columns if name not in self._families and name != self._time
+            )
+            suspects = [name for name in unnamed if is_suspect(previews[name])]
+            for name in suspects if len(suspects) < len(columns) else ():
+                del columns[name]
+                self._leave_out(name, reason)
         return columns
 
     def _omits_gaps(self, name: str) -> bool:
@@ -263,9 +272,7 @@ def _gap_words(previews: list[Preview]) -> list[str]:
     ]
 
 
-def _column(
-    preview: Preview, family: FamilyOption | None, is_whole: bool, target: Preview
-) -> Column | str:
+def _column(preview: Preview, family: FamilyOption | None, is_whole: bool) -> Column | str:
     """The column, or why it is left out."""
     natural = preview.natural_type()
     if natural is None and vectors.is_vector(preview.kind):
@@ -275,8 +282,8 @@ def _column(
     if family is None:
         if preview.why_aside:
             return f"{preview.why_aside} (name a family to keep it)"
-        if not arrow.is_list(preview.kind) and is_identifier(preview, natural, is_whole, target):
-            return "an identifier, with nearly as many values as rows (name a family to keep it)"
+        if not arrow.is_list(preview.kind) and is_identifier(preview, natural, is_whole):
+            return _IDENTIFIER
         return preview.column(natural)
     types = registry.types_read(family, preview.is_numeric or preview.kind == "bool")
     if natural == "vector" and "tokens" in types and preview.may_be_tokens:
