@@ -86,7 +86,7 @@ class StorePath(Url):
         elif not _WILDCARD.search(first := parts[0]):
             yield from (self / first)._matching(parts[1:])
         else:
-            if first == "**" and parts[1:]:
+            if first == "**":
                 yield from self._matching(parts[1:])
             for entry in self.iterdir():
                 if fnmatchcase(entry.name, first) and (entry.name[0] != "." or first[0] == "."):

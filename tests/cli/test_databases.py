@@ -117,6 +117,32 @@ def test_a_database_out_of_reach_is_named_as_one(shop, refused):
     assert "is a database" in refused("train - -o x.model", stdin=Path(shop.path).read_bytes())
 
 
+@only("sqlite", "duckdb")
+def test_a_database_in_a_folder_is_no_document(shop, refused):
+    Path("all").mkdir()
+    Path(shop.path).rename("all/shop.db")
+    assert "all/shop.db is a database" in refused("predict shop.model all")
+
+
+@only("sqlite")
+def test_the_index_of_a_full_text_table_is_no_table(empty):
+    empty.run("CREATE VIRTUAL TABLE notes USING fts5(body)", "INSERT INTO notes VALUES ('hello')")
+    assert deciban.read(empty.path).to_pydict() == {"body": ["hello"]}
+
+
+def test_a_query_may_end_as_in_a_file(shop):
+    for ending in (";", "; -- that's all", "; /* 2 * 3 */ ;\n", " -- it's; ", " /* ' */; -- '"):
+        query = f"\ufeffSELECT 'a;--' AS \"b;--\"{ending}"
+        assert deciban.read(shop.path, query=query).to_pydict() == {"b;--": ["a;--"]}
+
+
+def test_a_repeated_target_is_no_evidence(shop, refused):
+    query = "SELECT leaves, * FROM customers"
+    assert "2 columns named 'leaves'" in refused("train -t leaves -o x --query", query, shop.path)
+    query = 'SELECT id, id AS "id:1", id AS id_1 FROM customers'
+    assert deciban.scan(shop.path, query=query).names() == ["id", "id:1", "id_1"]
+
+
 def test_no_rows(empty, refused):
     empty.run("CREATE TABLE t (x INT, y TEXT)")
     assert deciban.read(empty.path).to_pydict() == {"x": [], "y": []}
@@ -347,6 +373,19 @@ def test_answers_go_into_the_database_that_is_read(shop, cli, refused):
     cli(line, *words, "--if-exists", "replace")
     assert shop.run(f"SELECT count(*) FROM {quoted(name)}") == [(600,)]
     assert shop.tables() == ["customers", name]
+
+
+@only("duckdb", "postgres")
+def test_an_output_table_is_found_as_sql_finds_it(shop, cli, refused):
+    shop.run("CREATE SCHEMA Sales", "CREATE TABLE Risks (prediction TEXT)")
+    line = "predict shop.model customers.parquet -o", shop.path, "--output-table"
+    assert "already a table" in refused(*line, "Risks")
+    cli(*line, "SALES.answers")
+    assert shop.run("SELECT count(*) FROM sales.answers") == [(600,)]
+    if shop.engine == "postgres":
+        cli(*line, '"Risks"')
+        assert shop.tables() == ["Risks", "customers", "risks"]
+        assert "Name another table" in refused(*line, "x" * 64)
 
 
 def test_the_table_that_is_read_is_never_replaced(shop, cli, refused):

@@ -65,6 +65,7 @@ def test_globs_and_folders_stand_for_what_they_do_on_a_disk(bucket):
     bucket.put("parts")
     for path in ("parts", "parts/", "parts/*/*/p?.parquet", "parts/**/*.parquet", "parts/*Porto"):
         assert deciban.read(bucket / path) == deciban.read(path)
+    assert deciban.read(bucket / "parts/**") == deciban.read("parts/**") == deciban.read("parts")
     model = deciban.train("parts")
     assert model.predict_proba(bucket / "parts/*Porto/*/*").tolist() == (
         model.predict_proba("parts/*Porto/*/*").tolist()
@@ -136,6 +137,12 @@ def failing_relay(port, limit):
     with socket.create_server((servers.HOST, 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         yield listener.getsockname()[1]
+
+
+def test_a_model_never_replaces_a_stored_database(bucket, refused):
+    Path("shop.db").write_bytes(b"SQLite format 3\0")
+    bucket.put("shop.db")
+    assert "is a database" in refused("train tickets.csv -o", bucket / "shop.db")
 
 
 def test_a_failed_write_leaves_the_old_object(bucket, refused, monkeypatch):

@@ -178,6 +178,9 @@ def _folder(path: str, options: FileOptions, *, of_class: bool = False) -> list[
         return [(path, Empty(NoRowsError(f"There are no files in {path}.")))]
     if tables := _tables_among(files, path, options):
         return _partitioned(tables, path, options, of_class=of_class)
+    for file in files:
+        if engine_named_by(file) and engine_of(file):
+            raise DecibanError(f"{file} is a database. Name it, or a glob, in place of its folder.")
     return [(path, _documents(files, options))]
 
 

@@ -17,7 +17,8 @@ from deciban.io.source import BATCH_CELLS, Kinds, Source
 
 _BATCH_ROWS = 1 << 16
 _MOST_LISTED = 40
-_ENDING = re.compile(r";(?:[\s;]|--[^\n'\"]*+|/\*[^*]*+\*/)*+\Z")
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+_ENDING = re.compile(rf"""(?s)('[^']*'|"[^"]*"|{_COMMENT})|;(?:[\s;]|{_COMMENT})*+\Z""")
 
 
 class Table(NamedTuple):
@@ -77,6 +78,10 @@ class Connection(ABC):
     def insert(self, table: Table, rows: pa.RecordBatchReader, *, is_new: bool) -> None:
         """Into a table with at least those columns, or into a new one."""
 
+    def names_as_written(self, query: str, names: list[str]) -> list[str]:
+        """Of a query that `layout` took, in which some databases number the names that repeat."""
+        return names
+
     def spelt(self, table: Table) -> str:
         return f"{identifier(table.schema)}.{identifier(table.name)}"
 
@@ -92,7 +97,7 @@ class Connection(ABC):
         """The rows that a user means. Inside it, anything but a single query is bad syntax."""
         if query is None:
             return f"SELECT * FROM {self.spelt(self._chosen(table))}"
-        return f"SELECT * FROM (\n{_ENDING.sub('', query)}\n) AS query"
+        return f"SELECT * FROM (\n{statement_of(query)}\n) AS query"
 
     def _chosen(self, name: str | None) -> Table:
         tables = sorted(self.tables(), key=lambda table: (not table.is_visible, table))
@@ -126,10 +131,15 @@ def connected(place: str, engine: str, *, writes: bool = False) -> Iterator[Conn
             connection.open()
             yield connection
     except (*connection.failures, pa.ArrowException, OSError, UnicodeError) as error:
-        reason = shortened(without_secrets(connection.reason(error)), 300).rstrip(".")
+        reason = shortened(without_secrets(connection.reason(error)), 300).rstrip(".!")
         error.args = (reason,)  # It stays the context of ours.
         verb = "write to" if writes else "read"
         raise DecibanError(f"Cannot {verb} {place}: {reason}.") from None
+
+
+def statement_of(query: str) -> str:
+    """Without the byte order mark and the last semicolon that it may have had in a file."""
+    return _ENDING.sub(r"\1", query.removeprefix("\ufeff"))
 
 
 def identifier(name: str) -> str:

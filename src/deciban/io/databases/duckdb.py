@@ -69,6 +69,9 @@ class DuckDb(Connection):
     def layout(self, select: str) -> pa.Schema:
         return _in_utc(self._relation(select).limit(0).to_arrow_reader().schema)
 
+    def names_as_written(self, query: str, names: list[str]) -> list[str]:
+        return self._database.sql(query).columns
+
     def batches(self, select: str) -> Iterator[pa.RecordBatch]:
         relation = self._relation(select)
         with relation.to_arrow_reader(batch_rows(len(relation.columns))) as reader:

@@ -7,9 +7,10 @@ from functools import cached_property
 import pyarrow as pa
 
 from deciban.errors import DecibanError, quoted
-from deciban.io.databases.connection import connected
+from deciban.io.databases.connection import connected, statement_of
 from deciban.io.files.options import FileOptions
 from deciban.io.memory.frames import Frame, Typed
+from deciban.io.schema.conversion import checked_names
 from deciban.io.source import Kinds
 
 _ONE_SELECT = "--query takes a single SELECT, and changes nothing."
@@ -31,6 +32,9 @@ class DatabaseRows(Typed):
                 if options.query is None or "syntax" not in (reason := database.reason(error)):
                     raise
                 raise DecibanError(f"Cannot read {path}: {reason}. {_ONE_SELECT}") from None
+            if options.query is not None:  # A second copy of the target would pass for evidence.
+                query = statement_of(options.query)
+                checked_names(database.names_as_written(query, self._layout.names), self.place)
         self._columns = Frame(pa.Table.from_batches([], self._layout))
         self._columns.place = self.place
         self.names()

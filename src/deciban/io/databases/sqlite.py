@@ -73,7 +73,12 @@ class Sqlite(Connection):
             "SELECT name, type FROM sqlite_master "
             "WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
         )
-        return [Table("main", name, True, kind) for name, kind in found]
+        parts = {
+            row[1] for row in self._database.execute("PRAGMA table_list") if row[2] == "shadow"
+        }
+        return [
+            Table("main", name, True, "part" if name in parts else kind) for name, kind in found
+        ]
 
     def schemas(self) -> list[str]:
         return ["main"]
@@ -86,6 +91,11 @@ class Sqlite(Connection):
 
     def layout(self, select: str) -> pa.Schema:
         return pa.schema((name, pa.null()) for name in self._declared(select))
+
+    def names_as_written(self, query: str, names: list[str]) -> list[str]:
+        if not any(":" in name for name in names):  # Only running it tells, which may take long.
+            return names
+        return [name for name, *_ in self._database.execute(query).description]
 
     def batches(self, select: str) -> Iterator[pa.RecordBatch]:
         # A declared type holds where every cell fits it.

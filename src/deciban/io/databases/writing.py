@@ -60,7 +60,7 @@ class TableOutput:
         read = list(self._databases_read()) if self.if_exists == "replace" else []
         with self._leaving_no_file(), connected(self.path, self._engine, writes=True) as database:
             table, exists = self._table(database)
-            _check_names(database, first.schema.names)
+            _check_names(database, first.schema.names, _OTHER_COLUMNS)
             if exists and self.if_exists == "replace":
                 self._drop(database, table, is_read=database.identity() in read)
             reader = pa.RecordBatchReader.from_batches(first.schema, chain([first], rows))
@@ -70,9 +70,10 @@ class TableOutput:
     def _table(self, database: Connection) -> tuple[Table, bool]:
         """The one that is meant, and whether it exists."""
         tables = database.tables()
-        if not (found := named(self.name, tables, ignores_case=database.ignores_case)):
+        found = named(self.name, tables, ignores_case=database.ignores_case)
+        if not (found := found or named(_folded(self.name), tables)):
             table = _new_table(self.name, database.schemas())
-            _check_names(database, [table.name])
+            _check_names(database, [table.name], "Name another table.")
             return table, False
         place = f"{quoted(found[0])} in {self.path}"
         if self.if_exists == "fail":
@@ -117,6 +118,11 @@ def _is_blank(path: str) -> bool:
     return not (isinstance(path, Url) or (Path(path).exists() and Path(path).stat().st_size))
 
 
+def _folded(name: str) -> str:
+    """As SQL reads a name without quotes."""
+    return name if '"' in name else name.lower()
+
+
 def _new_table(name: str, schemas: Sequence[str]) -> Table:
     """A dot is part of the name, unless a schema stands before it."""
 
@@ -125,21 +131,22 @@ def _new_table(name: str, schemas: Sequence[str]) -> Table:
         return text[1:-1].replace('""', '"') if is_quoted else text
 
     schema, _, rest = name.partition(".")
-    if rest and bare(schema) in schemas:
-        return Table(bare(schema), bare(rest))
+    known = {one.lower(): one for one in schemas} | {one: one for one in schemas}
+    if rest and (found := known.get(bare(schema)) or known.get(_folded(schema))):
+        return Table(found, bare(rest))
     return Table(schemas[0], bare(name))
 
 
-def _check_names(database: Connection, names: Sequence[str]) -> None:
+def _check_names(database: Connection, names: Sequence[str], remedy: str) -> None:
     """Some databases would change such names without a word."""
     seen: dict[str, str] = {}
     for name in names:
         if (most := database.longest_name) and len(name.encode()) > most:
             fault = f"A name in {database.place} has at most {most} bytes"
-            raise DecibanError(f"{fault}, and {quoted(name)} has more. {_OTHER_COLUMNS}")
+            raise DecibanError(f"{fault}, and {quoted(name)} has more. {remedy}")
         if (key := name.lower() if database.ignores_case else name) in seen:
             fault = f"{database.place} cannot tell {quoted(seen[key])} from {quoted(name)}"
-            raise DecibanError(f"{fault}. {_OTHER_COLUMNS}")
+            raise DecibanError(f"{fault}. {remedy}")
         seen[key] = name
 
 

@@ -12,11 +12,12 @@ from pathlib import Path
 from deciban.atomic import refuse_read_only
 from deciban.errors import DecibanError
 from deciban.io.files import listing
-from deciban.io.files.database_files import engine_of
+from deciban.io.files.database_files import engine_named_by, engine_of
 from deciban.stores import AnyPath, StorePath, located
 from deciban.urls import is_url, parsed
 
 _AN_INPUT = "it is also an input. Name another file"
+_A_DATABASE = "it is a database, which would be lost. Name another file"
 _DATA = "it holds data, which the model would replace. Name another file"
 
 
@@ -41,7 +42,7 @@ def check_destination(
     except OSError as error:
         obstacle = error.strerror
     if not (obstacle or is_database) and engine_of(path):
-        obstacle = "it is a database, which would be lost. Name another file"
+        obstacle = _A_DATABASE
     if obstacle:
         raise DecibanError(f"Cannot write {path}: {obstacle}.")
     refuse_read_only(path)
@@ -98,6 +99,8 @@ def _obstacle_in_store(file: StorePath, inputs: Iterable[str], is_model: bool) -
             is_under = len(parts) <= len(names) and all(map(fnmatchcase, names, parts))
         if is_under and not any(map(listing.HIDDEN.fullmatch, names[len(parts) :])):
             return _part_of(given, is_model)
+    if engine_named_by(file) and file.is_file() and not listing.holds_model(file):
+        return _A_DATABASE
     return _DATA if is_model and _holds_data(file) else None
 
 

@@ -57,6 +57,9 @@ def matches(pattern: str) -> list[str]:
             if pattern == "-" or (pattern and Path(pattern).exists()):
                 return [pattern]
             every = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
+    if "**" in pattern:  # It matches a folder and what is in it, which would be read twice.
+        found = set(map(Path, every))
+        every = [path for path in every if found.isdisjoint(Path(path).parents)]
     if matched_paths := sorted(path for path in every if not _is_named_model(located(path))):
         return matched_paths
     raise DecibanError(f"There is no file or folder {quoted(pattern, 200)}.")
