@@ -1,4 +1,6 @@
 // The loops over one row's Python objects. Python supplies every rule that they apply.
+#include <cmath>
+
 #include "casts.hpp"
 #include "kernels/matrix.hpp"
 
@@ -51,9 +53,29 @@ Matrix row_matrix(const nb::dict& values, const nb::list& conversions) {
   return Matrix(Matrix::Whole{row->data(), {1, columns}, {columns, 1}, kTypeOf<double>, row});
 }
 
+// Whether, for each (name, known), values[name] is a float other than NaN or a string. Where there
+// is a set of `known` strings, it must be in that.
+bool has_values(const nb::dict& values, const nb::list& checks) {
+  for (nb::handle item : checks) {
+    const auto [name, known] = parts_of<2>(item);
+    PyObject* value = PyDict_GetItem(values.ptr(), name.ptr());
+    if (value && PyFloat_CheckExact(value)) {
+      if (std::isnan(PyFloat_AsDouble(value))) return false;
+    } else if (!value || !PyUnicode_CheckExact(value)) {
+      return false;
+    } else if (!known.is_none()) {
+      const int is_known = PySet_Contains(known.ptr(), value);
+      if (is_known < 0) throw nb::python_error();
+      if (!is_known) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 void bind_rows(nb::module_& module) {
   module.def("read_row", read_row);
   module.def("row_matrix", row_matrix);
+  module.def("has_values", has_values);
 }

@@ -7,7 +7,10 @@ from functools import cached_property
 import numpy as np
 from msgspec import structs
 
+from deciban import _core
 from deciban.buffers import Floats
+from deciban.columns.cells.values import MISSING
+from deciban.columns.features.axes import Category
 from deciban.columns.rows import FEW_ROWS, Lack, OneRow, Rows
 from deciban.families.statistics import Statistics
 from deciban.model.plan import Plan
@@ -50,9 +53,12 @@ class Compiler:
 
     def program(self, rows: Rows, prior: str | dict[str, float] | None = None) -> Program:
         """A program that serves these rows, under another prior if one is given."""
-        program = self._usual(rows)
+        if self.whole and type(rows) is OneRow:
+            program, is_complete = self.whole, _core.has_values(rows.values, self._complete)
+        else:
+            program, is_complete = self._usual(rows), not self._plan.stand_ins
         program = program if prior is None else self.with_prior(program, prior)
-        return self.with_stand_ins(program, rows) if self._plan.stand_ins else program
+        return program if is_complete else self.with_stand_ins(program, rows)
 
     def with_stand_ins(self, program: Program, rows: Rows) -> Program:
         is_whole = self.whole and program.parts is self.whole.parts
@@ -72,6 +78,17 @@ class Compiler:
     def _of_whole(self) -> list[Lack]:
         return self._lacks(self.frozen())
 
+    @cached_property
+    def _complete(self) -> list[tuple[str, frozenset[str] | None]]:
+        """What a single row that surely needs no stand-in has: values, and among these keys."""
+        columns, checks = self._plan.columns, []
+        features = (feature for part in self.frozen().parts for feature in part.features)
+        keys = {f.column: f.keys or () for f in [*features][::-1] if isinstance(f, Category)}
+        for name, with_gaps, _ in self._of_whole:
+            known = frozenset(keys.get(name, ())) - ({MISSING} if with_gaps else set())
+            checks.append((name, known if columns[name].type == "category" else None))
+        return checks
+
     def _lacks(self, program: Program, rows: Rows | None = None) -> list[Lack]:
         """What calls for each stand-in, in a program for any rows or for just these."""
         tests = {}
@@ -79,7 +96,10 @@ class Compiler:
             block = program.parts[at]
             assert isinstance(block, Lookup)
             tests[name] = block.unseen_test(term, rows)
-        return [Lack(name, gaps, tests.get(name)) for name, gaps in self._plan.replaceable.items()]
+        lacks = self._plan.lacks
+        if any(tests.values()):
+            return [lack._replace(is_unseen=tests.get(lack.column)) for lack in lacks]
+        return lacks
 
     def _usual(self, rows: Rows) -> Program:
         """A few rows get the frozen one once they have cost as much as it will. So a loop that

@@ -9,6 +9,7 @@ from deciban.columns.cells.values import USUAL_GAPS
 from deciban.columns.column import Column, document_columns
 from deciban.columns.features.axes import Category
 from deciban.columns.features.kinds import Feature
+from deciban.columns.rows import Lack
 from deciban.families.base import AnyFamily
 from deciban.io.files.options import Conventions, Expected
 from deciban.model.stand_ins import StandIn
@@ -75,6 +76,10 @@ class Plan:
         return {
             name: gaps for stand_in in self.stand_ins for name, gaps in stand_in.lacking.items()
         }
+
+    @cached_property
+    def lacks(self) -> list[Lack]:
+        return [Lack(*column) for column in self.replaceable.items()]
 
     @cached_property
     def replaceable_categories(self) -> dict[str, tuple[int, int]]:
