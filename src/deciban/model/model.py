@@ -516,7 +516,8 @@ def _knowing_classes(counts: Counts) -> Counts:
 
 def _rows(counts: Counts, source: Any) -> Any:
     """Plain strings as rows, and anything else as it is."""
-    if type(source) is dict or not (texts := texts_in(source, counts.plan.columns)):
+    first = source[0] if type(source) is list and source else source
+    if type(first) is dict or not (texts := texts_in(source, counts.plan.columns)):
         return source
     name = document_column(counts.plan.columns)
     return [{name: texts[0]}] if len(texts) == 1 else {name: texts}
