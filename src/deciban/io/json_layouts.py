@@ -88,12 +88,13 @@ def rows_in(values: list[Any], name: str, options: FileOptions) -> Found:
     (whole,) = values
     if not isinstance(whole, dict):
         return Found(whole)
-    wanted = [*(options.expected.columns if options.expected else ()), *options.named]
+    known = options.expected.columns if options.expected else {}
+    wanted = [*known, *options.named]
     layouts = [
         *_split(whole),
         *_by_column(whole, options),
         *_wrapped(whole),
-        *_by_key(whole, wanted),
+        *_by_key(whole, wanted, known),
     ]
     if not layouts:
         return Found([whole])
@@ -140,10 +141,12 @@ def _split(whole: Record) -> Iterator[Found]:
 def _by_column(whole: Record, options: FileOptions) -> Iterator[Found]:
     """A list of cells for each column, unless a model reads such lists as the cells of a row."""
     columns = list(whole.values())
-    if len(columns) < 2 or not _are(list, columns) or len(set(map(len, columns))) > 1:
+    if not _are(list, columns) or len(set(map(len, columns))) > 1:
         return
     known = options.expected.columns if options.expected else {}
     types = {known[name].type for name in matched(known, whole)}
+    if len(columns) == 1 and not (types and columns[0]):
+        return
     reads_lists = types and types <= {*RICH_TYPES, *TEXT_TYPES}
     if not (reads_lists or any(_split(whole)) or any(_are(dict, cells) for cells in columns)):
         yield Found([dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)])
@@ -182,7 +185,7 @@ def _without_index(rows: list[Record], schema: Record) -> Found:
     return Found(kept, row_names=index)
 
 
-def _by_key(whole: Record, wanted: Collection[str]) -> Iterator[Found]:
+def _by_key(whole: Record, wanted: Collection[str], known: Collection[str]) -> Iterator[Found]:
     """An object for each row; or one for each column, in which the rows have the same keys."""
     members = list(whole.values())
     if not _are(dict, members) or not set(members[0]).intersection(*members):
@@ -191,6 +194,8 @@ def _by_key(whole: Record, wanted: Collection[str]) -> Iterator[Found]:
     if len(members) == 1 and not (_are_positions(whole) or _are_positions(keys)):
         if matched(wanted, keys) and not _known([whole], wanted):
             yield Found(members)
+        elif matched(known, whole):
+            yield Found([dict.fromkeys(whole, cell) for cell in members[0].values()])
         return
     yield Found(members)
     if all(member.keys() == keys for member in members):

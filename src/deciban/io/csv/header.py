@@ -47,7 +47,7 @@ def is_header(
             return None if _stands_out(row, body, expected) else False
     if not body:
         return not any(map(is_value, row.cells))
-    return _against_body(row, body, values, options.missing)
+    return _heads_an_index(row, body) or _against_body(row, body, values, options.missing)
 
 
 def is_known_row(row: Row, below: Sequence[Row], options: FileOptions) -> bool:
@@ -135,13 +135,21 @@ def _is_numbering(row: Row, body: Sequence[Row]) -> bool:
     return any(is_word(text) or "." in text for other in body for text in other.cells)
 
 
+def _heads_an_index(row: Row, body: Sequence[Row]) -> bool:
+    """Whether it has words but for an empty first cell above 0, 1, 2, as pandas and R write."""
+    firsts = [other.cell(0) for other in body]
+    counts = ([str(start + at) for at in range(len(body))] for start in (0, 1))
+    is_worded = not row.cell(0) and all(map(is_word, row.cells[1:]))
+    return is_worded and len(body) > 1 and firsts in counts
+
+
 def _against_body(
     row: Row, body: Sequence[Row], values: Collection[int], gaps: Collection[str]
 ) -> bool | None:
     filled = [at for at in row.filled() if row.cell(at) not in gaps]
     figures = [row.cell(at) for at in filled if at in values and is_value(row.cell(at))]
     words = recurring = novel = sentences = 0
-    has_name = has_truth = False
+    has_name = has_truth = heads_prose = False
     chances = []  # Of a new value, in each column where the row has one.
     for at in filled:
         cell = row.cell(at)
@@ -158,6 +166,7 @@ def _against_body(
             words += 1
         elif 2 * sum(text.count(" ") >= 2 for text in below) > len(below):
             novel += " " not in cell
+            heads_prose |= " " not in cell and all(" " in text for text in below if text)
             sentences += len(cell.split()) >= _SENTENCE_WORDS and not cell.endswith("?")
         else:
             novel += 3 * len(set(below)) <= len(below)
@@ -168,8 +177,8 @@ def _against_body(
     if figures:
         if not recurring and _count_up(figures):
             are_usual = {cell.strip() for other in body for cell in other.cells} >= set(figures)
-            return True if novel or (len(figures) > 3 and not are_usual) else None
-        return None if novel and not recurring else False
+            return True if novel or has_name or (len(figures) > 3 and not are_usual) else None
+        return None if (novel or has_name) and not recurring else False
     if recurring:  # A class may give its column its name, as in "text,spam".
         if has_truth or sentences or recurring > max(len(filled) - recurring, 1):
             return None if has_name else False
@@ -177,7 +186,7 @@ def _against_body(
         if odds >= _SURE_ODDS or (has_name and recurring == 1):
             return True
         are_rare = len(chances) == len(filled) - recurring > 0 and max(chances) < _RARE
-        return None if has_name or are_rare or odds >= _EVEN_ODDS else False
+        return None if has_name or heads_prose or are_rare or odds >= _EVEN_ODDS else False
     return None if sentences and not novel else True
 
 

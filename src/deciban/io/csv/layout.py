@@ -163,12 +163,12 @@ def _survey(
     first: Row, body: list[Row], width: int, options: FileOptions
 ) -> tuple[Row, list[Row]] | None:
     """The columns' names and the rows that describe them, if there are such."""
-    if options.header is False or not body or width < 2:
+    if options.header is False or not body:
         return None
     if count := survey.rows_of_questions(first, body, options):
         names: Row | None = first
     else:
-        names, count = survey.with_parts(first, body, options), 1
+        names, count = survey.with_parts(first, body, options) if width > 1 else None, 1
     if names is None:
         return None
     values = _value_columns(rest := body[count:], width)

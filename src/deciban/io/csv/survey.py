@@ -57,11 +57,11 @@ class _Column:
         is_restated &= self._has_figures or folded(cell) != folded(self.name)
         if is_restated or (self._has_figures and words >= _SENTENCE_WORDS):
             return 2
-        is_longest = not self._is_text and all(len(text.split()) < words for text in self._known)
+        is_longest = all(len(text.split()) < words for text in self._known)
         if cell.endswith(_QUESTION_MARKS) and not self._is_text:
             is_only = not any(text.endswith(_QUESTION_MARKS) for text in self._known)
             return is_only + (is_only and (is_longest or self._has_few or self._has_figures))
-        return int(self._has_figures or (self._has_few and is_longest and words >= _SENTENCE_WORDS))
+        return int(self._has_figures)
 
 
 def _column(header: Row, at: int, below: Sequence[Row], options: FileOptions) -> _Column:
@@ -138,4 +138,4 @@ def _spans(starts: list[int], used: Collection[int]) -> list[list[int]]:
 def _is_part(cell: str, at: int, below: Sequence[Row]) -> bool:
     """Whether it is a word that its column lacks, or the only one there, as of a ticked box."""
     others = {row.cell(at) for row in below} - {""}
-    return is_word(cell) and (cell not in others or others == {cell})
+    return not is_value(cell) and (cell not in others or others == {cell})

@@ -139,11 +139,16 @@ def _proof(row: _Named, spans: Floats) -> _Proof:
 def _proofs(ledger: _Ledger) -> list[_Proof]:
     """A total covers the rows from the top, or from just below an earlier one."""
     starts, proofs = np.zeros((len(ledger.stretches), *ledger.stretches[0].shape)), []
+    every = starts[0]  # With the rows that added up, which may have been luck.
     for at, row in enumerate(ledger.named):
         so_far = starts[at] + ledger.stretches[at]
         near = [0, *range(max(at - _MOST_STARTS, 1), at + 1)]
-        proofs.append(proof := _proof(row, so_far - starts[near]))
-        starts[at + 1] = so_far if proof.rows else so_far + _tally(row.figures[..., None])
+        every, own = every + ledger.stretches[at], _tally(row.figures[..., None])
+        proof = _proof(row, so_far - starts[near])
+        if not proof.rows and (of_all := _proof(row, every[None])).rows >= _SURE_ROWS:
+            proof = of_all
+        proofs.append(proof)
+        starts[at + 1], every = so_far if proof.rows else so_far + own, every + own
     # A name whose rows mostly do not add up is a value, and the rest do so by chance.
     votes: Counter[str] = Counter()
     for row, proof in zip(ledger.named, proofs, strict=True):
@@ -156,9 +161,25 @@ def _proofs(ledger: _Ledger) -> list[_Proof]:
     return [proof if votes[row.name] > 0 else _Proof(0, False) for row, proof in pairs]
 
 
+def _beyond_chance(ledger: _Ledger, proofs: list[_Proof]) -> list[_Proof]:
+    """Where most names do not add up, as of the products of a brand "Total", a few will by luck."""
+    adds_up = {row.name: proof.rows > 0 for row, proof in zip(ledger.named, proofs, strict=True)}
+    if 2 * sum(adds_up.values()) >= len(adds_up):
+        return proofs
+
+    def is_sure(row: _Named, proof: _Proof) -> bool:
+        if row is ledger.named[-1] and not ledger.stretches[-1].any():
+            return proof.rows >= _SURE_ROWS or proof.is_whole
+        figures = int(np.nan_to_num(row.figures).any(0).sum())
+        return proof.is_whole and proof.rows >= _SURE_ROWS and figures > 1
+
+    pairs = zip(ledger.named, proofs, strict=True)
+    return [proof if is_sure(row, proof) else _Proof(0, False) for row, proof in pairs]
+
+
 def _totals(ledger: _Ledger) -> list[_Named]:
     """Small sums count only in a table that ends in one, or that has several."""
-    proofs = _proofs(ledger)
+    proofs = _beyond_chance(ledger, _proofs(ledger))
     ends_so = bool(proofs and proofs[-1].rows) and not ledger.stretches[-1].any()
     is_shown = any(proof.is_whole and proof.rows > 1 for proof in proofs)
     is_shown = is_shown or sum(proof.rows for proof in proofs) >= _SURE_ROWS
