@@ -273,9 +273,9 @@ struct Density {
         squares[i] += has * miss[i] * miss[i] / variance[i], counts[i] += has;
         widths[i] *= x[i] == x[i] ? variance[i] : 1, logs[i] += has * peak;
       }
-      // One logarithm serves several variances, whose product is still far from overflowing.
+      // One logarithm serves many variances, until their product comes near overflowing.
       for (int64_t i = 0; i < Rows && (j % 8 == 7 || j + 1 == d); ++i)
-        logs[i] -= std::log(std::exchange(widths[i], 1.0)) / 2;
+        if (widths[i] > 1e100 || j + 1 == d) logs[i] -= std::log(std::exchange(widths[i], 1.0)) / 2;
     }
     for (int64_t i = 0; i < Rows; ++i) out[i] = weight * (logs[i] - fall(squares[i], counts[i]));
   }

@@ -48,7 +48,7 @@ def stand_ins(
     sizes, sources = (settings.STAND_IN_BINS, settings.FINEST[1]), _open(request, plan, sources)
     tables = [table for source in sources if (table := maker.table((source,), *sizes))]
     fitter, fitted = _Fitter(request, voices, tables, weighed), list[StandIn]()
-    wanted = [frozenset([name]) for name in _strongest(voices)]
+    wanted = [frozenset([name]) for name in _strongest(voices)[: _most(plan, fitter.target.size)]]
     for _ in range(settings.MOST_LACKING):
         threads = settings.threads_for(fitter.target.size)
         results = list(filter(None, in_order(fitter.stand_in, wanted, threads)))
@@ -74,15 +74,21 @@ def _open(request: Request, plan: Plan, strongest: Sequence[OfColumn]) -> Sequen
     return sorted(usable, key=lambda s: ranks.get(s, len(ranks)))[: settings.MOST_CORRECTED]
 
 
+def _most(plan: Plan, scores: int) -> int:
+    """Each scores the rows anew under any covariance, whose cost grows with its width squared."""
+    cost = scores * max(len(feature.columns) for feature in plan.features) ** 2
+    return int(np.clip(settings.STAND_IN_PRODUCTS // cost, *settings.STAND_INS))
+
+
 def _strongest(voices: Sequence[Voice]) -> list[str]:
-    """Some columns, by how much the evidence of their terms varies from row to row."""
+    """The columns, by how much the evidence of their terms varies from row to row."""
     strengths = defaultdict[str, float](float)
     for columns, evidence in (term for voice in voices for term in voice.terms):
         centred = evidence - np.add.reduce(evidence, 1, keepdims=True) / evidence.shape[1]
         spread = math.sqrt(np.einsum("ci,ci->", centred, centred))
         for name in columns:
             strengths[name] += spread / len(columns)
-    return sorted(strengths, key=lambda name: -strengths[name])[: settings.MOST_STAND_INS]
+    return sorted(strengths, key=lambda name: -strengths[name])
 
 
 def _softmax(scores: Float32s) -> Float32s:
