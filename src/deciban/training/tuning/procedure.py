@@ -68,7 +68,7 @@ def tune(engine: Engine, request: Request, sample: Sample) -> tuple[Counts, Held
     if len(sample.keys) < 2:
         return counts, None
 
-    counts, held_out = _corrected(request, counts, sample, sources, pick(whole=True))
+    counts, held_out = _corrected(request, counts, sample, sources, pick(whole=True), weighed)
     fitted = stand_ins(request, counts, sample, sources, weighed)
     counts = counts.under(replace(counts.plan, stand_ins=fitted))
     if not any(any(family.weights) for family in counts.plan.families):
@@ -174,9 +174,17 @@ def _without_idle_families(counts: Counts) -> Counts:
 
 
 def _corrected(
-    request: Request, counts: Counts, sample: Sample, sources: list[OfColumn], picked: HeldOutRows
+    request: Request,
+    counts: Counts,
+    sample: Sample,
+    sources: list[OfColumn],
+    picked: HeldOutRows,
+    weighed: WeighedRows,
 ) -> tuple[Counts, HeldOut]:
-    """With the slopes, and then the tables over `sources`, that mend what held-out scores miss."""
+    """With the slopes, and then the tables over `sources`, that mend what held-out scores miss.
+
+    `weighed` gains the evidence of the tables.
+    """
     plan, held_out = counts.plan, HeldOut.of(counts, sample, picked)
     sources = [source for source in sources if source.column in plan.columns]
     free = [feature for feature in plan.features if feature.columns[0] in request.open_columns]
@@ -193,6 +201,7 @@ def _corrected(
         added += slopes
     if sources and (tables := correct_by_tables(request, sample, sources, picked, scores)):
         added.append(registry.corrections(tables, sample.keys))
+        weighed.add_tables(added[-1], [table.table for table in tables], sample.keys)
         gains = [(table.feature, table.gain) for table in tables]
         warnings = plan.warnings + dates.leaning_corrections(gains, scores, picked)
         plan = replace(plan, warnings=list(dict.fromkeys(warnings)))

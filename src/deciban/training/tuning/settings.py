@@ -157,8 +157,9 @@ RARE_GAPS = (
 )
 
 # Their budgets.
-STAND_INS, STAND_IN_PRODUCTS = (4, 12), 30_000_000  # Of single columns: see stand_ins._most.
-STAND_IN_TABLES, STAND_IN_BINS, STAND_IN_SWEEPS = 4, 12, 5
+STAND_INS, STAND_IN_PRODUCTS = (4, 8), 30_000_000  # Of single columns: see stand_ins._most.
+STAND_IN_TABLES, STAND_IN_SOURCES = 4, 40  # Over so many of the strongest columns.
+STAND_IN_BINS, STAND_IN_SWEEPS = 12, 5
 MOST_LACKING = 3  # Columns for one stand-in. Each size has a third as many as the one before.
 STAND_IN_SCORES, STAND_IN_ROWS = 12_000, (1000, 4000)  # Rows × classes, within so many rows.
 MOST_FACTOR_STEPS, SETTLED_FACTOR = 5, 0.1

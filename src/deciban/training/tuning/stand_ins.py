@@ -21,7 +21,6 @@ from deciban.families.leave_one_out import Float32s
 from deciban.model.counts import Counts
 from deciban.model.plan import Plan
 from deciban.model.stand_ins import LARGEST_FACTOR, StandIn
-from deciban.threads import in_order
 from deciban.training.tuning import settings
 from deciban.training.tuning.sample import Sample
 from deciban.training.tuning.tables import Cells, CellTable, FittedTable, Residuals, TableMaker
@@ -50,8 +49,7 @@ def stand_ins(
     fitter, fitted = _Fitter(request, voices, tables, weighed), list[StandIn]()
     wanted = [frozenset([name]) for name in _strongest(voices)[: _most(plan, fitter.target.size)]]
     for _ in range(settings.MOST_LACKING):
-        threads = settings.threads_for(fitter.target.size)
-        results = list(filter(None, in_order(fitter.stand_in, wanted, threads)))
+        results = list(filter(None, map(fitter.stand_in, wanted)))
         fitted = [stand_in for stand_in, _ in results] + fitted
         wider = dict.fromkeys(frozenset([*s.lacking, other]) for s, other in results if other)
         wider = {names: None for names in wider if len(names) < len(plan.columns)}
@@ -71,7 +69,7 @@ def _open(request: Request, plan: Plan, strongest: Sequence[OfColumn]) -> Sequen
     sources = dict.fromkeys(feature.sources[0] for feature in features)
     usable = [s for s in sources if isinstance(s, Number | Category) and s.column not in named]
     usable = [s for s in usable if getattr(s, "keys", None) is None]
-    return sorted(usable, key=lambda s: ranks.get(s, len(ranks)))[: settings.MOST_CORRECTED]
+    return sorted(usable, key=lambda s: ranks.get(s, len(ranks)))[: settings.STAND_IN_SOURCES]
 
 
 def _most(plan: Plan, scores: int) -> int:

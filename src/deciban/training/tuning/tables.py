@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from deciban import _core
 from deciban.buffers import Array, Floats, Integers
-from deciban.columns.features.axes import Axis, Bins, Cross, Grid
+from deciban.columns.features.axes import Axis, Bins, Category, Cross, Grid
 from deciban.columns.features.kinds import OfColumn
 from deciban.columns.rows import Rows
 from deciban.families.base import Request
@@ -26,6 +26,8 @@ from deciban.training.tuning.sample import Sample
 
 Cells = NDArray[np.uint16]
 Sources = tuple[OfColumn, ...]
+
+_NO_CELL = np.int32(-(1 << 17))
 
 
 @dataclass
@@ -187,7 +189,8 @@ class TableMaker:
     def __init__(self, request: Request, sample: Sample, rows: Rows, keys: Sequence[str]) -> None:
         self._signs = {name: 1 if key == keys[-1] else -1 for name, key in request.monotone.items()}
         self._sample, self._rows, self._free = sample, rows, 1 if len(keys) == 2 else len(keys)
-        self._known: dict[tuple[OfColumn, int], tuple[Axis, Integers] | None] = {}
+        self._axes: dict[tuple[OfColumn, int], Axis | None] = {}
+        self._codes: dict[Axis, Integers] = {}  # A column of few values has one axis for all sizes.
 
     def table(self, sources: Sources, bins: int, keys: int) -> CellTable | None:
         """An empty one with up to so many bins or keys an axis, unless one has a single cell."""
@@ -206,14 +209,19 @@ class TableMaker:
         return CellTable(cells.astype(np.uint16), values, shape, gaps, signs, axes)
 
     def _coded(self, source: OfColumn, bins: int, keys: int) -> tuple[Axis, Integers] | None:
-        if (source, bins) not in self._known:
-            coded = None
-            if axis := axis_of(self._sample, source, bins, keys):
-                codes = Grid([axis]).cells(self._rows)[0]
-                codes[codes == axis.size] = -(1 << 17)  # Below 0, whatever other axes add.
-                coded = axis, codes
-            self._known[source, bins] = coded
-        return self._known[source, bins]
+        if (source, bins) not in self._axes:
+            self._axes[source, bins] = axis_of(self._sample, source, bins, keys)
+        if (axis := self._axes[source, bins]) is None:
+            return None
+        if axis not in self._codes:
+            codes = (
+                axis.read(self._rows)
+                if isinstance(axis, Category)
+                else Grid([axis]).cells(self._rows)[0]
+            )
+            # Below 0, whatever other axes add.
+            self._codes[axis] = np.where((codes < 0) | (codes == axis.size), _NO_CELL, codes)
+        return axis, self._codes[axis]
 
 
 def _gaps(axis: Axis) -> Float32s:

@@ -10,7 +10,7 @@ from deciban.families import registry
 from deciban.families.base import has_one_feature
 from deciban.families.leave_one_out import Float32s, bounded
 from deciban.model.counts import Counts
-from deciban.program.blocks import Block, Lookup
+from deciban.program.blocks import Block
 from deciban.training.tuning.weights import WeighedRows
 
 
@@ -22,12 +22,10 @@ class Voice:
         self._order = [counts.places[key] for key in weighed.classes]
         self.family = family = counts.plan.families[at]
         each = [weighed.evidence.get((family.name, feature)) for feature in family.features]
-        # Corrections came after the weights, and may have taken from that of a monotone term.
-        is_fixed = registry.is_of_corrections(family)
-        if (is_fixed or family.settings.rises is not None) and isinstance(self._block, Lookup):
-            table, cells = self._block.table, self._block.grid.cells(self._rows)
-            each = [self._centred(table.take(of_term, 0)) for of_term in cells]
-        self._is_one_term = has_one_feature(family) or (family.shares_weight and not is_fixed)
+        if family.settings.rises is not None:  # It may have made room for corrections since.
+            each = [self._counted_whole]
+        is_shared = family.shares_weight and not registry.is_of_corrections(family)
+        self._is_one_term = has_one_feature(family) or is_shared
         self.terms: list[tuple[Collection[str], Float32s]] = [
             (family.columns if self._is_one_term else feature.columns, evidence)
             for feature, evidence in zip(family.features, each, strict=True)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from deciban import _core
-from deciban.buffers import Floats, Integers
-from deciban.columns.features.axes import Cross
+from deciban.buffers import Array, Floats, Integers
+from deciban.columns.features.axes import Cross, Grid
 from deciban.columns.features.kinds import Feature, Numbers, Tokens, Vector
 from deciban.columns.rows import BatchRows, SomeRows
 from deciban.families.base import AnyFamily, Request, has_one_feature
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows
-from deciban.families.statistics import Statistics
+from deciban.families.statistics import Statistics, places_of
 from deciban.model.plan import Plan
 from deciban.training.tuning import settings
 
@@ -175,6 +175,18 @@ class WeighedRows(NamedTuple):
     intercept: Floats
     evidence: dict[tuple[str, Feature], Float32s]
     """Classes × rows, by family and feature. Where columns share a weight, by the first's."""
+
+    def add_tables(self, family: AnyFamily, tables: Sequence[Array], keys: list[str]) -> None:
+        """Those of a family's features, cells × the classes `keys`."""
+        grid, order = (
+            Grid(family.features),
+            places_of(self.classes, {k: i for i, k in enumerate(keys)}),
+        )
+        for feature, table, codes in zip(
+            family.features, tables, grid.codes(grid.cells(self.rows)), strict=True
+        ):
+            evidence = table.take(codes, 0).T[order].astype(np.float32)
+            self.evidence[family.name, feature] = evidence * (codes >= 0)
 
 
 class Mix:
