@@ -85,7 +85,8 @@ def is_identifier(
         return False
     if column_type == "category" and _never_repeats(preview, is_whole):
         return True
-    if len(texts := _some_texts(preview)) < _FEWEST:
+    is_prose = column_type == "text" and arrays.text_sizes(preview.first(_FEWEST)).mean() > _LONGEST
+    if is_prose or len(texts := _some_texts(preview)) < _FEWEST:
         return False
     if _mostly(texts, _ADDRESS.fullmatch):
         return _are_own(_counted(preview)[2], _PEOPLE_SHARE)

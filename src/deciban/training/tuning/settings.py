@@ -126,7 +126,9 @@ CORRECTION_BAR = 2.0  # The z that admits a table,
 STILL_BAR = 0.5  # and the z that must be left after the better ones.
 LEAST_GAIN = 1.0  # Nats that a table must gain to be kept; a tenth, to take another step.
 MONOTONE_SHARE = 0.5  # Of a monotone column's weight. Its tables find the rest.
-CORRECTION_FOLDS = 4  # With groups or periods, a step must hold from these parts to each other.
+CORRECTION_FOLDS = 10
+"""With groups or periods, a step must hold from the other parts to each. With few parts, the step
+that is judged is far from the one that is taken."""
 
 # Their budgets.
 FEWEST_CORRECTED = 200  # Rows. With fewer, hardly a table passes the bar.
@@ -152,9 +154,9 @@ STAND_IN_WORTH = (
     0.001  # Nats a row that one must gain, since it slows those rows and fills exports.
 )
 STAND_IN_DAMPING = 2.0  # As CORRECTION_DAMPING, for a step of the weights.
-RARE_GAPS = (
-    0.01  # From a smaller share of the rows, the other terms have not learned to do without.
-)
+FEW_GAPS, RARE_GAPS = 20, 0.01
+"""Under so many and this share of the rows, gaps have taught a model next to nothing. More have
+evidence of their own, which a stand-in would magnify."""
 
 # Their budgets.
 STAND_INS, STAND_IN_PRODUCTS = (4, 8), 30_000_000  # Of single columns: see stand_ins._most.

@@ -46,7 +46,7 @@ def stand_ins(
     maker = TableMaker(request, sample, weighed.rows, weighed.classes)
     sizes, sources = (settings.STAND_IN_BINS, settings.FINEST[1]), _open(request, plan, sources)
     tables = [table for source in sources if (table := maker.table((source,), *sizes))]
-    fitter, fitted = _Fitter(request, voices, tables, weighed), list[StandIn]()
+    fitter, fitted = _Fitter(request, sample, voices, tables, weighed), list[StandIn]()
     wanted = [frozenset([name]) for name in _strongest(voices)[: _most(plan, fitter.target.size)]]
     for _ in range(settings.MOST_LACKING):
         results = list(filter(None, map(fitter.stand_in, wanted)))
@@ -112,9 +112,14 @@ class _Imitation(Residuals):
 
 class _Fitter:
     def __init__(
-        self, request: Request, voices: list[Voice], tables: list[CellTable], weighed: WeighedRows
+        self,
+        request: Request,
+        sample: Sample,
+        voices: list[Voice],
+        tables: list[CellTable],
+        weighed: WeighedRows,
     ) -> None:
-        self._voices, self._tables, self._weighed = voices, tables, weighed
+        self._sample, self._voices, self._tables, self._weighed = sample, voices, tables, weighed
         self._weights = weighed.weights.astype(np.float32)
         self._intercept = weighed.intercept.astype(np.float32)[:, None]
         self.target = _softmax(self._intercept + sum(voice.whole for voice in voices))
@@ -214,10 +219,11 @@ class _Fitter:
 
     def _serves_gaps(self, column: str, scores: Float32s) -> bool:
         """Where gaps were too rare to learn from, or the `scores` of the stand-in do better."""
-        weighed = self._weighed
-        gaps = np.flatnonzero(weighed.rows.gaps(column))
-        if len(gaps) < settings.RARE_GAPS * weighed.rows.size:
+        weighed, sample = self._weighed, self._sample
+        rare = min(settings.FEW_GAPS, settings.RARE_GAPS * sample.size)
+        if np.count_nonzero(sample.rows.gaps(column)) < rare:
             return True
+        gaps = np.flatnonzero(weighed.rows.gaps(column))
         own = weighed.labels[gaps], np.arange(len(gaps))
         ratios = _softmax(scores[:, gaps])[own] / self.target[:, gaps][own]
         gains = np.log(ratios) * weighed.weights[gaps]
