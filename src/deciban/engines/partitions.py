@@ -14,7 +14,8 @@ import pyarrow as pa
 from deciban import arrow
 from deciban.engines.base import HEAD_BYTES, HEAD_ROWS, Head, Job
 from deciban.errors import RowError
-from deciban.io.schema.conversion import aligned, common_field, common_schema, conformed
+from deciban.io.schema.alignment import aligned, common_field, common_schema
+from deciban.io.schema.conversion import conformed
 from deciban.io.source import Kind
 from deciban.threads import using_threads
 

@@ -1,6 +1,5 @@
-"""Nominal columns. One sparse store holds them all, under words of the form "term:key"."""
+"""The family for nominal columns."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, compress, pairwise
@@ -12,19 +11,19 @@ from msgspec import Meta, structs
 from deciban import _core
 from deciban.buffers import Flags, Floats, Integers, run_of_each
 from deciban.columns.cells.values import MISSING
-from deciban.columns.cells.words import WITHHELD, packed, unpacked, withheld
-from deciban.columns.column import Column
-from deciban.columns.features.axes import BUCKET, Category, Grid, bucket_of
+from deciban.columns.cells.words import packed, unpacked
+from deciban.columns.features.axes import BUCKET, Category, Grid
 from deciban.columns.rows import Rows
 from deciban.csr import Csr
 from deciban.families.base import Family, Remarks, Request, View, weighted
 from deciban.families.baselines import DECISIVE_NATS, Baseline, Profile, Profiler
+from deciban.families.category_counts import CategoryCounts, all_words, term_and_key, term_words
 from deciban.families.descriptions import Step, TableTerm, TermSummary, worth_showing
 from deciban.families.gridded import count_cells
 from deciban.families.information import CountedCells, held_out_information
 from deciban.families.leave_one_out import Evidence, Float32s, HeldOutRows, Tried
 from deciban.families.smoothing import Smoothing, backed_off, gain_of_cells, rising, share
-from deciban.families.statistics import Change, Labels, Part, Spellings, WordCounts, places_of
+from deciban.families.statistics import Labels, Part, places_of
 from deciban.program.blocks import Lookup
 
 MOST_VALUES = 250_000
@@ -34,168 +33,6 @@ _MOST_CELLS = 1 << 21  # Of classes × values, in a table that is made only to b
 _COMMONEST = 50  # The values whose shares drift follows one by one.
 _MANY_NEW = 10  # Values beyond those of training, which show that a column may be naming people.
 _WITHHOLDING = "a value of a single row is not spelt out, and gives no evidence"
-_WITHHELD_KEY = re.compile(f"([0-9]+){WITHHELD}[@-\x7f]{{11}}")
-"""Its bucket comes before its hash, for the day when its column has too many values."""
-
-
-def _words(term: int, keys: Iterable[str]) -> list[str]:
-    return [f"{term}:{key}" for key in keys]
-
-
-def _all_words(keys: Iterable[Iterable[str]]) -> list[str]:
-    return [f"{term}:{key}" for term, of_term in enumerate(keys) for key in of_term]
-
-
-def _term_and_key(word: str) -> tuple[int, str]:
-    term, _, key = word.partition(":")
-    return int(term), key
-
-
-class CategoryCounts(WordCounts):
-    """A value that it withholds gives no evidence, since no export could match it."""
-
-    fewest = -(1 << 62)  # Its store keeps every spelling, and `public_part` withholds them.
-
-    def __init__(self, declared: list[list[str]], buckets: int, limits: Sequence[int]) -> None:
-        super().__init__(bool(limits), present=len(declared))
-        self._limits = dict(enumerate(limits[: len(declared)]))
-        self.naming = {term for term, limit in self._limits.items() if not limit}
-        """The columns whose values it withholds: those at their limit, or that lack a spelling."""
-        self._swept = set(self.naming)  # Those whose earlier spellings have been looked through.
-        self.declared = dict.fromkeys(_all_words(declared))
-        self.values = np.array([len(keys) for keys in declared], np.float64)
-        """V per column: its declared values, and the others that have a count."""
-        self.buckets = buckets
-        self.hashed: set[int] = set()
-
-    @property
-    def padding(self) -> int:
-        return self.store.distinct * len(self.tables["present"]) - self.size
-
-    def fits(self, part: Part, classes: int) -> bool:
-        terms = {word.partition(b":")[0] for word in part["words"].split(b"\0")[:-1]}
-        known = {b"%d" % at for at in range(len(self.values))}
-        return super().fits(part, classes) and terms <= known
-
-    def look_up(self, words: list[str]) -> tuple[Floats, list[int]]:
-        """Classes × words, and the places of those that are neither counted nor declared."""
-        counts, uncounted = self.table(packed(words), len(words))
-        return counts, [at for at in uncounted if words[at] not in self.declared]
-
-    def withheld_among(self, words: list[str]) -> list[int]:
-        """The places of those that it would not spell out."""
-        if not self.naming:
-            return []
-        rows = self.store.shown_rows(self.stored(packed(words)))
-        if rows.all():
-            return []
-        starts = tuple(f"{term}:" for term in self.naming - self.hashed)
-        gaps = {start + MISSING for start in starts}
-        rare = np.flatnonzero(rows == 0).tolist()
-        rare = [at for at in rare if words[at].startswith(starts) and words[at] not in gaps]
-        return [at for at in rare if words[at] not in self.declared]
-
-    def keys(self) -> list[list[str]]:
-        """Per column: the declared values in their order, then the others sorted."""
-        keys: list[dict[str, None]] = [{} for _ in self.values]
-        words = unpacked(self.part()["words"])
-        counted = sorted({*words}.difference(map(words.__getitem__, self.withheld_among(words))))
-        for term, key in map(_term_and_key, chain(self.declared, counted)):
-            keys[term][key] = None
-        return list(map(list, keys))
-
-    def rows_behind(self) -> Floats:
-        return self.gather(packed(_all_words(self.keys()))).totals()
-
-    def drop_spellings(self, columns: Sequence[Column], among: Spellings | None = None) -> None:
-        fresh, self._swept = self.naming - self._swept, set(self.naming)
-        for at, column in enumerate(columns):
-            some = column.spellings if among is None or at in fresh else among.get(column.name, ())
-            if keys := list(some):
-                is_kept = self.gather(packed(words := _words(at, keys))).is_known()
-                is_kept[self.withheld_among(words)] = False
-                if at in self.naming & self.hashed:
-                    is_kept[:] = False
-                for key in compress(keys, is_kept == 0):
-                    column.spellings.pop(key, None)
-
-    def public_part(self) -> Part:
-        part = self.part()
-        if not self.naming:
-            return part
-        words = unpacked(part["words"])
-        places = self.withheld_among(words)
-        for at, hashed in zip(places, withheld([words[at] for at in places]), strict=True):
-            term, key = _term_and_key(words[at])
-            words[at] = f"{term}:{self._bucket(key).removeprefix(BUCKET)}{hashed}"
-        return part | {"words": packed(words)}
-
-    def learned(self, part: Part) -> Part:
-        """A second row counts whenever it comes, or learning row by row would miss new values."""
-        return part
-
-    def add(self, part: Part) -> None:
-        if BUCKET.encode() in part["words"]:
-            keys = map(_term_and_key, unpacked(part["words"]))
-            self._hash({term for term, key in keys if key.startswith(BUCKET)})
-        if len(self.naming) < len(self._limits) and WITHHELD.encode() in part["words"]:
-            self.naming |= _lacking_spellings(part["words"])
-        super().add(part)
-        if self.store.distinct > self.buckets:
-            self._hash(set(np.flatnonzero(self.values > self.buckets).tolist()))
-
-    def removal(self, part: Part) -> Change:
-        merged = WordCounts(self.withholds)  # Values that share a bucket must be checked together.
-        merged.fewest = self.fewest
-        merged.add(part | {"words": self.stored(part["words"])})
-        remove = super().removal(part | merged.part())
-
-        def change() -> None:
-            remove()
-            limits = self._limits
-            if under := {at for at in self.naming if self.values[at] < limits.get(at, 0)}:
-                self.naming -= under - self.hashed - _lacking_spellings(self.part()["words"])
-
-        return change
-
-    def stored(self, words: bytes) -> bytes:
-        return packed(map(self._stored_word, unpacked(words))) if self.hashed else words
-
-    def _stored_word(self, word: str) -> str:
-        term, key = _term_and_key(word)
-        return f"{term}:{self._bucket(key)}" if term in self.hashed else word
-
-    def _bucket(self, key: str) -> str:
-        match = self.withholds and _WITHHELD_KEY.fullmatch(key)
-        return BUCKET + match[1] if match else bucket_of(key, self.buckets)
-
-    def _hash(self, terms: set[int]) -> None:
-        """Move whole columns into buckets, so that the order of the rows does not matter."""
-        if terms <= self.hashed:
-            return
-        part = self.part()
-        self.hashed |= terms
-        self.store = _core.TokenCounts()
-        self.declared = {word: None for word in self.declared if self._stored_word(word) == word}
-        owners = np.array([_term_and_key(word)[0] for word in self.declared], np.int64)
-        self.values = np.bincount(owners, minlength=len(self.values)).astype(np.float64)
-        self._change(self.stored(part["words"]), part["counts"], part.get("rows"), self.fewest)
-
-    def _change(self, words: bytes, counts: Csr, rows: Floats | None, fewest: int) -> Integers:
-        changes = super()._change(words, counts, rows, fewest)
-        if np.count_nonzero(changes):
-            for word, change in zip(unpacked(words), changes.tolist(), strict=True):
-                if change and word not in self.declared:
-                    self.values[term := _term_and_key(word)[0]] += change
-                    if self.values[term] >= self._limits.get(term, np.inf):
-                        self.naming.add(term)
-        return changes
-
-
-def _lacking_spellings(words: bytes) -> set[int]:
-    """The columns of those that a model file has withheld."""
-    keys = (word.partition(":") for word in unpacked(words))
-    return {int(term) for term, _, key in keys if _WITHHELD_KEY.fullmatch(key)}
 
 
 def _keeps_two_rows(
@@ -210,7 +47,7 @@ def _keeps_two_rows(
 
     Its copies and its group leave with it, and are taken to be of the value's mean weight.
     """
-    rows = statistics.store.shown_rows(packed(_words(term, keys)))
+    rows = statistics.store.shown_rows(packed(term_words(term, keys)))
     rows_left = left.sum(0) * (rows / counts.sum(0).clip(1e-300))[codes]
     is_gap = np.array([key == MISSING for key in keys])
     keeps: Flags = is_gap[codes] | (rows[codes] > 2) & (rows_left > 1.5)
@@ -293,7 +130,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             places = {key: place for place, key in enumerate(keys)}
             if len(places) < len(keys):
                 codes = np.array([places[key] for key in keys], np.int32)[codes]
-            counts = statistics.table(packed(_words(at, keys)), len(keys))[0]
+            counts = statistics.table(packed(term_words(at, keys)), len(keys))[0]
             left = held_out.without_own(counts, codes)
             if at in statistics.naming - statistics.hashed:
                 left *= _keeps_two_rows(statistics, at, keys, counts, codes, left)
@@ -330,7 +167,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
 
         def profiles(part: Part) -> list[Profile]:
             words, counts = unpacked(statistics.stored(part["words"])), part["counts"].totals()
-            term_of = np.array([_term_and_key(word)[0] for word in words], np.intp)
+            term_of = np.array([term_and_key(word)[0] for word in words], np.intp)
             sums, histograms = np.zeros((terms, len(sizes))), np.zeros((terms, _COMMONEST + 2))
             for first in range(0, len(words), step := _MOST_CELLS // len(sizes)):
                 some = slice(first, first + step)
@@ -381,7 +218,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         for cell in grid.touched(row):
             if cell not in unknown:
                 feature = self.features[at := term_of[cell]]
-                label = feature.label(_term_and_key(words[cell])[1], row.columns)
+                label = feature.label(term_and_key(words[cell])[1], row.columns)
                 totals, values = statistics.tables["present"][:, at], statistics.values[at]
                 yield share(feature.column, label, counts[:, cell], totals, alpha, values)
 
@@ -397,14 +234,14 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
             sizes = list(map(len, keys))
             is_single = set(sizes) == {1}
             grid, term_of = self._single if is_single else self._grid(sizes)
-            rows.known[self.features] = values = _Values(grid, keys, _all_words(keys), term_of)
+            rows.known[self.features] = values = _Values(grid, keys, all_words(keys), term_of)
         return values
 
     def _every(self, statistics: CategoryCounts) -> _Values:
         keys = statistics.keys()
         buckets = [statistics.buckets * (at in statistics.hashed) for at in range(len(keys))]
         grid = Grid(list(map(Category, self.columns, map(tuple, keys), buckets)))
-        return _Values(grid, keys, _all_words(keys), run_of_each(grid.starts))
+        return _Values(grid, keys, all_words(keys), run_of_each(grid.starts))
 
     def _look_up(
         self, statistics: CategoryCounts, sizes: Floats, words: list[str], terms: Integers
@@ -412,7 +249,7 @@ class Categorical(Family[Category, CategorySettings, CategoryCounts]):
         """The counts and evidence of some values."""
         counts, evidence = self._estimated(statistics, sizes, words, terms)
         if (rises := self.settings.rises) in statistics.classes:
-            order = _words(0, self.settings.declared[0])
+            order = term_words(0, self.settings.declared[0])
             first_term = np.zeros(len(order), int)
             counted, estimated = self._estimated(statistics, sizes, order, first_term)
             fitted = rising(estimated, counted, sizes, statistics.classes.index(rises))

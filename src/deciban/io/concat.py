@@ -14,6 +14,7 @@ from deciban.columns.cells.arrays import distinct
 from deciban.errors import DecibanError, listed, note, quoted
 from deciban.io.files.streams import NoRowsError
 from deciban.io.schema import conversion
+from deciban.io.schema.alignment import aligned, common_field, widened
 from deciban.io.source import DATE, GAPS, NUMBER, RAW, STYLE, Kind, Kinds, Source, absence, written
 from deciban.names import matched
 
@@ -132,7 +133,7 @@ class _Part(Renamed):
         self.place = place
 
     def fitted(self, kinds: Kinds, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        return (conversion.aligned(batch, schema, self.place) for batch in self.batches(kinds))
+        return (aligned(batch, schema, self.place) for batch in self.batches(kinds))
 
 
 class Concatenated(Source):
@@ -195,9 +196,7 @@ class Concatenated(Source):
                     for field, array in zip(batch.schema, batch.columns, strict=True):
                         blank.setdefault(field.name, field)
                         if field.name in wanted and _tells_type(array, field.name in kinds):
-                            by_name[field.name].append(
-                                conversion.widened(field, kinds.get(field.name))
-                            )
+                            by_name[field.name].append(widened(field, kinds.get(field.name)))
                             wanted.remove(field.name)
                     if not wanted:
                         break
@@ -206,7 +205,7 @@ class Concatenated(Source):
             by_name |= {name: [] for name in kept if name not in by_name}
         by_name |= {name: [pa.field(name, pa.bool_())] for name in map(absence, self.omitted())}
         return pa.schema(
-            conversion.common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
+            common_field(fields or [blank.get(name, pa.field(name, pa.large_string()))])
             for name, fields in by_name.items()
         )
 

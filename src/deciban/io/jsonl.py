@@ -32,6 +32,7 @@ from deciban.io.files.streams import Input, NoRowsError, Stream, check_text, dec
 from deciban.io.literals import literals
 from deciban.io.memory import objects
 from deciban.io.schema import conversion
+from deciban.io.schema.alignment import aligned, common_field
 from deciban.io.source import BATCH_CELLS, BATCH_ROWS, NUMBER, Kinds, absence
 from deciban.names import matched
 from deciban.threads import MOST_FILE_THREADS, in_order
@@ -84,7 +85,7 @@ class JsonParser:
             field = pa.field(key, _column_of(cells).type)
             both = [fields.get(key, field), field]
             has_lists = key in texts and (list in map(type, cells) or arrow.is_list(both[0].type))
-            fields[key] = pa.field(key, _TOKENS) if has_lists else conversion.common_field(both)
+            fields[key] = pa.field(key, _TOKENS) if has_lists else common_field(both)
         return pa.schema(fields.values())
 
     def _text_columns(self, names: Collection[str]) -> dict[str, Column]:
@@ -138,7 +139,7 @@ class JsonParser:
                 cells = [_tokens(cell, texts[field.name]) for cell in cells]
             arrays.append(_column_of(cells, field.type))
         batch = pa.RecordBatch.from_arrays(arrays, schema.names)
-        batch = conversion.aligned(batch, schema, self._name)
+        batch = aligned(batch, schema, self._name)
         return dict(zip(schema.names, batch.columns, strict=True))
 
     def as_written(

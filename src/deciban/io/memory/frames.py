@@ -15,7 +15,8 @@ from deciban.columns.column import Column
 from deciban.errors import DecibanError, listed
 from deciban.io.memory import cursors, documents, objects
 from deciban.io.schema import conversion
-from deciban.io.schema.conversion import aligned, common_schema, conform, unnested
+from deciban.io.schema.alignment import aligned, common_schema, widened
+from deciban.io.schema.conversion import conform, unnested
 from deciban.io.source import (
     ASIDE,
     BATCH_ROWS,
@@ -147,9 +148,7 @@ class Pieces(Typed):
             yield from table.to_batches()
 
     def stored(self, kinds: Kinds) -> Iterable[pa.RecordBatch]:
-        schema = pa.schema(
-            conversion.widened(field, kinds.get(field.name)) for field in self.schema
-        )
+        schema = pa.schema(widened(field, kinds.get(field.name)) for field in self.schema)
         return (_fitted(batch, schema, kinds) for batch in self.unaligned())
 
 
