@@ -123,6 +123,8 @@ def only_read(frame: Any, kinds: Mapping[str, Kind]) -> Any:
             return functions.when(cells.isNotNull(), functions.struct(*parts))
         if kind.is_unread:
             return functions.lit(None).cast("string")
+        if "timestamp" in stored.simpleString():  # Spark's versions differ in how to ask of these.
+            return None
         try:
             to_arrow_type(stored)
         except TypeError:
