@@ -91,7 +91,7 @@ class _GraphWriter:
             np.isfinite(table.evidence).all() for table in tables
         )
         if self._stand_ins:
-            parts = self._standing_in(tables, curves)
+            parts = [self._with_stand_ins(tables, curves)]
         elif tables:
             parts = [*curves.values(), self._gathered(tables, self._cells(tables)).sum(1)]
         else:
@@ -136,35 +136,47 @@ class _GraphWriter:
             self._clocks[name] = x + _offsets(x, str(column.zone)) if converts(column) else x
         return self._clocks[name]
 
-    def _standing_in(self, tables: list[LookupTable], curves: dict[int, Tensor]) -> list[Tensor]:
-        """The same parts, weighed anew in the rows that need stand-ins, and the tables of those."""
-        stand_ins, blocks = self._stand_ins, [stand_in.block for stand_in in self._stand_ins]
-        owners = [at for at, stand_in in enumerate(stand_ins) for _ in stand_in.tables]
-        every = tables + [table for stand_in in stand_ins for table in stand_in.tables]
+    def _with_stand_ins(self, tables: list[LookupTable], curves: dict[int, Tensor]) -> Tensor:
+        """The sum of those parts. Only a batch in which some row lacks a column pays for more."""
         # An empty table for each column, whose cell tells whether a row lacks it.
-        needs = list(dict.fromkeys(need for stand_in in stand_ins for need in stand_in.needs))
+        needs = list(dict.fromkeys(need for stand_in in self._stand_ins for need in stand_in.needs))
         nothing = np.zeros_like(self._program.intercept)
-        every += [LookupTable(need, nothing.repeat(need.size, 0), [need], [1]) for need in needs]
+        every = tables + [LookupTable(x, nothing.repeat(x.size, 0), [x], [1]) for x in needs]
+        lasts = np.cumsum([1, *(len(table.evidence) for table in every)])
+        lasts[: -len(needs)] = -1
         cells = self._cells(every)
-        ends = np.cumsum([1, *(len(table.evidence) for table in every)])[-len(needs) :]
-        lacks = cells.op("Gather", np.arange(-len(needs), 0), axis=1).op("Equal", ends)
-        parts_of = np.array([[need in s.needs for s in stand_ins] for need in needs], np.float64)
-        fits = (lacks.cast(np.float64) @ parts_of - (parts_of.sum(0) - 1)).op("Relu")
-        giving_way = np.eye(len(blocks))
-        for at, earlier in enumerate(rivals(blocks)):
+        evidence, lacks = self._gathered(every, cells), cells.op("Equal", lasts).cast(np.float64)
+
+        def standing_in() -> Tensor:
+            blocks = [stand_in.block for stand_in in self._stand_ins]
+            is_needed = self._needed(lacks, [*[None] * (1 + len(tables)), *needs])
+            gains = is_needed * np.array([block.gain for block in blocks])
+            shares = gains / gains.sum(1, keep=True).op("Max", min(block.gain for block in blocks))
+            changes = np.array([block.factors - 1 for block in blocks])
+            of_tables = np.pad(changes[:, [t.part or 0 for t in tables]], ((0, 0), (1, len(needs))))
+            parts = [(evidence * (shares @ of_tables + 1.0).with_axis(2)).sum(1)]
+            parts += [part * (shares @ changes[:, [at]] + 1.0) for at, part in curves.items()]
+            parts += [shares @ np.array([block.offsets for block in blocks])]
+            if more := [table for stand_in in self._stand_ins for table in stand_in.tables]:
+                owners = [-1, *(at for at, s in enumerate(self._stand_ins) for _ in s.tables)]
+                applies = is_needed @ ((np.arange(len(blocks))[:, None] == owners) * 1.0)
+                parts += [(self._gathered(more, self._cells(more)) * applies.with_axis(2)).sum(1)]
+            scores: Tensor = reduce(add, parts)
+            return scores
+
+        any_lacks = lacks.op("ReduceSum", keepdims=0).cast(np.bool_)
+        return self.graph.either(
+            any_lacks, standing_in, lambda: reduce(add, curves.values(), evidence.sum(1))
+        )
+
+    def _needed(self, lacks: Tensor, needs: Sequence[Axis | None]) -> Tensor:
+        """Rows × stand-ins, 1 or 0, from whether each row lacks what each of some axes reads."""
+        members = np.array([[need in s.needs for s in self._stand_ins] for need in needs], float)
+        fits = (lacks @ members - (members.sum(0) - 1)).op("Relu")
+        giving_way = np.eye(len(self._stand_ins))
+        for at, earlier in enumerate(rivals([stand_in.block for stand_in in self._stand_ins])):
             giving_way[earlier, at] = -1
-        is_needed = (fits @ giving_way).op("Relu")
-        gains = is_needed * np.array([block.gain for block in blocks])
-        shares = gains / gains.sum(1, keep=True).op("Max", min(block.gain for block in blocks))
-        changes = np.array([block.factors - 1 for block in blocks])
-        of_shares, of_needs = np.zeros((2, len(blocks), 1 + len(every)))
-        of_shares[:, 1 : 1 + len(tables)] = changes[:, [table.part or 0 for table in tables]]
-        of_needs[owners, np.arange(len(owners)) + 1 + len(tables)] = 1
-        usual = (np.arange(1 + len(every)) <= len(tables)) * 1.0
-        factors = (shares @ of_shares + is_needed @ of_needs + usual).with_axis(2)
-        parts = [part * (shares @ changes[:, [at]] + 1.0) for at, part in curves.items()]
-        offsets = shares @ np.array([block.offsets for block in blocks])
-        return [*parts, offsets, (self._gathered(every, cells) * factors).sum(1)]
+        return (fits @ giving_way).op("Relu")
 
     def _gathered(self, tables: list[LookupTable], cells: Tensor) -> Tensor:
         """Rows × (the intercept, and the tables) × classes."""

@@ -1,9 +1,10 @@
 """Building an ONNX graph from arithmetic on tensors, and from binary searches."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partialmethod
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,7 @@ class Graph:
             self._prefix += "_"
         self._inputs: list[Any] = []
         self._nodes: list[Any] = []
+        self._numbers = count()
         self._constants: list[Any] = []
 
     def element_type(self, dtype: type) -> int:
@@ -71,10 +73,21 @@ class Graph:
     def op(self, kind: str, *operands: Any, name: str | None = None, **attributes: Any) -> Tensor:
         """An operand that is a Python number is a double, and an array keeps its type."""
         names = [x.name if isinstance(x, Tensor) else self._constant(x) for x in operands]
-        name = name or f"{self._prefix}{len(self._nodes)}"
+        name = name or f"{self._prefix}{next(self._numbers)}"
         domain = "ai.onnx.ml" if kind in _OF_ML else None
         self._nodes.append(self.helper.make_node(kind, names, [name], domain=domain, **attributes))
         return Tensor(self, name)
+
+    def either(self, condition: Tensor, *branches: Callable[[], Tensor]) -> Tensor:
+        """The doubles of the first branch if the condition holds, and else those of the second."""
+        outer, graphs = self._nodes, []
+        for branch in branches:
+            self._nodes = []
+            kind = self.element_type(np.float64)
+            result = self.helper.make_tensor_value_info(branch().name, kind, None)
+            graphs.append(self.helper.make_graph(self._nodes, result.name, [], [result]))
+        self._nodes = outer
+        return condition.op("If", then_branch=graphs[0], else_branch=graphs[1])
 
     def model(self, outputs: list[tuple[Any, ...]], metadata: dict[str, str]) -> bytes:
         helper, described = self.helper, [self._described(*output) for output in outputs]
